@@ -1,0 +1,1 @@
+"""The outside world: span dialects, file formats, Argilla, model providers and alerts."""

@@ -1,0 +1,62 @@
+"""The `flywheel` command. Data goes to standard output; progress and messages go to standard error."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from importlib.util import find_spec
+
+from flywheel.cli import intake, labelling, operations, privacy, regression, review
+from flywheel.cli.common import BAD_INPUT
+from flywheel.errors import FlywheelError, describe_safely
+from flywheel.telemetry import turn_off_telemetry
+
+_SERVER_MODULES = ("duckdb", "presidio_analyzer", "sentence_transformers", "argilla", "prefect")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="flywheel",
+        description="How often your agent calls tools wrongly, in which ways, and whether the next model is worse.",
+        epilog="The workspace is $FLYWHEEL_HOME, or ./.flywheel. "
+        "Exit codes: 0 done, 1 a gate failed, 2 bad input or a fault, 3 a gate is inconclusive.",
+    )
+    parser.add_argument("--version", action="version", version=version("trace-flywheel"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for area in (operations, intake, privacy, labelling, review, regression):
+        area.register(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    turn_off_telemetry()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        _require_server_extra()
+        code: int = options.handler(options) or 0
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("flywheel: interrupted. Run the command again to carry on.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        if os.environ.get("FLYWHEEL_DEBUG"):
+            raise
+        print(f"flywheel: {describe_safely(error)}", file=sys.stderr)
+        return BAD_INPUT
+    return code
+
+
+def _require_server_extra() -> None:
+    if not all(map(find_spec, _SERVER_MODULES)):
+        raise FlywheelError(
+            "this command needs the server extra, and only the SDK is installed. "
+            'In a checkout of Flywheel, run: pip install ".[server]"'
+        )

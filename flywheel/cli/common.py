@@ -1,0 +1,41 @@
+"""What the commands share. Handlers import the stages themselves, so that --help is instant on any install."""
+
+import argparse
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from flywheel.workspace import Workspace
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Handler = Callable[[argparse.Namespace], int | None]
+
+GATE_FAILED = 1
+BAD_INPUT = 2
+GATE_INCONCLUSIVE = 3
+
+
+def command(commands: Commands, name: str, handler: Handler, *, json_flag: bool = False) -> argparse.ArgumentParser:
+    """Add a command. The first line of the handler's docstring is its help."""
+    description = handler.__doc__ or ""
+    summary = description.partition("\n")[0].replace("%", "%%")
+    parser = commands.add_parser(name, help=summary, description=description)
+    parser.set_defaults(handler=handler)
+    if json_flag:
+        parser.add_argument("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def group(commands: Commands, name: str, summary: str) -> Commands:
+    return commands.add_parser(name, help=summary, description=summary).add_subparsers(required=True, metavar="COMMAND")
+
+
+def open_workspace() -> "Workspace":
+    from flywheel.workspace import Workspace
+
+    return Workspace()
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value))

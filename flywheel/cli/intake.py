@@ -1,0 +1,7 @@
+"""The intake commands."""
+
+from flywheel.cli.common import Commands
+
+
+def register(commands: Commands) -> None:
+    pass

@@ -1,0 +1,126 @@
+"""Reading the JSON files that users bring, and writing ours so that a crash leaves no half file."""
+
+import gzip
+import itertools
+import json
+import os
+import tempfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from flywheel.errors import FlywheelError
+
+MAX_RECORD_CHARACTERS = 64 * 2**20
+MAX_NESTING = 100
+
+Refuse = Callable[[str], None]
+
+
+def stop_at_refusal(problem: str) -> None:
+    raise FlywheelError(problem)
+
+
+def open_text(path: Path) -> IO[str]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    # Bytes that are not UTF-8 become surrogates, so that one bad line does not take the others with it.
+    return opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape")
+
+
+def json_records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[tuple[str, Any]]:
+    """Yield (place, value) from JSON lines, a JSON array or one indented document. Bad lines go to `refuse`."""
+    try:
+        with open_text(path) as file:
+            yield from _records(path, file, refuse)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        refuse(f"{path}: the gzip data is cut short or damaged. Copy the file again, or drop .gz from its name.")
+    except OSError as error:
+        refuse(f"{path}: {error.strerror}. Give the path of a readable file.")
+
+
+def _records(path: Path, file: IO[str], refuse: Refuse) -> Iterator[tuple[str, Any]]:
+    numbered = enumerate(iter(lambda: file.readline(MAX_RECORD_CHARACTERS + 1), ""), start=1)
+    lines = ((number, line) for number, line in numbered if not line.isspace())
+    for number, line in itertools.islice(lines, 1):
+        if "\0" in line:
+            refuse(f"{path}: not UTF-8 text. Save it as UTF-8, and end its name with .gz if it is gzipped.")
+            return
+        is_document = line.strip() in ("{", "[") or line.rstrip().endswith(",")
+        chunks: Iterable[tuple[int, str]] = itertools.chain([(number, line)], lines)
+        if is_document:
+            chunks = [(number, line + file.read(MAX_RECORD_CHARACTERS))]
+        for first_line, text in chunks:
+            if len(text) > MAX_RECORD_CHARACTERS:
+                refuse(
+                    f"{path}, line {first_line}: over the limit of {MAX_RECORD_CHARACTERS:,} characters, so reading "
+                    "stopped there. Write one smaller record a line."
+                )
+                return
+            yield from _parse(path, first_line, text, refuse)
+
+
+def _parse(path: Path, line: int, text: str, refuse: Refuse) -> Iterator[tuple[str, Any]]:
+    place = f"{path}, line {line}"
+    try:
+        text.encode()
+        value = json.loads(text.rstrip())
+        if nesting_exceeds(value, MAX_NESTING):
+            raise RecursionError
+    except UnicodeEncodeError:
+        refuse(f"{place}: not UTF-8 text. Save the file as UTF-8.")
+    except json.JSONDecodeError as error:
+        place = f"{path}, line {line + error.lineno - 1}, column {error.colno}"
+        refuse(f"{place}: not valid JSON ({error.msg.lower()}). Mend or remove that line.")
+    except ValueError:
+        refuse(f"{place}: a number has too many digits. Write it as a string.")
+    except RecursionError:
+        refuse(f"{place}: nested deeper than the limit of {MAX_NESTING} levels. Flatten or remove that record.")
+    else:
+        if isinstance(value, list):
+            yield from ((f"{place}, item {number}", item) for number, item in enumerate(value, start=1))
+        else:
+            yield place, value
+
+
+def nesting_exceeds(value: Any, limit: int) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limit):
+        if not level:
+            return False
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, (dict, list))
+        ]
+    return bool(level)
+
+
+def write_atomically(path: Path, data: bytes, *, replace: bool = True) -> None:
+    """Write a file that only its owner can read, and sync it. With `replace=False` the first writer wins."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".part")
+    part = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        if replace:
+            part.replace(path)
+        else:
+            path.hardlink_to(part)
+    except FileExistsError:
+        pass
+    finally:
+        part.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

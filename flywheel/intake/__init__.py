@@ -1,0 +1,1 @@
+"""Receiving, sampling and storing traffic."""

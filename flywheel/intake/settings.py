@@ -1,0 +1,5 @@
+from flywheel.section import Section
+
+
+class IntakeSettings(Section):
+    """Receiving, sampling and storing traffic."""

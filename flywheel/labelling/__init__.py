@@ -1,0 +1,1 @@
+"""Pre-labels and clusters."""

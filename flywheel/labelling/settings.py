@@ -1,0 +1,5 @@
+from flywheel.section import Section
+
+
+class LabellingSettings(Section):
+    """Pre-labels and clusters."""

@@ -1,0 +1,1 @@
+"""What is scrubbed, and how long data is kept."""

@@ -1,0 +1,1 @@
+"""Sets, candidates and the gate."""

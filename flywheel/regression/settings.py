@@ -1,0 +1,5 @@
+from flywheel.section import Section
+
+
+class RegressionSettings(Section):
+    """Sets, candidates and the gate."""

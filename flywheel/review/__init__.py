@@ -1,0 +1,1 @@
+"""Draws and review in Argilla."""

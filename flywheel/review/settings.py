@@ -1,0 +1,5 @@
+from flywheel.section import Section
+
+
+class ReviewSettings(Section):
+    """Draws and review in Argilla."""

@@ -1,0 +1,1 @@
+"""The error rate and its target."""

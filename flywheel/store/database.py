@@ -1,0 +1,149 @@
+"""Opening the store briefly under a file lock, and migrating it."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from flywheel.errors import FlywheelError
+from flywheel.files import sync_folder
+from flywheel.locks import locked
+
+Connection = duckdb.DuckDBPyConnection
+
+# The format version is the number of migrations applied. Add files; never edit a released one.
+MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
+
+DUCKDB_CONFIG: dict[str, Any] = {
+    "storage_compatibility_version": "v1.4.0",
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
+
+_held = threading.local()
+
+
+class Store:
+    """DuckDB lets one process hold the file, so do slow work first, then open, write and close."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._is_migrated = False
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        self._migrate()
+        with self.lock(shared=True), duckdb.connect(self.path, read_only=True, config=DUCKDB_CONFIG) as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """One transaction: all of it is stored, or none."""
+        self._migrate()
+        with self.lock(), duckdb.connect(self.path, config=DUCKDB_CONFIG) as connection:
+            connection.begin()
+            yield connection
+            connection.commit()
+
+    @contextmanager
+    def lock(self, *, shared: bool = False) -> Iterator[None]:
+        if getattr(_held, "path", None) == self.path:
+            raise RuntimeError("This thread already holds the store. Pass the open connection instead.")
+        locks = self.path.parent / "locks"
+        with ExitStack() as stack:
+            # A waiting writer holds the queue, so that a stream of readers cannot starve it.
+            with locked(locks / "store-queue"):
+                stack.enter_context(locked(locks / "store", shared=shared))
+            _held.path = self.path
+            try:
+                yield
+            finally:
+                _held.path = None
+
+    def _migrate(self) -> None:
+        if self._is_migrated:
+            return
+        with self.lock():
+            if self.path.exists():
+                _apply_migrations(self.path)
+            else:
+                # Built aside, since DuckDB cannot open a file that was killed before its header was written.
+                part = self.path.with_suffix(".new")
+                for leftover in part.parent.glob(f"{part.name}*"):
+                    leftover.unlink()
+                _apply_migrations(part)
+                part.replace(self.path)
+                sync_folder(self.path.parent)
+        self._is_migrated = True
+
+
+def _apply_migrations(path: Path) -> None:
+    try:
+        connection = duckdb.connect(path, config=DUCKDB_CONFIG)
+    except duckdb.IOException as error:
+        raise FlywheelError(
+            f"{path} cannot be opened. Close other programs that use it. DuckDB says: {error}"
+        ) from None
+    with connection:
+        connection.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, applied_at TIMESTAMP)")
+        version = scalar(connection, "SELECT count(*) FROM migrations")
+        if version > len(MIGRATIONS):
+            raise FlywheelError(
+                f"{path} has format version {version}, and this Flywheel reads up to {len(MIGRATIONS)}. "
+                "Upgrade Flywheel."
+            )
+        for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+            connection.begin()
+            connection.execute(script.read_text())
+            connection.execute(f"INSERT INTO migrations VALUES ({number}, TIMESTAMP '{to_column(now())}')")
+            connection.commit()
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def to_column(time: datetime | None) -> datetime | None:
+    """TIMESTAMP columns hold UTC without a zone."""
+    return time and time.astimezone(UTC).replace(tzinfo=None)
+
+
+def from_column(time: datetime | None) -> datetime | None:
+    return time and time.replace(tzinfo=UTC)
+
+
+def scalar(connection: Connection, query: str, parameters: Sequence[Any] = ()) -> Any:
+    # Not fetchone: it leaves the result unfinished, and DuckDB then refuses other work.
+    rows = connection.execute(query, parameters).fetchall()
+    return rows[0][0] if rows else None
+
+
+def dict_rows(connection: Connection, query: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
+    cursor = connection.execute(query, parameters)
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+
+@contextmanager
+def given(connection: Connection, name: str, **columns: Sequence[Any]) -> Iterator[None]:
+    """Show Python lists to SQL as the table `name`. For long lists this is far faster than a list parameter."""
+    import pyarrow
+
+    # An empty list has no type of its own, and most hold ids.
+    table = pyarrow.table(
+        {key: pyarrow.array(items, None if len(items) else "string") for key, items in columns.items()}
+    )
+    connection.register(name, table)
+    yield
+    connection.unregister(name)
+
+
+def insert_rows(connection: Connection, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    if rows:
+        with given(connection, "new_rows", **{column: [row[column] for row in rows] for column in rows[0]}):
+            connection.execute(f"INSERT INTO {table} BY NAME SELECT * FROM new_rows")

@@ -1,0 +1,2 @@
+-- What intake counts and remembers.
+SELECT 1;

@@ -1,0 +1,2 @@
+-- What scrubbing remembers, as keyed hashes.
+SELECT 1;

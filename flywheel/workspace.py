@@ -1,0 +1,37 @@
+"""The workspace: one folder with the settings, the store, the spool, sets and runs."""
+
+import os
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+
+from flywheel.files import write_atomically
+from flywheel.keys import Key, load_key
+from flywheel.locks import locked
+from flywheel.settings import Settings, commented_defaults, read_settings
+from flywheel.store.database import Store
+
+
+class Workspace:
+    def __init__(self, home: Path | None = None) -> None:
+        self.home = Path(home or os.environ.get("FLYWHEEL_HOME") or ".flywheel").expanduser().resolve()
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.settings_path = self.home / "flywheel.toml"
+        if not self.settings_path.exists():
+            write_atomically(self.settings_path, commented_defaults().encode(), replace=False)
+        self.settings: Settings = read_settings(self.settings_path)
+        self.store = Store(self.home / "store.duckdb")
+
+    @cached_property
+    def key(self) -> Key:
+        return load_key(self.home)
+
+    def exclusively(self, stage: str) -> AbstractContextManager[None]:
+        """Wait until no other process is in this stage, so that a command and a flow never do one job twice."""
+        return locked(self.home / "locks" / stage)
+
+
+def cache_folder(name: str) -> Path:
+    """Where to keep what can be rebuilt and holds no trace text, such as models. All workspaces share it."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "flywheel")
+    return Path(os.environ.get("FLYWHEEL_CACHE") or default, name)

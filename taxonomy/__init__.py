@@ -1,0 +1,1 @@
+"""Data: error classes, annotator guidelines and scoring contracts."""
