@@ -39,6 +39,7 @@ def _step(step: Step) -> dict[str, Any]:
         "gaps": step.gaps,
         "time": time and time.isoformat(),
         "duration_ms": step.duration_ms,
+        "trace_id": step.trace_id,
         "service": step.service,
         "prompt_version": step.prompt_version,
         "user_id": step.user_id,

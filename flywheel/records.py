@@ -70,6 +70,7 @@ class Step:
     started_at: datetime | None = None  # the trace's own clock, in UTC
     stored_at: datetime | None = None  # set by the store
     duration_ms: float | None = None
+    trace_id: str | None = None
     producer: str | None = None
     service: str | None = None
     prompt_version: str | None = None

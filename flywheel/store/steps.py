@@ -21,7 +21,7 @@ from flywheel.store.database import (
     to_column,
 )
 
-_TEXT_FIELDS = ("source_id", "model", "producer", "service", "prompt_version", "user_id")
+_TEXT_FIELDS = ("source_id", "model", "trace_id", "producer", "service", "prompt_version", "user_id")
 _NUMBER_FIELDS = ("duration_ms", "feedback", "probability", "conversation_probability")
 
 

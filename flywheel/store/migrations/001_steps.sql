@@ -28,6 +28,7 @@ CREATE TABLE steps (
     stored_at TIMESTAMP NOT NULL,
     time TIMESTAMP NOT NULL, -- started_at, or else stored_at
     duration_ms DOUBLE,
+    trace_id VARCHAR,
     producer VARCHAR,
     service VARCHAR,
     prompt_version VARCHAR,

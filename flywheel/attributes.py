@@ -1,0 +1,12 @@
+"""The span attributes that the SDK sends and the receiver reads. Senders in other languages may set them too."""
+
+CONVERSATION_ID = "flywheel.conversation.id"
+USER_ID = "flywheel.user.id"
+CONSENT = "flywheel.consent"  # a boolean; absent when the user was not asked
+PROMPT_VERSION = "flywheel.prompt.version"
+FEEDBACK = "flywheel.feedback"  # a number; below zero is negative
+
+# That Flywheel's policy kept this trace, leaving upstream sampling aside. A span that has it is not sampled again.
+PROBABILITY = "flywheel.sampling.probability"
+# Present only if the hash keeps every trace of this conversation.
+CONVERSATION_PROBABILITY = "flywheel.sampling.conversation_probability"
