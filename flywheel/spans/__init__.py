@@ -1,0 +1,1 @@
+"""From OpenTelemetry spans and logs to steps."""
