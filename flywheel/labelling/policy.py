@@ -1,0 +1,82 @@
+"""The tool policy: which tools write, which need the user's confirmation, and what must come first."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+from flywheel.labelling.yaml_files import read_yaml
+from flywheel.records import Tool
+from flywheel.section import Section
+from flywheel.workspace import Workspace
+
+WRITING_VERBS = frozenset(
+    """activate add adjust apply approve archive assign block book buy cancel change charge clear close commit create
+    deactivate delete deploy deposit disable drop edit enable enroll exchange extend freeze grant insert invite issue
+    lock make mark merge modify move patch pause pay place post publish purchase put reactivate rebook redeem refund
+    register reject remove rename renew reorder replace reschedule resend reserve reset restart restore resume return
+    revoke save schedule sell send set ship submit subscribe suspend terminate toggle transfer unlock unsubscribe
+    update upgrade downgrade upload void waive withdraw write""".split()
+)
+READING_VERBS = frozenset(
+    """browse calc calculate check compare compute convert count describe estimate fetch find get has inspect is list
+    load look lookup predict preview query quote read retrieve search show think track validate verify view""".split()
+)
+_PEOPLE = frozenset("human humans agent agents person operator representative supervisor specialist staff".split())
+
+
+class ToolRules(Section):
+    writes: bool | None = None
+    confirm: bool = False
+    after: tuple[str, ...] = ()
+    hands_over: bool | None = None
+
+
+class ToolPolicy(Section):
+    """What policy.yaml does not say of a tool is guessed from its MCP annotations, or else from its name."""
+
+    format: Literal["1"] = "1"
+    tools: dict[str, ToolRules] = {}
+
+    def writes(self, name: str, tool: Tool | None = None) -> bool:
+        rules = self.tools.get(name, _NO_RULES)
+        if rules.writes is not None:
+            return rules.writes
+        if isinstance(read_only := annotation(tool, "readOnlyHint"), bool):
+            return not read_only
+        verb = next((word for word in name_words(name) if word in WRITING_VERBS or word in READING_VERBS), None)
+        is_implied = rules.confirm or annotation(tool, "destructiveHint") is True
+        return is_implied or (verb in WRITING_VERBS and not self.hands_over(name))
+
+    def needs_confirmation(self, name: str) -> bool:
+        return self.tools.get(name, _NO_RULES).confirm
+
+    def prerequisites(self, name: str) -> tuple[str, ...]:
+        return self.tools.get(name, _NO_RULES).after
+
+    def hands_over(self, name: str) -> bool:
+        """Whether the tool passes the conversation to a person."""
+        if (stated := self.tools.get(name, _NO_RULES).hands_over) is not None:
+            return stated
+        words = set(name_words(name))
+        if words & {"escalate", "handoff", "handover"}:
+            return True
+        return bool(words & {"transfer", "hand", "connect", "route", "forward"} and words & _PEOPLE)
+
+
+_NO_RULES = ToolRules()
+
+
+def load_policy(workspace: Workspace) -> ToolPolicy:
+    path = workspace.home / "policy.yaml"
+    return read_yaml(ToolPolicy, path) if path.exists() else ToolPolicy()
+
+
+def annotation(tool: Tool | None, name: str) -> object:
+    annotations = (tool or {}).get("annotations")
+    return annotations.get(name) if isinstance(annotations, dict) else None
+
+
+@lru_cache(maxsize=8192)
+def name_words(name: str) -> tuple[str, ...]:
+    """The words of an identifier, in any case style."""
+    return tuple(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+", name))
