@@ -1,12 +1,14 @@
 """Reading the JSON files that users bring, and writing ours so that a crash leaves no half file."""
 
 import gzip
+import io
 import itertools
 import json
 import os
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,21 +24,29 @@ def stop_at_refusal(problem: str) -> None:
     raise FlywheelError(problem)
 
 
+def open_bytes(path: Path) -> io.BufferedReader | gzip.GzipFile:
+    return gzip.GzipFile(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
 def open_text(path: Path) -> IO[str]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     # Bytes that are not UTF-8 become surrogates, so that one bad line does not take the others with it.
-    return opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape")
+    return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", errors="surrogateescape")
 
 
-def json_records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[tuple[str, Any]]:
-    """Yield (place, value) from JSON lines, a JSON array or one indented document. Bad lines go to `refuse`."""
+@contextmanager
+def refusing_unreadable(path: Path, refuse: Refuse) -> Iterator[None]:
     try:
-        with open_text(path) as file:
-            yield from _records(path, file, refuse)
+        yield
     except (EOFError, zlib.error, gzip.BadGzipFile):
         refuse(f"{path}: the gzip data is cut short or damaged. Copy the file again, or drop .gz from its name.")
     except OSError as error:
         refuse(f"{path}: {error.strerror}. Give the path of a readable file.")
+
+
+def json_records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[tuple[str, Any]]:
+    """Yield (place, value) from JSON lines, a JSON array or one indented document. Bad lines go to `refuse`."""
+    with refusing_unreadable(path, refuse), open_text(path) as file:
+        yield from _records(path, file, refuse)
 
 
 def _records(path: Path, file: IO[str], refuse: Refuse) -> Iterator[tuple[str, Any]]:

@@ -1,7 +1,100 @@
-"""The intake commands."""
+"""Commands that take traffic in."""
 
-from flywheel.cli.common import Commands
+import signal
+import sys
+import time
+from argparse import ArgumentTypeError, Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from flywheel.cli.common import BAD_INPUT, Commands, command, open_workspace, print_json
+from flywheel.errors import FlywheelError
+
+_REFUSALS_SHOWN = 50
+
+_NOTES = {
+    "rows_already_stored": "Rows that were stored before",
+    "traces_without_steps": "Traces with no model call of their own",
+    "traces_sampled_out": "Traces left out by sampling",
+    "spans_without_consent": "Spans dropped for lack of consent",
+    "traces_set_aside": "Traces set aside until `flywheel ingest --retry`",
+    "refused": "Refused, while the rest was kept",
+}
 
 
 def register(commands: Commands) -> None:
-    pass
+    parser = command(commands, "receive", receive)
+    parser.add_argument("--host", help="the address to listen on (default: intake.host)")
+    parser.add_argument("--port", type=_port, help="the HTTP port, 0 for any; without --grpc-port it turns gRPC off")
+    parser.add_argument("--grpc-port", type=_port, help="the gRPC port, 0 for any")
+
+    parser = command(commands, "ingest", ingest, json_flag=True)
+    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="JSON lines or .pb, gzipped or not")
+    parser.add_argument("--retry", action="store_true", help="also try the traces that were set aside")
+
+    command(commands, "doctor", doctor)
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise ArgumentTypeError("a port is a number from 0 to 65535")
+    return int(text)
+
+
+def receive(options: Namespace) -> None:
+    """Receive OTLP traces and logs into the encrypted spool, until stopped."""
+    from flywheel.intake.receiver import receiving
+
+    workspace = open_workspace()
+    settings = workspace.settings.intake
+    port, grpc_port = options.port, options.grpc_port
+    if port is None:
+        port = settings.port
+        if grpc_port is None and settings.grpc:
+            grpc_port = settings.grpc_port
+    stops: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda received, _: stops.append(received))
+    with receiving(workspace, options.host or settings.host, port, grpc_port):
+        while not stops:
+            time.sleep(0.1)
+
+
+def ingest(options: Namespace) -> int:
+    """Scrub and store OTLP files and chat rows. With no path, empty the spool."""
+    from flywheel.intake.ingest import drain_spool, ingest_files
+    from flywheel.progress import say
+
+    refusals = 0
+
+    def tell(problem: str) -> None:
+        nonlocal refusals
+        refusals += 1
+        if refusals <= _REFUSALS_SHOWN:
+            say(problem)
+        elif refusals == _REFUSALS_SHOWN + 1:
+            say("Further refusals are only counted.")
+
+    if options.paths and options.retry:
+        raise FlywheelError("--retry works on the spool. Run it without a path.")
+    if options.paths:
+        counts = ingest_files(open_workspace(), options.paths, tell)
+    else:
+        counts = drain_spool(open_workspace(), only_idle=False, retry=options.retry)
+    numbers = asdict(counts)
+    if options.json:
+        print_json(numbers)
+    else:
+        lines = [f"Steps stored: {counts.steps:,}. Conversations: {counts.conversations:,}."]
+        lines += [f"{note}: {numbers[name]:,}." for name, note in _NOTES.items() if numbers[name]]
+        print("\n".join(lines), file=sys.stderr)
+    return BAD_INPUT if counts.refused or counts.traces_set_aside else 0
+
+
+def doctor(options: Namespace) -> None:
+    """Say what is arriving, what it lacks, and which setting mends that."""
+    from flywheel.intake.doctor import diagnose
+    from flywheel.intake.health import describe_intake
+
+    workspace = open_workspace()
+    print(describe_intake(workspace), diagnose(workspace), sep="\n\n")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flywheel.records import Call, Gap, Step, ToolResult, Usage
-from flywheel.store.contents import ContentBatch, encode, read_contents
+from flywheel.store.contents import ContentBatch, delete_unused_contents, encode, read_contents
 from flywheel.store.database import (
     Connection,
     Store,
@@ -116,6 +116,15 @@ def _store_threads(connection: Connection, steps: list[_Pending], ids: dict[byte
         query = "SELECT thread FROM threads SEMI JOIN wanted USING (thread)"
         known = {thread for (thread,) in connection.execute(query).fetchall()}
     insert_rows(connection, "threads", [thread for thread in threads if thread["thread"] not in known])
+
+
+def delete_steps(connection: Connection, step_ids: Collection[str]) -> None:
+    """Take steps back, with their pre-labels. Their bytes stay in the file until an erasure rewrites it."""
+    with given(connection, "wanted", step_id=list(step_ids)):
+        for table in ("steps", "prelabels"):
+            connection.execute(f"DELETE FROM {table} WHERE step_id IN (SELECT step_id FROM wanted)")
+    delete_unused_threads(connection)
+    delete_unused_contents(connection)
 
 
 def delete_unused_threads(connection: Connection) -> None:

@@ -1,0 +1,16 @@
+"""What an ingest did."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class IngestCounts:
+    conversations: int = 0
+    steps: int = 0  # new or changed
+    refused: int = 0  # lines, rows and files
+    rows_already_stored: int = 0
+    traces_set_aside: int = 0
+    traces_sampled_out: int = 0
+    traces_without_steps: int = 0
+    spans_without_consent: int = 0
+    conversations_waiting: int = 0  # until they are idle

@@ -1,0 +1,144 @@
+"""Answering an OTLP export request, whichever transport brought it."""
+
+import hmac
+import json
+import threading
+from collections import Counter
+from enum import Enum
+from typing import Any, Literal
+
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from flywheel.errors import FlywheelError, UnavailableError, describe_safely
+from flywheel.intake.accepting import accept
+from flywheel.intake.parcels import Contents
+from flywheel.intake.spool import Spool
+from flywheel.progress import say
+from flywheel.spans import otlp
+from flywheel.workspace import Workspace
+
+Signal = Literal["traces", "logs"]
+
+RETRY_SECONDS = 5
+
+
+class Cause(Enum):
+    """Why a request is refused, with its HTTP status and its gRPC code."""
+
+    MALFORMED = 400, 3
+    UNAUTHENTICATED = 401, 16
+    TOO_SLOW = 408, 4
+    TOO_LARGE = 413, 8
+    UNSUPPORTED = 415, 12
+    BUSY = 429, 14
+    UNAVAILABLE = 503, 14
+
+    def __init__(self, http_status: int, grpc_code: int) -> None:
+        self.http_status, self.grpc_code = http_status, grpc_code
+
+    @property
+    def count_name(self) -> str:
+        return f"requests_{self.name.lower()}"
+
+    @property
+    def is_temporary(self) -> bool:
+        return self in (Cause.BUSY, Cause.UNAVAILABLE)
+
+
+class RefusalError(FlywheelError):
+    def __init__(self, cause: Cause, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+class Exports:
+    def __init__(self, workspace: Workspace, spool: Spool, token: str | None) -> None:
+        self._workspace, self._spool, self._token = workspace, spool, token
+        self.max_body_bytes = int(workspace.settings.intake.max_body_megabytes * 2**20)
+        self._refusals: Counter[str] = Counter()
+        self._latest: dict[Cause, str] = {}
+        self._lock = threading.Lock()
+
+    def authenticate(self, authorization: str) -> None:
+        scheme, _, given = authorization.strip().partition(" ")
+        if self._token and not (
+            scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), self._token.encode())
+        ):
+            raise RefusalError(
+                Cause.UNAUTHENTICATED,
+                "the token is missing or wrong. Send the receiver's FLYWHEEL_TOKEN as `Authorization: Bearer TOKEN`.",
+            )
+
+    def check_size(self, size: int) -> None:
+        if size > self.max_body_bytes:
+            raise RefusalError(
+                Cause.TOO_LARGE,
+                f"the body is over the limit of {self.max_body_bytes:,} bytes after decompression. "
+                "Send smaller batches, or raise intake.max_body_megabytes.",
+            )
+
+    def export(self, signal: Signal, body: bytes, *, is_json: bool = False) -> Message:
+        """The reply to a request that is now synced to the spool."""
+        try:
+            receipt = accept(self._workspace, self._spool, _decode(signal, body, is_json))
+        except (UnavailableError, OSError) as error:
+            raise RefusalError(Cause.UNAVAILABLE, describe_safely(error)) from None
+        except Exception as error:
+            # Left to the server library, the error would be logged with its message, which may quote trace text.
+            raise RefusalError(Cause.MALFORMED, describe_safely(error)) from None
+        if receipt.rejected and not receipt.accepted:
+            raise RefusalError(Cause.TOO_LARGE, receipt.problem)
+        reply_type: Any = ExportTraceServiceResponse if signal == "traces" else ExportLogsServiceResponse
+        rejected = "rejected_spans" if signal == "traces" else "rejected_log_records"
+        partial = {rejected: receipt.rejected, "error_message": receipt.problem} if receipt.rejected else None
+        reply: Message = reply_type(partial_success=partial)
+        return reply
+
+    def note(self, refusal: RefusalError) -> None:
+        """Counted in memory, so that a flood of bad requests costs neither a sync nor a log line each."""
+        with self._lock:
+            self._refusals[refusal.cause.count_name] += 1
+            self._latest[refusal.cause] = str(refusal)
+
+    def tidy(self) -> None:
+        """Tell and save the refusals since the last call, and expire what was kept for late spans."""
+        with self._lock:
+            refusals, latest, self._refusals, self._latest = self._refusals, self._latest, Counter(), {}
+        for cause, message in latest.items():
+            say(f"Requests refused: {refusals[cause.count_name]:,}. The last: {message}")
+        try:
+            with self._spool.transaction():
+                self._spool.count(refusals)
+            self._spool.expire()
+        except (UnavailableError, OSError) as error:
+            say(f"The spool cannot be written: {describe_safely(error)}")
+
+
+def _decode(signal: Signal, body: bytes, is_json: bool) -> Contents:
+    if signal == "traces":
+        spans = otlp.spans_from_json(_request(body, "Spans")) if is_json else otlp.spans_from_protobuf(body)
+        return Contents(spans=spans)
+    return Contents(logs=otlp.logs_from_json(_request(body, "Logs")) if is_json else otlp.logs_from_protobuf(body))
+
+
+def _request(body: bytes, kind: str) -> Any:
+    request = _parse_json(body)
+    # Unknown fields are ignored, but a 200 for another signal, or for protobuf's field names, would lose data silently.
+    is_misnamed = isinstance(request, dict) and f"resource_{kind.lower()}" in request
+    if (is_misnamed or otlp.is_otlp(request)) and f"resource{kind}" not in request:
+        raise FlywheelError(f"the request has no resource{kind}. Check the path, and name fields in lowerCamelCase.")
+    return request
+
+
+def _parse_json(body: bytes) -> Any:
+    try:
+        return json.loads(body.strip() or b"{}")
+    except json.JSONDecodeError as error:
+        problem = f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg.lower()})"
+    except ValueError:
+        problem = "the body is not JSON in UTF-8"
+    except RecursionError:
+        problem = f"a value is nested deeper than the limit of {otlp.MAX_NESTING} levels"
+    raise FlywheelError(f"{problem}. Check the exporter's protocol and compression.")

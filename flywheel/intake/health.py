@@ -1,0 +1,57 @@
+"""How intake is doing: the backlog, and everything that was dropped or refused on the way."""
+
+import time
+
+from flywheel.intake.exports import Cause
+from flywheel.intake.spool import Spool
+from flywheel.workspace import Workspace
+
+_ALWAYS = {
+    "spans_received": "Spans received",
+    "logs_received": "Log records received",
+    "spans_waiting": "Spans waiting in the spool",
+}
+_WHEN_ANY = {
+    "oldest_waiting_seconds": "Seconds that the oldest has waited",
+    "traces_set_aside": "Traces set aside (`flywheel ingest --retry` tries them again)",
+    "traces_sampled_out": "Traces left out by sampling at the receiver",
+    "spans_without_consent": "Spans dropped for lack of consent",
+    "logs_without_trace": "Log records dropped because they belong to no trace",
+    "records_over_limit": "Spans and logs refused because their trace was over its limit",
+    **{cause.count_name: f"Requests refused as {cause.name.lower().replace('_', ' ')}" for cause in Cause},
+}
+
+
+def intake_status(workspace: Workspace) -> dict[str, int]:
+    """Counts since the workspace was made. Those that begin with `sdk_` are summed over the SDK's processes."""
+    with Spool(workspace) as spool, spool.transaction():
+        [(waiting, oldest)] = spool.rows("SELECT total(spans), min(since) FROM parcels WHERE state = 'waiting'")
+        [(aside,)] = spool.rows("SELECT count(DISTINCT trace) FROM parcels WHERE state = 'aside'")
+        counted = spool.rows("SELECT iif(sender = '', name, 'sdk_' || name), total(value) FROM counts GROUP BY 1")
+        status = dict.fromkeys(_ALWAYS | _WHEN_ANY, 0) | dict(counted)
+        status |= {
+            "spans_waiting": waiting,
+            "oldest_waiting_seconds": time.time() - oldest if oldest else 0,
+            "traces_set_aside": aside,
+            "spool_bytes": spool.size_on_disk(),
+        }
+    return {name: int(value) for name, value in status.items()}
+
+
+def describe_intake(workspace: Workspace) -> str:
+    status = intake_status(workspace)
+    lines = [f"{words}: {status[name]:,}" for name, words in _ALWAYS.items()]
+    lines.append(f"Spool: {status['spool_bytes'] / 2**20:,.1f} of {workspace.settings.intake.spool_megabytes:,g} MB")
+    lines += [f"{words}: {status[name]:,}" for name, words in _WHEN_ANY.items() if status[name]]
+    with Spool(workspace) as spool, spool.transaction():
+        problems = spool.rows(
+            """SELECT count(DISTINCT trace), problem FROM parcels WHERE state = 'aside'
+               GROUP BY problem ORDER BY 1 DESC LIMIT 10"""
+        )
+    lines += [f"Set aside, {traces:,}: {problem}" for traces, problem in problems]
+    lines += [
+        f"SDK, {name.removeprefix('sdk_').replace('_', ' ')}: {value:,}"
+        for name, value in status.items()
+        if name.startswith("sdk_")
+    ]
+    return "\n".join(["Intake", *(f"  {line}" for line in lines)])

@@ -1,0 +1,69 @@
+"""The two ways in: files that a user brings, and the spool that the receiver fills."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from flywheel.errors import FlywheelError
+from flywheel.files import Refuse, json_records
+from flywheel.intake.accepting import accept
+from flywheel.intake.chat_rows import steps_of_row
+from flywheel.intake.counts import IngestCounts
+from flywheel.intake.drain import Drain
+from flywheel.intake.parcels import Contents
+from flywheel.intake.protobuf_files import is_protobuf_file, protobuf_requests
+from flywheel.intake.row_store import RowStore
+from flywheel.intake.spool import Spool
+from flywheel.progress import progress, say
+from flywheel.records import Step
+from flywheel.spans import otlp
+from flywheel.workspace import Workspace
+
+
+def ingest_files(workspace: Workspace, paths: Iterable[Path], on_refusal: Refuse = say) -> IngestCounts:
+    """Scrub and store OTLP requests and chat rows, unsampled. What is refused is told, and the rest is kept."""
+    counts = IngestCounts()
+
+    def refuse(problem: str) -> None:
+        counts.refused += 1
+        on_refusal(problem)
+
+    rows = RowStore(workspace, counts, refuse)
+    records = (record for path in paths for record in _read(Path(path), refuse))
+    with Spool(workspace) as spool:
+        for place, record in progress("Reading", "records", records):
+            if isinstance(record, Contents):
+                # The spool joins spans across files without holding them in memory.
+                receipt = accept(workspace, spool, record, from_file=True)
+                counts.spans_without_consent += receipt.without_consent
+                if receipt.rejected:
+                    refuse(f"{place}: {receipt.problem}")
+            else:
+                rows.add(place, record)
+        rows.flush()
+        Drain(workspace, spool, counts).run(only_files=True)
+    return counts
+
+
+def drain_spool(workspace: Workspace, *, only_idle: bool, retry: bool = False) -> IngestCounts:
+    """Scrub and store what waits in the spool, and with `retry` what was set aside."""
+    counts = IngestCounts()
+    with Spool(workspace) as spool:
+        if retry:
+            with spool.transaction():
+                spool.retry()
+        Drain(workspace, spool, counts).run(only_idle=only_idle)
+    return counts
+
+
+def _read(path: Path, refuse: Refuse) -> Iterator[tuple[str, Contents | list[Step]]]:
+    if is_protobuf_file(path):
+        yield from protobuf_requests(path, refuse)
+        return
+    for place, value in json_records(path, refuse):
+        try:
+            if otlp.is_otlp(value):
+                yield place, Contents(otlp.spans_from_json(value), otlp.logs_from_json(value))
+            else:
+                yield place, steps_of_row(value, place)
+        except FlywheelError as error:
+            refuse(str(error) if str(error).startswith(place) else f"{place}: {error}")

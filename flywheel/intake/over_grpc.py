@@ -1,0 +1,63 @@
+"""OTLP/gRPC. Requests stay bytes here, so that both transports share one decoder."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import grpc
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
+
+from flywheel.errors import FlywheelError
+from flywheel.intake.exports import RETRY_SECONDS, Exports, RefusalError, Signal
+
+_SERVICES: dict[Signal, str] = {
+    "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
+    "logs": "opentelemetry.proto.collector.logs.v1.LogsService",
+}
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
+
+
+@contextmanager
+def serving_grpc(exports: Exports, workers: Executor, host: str, port: int) -> Iterator[int]:
+    """Gives the port. A call's message is read only once a worker is free, so the workers bound the memory."""
+    options = [
+        ("grpc.max_receive_message_length", exports.max_body_bytes),
+        ("grpc.so_reuseport", 0),  # or another workspace's receiver could share the port, and get half the traffic
+    ]
+    handlers = [
+        grpc.method_handlers_generic_handler(
+            service, {"Export": grpc.unary_unary_rpc_method_handler(partial(_export, exports, signal))}
+        )
+        for signal, service in _SERVICES.items()
+    ]
+    server = grpc.server(workers, handlers, options=options)
+    try:
+        bound = server.add_insecure_port(f"{host}:{port}")
+    except RuntimeError:
+        raise FlywheelError(
+            f"cannot listen for gRPC on {host}:{port}. Give another --grpc-port, or set intake.grpc to false."
+        ) from None
+    server.start()
+    try:
+        yield bound
+    finally:
+        server.stop(grace=10).wait()
+
+
+def _export(exports: Exports, signal: Signal, body: bytes, context: Any) -> Any:
+    try:
+        exports.authenticate(dict(context.invocation_metadata()).get("authorization", ""))
+        return exports.export(signal, body).SerializeToString()
+    except RefusalError as refusal:
+        exports.note(refusal)
+        status = Status(code=refusal.cause.grpc_code, message=str(refusal))
+        if refusal.cause.is_temporary:
+            retry = RetryInfo(retry_delay={"seconds": RETRY_SECONDS})
+            status.details.add().Pack(retry)
+            # The specification puts the delay in the status's details. Python's exporter looks under its own name.
+            trailers = {"grpc-status-details-bin": status, "google.rpc.retryinfo-bin": retry}
+            context.set_trailing_metadata([(name, message.SerializeToString()) for name, message in trailers.items()])
+        context.abort(_CODES[status.code], status.message)

@@ -1,0 +1,125 @@
+"""What the spool holds: spans and logs, compressed and encrypted, and the pseudonyms that say whose they are."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import msgpack
+import zstandard
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from flywheel.errors import FlywheelError
+from flywheel.keys import Key
+from flywheel.spans.records import Event, LogRecord, Span
+
+# Of one trace, and of as much of a conversation as is held in memory at once.
+MAX_BYTES = 128 * 2**20
+
+_SALT_BYTES = 16
+_NONCE = bytes(12)  # every parcel has a key of its own
+
+
+class Link(NamedTuple):
+    """Parcels that share a trace or a conversation belong together. Users and steps are only looked up."""
+
+    kind: str  # "trace", "conversation", "user" or "step"
+    pseudonym: str
+
+
+class Odds(NamedTuple):
+    """What sampling at the receiver decided for a trace."""
+
+    is_kept: bool
+    probability: float
+    conversation_probability: float | None
+
+
+@dataclass(slots=True)
+class Contents:
+    spans: list[Span] = field(default_factory=list)
+    logs: list[LogRecord] = field(default_factory=list)
+    # By trace id. None: the trace came over the network, and sampling has yet to see it. Traces from files are absent.
+    odds: dict[str, Odds | None] = field(default_factory=dict)
+
+    @property
+    def records(self) -> list[Span | LogRecord]:
+        return [*self.spans, *self.logs]
+
+
+@dataclass(slots=True, kw_only=True)
+class Parcel:
+    links: set[Link]
+    sealed: bytes
+    size: int  # before compression
+    trace: str
+    spans: int
+    consent: bool | None  # a parcel that refuses it is empty
+
+
+def links_to(key: Key, **raw_ids: Iterable[str | None]) -> set[Link]:
+    return {Link(kind, key.pseudonym(kind, raw)) for kind, ids in raw_ids.items() for raw in set(ids) if raw}
+
+
+def joint_consent(answers: Iterable[bool | None]) -> bool | None:
+    """One refusal outranks any number of consents."""
+    return min((bool(answer) for answer in answers if answer is not None), default=None)
+
+
+def seal(key: Key, contents: Contents, links: set[Link], consent: bool | None, trace: str = "") -> Parcel:
+    packed = _pack([contents.spans, contents.logs, contents.odds])
+    salt = os.urandom(_SALT_BYTES)
+    sealed = salt + _cipher(key, salt).encrypt(_NONCE, zstandard.compress(packed, 3), None)
+    return Parcel(links=links, sealed=sealed, size=len(packed), trace=trace, spans=len(contents.spans), consent=consent)
+
+
+def unseal(key: Key, sealed: bytes) -> Contents:
+    try:
+        compressed = _cipher(key, sealed[:_SALT_BYTES]).decrypt(_NONCE, sealed[_SALT_BYTES:], None)
+    except InvalidTag:
+        raise FlywheelError("its data in the spool is damaged. Check the disk, and send the trace again.") from None
+    spans, logs, odds = msgpack.unpackb(zstandard.decompress(compressed), unicode_errors="surrogatepass")
+    return Contents(
+        [Span(**span | {"events": [Event(**event) for event in span["events"]]}) for span in spans],
+        [LogRecord(**log) for log in logs],
+        {trace_id: decided and Odds(*decided) for trace_id, decided in odds.items()},
+    )
+
+
+def merge(parts: Iterable[Contents]) -> Contents:
+    """Join parcels, oldest first, leaving out what was sent again."""
+    spans: dict[tuple[str, str], Span] = {}
+    merged = Contents()
+    known_logs: Counter[bytes] = Counter()
+    for part in parts:
+        spans |= {(span.trace_id, span.span_id): span for span in part.spans}
+        for trace_id, odds in part.odds.items():
+            merged.odds[trace_id] = merged.odds.get(trace_id) or odds
+        # Logs have no ids, and one request may rightly hold equal ones, as when a user says "yes" twice.
+        in_part: Counter[bytes] = Counter()
+        for log in part.logs:
+            identity = _pack([log.trace_id, log.span_id, log.event_name, log.time_ns, log.body, log.attributes])
+            in_part[identity] += 1
+            if in_part[identity] > known_logs[identity]:
+                known_logs[identity] += 1
+                merged.logs.append(log)
+    merged.spans = list(spans.values())
+    return merged
+
+
+def _cipher(key: Key, salt: bytes) -> AESGCM:
+    return AESGCM(key.derive(f"spool {salt.hex()}"))
+
+
+_FIELDS = {kind: [item.name for item in fields(kind)] for kind in (Span, LogRecord, Event)}
+
+
+def _pack(value: Any) -> bytes:
+    packed: bytes = msgpack.packb(
+        value,
+        default=lambda record: {name: getattr(record, name) for name in _FIELDS[type(record)]},
+        unicode_errors="surrogatepass",
+    )
+    return packed

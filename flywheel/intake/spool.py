@@ -1,0 +1,198 @@
+"""The spool: a SQLite file of encrypted parcels that any number of receivers and workers share."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from flywheel.errors import FlywheelError, UnavailableError
+from flywheel.files import sync_folder
+from flywheel.intake.parcels import Link, Parcel
+from flywheel.locks import locked
+from flywheel.workspace import Workspace
+
+FORMAT_VERSION = 1
+
+_PRAGMAS = """
+    PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 4194304;
+    PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;
+"""
+_AMONG = "IN (SELECT value FROM json_each(?))"
+_JOINING = "kind IN ('trace', 'conversation')"
+
+
+class Entry(NamedTuple):
+    """What is known of a parcel without opening it."""
+
+    id: int
+    state: str
+    since: float
+    trace: str
+    spans: int
+    size: int
+    consent: bool | None
+    attempts: int
+
+
+class Spool:
+    """Every method needs an open `transaction`. Threads may share one spool."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.path = workspace.home / "spool.sqlite"
+        self._lock = workspace.home / "locks" / "spool"
+        self._late_seconds = workspace.settings.intake.late_seconds
+        with self._turn():
+            self.path.touch(mode=0o600)
+            self._database = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
+            self._database.executescript(_PRAGMAS)
+            version = self._number("PRAGMA user_version")
+            if version == 0:
+                self._database.executescript(f"BEGIN; {Path(__file__).with_suffix('.sql').read_text()} COMMIT;")
+                sync_folder(workspace.home)
+        if version > FORMAT_VERSION:
+            raise FlywheelError(
+                f"{self.path} has format version {version}, and this Flywheel reads up to {FORMAT_VERSION}. "
+                "Upgrade Flywheel."
+            )
+        self.expire()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._turn():
+            self._database.close()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        # SQLite's own lock is polled, so a busy receiver could starve the worker.
+        try:
+            with locked(self._lock):
+                yield
+        except sqlite3.DatabaseError as error:
+            raise UnavailableError(f"{self.path}: {error}. Check the disk, and free some space on it.") from None
+
+    @contextmanager
+    def transaction(self, *, leave_no_copy: bool = False) -> Iterator[None]:
+        """All of it is synced to disk, or none. With `leave_no_copy`, deleted data leaves SQLite's log too."""
+        with self._turn():
+            changes = self._database.total_changes
+            with self._database:
+                self._database.execute("BEGIN IMMEDIATE")
+                yield
+            if leave_no_copy and self._database.total_changes > changes:
+                self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def expire(self) -> None:
+        """Delete what was kept for late spans once its time is up, unless one of them is waiting. Has its own turn."""
+        with self.transaction(leave_no_copy=True):
+            self.rows(
+                f"""DELETE FROM parcels WHERE state = 'stored' AND since <= ? AND NOT EXISTS (
+                        SELECT 1 FROM links own CROSS JOIN links other USING (pseudonym)
+                        CROSS JOIN parcels late ON late.id = other.parcel
+                        WHERE own.parcel = parcels.id AND own.{_JOINING} AND late.state = 'waiting')""",
+                time.time() - self._late_seconds,
+            )
+
+    def rows(self, query: str, *parameters: Any) -> list[Any]:
+        return self._database.execute(query, parameters).fetchall()
+
+    def _number(self, query: str, *parameters: Any) -> int:
+        return int(self.rows(query, *parameters)[0][0])
+
+    def add(self, parcel: Parcel, state: str, *, since: float | None = None, from_file: bool = False) -> None:
+        number = self._database.execute(
+            "INSERT INTO parcels (state, since, trace, spans, size, consent, from_file) VALUES (?,?,?,?,?,?,?)",
+            (state, since or time.time(), parcel.trace, parcel.spans, parcel.size, parcel.consent, from_file),
+        ).lastrowid
+        assert number is not None
+        self.rows("INSERT INTO bodies VALUES (?, ?)", number, parcel.sealed)
+        self.add_links(number, parcel.links)
+
+    def add_links(self, parcel: int, links: Iterable[Link]) -> None:
+        self._database.executemany("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", [(parcel, *link) for link in links])
+
+    def remove(self, ids: Collection[int]) -> None:
+        self.rows(f"DELETE FROM parcels WHERE id {_AMONG}", _listed(ids))
+
+    def set_aside(self, ids: Collection[int], problem: str) -> None:
+        self.rows(f"UPDATE parcels SET state = 'aside', problem = ? WHERE id {_AMONG}", problem, _listed(ids))
+
+    def retry(self) -> None:
+        self.rows("UPDATE parcels SET state = 'waiting', problem = NULL, attempts = 0 WHERE state = 'aside'")
+
+    def note_attempt(self, ids: Collection[int]) -> None:
+        self.rows(f"UPDATE parcels SET attempts = attempts + 1 WHERE id {_AMONG}", _listed(ids))
+
+    def size_on_disk(self) -> int:
+        pages = self._number("PRAGMA page_count") - self._number("PRAGMA freelist_count")
+        return pages * self._number("PRAGMA page_size")
+
+    def make_room(self, limit: float) -> bool:
+        """Get under the limit if that can be done by giving up late joins, oldest first."""
+        while self.size_on_disk() >= limit:
+            oldest = self.rows(
+                "SELECT id FROM parcels WHERE state = 'stored' AND consent IS NOT 0 ORDER BY since LIMIT 8"
+            )
+            if not oldest:
+                return False
+            self.remove([number for (number,) in oldest])
+        return True
+
+    def waiting_of_trace(self, trace: str) -> tuple[int, int]:
+        """How many spans, and how many bytes."""
+        query = "SELECT total(spans), total(size) FROM parcels WHERE trace = ? AND state = 'waiting'"
+        [(spans, size)] = self.rows(query, trace)
+        return int(spans), int(size)
+
+    def waiting(self, *, only_files: bool) -> list[int]:
+        """Oldest first. What a worker has died on comes last, in case it was the cause."""
+        query = "SELECT id FROM parcels WHERE state = 'waiting' AND from_file >= ? ORDER BY attempts, id"
+        return [number for (number,) in self.rows(query, only_files)]
+
+    def entries(self, ids: Collection[int]) -> list[Entry]:
+        query = f"SELECT {', '.join(Entry._fields)} FROM parcels WHERE id {_AMONG} ORDER BY id"
+        return [Entry(*row) for row in self.rows(query, _listed(ids))]
+
+    def sealed(self, ids: Collection[int]) -> list[bytes]:
+        query = f"SELECT sealed FROM bodies WHERE parcel {_AMONG} ORDER BY parcel"
+        return [sealed for (sealed,) in self.rows(query, _listed(ids))]
+
+    def links(self, ids: Collection[int]) -> set[Link]:
+        return {
+            Link(*row) for row in self.rows(f"SELECT kind, pseudonym FROM links WHERE parcel {_AMONG}", _listed(ids))
+        }
+
+    def linked_to(self, pseudonyms: Collection[str]) -> set[int]:
+        return {row[0] for row in self.rows(f"SELECT parcel FROM links WHERE pseudonym {_AMONG}", _listed(pseudonyms))}
+
+    def family(self, ids: Collection[int]) -> list[Entry]:
+        """These parcels and all that a chain of shared traces and conversations leads to."""
+        found, newest, followed = set(ids), set(ids), set[str]()
+        while newest:
+            query = f"SELECT pseudonym FROM links WHERE parcel {_AMONG} AND {_JOINING}"
+            pseudonyms = {pseudonym for (pseudonym,) in self.rows(query, _listed(newest))} - followed
+            followed |= pseudonyms
+            newest = self.linked_to(pseudonyms) - found
+            found |= newest
+        return self.entries(found)
+
+    def count(self, increases: Mapping[str, int]) -> None:
+        self._database.executemany(
+            "INSERT INTO counts VALUES ('', ?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value",
+            [item for item in increases.items() if item[1]],
+        )
+
+    def note_sdk_counts(self, totals: Mapping[tuple[str, str], int]) -> None:
+        """Totals by sender and name. They only grow, so a resent or overtaken request changes nothing."""
+        self._database.executemany(
+            "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = max(value, excluded.value)",
+            [(*sender_and_name, total) for sender_and_name, total in totals.items()],
+        )
+
+
+def _listed(values: Collection[int] | Collection[str]) -> str:
+    return json.dumps(list(values))

@@ -1,0 +1,50 @@
+"""What spans and chat rows share on their way to the store: default tools, and finding the one that fails."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+import duckdb
+
+from flywheel.errors import UnavailableError, describe_safely
+from flywheel.intake.tool_files import read_tools
+from flywheel.records import Gap, Step, Tool
+from flywheel.workspace import Workspace
+
+Item = TypeVar("Item")
+
+# These are no fault of the data, so it waits for another try.
+_OUTAGES = (UnavailableError, OSError, ImportError, duckdb.OperationalError, duckdb.FatalException)
+
+
+def default_tools(workspace: Workspace) -> list[Tool] | None:
+    path = workspace.settings.intake.tools_file
+    return None if path is None else read_tools(workspace.home / path.expanduser())
+
+
+def with_tools(steps: list[Step], tools: list[Tool] | None) -> list[Step]:
+    """Fill the steps that recorded no tools."""
+    return [
+        replace(step, tools=tools, gaps=tuple(gap for gap in step.gaps if gap is not Gap.TOOLS))
+        if tools is not None and step.tools is None
+        else step
+        for step in steps
+    ]
+
+
+def store_or_split(
+    items: list[Item], store: Callable[[list[Item]], None], on_failure: Callable[[Item, str], None]
+) -> None:
+    """Store the items together. If that fails, halve them until those at fault stand alone."""
+    try:
+        store(items)
+        return
+    except _OUTAGES:
+        raise
+    except Exception as error:
+        problem = describe_safely(error)
+    if len(items) == 1:
+        on_failure(items[0], problem)
+    else:
+        store_or_split(items[: len(items) // 2], store, on_failure)
+        store_or_split(items[len(items) // 2 :], store, on_failure)
