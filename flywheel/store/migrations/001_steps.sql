@@ -1,8 +1,9 @@
 -- No table has a primary key: it doubles the file, and writers check for repeats under the lock.
 -- A table about steps names them in a column step_id or conversation_id. Erasure finds their rows by those names.
 
--- Each distinct message, tool list and model output, once, as JSON.
-CREATE TABLE contents (id BIGINT NOT NULL, hash BLOB NOT NULL, body VARCHAR NOT NULL);
+-- Each distinct message, tool list and model output, once, as JSON. DuckDB's own choice of
+-- compression leaves long text as it is, and takes five times the space.
+CREATE TABLE contents (id BIGINT NOT NULL, hash BLOB NOT NULL, body VARCHAR NOT NULL USING COMPRESSION zstd);
 
 -- A list of messages. The steps of a conversation mostly see prefixes of one thread, which keeps storage linear.
 CREATE TABLE threads (conversation_id VARCHAR NOT NULL, thread BIGINT NOT NULL, messages BIGINT[] NOT NULL);
