@@ -1,0 +1,96 @@
+"""Turns kept items into OTLP. Flywheel's attributes go on these copies, so other exporters never see them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from opentelemetry.exporter.otlp.proto.common._log_encoder import encode_logs
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from flywheel import attributes
+from flywheel.sampling import Decision
+from flywheel.sdk.holding import Item
+
+REQUEST_BYTES = 2 * 2**20  # exceeded only by a single span that is larger
+
+_FIELD_OF_TYPE = {str: "string_value", bool: "bool_value", int: "int_value", float: "double_value"}
+
+
+@dataclass(frozen=True, slots=True)
+class Parcel:
+    """A serialized export request. Protobuf lets several be joined end to end into one."""
+
+    body: bytes
+    count: int
+    is_log: bool = False
+
+
+def batches(items: list[Item]) -> Iterator[list[Item]]:
+    """Split a turn into what fits one request. Logs go first, so that a span never arrives without its content."""
+    for is_log in (True, False):
+        batch: list[Item] = []
+        size = 0
+        for item in items:
+            if item.is_log is is_log:
+                if batch and size + item.size > REQUEST_BYTES:
+                    yield batch
+                    batch, size = [], 0
+                batch.append(item)
+                size += item.size
+        if batch:
+            yield batch
+
+
+def encode(items: list[Item], decision: Decision, upstream_rate: float) -> Parcel:
+    sources = [item.source for item in items]
+    request: Any
+    if items[0].is_log:
+        request = encode_logs(sources)
+        copies = [log for group in request.resource_logs for part in group.scope_logs for log in part.log_records]
+    else:
+        request = encode_spans(sources)
+        copies = [span for group in request.resource_spans for part in group.scope_spans for span in part.spans]
+        if upstream_rate < 1:
+            for span in copies:
+                span.trace_state = _with_threshold(span.trace_state, upstream_rate)
+    item_of_span = {item.span_id: item for item in items}
+    for copy in copies:
+        item = item_of_span[int.from_bytes(copy.span_id)]
+        stamps = {
+            attributes.CONVERSATION_ID: item.scope.conversation_id,
+            attributes.USER_ID: item.scope.user_id,
+            attributes.CONSENT: item.scope.consent,
+            attributes.PROMPT_VERSION: item.scope.prompt_version,
+            attributes.PROBABILITY: decision.probability,
+            attributes.CONVERSATION_PROBABILITY: decision.conversation_probability,
+        }
+        if not stamps.keys().isdisjoint(item.attributes):
+            for place in reversed(range(len(copy.attributes))):
+                if copy.attributes[place].key in stamps:
+                    del copy.attributes[place]
+        _stamp(copy, stamps)
+    return Parcel(request.SerializeToString(), len(items), items[0].is_log)
+
+
+def encode_counts(sdk_id: str, counts: Mapping[str, int]) -> bytes:
+    request = ExportTraceServiceRequest()
+    totals = {attributes.SDK_COUNT_PREFIX + name: total for name, total in counts.items()}
+    _stamp(request.resource_spans.add().resource, {attributes.SDK_ID: sdk_id, **totals})
+    return bytes(request.SerializeToString())
+
+
+def _stamp(message: Any, values: Mapping[str, object]) -> None:
+    for key, value in values.items():
+        if value is not None:
+            setattr(message.attributes.add(key=key).value, _FIELD_OF_TYPE[type(value)], value)
+
+
+def _with_threshold(trace_state: str, rate: float) -> str:
+    """State an upstream rate as OpenTelemetry's rejection threshold, unless its sampler has done so."""
+    entries = dict(entry.split("=", 1) for entry in trace_state.split(",") if entry)
+    fields = [part for part in entries.pop("ot", "").split(";") if part]
+    if any(part.startswith("th:") for part in fields):
+        return trace_state
+    threshold = f"{2**56 - max(round(rate * 2**56), 1):014x}".rstrip("0") or "0"
+    return ",".join(["ot=" + ";".join([f"th:{threshold}", *fields]), *map("=".join, entries.items())])

@@ -1,0 +1,234 @@
+"""Turning the SDK on, and telling it whose conversation this is."""
+
+import atexit
+import math
+import multiprocessing.util
+import os
+import re
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry._logs import get_logger_provider
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+from flywheel.attributes import FEEDBACK
+from flywheel.errors import FlywheelError
+from flywheel.sampling import SamplingPolicy, check_rate
+from flywheel.sdk.counts import logger
+from flywheel.sdk.holding import Item
+from flywheel.sdk.owners import Owners
+from flywheel.sdk.pipeline import Options, Pipeline
+from flywheel.sdk.processors import LogTap, SpanTap
+from flywheel.sdk.scope import Scope, as_consent, as_id, current_scope
+from flywheel.sdk.transport import Transport
+from flywheel.sdk.turns import Rules
+
+_DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
+_MIN_MEMORY_BYTES = 2**20
+_FEEDBACK_BYTES = 2000
+
+_running: list["Instrumentation"] = []
+
+
+class Instrumentation:
+    """What `instrument` returns. Most applications never need it: it flushes by itself, and at exit."""
+
+    def __init__(self, provider: Any, options: Options) -> None:
+        self._provider = provider
+        self._tracer: trace.Tracer = provider.get_tracer("flywheel")
+        self._options = options
+        self._owners = Owners()
+        self._start()
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """What has become of this process's spans and log records: sent, sampled out, refused or dropped."""
+        return self._counts.totals()
+
+    def flush(self, timeout_seconds: float = 10) -> bool:
+        """Send every trace that has ended. False if some are still waiting for the receiver."""
+        pipeline = self._pipeline
+        return pipeline is None or pipeline.flush(timeout_seconds)
+
+    def shutdown(self, timeout_seconds: float = 5) -> bool:
+        """Send everything, unfinished traces too, and stop. False if the receiver did not answer for all of it."""
+        pipeline, self._pipeline = self._pipeline, None
+        with suppress(ValueError):
+            _running.remove(self)
+        return pipeline is None or pipeline.close(timeout_seconds)
+
+    def _start(self) -> None:
+        pipeline = Pipeline(self._options, self._owners)
+        self._pipeline: Pipeline | None = pipeline
+        self._counts = pipeline.counts
+
+
+def instrument(
+    tracer_provider: trace.TracerProvider | None = None,
+    *,
+    endpoint: str | None = None,
+    token: str | None = None,
+    sample_rate: float = 1.0,
+    tool_rates: Mapping[str, float] | None = None,
+    require_consent: bool = False,
+    logger_provider: Any = None,
+    upstream_rate: float | None = None,
+    feedback_wait_seconds: float = 0,
+    max_wait_seconds: float = 300,
+    max_memory_bytes: int = 64 * 2**20,
+) -> Instrumentation:
+    """Send a sample of this application's agent traces to Flywheel, beside any exporters that it has.
+
+    Calling it again for the same provider replaces the settings. It raises FlywheelError for a bad argument; after
+    that, the SDK never raises.
+
+    Args:
+        tracer_provider: By default the global one, which is set up if there is none.
+        endpoint: The receiver. By default FLYWHEEL_ENDPOINT, or http://127.0.0.1:4318.
+        token: The receiver's bearer token. By default FLYWHEEL_TOKEN.
+        sample_rate: The share of conversations to keep. Faulty traces are always kept.
+        tool_rates: Other rates for the traces that call these tools.
+        require_consent: Send only what `context(consent=True)` covers.
+        logger_provider: For instrumentation that puts messages in log records. By default the global one.
+        upstream_rate: The share of traces that a sampler before us keeps. By default the provider's own ratio.
+        feedback_wait_seconds: How long an ended trace waits for negative feedback that would keep it.
+        max_wait_seconds: How long spans wait for the rest of their trace.
+        max_memory_bytes: The most that waiting spans may take.
+    """
+    policy = SamplingPolicy(sample_rate, dict(tool_rates or {}))
+    transport = Transport(
+        endpoint or os.environ.get("FLYWHEEL_ENDPOINT") or _DEFAULT_ENDPOINT, token or os.environ.get("FLYWHEEL_TOKEN")
+    )
+    _check_at_least("feedback_wait_seconds", feedback_wait_seconds, 0)
+    _check_at_least("max_wait_seconds", max_wait_seconds, 0)
+    _check_at_least("max_memory_bytes", max_memory_bytes, _MIN_MEMORY_BYTES)
+    provider: Any = tracer_provider or _global_provider()
+    if not hasattr(provider, "add_span_processor"):
+        raise FlywheelError("this tracer provider takes no exporters; pass an opentelemetry.sdk.trace.TracerProvider")
+    upstream_rate = _ratio_of(provider) if upstream_rate is None else upstream_rate
+    check_rate("upstream_rate", upstream_rate)
+
+    for earlier in _running.copy():
+        if earlier._provider is provider:
+            earlier.shutdown()
+    rules = Rules(policy, require_consent, max_wait_seconds, feedback_wait_seconds)
+    instrumentation = Instrumentation(provider, Options(transport, rules, upstream_rate, int(max_memory_bytes)))
+    _running.append(instrumentation)
+    provider.add_span_processor(SpanTap(instrumentation))
+    logger_provider = logger_provider or get_logger_provider()
+    if hasattr(logger_provider, "add_log_record_processor"):
+        logger_provider.add_log_record_processor(LogTap(instrumentation))
+    return instrumentation
+
+
+@contextmanager
+def context(
+    *,
+    conversation_id: object = None,
+    user_id: object = None,
+    consent: bool | None = None,
+    prompt_version: object = None,
+) -> Iterator[None]:
+    """Say whose work this is, for every span that starts inside and for the trace that is already running.
+
+    An inner context takes from the outer one whatever it leaves out. With `consent=False`, nothing is sent.
+    """
+    outer = current_scope.get()
+    scope = Scope(as_id(conversation_id), as_id(user_id), as_consent(consent), as_id(prompt_version)).over(outer)
+    trace_id = trace.get_current_span().get_span_context().trace_id
+    for pipeline in _pipelines():
+        pipeline.holding.note(trace_id, scope)
+    token = current_scope.set(scope)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # a generator may be closed in another task than it began in
+            current_scope.reset(token)
+
+
+def feedback(score: float, *, conversation_id: object = None) -> None:
+    """Record what the user thought of the current conversation, or of the one named. Below zero is negative.
+
+    Negative feedback keeps a trace that is still running or waiting. Later, it is stored but keeps nothing.
+    """
+    if not isinstance(score, int | float) or not -math.inf < score < math.inf:
+        logger.warning("Flywheel ignored feedback that is not a number; give one such as 1 or -1")
+        return
+    scope, parent = current_scope.get(), trace.get_current_span().get_span_context()
+    if (named := as_id(conversation_id)) not in (None, scope.conversation_id):
+        if scope.conversation_id is not None:  # about another conversation than the running one
+            scope, parent = Scope(consent=False if scope.consent is False else None), trace.INVALID_SPAN_CONTEXT
+        scope = scope._replace(conversation_id=named)
+    if scope.conversation_id is None and not parent.is_valid:
+        logger.warning("Flywheel ignored feedback that is about nothing; give it a conversation_id")
+        return
+    ids = trace.SpanContext(parent.trace_id or secrets.randbits(128), secrets.randbits(64), is_remote=False)
+    values, now = {FEEDBACK: -1.0 if score is False else float(score)}, time.time_ns()
+    for instrumentation in _running.copy():
+        # Made by hand and not by a tracer, so that no sampler drops it and no other exporter sees it.
+        span = ReadableSpan(
+            "feedback",
+            ids,
+            parent if parent.is_valid else None,
+            getattr(instrumentation._provider, "resource", None) or Resource.get_empty(),
+            values,
+            start_time=now,
+            end_time=now,
+            instrumentation_scope=InstrumentationScope("flywheel"),
+        )
+        if pipeline := instrumentation._pipeline:
+            pipeline.holding.add(Item(span, values, scope, _FEEDBACK_BYTES, ids.trace_id, ids.span_id))
+
+
+def tracer() -> trace.Tracer:
+    """Where `model_call` and `tool` write: the provider that was instrumented last, or else the global one."""
+    latest = _running[-1:]
+    return latest[0]._tracer if latest else trace.get_tracer("flywheel")
+
+
+def _pipelines() -> list[Pipeline]:
+    return [pipeline for instrumentation in _running.copy() if (pipeline := instrumentation._pipeline)]
+
+
+def _global_provider() -> trace.TracerProvider:
+    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+        trace.set_tracer_provider(TracerProvider())
+    return trace.get_tracer_provider()
+
+
+def _ratio_of(provider: Any) -> float:
+    """Python's ratio sampler does not write its rate into the trace state, but it does describe itself."""
+    description = provider.sampler.get_description() if hasattr(provider, "sampler") else ""
+    found = re.match(r"(?:ParentBased\{root:)?TraceIdRatioBased\{([\d.e-]+)\}", description)
+    return (found and float(found[1])) or 1.0
+
+
+def _check_at_least(name: str, value: object, least: int) -> None:
+    if not isinstance(value, int | float) or not least <= value < math.inf:
+        raise FlywheelError(f"{name} is {value!r}; give a number that is at least {least}")
+
+
+def _shut_down_all() -> None:
+    for instrumentation in _running.copy():
+        instrumentation.shutdown()
+
+
+def _restart_in_child() -> None:
+    """Threads do not survive a fork, locks may be held, and what was waiting is the parent's to send."""
+    for instrumentation in _running:
+        instrumentation._start()
+
+
+atexit.register(_shut_down_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart_in_child)
+# A worker of `multiprocessing` leaves without running atexit, and starts by clearing the finalizers it inherited.
+multiprocessing.util.register_after_fork(
+    _shut_down_all, lambda shut_down: multiprocessing.util.Finalize(None, shut_down, exitpriority=0)
+)
