@@ -1,0 +1,41 @@
+"""Drawing steps for review."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flywheel.errors import FlywheelError
+from flywheel.statistics.design import choose
+from flywheel.statistics.reading import take_snapshot
+from flywheel.store.draws import microseconds, record_draw
+from flywheel.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    step_id: str
+    source_id: str | None
+    probability: float  # of being picked by this draw, given the draws before it
+    is_audit: bool  # it must be shown with no suggestion or evidence
+
+
+def draw(workspace: Workspace, budget: int, seed: int | None = None, *, days: int | None = None) -> list[Pick]:
+    """Record a draw from the window's steps that have no label and were never picked. The order is random."""
+    if budget < 1:
+        raise FlywheelError(f"a budget of {budget} draws nothing. Give the number of steps to review, 1 or more.")
+    with workspace.exclusively("draw"):
+        snapshot = take_snapshot(workspace, days, hints=True)
+        chosen = choose(
+            snapshot.population,
+            snapshot.draws,
+            snapshot.hints(),
+            budget=budget,
+            since=microseconds(snapshot.window.since),
+            audit_share=workspace.settings.rate.audit_share,
+            # Draws must be independent, even if a script gives them all one seed.
+            random=np.random.default_rng(None if seed is None else [seed % 2**64, len(snapshot.draws)]),
+        )
+        if chosen is None:
+            return []
+        with workspace.store.writing() as connection:
+            return [Pick(**row) for row in record_draw(connection, snapshot, chosen, budget)]

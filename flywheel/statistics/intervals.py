@@ -1,0 +1,212 @@
+"""The error rate of any set of steps, with a 95% interval."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from flywheel.statistics.population import Floats, Integers, Mask, Outcome, Population, ratio
+from flywheel.statistics.weights import Weights
+
+CONFIDENCE = 0.95
+_TAIL = (1 - CONFIDENCE) / 2
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Units:
+    """Steps, or whole conversations."""
+
+    weight: Floats
+    conversation: Integers
+    made_call: Mask
+    is_reached: Mask
+    is_open: Mask  # it has no label that settles it
+    answered: Mask
+    is_fault: Mask
+    may_be_fault: Mask  # a fault, or a "cannot tell"
+    expansion: Floats
+    sure_expansion: Floats  # no more than its due, where the expansion may be more
+    unspoken: Floats
+    guess: Floats  # the share of faults among like picks, for where there is no verdict
+    if_found: Floats  # the expansion that it has, or would have had in an audit
+
+
+def step_rate(population: Population, weights: Weights, steps: Integers) -> Rate:
+    """The rate among `steps`, which are in ascending order."""
+    units = _steps(population, weights, steps)
+    return _rate(units, units.is_fault)
+
+
+def class_rates(population: Population, weights: Weights, steps: Integers, classes: Sequence[Integers]) -> list[Rate]:
+    """For each set of faults, the rate among `steps` of those faults alone."""
+    units = _steps(population, weights, steps)
+    return [_rate(units, np.isin(steps, faults)) for faults in classes]
+
+
+def conversation_rate(population: Population, weights: Weights, steps: Integers, weight: Floats) -> Rate:
+    """The share of conversations with a fault. `weight` gives each of `steps` the weight of its conversation.
+
+    A conversation counts as much as the likeliest of its faults that was found. That is exact when it has one
+    fault, and too much on average when it has others that were not found. So the lower bound is built on each
+    fault's share of its conversation's steps instead, which is never too much.
+    """
+    if not len(steps):
+        return Rate()
+    units = _steps(population, weights, steps)
+    starts = _starts(units.conversation)
+
+    def any_of(values: Mask) -> Mask:
+        return np.logical_or.reduceat(values, starts)
+
+    def least(among: Mask) -> Floats:
+        found = np.minimum.reduceat(np.where(among, units.expansion, np.inf), starts)
+        return np.where(np.isfinite(found), found, 0)
+
+    is_fault, may_be_fault = any_of(units.is_fault), any_of(units.may_be_fault)
+    is_open = any_of(units.is_open) & ~is_fault
+    lengths = np.diff(starts, append=len(steps))
+    expansion = np.where(is_fault, least(units.is_fault), least(units.may_be_fault))
+    shares = np.add.reduceat(units.expansion * units.is_fault, starts) / lengths
+    conversations = _Units(
+        weight=weight[starts],
+        conversation=np.arange(len(starts)),
+        made_call=any_of(units.made_call),
+        is_reached=any_of(units.is_reached),
+        is_open=is_open,
+        answered=any_of(units.answered),
+        is_fault=is_fault,
+        may_be_fault=may_be_fault,
+        expansion=expansion,
+        sure_expansion=np.minimum(expansion, shares),
+        unspoken=np.maximum.reduceat(units.unspoken, starts) * ~may_be_fault,
+        guess=np.maximum.reduceat(units.guess * (units.may_be_fault | (units.unspoken > 0)), starts),
+        if_found=np.maximum.reduceat(units.if_found, starts),
+    )
+    return _rate(conversations, is_fault)
+
+
+def _steps(population: Population, weights: Weights, steps: Integers) -> _Units:
+    outcome, weight, expansion = population.outcome[steps], population.weight[steps], weights.expansion[steps]
+    unlabelled, is_fault = outcome == Outcome.NONE, outcome == Outcome.FAULT
+    cannot_tell = outcome == Outcome.CANNOT_TELL
+    audited, suspect = weights.audited[steps], weights.suspect[steps]
+    if not unlabelled.any():
+        expansion = np.ones(len(steps))
+    answered = ~unlabelled & ~cannot_tell & ~population.by_rule[steps]
+    stood_for = weight * expansion * answered
+    faults, total = (np.bincount(suspect, part, minlength=2) for part in (stood_for * is_fault, stood_for))
+    guesses = ratio(faults.astype(float), total.astype(float), faults.sum() / total.sum() if total.any() else 0)
+    return _Units(
+        weight=weight,
+        conversation=population.conversation[steps],
+        made_call=population.made_call[steps],
+        is_reached=audited > 0,
+        is_open=unlabelled | cannot_tell,
+        answered=answered,
+        is_fault=is_fault,
+        may_be_fault=is_fault | cannot_tell,
+        expansion=expansion,
+        sure_expansion=expansion,
+        unspoken=weights.unspoken[steps],
+        guess=np.where(suspect, guesses[1], guesses[0]),
+        if_found=np.where(unlabelled, ratio(np.ones(1), audited, 1), expansion),
+    )
+
+
+def _rate(units: _Units, counted: Mask) -> Rate:
+    calls = units.weight * units.made_call
+    # A step that made no call joins the denominator only by being a fault.
+    silent_faults = units.weight * (units.is_fault & ~units.made_call)
+    if not calls.any() and not silent_faults.any():
+        return Rate()
+    least = calls.sum() + silent_faults.sum()
+    likely = max(least, calls.sum() + silent_faults @ units.expansion)
+    denominator_noise = _traffic_variance(calls, units.weight, units.conversation) / least**2
+
+    faults = _fewest_faults(units, counted, denominator_noise)
+    low = faults / max(faults, likely if counted.sum() < units.is_fault.sum() else _denominator(units, faults))
+    most = _most_faults(units, counted | (units.may_be_fault & ~units.is_fault), denominator_noise)
+    high = min(1, most / likely)
+    known, undecided = units.weight @ counted, units.weight @ units.is_open
+    if (units.weight == 1).all():
+        # No traffic was left out, so the rate lies between "all the rest is right" and "all the rest is wrong".
+        open_and_silent = units.weight @ (units.is_open & ~units.made_call)
+        ceiling = (known + undecided) / (least + open_and_silent)
+        high = min(max(high, known / least), ceiling)
+        low = min(low, high) if undecided else high
+    estimate = _estimate(units, counted) if undecided else known / least
+    high = max(low, high)
+    return Rate(None if estimate is None else float(np.clip(estimate, low, high)), float(low), float(high))
+
+
+def _denominator(units: _Units, faults: float) -> float:
+    """The denominator if there are this many faults, and as large a part of them made no call as of those found."""
+    found = units.weight * np.maximum(units.expansion, 1) * units.is_fault
+    silent_part = found @ ~units.made_call / found.sum() if found.any() else 0
+    return float(units.weight @ units.made_call + faults * silent_part)
+
+
+def _estimate(units: _Units, counted: Mask) -> float | None:
+    """The rate among the steps that audits reached. Picks with no verdict count as like picks turned out."""
+    if not (units.answered & units.is_reached).any():
+        return None
+    weight = units.weight * units.is_reached
+    found = weight * units.expansion * units.is_fault
+    no_verdict = units.expansion * (units.may_be_fault & ~units.is_fault) + units.unspoken
+    guessed = weight * no_verdict * units.guess
+    faults = found @ counted + (guessed.sum() * (found @ counted) / found.sum() if found.any() else 0)
+    denominator = weight @ units.made_call + (found + guessed) @ ~units.made_call
+    return float(faults / denominator) if denominator else None
+
+
+def _fewest_faults(units: _Units, faults: Mask, denominator_noise: float) -> float:
+    unseen, variance, _ = _unseen_faults(units, faults, units.sure_expansion, denominator_noise)
+    return int(faults.sum()) + _gamma_quantile(unseen, variance, _TAIL)
+
+
+def _most_faults(units: _Units, faults: Mask, denominator_noise: float) -> float:
+    """As in the exact Poisson bound, allow for one more fault than was seen, where it would weigh the most."""
+    unseen, variance, largest_group = _unseen_faults(units, faults, units.expansion, denominator_noise)
+    heaviest = max(float((units.weight * units.if_found).max()), largest_group)
+    extra = heaviest if heaviest > 1 else 0
+    bound = _gamma_quantile(max(unseen, 0) + extra, variance + extra**2, 1 - _TAIL)
+    return int(faults.sum()) + bound + float(units.weight @ units.unspoken)
+
+
+def _unseen_faults(
+    units: _Units, faults: Mask, expansion: Floats, denominator_noise: float
+) -> tuple[float, float, float]:
+    """The traffic's faults beyond those in hand: their estimate, its variance, and the most in one conversation."""
+    weight, conversation = units.weight[faults], units.conversation[faults]
+    if not len(weight):
+        return 0, 0, 0
+    stands_for = weight * expansion[faults]
+    alone = stands_for @ np.maximum(stands_for - 1, 0)
+    # Reviews pick steps one by one, but traffic sampling keeps a conversation's faults together.
+    together = _traffic_variance(stands_for, weight, conversation) - stands_for**2 @ (1 - 1 / weight)
+    variance = alone + together + denominator_noise * stands_for.sum() ** 2
+    largest_group = np.add.reduceat(weight - 1, _starts(conversation)).max()
+    return float(stands_for.sum() - len(weight)), float(variance), float(largest_group)
+
+
+def _traffic_variance(amount: Floats, weight: Floats, conversation: Integers) -> float:
+    """Of the sum of `amount`, if a conversation's steps were kept or dropped as closely together as they can be."""
+    return float(np.square(np.add.reduceat(amount * np.sqrt(1 - 1 / weight), _starts(conversation))).sum())
+
+
+def _starts(conversation: Integers) -> Integers:
+    return np.flatnonzero(np.concatenate([[True], conversation[1:] != conversation[:-1]]))
+
+
+def _gamma_quantile(mean: float, variance: float, level: float) -> float:
+    if mean <= 0 or variance <= 0:
+        return max(mean, 0)
+    return float(gammaincinv(mean**2 / variance, level) * variance / mean)

@@ -1,0 +1,92 @@
+"""Steps and draws as arrays, and the chance of audit that the draws gave each step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+# Weights within about 3% of each other share a cohort, so that cohorts stay few whatever the sampler sent.
+_SIZES_PER_E_FOLD = 32
+
+
+class Outcome(IntEnum):
+    """What a person or a rule said. A model's label is NONE."""
+
+    NONE = 0
+    OK = 1
+    FAULT = 2
+    CANNOT_TELL = 3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Population:
+    """One element per stored step. The steps of a conversation lie together."""
+
+    weight: Floats
+    conversation: Integers
+    made_call: Mask
+    time: Integers
+    stored_at: Integers
+    outcome: Integers
+    by_rule: Mask  # a rule labelled it, even if a person has since overruled that
+    draws_before_label: Integers  # how many draws came before a person's first label
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Draw:
+    """Which steps a draw could pick, and one array element for each that it did."""
+
+    audit_level: float
+    since: int
+    stored_by: int
+    steps: Integers
+    probability: Floats
+    audit_probability: Floats
+    is_audit: Mask
+    p_error: Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Cohorts:
+    """Steps that every audit treated alike: they have one size, and the same draws could pick them."""
+
+    of_step: Integers
+    size: Floats
+    audited: Floats  # [t, cohort]: the chance that one of the first t draws audits a step, if nothing else takes it
+
+
+def cohorts_of(population: Population, draws: Sequence[Draw]) -> Cohorts:
+    since = np.array([draw.since for draw in draws], dtype=np.int64)
+    stored_by = np.array([draw.stored_by for draw in draws], dtype=np.int64)
+    size_class = np.rint(np.log(population.weight) * _SIZES_PER_E_FOLD).astype(np.int64)
+    key = size_class * (len(draws) + 1) + np.searchsorted(np.sort(since), population.time, side="right")
+    key = key * (len(draws) + 1) + np.searchsorted(np.sort(stored_by), population.stored_at)
+    keys = np.unique(key)
+    of_step = np.searchsorted(keys, key)
+    member = np.zeros(len(keys), dtype=np.int64)
+    member[of_step] = np.arange(len(key))
+
+    size = np.exp(size_class[member] / _SIZES_PER_E_FOLD)
+    in_frame = (population.time[member] >= since[:, None]) & (population.stored_at[member] <= stored_by[:, None])
+    levels = np.array([draw.audit_level for draw in draws])[:, None] * in_frame
+    reached = np.maximum.accumulate(np.vstack([np.zeros(len(keys)), levels]))
+    return Cohorts(of_step, size, np.minimum(1, reached * size))
+
+
+def unpicked(population: Population, draws: Sequence[Draw]) -> Mask:
+    """The steps that have no label and wait in no queue."""
+    free: Mask = population.outcome == Outcome.NONE
+    for draw in draws:
+        free[draw.steps] = False
+    return free
+
+
+def ratio(numerator: Floats, denominator: Floats, otherwise: float = 0) -> Floats:
+    result = np.full(np.broadcast(numerator, denominator).shape, float(otherwise))
+    return np.divide(numerator, denominator, out=result, where=denominator > 0)

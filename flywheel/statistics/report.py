@@ -1,0 +1,163 @@
+"""The report: the error rate with its verdict, what it rests on, and its breakdowns."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pyarrow.compute
+
+from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
+from flywheel.statistics.intervals import CONFIDENCE, class_rates, conversation_rate, step_rate
+from flywheel.statistics.population import Integers, Outcome
+from flywheel.statistics.reading import take_snapshot
+from flywheel.statistics.verdict import judge
+from flywheel.statistics.weights import Weights, weigh
+from flywheel.store.draws import Snapshot, codes_of, time_at
+from flywheel.workspace import Workspace
+
+FORMAT = 1
+DENOMINATOR = "steps that made a call or should have"
+_DAY = 86_400_000_000  # in microseconds
+
+Report = dict[str, Any]
+
+
+def build_report(workspace: Workspace, *, days: int | None = None, until: datetime | None = None) -> Report:
+    """What `flywheel report --json` prints. docs/statistics.md describes each field."""
+    target = workspace.settings.rate.target
+    days = days or workspace.settings.rate.window_days
+    snapshot = take_snapshot(workspace, days, until)
+    population, steps = snapshot.population, np.flatnonzero(snapshot.in_window)
+    weights = weigh(population, snapshot.draws)
+
+    def judged(among: Integers) -> dict[str, Any]:
+        rate = step_rate(population, weights, among)
+        return asdict(rate) | {"verdict": judge(population, weights, among, rate, target)}
+
+    counts = _counts(snapshot, weights, steps)
+    reached = steps[weights.audited[steps] > 0]
+    window = snapshot.window
+    return {
+        "format": FORMAT,
+        "error_rate": judged(steps),
+        "target": target,
+        "confidence": CONFIDENCE,
+        "denominator": DENOMINATOR,
+        "window": {
+            "days": days,
+            "since": window.since.isoformat() if len(steps) else None,
+            "until": window.until.isoformat() if len(steps) else None,
+        },
+        "counts": counts,
+        "audited_rate": judged(reached) | {"steps": len(reached)} if counts["not_reached"] and len(reached) else None,
+        "conversation_rate": _conversations(snapshot, weights, steps),
+        "apart": _apart(snapshot, steps),
+        "by_class": _by_class(snapshot, weights, steps, load_taxonomy(workspace)),
+        "by_tool": _worst_first(_rows(snapshot, weights, _tool_groups(snapshot))),
+        "by_model": _worst_first(_rows(snapshot, weights, _column_groups(snapshot, "model", steps))),
+        "by_prompt_version": _worst_first(_rows(snapshot, weights, _column_groups(snapshot, "prompt_version", steps))),
+        "by_day": _rows(snapshot, weights, _day_groups(snapshot, steps)),
+    }
+
+
+def _counts(snapshot: Snapshot, weights: Weights, steps: Integers) -> dict[str, int]:
+    population = snapshot.population
+    outcome, by_rule = population.outcome[steps], population.by_rule[steps]
+    picked, unlabelled = snapshot.column("draw_id")[steps] > 0, outcome == Outcome.NONE
+    reviewed = snapshot.column("first_label")[steps] > 0
+    masks = {
+        "steps_with_calls": population.made_call[steps],
+        "reviewed": reviewed,
+        "reviewed_outside_draws": reviewed & ~picked,
+        "faults": outcome == Outcome.FAULT,
+        "faults_by_rule": (outcome == Outcome.FAULT) & by_rule,
+        "cannot_tell": outcome == Outcome.CANNOT_TELL,
+        "drawn": picked,
+        "unanswered": picked & unlabelled,
+        "not_reached": unlabelled & (weights.audited[steps] == 0),
+    }
+    totals = {"steps": len(steps), "traffic_steps": round(population.weight[steps].sum())}
+    return totals | {name: int(mask.sum()) for name, mask in masks.items()}
+
+
+def _conversations(snapshot: Snapshot, weights: Weights, steps: Integers) -> dict[str, Any]:
+    weight = snapshot.column("conversation_weight")
+    conversation = snapshot.population.conversation
+    # One step that only a keep rule saved shows that the hash did not keep its conversation.
+    whole = steps[np.bincount(conversation, weight == 0)[conversation[steps]] == 0]
+    rate = conversation_rate(snapshot.population, weights, whole, weight[whole])
+    return asdict(rate) | {"conversations": int(np.count_nonzero(np.bincount(conversation[whole])))}
+
+
+def _apart(snapshot: Snapshot, steps: Integers) -> dict[str, Any]:
+    weight = snapshot.population.weight[steps]
+    calls, failed = weight @ snapshot.population.made_call[steps], snapshot.column("has_tool_error")[steps]
+    return {
+        "tool_errors": int(failed.sum()),
+        "tool_error_rate": float(weight @ failed / calls) if calls else None,
+        "outages": int(snapshot.column("is_excused")[steps].sum()),
+        "incomplete_steps": snapshot.incomplete_steps,
+    }
+
+
+def _by_class(snapshot: Snapshot, weights: Weights, steps: Integers, taxonomy: Taxonomy) -> list[dict[str, Any]]:
+    faults = steps[snapshot.population.outcome[steps] == Outcome.FAULT]
+    members: dict[str | None, set[int]] = {}
+    for step, classes in zip(faults, snapshot.table["classes"].take(faults).to_pylist(), strict=True):
+        names: list[str | None] = [taxonomy.current_name(name) for name in classes if taxonomy.blames_model(name)]
+        for name in names or [None]:
+            members.setdefault(name, set()).add(step)
+    rates = class_rates(snapshot.population, weights, steps, [np.array(sorted(found)) for found in members.values()])
+    rows = zip(members.items(), rates, strict=True)
+    return _worst_first([{"name": name, **asdict(rate), "faults": len(found)} for (name, found), rate in rows])
+
+
+Groups = Iterator[tuple[str | None, Integers]]
+
+
+def _split(codes: Integers, steps: Integers) -> Iterator[tuple[int, Integers]]:
+    order = np.argsort(codes, kind="stable")
+    for part in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        if len(part):
+            yield int(codes[part[0]]), steps[part]
+
+
+def _column_groups(snapshot: Snapshot, column: str, steps: Integers) -> Groups:
+    codes, names = codes_of(snapshot.table[column])
+    return ((names[code], group) for code, group in _split(codes[steps], steps))
+
+
+def _tool_groups(snapshot: Snapshot) -> Groups:
+    """A step counts once under each tool that it called."""
+    tool_names = snapshot.table["tool_names"]
+    codes, names = codes_of(pyarrow.compute.list_flatten(tool_names))
+    steps = np.repeat(np.arange(len(tool_names)), pyarrow.compute.list_value_length(tool_names).to_numpy())
+    wanted = snapshot.in_window[steps]
+    for code, group in _split(codes[wanted], steps[wanted]):
+        yield names[code], group[np.diff(group, prepend=-1) > 0]
+
+
+def _day_groups(snapshot: Snapshot, steps: Integers) -> Groups:
+    days = snapshot.population.time[steps] // _DAY
+    return ((time_at(day * _DAY).date().isoformat(), group) for day, group in _split(days, steps))
+
+
+def _rows(snapshot: Snapshot, weights: Weights, groups: Groups) -> list[dict[str, Any]]:
+    outcome, reviewed = snapshot.population.outcome, snapshot.column("first_label") > 0
+    return [
+        {
+            "name": name,
+            **asdict(step_rate(snapshot.population, weights, steps)),
+            "faults": int((outcome[steps] == Outcome.FAULT).sum()),
+            "reviewed": int(reviewed[steps].sum()),
+            "steps": len(steps),
+        }
+        for name, steps in groups
+    ]
+
+
+def _worst_first(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """By the lower bound, so that one fault in a rare group does not outrank a proven problem."""
+    return sorted(rows, key=lambda row: (-(row["low"] or 0), -row.get("steps", 0), row["name"] or ""))

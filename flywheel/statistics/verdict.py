@@ -1,0 +1,73 @@
+"""The verdict against the target, by a test that holds however often people look. docs/statistics.md has the proof."""
+
+from typing import Literal
+
+import numpy as np
+
+from flywheel.statistics.intervals import CONFIDENCE, Rate
+from flywheel.statistics.population import Floats, Integers, Outcome, Population
+from flywheel.statistics.weights import Weights
+
+Verdict = Literal["meets_target", "misses_target", "insufficient_evidence"]
+
+_NEEDED = -np.log(1 - CONFIDENCE)
+# The best bet is bold when the rate is far from the target and timid when it is near, so wealth is split among many.
+_BETS_ON_FEW = np.sqrt(np.linspace(0.025, 0.975, 20))
+_BETS_ON_MANY = np.geomspace(0.1, 10, 20)
+
+
+def judge(population: Population, weights: Weights, steps: Integers, rate: Rate, target: float) -> Verdict:
+    """The test covers the stored steps, and the interval adds the chance in which traffic was stored."""
+    if rate.low is None or rate.high is None:
+        return "insufficient_evidence"
+    if rate.high < target and _evidence_of_few(population, weights, steps, target) >= _NEEDED:
+        return "meets_target"
+    if rate.low > target and _evidence_of_many(population, weights, steps, target) >= _NEEDED:
+        return "misses_target"
+    return "insufficient_evidence"
+
+
+def _evidence_of_few(population: Population, weights: Weights, steps: Integers, target: float) -> float:
+    """The log of the least wealth that a bettor on clean audits has, if the rate is at the target or above."""
+    outcome = population.outcome[steps]
+    found = steps[(outcome == Outcome.FAULT) | (outcome == Outcome.CANNOT_TELL)]
+    hidden = steps[outcome == Outcome.NONE]
+    weight, audited = population.weight[hidden], weights.audited[hidden]
+    needed = _room(population, steps, found, target)
+    if needed > weight.sum():
+        return np.inf
+    needed -= weight @ (weights.unspoken[hidden] * (audited > 0))
+    escaped = _audit_chance_of(needed, weight, audited, np.argsort(audited / weight, kind="stable"))
+    lost = np.log1p(-np.outer(_BETS_ON_FEW, weights.stake[found])).sum(axis=1)
+    return _log_mean_exp(_BETS_ON_FEW * (escaped + weights.credit[found].sum()) + lost)
+
+
+def _evidence_of_many(population: Population, weights: Weights, steps: Integers, target: float) -> float:
+    """The log of the least wealth that a bettor on faulty audits has, if the rate is at the target or below."""
+    outcome = population.outcome[steps]
+    found = steps[outcome == Outcome.FAULT]
+    hidden = steps[(outcome == Outcome.NONE) | (outcome == Outcome.CANNOT_TELL)]
+    weight, audited = population.weight[hidden], weights.audited[hidden]
+    allowed = _room(population, steps, found, target) / (1 - target)
+    if allowed < 0:
+        return np.inf
+    escaped = _audit_chance_of(allowed, weight, audited, np.argsort(-audited / weight, kind="stable"))
+    won = np.log1p(np.outer(_BETS_ON_MANY, weights.stake[found])).sum(axis=1)
+    return _log_mean_exp(won - _BETS_ON_MANY * (escaped + weights.credit[found].sum()))
+
+
+def _room(population: Population, steps: Integers, found: Integers, target: float) -> float:
+    """The weight of faults that would have to be hidden for the rate to reach the target."""
+    weight, made_call = population.weight, population.made_call
+    denominator = weight[steps] @ made_call[steps] + weight[found] @ ~made_call[found]
+    return float(target * denominator - weight[found].sum())
+
+
+def _audit_chance_of(amount: float, weight: Floats, audited: Floats, order: Integers) -> float:
+    """The summed chance of audit of the first steps in `order` that weigh `amount` together."""
+    weights, chances = (np.concatenate([[0], np.cumsum(values[order])]) for values in (weight, audited))
+    return float(np.interp(amount, weights, chances))
+
+
+def _log_mean_exp(values: Floats) -> float:
+    return float(np.logaddexp.reduce(values) - np.log(len(values)))

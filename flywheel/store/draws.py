@@ -1,0 +1,191 @@
+"""Recording draws, and reading steps, labels and draws as the arrays that the statistics work on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+import pyarrow
+
+from flywheel.records import Gap
+from flywheel.statistics.design import Hints
+from flywheel.statistics.population import Draw, Integers, Mask, Outcome, Population
+from flywheel.store.database import Connection, dict_rows, given, insert_rows, now, scalar, to_column
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+# Nobody can judge a decision that was not recorded, so such steps are neither drawn nor in the rate.
+_IS_INCOMPLETE = f"list_has_any(gaps, ['{Gap.OUTPUT}', '{Gap.ARGUMENTS}'])"
+
+# Picks from outside the window come too: they tell how much of each draw was answered.
+_STEPS = f"""
+WITH settled AS (SELECT step_id, verdict, classes FROM current_labels WHERE source != 'model'),
+history AS (
+    SELECT step_id, bool_or(source = 'rule') AS by_rule, min(number) FILTER (source = 'person') AS first_label
+    FROM labels GROUP BY step_id
+)
+SELECT
+    steps.rowid AS row, step_id, hash(conversation_id) AS conversation, epoch_us(time) AS time,
+    epoch_us(stored_at) AS stored_at, 1 / steps.probability AS weight, len(tool_names) > 0 AS made_call,
+    coalesce(1 / conversation_probability, 0) AS conversation_weight, has_tool_error,
+    time BETWEEN $since AND $until AS in_window, {_IS_INCOMPLETE} AS is_incomplete,
+    coalesce(verdict = 'error' AND len(classes) > 0 AND list_has_all($excused, classes), false) AS is_excused,
+    CASE
+        WHEN verdict IS NULL THEN {Outcome.NONE}
+        WHEN verdict = 'cannot_tell' THEN {Outcome.CANNOT_TELL}
+        WHEN verdict = 'ok' OR is_excused THEN {Outcome.OK}
+        ELSE {Outcome.FAULT}
+    END AS outcome,
+    coalesce(by_rule AND verdict IS NOT NULL, false) AS by_rule, coalesce(first_label, 0) AS first_label,
+    coalesce(draw_id, 0) AS draw_id, {{columns}}
+FROM steps LEFT JOIN settled USING (step_id) LEFT JOIN history USING (step_id) LEFT JOIN picks USING (step_id) {{joins}}
+WHERE time BETWEEN $since AND $until OR draw_id IS NOT NULL
+"""
+
+# Suspects are near-duplicates if their last message, tools and evidence differ only in case, digits and punctuation.
+_HINT_JOINS = r"""
+LEFT JOIN prelabels USING (step_id)
+LEFT JOIN (
+    SELECT step_id, hash(
+        tool_names, regexp_replace(lower(concat(body ->> 'content', findings)), '[^\pL]+', '', 'g')
+    ) AS likeness
+    FROM (SELECT * FROM prelabels WHERE p_error > 2 * (SELECT avg(p_error) FROM prelabels))
+    JOIN steps USING (step_id) JOIN threads USING (thread) JOIN contents ON id = messages[message_count]
+) USING (step_id)
+"""
+_HINT_COLUMNS = "prelabels.p_error, cluster_id, tool_names[1] AS tool, likeness"
+_GROUP_COLUMNS = "tool_names, model, prompt_version, classes"
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    since: datetime
+    until: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot:
+    """The store at one moment."""
+
+    window: Window
+    population: Population
+    draws: list[Draw]
+    in_window: Mask
+    incomplete_steps: int
+    last_label: int
+    table: pyarrow.Table  # a row for each step of the population
+
+    def column(self, name: str) -> Any:
+        return self.table[name].to_numpy()
+
+    def hints(self) -> Hints:
+        return Hints(
+            p_error=self.column("p_error"),
+            cluster=codes_of(self.table["cluster_id"])[0],
+            tool=codes_of(self.table["tool"])[0],
+            duplicate=codes_of(self.table["likeness"])[0],
+        )
+
+
+def codes_of(column: pyarrow.ChunkedArray) -> tuple[Integers, list[Any]]:
+    """A code for each value, and the value of each code. Null is 0."""
+    encoded = column.combine_chunks().dictionary_encode()
+    return encoded.indices.fill_null(-1).to_numpy().astype(np.int64) + 1, [None, *encoded.dictionary.to_pylist()]
+
+
+def microseconds(time: datetime) -> int:
+    return (time - _EPOCH) // timedelta(microseconds=1)
+
+
+def time_at(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=int(microseconds))
+
+
+def window_of(connection: Connection, days: int, until: datetime | None = None) -> Window:
+    """The days up to `until`, or up to the newest step."""
+    until = until or time_at(scalar(connection, "SELECT coalesce(epoch_us(max(time)), 0) FROM steps"))
+    return Window(until - timedelta(days=days), until)
+
+
+def read_snapshot(connection: Connection, window: Window, excused: Sequence[str], *, hints: bool = False) -> Snapshot:
+    """`excused` names the classes that are not the model's fault. The table has the hints, or else the breakdowns."""
+    query = _STEPS.format(columns=_HINT_COLUMNS if hints else _GROUP_COLUMNS, joins=_HINT_JOINS if hints else "")
+    parameters = {"since": to_column(window.since), "until": to_column(window.until), "excused": list(excused)}
+    table = connection.sql(query, params=parameters).to_arrow_table()
+    incomplete = table["is_incomplete"].to_numpy()
+    incomplete_steps = int((incomplete & table["in_window"].to_numpy()).sum())
+    # Ids are keyed, so only the order of arrival makes one seed give the same draw from the same input anywhere.
+    order = np.argsort(table["row"].to_numpy())
+    order = order[~incomplete[order]]
+    conversation = pyarrow.array(table["conversation"].to_numpy()[order]).dictionary_encode().indices.to_numpy()
+    together = np.argsort(conversation, kind="stable")
+    table = table.take(order[together])
+
+    stored = dict_rows(connection, "SELECT * FROM draws ORDER BY draw_id")
+    population = Population(
+        **{name: table[name].to_numpy() for name in ("weight", "made_call", "time", "stored_at", "outcome", "by_rule")},
+        conversation=conversation[together],
+        draws_before_label=np.searchsorted([row["last_label"] for row in stored], table["first_label"].to_numpy()),
+    )
+    return Snapshot(
+        window=window,
+        population=population,
+        draws=_read_draws(connection, stored, table),
+        in_window=table["in_window"].to_numpy(),
+        incomplete_steps=incomplete_steps,
+        last_label=scalar(connection, "SELECT coalesce(max(number), 0) FROM labels"),
+        table=table,
+    )
+
+
+def _read_draws(connection: Connection, stored: list[dict[str, Any]], table: pyarrow.Table) -> list[Draw]:
+    picked = np.flatnonzero(table["draw_id"].to_numpy())
+    with given(connection, "picked", step_id=table["step_id"].take(picked).to_pylist(), step=picked.tolist()):
+        query = "SELECT picks.*, step::BIGINT AS step FROM picks JOIN picked USING (step_id) ORDER BY draw_id, position"
+        picks = connection.sql(query).to_arrow_table()
+    columns = {name: picks[name].to_numpy() for name in ("probability", "audit_probability", "is_audit", "p_error")}
+    columns["steps"] = picks["step"].to_numpy()
+    ends = np.searchsorted(picks["draw_id"].to_numpy(), [0, *(row["draw_id"] for row in stored)], side="right")
+    return [
+        Draw(
+            audit_level=row["audit_level"],
+            since=microseconds(row["since"].replace(tzinfo=UTC)),
+            stored_by=microseconds(row["stored_by"].replace(tzinfo=UTC)),
+            **{name: values[start:end] for name, values in columns.items()},
+        )
+        for row, start, end in zip(stored, ends, ends[1:], strict=False)
+    ]
+
+
+def record_draw(connection: Connection, snapshot: Snapshot, draw: Draw, budget: int) -> list[dict[str, Any]]:
+    """Store the draw and return its picks in order, without any step that was erased since the snapshot."""
+    draw_id = len(snapshot.draws) + 1
+    row = {
+        "draw_id": draw_id,
+        "created_at": to_column(now()),
+        "budget": budget,
+        "audit_level": draw.audit_level,
+        "since": to_column(time_at(draw.since)),
+        "stored_by": to_column(time_at(draw.stored_by)),
+        "last_label": snapshot.last_label,
+    }
+    insert_rows(connection, "draws", [row])
+    columns = {name: getattr(draw, name).tolist() for name in ("probability", "audit_probability", "is_audit")}
+    with given(
+        connection,
+        "chosen",
+        position=range(len(draw.steps)),
+        step_id=snapshot.table["step_id"].take(draw.steps).to_pylist(),
+        p_error=[None if np.isnan(p_error) else p_error for p_error in draw.p_error],
+        **columns,
+    ):
+        connection.execute(
+            f"INSERT INTO picks BY NAME SELECT {draw_id} AS draw_id, * FROM chosen SEMI JOIN steps USING (step_id) "
+            "ORDER BY position"
+        )
+    return dict_rows(
+        connection,
+        "SELECT step_id, source_id, picks.probability, is_audit FROM picks JOIN steps USING (step_id) "
+        f"WHERE draw_id = {draw_id} ORDER BY picks.position",
+    )
