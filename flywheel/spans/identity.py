@@ -5,15 +5,28 @@ from typing import Any, NamedTuple
 from flywheel import attributes as names
 from flywheel.spans.records import Attributes, LogRecord, Span
 
-# In order of precedence.
+# Each in order of precedence.
 CONVERSATION_KEYS = (
     names.CONVERSATION_ID,
     "gen_ai.conversation.id",
     "session.id",
     "ai.telemetry.metadata.sessionId",
+    "ai.settings.context.sessionId",
+    "traceloop.association.properties.conversation_id",
     "traceloop.association.properties.session_id",
+    "traceloop.association.properties.thread_id",
+    "gcp.vertex.agent.session_id",
+    "langfuse.session.id",
 )
-USER_KEYS = (names.USER_ID, "user.id", "enduser.id", "ai.telemetry.metadata.userId")
+USER_KEYS = (
+    names.USER_ID,
+    "user.id",
+    "enduser.id",
+    "ai.telemetry.metadata.userId",
+    "ai.settings.context.userId",
+    "traceloop.association.properties.user_id",
+    "langfuse.user.id",
+)
 
 
 class Identity(NamedTuple):
@@ -23,16 +36,19 @@ class Identity(NamedTuple):
 
 
 def identity_of(span: Span | LogRecord) -> Identity:
-    attributes = span.attributes
+    own, resource = span.attributes, span.resource
     return Identity(
-        _first_id(attributes, CONVERSATION_KEYS),
-        _first_id(attributes, USER_KEYS),
-        _consent(attributes.get(names.CONSENT)),
+        first_id(own, CONVERSATION_KEYS) or first_id(resource, CONVERSATION_KEYS),
+        first_id(own, USER_KEYS) or first_id(resource, USER_KEYS),
+        _consent(own.get(names.CONSENT, resource.get(names.CONSENT))),
     )
 
 
-def _first_id(attributes: Attributes, keys: tuple[str, ...]) -> str | None:
-    return next((str(value) for key in keys if (value := attributes.get(key)) not in (None, "")), None)
+def first_id(attributes: Attributes, keys: tuple[str, ...]) -> str | None:
+    for key in keys:
+        if key in attributes and attributes[key] not in (None, ""):
+            return str(attributes[key])
+    return None
 
 
 def _consent(value: Any) -> bool | None:

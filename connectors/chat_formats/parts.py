@@ -1,0 +1,142 @@
+"""The parts that a message's content is made of, as each provider and framework writes them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from flywheel.errors import FlywheelError
+from flywheel.records import Message
+from flywheel.spans.json_text import as_dict, as_name, as_text, first, to_json
+from flywheel.spans.messages import tool_call, tool_message
+
+Fields = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Content:
+    texts: list[str]
+    calls: list[Fields]
+    results: list[Message]
+
+
+def read_parts(parts: list[Any]) -> Content:
+    content = Content([], [], [])
+    for part in parts:
+        if isinstance(part, str):
+            content.texts.append(part)
+            continue
+        if not isinstance(part, dict):
+            raise FlywheelError("each part of the content must be text or an object")
+        kind = as_name(part.get("type"))
+        if not kind:
+            kind, part = _tagged(part)
+        if kind in _TEXTS:
+            text = first(part, "text", "content", "refusal")
+            content.texts += [] if text is None else [as_text(text)]
+        elif kind in _CALLS:
+            content.calls.append(read_call(part))
+        elif kind in _RESULTS:
+            content.results.append(_RESULTS[kind](part))
+        elif kind in _MEDIA:
+            content.texts.append(f"[{_MEDIA[kind]}]")
+        # What remains is reasoning, cache marks and tools that the provider runs itself: no part of the decision.
+    return content
+
+
+def _tagged(part: Fields) -> tuple[str, Fields]:
+    """Bedrock and Gemini name a part's kind by its key."""
+    if part.get("thought"):
+        return "", part
+    for key, value in part.items():
+        if value is not None and (key in _TEXTS or key in _MEDIA):
+            return key, part
+        if value is not None and (key in _CALLS or key in _RESULTS):
+            return key, as_dict(value)
+    return "", part
+
+
+def result_text(value: Any) -> str:
+    """A tool's result as text. A list of content blocks gives its text, and other data its JSON."""
+    if isinstance(value, list) and value and all(map(_is_block, value)):
+        return "\n".join(map(_block_text, value))
+    return as_text(value)
+
+
+def _is_block(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    kind = as_name(value.get("type"))
+    if kind in _TEXTS:
+        return value.keys() <= {"type", "text", "content", "annotations", "citations", "cache_control", "id", "_meta"}
+    if kind in _MEDIA:
+        return any(key in value for key in ("source", "data", "image_url", "file_data"))
+    return value.keys() in ({"text"}, {"json"}, {"image"}, {"document"})
+
+
+def _block_text(block: Fields) -> str:
+    return to_json(block["json"]) if "json" in block else "\n".join(read_parts([block]).texts)
+
+
+def _result(part: Fields, *keys: str) -> str | None:
+    """None only if the producer left the result out. A tool may well return null."""
+    return result_text(first(part, *keys)) if any(key in part for key in keys) else None
+
+
+def _genai_result(part: Fields) -> Message:
+    content = _result(part, "response", "result")
+    return tool_message(part.get("id"), content, name=part.get("name"), is_error=part.get("is_error") is True)
+
+
+def _anthropic_result(part: Fields) -> Message:
+    return tool_message(
+        part.get("tool_use_id"), result_text(part.get("content") or ""), is_error=part.get("is_error") is True
+    )
+
+
+def _vercel_result(part: Fields) -> Message:
+    output = as_dict(part.get("output"))
+    kind = as_name(output.get("type"))
+    is_wrapped = kind in ("text", "json", "content", "error-text", "error-json", "execution-denied")
+    content = _result(output, "value", "reason") if is_wrapped else _result(part, "output", "result")
+    is_error = (is_wrapped and kind not in ("text", "json", "content")) or part.get("isError") is True
+    return tool_message(part.get("toolCallId"), content, name=part.get("toolName"), is_error=is_error)
+
+
+def _bedrock_result(part: Fields) -> Message:
+    return tool_message(part.get("toolUseId"), _result(part, "content"), is_error=part.get("status") == "error")
+
+
+def _gemini_result(part: Fields) -> Message:
+    return tool_message(part.get("id"), _result(part, "response"), name=part.get("name"))
+
+
+def read_call(call: Any) -> Fields:
+    """A call in OpenAI's form, nested under `function` or not, or in any of the forms that differ only in their keys."""
+    if not isinstance(call, dict):
+        raise FlywheelError("each tool call must be an object with a name and arguments")
+    call_id = first(call, "call_id", "toolCallId", "toolUseId", "id")
+    if custom := as_dict(call.get("custom")):
+        return tool_call(call_id, custom.get("name"), {"input": custom.get("input")})
+    function = as_dict(call.get("function")) or call
+    name = first(function, "name", "toolName")
+    if not isinstance(name, str):
+        raise FlywheelError("a tool call has no name. Give the function's name as text")
+    return tool_call(call_id, name, first(function, "arguments", "input", "args"))
+
+
+_TEXTS = frozenset(("text", "input_text", "output_text", "refusal"))
+_MEDIA = {
+    **dict.fromkeys(("image", "image_url", "input_image"), "image"),
+    **dict.fromkeys(("audio", "input_audio"), "audio"),
+    **dict.fromkeys(("file", "input_file", "document", "video", "blob", "uri", "binary"), "file"),
+    **dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData"), "file"),
+}
+_CALLS = frozenset(("tool_call", "tool_use", "tool-call", "toolUse", "function_call", "functionCall"))
+_RESULTS: dict[str, Callable[[Fields], Message]] = {
+    "tool_call_response": _genai_result,
+    "tool_result": _anthropic_result,
+    "tool-result": _vercel_result,
+    "toolResult": _bedrock_result,
+    "function_response": _gemini_result,
+    "functionResponse": _gemini_result,
+}

@@ -1,0 +1,52 @@
+"""Where the rows of a chat file keep their messages."""
+
+from typing import Any
+
+from flywheel.errors import FlywheelError
+from flywheel.records import Message
+from flywheel.spans.json_text import as_dict, parse
+
+from .messages import join_replies, read_message
+
+
+def messages_row(row: dict[str, Any]) -> list[Message] | None:
+    """OpenAI's and Anthropic's shape: `messages`, and for Anthropic the `system` prompt beside them."""
+    if row.get("messages") is None:
+        return None
+    items = _items(row, "messages")
+    messages = _instructions(row, "system") + _read(items, "messages")
+    has_responses_items = any(as_dict(item).get("type") in ("function_call", "custom_tool_call") for item in items)
+    return join_replies(messages) if has_responses_items else messages
+
+
+def responses_row(row: dict[str, Any]) -> list[Message] | None:
+    """The shape of OpenAI's Responses API: `instructions`, `input` and `output`."""
+    if row.get("input") is None:
+        return None
+    asked = [{"role": "user", "content": row["input"]}] if isinstance(row["input"], str) else _items(row, "input")
+    output = [] if row.get("output") is None else _items(row, "output")
+    return (
+        _instructions(row, "instructions") + join_replies(_read(asked, "input")) + join_replies(_read(output, "output"))
+    )
+
+
+def _items(row: dict[str, Any], name: str) -> list[Any]:
+    # Tables keep a list in a column as JSON text.
+    items = parse(row[name]) if isinstance(row[name], str) else row[name]
+    if not isinstance(items, list):
+        raise FlywheelError(f"{name} must be a list of messages")
+    return items
+
+
+def _instructions(row: dict[str, Any], name: str) -> list[Message]:
+    return _read([{"role": "system", "parts": row[name]}], name) if row.get(name) else []
+
+
+def _read(items: list[Any], name: str) -> list[Message]:
+    messages = []
+    for position, item in enumerate(items):
+        try:
+            messages += read_message(item)
+        except FlywheelError as error:
+            raise FlywheelError(f"{name}[{position}]: {error}") from None
+    return messages

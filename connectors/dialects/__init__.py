@@ -1,0 +1,14 @@
+"""How each family of instrumentation libraries writes model calls and tool runs into spans."""
+
+from . import genai, genai_events, google_adk, litellm, openinference, openllmetry, vercel
+
+# Where two read equally much from one span, the earlier is believed.
+DIALECTS = (
+    openinference.read,
+    genai.read,
+    genai_events.read,
+    vercel.read,
+    openllmetry.read,
+    litellm.read,
+    google_adk.read,
+)

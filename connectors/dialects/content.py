@@ -1,0 +1,144 @@
+"""Messages, tools and counts from attribute values, which may be cut, redacted or encoded twice."""
+
+from collections.abc import Callable
+from typing import Any
+
+from flywheel.errors import FlywheelError
+from flywheel.records import Message, Tool, Usage
+from flywheel.spans.dialect import Recorded
+from flywheel.spans.json_text import as_list, as_name, as_text, first, parse, parse_loosely, parse_start, to_json
+from flywheel.spans.memo import Memo
+from flywheel.spans.messages import calls_of, joined, tool_call
+from flywheel.spans.records import Attributes
+from flywheel.spans.tools import tools_from
+
+from ..chat_formats.messages import join_replies, read_message
+from ..chat_formats.parts import result_text
+
+# What producers write in place of content that they were told to hide.
+REDACTED = ("__REDACTED__", "<elided>", "[REDACTED]", "redacted-by-litellm")
+
+Convert = Callable[[Any], list[Message] | None]
+
+
+def verbatim(item: Any) -> list[Message] | None:
+    """A message as the provider sent or got it, so that odd arguments are the model's own. None if it is unreadable."""
+    try:
+        messages = read_message(item)
+    except FlywheelError:
+        return None
+    return [message | {"content": None} if message.get("content") in REDACTED else message for message in messages]
+
+
+def rewritten(item: Any) -> list[Message] | None:
+    """A message that the instrumentation serialised itself, and whose arguments it may have encoded again."""
+    messages = verbatim(parse_loosely(item))
+    return messages and [_with_clean_calls(message) if calls_of(message) else message for message in messages]
+
+
+def _with_clean_calls(message: Message) -> Message:
+    calls = [
+        tool_call(call["id"], call["function"]["name"], clean_arguments(call["function"]["arguments"]))
+        for call in calls_of(message)
+    ]
+    return message | {"tool_calls": calls}
+
+
+def clean_arguments(value: Any) -> str | None:
+    """Undo a second JSON encoding or a Python repr. Text that no decoding makes an object of stays as it is."""
+    if value is None or value in REDACTED:
+        return None
+    text = as_text(value)
+    decoded = parse(text)
+    if isinstance(decoded, dict):
+        return text
+    if isinstance(decoded, str) and (not decoded or isinstance(parse(decoded), dict)):
+        return decoded
+    decoded = parse_loosely(decoded if isinstance(decoded, str) else text)
+    return to_json(decoded) if isinstance(decoded, dict) else text
+
+
+def clean_result(value: Any) -> str | None:
+    if value is None or value in REDACTED:
+        return None
+    if not isinstance(value, str) or not value.startswith(('"', "[")):
+        return result_text(value)
+    # A string that was JSON-encoded, or a list of content blocks, gives its text. Other JSON keeps its spelling.
+    decoded = parse(value)
+    text = result_text(decoded)
+    return value if decoded is None or text == to_json(decoded) else text
+
+
+def items_in(value: Any, parser: Callable[[Any], Any] = parse_loosely) -> Recorded[list[Any]] | None:
+    """A list, given as itself or as text. Of one cut short, the items before the cut."""
+    if value is None or value in REDACTED:
+        return None
+    parsed = parser(value)
+    if isinstance(parsed, str):
+        parsed = parser(parsed)
+    if isinstance(parsed, list | dict):
+        return Recorded(parsed if isinstance(parsed, list) else [parsed])
+    return Recorded(as_list(parse_start(as_text(value)))[:-1], is_whole=False)
+
+
+def history_in(
+    items: Recorded[list[Any]] | None, memo: Memo, convert: Convert = rewritten, instructions: Any = None
+) -> Recorded[list[Message]] | None:
+    if items is None:
+        return None
+    converted = memo.each(convert, items.value)
+    messages = [message for group in converted if group for message in group]
+    if instructions and not (messages and messages[0]["role"] in ("system", "developer")):
+        (system,) = memo.each(_system_messages, [instructions])
+        messages = system + messages
+    return Recorded(join_replies(messages), items.is_whole and None not in converted)
+
+
+def _system_messages(instructions: Any) -> list[Message]:
+    """A list of parts that is cut short gives a message with no content, which makes the history incomplete."""
+    parts = instructions
+    if isinstance(instructions, str) and instructions.startswith(("[{", '["')):
+        parts = parse_loosely(instructions)
+    return verbatim({"role": "system", "parts": parts}) or []
+
+
+def reply_in(items: Recorded[list[Any]] | None, convert: Convert = rewritten) -> Recorded[Message] | None:
+    if items is None or not items.value:
+        return None
+    converted = [convert(item) for item in items.value]
+    replies = [message for group in converted for message in group or () if message["role"] == "assistant"]
+    return Recorded(joined(replies), items.is_whole and None not in converted)
+
+
+def tools_in(items: Recorded[list[Any]] | None, memo: Memo) -> Recorded[list[Tool]] | None:
+    if items is None:
+        return None
+    converted = memo.each(_tools, items.value)
+    return Recorded([tool for group in converted if group for tool in group], items.is_whole and None not in converted)
+
+
+def _tools(definition: Any) -> list[Tool] | None:
+    try:
+        return tools_from(definition)
+    except FlywheelError:
+        return None
+
+
+def definition_of(name: str, description: Any, schema: Any) -> Tool | None:
+    tools = _tools({"name": name, "description": description, "parameters": schema}) if schema else None
+    return tools[0] if tools else None
+
+
+def usage_in(fields: Attributes, input_keys: tuple[str, ...], output_keys: tuple[str, ...]) -> Usage | None:
+    counts = _count(first(fields, *input_keys)), _count(first(fields, *output_keys))
+    return None if counts == (None, None) else Usage(*counts)
+
+
+def _count(value: Any) -> int | None:
+    if isinstance(value, str):
+        value = parse(value)
+    return int(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
+
+
+def name_in(fields: Attributes, *keys: str) -> str | None:
+    return next(filter(None, (as_name(fields.get(key)) for key in keys)), None)

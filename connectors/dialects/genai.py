@@ -1,0 +1,145 @@
+"""OpenTelemetry's GenAI conventions, with messages as lists of parts on the span, a span event or a log record."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from flywheel.records import Message
+from flywheel.spans.dialect import AgentRun, ModelCall, Reading, Recorded, ToolRun
+from flywheel.spans.json_text import as_dict, as_list, as_name, first, parse_loosely, parse_start
+from flywheel.spans.memo import Memo
+from flywheel.spans.records import Attributes, LogRecord, Span
+
+from .content import (
+    Convert,
+    clean_arguments,
+    clean_result,
+    definition_of,
+    history_in,
+    items_in,
+    name_in,
+    reply_in,
+    rewritten,
+    tools_in,
+    usage_in,
+    verbatim,
+)
+from .limits import length_limit, uncut
+
+_MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
+_DETAILS = "gen_ai.client.inference.operation.details"
+_DOCUMENTS = (
+    "gen_ai.input.messages",
+    "gen_ai.output.messages",
+    "gen_ai.tool.definitions",
+    "gen_ai.system_instructions",
+)
+
+
+def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
+    operation = span.attributes.get("gen_ai.operation.name")
+    if is_tool_run(span):
+        return _tool_run(span.attributes)
+    if operation == "invoke_agent":
+        return _agent_run(_with_details(span, logs), memo)
+    if is_model_call(span):
+        # Flywheel's own SDK passes arguments on as the model wrote them.
+        return _model_call(
+            _with_details(span, logs), memo, verbatim if span.scope.startswith("flywheel") else rewritten
+        )
+    return None
+
+
+def is_model_call(span: Span) -> bool:
+    attributes = span.attributes
+    if operation := attributes.get("gen_ai.operation.name"):
+        return operation in _MODEL_OPERATIONS
+    # Early versions of the conventions had no operation name.
+    return "gen_ai.response.finish_reasons" in attributes or "gen_ai.output.messages" in attributes
+
+
+def is_tool_run(span: Span) -> bool:
+    attributes = span.attributes
+    operation = attributes.get("gen_ai.operation.name")
+    # Google ADK sums up parallel calls in one more span, of the tool "(merged tools)".
+    is_summary = as_name(attributes.get("gen_ai.tool.name")).startswith("(")
+    return (operation == "execute_tool" or (not operation and "gen_ai.tool.name" in attributes)) and not is_summary
+
+
+def _with_details(span: Span, logs: Sequence[LogRecord]) -> Attributes:
+    """The span's attributes, with those of its details events wherever the span's own are missing or cut."""
+    attributes = span.attributes
+    details = [event.attributes for event in span.events if event.name == _DETAILS]
+    details += [as_dict(log.body) | log.attributes for log in logs if log.event_name == _DETAILS]
+    for more in details:
+        cut = {key: more[key] for key in _DOCUMENTS if key in more and not parse_loosely(attributes.get(key))}
+        attributes = more | attributes | cut
+    return attributes
+
+
+def _model_call(attributes: Attributes, memo: Memo, convert: Convert) -> ModelCall:
+    inputs = items_in(attributes.get("gen_ai.input.messages"))
+    outputs = _outputs(attributes)
+    tools = items_in(attributes.get("gen_ai.tool.definitions"), memo.parsed)
+    is_cut = any(items and not items.is_whole for items in (inputs, outputs, tools))
+    reasons = attributes.get("gen_ai.response.finish_reasons")
+    reason = next(iter(as_list(parse_loosely(reasons))), reasons)
+    if not reason and outputs and outputs.value:
+        reason = as_dict(outputs.value[-1]).get("finish_reason")
+    return ModelCall(
+        history=history_in(inputs, memo, convert, attributes.get("gen_ai.system_instructions")),
+        tools=tools_in(tools, memo),
+        reply=reply_in(outputs, convert),
+        model=name_in(attributes, "gen_ai.response.model", "gen_ai.request.model"),
+        usage=usage_in(
+            attributes,
+            ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+            ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+        ),
+        finish_reason=as_name(reason) or None,
+        response_id=name_in(attributes, "gen_ai.response.id"),
+        previous_response_id=name_in(attributes, "gen_ai.request.previous_response.id"),
+        length_limit=length_limit(attributes.values(), map(attributes.get, _DOCUMENTS)) if is_cut else None,
+    )
+
+
+def _outputs(attributes: Attributes) -> Recorded[list[Any]] | None:
+    value = attributes.get("gen_ai.output.messages")
+    outputs = items_in(value)
+    if outputs and not outputs.is_whole and not outputs.value and isinstance(value, str):
+        return _start_of_reply(as_dict(next(iter(as_list(parse_start(value))), None)))
+    if outputs and attributes.get("gen_ai.request.choice.count") not in (None, 1):
+        return Recorded(outputs.value[:1])  # applications act on the first choice
+    return outputs
+
+
+def _start_of_reply(message: Message) -> Recorded[list[Any]]:
+    """A reply cut short keeps the parts before the cut."""
+    parts = as_list(message.get("parts"))
+    if parts and next(reversed(message)) != "parts":
+        return Recorded([message])
+    return Recorded([{"role": "assistant", "parts": parts[:-1]}], is_whole=False)
+
+
+def _tool_run(attributes: Attributes) -> ToolRun:
+    name = as_name(attributes.get("gen_ai.tool.name"))
+    # The second names are Pydantic AI's, from before the conventions had any.
+    arguments = first(attributes, "gen_ai.tool.call.arguments", "tool_arguments")
+    result = first(attributes, "gen_ai.tool.call.result", "tool_response")
+    limit = length_limit(attributes.values(), [arguments])
+    return ToolRun(
+        name=name,
+        call_id=as_name(attributes.get("gen_ai.tool.call.id")),
+        arguments=clean_arguments(uncut(arguments, limit)),
+        result=clean_result(uncut(result, limit)),
+        has_failed=first(attributes, "gen_ai.tool.status", "tool.status") == "error",
+        definition=definition_of(
+            name, attributes.get("gen_ai.tool.description"), attributes.get("gen_ai.tool.json_schema")
+        ),
+    )
+
+
+def _agent_run(attributes: Attributes, memo: Memo) -> AgentRun:
+    tools = items_in(attributes.get("gen_ai.tool.definitions"), memo.parsed)
+    if tools is None and (tools := items_in(attributes.get("gen_ai.agent.tools"))):
+        tools.value = [{"name": name} for name in tools.value]
+    return AgentRun(tools_in(tools, memo))

@@ -1,0 +1,131 @@
+"""A row of a chat file as one conversation: each assistant message is a step."""
+
+import hashlib
+from datetime import UTC, datetime
+from typing import Any, Protocol
+
+from flywheel.errors import FlywheelError
+from flywheel.intake.tool_files import tools_of
+from flywheel.plugins import load_all
+from flywheel.records import Call, Gap, Message, Step
+from flywheel.spans.json_text import first, to_json
+from flywheel.spans.messages import calls_of, finished, lacks_call_id, pair_results, result_of, text_of, with_call_ids
+from flywheel.spans.traces import as_number
+
+# Every step has a list of the messages before it, so a row's cost grows with the square of its length.
+MAX_MESSAGES = 5000
+
+_LAST_SECOND = 10**11  # a larger number of seconds since 1970 is thousands of years away, so it counts milliseconds
+
+
+class ChatFormat(Protocol):
+    """Registers under the entry point `flywheel.chat_formats`."""
+
+    def __call__(self, row: dict[str, Any]) -> list[Message] | None:
+        """The row's messages in OpenAI's chat format, or None for a row of another format."""
+
+
+def steps_of_row(row: Any, place: str) -> list[Step]:
+    """Raw steps with raw ids. Messages that are in OpenAI's chat format stay the objects that they were."""
+    try:
+        return _steps(row)
+    except FlywheelError as error:
+        raise FlywheelError(f"{place}: {error}.") from None
+
+
+def _steps(row: Any) -> list[Step]:
+    recorded = _messages(row)
+    if any(map(lacks_call_id, recorded)):
+        recorded = with_call_ids(recorded)
+    messages, results = [finished(message) for message in recorded], pair_results(recorded)
+    shared = _conversation_fields(row)
+    positions = [position for position, message in enumerate(messages) if message["role"] == "assistant"]
+    steps = []
+    for index, position in enumerate(positions):
+        calls = tuple(
+            Call(
+                call["function"]["name"],
+                call["function"]["arguments"],
+                call["id"],
+                result_of(recorded[results[position, number]]) if (position, number) in results else None,
+            )
+            for number, call in enumerate(calls_of(messages[position]))
+        )
+        missing = {
+            Gap.HISTORY: bool(first(row, "previous_response_id", "conversation")) and "messages" not in row,
+            Gap.TOOLS: shared["tools"] is None,
+            # The calls of the last step may never have run.
+            Gap.RESULTS: position != positions[-1] and any(call.result is None for call in calls),
+        }
+        steps.append(
+            Step(
+                id=f"row:{shared['conversation_id']}:{index}",
+                index=index,
+                messages=messages[:position],
+                text=text_of(messages[position]) or None,
+                calls=calls,
+                gaps=tuple(gap for gap, is_missing in missing.items() if is_missing),
+                **shared,
+            )
+        )
+    return steps
+
+
+def _messages(row: Any) -> list[Message]:
+    formats: tuple[ChatFormat, ...] = load_all("chat_formats") if isinstance(row, dict) else ()
+    messages = next((found for read in formats if (found := read(row)) is not None), None)
+    if messages is None:
+        raise FlywheelError("not a chat row. Write a JSON object with id, model, messages and tools")
+    if len(messages) > MAX_MESSAGES:
+        raise FlywheelError(f"over the limit of {MAX_MESSAGES:,} messages in a row. Split the conversation")
+    return messages
+
+
+def _conversation_fields(row: dict[str, Any]) -> dict[str, Any]:
+    row_id, tools, metadata = _name(row, "id"), first(row, "tools", "functions"), row.get("metadata")
+    if metadata is not None and not isinstance(metadata, dict):
+        raise FlywheelError("metadata must be an object. Put its value under a key")
+    feedback = as_number(row.get("feedback"))
+    if feedback is None and row.get("feedback") not in (None, ""):
+        raise FlywheelError("feedback must be a number, below zero if it is negative")
+    return {
+        # By content if there is no id, so that a second import of the file doubles nothing.
+        "conversation_id": row_id or hashlib.sha256(to_json(row).encode(errors="backslashreplace")).hexdigest(),
+        "source_id": row_id,
+        "model": _name(row, "model"),
+        "tools": None if tools is None else tools_of(tools),
+        "started_at": _time(first(row, "time", "timestamp")),
+        "producer": "chat file",
+        "service": _name(row, "service"),
+        "prompt_version": _name(row, "prompt_version"),
+        "user_id": _name(row, "user_id") or _name(row, "user"),
+        "feedback": feedback,
+        "metadata": metadata or {},
+    }
+
+
+def _name(row: dict[str, Any], key: str) -> str | None:
+    value = row.get(key)
+    if isinstance(value, bool | list | dict):
+        raise FlywheelError(f"{key} must be text or a number")
+    # A table with empty cells turns a column of whole numbers into floats, and the empty cells into NaN.
+    if isinstance(value, float) and as_number(value) is None:
+        return None
+    if isinstance(value, float) and value.is_integer() and key != "prompt_version":
+        value = int(value)
+    return None if value in (None, "") else str(value)
+
+
+def _time(value: Any) -> datetime | None:
+    if value in (None, ""):
+        return None
+    seconds = as_number(value)
+    try:
+        if seconds is not None and not (isinstance(value, str) and len(value) == len("20260131")):
+            return datetime.fromtimestamp(seconds if seconds < _LAST_SECOND else seconds / 1000, UTC)
+        time = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (AttributeError, ValueError, OverflowError, OSError):
+        raise FlywheelError(
+            "time must be ISO 8601, such as 2026-01-31T09:30:00Z, or seconds or milliseconds since 1970"
+        ) from None

@@ -1,0 +1,152 @@
+"""One conversation's decisions and tool spans, made into steps."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from dataclasses import dataclass, field
+
+from flywheel.records import Message, Step, Tool
+from flywheel.spans.copies import Decision
+from flywheel.spans.dialect import ModelCall, Recorded
+from flywheel.spans.memo import Sharing
+from flywheel.spans.messages import calls_of, text_of
+from flywheel.spans.pairing import OpenCall, Turn, pair_with_histories, pair_with_tool_spans
+from flywheel.spans.steps import step_of
+from flywheel.spans.tools import has_schema
+from flywheel.spans.traces import ModelSpan, ToolSpan, Trace
+
+# A history that the provider holds is rebuilt up to this length, since every step gets a list of its own.
+MAX_REBUILT_MESSAGES = 2000
+
+_ENDED_FOR_CALLS = frozenset(("tool_calls", "tool_call", "tool-calls", "tool_use", "function_call"))
+_INSTRUCTIONS = ("system", "developer")
+
+
+@dataclass(slots=True)
+class Conversation:
+    id: str
+    decisions: list[Decision] = field(default_factory=list)  # by start time
+    tools: list[ToolSpan] = field(default_factory=list)
+    failed_calls: list[ModelSpan] = field(default_factory=list)
+    feedback_traces: list[Trace] = field(default_factory=list)
+
+    def steps(self, sharing: Sharing) -> list[Step]:
+        turns = _turns(self.decisions)
+        starts = [decision.copies[0].span.start_ns for decision in self.decisions]
+        if self.tools:
+            tools_after: list[list[ToolSpan]] = [[] for _ in turns]
+            for tool in sorted(self.tools, key=lambda tool: tool.span.start_ns):
+                if before := _turns_before(tool, turns, starts):
+                    tools_after[before - 1].append(tool)
+            pair_with_tool_spans(turns, tools_after)
+        # A request that the provider refused is no decision, but its history still holds results.
+        failed = [(bisect_right(starts, model.span.start_ns), model) for model in self.failed_calls]
+        witnesses = [(before, _history(model.call)) for before, model in failed]
+        witnesses += [(before, turn.history) for before, turn in enumerate(turns)]
+        pair_with_histories(turns, sorted(witnesses, key=lambda witness: witness[0]))
+
+        definitions = {tool.run.name: tool.run.definition for tool in self.tools if tool.run.definition}
+        provider_errors = Counter(
+            min(before, len(turns) - 1) for before, model in failed if not (model.parent and model.parent.has_error)
+        )
+        feedback = self._feedback_by_trace(starts)
+        ran = Recorded(list(definitions.values()), is_whole=False) if definitions else None
+        return [
+            step_of(
+                turn,
+                conversation_id=self.id,
+                index=index,
+                is_last=index == len(turns) - 1,
+                tools=_with_schemas(turn.decision.call.tools, definitions) if turn.decision.call.tools else ran,
+                feedback=feedback.get(turn.decision.copies[0].span.trace_id),
+                provider_errors=provider_errors[index],
+                sharing=sharing,
+            )
+            for index, turn in enumerate(turns)
+        ]
+
+    def _feedback_by_trace(self, starts: list[int]) -> dict[str, float | None]:
+        """Feedback is about its own trace or, if that has no step, about the trace of the last step before it."""
+        trace_ids = [decision.copies[0].span.trace_id for decision in self.decisions]
+        with_steps = set(trace_ids)
+        feedback = {}
+        for trace in sorted(self.feedback_traces, key=lambda trace: trace.spans[0].start_ns):
+            first = trace.spans[0]
+            latest = trace_ids[max(bisect_right(starts, first.start_ns) - 1, 0)]
+            feedback[first.trace_id if first.trace_id in with_steps else latest] = trace.feedback
+        return feedback
+
+
+def _turns_before(tool: ToolSpan, turns: list[Turn], starts: list[int]) -> int:
+    """On a coarse clock a quick tool starts in the same tick as the model call that follows it."""
+    earlier, up_to = bisect_left(starts, tool.span.start_ns), bisect_right(starts, tool.span.start_ns)
+    is_instant = up_to > earlier and turns[up_to - 1].decision.copies[0].span.end_ns <= tool.span.start_ns
+    return up_to if is_instant or not earlier else earlier
+
+
+def _turns(decisions: list[Decision]) -> list[Turn]:
+    turns = []
+    by_response: dict[str | None, Turn] = {}
+    for decision in decisions:
+        call = decision.call
+        history = _history(call)
+        if call.previous_response_id:
+            history = _continued(by_response.get(call.previous_response_id), call.history or history)
+        turns.append(Turn(decision, history, _reply(call, history)))
+        by_response[call.response_id] = turns[-1]
+    for turn, following in zip(turns, [*turns[1:], None], strict=True):
+        if following and not turn.reply.is_whole:
+            turn.reply = _resent_reply(turn.history, following.history) or turn.reply
+        turn.calls = [
+            OpenCall(turn, call["id"], call["function"]["name"], call["function"]["arguments"])
+            for call in calls_of(turn.reply.value)
+        ]
+    return turns
+
+
+def _history(call: ModelCall) -> Recorded[list[Message]]:
+    if call.history is None:
+        return Recorded([], is_whole=False)
+    messages = call.history.value
+    opening = next((message for message in messages if message["role"] not in _INSTRUCTIONS), None)
+    starts_midway = opening is not None and opening["role"] == "tool"
+    is_hollow = any(message.get("content") is None and message["role"] in ("user", "system") for message in messages)
+    return Recorded(messages, call.history.is_whole and bool(messages) and not starts_midway and not is_hollow)
+
+
+def _continued(earlier: Turn | None, new: Recorded[list[Message]]) -> Recorded[list[Message]]:
+    if earlier is None or len(earlier.history.value) > MAX_REBUILT_MESSAGES:
+        return Recorded(new.value, is_whole=False)
+    # The provider carries the messages over, but not the instructions.
+    instructions = [message for message in new.value if message["role"] in _INSTRUCTIONS]
+    rest = [*earlier.history.value, earlier.reply.value, *new.value]
+    is_whole = earlier.history.is_whole and earlier.reply.is_whole and new.is_whole
+    return Recorded(instructions + [message for message in rest if message["role"] not in _INSTRUCTIONS], is_whole)
+
+
+def _reply(call: ModelCall, history: Recorded[list[Message]]) -> Recorded[Message]:
+    if call.reply is None:
+        return Recorded({"role": "assistant", "content": None}, is_whole=False)
+    message = call.reply.value
+    if calls_of(message):
+        return call.reply
+    lacks_calls = (call.finish_reason or "").lower() in _ENDED_FOR_CALLS
+    lacks_text = not text_of(message) and not history.is_whole
+    return Recorded(message, call.reply.is_whole and not lacks_calls and not lacks_text)
+
+
+def _resent_reply(history: Recorded[list[Message]], following: Recorded[list[Message]]) -> Recorded[Message] | None:
+    """A reply that was not recorded is the next message in the next request, if that carries on from this one."""
+    count = len(history.value)
+    if history.is_whole and following.is_whole and following.value[:count] == history.value:
+        return next(
+            (Recorded(reply) for reply in following.value[count : count + 1] if reply["role"] == "assistant"), None
+        )
+    return None
+
+
+def _with_schemas(tools: Recorded[list[Tool]], definitions: dict[str, Tool]) -> Recorded[list[Tool]]:
+    """Some producers list only the tools' names, and give each schema on the span of a tool that ran."""
+    if not tools.value or any(map(has_schema, tools.value)):
+        return tools
+    filled = [definitions.get(tool["function"]["name"], tool) for tool in tools.value]
+    return Recorded(filled, tools.is_whole and all(map(has_schema, filled)))

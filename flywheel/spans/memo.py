@@ -1,0 +1,75 @@
+"""Agents resend their history and tools with every call. These let each piece be read, and kept, once."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from flywheel.records import Message, Tool
+from flywheel.spans.json_text import parse_loosely, to_json
+from flywheel.spans.messages import finished, lacks_call_id, with_call_ids
+
+Result = TypeVar("Result")
+
+
+class Memo:
+    """What the dialects have worked out during one assembly."""
+
+    def __init__(self) -> None:
+        self._parsed: dict[str, Any] = {}
+        self._last: dict[Callable[[Any], Any], tuple[list[Any], list[Any]]] = {}
+
+    def parsed(self, value: Any) -> Any:
+        """As `parse_loosely`, for text that comes again and again, such as a tool list."""
+        if not isinstance(value, str):
+            return value
+        if value not in self._parsed:
+            self._parsed[value] = parse_loosely(value)
+        return self._parsed[value]
+
+    def each(self, convert: Callable[[Any], Result], items: list[Any]) -> list[Result]:
+        """Convert every item, except those that begin the list as they began the last one."""
+        last_items, last_results = self._last.get(convert, ([], []))
+        known = len(last_items)
+        if items[:known] != last_items:
+            pairs = enumerate(zip(items, last_items, strict=False))
+            known = next((position for position, (new, old) in pairs if new != old), len(items))
+        results = last_results[:known] + [convert(item) for item in items[known:]]
+        self._last[convert] = items, results
+        return results
+
+
+class Sharing:
+    """Makes equal messages and tool lists one object, since scrubbing and the store memoise by identity."""
+
+    def __init__(self) -> None:
+        self._by_content: dict[str, Any] = {}
+        self._by_identity: dict[int, Any] = {}
+        self._held: list[Any] = []  # so that no id is reused
+        self._tool_lists: dict[tuple[int, ...], list[Tool]] = {}
+        self._without_call_id: set[int] = set()
+
+    def messages(self, messages: list[Message]) -> list[Message]:
+        shared = self._shared(messages, self._message)
+        if self._without_call_id and not self._without_call_id.isdisjoint(map(id, shared)):
+            return self._shared(with_call_ids(shared), self._message)
+        return shared
+
+    def tools(self, tools: list[Tool]) -> list[Tool]:
+        shared = self._shared(tools, self._equal)
+        return self._tool_lists.setdefault(tuple(map(id, shared)), shared)
+
+    def _shared(self, values: list[Any], share: Callable[[Any], Any]) -> list[Any]:
+        known = self._by_identity
+        for value in values:
+            if id(value) not in known:
+                known[id(value)] = share(value)
+                self._held.append(value)
+        return [known[id(value)] for value in values]
+
+    def _message(self, message: Message) -> Any:
+        shared = self._equal(finished(message))
+        if lacks_call_id(shared):
+            self._without_call_id.add(id(shared))
+        return shared
+
+    def _equal(self, value: Any) -> Any:
+        return self._by_content.setdefault(to_json(value), value)

@@ -1,0 +1,156 @@
+"""Messages in OpenAI's chat format, while they are being read.
+
+Until `finished` is applied, a tool message may carry `is_error`, and content or arguments that the producer left out
+are None.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from flywheel.records import Message, ToolResult
+from flywheel.spans.failures import reports_failure
+from flywheel.spans.json_text import as_dict, as_name, as_text, first
+
+CallPlace = tuple[int, int]  # the position of a message, and of a call in it
+
+
+def tool_call(call_id: Any, name: Any, arguments: Any) -> dict[str, Any]:
+    function = {"name": as_name(name), "arguments": None if arguments is None else as_text(arguments)}
+    return {"id": as_name(call_id), "type": "function", "function": function}
+
+
+def tool_message(call_id: Any, content: str | None, *, name: Any = None, is_error: bool = False) -> Message:
+    message: Message = {"role": "tool", "tool_call_id": as_name(call_id), "content": content}
+    if as_name(name):
+        message["name"] = as_name(name)
+    if is_error:
+        message["is_error"] = True
+    return message
+
+
+def calls_of(message: Message) -> Sequence[dict[str, Any]]:
+    return message.get("tool_calls") or ()
+
+
+def text_of(message: Message) -> str | None:
+    content = message.get("content")
+    if isinstance(content, list):
+        texts = (first(as_dict(part), "text", "refusal") for part in content)
+        return "\n".join(text for text in texts if isinstance(text, str))
+    refusal = message.get("refusal")
+    return refusal if not content and isinstance(refusal, str) else content
+
+
+def result_of(message: Message) -> ToolResult:
+    content = text_of(message) or ""
+    return ToolResult(content, bool(message.get("is_error")) or reports_failure(content))
+
+
+def joined(messages: Sequence[Message]) -> Message:
+    """One assistant message from the several that some APIs make of one reply."""
+    if len(messages) == 1:
+        return messages[0]
+    calls = [call for message in messages for call in calls_of(message)]
+    text = "\n".join(filter(None, map(text_of, messages)))
+    return {"role": "assistant", "content": text or None} | ({"tool_calls": calls} if calls else {})
+
+
+def finished(message: Message) -> Message:
+    """The message as a model's API takes it: the same object, if it was so already."""
+    if message["role"] != "assistant":
+        if "is_error" not in message and message.get("content") is not None:
+            return message
+        kept = {key: value for key, value in message.items() if key != "is_error"}
+        return kept | {"content": message.get("content") or ""}
+    if all(call["function"]["arguments"] is not None for call in calls_of(message)):
+        return message
+    calls = [
+        tool_call(call["id"], call["function"]["name"], "{}") if call["function"]["arguments"] is None else call
+        for call in calls_of(message)
+    ]
+    return message | {"tool_calls": calls}
+
+
+def pair_results(messages: Sequence[Message], start: int = 0) -> dict[CallPlace, int]:
+    """The position of each call's result. Ids decide where they can; where they repeat or are missing, order does."""
+    paired: dict[CallPlace, int] = {}
+    overdue: dict[str, CallPlace] = {}
+    for calls, results in _rounds(messages, start):
+        unmatched = []
+        by_id = _queues(calls, lambda call: call["id"])
+        for position in results:
+            call_id = messages[position]["tool_call_id"]
+            if call_id and by_id.get(call_id):
+                place = by_id[call_id].popleft()
+                del calls[place]
+                paired[place] = position
+            elif call_id in overdue:
+                paired[overdue.pop(call_id)] = position
+            elif not call_id or call_id not in by_id:
+                unmatched.append(position)
+        if unmatched:
+            paired |= _pair_by_order(messages, calls, unmatched)
+        overdue |= {call["id"]: place for place, call in calls.items() if call["id"]}
+    return paired
+
+
+def _pair_by_order(
+    messages: Sequence[Message], calls: dict[CallPlace, Any], results: list[int]
+) -> dict[CallPlace, int]:
+    """Pair results with the open calls of their name, and then with any. Paired calls leave `calls`."""
+    paired, unnamed = {}, []
+    by_name = _queues(calls, lambda call: call["function"]["name"])
+    for position in results:
+        if queue := by_name.get(as_name(messages[position].get("name"))):
+            paired[queue.popleft()] = position
+        else:
+            unnamed.append(position)
+    paired |= dict(zip([place for place in calls if place not in paired], unnamed, strict=False))
+    for place in paired:
+        del calls[place]
+    return paired
+
+
+def _queues(calls: dict[CallPlace, Any], key: Callable[[Any], str]) -> dict[str, deque[CallPlace]]:
+    queues: dict[str, deque[CallPlace]] = defaultdict(deque)
+    for place, call in calls.items():
+        queues[key(call)].append(place)
+    return queues
+
+
+def _rounds(messages: Sequence[Message], start: int) -> Iterator[tuple[dict[CallPlace, Any], list[int]]]:
+    """The calls of adjacent assistant messages, with the positions of the results that follow them."""
+    calls: dict[CallPlace, Any] = {}
+    results: list[int] = []
+    for position in range(start, len(messages)):
+        message = messages[position]
+        if message["role"] == "tool":
+            results.append(position)
+        elif message["role"] == "assistant":
+            if (calls or results) and messages[position - 1]["role"] != "assistant":
+                yield calls, results
+                calls, results = {}, []
+            calls |= {(position, number): call for number, call in enumerate(calls_of(message))}
+    yield calls, results
+
+
+def lacks_call_id(message: Message) -> bool:
+    return message.get("tool_call_id") == "" or not all(call["id"] for call in calls_of(message))
+
+
+def with_call_ids(messages: list[Message]) -> list[Message]:
+    """Give ids to the calls and results that have none, since a model's API refuses a history without them."""
+    named = list(messages)
+    paired = pair_results(messages)
+    for position, message in enumerate(messages):
+        calls = []
+        for number, call in enumerate(calls_of(message)):
+            answer = paired.get((position, number))
+            answer_id = "" if answer is None else messages[answer]["tool_call_id"]
+            calls.append(call | {"id": call["id"] or answer_id or f"call_{position}_{number}"})
+            if answer is not None and not answer_id:
+                named[answer] = messages[answer] | {"tool_call_id": calls[-1]["id"]}
+        if calls and lacks_call_id(message):
+            named[position] = message | {"tool_calls": calls}
+    return named

@@ -1,0 +1,170 @@
+"""A step from all that is known about one decision."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from flywheel import attributes as names
+from flywheel.records import Call, Gap, Step, Tool, ToolResult
+from flywheel.spans.dialect import Recorded
+from flywheel.spans.failures import reports_failure
+from flywheel.spans.identity import USER_KEYS, first_id
+from flywheel.spans.json_text import as_dict, as_name, parse
+from flywheel.spans.memo import Sharing
+from flywheel.spans.messages import text_of
+from flywheel.spans.pairing import OpenCall, Turn
+from flywheel.spans.records import Attributes, Span
+from flywheel.spans.traces import PROMPT_VERSION_KEYS, ModelSpan, as_number, conversation_id_in
+
+MAX_ERROR_CHARACTERS = 4000
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,;]*;)*?th:([0-9a-fA-F]{1,14})\s*(?:[;,]|$)")
+
+
+def step_of(
+    turn: Turn,
+    *,
+    conversation_id: str,
+    index: int,
+    is_last: bool,
+    tools: Recorded[list[Tool]] | None,
+    feedback: float | None,
+    provider_errors: int,
+    sharing: Sharing,
+) -> Step:
+    decision = turn.decision
+    span, context = decision.copies[0].span, context_of(decision.copies)
+    arguments = [_arguments(call, tools) for call in turn.calls]
+    results = [_result(call) for call in turn.calls]
+    missing = {
+        Gap.HISTORY: not turn.history.is_whole,
+        Gap.TOOLS: tools is None or not tools.is_whole,
+        Gap.OUTPUT: not turn.reply.is_whole,
+        Gap.ARGUMENTS: None in arguments,
+        # The calls of the last step may simply not have run yet.
+        Gap.RESULTS: any(_lacks_result(call) and (call.tool or not is_last) for call in turn.calls),
+    }
+    gaps = tuple(gap for gap, is_missing in missing.items() if is_missing)
+    metadata = {
+        "finish_reason": decision.call.finish_reason,
+        "tool_errors": [_error(number, call) for number, call in enumerate(turn.calls) if _has_failed_span(call)],
+        "provider_errors": provider_errors,
+        # For `flywheel doctor`, which explains gaps by them.
+        "no_conversation_id": conversation_id_in(context) is None,
+        "length_limit": gaps and decision.call.length_limit,
+        "dropped_attributes": gaps and max(copy.span.dropped_attributes for copy in decision.copies),
+        "dropped_events": gaps and max(copy.span.dropped_events for copy in decision.copies),
+    }
+    probability, conversation_probability = max(map(_probabilities, decision.copies), key=lambda pair: pair[0])
+    return Step(
+        id=decision.id,
+        conversation_id=conversation_id,
+        index=index,
+        model=decision.call.model,
+        messages=sharing.messages(turn.history.value),
+        tools=sharing.tools(tools.value) if tools and (tools.value or tools.is_whole) else None,
+        text=text_of(turn.reply.value) or None,
+        calls=tuple(
+            Call(call.name, text or "{}", call.id, result)
+            for call, text, result in zip(turn.calls, arguments, results, strict=True)
+        ),
+        usage=decision.call.usage,
+        gaps=gaps,
+        started_at=_EPOCH + timedelta(microseconds=span.start_ns // 1000) if span.start_ns else None,
+        duration_ms=(span.end_ns - span.start_ns) / 1e6 if 0 < span.start_ns <= span.end_ns else None,
+        trace_id=span.trace_id,
+        producer=next((copy.span for copy in decision.copies if copy.call.history), span).scope or None,
+        service=as_name(span.resource.get("service.name")) or None,
+        prompt_version=first_id(context, PROMPT_VERSION_KEYS),
+        user_id=first_id(context, USER_KEYS),
+        feedback=feedback,
+        metadata={key: value for key, value in metadata.items() if value},
+        probability=probability,
+        conversation_probability=conversation_probability,
+    )
+
+
+def context_of(copies: list[ModelSpan]) -> Attributes:
+    """What the copies inherit, where the outermost wins."""
+    return {key: value for copy in reversed(copies) for key, value in copy.context.items()}
+
+
+def upstream_probability(trace_state: str) -> float:
+    """From OpenTelemetry's rejection threshold, `ot=th:`, whose trailing zeros are left out."""
+    found = _THRESHOLD.search(trace_state[:1024])
+    return (2**56 - int(found[1].ljust(14, "0"), 16)) / 2**56 if found else 1.0
+
+
+def _probabilities(model: ModelSpan) -> tuple[float, float | None]:
+    upstream = upstream_probability(model.span.trace_state)
+    own = _probability(model.context.get(names.PROBABILITY))
+    whole = 1.0 if own is None else _probability(model.context.get(names.CONVERSATION_PROBABILITY))
+    # Upstream samplers choose traces, so a conversation of several may have lost some.
+    if whole is None or (upstream < 1 and conversation_id_in(model.context) is not None):
+        return (own or 1.0) * upstream, None
+    return (own or 1.0) * upstream, whole * upstream
+
+
+def _probability(value: Any) -> float | None:
+    number = as_number(value)
+    return number if number is not None and 2**-56 <= number <= 1 else None
+
+
+def _arguments(call: OpenCall, tools: Recorded[list[Tool]] | None) -> str | None:
+    if call.arguments is not None:
+        return call.arguments
+    ran_with = call.tool.run.arguments if call.tool else None
+    if ran_with is not None and isinstance(parse(ran_with), dict):
+        return ran_with
+    # Producers leave out the arguments of a tool that takes none.
+    schemas = (
+        tool["function"].get("parameters")
+        for tool in (tools.value if tools else ())
+        if tool["function"]["name"] == call.name
+    )
+    return "{}" if as_dict(next(schemas, None)).get("properties") == {} else None
+
+
+def _lacks_result(call: OpenCall) -> bool:
+    return call.answer is None and (call.tool is None or call.tool.run.result is None) and not _has_failed_span(call)
+
+
+def _has_failed_span(call: OpenCall) -> bool:
+    return call.tool is not None and call.tool.run.has_failed
+
+
+def _result(call: OpenCall) -> ToolResult | None:
+    if call.tool is None or _lacks_result(call):
+        return call.answer
+    run, answer = call.tool.run, call.answer
+    content = run.result
+    # The span has the value itself, where the history may have a repr of it. But the span's may be cut short.
+    if answer and (content is None or answer.content.startswith(content)):
+        content = answer.content
+    if content is None:
+        content = _exception(call.tool.span)["message"]
+    return ToolResult(content, run.has_failed or bool(answer and answer.is_error) or reports_failure(content))
+
+
+def _error(number: int, call: OpenCall) -> dict[str, Any]:
+    details = _exception(call.tool.span) if call.tool else {}
+    return {"call": number} | {key: text for key, text in details.items() if text}
+
+
+def _exception(span: Span) -> dict[str, str]:
+    event = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
+    message, stack = as_name(event.get("exception.message")), as_name(event.get("exception.stacktrace"))
+    return {
+        "type": as_name(event.get("exception.type") or span.attributes.get("error.type")),
+        "message": _shortened(message or span.status_message),
+        "stacktrace": _shortened(stack),
+    }
+
+
+def _shortened(text: str) -> str:
+    """Both ends, since languages differ in where they put the cause. Cut at spaces, so that no value is halved."""
+    half = MAX_ERROR_CHARACTERS // 2
+    if len(text) <= MAX_ERROR_CHARACTERS:
+        return text
+    return f"{text[:half].rpartition(' ')[0]} … {text[-half:].partition(' ')[2]}"

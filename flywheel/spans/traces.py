@@ -1,0 +1,134 @@
+"""Reading one trace: what the dialects find in each span, and what each span inherits from those above it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from flywheel import attributes as names
+from flywheel.records import Tool
+from flywheel.spans.dialect import AgentRun, Dialect, ModelCall, Reading, Recorded, ToolRun, merge_calls, merge_runs
+from flywheel.spans.identity import CONVERSATION_KEYS, USER_KEYS, first_id
+from flywheel.spans.memo import Memo
+from flywheel.spans.records import Attributes, LogRecord, Span
+
+PROMPT_VERSION_KEYS = (names.PROMPT_VERSION, "gen_ai.prompt.version", "llm.prompt_template.version")
+_INHERITED = frozenset(
+    (*CONVERSATION_KEYS, *USER_KEYS, *PROMPT_VERSION_KEYS, names.PROBABILITY, names.CONVERSATION_PROBABILITY)
+)
+
+
+@dataclass(slots=True, eq=False)
+class ModelSpan:
+    span: Span
+    call: ModelCall
+    context: Attributes
+    parent: "ModelSpan | None"  # the nearest model span above, unless a tool or an agent lies between
+
+    @property
+    def has_error(self) -> bool:
+        return self.span.is_error or self.call.has_failed or "error.type" in self.span.attributes
+
+
+@dataclass(slots=True, eq=False)
+class ToolSpan:
+    span: Span
+    run: ToolRun
+    context: Attributes
+
+
+@dataclass(frozen=True, slots=True)
+class _Above:
+    context: Attributes
+    tools: Recorded[list[Tool]] | None = None
+    model: ModelSpan | None = None
+    tool: ToolSpan | None = None
+
+
+@dataclass(slots=True)
+class Trace:
+    spans: list[Span]  # by start time
+    context: Attributes = field(init=False)  # for spans that inherit nothing better
+    feedback: float | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.context = _inheritable(self.spans[0].resource)
+        for span in reversed(self.spans):
+            self.context |= _inheritable(span.attributes)
+        scores = [as_number(span.attributes.get(names.FEEDBACK)) for span in self.spans]
+        self.feedback = min((score for score in scores if score is not None), default=None)
+
+    def read(
+        self, logs: Mapping[tuple[str, str], Sequence[LogRecord]], dialects: Sequence[Dialect], memo: Memo
+    ) -> Iterator[ModelSpan | ToolSpan]:
+        passed_down: dict[str, _Above] = {}
+        top = _Above(self.context)
+        for span in _parents_first(self.spans):
+            above = passed_down.get(span.parent_id, top)
+            own = _inheritable(span.attributes)
+            context = above.context | own if own else above.context
+            reading = _reading(span, logs.get((span.trace_id, span.span_id), ()), dialects, memo)
+            if isinstance(reading, ModelCall):
+                reading.tools = reading.tools or above.tools
+                model = ModelSpan(span, reading, context, above.model)
+                passed_down[span.span_id] = _Above(context, above.tools, model=model)
+                yield model
+            elif isinstance(reading, ToolRun):
+                if above.tool and _is_same_run(above.tool, span, reading):
+                    tool = above.tool
+                    tool.run = merge_runs([tool.run, reading])
+                else:
+                    yield (tool := ToolSpan(span, reading, context))
+                tool.run.has_failed |= span.is_error or "error.type" in span.attributes
+                passed_down[span.span_id] = _Above(context, tool=tool)
+            elif isinstance(reading, AgentRun):
+                passed_down[span.span_id] = _Above(context, reading.tools)
+            else:
+                passed_down[span.span_id] = _Above(context, above.tools, above.model, above.tool)
+
+
+def conversation_id_in(context: Attributes) -> str | None:
+    return first_id(context, CONVERSATION_KEYS)
+
+
+def as_number(value: Any) -> float | None:
+    try:
+        number = float(value) if value is not None else math.nan
+    except (TypeError, ValueError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _inheritable(attributes: Attributes) -> Attributes:
+    return {key: attributes[key] for key in attributes.keys() & _INHERITED if attributes[key] not in (None, "")}
+
+
+def _is_same_run(outer: ToolSpan, span: Span, run: ToolRun) -> bool:
+    return outer.run.name == run.name and outer.span.scope != span.scope
+
+
+def _reading(span: Span, logs: Sequence[LogRecord], dialects: Sequence[Dialect], memo: Memo) -> Reading | None:
+    readings = [reading for dialect in dialects if (reading := dialect(span, logs, memo))]
+    if runs := [reading for reading in readings if isinstance(reading, ToolRun)]:
+        return merge_runs(runs)
+    if agents := [reading for reading in readings if isinstance(reading, AgentRun)]:
+        return max(agents, key=lambda agent: agent.tools is not None)
+    calls = [reading for reading in readings if isinstance(reading, ModelCall)]
+    return merge_calls(calls) if calls else None
+
+
+def _parents_first(spans: list[Span]) -> Iterator[Span]:
+    """Depth first, since start times alone may tie or come from different clocks."""
+    known = {span.span_id for span in spans}
+    children = defaultdict(list)
+    for span in reversed(spans):
+        children[span.parent_id].append(span)
+    # After the roots come all the others, for spans whose parents form a loop.
+    stack = spans[::-1] + [span for span in reversed(spans) if span.parent_id not in known]
+    while known:
+        span = stack.pop()
+        if span.span_id in known:
+            known.remove(span.span_id)
+            stack += children.get(span.span_id, ())
+            yield span
