@@ -8,11 +8,15 @@ from flywheel.records import Message
 from flywheel.spans.json_text import as_dict, as_list, as_name, as_text, first
 from flywheel.spans.messages import calls_of, joined, tool_call, tool_message
 
-from .parts import Content, Fields, read_call, read_parts, result_text
+from .parts import Content, Fields, read_call, read_parts, result_text, results_in
 
 _ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
-    **{"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "ipython": "tool"},
+    "human": "user",
+    "ai": "assistant",
+    "model": "assistant",
+    "function": "tool",
+    "ipython": "tool",
 }
 _OPENAI_PARTS = ("text", "image_url", "input_audio", "file", "refusal")
 
@@ -85,9 +89,8 @@ def _calls_beside(item: Fields) -> list[Fields]:
 
 
 def _tool_messages(item: Fields, body: Any) -> list[Message]:
-    if isinstance(body, list) and all(isinstance(part, dict) for part in body):
-        if results := read_parts([part for part in body if as_name(part.get("type")) != "tool_call"]).results:
-            return results
+    if results := results_in(as_list(body)):
+        return results
     is_error = item.get("is_error") is True or item.get("isError") is True or item.get("status") == "error"
     content = None if body is None else result_text(body)
     return [tool_message(first(item, "tool_call_id", "id"), content, name=item.get("name"), is_error=is_error)]

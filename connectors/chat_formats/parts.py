@@ -27,9 +27,7 @@ def read_parts(parts: list[Any]) -> Content:
             continue
         if not isinstance(part, dict):
             raise FlywheelError("each part of the content must be text or an object")
-        kind = as_name(part.get("type"))
-        if not kind:
-            kind, part = _tagged(part)
+        kind, part = _kind_of(part)
         if kind in _TEXTS:
             text = first(part, "text", "content", "refusal")
             content.texts += [] if text is None else [as_text(text)]
@@ -43,10 +41,15 @@ def read_parts(parts: list[Any]) -> Content:
     return content
 
 
-def _tagged(part: Fields) -> tuple[str, Fields]:
-    """Bedrock and Gemini name a part's kind by its key."""
-    if part.get("thought"):
-        return "", part
+def results_in(parts: list[Any]) -> list[Message]:
+    kinds = (_kind_of(as_dict(part)) for part in parts)
+    return [_RESULTS[kind](fields) for kind, fields in kinds if kind in _RESULTS]
+
+
+def _kind_of(part: Fields) -> tuple[str, Fields]:
+    if part.get("type") or part.get("thought"):
+        return as_name(part.get("type")), part
+    # Bedrock and Gemini name a part's kind by its key.
     for key, value in part.items():
         if value is not None and (key in _TEXTS or key in _MEDIA):
             return key, part
@@ -111,7 +114,7 @@ def _gemini_result(part: Fields) -> Message:
 
 
 def read_call(call: Any) -> Fields:
-    """A call in OpenAI's form, nested under `function` or not, or in any of the forms that differ only in their keys."""
+    """A call in OpenAI's form, nested under `function` or not, or in a form that differs only in its keys."""
     if not isinstance(call, dict):
         raise FlywheelError("each tool call must be an object with a name and arguments")
     call_id = first(call, "call_id", "toolCallId", "toolUseId", "id")

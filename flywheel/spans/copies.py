@@ -25,11 +25,11 @@ class Decision:
 
 
 def decisions_from(models: list[ModelSpan]) -> list[Decision]:
-    """In order of start time."""
+    """In order of start time. In `models`, parents come before their children."""
     decisions, taken = [], set()
-    for copies in _groups(sorted(models, key=lambda model: (model.span.start_ns, -model.span.end_ns, _place(model)))):
+    for copies in _groups(_in_order(models)):
         # The innermost span is nearest to what the provider saw. It also ends first, and so arrives first.
-        inner_first = sorted(reversed(copies), key=lambda copy: copy.span.end_ns)
+        inner_first = sorted(copies[::-1], key=lambda copy: copy.span.end_ns)
         name = next(filter(None, map(_response_name, inner_first)), None)
         if name is None or name in taken:
             name = f"span:{_place(inner_first[0])}"
@@ -43,6 +43,14 @@ def has_failed(model: ModelSpan) -> bool:
     call = model.call
     is_finished = call.finish_reason not in (None, "error") and _reply_key(call) is not None
     return call.finish_reason == "error" or (model.has_error and not is_finished)
+
+
+def _in_order(models: list[ModelSpan]) -> list[ModelSpan]:
+    """By start time, but never a child before its parent, whatever their clocks say."""
+    starts: dict[ModelSpan, int] = {}
+    for model in models:
+        starts[model] = max(model.span.start_ns, starts.get(model.parent, 0) if model.parent else 0)
+    return sorted(models, key=lambda model: (starts[model], model.span.trace_id))
 
 
 def _place(model: ModelSpan) -> str:
@@ -87,9 +95,12 @@ def _groups(models: list[ModelSpan]) -> list[list[ModelSpan]]:
 
 
 def _is_wrapper(model: ModelSpan, children: list[ModelSpan]) -> bool:
-    """A span that calls itself a model call, but sums up the several calls beneath it."""
+    """A span that calls itself a model call, but sums up the several calls beneath it or repeats one of them."""
     if len(children) < 2:
         return False
+    response_ids = {child.call.response_id for child in children} - {None}
+    if len(response_ids) > 1 and model.call.response_id in response_ids:
+        return True
     tokens = [_output_tokens(child.call) for child in children]
     if own := _output_tokens(model.call):
         return own == sum(tokens) > max(tokens)
