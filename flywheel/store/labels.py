@@ -2,34 +2,59 @@
 
 import json
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from flywheel.records import Label
 from flywheel.store.contents import encode
 from flywheel.store.database import Connection, dict_rows, from_column, given, insert_rows, now, to_column
 from flywheel.store.steps import call_from_json, call_to_json
 
+# A vote is a first opinion. A tie-break settles votes that differ. A correction only mends the call.
+Role = Literal["vote", "tie-break", "correction"]
+
 _PLAIN_FIELDS = ("step_id", "verdict", "source", "author", "note", "taxonomy_version")
 
 
-def append_labels(connection: Connection, labels: Sequence[Label]) -> int:
+def append_labels(connection: Connection, labels: Sequence[Label], role: Role = "vote") -> int:
     """Append each label that differs from its author's last on that step, and say how many did."""
-    with given(connection, "wanted", step_id=[label.step_id for label in labels]):
-        stored = dict_rows(connection, "SELECT * FROM labels SEMI JOIN wanted USING (step_id) ORDER BY number")
-    last = {(row["step_id"], row["source"], row["author"]): row for row in stored}
+    stored = _rows(connection, "standing_labels", [label.step_id for label in labels])
+    last = {(row["step_id"], row["source"], row["author"]): row for row in stored if row["role"] == role}
     newest = {(label.step_id, label.source, label.author): _to_row(label) for label in labels}
     rows = [row for key, row in newest.items() if any(last.get(key, {}).get(name) != row[name] for name in row)]
-    insert_rows(connection, "labels", [row | {"created_at": to_column(now())} for row in rows])
+    insert_rows(connection, "labels", [row | {"role": role, "created_at": to_column(now())} for row in rows])
     return len(rows)
 
 
+def withdraw_label(connection: Connection, step_id: str, author: str, role: Role) -> None:
+    """Stop a person's label from counting. It stays in the table."""
+    connection.execute(
+        """INSERT INTO withdrawals SELECT step_id, number FROM standing_labels
+           WHERE source = 'person' AND step_id = ? AND author = ? AND role = ?""",
+        [step_id, author, role],
+    )
+
+
 def current_labels(connection: Connection, step_ids: Collection[str] | None = None) -> dict[str, Label]:
+    """One label a step. While people disagree about a step, its verdict is cannot_tell."""
+    return {row["step_id"]: _from_row(row) for row in _rows(connection, "current_labels", step_ids)}
+
+
+def labels_by_people(
+    connection: Connection, step_ids: Collection[str] | None = None, role: Role = "vote"
+) -> dict[str, list[Label]]:
+    """Each person's last word on each step, oldest first."""
+    labels: dict[str, list[Label]] = {}
+    for row in _rows(connection, "standing_labels", step_ids):
+        if row["source"] == "person" and row["role"] == role:
+            labels.setdefault(row["step_id"], []).append(_from_row(row))
+    return labels
+
+
+def _rows(connection: Connection, view: str, step_ids: Collection[str] | None) -> list[dict[str, Any]]:
     if step_ids is None:
-        rows = dict_rows(connection, "SELECT * FROM current_labels")
-    else:
-        with given(connection, "wanted", step_id=list(step_ids)):
-            rows = dict_rows(connection, "SELECT * FROM current_labels SEMI JOIN wanted USING (step_id)")
-    return {row["step_id"]: _from_row(row) for row in rows}
+        return dict_rows(connection, f"SELECT * FROM {view} ORDER BY number")
+    with given(connection, "wanted", step_id=list(step_ids)):
+        return dict_rows(connection, f"SELECT * FROM {view} SEMI JOIN wanted USING (step_id) ORDER BY number")
 
 
 def _to_row(label: Label) -> dict[str, Any]:

@@ -1,0 +1,127 @@
+"""Our datasets on an Argilla server: one for each queue and taxonomy version, since published options are fixed."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from flywheel.labelling.taxonomy import Taxonomy
+from flywheel.review.reviewer import Answer, Queue, Record, Task
+
+from .api import Api
+from .forms import Form, field_definitions, filter_definitions, guidelines, question_definitions
+
+_NAME = re.compile(rf"(?P<queue>{'|'.join(Queue)}) \(taxonomy (?P<version>.+)\)")
+_PAGE = 500
+
+
+def in_batches(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    api: Api
+    id: str
+    queue: Queue
+    taxonomy_version: str
+
+    @cached_property
+    def form(self) -> Form:
+        return Form({question["name"]: question for question in self.api.items(f"/datasets/{self.id}/questions")})
+
+    def upsert(self, tasks: Sequence[Task]) -> Iterator[Record]:
+        for batch in in_batches(tasks, _PAGE):
+            items = [{"external_id": task.key} | self.form.content(task) for task in batch]
+            reply = self.api.call("PUT", f"/datasets/{self.id}/records/bulk", {"items": items})
+            yield from (self._record(item, ()) for item in reply["items"])
+
+    def records(self, names: dict[str, str]) -> Iterator[Record]:
+        """Every record, since a filter on time misses edited answers. `names` are the users' names by id."""
+        offset = 0
+        while True:
+            query = {"include": "responses,suggestions", "offset": offset, "limit": _PAGE}
+            items = self.api.call("GET", f"/datasets/{self.id}/records", params=query)["items"]
+            for item in items:
+                answers = tuple(
+                    Answer(
+                        author=names.get(response["user_id"], response["user_id"]),
+                        status=response["status"],
+                        reply=self.form.reply(response, item["suggestions"]),
+                        time=datetime.fromisoformat(response["updated_at"]),
+                    )
+                    for response in item["responses"]
+                )
+                yield self._record(item, answers)
+            if len(items) < _PAGE:
+                return
+            offset += _PAGE
+
+    def rewrite(self, record: Record, task: Task, user_ids: dict[str, str]) -> None:
+        # Unlike an upsert, this also drops the suggestions that the task no longer has.
+        self.api.call("PATCH", f"/records/{record.id}", self.form.content(task))
+        responses = [
+            {
+                "user_id": user_ids[answer.author],
+                "status": answer.status,
+                "values": self.form.values(answer.reply, answer.is_submitted),
+            }
+            for answer in record.answers
+        ]
+        if responses:
+            self.api.call(
+                "PUT", f"/datasets/{self.id}/records/bulk", {"items": [{"id": record.id, "responses": responses}]}
+            )
+
+    def delete(self, records: Sequence[Record]) -> None:
+        for batch in in_batches(records, 100):
+            ids = ",".join(record.id for record in batch)
+            self.api.call("DELETE", f"/datasets/{self.id}/records", params={"ids": ids})
+
+    def _record(self, item: dict[str, Any], answers: tuple[Answer, ...]) -> Record:
+        return Record(
+            id=item["id"],
+            dataset=self.id,
+            queue=self.queue,
+            key=item.get("external_id") or "",
+            taxonomy_version=self.taxonomy_version,
+            answers=answers,
+        )
+
+
+def find_datasets(api: Api, workspace_id: str) -> list[Dataset]:
+    return [
+        Dataset(api, item["id"], Queue(name["queue"]), name["version"])
+        for item in _listed(api, workspace_id)
+        if item["status"] == "ready" and (name := _NAME.fullmatch(item["name"]))
+    ]
+
+
+def create_dataset(api: Api, workspace_id: str, queue: Queue, taxonomy: Taxonomy) -> Dataset:
+    name = f"{queue} (taxonomy {taxonomy.version})"
+    for item in _listed(api, workspace_id):
+        if item["name"] == name and item["status"] == "draft":  # left by a run that was killed
+            api.call("DELETE", f"/datasets/{item['id']}")
+    definition = {
+        "name": name,
+        "workspace_id": workspace_id,
+        "guidelines": guidelines(taxonomy),
+        "distribution": {"strategy": "overlap", "min_submitted": queue.answers_needed},
+    }
+    dataset_id = api.call("POST", "/datasets", definition)["id"]
+    parts = {
+        "fields": field_definitions(),
+        "questions": question_definitions(queue, taxonomy),
+        "metadata-properties": filter_definitions(),
+    }
+    for kind, definitions in parts.items():
+        for part in definitions:
+            api.call("POST", f"/datasets/{dataset_id}/{kind}", part)
+    api.call("PUT", f"/datasets/{dataset_id}/publish")
+    return Dataset(api, dataset_id, queue, taxonomy.version)
+
+
+def _listed(api: Api, workspace_id: str) -> list[dict[str, Any]]:
+    return [item for item in api.items("/me/datasets") if item["workspace_id"] == workspace_id]

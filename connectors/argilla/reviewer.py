@@ -1,0 +1,165 @@
+"""The reviewer protocol, on Argilla."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+from urllib.parse import quote
+
+from flywheel.errors import FlywheelError, UnavailableError
+from flywheel.labelling.taxonomy import load_taxonomy
+from flywheel.records import Label
+from flywheel.review.reviewer import FIRST_QUEUES, Login, Queue, Record, Reply, Task
+from flywheel.workspace import Workspace
+
+from .api import Api, RefusedError
+from .datasets import Dataset, create_dataset, find_datasets, in_batches
+from .local import OWNER, LocalServer
+
+
+class ArgillaReviewer:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._local = LocalServer(workspace)
+        self._external = _external_api()
+        self._local_apis: dict[str, Api] = {}
+
+    def running(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._external else self._local.running()
+
+    def is_up(self) -> bool:
+        try:
+            self._api().call("GET", "/version", timeout=10)
+        except UnavailableError:
+            return False
+        return True
+
+    def login(self) -> Login:
+        if self._external:
+            return Login(self._external.url, self._external.call("GET", "/me")["username"], None)
+        return Login(self._api().url, OWNER, self._local.password)
+
+    def add_annotator(self, name: str) -> Login:
+        _, is_new = self._annotator(name)
+        password = self._password(name)
+        return Login(self._api().url, name, password if is_new or self._can_sign_in(name, password) else None)
+
+    def link(self, dataset: str, step_id: str) -> str | None:
+        url = self._external.url if self._external else self._local.url()
+        return url and f"{url}/dataset/{dataset}/annotation-mode?page=1&status=valid&search={quote(step_id)}"
+
+    def datasets(self) -> set[str]:
+        return set(self._datasets())
+
+    def add(self, tasks: Sequence[Task]) -> list[Record]:
+        taxonomy, workspace_id = load_taxonomy(self._workspace), self._workspace_id()
+        datasets = find_datasets(self._api(), workspace_id)
+        current = {dataset.queue: dataset for dataset in datasets if dataset.taxonomy_version == taxonomy.version}
+        records: list[Record] = []
+        for queue in Queue:
+            if queued := [task for task in tasks if task.queue is queue]:
+                dataset = current.get(queue) or create_dataset(self._api(), workspace_id, queue, taxonomy)
+                records += dataset.upsert(queued)
+        return records
+
+    def records(self) -> list[Record]:
+        names = {user["id"]: user["username"] for user in self._api().items("/users")}
+        return [record for dataset in self._datasets().values() for record in dataset.records(names)]
+
+    def submit(self, annotator: str, answers: Sequence[Label], queues: Collection[Queue] = FIRST_QUEUES) -> None:
+        user, _ = self._annotator(annotator)
+        places = defaultdict(list)
+        for dataset in self._datasets().values():
+            for record in dataset.records({}) if dataset.queue in queues else ():
+                places[record.step_id].append((record.id, dataset.form))
+        if missing := sum(label.step_id not in places for label in answers):
+            raise FlywheelError(f"{missing} of the answered steps have no record. Run `flywheel review push` first.")
+        items = [
+            {"record_id": record_id, "status": "submitted", "values": form.values(Reply.of(label), is_submitted=True)}
+            for label in answers
+            for record_id, form in places[label.step_id]
+        ]
+        for batch in in_batches(items, 100):
+            headers = {"X-Argilla-Api-Key": user["api_key"]}
+            reply = self._api().call("POST", "/me/responses/bulk", {"items": batch}, headers=headers)
+            if refused := sum(bool(item["error"]) for item in reply["items"]):
+                raise FlywheelError(f"Argilla refused {refused} answers. Give verdicts that their queue offers.")
+
+    def remove(self, records: Sequence[Record]) -> None:
+        for dataset in self._datasets().values() if records else ():
+            dataset.delete([record for record in records if record.dataset == dataset.id])
+
+    def refresh(self, changes: Sequence[tuple[Record, Task]]) -> None:
+        datasets = self._datasets()
+        user_ids = {user["username"]: user["id"] for user in self._api().items("/users")}
+        for record, task in changes:
+            datasets[record.dataset].rewrite(record, task, user_ids)
+        self._purge()
+
+    def erase(self, step_ids: Collection[str]) -> int:
+        if not (self._external or self._local.database.exists()):
+            return 0
+        wanted = set(step_ids)
+        with self._workspace.exclusively("review"), self.running():
+            records = [record for record in self.records() if record.step_id in wanted]
+            self.remove(records)
+            self._purge()
+        return len(records)
+
+    def _purge(self) -> None:
+        if not self._external:
+            self._local.purge()
+
+    def _api(self) -> Api:
+        if self._external:
+            return self._external
+        if (url := self._local.url()) is None:
+            raise UnavailableError("The local Argilla server is not running. Start it with `flywheel review serve`.")
+        if url not in self._local_apis:
+            self._local_apis[url] = Api(url, self._local.api_key)
+        return self._local_apis[url]
+
+    def _datasets(self) -> dict[str, Dataset]:
+        return {dataset.id: dataset for dataset in find_datasets(self._api(), self._workspace_id())}
+
+    def _workspace_id(self) -> str:
+        name, api = self._workspace.settings.review.argilla_workspace, self._api()
+        with self._workspace.exclusively("argilla-accounts"):
+            found = [item for item in api.items("/me/workspaces") if item["name"] == name]
+            return str((found[0] if found else api.call("POST", "/workspaces", {"name": name}))["id"])
+
+    def _annotator(self, name: str) -> tuple[dict[str, Any], bool]:
+        """The user, who is now a member of our workspace, and whether the account is new."""
+        if not re.fullmatch(r"\w[\w.@+-]{0,99}", name):
+            raise FlywheelError("An annotator's name takes letters, digits and . @ + - _ and no spaces. Try ana.silva.")
+        api, members = self._api(), f"/workspaces/{self._workspace_id()}/users"
+        with self._workspace.exclusively("argilla-accounts"):
+            found = [user for user in api.items("/users") if user["username"] == name]
+            account = {"username": name, "first_name": name, "role": "annotator", "password": self._password(name)}
+            user = found[0] if found else api.call("POST", "/users", account)
+            if all(member["id"] != user["id"] for member in api.items(members)):
+                api.call("POST", members, {"user_id": user["id"]})
+        return user, not found
+
+    def _password(self, name: str) -> str:
+        return self._workspace.key.derive(f"argilla annotator {name}").hex()[:16]
+
+    def _can_sign_in(self, name: str, password: str) -> bool:
+        try:
+            self._api().call("POST", "/token", data={"username": name, "password": password})
+        except RefusedError:
+            return False
+        return True
+
+
+def _external_api() -> Api | None:
+    url, api_key = (os.environ.get(name, "").strip() for name in ("ARGILLA_API_URL", "ARGILLA_API_KEY"))
+    if not url:
+        return None
+    if not re.fullmatch(r"https?://\S+", url):
+        raise FlywheelError("ARGILLA_API_URL is not an address. Write it as https://argilla.example.com.")
+    if not api_key:
+        raise FlywheelError("ARGILLA_API_URL is set without ARGILLA_API_KEY. Set it to the key of an Argilla owner.")
+    return Api(url, api_key)

@@ -1,0 +1,46 @@
+"""Run the server in the current folder: python -m server LISTENING_SOCKET USERS_LOCK."""
+
+import fcntl
+import os
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+
+def main(listener: int, users_lock: Path) -> None:
+    # An exit, unlike the signal's default action, lets the cleaning below happen.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    threading.Thread(target=_stop_when_unused, args=(users_lock,), daemon=True).start()
+    # Importing Argilla copies its UI to a temp folder that it never removes.
+    scratch = Path("scratch").absolute()
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        scratch.mkdir()
+        tempfile.tempdir = str(scratch)
+        _serve(socket.socket(fileno=listener))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _stop_when_unused(users_lock: Path) -> None:
+    """Each process that needs the server shares this lock, and the kernel frees it however they end."""
+    # Never closed, so that a newcomer waits for this server to be gone and then starts its own.
+    fcntl.flock(os.open(users_lock, os.O_RDONLY), fcntl.LOCK_EX)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _serve(listener: socket.socket) -> None:
+    import uvicorn
+
+    from .standalone import build_app
+
+    config = uvicorn.Config(build_app(), log_config=None, access_log=False, timeout_graceful_shutdown=5)
+    uvicorn.Server(config).run([listener])
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), Path(sys.argv[2]))

@@ -1,0 +1,114 @@
+"""Turning what people answered, in the review tool or elsewhere, into stored labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from flywheel.errors import FlywheelError
+from flywheel.records import Label, Step
+from flywheel.review.corrections import canonical, format_calls, parse_calls, problems_of
+from flywheel.review.reviewer import Reply
+from flywheel.store.database import Connection, given, insert_rows
+from flywheel.store.labels import Role, append_labels
+from flywheel.store.steps import read_steps
+from flywheel.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Submission:
+    step_id: str
+    author: str
+    reply: Reply  # not yet scrubbed
+    taxonomy_version: str
+    role: Role = "vote"
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """A scrubbed label. If its correction could not be used, the label has none, and the rest says why."""
+
+    label: Label
+    role: Role
+    attempt: str | None = None
+    reason: str | None = None
+
+
+def check_submissions(workspace: Workspace, submissions: Sequence[Submission]) -> list[Checked]:
+    """Scrub and check each one. This is the slow part, and it leaves the store free."""
+    with workspace.store.reading() as connection:
+        steps = read_steps(connection, {item.step_id for item in submissions if item.reply.correction})
+    parsed = [_parse(item, steps.get(item.step_id)) for item in submissions]
+    # A correction that does not parse is scrubbed as prose.
+    attempts = [replace(item.label, note=item.attempt) for item in parsed]
+    scrubbed = _scrub(workspace, [item.label for item in parsed] + attempts)
+    return [
+        _check_schema(replace(item, label=label, attempt=attempt.note), steps.get(label.step_id))
+        for item, label, attempt in zip(parsed, scrubbed[: len(parsed)], scrubbed[len(parsed) :], strict=True)
+    ]
+
+
+def store_checked(workspace: Workspace, connection: Connection, checked: Sequence[Checked]) -> int:
+    """Append the labels, send unusable corrections back to review, and say how many labels were new."""
+    roles: tuple[Role, ...] = ("vote", "tie-break", "correction")
+    count = sum(append_labels(connection, [c.label for c in checked if c.role == role], role) for role in roles)
+    last = {item.label.step_id: item for item in checked if item.reason or item.label.correction is not None}
+    with given(connection, "corrected", step_id=list(last)):
+        connection.execute("DELETE FROM returned_corrections WHERE step_id IN (SELECT step_id FROM corrected)")
+    rows = [
+        {
+            "step_id": step_id,
+            "key": f"{step_id}:{workspace.key.pseudonym('correction', item.attempt or '')[:8]}",
+            "author": item.label.author,
+            "attempt": item.attempt,
+            "reason": item.reason,
+        }
+        for step_id, item in last.items()
+        if item.reason
+    ]
+    insert_rows(connection, "returned_corrections", rows)
+    return count
+
+
+def _parse(submission: Submission, step: Step | None) -> Checked:
+    reply = submission.reply
+    label = Label(
+        step_id=submission.step_id,
+        verdict=reply.verdict or "cannot_tell",
+        source="person",
+        author=submission.author,
+        # Suggested classes stay ticked when an annotator changes the verdict.
+        classes=reply.classes if reply.verdict == "error" else (),
+        note=_storable(reply.note or "").strip() or None,
+        taxonomy_version=submission.taxonomy_version,
+    )
+    typed = _storable(reply.correction or "")
+    if label.verdict != "error" or not typed.strip() or not step or typed.split() == format_calls(step.calls).split():
+        return Checked(label, submission.role)
+    try:
+        calls = parse_calls(typed)
+    except FlywheelError as error:
+        return Checked(label, submission.role, typed, str(error))
+    is_change = canonical(calls) != canonical(step.calls)
+    return Checked(replace(label, correction=calls if is_change else None), submission.role)
+
+
+def _check_schema(item: Checked, step: Step | None) -> Checked:
+    calls = item.label.correction
+    if not (calls and step and (problems := problems_of(calls, step))):
+        return item
+    label = replace(item.label, correction=None)
+    return Checked(label, item.role, _storable(format_calls(calls)), _storable("\n".join(problems)))
+
+
+def _scrub(workspace: Workspace, labels: list[Label]) -> list[Label]:
+    """Bare verdicts hold no text, so they do not wait for the name model."""
+    places = [place for place, label in enumerate(labels) if label.note or label.correction]
+    if not places:
+        return labels
+    from flywheel.privacy.storing import scrub_labels
+
+    scrubbed = dict(zip(places, scrub_labels(workspace, [labels[place] for place in places]), strict=True))
+    return [scrubbed.get(place, label) for place, label in enumerate(labels)]
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

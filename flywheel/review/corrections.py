@@ -1,0 +1,86 @@
+"""Calls as annotators read and type them, and whether a correction fits the tools that were offered."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from flywheel.errors import FlywheelError
+from flywheel.files import MAX_NESTING, nesting_exceeds
+from flywheel.records import Call, Gap, Step
+from flywheel.schemas import find_tool, violations
+
+NO_CALL = "no call"
+_FORMAT = f'Write {{"name": "...", "arguments": {{...}}}}, a list of those, or {NO_CALL}.'
+
+
+def format_calls(calls: Sequence[Call]) -> str:
+    """Malformed arguments are shown as they were, so that mending them gives a valid correction."""
+    texts = []
+    for call in calls:
+        arguments = call.parsed_arguments()
+        shown = call.arguments if arguments is None else _indented(json.dumps(arguments, indent=2, ensure_ascii=False))
+        texts.append(f'{{\n  "name": {json.dumps(call.name, ensure_ascii=False)},\n  "arguments": {shown}\n}}')
+    if len(texts) > 1:
+        return "[\n  " + _indented(",\n".join(texts)) + "\n]"
+    return texts[0] if texts else NO_CALL
+
+
+def parse_calls(text: str) -> tuple[Call, ...]:
+    """The calls in a typed correction. The error says what is wrong without quoting it."""
+    if text.strip().strip("\"'.").casefold().split() == NO_CALL.split():
+        return ()
+    value = _parse_json(text)
+    return tuple(map(_call, value if isinstance(value, list) else [value]))
+
+
+def canonical(calls: Sequence[Call]) -> str:
+    """The same text for calls that differ only in ids, results, spacing and the order of arguments."""
+    parsed = [(call.name, call.parsed_arguments(), call.arguments) for call in calls]
+    return json.dumps([(name, raw if value is None else value) for name, value, raw in parsed], sort_keys=True)
+
+
+def problems_of(calls: Sequence[Call], step: Step) -> list[str]:
+    """Why the calls could not have been made in this step. The reasons quote the calls."""
+    problems = []
+    for call in calls:
+        if tool := find_tool(step.tools, call.name):
+            problems += [f"{call.name}: {found.reason}" for found in violations(tool, call.parsed_arguments() or {})]
+        elif step.tools is not None and Gap.TOOLS not in step.gaps:
+            problems.append(f"{call.name} is not among the tools that were offered")
+    return problems
+
+
+def _indented(text: str) -> str:
+    return text.replace("\n", "\n  ")
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        try:
+            value = json.loads(text, parse_constant=int)  # int refuses NaN and Infinity, which are not JSON
+        except json.JSONDecodeError:
+            # Browsers and spreadsheets put these in place of the spaces and quotes that were typed.
+            value = json.loads(text.translate(str.maketrans("\xa0“”", ' ""')), parse_constant=int)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise FlywheelError(f"Not valid JSON at {place} ({error.msg.lower()}). {_FORMAT}") from None
+    except (ValueError, RecursionError):
+        raise FlywheelError(f"It has a number that JSON cannot hold, or is nested too deeply. {_FORMAT}") from None
+    if nesting_exceeds(value, MAX_NESTING):
+        raise FlywheelError(f"It is nested deeper than the limit of {MAX_NESTING} levels. {_FORMAT}")
+    return value
+
+
+def _call(value: Any) -> Call:
+    if isinstance(value, dict) and isinstance(value.get("function"), dict):
+        value = value["function"]
+    if not (isinstance(value, dict) and isinstance(value.get("name"), str) and value["name"]):
+        raise FlywheelError(f"A call has no name. {_FORMAT}")
+    if value.keys() - {"name", "arguments", "id", "type", "result"}:
+        raise FlywheelError(f"A call has a field other than its name and arguments. {_FORMAT}")
+    arguments = value.get("arguments", {})
+    if isinstance(arguments, str):
+        arguments = _parse_json(arguments.strip() or "{}")
+    if not isinstance(arguments, dict):
+        raise FlywheelError(f"A call's arguments are not a JSON object. {_FORMAT}")
+    return Call(value["name"], json.dumps(arguments, ensure_ascii=False))

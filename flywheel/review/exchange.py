@@ -1,0 +1,108 @@
+"""Review outside the review tool: a CSV of what waits, and the import of its answers."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+from flywheel.files import Refuse, stop_at_refusal
+from flywheel.labelling.taxonomy import load_taxonomy
+from flywheel.review.answers import Submission, check_submissions, store_checked
+from flywheel.review.label_files import ANSWER_COLUMNS, read_rows
+from flywheel.review.presentation import printable
+from flywheel.review.reviewer import Queue, Reply
+from flywheel.review.tasks import Question, open_questions, task_batches
+from flywheel.store.database import given
+from flywheel.store.labels import labels_by_people
+from flywheel.workspace import Workspace
+
+_SHOWN_COLUMNS = ("reason", "request", "step", "evidence", "result", "schema", "history", "tools", "instructions")
+_CELL_CHARACTERS = 32_000  # Excel's limit is 32,767
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    labels: int  # new or changed
+    unchanged: int
+    unanswered: int
+    returned: list[str]  # the places of corrections that cannot be used
+
+
+def import_labels(
+    workspace: Workspace, path: Path, annotator: str = "imported", refuse: Refuse = stop_at_refusal
+) -> Imported:
+    """Store a file's answers as people's labels. `annotator` is the author of rows that name none."""
+    taxonomy = load_taxonomy(workspace)
+    rows = list(read_rows(path, refuse))
+    answered = [row for row in rows if row.reply.verdict]
+    with workspace.store.reading() as connection, given(connection, "wanted", step_id=[r.step_id for r in answered]):
+        found = connection.execute("SELECT step_id FROM steps SEMI JOIN wanted USING (step_id)").fetchall()
+    known = {step_id for (step_id,) in found}
+    places, submissions = [], []
+    for row in answered:
+        classes = tuple(map(taxonomy.current_name, row.reply.classes))
+        if row.step_id not in known:
+            refuse(f"{row.place}: this workspace has no such step. Use a step_id from `flywheel review export`.")
+        elif not taxonomy.classes.keys() >= set(classes):
+            refuse(f"{row.place}: a class is not in the taxonomy. Use: {', '.join(taxonomy.classes)}.")
+        elif row.reply.verdict != "error" and row.reply.correction:
+            refuse(f"{row.place}: only an error can have a correction. Change the verdict, or clear the correction.")
+        else:
+            places.append(row.place)
+            submissions.append(
+                Submission(
+                    step_id=row.step_id,
+                    author=row.annotator or annotator,
+                    reply=replace(row.reply, classes=classes),
+                    taxonomy_version=taxonomy.version,
+                )
+            )
+    checked = check_submissions(workspace, submissions)
+    with workspace.store.writing() as connection:
+        count = store_checked(workspace, connection, checked)
+    returned = [place for place, item in zip(places, checked, strict=True) if item.reason]
+    return Imported(count, len(checked) - count, len(rows) - len(answered), returned)
+
+
+def export_csv(workspace: Workspace, output: IO[str], *, answered: bool = False) -> int:
+    """Write the steps that wait for a person, or else people's answers, as `import_labels` reads them."""
+    writer = csv.DictWriter(output, ANSWER_COLUMNS + _SHOWN_COLUMNS, extrasaction="ignore")
+    output.write("\ufeff")  # without it Excel does not read UTF-8
+    writer.writeheader()
+    count = 0
+    for row in _answered_rows(workspace) if answered else _waiting_rows(workspace):
+        writer.writerow({name: _inert(text) for name, text in row.items()})
+        count += 1
+    return count
+
+
+def _waiting_rows(workspace: Workspace) -> Iterator[dict[str, str]]:
+    with workspace.store.reading() as connection:
+        questions = [item for item in open_questions(connection, 0) if item.queue is not Queue.ALTERNATIVE]
+    for tasks, _ in task_batches(workspace, questions):
+        yield from ({"step_id": task.step_id} | _fitted(task.sections) for task in tasks)
+
+
+def _answered_rows(workspace: Workspace) -> Iterator[dict[str, str]]:
+    with workspace.store.reading() as connection:
+        votes = labels_by_people(connection)
+    for tasks, _ in task_batches(workspace, [Question(step_id, Queue.REVIEW, step_id) for step_id in votes]):
+        for task in tasks:
+            for label in votes[task.step_id]:
+                cells = (label.verdict, ", ".join(label.classes), Reply.of(label).correction, label.note, label.author)
+                answer = zip(ANSWER_COLUMNS, (label.step_id, *cells), strict=True)
+                yield {name: printable(cell or "") for name, cell in answer} | _fitted(task.sections)
+
+
+def _fitted(sections: dict[str, str]) -> dict[str, str]:
+    return {
+        name: text if len(text) < _CELL_CHARACTERS else f"[...] {text[-_CELL_CHARACTERS:]}"
+        for name, text in sections.items()
+    }
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    return f"'{text}" if re.match(r"\s*[=+\-@]", text) else text

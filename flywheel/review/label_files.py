@@ -1,0 +1,153 @@
+"""Reading answers from JSON lines, from CSV as spreadsheets save it, and from Label Studio's exports."""
+
+import csv
+import itertools
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flywheel.errors import FlywheelError
+from flywheel.files import MAX_RECORD_CHARACTERS, Refuse, json_records, open_text
+from flywheel.records import Verdict
+from flywheel.review.reviewer import Reply
+
+_VERDICTS: dict[str, Verdict] = {"ok": "ok", "error": "error", "cannot_tell": "cannot_tell"}
+_SYNONYMS = {"class": "classes", "notes": "note", "author": "annotator"}
+ANSWER_COLUMNS = ("step_id", "verdict", "classes", "correction", "note", "annotator")
+_TITLE_LINES = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    place: str
+    step_id: str
+    annotator: str | None
+    reply: Reply  # its verdict is None in a row that nobody has answered
+
+
+def read_rows(path: Path, refuse: Refuse) -> Iterator[Row]:
+    """Each row of the file. One that cannot be read goes to `refuse`, and the rest are kept."""
+    is_json = not {".json", ".jsonl", ".ndjson"}.isdisjoint(suffix.lower() for suffix in path.suffixes[-2:])
+    for place, value in (json_records if is_json else _csv_records)(path, refuse):
+        try:
+            yield from [_row(place, fields) for fields in _answers_in(value)]
+        except FlywheelError as error:
+            refuse(f"{place}: {error}")
+
+
+def _csv_records(path: Path, refuse: Refuse) -> Iterator[tuple[str, Any]]:
+    csv.field_size_limit(MAX_RECORD_CHARACTERS)
+    line = 1
+    try:
+        with open_text(path) as file:
+            header_line, delimiter, names = _find_header(path, file)
+            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
+            line = header_line + 1
+            for cells in reader:
+                if any(cell.strip() for cell in cells[len(names) :]):
+                    refuse(f"{path}, line {line}: more cells than the header has. Quote cells that hold a separator.")
+                elif any(cell.strip() for cell in cells) and list(map(_name, cells)) != names:
+                    yield f"{path}, line {line}", dict(zip(names, map(_unguarded, cells), strict=False))
+                line = header_line + reader.line_num + 1
+    except csv.Error:
+        refuse(f"{path}, line {line}: a quote is misplaced or never closed, so reading stopped there. Mend that row.")
+    except (OSError, EOFError, zlib.error) as error:
+        refuse(f"{path}: {getattr(error, 'strerror', None) or 'damaged gzip data'}. Give the path of a readable file.")
+
+
+def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
+    """The header also tells the separator, which depends on the spreadsheet's language."""
+    for number, text in enumerate(itertools.islice(lines, _TITLE_LINES), start=1):
+        for delimiter in ",;\t|":
+            names = [_name(cell) for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])]
+            if {"step_id", "verdict"} <= set(names):
+                if twice := [name for name in ANSWER_COLUMNS if names.count(name) > 1]:
+                    raise FlywheelError(f"{path}, line {number}: two columns are named {twice[0]}. Rename one.")
+                return number, delimiter, names
+    raise FlywheelError(
+        f"{path}: no header row with the columns step_id and verdict. "
+        "Save it as CSV in UTF-8, or end its name with .jsonl if it is JSON."
+    )
+
+
+def _unguarded(cell: str) -> str:
+    """Undo the apostrophe with which our export keeps a cell from being run as a formula."""
+    return re.sub(r"^'(?=\s*[=+\-@])", "", cell)
+
+
+def _answers_in(value: Any) -> list[dict[str, Any]]:
+    """Label Studio's full export has a task with any number of annotations. Any other record is one answer."""
+    if not isinstance(value, dict):
+        raise FlywheelError('not an object. Write {"step_id": "...", "verdict": "ok"}.')
+    if not (isinstance(value.get("data"), dict) and isinstance(value.get("annotations"), list)):
+        return [value]
+    try:
+        return [
+            {"step_id": value["data"].get("step_id"), "annotator": annotation.get("completed_by")}
+            | {result["from_name"]: result["value"] for result in annotation["result"]}
+            for annotation in value["annotations"]
+            if not annotation.get("was_cancelled")
+        ]
+    except (AttributeError, KeyError, TypeError):
+        raise FlywheelError("an annotation is not as Label Studio exports it. Export the project again.") from None
+
+
+def _row(place: str, fields: dict[str, Any]) -> Row:
+    fields = {_name(name): value for name, value in fields.items()}
+    step_id, verdict = _text(fields.get("step_id")), _name(_text(fields.get("verdict")))
+    classes = [name for text in _texts(fields.get("classes")) for name in re.split(r"[,;|\n]", text) if name.strip()]
+    reply = Reply(
+        verdict=_VERDICTS.get(verdict),
+        classes=tuple(dict.fromkeys(map(_name, classes))),
+        correction=_correction(fields.get("correction")),
+        note=_text(fields.get("note")) or None,
+    )
+    annotator = _text(fields.get("annotator")) or None
+    if re.search("[\ud800-\udfff]", f"{step_id}{annotator}{reply.note}{reply.correction}"):
+        raise FlywheelError("not UTF-8 text. Save the file as UTF-8.")
+    if not step_id:
+        raise FlywheelError("no step_id. Add the id that `flywheel review export` prints.")
+    if reply.verdict is None and (verdict or reply.classes or reply.correction):
+        raise FlywheelError("the verdict must be ok, error or cannot_tell.")
+    return Row(place, step_id, annotator, reply)
+
+
+def _correction(value: Any) -> str | None:
+    """Calls, as JSON or as text, or Label Studio's list of what was typed."""
+    listed = _decoded(value)
+    if isinstance(listed, dict) and "text" in listed:
+        listed = listed["text"]
+    if isinstance(listed, list) and listed and all(isinstance(item, str) for item in listed):
+        return str(listed[-1])
+    if value is None or isinstance(value, str):
+        return (value or "").strip() or None
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _texts(value: Any) -> list[str]:
+    """A plain value, a list, or Label Studio's {"choices": [...]} and {"text": [...]}, even inside a CSV cell."""
+    value = _decoded(value)
+    if isinstance(value, dict):
+        value = next((value[name] for name in ("choices", "text", "email", "id") if name in value), json.dumps(value))
+    return [str(item).strip() for item in (value if isinstance(value, list) else [value]) if item is not None]
+
+
+def _text(value: Any) -> str:
+    return "\n".join(_texts(value))
+
+
+def _decoded(value: Any) -> Any:
+    try:
+        return json.loads(value) if isinstance(value, str) and value.lstrip().startswith(("[", "{")) else value
+    except (ValueError, RecursionError):
+        return value
+
+
+def _name(text: str) -> str:
+    """A column, verdict or class, however it was capitalised and spaced."""
+    name = re.sub(r"[\s-]+", "_", text.replace("\ufeff", "").strip().casefold())
+    return _SYNONYMS.get(name, name)

@@ -1,0 +1,171 @@
+"""A step as an annotator reads it: titled sections of plain text, which the review tool must show inert."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from flywheel.records import Message, Prelabel, Step, Tool
+from flywheel.review.corrections import format_calls
+from flywheel.schemas import parameters_of
+
+# In the order in which they are shown. A task has only those that apply to it.
+SECTION_TITLES = {
+    "reason": "Why this is here",
+    "request": "Request",
+    "step": "The step in question",
+    "known": "The answer known to be right",
+    "proposal": "The answer in question",
+    "evidence": "Evidence",
+    "result": "Result",
+    "schema": "Called tool",
+    "history": "Conversation",
+    "tools": "Other tools",
+    "instructions": "The agent's instructions",
+    "transcript": "Conversation in full",
+    "about": "About",
+}
+FILTER_TITLES = {"tool": "Tool", "class": "Suspected class", "cluster": "Cluster", "model": "Model"}
+
+_RECENT_MESSAGES = 8
+_LISTED_MESSAGES = 40
+_RECENT_CHARACTERS = 2500
+_EARLIER_CHARACTERS = 300
+_SECTION_CHARACTERS = 60_000
+_INSTRUCTION_ROLES = ("system", "developer")
+# Controls, lone surrogates, and the marks that make text read in another order than it is stored.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def sections_of(step: Step, extra: dict[str, str]) -> dict[str, str]:
+    """The step's own sections, to which `extra` adds and over which it wins. Empty ones are left out."""
+    turns = [(m.get("role", "?"), _text_of(m)) for m in step.messages if m.get("role") not in _INSTRUCTION_ROLES]
+    called = {call.name for call in step.calls}
+    history, transcript = _history(turns, step), "\n\n".join(_turn(role, text) for role, text in turns)
+    marker = f">>> THE STEP IN QUESTION <<<\n{_output(step)}"
+    sections = {
+        "request": _cut(next((text for role, text in reversed(turns) if role == "user"), ""), _RECENT_CHARACTERS),
+        "step": _output(step),
+        "result": "\n\n".join(
+            f"{call.name}{' FAILED' * call.result.is_error}: {_cut(call.result.content, _RECENT_CHARACTERS)}"
+            for call in step.calls
+            if call.result
+        ),
+        "schema": "\n\n".join(_schema(tool) for tool in step.tools or () if tool["function"]["name"] in called),
+        "history": f"{history}\n\n{marker}" if len(turns) > 1 else "",
+        "tools": "\n".join(_summary(tool) for tool in step.tools or () if tool["function"]["name"] not in called),
+        "instructions": "\n\n".join(_text_of(m) for m in step.messages if m.get("role") in _INSTRUCTION_ROLES),
+        "transcript": "" if transcript == history else transcript,
+        "about": "\n".join([f"step {step.id}", *(f"Not recorded: {gap}" for gap in step.gaps)]),
+    } | extra
+    return {
+        name: printable(_cut(text, _SECTION_CHARACTERS))
+        for name in SECTION_TITLES
+        if (text := sections.get(name, "")).strip()
+    }
+
+
+def filters_of(step: Step, prelabel: Prelabel | None) -> dict[str, list[str]]:
+    filters = {"tool": [call.name for call in step.calls] or ["no call"], "model": [step.model or "unknown"]}
+    if prelabel:
+        filters |= {"class": list(suspected_classes(prelabel)), "cluster": list(filter(None, [prelabel.cluster_id]))}
+    return {name: list(dict.fromkeys(values)) for name, values in filters.items() if values}
+
+
+def suspected_classes(prelabel: Prelabel) -> tuple[str, ...]:
+    names = [prelabel.error_class, *(finding.error_class for finding in prelabel.findings)]
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
+def evidence_of(prelabel: Prelabel) -> str:
+    findings = [f"{finding.error_class}: {finding.evidence}" for finding in prelabel.findings]
+    return "\n".join([*findings, f"The pre-labeller puts the chance of an error at {prelabel.p_error:.0%}."])
+
+
+def printable(text: str) -> str:
+    """The text, with a visible escape for each character that could hide something or that a server may refuse."""
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def _output(step: Step) -> str:
+    return "\n\n".join(filter(None, [step.text and f"It said: {step.text}", format_calls(step.calls)]))
+
+
+def _history(turns: list[tuple[str, str]], step: Step) -> str:
+    """Recent turns at length and earlier ones in brief. Of the oldest, only those that an argument may come from."""
+    values = [value for call in step.calls for value in _leaves(call.parsed_arguments()) if len(value) >= 3][:50]
+    last_mentions = {next((i for i in reversed(range(len(turns))) if value in turns[i][1]), 0) for value in values}
+    lines, left_out = [], 0
+    for number, (role, text) in enumerate(turns):
+        age = len(turns) - number
+        if age > _LISTED_MESSAGES and number and number not in last_mentions:
+            left_out += 1
+            continue
+        if left_out:
+            lines.append(f"[... {left_out:,} messages left out ...]")
+            left_out = 0
+        limit = _RECENT_CHARACTERS if age <= _RECENT_MESSAGES or role == "user" else _EARLIER_CHARACTERS
+        shown = _cut(text, limit)
+        places = [text.index(value) for value in values if value in text and value not in shown][:5]
+        excerpts = [f"[from the part left out] ...{text[max(place - 80, 0) : place + 120]}..." for place in places]
+        lines.append(_turn(role, "\n".join([shown, *excerpts])))
+    return "\n\n".join(lines)
+
+
+def _turn(role: str, text: str) -> str:
+    # Indented, so that a message cannot pass for the start of another, or for the marker.
+    return f"{str(role).upper()}: " + text.replace("\n", "\n    ")
+
+
+def _text_of(message: Message) -> str:
+    content = message.get("content") or ""
+    parts = content if isinstance(content, list) else [content]
+    texts = [
+        str(part.get("text") or f"[{part.get('type', 'content')}]") if isinstance(part, dict) else str(part)
+        for part in parts
+    ]
+    functions = [call.get("function") or {} for call in message.get("tool_calls") or ()]
+    texts += [f"calls {function.get('name')} {function.get('arguments')}" for function in functions]
+    return "\n".join(filter(None, texts))
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    waiting = [value]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, dict | list):
+            waiting += item.values() if isinstance(item, dict) else item
+        elif item is not None:
+            yield str(item)
+
+
+def _schema(tool: Tool) -> str:
+    """A line for each parameter, which is easier to check a call against than indented JSON."""
+    function, schema = tool["function"], parameters_of(tool)
+    lines = [f"{function['name']}: {function.get('description') or ''}"]
+    for name, is_required, rules in _parameters(tool):
+        lines.append(f"  {name}{' (required)' * is_required}: {json.dumps(rules, ensure_ascii=False)}")
+    if rest := {word: rule for word, rule in schema.items() if word not in ("type", "properties", "required")}:
+        lines.append(f"  {json.dumps(rest, ensure_ascii=False)}")
+    return "\n".join(lines)
+
+
+def _summary(tool: Tool) -> str:
+    names = ", ".join(name if is_required else f"{name}?" for name, is_required, _ in _parameters(tool))
+    description = " ".join(str(tool["function"].get("description") or "").split())
+    return f"{tool['function']['name']}({names})\n    {_cut(description, _EARLIER_CHARACTERS)}".rstrip()
+
+
+def _parameters(tool: Tool) -> list[tuple[str, bool, Any]]:
+    schema = parameters_of(tool)
+    properties, required = schema.get("properties"), schema.get("required")
+    if not isinstance(properties, dict):
+        return []
+    return [(name, isinstance(required, list) and name in required, rules) for name, rules in properties.items()]
+
+
+def _cut(text: str, limit: int) -> str:
+    if len(text) <= limit + 50:
+        return text
+    half = limit // 2
+    return f"{text[:half]} [... {len(text) - 2 * half:,} characters left out ...] {text[-half:]}"

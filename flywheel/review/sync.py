@@ -1,0 +1,223 @@
+"""Sending open questions to the review tool, and taking the answers back."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from flywheel.progress import progress
+from flywheel.records import Label
+from flywheel.review.answers import Submission, check_submissions, store_checked
+from flywheel.review.reviewer import FIRST_QUEUES, Answer, Queue, Record, Reply, Reviewer, open_reviewer
+from flywheel.review.tasks import Question, open_questions, task_batches
+from flywheel.store.database import Connection, given, insert_rows
+from flywheel.store.labels import Role, current_labels, labels_by_people, withdraw_label
+from flywheel.workspace import Workspace
+
+_ROLES: dict[Queue, Role] = {
+    Queue.REVIEW: "vote",
+    Queue.DOUBLE: "vote",
+    Queue.TIE_BREAK: "tie-break",
+    Queue.CORRECTION: "correction",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Pushed:
+    sent: int
+    refreshed: int  # records whose step changed after they were sent
+
+
+@dataclass(frozen=True, slots=True)
+class Pulled:
+    labels: int  # new or edited
+    withdrawn: int  # submitted once, and now a draft or discarded
+    returned: int  # corrections that went back to review
+    sent: int  # tie-breaks and returned corrections
+
+
+def push(workspace: Workspace) -> Pushed:
+    """Send drawn steps, tie-breaks, returned corrections and proposed alternatives that the tool does not hold yet."""
+    reviewer = open_reviewer(workspace)
+    with workspace.exclusively("review"), reviewer.running():
+        sent = _send(workspace, reviewer, set(Queue))
+        with workspace.store.reading() as connection:
+            query = "SELECT step_id FROM review_tasks t JOIN steps s USING (step_id) WHERE t.revision != s.revision"
+            changed = {step_id for (step_id,) in connection.execute(query).fetchall()}
+        return Pushed(sent, _refresh(workspace, reviewer, changed) if changed else 0)
+
+
+def pull(workspace: Workspace) -> Pulled:
+    """Store new and edited answers, and send back at once what they leave open."""
+    reviewer = open_reviewer(workspace)
+    with workspace.exclusively("review"), reviewer.running():
+        records = reviewer.records()
+        pulled = _take_answers(workspace, records)
+        _tidy(workspace, reviewer, records)
+        return replace(pulled, sent=_send(workspace, reviewer, {Queue.TIE_BREAK, Queue.CORRECTION}))
+
+
+def refresh(workspace: Workspace, step_ids: Collection[str]) -> int:
+    """Show these steps as the store now has them, and count their records. Answers keep only their stored text."""
+    reviewer = open_reviewer(workspace)
+    with workspace.exclusively("review"):
+        with workspace.store.reading() as connection:
+            sent = {step_id for (step_id,) in connection.execute("SELECT step_id FROM review_tasks").fetchall()}
+        if sent.isdisjoint(step_ids):
+            return 0
+        with reviewer.running():
+            return _refresh(workspace, reviewer, set(step_ids))
+
+
+def _send(workspace: Workspace, reviewer: Reviewer, queues: set[Queue]) -> int:
+    datasets = reviewer.datasets()
+    with workspace.store.writing() as connection:
+        # Another server, or a deleted dataset, does not hold what was sent before.
+        connection.execute("DELETE FROM review_tasks WHERE NOT list_contains(?::VARCHAR[], dataset)", [list(datasets)])
+        rows = connection.execute("SELECT queue, key FROM review_tasks").fetchall()
+        held = {_identity(Queue(queue), key) for queue, key in rows}
+        questions = open_questions(connection, workspace.settings.review.double_share)
+    questions = [item for item in questions if item.queue in queues and _identity(item.queue, item.key) not in held]
+    with progress("Sending to review", "records", total=len(questions)) as bar:
+        for tasks, revisions in task_batches(workspace, questions):
+            rows_sent = [_row(record, revisions[record.step_id]) for record in reviewer.add(tasks)]
+            with workspace.store.writing() as connection:
+                insert_rows(connection, "review_tasks", rows_sent)
+            bar.update(len(tasks))
+    return len(questions)
+
+
+def _identity(queue: Queue, key: str) -> tuple[Queue, str]:
+    """A step stays in the first queue that it was sent to, even if the share reviewed twice changes."""
+    return (Queue.REVIEW if queue in FIRST_QUEUES else queue), key
+
+
+def _row(record: Record, revision: int) -> dict[str, object]:
+    return {
+        "step_id": record.step_id,
+        "queue": record.queue.value,
+        "key": record.key,
+        "dataset": record.dataset,
+        "revision": revision,
+        "answers": sum(answer.is_submitted for answer in record.answers),
+    }
+
+
+def _take_answers(workspace: Workspace, records: Sequence[Record]) -> Pulled:
+    answered = [record for record in records if record.answers]
+    with workspace.store.reading() as connection:
+        known = _revisions(connection, answered)
+        rows = connection.execute("SELECT step_id, author, role, digest FROM pulled_answers").fetchall()
+        labels = current_labels(connection, [r.step_id for r in answered if r.queue is Queue.CORRECTION])
+    answered = [record for record in answered if record.step_id in known]
+    seen = {(step_id, author, role): digest for step_id, author, role, digest in rows}
+    digests, submissions, withdrawn = dict(seen), [], []
+    for voice, (record, answer) in _last_answers(answered).items():
+        digest = workspace.key.pseudonym("answer", repr(answer.reply))
+        if not answer.is_submitted and voice in seen:
+            withdrawn.append(voice)
+            del digests[voice]
+        elif answer.is_submitted and seen.get(voice) != digest:
+            submissions.append(_submission(record, answer, labels.get(record.step_id)))
+            digests[voice] = digest
+    checked = check_submissions(workspace, submissions)
+    with workspace.store.writing() as connection:
+        count = store_checked(workspace, connection, checked)
+        for voice in withdrawn:
+            withdraw_label(connection, *voice)
+        if digests != seen:
+            connection.execute("DELETE FROM pulled_answers")
+            columns = ("step_id", "author", "role", "digest")
+            kept = [dict(zip(columns, (*voice, digest), strict=True)) for voice, digest in digests.items()]
+            insert_rows(connection, "pulled_answers", kept)
+        _store_proposal_verdicts(connection, [record for record in answered if record.queue is Queue.ALTERNATIVE])
+    return Pulled(count, len(withdrawn), sum(item.reason is not None for item in checked), sent=0)
+
+
+def _last_answers(records: Sequence[Record]) -> dict[tuple[str, str, Role], tuple[Record, Answer]]:
+    """Each person's newest submitted answer on a step, or else a draft or discard. Oldest first."""
+    pairs = [(record, answer) for record in records if record.queue in _ROLES for answer in record.answers]
+    pairs.sort(key=lambda pair: (pair[1].is_submitted, pair[1].time))
+    last = {(record.step_id, answer.author, _ROLES[record.queue]): (record, answer) for record, answer in pairs}
+    return dict(sorted(last.items(), key=lambda item: item[1][1].time))
+
+
+def _submission(record: Record, answer: Answer, current: Label | None) -> Submission:
+    reply = answer.reply
+    if record.queue is Queue.CORRECTION:
+        reply = replace(reply, verdict="error", classes=current.classes if current else ())
+        reply = replace(reply, note=reply.note or (current.note if current else None))
+    return Submission(
+        step_id=record.step_id,
+        author=answer.author,
+        reply=reply,
+        taxonomy_version=record.taxonomy_version,
+        role=_ROLES[record.queue],
+    )
+
+
+def _store_proposal_verdicts(connection: Connection, records: Sequence[Record]) -> None:
+    with given(connection, "answered", key=[record.key for record in records]):
+        connection.execute("DELETE FROM proposal_verdicts WHERE key IN (SELECT key FROM answered)")
+    rows = [
+        {"step_id": record.step_id, "key": record.key, "author": answer.author, "verdict": answer.reply.verdict}
+        for record in records
+        for answer in record.answers
+        if answer.is_submitted
+    ]
+    insert_rows(connection, "proposal_verdicts", rows)
+
+
+def _tidy(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record]) -> None:
+    """Take out untouched records that were settled another way, and note what the tool holds."""
+    with workspace.store.reading() as connection:
+        known = _revisions(connection, records)
+        still_open = {_identity(item.queue, item.key) for item in open_questions(connection, double_share=0)}
+        rows = connection.execute("SELECT dataset, key, revision FROM review_tasks").fetchall()
+    shown = {(dataset, key): revision for dataset, key, revision in rows}
+    kept, needless = [], []
+    for record in records:
+        if record.step_id in known:
+            is_needed = record.answers or _identity(record.queue, record.key) in still_open
+            (kept if is_needed else needless).append(record)
+    reviewer.remove(needless)
+    with workspace.store.writing() as connection:
+        connection.execute("DELETE FROM review_tasks")
+        # A record that a killed push left unnoted shows an unknown revision, so the next push refreshes it.
+        insert_rows(connection, "review_tasks", [_row(r, shown.get((r.dataset, r.key), 0)) for r in kept])
+
+
+def _revisions(connection: Connection, records: Sequence[Record]) -> dict[str, int]:
+    """Of the records' steps, those that this store holds."""
+    with given(connection, "wanted", step_id=[record.step_id for record in records]):
+        query = "SELECT step_id, revision FROM steps SEMI JOIN wanted USING (step_id)"
+        return dict(connection.execute(query).fetchall())
+
+
+def _refresh(workspace: Workspace, reviewer: Reviewer, step_ids: set[str]) -> int:
+    records = [record for record in reviewer.records() if record.step_id in step_ids]
+    # An answer holds a copy of the old call, so it is stored first and then written back as stored.
+    _take_answers(workspace, records)
+    with workspace.store.reading() as connection:
+        stored = {role: labels_by_people(connection, step_ids, role) for role in set(_ROLES.values())}
+    tasks, revisions = {}, {}
+    for batch, batch_revisions in task_batches(workspace, [Question(r.step_id, r.queue, r.key) for r in records]):
+        tasks |= {(task.queue, task.key): task for task in batch}
+        revisions |= batch_revisions
+    changes = []
+    for record in records:
+        if task := tasks.get((record.queue, record.key)):
+            labels = stored[_ROLES[record.queue]].get(record.step_id, []) if record.queue in _ROLES else []
+            answers = tuple(_as_stored(answer, labels) for answer in record.answers)
+            changes.append((replace(record, answers=answers), task))
+    reviewer.refresh(changes)
+    shown: dict[str, list[Any]] = {"step_id": list(revisions), "revision": list(revisions.values())}
+    with workspace.store.writing() as connection, given(connection, "shown", **shown):
+        connection.execute("UPDATE review_tasks t SET revision = s.revision FROM shown s WHERE t.step_id = s.step_id")
+    return len(changes)
+
+
+def _as_stored(answer: Answer, labels: Sequence[Label]) -> Answer:
+    label = next((label for label in labels if label.author == answer.author and answer.is_submitted), None)
+    if label is None:
+        return replace(answer, reply=replace(answer.reply, correction=None, note=None))
+    return replace(answer, reply=Reply.of(label))

@@ -1,0 +1,243 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from flywheel.errors import FlywheelError, UnavailableError
+from flywheel.records import ToolResult
+from flywheel.review import alternatives
+from flywheel.review.reviewer import Queue, open_reviewer
+from flywheel.review.status import agreement, review_status
+from flywheel.review.sync import Pulled, Pushed, pull, push
+from flywheel.store.labels import append_labels
+from flywheel.store.steps import write_steps
+from tests.builders import call, configured, free_port, step
+from tests.review.scenes import dataset_id, drawn, respond, said, shown, standing, verdicts
+
+RIGHT_CALL = '{"name": "get_order", "arguments": {"order_id": "A-1043"}}'
+
+
+def test_drawn_steps_go_out_and_answers_come_back_once(workspace, argilla):
+    workspace = drawn(workspace, [step("a"), step("b"), step("c")])
+    assert push(workspace) == Pushed(sent=3, refreshed=0)
+    assert push(workspace) == Pushed(sent=0, refreshed=0)
+    open_reviewer(workspace).submit("ana", [said("a", "ok"), said("b", "error", classes=("wrong_tool",))])
+
+    assert pull(workspace).labels == 2
+    assert pull(workspace) == Pulled(0, 0, 0, 0)
+    label = standing(workspace)["b"]
+    assert (label.source, label.author, label.classes, label.taxonomy_version) == (
+        "person",
+        "ana",
+        ("wrong_tool",),
+        "1",
+    )
+    assert review_status(workspace).items() >= {"reviewed": 2, "awaiting_review": 1}.items()
+
+
+def test_an_audit_shows_nothing_of_the_prelabel(workspace, argilla):
+    push(drawn(workspace, [step("suspect"), step("audit")], suspects={"suspect", "audit"}, audits={"audit"}))
+    suspect, audit = shown(argilla)["suspect"], shown(argilla)["audit"]
+
+    assert "does not occur" in suspect["fields"]["evidence"]
+    assert [item["value"] for item in suspect["suggestions"]].count("error") == 1
+    assert suspect["metadata"]["class"] == ["wrong_value"]
+    assert audit["suggestions"] == []
+    assert "evidence" not in audit["fields"]
+    assert audit["metadata"] == {"tool": ["get_order"], "model": ["test-model"]}
+
+
+def test_edits_count_and_drafts_and_discards_do_not(workspace, argilla):
+    workspace = drawn(workspace, [step("a"), step("b"), step("c")])
+    push(workspace)
+    records = shown(argilla)
+    for key, status in {"a": "submitted", "b": "draft", "c": "discarded"}.items():
+        respond(argilla, workspace, records[key], status=status, verdict="ok")
+    pull(workspace)
+    assert verdicts(workspace) == {"a": "ok"}
+
+    respond(argilla, workspace, records["a"], verdict="error")
+    pull(workspace)
+    assert verdicts(workspace) == {"a": "error"}
+
+    respond(argilla, workspace, records["a"], status="discarded", verdict="error")
+    assert pull(workspace).withdrawn == 1
+    assert verdicts(workspace) == {}
+
+    respond(argilla, workspace, records["a"], verdict="error")
+    pull(workspace)
+    assert verdicts(workspace) == {"a": "error"}
+
+
+def test_an_old_answer_does_not_undo_its_authors_later_import(workspace, argilla):
+    workspace = drawn(workspace, [step("a"), step("b")])
+    push(workspace)
+    respond(argilla, workspace, shown(argilla)["a"], verdict="ok")
+    pull(workspace)
+    with workspace.store.writing() as connection:
+        append_labels(connection, [said("a", "error"), said("b", "ok")])
+    pull(workspace)
+
+    assert verdicts(workspace) == {"a": "error", "b": "ok"}
+    assert list(shown(argilla)) == ["a"], "a step that was answered elsewhere leaves the queue"
+
+
+def test_a_disagreement_reads_as_cannot_tell_until_the_tie_is_broken(workspace, argilla):
+    workspace = drawn(workspace, [step("a"), step("b")], double_share=1)
+    push(workspace)
+    reviewer = open_reviewer(workspace)
+    reviewer.submit("ana", [said("a", "ok"), said("b", "ok")])
+    pull(workspace)
+    assert shown(argilla, "double-review")["a"]["status"] == "pending"
+    assert review_status(workspace)["awaiting_second_review"] == 2
+
+    reviewer.submit("ben", [said("a", "ok"), said("b", "error", classes=("wrong_tool",))])
+    assert pull(workspace).sent == 1
+    assert verdicts(workspace) == {"a": "ok", "b": "cannot_tell"}
+    assert "ben: error wrong_tool" in shown(argilla, "tie-break")["b"]["fields"]["reason"]
+
+    reviewer.submit("ana", [said("b", "error")], [Queue.TIE_BREAK])
+    pull(workspace)
+    assert verdicts(workspace) == {"a": "ok", "b": "error"}
+    assert agreement(workspace).overall.share == 0.5
+
+
+def test_changing_the_double_share_sends_nothing_twice(workspace, argilla):
+    push(drawn(workspace, [step("a")]))
+    assert push(configured(workspace, "[review]\ndouble_share = 1")).sent == 0
+
+
+def test_an_invalid_correction_goes_back_and_its_verdict_is_kept(workspace, argilla):
+    workspace = drawn(workspace, [step("a")])
+    push(workspace)
+    invalid = '{"name": "get_order", "arguments": {}}'
+    respond(argilla, workspace, shown(argilla)["a"], verdict="error", classes=["wrong_value"], correction=invalid)
+    assert pull(workspace) == Pulled(labels=1, withdrawn=0, returned=1, sent=1)
+    assert (standing(workspace)["a"].verdict, standing(workspace)["a"].correction) == ("error", None)
+    [first] = shown(argilla, "correction").values()
+    assert "order_id is required" in first["fields"]["reason"]
+
+    respond(argilla, workspace, first, correction=RIGHT_CALL[:-1])
+    assert pull(workspace).sent == 1
+    [second] = [record for record in shown(argilla, "correction").values() if not record["responses"]]
+    assert "Not valid JSON at line 1" in second["fields"]["reason"]
+
+    respond(argilla, workspace, second, name="ben", correction=RIGHT_CALL)
+    pull(workspace)
+    label = standing(workspace)["a"]
+    assert (label.verdict, label.classes) == ("error", ("wrong_value",))
+    assert label.correction[0].parsed_arguments() == {"order_id": "A-1043"}
+    assert pull(workspace) == Pulled(0, 0, 0, 0)
+    assert review_status(workspace)["awaiting_correction"] == agreement(workspace).overall.pairs == 0
+
+
+def test_notes_and_corrections_are_scrubbed(workspace, argilla):
+    workspace = drawn(workspace, [step("a"), step("b")])
+    push(workspace)
+    email = "ottoline.varga@example.org"
+    correction = RIGHT_CALL.replace("A-1043", email)
+    records = shown(argilla)
+    respond(argilla, workspace, records["a"], verdict="error", correction=correction, note=f"I wrote to {email}")
+    respond(argilla, workspace, records["b"], verdict="error", correction=f"ask {email}")
+    pull(workspace)
+
+    assert standing(workspace)["a"].note.startswith("I wrote to ")
+    assert standing(workspace)["a"].correction[0].name == "get_order"
+    assert "ottoline" not in repr(standing(workspace)) + json.dumps(shown(argilla, "correction"))
+
+
+def test_a_new_taxonomy_keeps_old_labels_and_unanswered_records(workspace, argilla):
+    workspace = drawn(workspace, [step("answered"), step("waiting")])
+    push(workspace)
+    reviewer = open_reviewer(workspace)
+    reviewer.submit("ana", [said("answered", "ok")])
+    pull(workspace)
+    rude = "{definition: Rude., example: No., severity: low, fault: model, lever: Ask.}"
+    (workspace.home / "taxonomy.yaml").write_text(f"classes: {{rude: {rude}}}")
+
+    assert push(drawn(workspace, [step("new")])).sent == 1
+    reviewer.submit("ana", [said("waiting", "ok"), said("new", "error", classes=("rude",))])
+    pull(workspace)
+    labels = standing(workspace)
+    assert labels["answered"].taxonomy_version == labels["waiting"].taxonomy_version != labels["new"].taxonomy_version
+    assert labels["new"].classes == ("rude",)
+    assert sum("**rude:** Rude." in dataset["guidelines"] for dataset in argilla.items("/me/datasets")) == 1
+
+
+def test_alternatives_are_asked_once_and_their_verdicts_are_no_labels(workspace, argilla):
+    write_steps(workspace.store, [step("a")])
+    good, bad = (call("get_order", order_id="a-1042"),), ()
+    assert alternatives.ask(workspace, [("a", good), ("a", bad), ("a", good), ("unknown", good)]) == 2
+    assert alternatives.ask(workspace, [("a", good)]) == 0
+    assert [item.accepted for item in alternatives.verdicts(workspace)] == [None, None]
+    push(workspace)
+    for record in shown(argilla, "alternative").values():
+        respond(argilla, workspace, record, verdict="ok" if "a-1042" in record["fields"]["proposal"] else "error")
+    pull(workspace)
+
+    assert {len(item.calls): item.accepted for item in alternatives.verdicts(workspace)} == {1: True, 0: False}
+    assert verdicts(workspace) == {}
+
+
+def test_a_step_that_changed_is_shown_anew_and_keeps_its_answer(workspace, argilla):
+    original = step("a")
+    workspace = drawn(workspace, [original])
+    push(workspace)
+    respond(argilla, workspace, shown(argilla)["a"], verdict="ok")
+    late = replace(original.calls[0], result=ToolResult("shipped on Monday"))
+    write_steps(workspace.store, [replace(original, calls=(late,))])
+
+    assert push(workspace) == Pushed(sent=0, refreshed=1)
+    assert push(workspace) == Pushed(sent=0, refreshed=0)
+    assert "shipped on Monday" in shown(argilla)["a"]["fields"]["result"]
+    assert shown(argilla)["a"]["status"] == "completed"
+    assert verdicts(workspace) == {"a": "ok"}
+
+
+def test_what_the_server_lost_or_a_killed_push_left_is_mended(workspace, argilla):
+    workspace = drawn(workspace, [step("a"), step("b")])
+    push(workspace)
+    with workspace.store.writing() as connection:
+        connection.execute("DELETE FROM review_tasks")
+    push(workspace)
+    assert sorted(shown(argilla)) == ["a", "b"]
+
+    argilla.call("DELETE", f"/records/{shown(argilla)['a']['id']}")
+    pull(workspace)
+    assert push(workspace).sent == 1
+
+    lost = argilla.call("DELETE", f"/datasets/{dataset_id(argilla)}")
+    argilla.call("POST", "/datasets", {"name": lost["name"], "workspace_id": lost["workspace_id"]})  # never published
+    assert push(workspace).sent == 2
+
+
+def test_nothing_is_lost_while_argilla_is_down(workspace, argilla, monkeypatch):
+    workspace = drawn(workspace, [step("a")])
+    with monkeypatch.context() as patch:
+        patch.setenv("ARGILLA_API_URL", f"http://127.0.0.1:{free_port()}")
+        for stage in (push, pull):
+            with pytest.raises(UnavailableError, match="does not answer"):
+                stage(workspace)
+    assert push(workspace).sent == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "advice"),
+    [
+        ("ARGILLA_API_KEY", "wrong", "Check ARGILLA_API_KEY"),
+        ("ARGILLA_API_KEY", "", "without ARGILLA_API_KEY"),
+        ("ARGILLA_API_URL", "argilla", "not an address"),
+    ],
+)
+def test_a_wrong_address_or_key_says_what_to_mend(workspace, argilla, monkeypatch, name, value, advice):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(FlywheelError, match=advice):
+        push(workspace)
+
+
+def test_one_command_adds_an_annotator_who_can_sign_in(cli, argilla):
+    login = json.loads(cli("review", "add-annotator", "carla", "--json").out)
+    assert argilla.call("POST", "/token", data={"username": "carla", "password": login["password"]})["access_token"]
+    assert login["password"] in cli("review", "add-annotator", "carla").out
+    assert "(their own)" in cli("review", "add-annotator", "owner").out
+    assert cli("review", "add-annotator", "two words").code == 2
