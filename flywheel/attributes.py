@@ -11,6 +11,6 @@ PROBABILITY = "flywheel.sampling.probability"
 # Present only if the hash keeps every trace of this conversation.
 CONVERSATION_PROBABILITY = "flywheel.sampling.conversation_probability"
 
-# On a resource of their own, with no spans: a random id per process, and that process's running totals.
+# On a resource: a random id per process, and that process's running totals of drops and refusals.
 SDK_ID = "flywheel.sdk.id"
 SDK_COUNT_PREFIX = "flywheel.sdk.count."

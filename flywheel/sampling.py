@@ -20,15 +20,13 @@ class SamplingPolicy:
 
     rate: float = 1.0
     tool_rates: Mapping[str, float] = field(default_factory=dict)
+    lowest_rate: float = field(init=False)
 
     def __post_init__(self) -> None:
         check_rate("the sample rate", self.rate)
         for name, rate in self.tool_rates.items():
             check_rate(f"the sample rate of the tool {name!r}", rate)
-
-    @property
-    def lowest_rate(self) -> float:
-        return float(min([self.rate, *self.tool_rates.values()]))
+        object.__setattr__(self, "lowest_rate", float(min([self.rate, *self.tool_rates.values()])))
 
     def decide(self, key: str, *, tools: Iterable[str] = (), is_faulty: bool = False) -> Decision:
         """Decide on one trace. `key` is its raw conversation id, or else its trace id in lower-case hex.
@@ -36,7 +34,7 @@ class SamplingPolicy:
         `tools` are the names it called: the highest of their rates applies. `is_faulty` says that it shows a tool
         error, an invalid call or negative feedback.
         """
-        rate = max((self.tool_rates.get(name, self.rate) for name in tools), default=self.rate)
+        rate = max([self.tool_rates.get(name, self.rate) for name in tools] or [self.rate])
         probability = 1.0 if is_faulty else float(rate)
         place, lowest = position(key), self.lowest_rate
         # Later turns may call any tool, so only the lowest rate can promise a whole conversation.

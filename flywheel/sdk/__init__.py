@@ -1,5 +1,5 @@
 """The part that runs inside an agent. It imports only the standard library and OpenTelemetry.
 
-The application's threads put ended spans in `holding`. One background thread works out whose they are (`owners`) and
-what they show (`evidence`), and samples them (`turns`). Another posts what is kept (`sender`).
+The application's threads only put spans in the `inbox`. One background thread gathers each trace (`holding`), works out
+whose it is (`owners`) and what it shows (`evidence`), and samples it (`turns`). Another posts what is kept (`sender`).
 """

@@ -14,7 +14,7 @@ DROP_REASONS = {
     "dropped_at_exit": "the receiver had not taken them by shutdown",
     "dropped_error": "they could not be processed",
 }
-_NAMES = ("sent", "sampled_out", "ignored", "refused", *DROP_REASONS)
+_NAMES = ("sent", "sampled_out", "ignored", "decided_early", "refused", *DROP_REASONS)
 _WARN_EVERY_SECONDS = 60
 
 

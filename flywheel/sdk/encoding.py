@@ -1,16 +1,18 @@
 """Turns kept items into OTLP. Flywheel's attributes go on these copies, so other exporters never see them."""
 
+import secrets
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from opentelemetry.exporter.otlp.proto.common._log_encoder import encode_logs
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from flywheel import attributes
 from flywheel.sampling import Decision
-from flywheel.sdk.holding import Item
+from flywheel.sdk.items import Item
+from flywheel.sdk.otel_logs import encode_logs
 
 REQUEST_BYTES = 2 * 2**20  # exceeded only by a single span that is larger
 
@@ -73,10 +75,16 @@ def encode(items: list[Item], decision: Decision, upstream_rate: float) -> Parce
     return Parcel(request.SerializeToString(), len(items), items[0].is_log)
 
 
-def encode_counts(sdk_id: str, counts: Mapping[str, int]) -> bytes:
-    request = ExportTraceServiceRequest()
+def with_counts(body: bytes, sdk_id: str, counts: Mapping[str, int]) -> bytes:
+    """Put the process's totals on a request's first resource. With nothing to send, an empty span carries them."""
+    request = ExportTraceServiceRequest.FromString(body)
+    if not request.resource_spans:
+        span = request.resource_spans.add().scope_spans.add().spans.add(name="flywheel.counts")
+        span.trace_id, span.span_id = secrets.token_bytes(16), secrets.token_bytes(8)
+        span.start_time_unix_nano = span.end_time_unix_nano = time.time_ns()
+        _stamp(span, {attributes.CONSENT: True, attributes.PROBABILITY: 1.0})  # it is about nobody
     totals = {attributes.SDK_COUNT_PREFIX + name: total for name, total in counts.items()}
-    _stamp(request.resource_spans.add().resource, {attributes.SDK_ID: sdk_id, **totals})
+    _stamp(request.resource_spans[0].resource, {attributes.SDK_ID: sdk_id, **totals})
     return bytes(request.SerializeToString())
 
 

@@ -4,7 +4,6 @@ This runs on all traffic, so it reads only a model's reply and the newest tool r
 volume or a missed trace, and never biases a rate. The thorough reading happens on the server.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from opentelemetry.trace import StatusCode
 
 from flywheel.attributes import FEEDBACK
-from flywheel.sdk.holding import Item
+from flywheel.sdk.items import Item, events_of
 from flywheel.sdk.shapes import calls_in, is_failure, newest_results_fail, schemas_in
 from flywheel.sdk.validity import is_valid_call
 
@@ -33,7 +32,7 @@ _FLAT_MARKERS = frozenset(
     ("llm.output_messages.0.message.role", "gen_ai.completion.0.role", "gen_ai.completion.0.finish_reason")
 ) | {pattern.format(0) + "role" for pattern in _FLAT_HISTORIES}
 _FLAT_MARKERS |= {pattern.format(0) + "name" for pattern in _FLAT_CALLS}
-_MODEL_OPERATION = re.compile(r"chat|text_completion|generate_content")
+_MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
 
 
 @dataclass(slots=True)
@@ -73,8 +72,8 @@ class Evidence:
         elif _is_tool_span(attributes):
             self._read_tool(attributes, item.source.status.status_code is StatusCode.ERROR)
         else:
-            self._read_model_call(attributes, is_complete=not item.source.dropped_attributes)
-            for event in item.source.events:
+            self._read_model_call(attributes, item.source)
+            for event in events_of(item.source):
                 self._read_event(event.name, event.attributes or {}, event.attributes)
 
     def _read_tool(self, attributes: Attributes, has_failed: bool) -> None:
@@ -84,15 +83,16 @@ class Evidence:
             self.tools.add(str(name))
         self.is_faulty = self.is_faulty or is_failure(_first(attributes, _TOOL_RESULT_KEYS))
 
-    def _read_model_call(self, attributes: Attributes, *, is_complete: bool = True) -> None:
+    def _read_model_call(self, attributes: Attributes, span: Any = None) -> None:
         history, reply = _first(attributes, _HISTORY_KEYS), _first(attributes, _REPLY_KEYS)
         is_flat = not _FLAT_MARKERS.isdisjoint(attributes)
+        is_complete = not (is_flat and span and span.dropped_attributes)
         if attributes.get("openinference.span.kind") == "LLM":
             # The request as sent has the error flags, and outlives the flat copy when attributes are dropped.
             history = history or attributes.get("input.value")
             reply = reply or (None if is_complete else attributes.get("output.value"))
         if history is None and reply is None and not is_flat:
-            self.has_model_call |= bool(_MODEL_OPERATION.fullmatch(str(attributes.get("gen_ai.operation.name"))))
+            self.has_model_call |= attributes.get("gen_ai.operation.name") in _MODEL_OPERATIONS
             return
         calls = (list(_flat_calls(attributes)) if is_flat else []) or calls_in(reply)
         self._read_calls(calls, attributes if is_complete else {})
@@ -100,10 +100,10 @@ class Evidence:
 
     def _read_calls(self, calls: list[tuple[str, Any]], attributes: Attributes) -> None:
         self.has_model_call, self.open_calls = True, len(calls)
-        self.tools.update(name for name, _ in calls)
-        if calls and not self.is_faulty:
-            schemas = _offered_tools(attributes)
-            self.is_faulty = not all(is_valid_call(name, arguments, schemas) for name, arguments in calls)
+        schemas = _offered_tools(attributes) if calls else {}
+        for name, arguments in calls:
+            self.tools.add(name)
+            self.is_faulty = self.is_faulty or not is_valid_call(name, arguments, schemas)
 
     def _read_event(self, name: str, attributes: Attributes, body: Any) -> None:
         """Some producers write one event for each message of the history, and then one for the reply."""

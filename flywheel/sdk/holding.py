@@ -1,36 +1,20 @@
-"""Holds a trace's spans until the last one ends. This is all that runs in the application's threads."""
+"""Holds a trace's spans until the last one ends, or until we can wait no longer."""
 
-import threading
-import time
-from collections import deque
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import secrets
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
-from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import get_current_span
 
+from flywheel.sdk import inbox
 from flywheel.sdk.counts import Counts
-from flywheel.sdk.scope import NO_SCOPE, Scope, current_scope
+from flywheel.sdk.items import Item, attributes_of, total_size
+from flywheel.sdk.scope import NO_SCOPE, Scope
 
 MAX_OPEN_SPANS = 20_000  # spans that never end must not add up for ever
-
-# What the objects around the values take, in bytes.
-_ITEM_BYTES = 2000
-_ENTRY_BYTES = 100
 _SCOPE_BYTES = 500
-
-
-@dataclass(slots=True)
-class Item:
-    """An ended span or a log record. Other exporters have the same `source`, so it is never changed."""
-
-    source: Any
-    attributes: Mapping[str, Any]
-    scope: Scope
-    size: int
-    trace_id: int
-    span_id: int
-    is_log: bool = False
+_SAMPLED_FLAG = 1
 
 
 @dataclass(slots=True)
@@ -39,138 +23,127 @@ class Segment:
 
     trace_id: int
     began: float
-    items: list[Item] = field(default_factory=list)
-    scopes: set[Scope] = field(default_factory=set)  # also of spans that are still open, or were dropped
-    size: int = 0
-    ended: float = 0.0
-    is_cut: bool = False
+    items: list[Item]
+    scopes: set[Scope]  # also of spans that are still open, and of contexts in which no span started
+    open_spans: dict[int, Scope]
+    measured: int = 0
+    measured_size: int = 0
 
-
-@dataclass(slots=True)
-class _OpenTrace:
-    segment: Segment
-    spans: dict[int, Scope] = field(default_factory=dict)
+    def size(self) -> int:
+        self.measured_size += total_size(self.items[self.measured :])
+        self.measured = len(self.items)
+        return self.measured_size + _SCOPE_BYTES * max(len(self.scopes) - len(self.open_spans), 0)
 
 
 class Holding:
-    def __init__(self, max_bytes: int, counts: Counts) -> None:
-        self.ready: deque[Segment] = deque()
-        self.wake = threading.Event()
-        self.size = 0  # of everything undecided, here or further on
-        self.comfortable_size = max_bytes // 2
-        self._max_bytes = max_bytes
+    """Used by one thread only. `hand_over` is given each segment; one that has open spans was cut short."""
+
+    def __init__(self, counts: Counts, hand_over: Callable[[Segment], None]) -> None:
         self._counts = counts
-        self._traces: dict[int, _OpenTrace] = {}
+        self._hand_over = hand_over
+        self._segments: dict[int, Segment] = {}
         self._open_spans = 0
-        self._has_woken = False
-        # Re-entrant, because a finalizer or a signal handler may end a span while its thread holds the lock.
-        self._lock = threading.RLock()
+        self._has_lost_starts = False
+        self._now = 0.0
 
-    def start(self, trace_id: int, span_id: int, parent: Any) -> None:
-        scope = current_scope.get()
-        with self._lock:
-            if self._open_spans >= MAX_OPEN_SPANS:
-                self._close(next(iter(self._traces)), is_cut=True)
-            trace = self._traces.get(trace_id) or self._open(trace_id)
-            if scope is NO_SCOPE and parent is not None:  # in a thread that was handed only its parent span
-                scope = trace.spans.get(parent.span_id, NO_SCOPE)
-            trace.spans[span_id] = scope
-            self._open_spans += 1
-            trace.segment.scopes.add(scope)
+    def add(self, entries: Iterable[inbox.Entry], now: float) -> None:
+        self._now = now
+        handlers = {
+            inbox.SPAN_STARTED: self._start,
+            inbox.SPAN_ENDED: self._end,
+            inbox.LOG_EMITTED: self._add_log,
+            inbox.CONTEXT_ENTERED: self._note,
+            inbox.FEEDBACK_GIVEN: self._add_feedback,
+            inbox.OVERFLOWED: self._abandon,
+        }
+        for kind, subject, scope in entries:
+            try:
+                handlers[kind](subject, scope)
+            except Exception as error:
+                self._counts.add_error(error)
 
-    def end(self, span: ReadableSpan, trace_id: int, span_id: int) -> None:
-        attributes = span.attributes.copy()  # type: ignore[union-attr]
-        size = _ITEM_BYTES + size_of(attributes)
-        for event in span.events:
-            size += _ITEM_BYTES + size_of(event.attributes)
-        with self._lock:
-            trace = self._traces.get(trace_id) or self._open(trace_id)
-            scope = trace.spans.pop(span_id, None)
-            if scope is None:  # it began before we did
-                scope = current_scope.get()
-            else:
-                self._open_spans -= 1
-            self._hold(trace, Item(span, attributes, scope, size, trace_id, span_id))
-
-    def add(self, item: Item) -> None:
-        """Hold a log record or a piece of feedback with its trace."""
-        with self._lock:
-            trace = self._traces.get(item.trace_id) or self._open(item.trace_id)
-            if item.scope is NO_SCOPE:
-                item.scope = trace.spans.get(item.span_id, NO_SCOPE)
-            self._hold(trace, item)
-
-    def note(self, trace_id: int, scope: Scope) -> None:
-        """Tell a running trace whose it is, even if no more spans start in it."""
-        with self._lock:
-            trace = self._traces.get(trace_id)
-            if trace and scope not in trace.segment.scopes:
-                trace.segment.scopes.add(scope)
-                self._charge(trace.segment, _SCOPE_BYTES)
+    def size(self) -> int:
+        return sum([segment.size() for segment in self._segments.values()])
 
     def cut(self, *, began_before: float, free_bytes: int = 0) -> None:
-        """Stop waiting for traces that are too old, and then for the oldest until enough memory will be freed."""
-        with self._lock:
-            waiting = [trace for trace in list(self._traces.values()) if trace.segment.size]
-        for trace in sorted(waiting, key=lambda trace: trace.segment.began):
-            with self._lock:
-                segment = trace.segment
-                if segment.began >= began_before and free_bytes <= 0:
-                    return
-                if self._traces.get(segment.trace_id) is trace:
-                    free_bytes -= segment.size
-                    trace.segment = Segment(segment.trace_id, time.monotonic(), scopes=set(trace.spans.values()))
-                    self._hand_over(segment, is_cut=True)
+        """Stop waiting for traces that are too old, and then for the oldest until enough memory is freed."""
+        for segment in list(self._segments.values()):
+            if segment.began >= began_before and free_bytes <= 0:
+                return
+            if size := segment.size():
+                free_bytes -= size
+                self._close(segment)
+                rest = self._open(segment.trace_id)
+                rest.open_spans, rest.scopes = segment.open_spans, set(segment.open_spans.values())
+                self._open_spans += len(rest.open_spans)
 
-    def release(self, size: int) -> None:
-        with self._lock:
-            self.size -= size
-            self._has_woken = False
+    def _start(self, span: Any, scope: Scope) -> None:
+        ids = span.get_span_context()
+        if not ids.trace_flags & _SAMPLED_FLAG:
+            return
+        if self._open_spans >= MAX_OPEN_SPANS:
+            self._close(next(iter(self._segments.values())))
+            self._has_lost_starts = True
+        segment = self._segments.get(ids.trace_id) or self._open(ids.trace_id)
+        if scope is NO_SCOPE and span.parent:  # in a thread that was handed only its parent span
+            scope = segment.open_spans.get(span.parent.span_id, NO_SCOPE)
+        segment.open_spans[ids.span_id] = scope
+        segment.scopes.add(scope)
+        self._open_spans += 1
 
-    def _open(self, trace_id: int) -> _OpenTrace:
-        trace = self._traces[trace_id] = _OpenTrace(Segment(trace_id, time.monotonic()))
-        return trace
-
-    def _hold(self, trace: _OpenTrace, item: Item) -> None:
-        if self.size + item.size > self._max_bytes:
+    def _end(self, span: Any, scope_at_end: Scope) -> None:
+        ids = span.get_span_context()
+        segment, span_id = self._segments.get(ids.trace_id), ids.span_id
+        if segment and (scope := segment.open_spans.pop(span_id, None)):
+            self._open_spans -= 1
+            self._hold(segment, Item(span, attributes_of(span), scope, span_id))
+        elif not ids.trace_flags & _SAMPLED_FLAG:
+            return
+        elif self._has_lost_starts:  # we cannot know whether its user consented
             self._counts.add("dropped_memory_full")
-        else:
-            trace.segment.items.append(item)
-            self._charge(trace.segment, item.size)
-        if not trace.spans:
-            self._close(item.trace_id, is_cut=False)
+        else:  # it began before we did
+            self._hold(segment or self._open(ids.trace_id), Item(span, attributes_of(span), scope_at_end, span_id))
 
-    def _charge(self, segment: Segment, size: int) -> None:
-        segment.size += size
-        self.size += size
-        if self.size > self.comfortable_size and not self._has_woken:
-            self._has_woken = True
-            self.wake.set()
+    def _add_log(self, log: Any, scope: Scope) -> None:
+        record = log.log_record
+        self._join(record.trace_id, Item(log, dict(record.attributes or {}), scope, record.span_id, is_log=True))
 
-    def _close(self, trace_id: int, *, is_cut: bool) -> None:
-        if trace := self._traces.pop(trace_id, None):
-            self._open_spans -= len(trace.spans)
-            if not trace.segment.size and any(scope.consent is False for scope in trace.segment.scopes):
-                self._charge(trace.segment, _SCOPE_BYTES)  # so that its refusal is remembered for late spans
-            if trace.segment.size:
-                self._hand_over(trace.segment, is_cut=is_cut)
+    def _add_feedback(self, span: Any, scope: Scope) -> None:
+        self._join(span.context.trace_id, Item(span, attributes_of(span), scope, span.context.span_id))
 
-    def _hand_over(self, segment: Segment, *, is_cut: bool) -> None:
-        segment.ended, segment.is_cut = time.monotonic(), is_cut
-        self.ready.append(segment)
+    def _join(self, trace_id: int, item: Item) -> None:
+        segment = self._segments.get(trace_id) or self._open(trace_id)
+        if item.scope is NO_SCOPE:
+            item.scope = segment.open_spans.get(item.span_id, NO_SCOPE)
+        segment.scopes.add(item.scope)
+        self._hold(segment, item)
 
+    def _note(self, otel_context: Any, scope: Scope) -> None:
+        """Tell a running trace whose it is, even if no more spans start in it. A refusal needs no running trace."""
+        trace_id = get_current_span(otel_context).get_span_context().trace_id if otel_context else 0
+        if segment := self._segments.get(trace_id):
+            segment.scopes.add(scope)
+        elif scope.consent is False and (trace_id or scope.conversation_id):
+            self._hand_over(Segment(trace_id or secrets.randbits(128), self._now, [], {scope}, {}))
 
-def size_of(value: Any) -> int:
-    """Roughly the bytes that an attribute's value, or a mapping of them, keeps alive."""
-    if type(value) is dict or isinstance(value, Mapping):
-        value = value.values()
-    elif not isinstance(value, list | tuple):
-        return int(value.__sizeof__())
-    size = _ENTRY_BYTES * len(value)
-    for part in value:
-        kind = type(part)
-        if kind is str:
-            size += part.__sizeof__()
-        elif kind is not int and kind is not float and kind is not bool:
-            size += size_of(part)
-    return size
+    def _abandon(self, *_: object) -> None:
+        """Running traces have lost spans, and perhaps a fault or a refusal with them."""
+        self._has_lost_starts = True
+        for segment in list(self._segments.values()):
+            self._counts.add("dropped_memory_full", len(segment.items))
+            segment.items.clear()
+            self._close(segment)
+
+    def _open(self, trace_id: int) -> Segment:
+        segment = self._segments[trace_id] = Segment(trace_id, self._now, [], set(), {})
+        return segment
+
+    def _hold(self, segment: Segment, item: Item) -> None:
+        segment.items.append(item)
+        if not segment.open_spans:
+            self._close(segment)
+
+    def _close(self, segment: Segment) -> None:
+        del self._segments[segment.trace_id]
+        self._open_spans -= len(segment.open_spans)
+        self._hand_over(segment)

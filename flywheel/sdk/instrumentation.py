@@ -6,13 +6,14 @@ import multiprocessing.util
 import os
 import re
 import secrets
+import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry._logs import get_logger_provider
+from opentelemetry.context import get_current
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
@@ -21,17 +22,18 @@ from flywheel.attributes import FEEDBACK
 from flywheel.errors import FlywheelError
 from flywheel.sampling import SamplingPolicy, check_rate
 from flywheel.sdk.counts import logger
-from flywheel.sdk.holding import Item
+from flywheel.sdk.inbox import CONTEXT_ENTERED, FEEDBACK_GIVEN
+from flywheel.sdk.items import ITEM_BYTES
+from flywheel.sdk.otel_logs import get_logger_provider
 from flywheel.sdk.owners import Owners
 from flywheel.sdk.pipeline import Options, Pipeline
 from flywheel.sdk.processors import LogTap, SpanTap
-from flywheel.sdk.scope import Scope, as_consent, as_id, current_scope
+from flywheel.sdk.scope import NO_SCOPE, Scope, as_consent, as_id, current_scope
 from flywheel.sdk.transport import Transport
 from flywheel.sdk.turns import Rules
 
 _DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
 _MIN_MEMORY_BYTES = 2**20
-_FEEDBACK_BYTES = 2000
 
 _running: list["Instrumentation"] = []
 
@@ -44,6 +46,7 @@ class Instrumentation:
         self._tracer: trace.Tracer = provider.get_tracer("flywheel")
         self._options = options
         self._owners = Owners()
+        self._pipeline: Pipeline | None = None
         self._start()
 
     @property
@@ -64,9 +67,8 @@ class Instrumentation:
         return pipeline is None or pipeline.close(timeout_seconds)
 
     def _start(self) -> None:
-        pipeline = Pipeline(self._options, self._owners)
-        self._pipeline: Pipeline | None = pipeline
-        self._counts = pipeline.counts
+        self._pipeline = Pipeline(self._options, self._owners)
+        self._counts = self._pipeline.counts
 
 
 def instrument(
@@ -81,7 +83,7 @@ def instrument(
     upstream_rate: float | None = None,
     feedback_wait_seconds: float = 0,
     max_wait_seconds: float = 300,
-    max_memory_bytes: int = 64 * 2**20,
+    max_memory_bytes: int = 128 * 2**20,
 ) -> Instrumentation:
     """Send a sample of this application's agent traces to Flywheel, beside any exporters that it has.
 
@@ -127,29 +129,38 @@ def instrument(
     return instrumentation
 
 
-@contextmanager
 def context(
     *,
     conversation_id: object = None,
     user_id: object = None,
     consent: bool | None = None,
     prompt_version: object = None,
-) -> Iterator[None]:
+) -> AbstractContextManager[None]:
     """Say whose work this is, for every span that starts inside and for the trace that is already running.
 
     An inner context takes from the outer one whatever it leaves out. With `consent=False`, nothing is sent.
     """
-    outer = current_scope.get()
-    scope = Scope(as_id(conversation_id), as_id(user_id), as_consent(consent), as_id(prompt_version)).over(outer)
-    trace_id = trace.get_current_span().get_span_context().trace_id
-    for pipeline in _pipelines():
-        pipeline.holding.note(trace_id, scope)
-    token = current_scope.set(scope)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # a generator may be closed in another task than it began in
-            current_scope.reset(token)
+    return _Context(Scope(as_id(conversation_id), as_id(user_id), as_consent(consent), as_id(prompt_version)))
+
+
+class _Context:
+    # Not made with @contextmanager: that could decorate an async function, and would silently not cover its body.
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def __enter__(self) -> None:
+        outer = current_scope.get()
+        scope = self._scope if outer is NO_SCOPE else self._scope.over(outer)
+        for instrumentation in _running.copy():
+            if pipeline := instrumentation._pipeline:
+                pipeline.inbox.put(CONTEXT_ENTERED, get_current(), scope, ITEM_BYTES)
+        self._token = current_scope.set(scope)
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            current_scope.reset(self._token)
+        except (ValueError, RuntimeError):  # a generator may be closed in another task than it began in
+            return
 
 
 def feedback(score: float, *, conversation_id: object = None) -> None:
@@ -157,7 +168,7 @@ def feedback(score: float, *, conversation_id: object = None) -> None:
 
     Negative feedback keeps a trace that is still running or waiting. Later, it is stored but keeps nothing.
     """
-    if not isinstance(score, int | float) or not -math.inf < score < math.inf:
+    if not isinstance(score, int | float) or not abs(score) <= sys.float_info.max:
         logger.warning("Flywheel ignored feedback that is not a number; give one such as 1 or -1")
         return
     scope, parent = current_scope.get(), trace.get_current_span().get_span_context()
@@ -183,17 +194,13 @@ def feedback(score: float, *, conversation_id: object = None) -> None:
             instrumentation_scope=InstrumentationScope("flywheel"),
         )
         if pipeline := instrumentation._pipeline:
-            pipeline.holding.add(Item(span, values, scope, _FEEDBACK_BYTES, ids.trace_id, ids.span_id))
+            pipeline.inbox.put(FEEDBACK_GIVEN, span, scope, ITEM_BYTES)
 
 
 def tracer() -> trace.Tracer:
     """Where `model_call` and `tool` write: the provider that was instrumented last, or else the global one."""
     latest = _running[-1:]
     return latest[0]._tracer if latest else trace.get_tracer("flywheel")
-
-
-def _pipelines() -> list[Pipeline]:
-    return [pipeline for instrumentation in _running.copy() if (pipeline := instrumentation._pipeline)]
 
 
 def _global_provider() -> trace.TracerProvider:

@@ -1,11 +1,12 @@
 """Works out whose each span is, and whether they consent, from all that its trace has said."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 from flywheel import attributes
-from flywheel.sdk.holding import Item, Segment
+from flywheel.sdk.holding import Segment
+from flywheel.sdk.items import Item
 from flywheel.sdk.scope import NO_SCOPE, Scope, as_consent, as_id
 
 _OUR_KEYS = frozenset((attributes.CONVERSATION_ID, attributes.USER_ID, attributes.CONSENT, attributes.PROMPT_VERSION))
@@ -39,66 +40,80 @@ class Recent(Generic[Value]):
 class Owners:
     def __init__(self) -> None:
         self._of_trace: Recent[Scope] = Recent()
+        self._trace_has_refusal: Recent[bool] = Recent()
         self._consent_of_conversation: Recent[bool] = Recent()
 
     def assign(self, segment: Segment) -> dict[Scope, list[Item]]:
-        """Group a segment's items by their complete scope."""
-        _read_ids_from_attributes(segment)
-        scopes = segment.scopes | {item.scope for item in segment.items}
-        earlier = self._of_trace.get(segment.trace_id) or NO_SCOPE
+        """Group a segment's items by their complete scope. A scope that no span used has an empty group."""
+        _read_stated_ids(segment.items)
+        scopes = segment.scopes.union([item.scope for item in segment.items])
+        if not any(scope.conversation_id for scope in scopes):
+            _read_foreign_ids(segment.items)
+            scopes.update([item.scope for item in segment.items])
+        if len(scopes) == 1 and (scope := next(iter(scopes))).conversation_id and scope.consent is not False:
+            # By far the most common case: one context around the whole trace.
+            complete = {scope: self._continue_trace(segment.trace_id, scope)}
+        else:
+            complete = self._complete(segment.trace_id, scopes)
+        complete = {scope: self._with_known_consent(whole) for scope, whole in complete.items()}
+        groups: dict[Scope, list[Item]] = {whole: [] for whole in complete.values()}
+        for item in segment.items:
+            item.scope = complete[item.scope]
+            groups[item.scope].append(item)
+        return groups
+
+    def _complete(self, trace_id: int, scopes: set[Scope]) -> dict[Scope, Scope]:
         conversations, users, consents, versions = (
             set(values) - {None} for values in zip(NO_SCOPE, *scopes, strict=True)
         )
         if len(conversations) <= 1 and len(users) <= 1:
             shared = Scope(_only(conversations), _only(users), min(consents, default=None), _only(versions))
-            shared = _continue(earlier, shared)
-            complete = {scope: shared._replace(prompt_version=scope.prompt_version or shared[3]) for scope in scopes}
+            shared = self._continue_trace(trace_id, shared)
+            complete = {scope: Scope(*shared[:3], scope.prompt_version or shared.prompt_version) for scope in scopes}
         else:
-            shared = Scope(consent=False if False in (*consents, earlier.consent) else None)
-            complete = _keep_apart(scopes, earlier)
-        if shared != NO_SCOPE:
-            self._of_trace.put(segment.trace_id, shared)
-        complete = {scope: self._with_known_consent(whole) for scope, whole in complete.items()}
-        groups: dict[Scope, list[Item]] = {}
-        for item in segment.items:
-            item.scope = complete[item.scope]
-            groups.setdefault(item.scope, []).append(item)
-        return groups
+            complete = _keep_apart(scopes)
+        if False in consents:
+            self._trace_has_refusal.put(trace_id, True)
+        elif NO_SCOPE in complete and self._trace_has_refusal.get(trace_id):
+            complete[NO_SCOPE] = Scope(consent=False)  # such as a root, which may quote the person who refused
+        return complete
+
+    def _continue_trace(self, trace_id: int, scope: Scope) -> Scope:
+        """Late spans belong with the rest of their trace, unless they name somebody else."""
+        earlier = self._of_trace.get(trace_id)
+        if earlier and _ids(scope) <= _ids(earlier.over(scope)):
+            scope = scope.over(earlier)
+            if earlier.consent is False:
+                scope = scope._replace(consent=False)
+        if scope != NO_SCOPE:
+            self._of_trace.put(trace_id, scope)
+        return scope
 
     def _with_known_consent(self, scope: Scope) -> Scope:
         """A conversation's last answer stands for its later turns and feedback."""
         if scope.conversation_id is None:
             return scope
-        if scope.consent is None:
-            scope = scope._replace(consent=self._consent_of_conversation.get(scope.conversation_id))
-        if scope.consent is not None:
-            self._consent_of_conversation.put(scope.conversation_id, scope.consent)
-        return scope
+        consent = self._consent_of_conversation.get(scope.conversation_id) if scope.consent is None else scope.consent
+        if consent is None:
+            return scope
+        self._consent_of_conversation.put(scope.conversation_id, consent)
+        return scope if consent is scope.consent else scope._replace(consent=consent)
 
 
 def _only(values: set[Value]) -> Value | None:
     return next(iter(values)) if len(values) == 1 else None
 
 
-def _ids(scope: Scope) -> set[tuple[int, object]]:
-    return {(place, value) for place, value in enumerate(scope[:2]) if value is not None}
+def _ids(scope: Scope) -> set[tuple[str, str]]:
+    named = (("conversation", scope.conversation_id), ("user", scope.user_id))
+    return {(kind, value) for kind, value in named if value is not None}
 
 
-def _continue(earlier: Scope, scope: Scope) -> Scope:
-    """Late spans belong with the rest of their trace, unless they name somebody else."""
-    if earlier is NO_SCOPE or not _ids(scope) <= _ids(earlier) | _ids(earlier.over(scope)):
-        return scope
-    scope = scope.over(earlier)
-    return scope._replace(consent=False) if earlier.consent is False and _ids(earlier) else scope
-
-
-def _keep_apart(scopes: Iterable[Scope], earlier: Scope) -> dict[Scope, Scope]:
+def _keep_apart(scopes: set[Scope]) -> dict[Scope, Scope]:
     """In a trace that serves several people, a refusal covers every span that is not clearly somebody else's."""
     refusals = [_ids(scope) for scope in scopes if scope.consent is False]
     covers_all = not all(refusals)
-    if earlier.consent is False:
-        refusals.append(_ids(earlier))
-    refused = set().union(*refusals)
+    refused = {one for ids in refusals for one in ids}
 
     def is_refused(scope: Scope) -> bool:
         return bool(refusals) and (covers_all or not _ids(scope) or not refused.isdisjoint(_ids(scope)))
@@ -106,8 +121,8 @@ def _keep_apart(scopes: Iterable[Scope], earlier: Scope) -> dict[Scope, Scope]:
     return {scope: scope._replace(consent=False) if is_refused(scope) else scope for scope in scopes}
 
 
-def _read_ids_from_attributes(segment: Segment) -> None:
-    for item in segment.items:
+def _read_stated_ids(items: list[Item]) -> None:
+    for item in items:
         if not _OUR_KEYS.isdisjoint(item.attributes):
             get = item.attributes.get
             stated = Scope(
@@ -117,11 +132,12 @@ def _read_ids_from_attributes(segment: Segment) -> None:
                 as_id(get(attributes.PROMPT_VERSION)),
             )
             item.scope = stated.over(item.scope)
-    if any(scope.conversation_id for scope in segment.scopes) or any(item.scope[0] for item in segment.items):
-        return
-    # The outermost id wins, since some frameworks make one up for each sub-agent. Parents end after their children.
+
+
+def _read_foreign_ids(items: list[Item]) -> None:
+    """The outermost id wins, since some frameworks make one up for each sub-agent. Parents end after their children."""
     id_of_span: dict[int, str | None] = {}
-    for item in reversed(segment.items):
+    for item in reversed(items):
         parent_id = item.span_id if item.is_log else item.source.parent and item.source.parent.span_id
         found = id_of_span.get(parent_id) or _foreign_id(item)
         if found:

@@ -4,12 +4,16 @@ import math
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
+from queue import Empty
 
 from flywheel.sampling import Decision
 from flywheel.sdk.counts import Counts
 from flywheel.sdk.encoding import batches, encode
-from flywheel.sdk.holding import Holding, Item
+from flywheel.sdk.holding import Holding, Segment
+from flywheel.sdk.inbox import Inbox
+from flywheel.sdk.items import Item
 from flywheel.sdk.owners import Owners
 from flywheel.sdk.sender import Sender
 from flywheel.sdk.transport import Transport
@@ -30,35 +34,38 @@ class Pipeline:
     def __init__(self, options: Options, owners: Owners) -> None:
         self._options = options
         self.counts = Counts()
-        self.holding = Holding(options.max_memory_bytes // 2, self.counts)
-        self._sender = Sender(options.transport, options.max_memory_bytes // 2, self.counts)
+        # A quarter of the memory each: the inbox, what was just taken from it, undecided spans, and unsent ones.
+        self._quarter = options.max_memory_bytes // 4
+        self.inbox = Inbox(self._quarter, self.counts)
+        self._holding = Holding(self.counts, self._sample)
         self._turns = Turns(options.rules, owners, self.counts, self._keep)
+        self._sender = Sender(options.transport, self._quarter, self.counts)
         self._flushes: deque[threading.Event] = deque()
-        self._is_closed = False
+        self._is_closing = self._is_closed = False
         threading.Thread(target=self._run, name="flywheel-sampler", daemon=True).start()
 
     def flush(self, timeout_seconds: float) -> bool:
         deadline, decided = time.monotonic() + timeout_seconds, threading.Event()
         self._flushes.append(decided)
-        self.holding.wake.set()
+        self.inbox.bell.put(None)
         return decided.wait(timeout_seconds) and self._sender.flush(deadline)
 
     def close(self, timeout_seconds: float) -> bool:
-        self.holding.cut(began_before=math.inf)
+        self._is_closing = True
         is_sent = self.flush(timeout_seconds)
         self._is_closed = True
-        self.holding.wake.set()
+        self.inbox.bell.put(None)
         self._sender.close()
-        undecided = sum(len(segment.items) for segment in self.holding.ready.copy())
-        self.holding.ready.clear()
-        self.counts.add("dropped_at_exit", undecided)
+        self.counts.add("dropped_at_exit", self.inbox.discard())
         self.counts.warn(is_final=True)
         return is_sent
 
     def _run(self) -> None:
-        while not self._is_closed:
-            self.holding.wake.wait(_TICK_SECONDS)
-            self.holding.wake.clear()
+        while True:
+            with suppress(Empty):
+                self.inbox.bell.get(timeout=_TICK_SECONDS)
+            if self._is_closed:
+                return
             flushes = [self._flushes.popleft() for _ in range(len(self._flushes))]
             try:
                 self._work(is_flushing=bool(flushes))
@@ -69,34 +76,20 @@ class Pipeline:
                 decided.set()
 
     def _work(self, *, is_flushing: bool) -> None:
-        now = time.monotonic()
-        self._take_ready()
-        # Deciding early frees most of the memory and leaves every probability true. Dropping would not.
-        self._settle(math.inf if is_flushing else now, self._excess())
-        self.holding.cut(began_before=now - self._options.rules.max_wait_seconds, free_bytes=self._excess())
-        self._take_ready()
-        if is_flushing:
-            self._settle(math.inf, 0)
+        now = self._turns.now = time.monotonic()
+        self._holding.add(self.inbox.take_all(), now)
+        # Deciding early frees the memory and leaves every probability true. Dropping would not.
+        excess = self._holding.size() - self._quarter
+        too_old = math.inf if self._is_closing else now - self._options.rules.max_wait_seconds
+        self._holding.cut(began_before=too_old, free_bytes=excess)
+        self._turns.settle(is_flushing=is_flushing, max_bytes=self._quarter - self._holding.size())
         self._sender.send_soon()
 
-    def _excess(self) -> int:
-        """How much to free of what is waiting. Traces that ended just now will free themselves."""
-        waiting = self.holding.size - sum(segment.size for segment in self.holding.ready.copy())
-        return waiting - self.holding.comfortable_size * 3 // 4
-
-    def _take_ready(self) -> None:
-        for _ in range(len(self.holding.ready)):
-            segment, before = self.holding.ready.popleft(), self._turns.size
-            try:
-                self._turns.add(segment)
-            except Exception as error:
-                self.counts.add_error(error, len(segment.items))
-            self.holding.release(segment.size + before - self._turns.size)
-
-    def _settle(self, due_before: float, free_bytes: int) -> None:
-        before = self._turns.size
-        self._turns.settle(due_before=due_before, free_bytes=free_bytes)
-        self.holding.release(before - self._turns.size)
+    def _sample(self, segment: Segment) -> None:
+        try:
+            self._turns.add(segment)
+        except Exception as error:
+            self.counts.add_error(error, len(segment.items))
 
     def _keep(self, items: list[Item], decision: Decision) -> None:
         for batch in batches(items):

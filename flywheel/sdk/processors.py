@@ -1,17 +1,18 @@
 """What OpenTelemetry calls. Nothing here raises, waits for the network or changes a span."""
 
+from operator import length_hint
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from flywheel.sdk.evidence import event_name
-from flywheel.sdk.holding import Item, size_of
+from flywheel.sdk.inbox import LOG_EMITTED, SPAN_ENDED, SPAN_STARTED
+from flywheel.sdk.items import ITEM_BYTES, attributes_of, events_of, size_of, size_of_events
 from flywheel.sdk.scope import current_scope
 
 if TYPE_CHECKING:
     from flywheel.sdk.instrumentation import Instrumentation
 
-_LOG_RECORD_BYTES = 1500
 _MAX_FLUSH_SECONDS = 5
 
 
@@ -28,19 +29,16 @@ class _Processor:
 class SpanTap(_Processor, SpanProcessor):
     def on_start(self, span: Span, parent_context: object = None) -> None:
         if pipeline := self._owner._pipeline:
-            try:
-                ids = span.get_span_context()
-                if ids.trace_flags.sampled:
-                    pipeline.holding.start(ids.trace_id, ids.span_id, span.parent)
-            except Exception as error:
-                pipeline.counts.add_error(error)
+            pipeline.inbox.put(SPAN_STARTED, span, current_scope.get(), ITEM_BYTES)
 
     def on_end(self, span: ReadableSpan) -> None:
         if pipeline := self._owner._pipeline:
             try:
-                ids = span.get_span_context()
-                if ids and ids.trace_flags.sampled:
-                    pipeline.holding.end(span, ids.trace_id, ids.span_id)
+                # A quick estimate. What waits for longer than a moment is measured properly, in our own thread.
+                size = sum(map(length_hint, attributes_of(span).values()), ITEM_BYTES)
+                if events_of(span):
+                    size += size_of_events(span)
+                pipeline.inbox.put(SPAN_ENDED, span, current_scope.get(), size)
             except Exception as error:
                 pipeline.counts.add_error(error)
 
@@ -60,10 +58,8 @@ class LogTap(_Processor):
                 record = log.log_record
                 is_sampled = record.trace_id and record.trace_flags and record.trace_flags.sampled
                 if is_sampled and event_name(record).startswith("gen_ai."):
-                    attributes = dict(record.attributes or {})
-                    size = _LOG_RECORD_BYTES + size_of(attributes) + size_of(record.body)
-                    scope = current_scope.get()
-                    pipeline.holding.add(Item(log, attributes, scope, size, record.trace_id, record.span_id, True))
+                    size = ITEM_BYTES + size_of(record.attributes) + size_of(record.body)
+                    pipeline.inbox.put(LOG_EMITTED, log, current_scope.get(), size)
             except Exception as error:
                 pipeline.counts.add_error(error)
 

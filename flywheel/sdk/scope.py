@@ -12,7 +12,7 @@ class Scope(NamedTuple):
 
     def over(self, outer: "Scope") -> "Scope":
         """This scope, with what it leaves unsaid taken from another."""
-        return Scope(*[theirs if ours is None else ours for ours, theirs in zip(self, outer, strict=True)])
+        return Scope._make(theirs if ours is None else ours for ours, theirs in zip(self, outer, strict=True))
 
 
 NO_SCOPE = Scope()
@@ -23,7 +23,9 @@ current_scope: ContextVar[Scope] = ContextVar("flywheel_scope", default=NO_SCOPE
 
 def as_id(value: object) -> str | None:
     """Ids may be numbers or UUIDs. Protobuf cannot carry a lone surrogate."""
-    return None if value is None else str(value).encode(errors="replace").decode() or None
+    if value is None:
+        return None
+    return str(value).encode(errors="replace").decode() or None
 
 
 def as_consent(value: object) -> bool | None:

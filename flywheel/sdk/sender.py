@@ -7,7 +7,7 @@ from collections import deque
 from itertools import islice
 
 from flywheel.sdk.counts import Counts, logger
-from flywheel.sdk.encoding import REQUEST_BYTES, Parcel, encode_counts
+from flywheel.sdk.encoding import REQUEST_BYTES, Parcel, with_counts
 from flywheel.sdk.transport import Reply, Transport
 
 _FIRST_BACKOFF_SECONDS = 0.5
@@ -88,11 +88,11 @@ class Sender:
         while (parcels := self._next_request()) is not None:
             is_log = bool(parcels) and parcels[0].is_log
             losses = self._reported if is_log else self._counts.losses()
-            bodies = [parcel.body for parcel in parcels]
-            if not is_log and any(losses.values()):
-                bodies.append(encode_counts(self._sdk_id, losses))
+            bodies = [parcel.body for parcel in parcels] or [b""]
             count = sum(parcel.count for parcel in parcels)
             try:
+                if losses != self._reported:
+                    bodies[0] = with_counts(bodies[0], self._sdk_id, losses)
                 reply = self._transport.post(b"".join(bodies), count, is_log=is_log)
             except Exception as error:
                 reply = Reply(type(error).__name__, rejected=count)

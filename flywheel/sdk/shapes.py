@@ -13,7 +13,8 @@ _CALL_HOLDERS = ("parts", "tool_calls", "content", "choices", "message", "output
 _RESULT_HOLDERS = ("content", "text", "response", "result", "output", "value", "data", "toolResult")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 _FAILURE_TEXT = re.compile(
-    r"\s*(?:\[?(?:tool )?(?:error|exception|failed|failure)\b|\w+(?:Error|Exception)[:(]|Traceback \(|an error occurred)",
+    r"\s*(?:\[?(?:tool )?(?:error|exception|failed|failure)\b|\w+(?:Error|Exception)[:(]"
+    r"|Traceback \(|an error occurred)",
     re.IGNORECASE,
 )
 _MAX_REPR_CHARACTERS = 20_000  # Python's parser is slow and hungry

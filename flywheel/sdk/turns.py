@@ -5,12 +5,13 @@ a turn ends or what it shows depends on the hash, which is why the stored probab
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from flywheel.sampling import Decision, SamplingPolicy
 from flywheel.sdk.counts import Counts
 from flywheel.sdk.evidence import Evidence, is_about_a_model
-from flywheel.sdk.holding import Item, Segment
+from flywheel.sdk.holding import Segment
+from flywheel.sdk.items import Item, total_size
 from flywheel.sdk.owners import Owners, Recent
 from flywheel.sdk.scope import NO_SCOPE, Scope
 
@@ -25,12 +26,11 @@ class Rules:
 
 @dataclass(slots=True)
 class _Turn:
+    items: list[Item]
+    evidence: Evidence
     began: float
     due: float = 0.0
-    items: list[Item] = field(default_factory=list)
-    size: int = 0
-    evidence: Evidence = field(default_factory=Evidence)
-    may_be_whole: bool = True
+    size: int = 0  # 0 until it is measured
 
 
 class Turns:
@@ -39,92 +39,104 @@ class Turns:
     def __init__(
         self, rules: Rules, owners: Owners, counts: Counts, keep: Callable[[list[Item], Decision], None]
     ) -> None:
-        self.size = 0
+        self.now = 0.0
         self._rules = rules
         self._owners = owners
         self._counts = counts
         self._keep = keep
         self._is_sampling = rules.policy.lowest_rate < 1
         self._waiting: dict[str, _Turn] = {}
-        self._faulty: Recent[bool] = Recent()  # by trace and key
-        self._sampled_without_id: Recent[bool] = Recent()  # by trace
-        self._broken: Recent[bool] = Recent()  # conversations that the hash did not see from their start
+        self._faulty = Recent[bool]()  # by trace and key
+        self._was_cut_without_id = Recent[bool]()  # by trace; False if it ended whole
+        self._split = Recent[bool]()  # keys of which a part may have been hashed under another key
 
     def add(self, segment: Segment) -> None:
         groups = self._owners.assign(segment)
-        by_key: dict[str, list[Item]] = {}
-        is_agents = any(scope != NO_SCOPE for scope in groups) or any(map(is_about_a_model, segment.items))
-        if not is_agents and not self._sampled_without_id.get(segment.trace_id):
+        if not self._is_agent_traffic(segment, groups):
             self._counts.add("ignored", len(segment.items))
             return
+        if segment.open_spans:
+            self._counts.add("decided_early", len(segment.items))
+        by_key: dict[str, list[Item]] = {}
         for scope, items in groups.items():
             key = scope.conversation_id or f"{segment.trace_id:032x}"
-            if self._has_consent(scope):
+            if scope.consent or (scope.consent is None and not self._rules.require_consent):
                 by_key.setdefault(key, []).extend(items)
-                continue
-            if scope.consent is False and key in self._waiting:
-                items = items + self._take(key).items
-            self._counts.add("refused", len(items))
+            else:
+                withdrawn = self._waiting.pop(key, None) if scope.consent is False else None
+                self._counts.add("refused", len(items) + (len(withdrawn.items) if withdrawn else 0))
         for key, items in by_key.items():
-            self._extend(key, items, segment)
+            if items:
+                self._extend(key, items, segment)
 
-    def settle(self, *, due_before: float, free_bytes: int = 0) -> None:
-        """Decide the turns that are due, and then the oldest until enough memory is freed."""
+    def settle(self, *, is_flushing: bool, max_bytes: int) -> None:
+        """Decide the turns that are due, and then the oldest until the rest fit."""
+        for turn in self._waiting.values():
+            turn.size = turn.size or total_size(turn.items)
+        size = sum([turn.size for turn in self._waiting.values()])
         for key, turn in list(self._waiting.items()):
-            if turn.due < due_before or free_bytes > 0:
-                free_bytes -= turn.size
-                self._decide(key)
+            is_due = is_flushing or turn.due <= self.now
+            if is_due or size > max_bytes:
+                if not is_due:
+                    self._counts.add("decided_early", len(turn.items))
+                size -= turn.size
+                self._decide(key, self._waiting.pop(key))
 
-    def _has_consent(self, scope: Scope) -> bool:
-        return not self._rules.require_consent if scope.consent is None else scope.consent
+    def _is_agent_traffic(self, segment: Segment, groups: dict[Scope, list[Item]]) -> bool:
+        return (
+            not groups.keys() <= {NO_SCOPE}
+            or any(map(is_about_a_model, segment.items))
+            or self._was_cut_without_id.get(segment.trace_id) is not None
+        )
 
     def _extend(self, key: str, items: list[Item], segment: Segment) -> None:
         evidence = Evidence.of(items) if self._is_sampling else Evidence()
-        turn = self._waiting.get(key)
-        if turn and (turn.due < segment.ended or (evidence.has_model_call and not turn.evidence.open_calls)):
-            self._decide(key)
-        turn = self._waiting.setdefault(key, _Turn(segment.ended))
-        size = sum(item.size for item in items)
-        self.size += size
-        turn.size += size
-        turn.items += items
-        turn.evidence.extend(evidence)
+        has_model_call, is_cut = evidence.has_model_call, bool(segment.open_spans)
+        turn = self._waiting.pop(key, None)
+        if turn and has_model_call and not turn.evidence.open_calls:  # it waited for feedback, and none came
+            self._decide(key, turn)
+            turn = None
+        if turn:
+            turn.items += items
+            turn.size += total_size(items) if turn.size else 0
+            turn.evidence.extend(evidence)
+        else:
+            turn = _Turn(items, evidence, self.now)
         self._recall(key, turn, segment, has_id=items[0].scope.conversation_id is not None)
-        if turn.evidence.open_calls and not segment.is_cut:
+
+        if turn.evidence.open_calls and not is_cut:
             turn.due = turn.began + self._rules.max_wait_seconds
-        elif self._rules.feedback_wait_seconds and evidence.has_model_call and not turn.evidence.is_faulty:
-            turn.due = segment.ended + self._rules.feedback_wait_seconds
-        elif segment.is_cut or evidence.has_model_call or turn.evidence.is_faulty or not turn.due:
-            self._decide(key)
+        elif is_cut or turn.evidence.is_faulty:
+            turn.due = 0.0
+        elif has_model_call:
+            turn.due = self.now + self._rules.feedback_wait_seconds
+        if turn.due > self.now:
+            self._waiting[key] = turn
+        else:
+            self._decide(key, turn)
 
     def _recall(self, key: str, turn: _Turn, segment: Segment, *, has_id: bool) -> None:
         """Carry over what the earlier segments of this trace showed."""
-        if turn.evidence.is_faulty or self._faulty.get((segment.trace_id, key)):
+        trace_id = segment.trace_id
+        if turn.evidence.is_faulty or self._faulty.get((trace_id, key)):
             turn.evidence.is_faulty = True
-            self._faulty.put((segment.trace_id, key), True)
+            self._faulty.put((trace_id, key), True)
+        # A trace that is cut before it names a conversation may yet turn out to be part of one.
+        is_split = self._was_cut_without_id.get(trace_id) or False
         if not has_id:
-            self._sampled_without_id.put(segment.trace_id, True)
-            if segment.is_cut:  # the trace may yet turn out to be part of a conversation
-                self._broken.put(key, True)
-        elif self._sampled_without_id.get(segment.trace_id) and self._broken.get(f"{segment.trace_id:032x}"):
-            self._broken.put(key, True)
-        if self._is_sampling and self._broken.get(key):
-            turn.may_be_whole = False
+            is_split |= bool(segment.open_spans)
+            self._was_cut_without_id.put(trace_id, is_split)
+        if is_split and self._is_sampling:
+            self._split.put(key, True)
 
-    def _take(self, key: str) -> _Turn:
-        turn = self._waiting.pop(key)
-        self.size -= turn.size
-        return turn
-
-    def _decide(self, key: str) -> None:
-        turn = self._take(key)
+    def _decide(self, key: str, turn: _Turn) -> None:
         evidence = turn.evidence
         # Feedback on its own is about a turn that was decided earlier, and which may have been kept for a fault.
-        is_late_feedback = evidence.has_feedback and not evidence.has_model_call
-        decision = self._rules.policy.decide(
-            key, tools=evidence.tools, is_faulty=evidence.is_faulty or is_late_feedback
-        )
+        is_certain = evidence.is_faulty or (evidence.has_feedback and not evidence.has_model_call)
+        decision = self._rules.policy.decide(key, tools=evidence.tools, is_faulty=is_certain)
         if not decision.keep:
             self._counts.add("sampled_out", len(turn.items))
+        elif self._split.get(key):
+            self._keep(turn.items, replace(decision, conversation_probability=None))
         else:
-            self._keep(turn.items, decision if turn.may_be_whole else replace(decision, conversation_probability=None))
+            self._keep(turn.items, decision)

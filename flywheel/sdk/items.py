@@ -1,0 +1,58 @@
+"""An ended span or a log record, as the SDK holds it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from flywheel.sdk.scope import Scope
+
+# What the objects around the values take, in bytes.
+ITEM_BYTES = 2000
+_ENTRY_BYTES = 100
+
+
+@dataclass(slots=True)
+class Item:
+    source: Any  # other exporters have the same object, so it is never changed
+    attributes: Mapping[str, Any]
+    scope: Scope
+    span_id: int
+    is_log: bool = False
+    _size: int = 0
+
+    @property
+    def size(self) -> int:
+        """The bytes that this keeps alive. Most items are sampled out before anyone asks."""
+        if not self._size:
+            rest = size_of(self.source.log_record.body) if self.is_log else size_of_events(self.source)
+            self._size = ITEM_BYTES + size_of(self.attributes) + rest
+        return self._size
+
+
+def total_size(items: Iterable[Item]) -> int:
+    return sum([item.size for item in items])
+
+
+def size_of(value: Any) -> int:
+    if isinstance(value, str | bytes | int | float):
+        return value.__sizeof__()
+    parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
+    return sum([_ENTRY_BYTES + size_of(part) for part in parts])
+
+
+def size_of_events(span: Any) -> int:
+    return sum([ITEM_BYTES + size_of(event.attributes) for event in events_of(span)])
+
+
+# The public `attributes` and `events` copy under a lock, which takes longer than all else that we do to a span.
+
+
+def attributes_of(span: Any) -> dict[str, Any]:
+    try:
+        return span._attributes._dict  # type: ignore[no-any-return]
+    except AttributeError:
+        return dict(span.attributes)
+
+
+def events_of(span: Any) -> Any:
+    return span.events if getattr(span, "_events", True) else ()
