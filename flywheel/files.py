@@ -5,9 +5,10 @@ import io
 import itertools
 import json
 import os
+import re
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -16,6 +17,10 @@ from flywheel.errors import FlywheelError
 
 MAX_RECORD_CHARACTERS = 64 * 2**20
 MAX_NESTING = 100
+
+_DECODER = json.JSONDecoder()
+# A byte-order mark is left at the start of a line when files are joined.
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 Refuse = Callable[[str], None]
 
@@ -50,47 +55,75 @@ def json_records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[tuple
 
 
 def _records(path: Path, file: IO[str], refuse: Refuse) -> Iterator[tuple[str, Any]]:
-    numbered = enumerate(iter(lambda: file.readline(MAX_RECORD_CHARACTERS + 1), ""), start=1)
-    lines = ((number, line) for number, line in numbered if not line.isspace())
-    for number, line in itertools.islice(lines, 1):
-        if "\0" in line:
-            refuse(f"{path}: not UTF-8 text. Save it as UTF-8, and end its name with .gz if it is gzipped.")
-            return
-        is_document = line.strip() in ("{", "[") or line.rstrip().endswith(",")
-        chunks: Iterable[tuple[int, str]] = itertools.chain([(number, line)], lines)
-        if is_document:
-            chunks = [(number, line + file.read(MAX_RECORD_CHARACTERS))]
-        for first_line, text in chunks:
-            if len(text) > MAX_RECORD_CHARACTERS:
-                refuse(
-                    f"{path}, line {first_line}: over the limit of {MAX_RECORD_CHARACTERS:,} characters, so reading "
-                    "stopped there. Write one smaller record a line."
-                )
-                return
-            yield from _parse(path, first_line, text, refuse)
+    lines = _lines(path, file, refuse)
+    head = list(itertools.islice(((number, line) for number, line in lines if not line.isspace()), 2))
+    if head and "\0" in head[0][1]:
+        refuse(f"{path}: not UTF-8 text. Save it as UTF-8, and end its name with .gz if it is gzipped.")
+    elif len(head) == 2 and _starts_a_document(head[0][1].strip(), head[1][1]):
+        (start, first), (number, second) = head
+        # Blank lines are put back, so that a fault is reported on its true line.
+        text = first + "\n" * (number - start - 1) + second + file.read(MAX_RECORD_CHARACTERS)
+        if len(text) > MAX_RECORD_CHARACTERS:
+            refuse(f"{path}: one document over the limit of {MAX_RECORD_CHARACTERS:,} characters. Use JSON lines.")
+        else:
+            yield from _parse(path, start, text, refuse)
+    else:
+        for number, line in itertools.chain(head, lines):
+            if not line.isspace():
+                yield from _parse(path, number, line, refuse)
+
+
+def _lines(path: Path, file: IO[str], refuse: Refuse) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARACTERS + 1), ""), start=1):
+        if len(line) <= MAX_RECORD_CHARACTERS:
+            yield number, line
+            continue
+        refuse(
+            f"{path}, line {number}: over the limit of {MAX_RECORD_CHARACTERS:,} characters. "
+            "Write one smaller record a line."
+        )
+        while line and not line.endswith("\n"):
+            line = file.readline(2**20)
+
+
+def _starts_a_document(first: str, second: str) -> bool:
+    """A bracket that is still open at the end of the line starts a document, unless it is one cut line among others."""
+    if first.startswith("["):
+        return first.endswith((",", "[", "{")) and not first.startswith("[[")
+    return first.startswith("{") and not first.endswith("}") and not second.startswith("{")
 
 
 def _parse(path: Path, line: int, text: str, refuse: Refuse) -> Iterator[tuple[str, Any]]:
-    place = f"{path}, line {line}"
-    try:
-        text.encode()
-        value = json.loads(text.rstrip())
-        if nesting_exceeds(value, MAX_NESTING):
-            raise RecursionError
-    except UnicodeEncodeError:
-        refuse(f"{place}: not UTF-8 text. Save the file as UTF-8.")
-    except json.JSONDecodeError as error:
-        place = f"{path}, line {line + error.lineno - 1}, column {error.colno}"
-        refuse(f"{place}: not valid JSON ({error.msg.lower()}). Mend or remove that line.")
-    except ValueError:
-        refuse(f"{place}: a number has too many digits. Write it as a string.")
-    except RecursionError:
-        refuse(f"{place}: nested deeper than the limit of {MAX_NESTING} levels. Flatten or remove that record.")
-    else:
-        if isinstance(value, list):
-            yield from ((f"{place}, item {number}", item) for number, item in enumerate(value, start=1))
+    """Values may follow one another, as `jq` prints them."""
+    text, position = text.rstrip(), 0
+    while start := _NOT_SPACE.search(text, position):
+        line += text.count("\n", position, start.start())
+        place = f"{path}, line {line}"
+        try:
+            value, position = _DECODER.raw_decode(text, start.start())
+            text[start.start() : position].encode()
+            if position < len(text) and not isinstance(value, dict | list):
+                raise json.JSONDecodeError("Extra data", text, position)
+            if nesting_exceeds(value, MAX_NESTING):
+                raise RecursionError
+        except UnicodeEncodeError:
+            refuse(f"{place}: not UTF-8 text. Save the file as UTF-8.")
+        except json.JSONDecodeError as error:
+            line += text.count("\n", start.start(), error.pos)
+            place = f"{path}, line {line}, column {error.colno}"
+            refuse(f"{place}: not valid JSON ({error.msg.lower()}). Mend or remove that line.")
+        except ValueError:
+            refuse(f"{place}: a number has too many digits. Write it as a string.")
+        except RecursionError:
+            refuse(f"{place}: nested deeper than the limit of {MAX_NESTING} levels. Flatten or remove that record.")
         else:
-            yield place, value
+            if isinstance(value, list):
+                yield from ((f"{place}, item {number}", item) for number, item in enumerate(value, start=1))
+            else:
+                yield place, value
+            line += text.count("\n", start.start(), position)
+            continue
+        return
 
 
 def nesting_exceeds(value: Any, limit: int) -> bool:

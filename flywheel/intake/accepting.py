@@ -1,8 +1,7 @@
 """Taking one decoded request into the spool: consent, limits, and the counts that the SDK sends along."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from flywheel.errors import UnavailableError
@@ -10,11 +9,7 @@ from flywheel.intake.parcels import MAX_BYTES, Contents, Parcel, joint_consent, 
 from flywheel.intake.spool import Spool
 from flywheel.keys import Key
 from flywheel.spans.identity import identity_of
-from flywheel.spans.records import LogRecord, Span
 from flywheel.workspace import Workspace
-
-_SDK_ID = "flywheel.sdk.id"
-_SDK_COUNT = re.compile(r"flywheel\.sdk\.count\.([a-z_.]{1,48})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +20,14 @@ class Receipt:
     problem: str  # why some were rejected
 
 
-def accept(workspace: Workspace, spool: Spool, request: Contents, *, from_file: bool = False) -> Receipt:
+def accept(
+    workspace: Workspace,
+    spool: Spool,
+    request: Contents,
+    *,
+    from_file: bool = False,
+    sdk_counts: Mapping[tuple[str, str], int] | None = None,
+) -> Receipt:
     """When this returns, the request is on disk. If it raises, none of it is."""
     key, settings = workspace.key, workspace.settings.intake
     counts = Counter(spans_received=len(request.spans), logs_received=len(request.logs))
@@ -40,7 +42,6 @@ def accept(workspace: Workspace, spool: Spool, request: Contents, *, from_file: 
         if parcel.consent is False:
             counts["spans_without_consent"] += len(contents.spans)
         parcels.append((parcel, len(contents.records)))
-    sdk_counts = _sdk_counts(key, request.records)
 
     with spool.transaction():
         # A file's sender cannot come back later, and the same command empties the spool of it again.
@@ -54,7 +55,7 @@ def accept(workspace: Workspace, spool: Spool, request: Contents, *, from_file: 
             else:
                 counts["records_over_limit"] += records
         spool.count(counts)
-        spool.note_sdk_counts(sdk_counts)
+        spool.note_sdk_counts(sdk_counts or {})
 
     rejected = counts["records_over_limit"]
     problem = (
@@ -83,14 +84,3 @@ def _parcel(key: Key, trace_id: str, contents: Contents) -> Parcel:
     # A refusal keeps only its links, which stop the rest of the conversation, whether it came before or comes later.
     kept = Contents() if consent is False else contents
     return seal(key, kept, links, consent, trace_id and key.pseudonym("trace", trace_id))
-
-
-def _sdk_counts(key: Key, records: Iterable[Span | LogRecord]) -> dict[tuple[str, str], int]:
-    totals: dict[tuple[str, str], int] = {}
-    for resource in {id(record.resource): record.resource for record in records}.values():
-        if sdk_id := resource.get(_SDK_ID):
-            sender = key.pseudonym("sdk", str(sdk_id))
-            for attribute, total in resource.items():
-                if (name := _SDK_COUNT.fullmatch(attribute)) and type(total) is int and 0 < total < 2**53:
-                    totals[sender, name[1]] = max(total, totals.get((sender, name[1]), 0))
-    return totals

@@ -14,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from flywheel.errors import FlywheelError, UnavailableError, describe_safely
 from flywheel.intake.accepting import accept
 from flywheel.intake.parcels import Contents
+from flywheel.intake.sdk_counts import sdk_counts
 from flywheel.intake.spool import Spool
 from flywheel.progress import say
 from flywheel.spans import otlp
@@ -82,7 +83,9 @@ class Exports:
     def export(self, signal: Signal, body: bytes, *, is_json: bool = False) -> Message:
         """The reply to a request that is now synced to the spool."""
         try:
-            receipt = accept(self._workspace, self._spool, _decode(signal, body, is_json))
+            request = _decode(signal, body, is_json)
+            counts = sdk_counts(self._workspace.key, body, is_json) if signal == "traces" else None
+            receipt = accept(self._workspace, self._spool, request, sdk_counts=counts)
         except (UnavailableError, OSError) as error:
             raise RefusalError(Cause.UNAVAILABLE, describe_safely(error)) from None
         except Exception as error:

@@ -20,6 +20,7 @@ _WHEN_ANY = {
     "records_over_limit": "Spans and logs refused because their trace was over its limit",
     **{cause.count_name: f"Requests refused as {cause.name.lower().replace('_', ' ')}" for cause in Cause},
 }
+_SDK_WORDS = {"sdk_refused": "dropped for lack of consent"}
 
 
 def intake_status(workspace: Workspace) -> dict[str, int]:
@@ -50,7 +51,7 @@ def describe_intake(workspace: Workspace) -> str:
         )
     lines += [f"Set aside, {traces:,}: {problem}" for traces, problem in problems]
     lines += [
-        f"SDK, {name.removeprefix('sdk_').replace('_', ' ')}: {value:,}"
+        f"Spans and logs in the SDK, {_SDK_WORDS.get(name, name.removeprefix('sdk_').replace('_', ' '))}: {value:,}"
         for name, value in status.items()
         if name.startswith("sdk_")
     ]

@@ -32,6 +32,7 @@ class Link(NamedTuple):
 class Odds(NamedTuple):
     """What sampling at the receiver decided for a trace."""
 
+    key: str  # that was hashed
     is_kept: bool
     probability: float
     conversation_probability: float | None

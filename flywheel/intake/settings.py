@@ -31,7 +31,7 @@ class IntakeSettings(Section):
     """Tool schemas, in OpenAI or MCP form, for steps that recorded none. A relative path starts at the workspace."""
     idle_seconds: float = Field(default=300, ge=0)
     """How long a conversation must be silent before it is scrubbed and stored."""
-    late_seconds: float = Field(default=21600, ge=0)
+    late_seconds: float = Field(default=86400, ge=0)
     """How long a stored conversation's spans stay in the spool, encrypted, so that late ones can join them."""
     spool_megabytes: float = Field(default=1024, gt=0)
     """The spool's size on disk at which the receiver asks senders to try again later."""

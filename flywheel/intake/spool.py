@@ -34,7 +34,7 @@ class Entry(NamedTuple):
     spans: int
     size: int
     consent: bool | None
-    attempts: int
+    deaths: int
 
 
 class Spool:
@@ -122,10 +122,10 @@ class Spool:
         self.rows(f"UPDATE parcels SET state = 'aside', problem = ? WHERE id {_AMONG}", problem, _listed(ids))
 
     def retry(self) -> None:
-        self.rows("UPDATE parcels SET state = 'waiting', problem = NULL, attempts = 0 WHERE state = 'aside'")
+        self.rows("UPDATE parcels SET state = 'waiting', problem = NULL, deaths = 0 WHERE state = 'aside'")
 
-    def note_attempt(self, ids: Collection[int]) -> None:
-        self.rows(f"UPDATE parcels SET attempts = attempts + 1 WHERE id {_AMONG}", _listed(ids))
+    def add_deaths(self, ids: Collection[int], number: int) -> None:
+        self.rows(f"UPDATE parcels SET deaths = deaths + ? WHERE id {_AMONG}", number, _listed(ids))
 
     def size_on_disk(self) -> int:
         pages = self._number("PRAGMA page_count") - self._number("PRAGMA freelist_count")
@@ -150,7 +150,7 @@ class Spool:
 
     def waiting(self, *, only_files: bool) -> list[int]:
         """Oldest first. What a worker has died on comes last, in case it was the cause."""
-        query = "SELECT id FROM parcels WHERE state = 'waiting' AND from_file >= ? ORDER BY attempts, id"
+        query = "SELECT id FROM parcels WHERE state = 'waiting' AND from_file >= ? ORDER BY deaths, id"
         return [number for (number,) in self.rows(query, only_files)]
 
     def entries(self, ids: Collection[int]) -> list[Entry]:

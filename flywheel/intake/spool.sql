@@ -9,7 +9,7 @@ CREATE TABLE parcels (
     size INTEGER NOT NULL, -- before compression
     consent INTEGER, -- null if no span said
     from_file INTEGER NOT NULL,
-    attempts INTEGER NOT NULL DEFAULT 0,
+    deaths INTEGER NOT NULL DEFAULT 0, -- of workers that were storing it
     problem TEXT -- why it was set aside
 );
 CREATE INDEX parcels_by_state ON parcels (state, since);

@@ -1,11 +1,81 @@
-"""Sampling at the receiver."""
+"""Sampling at the receiver, for senders without the SDK. It waits for the drain, as keep rules need a whole trace."""
 
-from flywheel.intake.parcels import Contents
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from flywheel.attributes import PROBABILITY
+from flywheel.intake.parcels import Contents, Odds
 from flywheel.intake.settings import IntakeSettings
-from flywheel.records import Step
+from flywheel.records import Gap, Step
+from flywheel.sampling import SamplingPolicy
+from flywheel.schemas import parameters_of
+from flywheel.sdk.validity import is_valid_call
+
+_STATES_ITS_RATE = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:[0-9a-f]")
 
 
 def sample(
     settings: IntakeSettings, conversations: list[list[Step]], families: list[Contents]
 ) -> tuple[list[list[Step]], int]:
-    return conversations, 0
+    """The steps to keep, and how many traces were newly left out. Each decision is noted in its family's `odds`."""
+    policy = SamplingPolicy(settings.sample_rate, settings.tool_rates)
+    spans = [span for contents in families for span in contents.spans]
+    already_sampled = {span.trace_id for span in spans if PROBABILITY in span.attributes}
+    rate_is_stated = {span.trace_id for span in spans if _STATES_ITS_RATE.search(span.trace_state)}
+    family_of = {trace: contents for contents in families for trace in contents.odds if trace not in already_sampled}
+    kept_conversations, left_out = [], 0
+    for steps in conversations:
+        of_trace: dict[str, list[Step]] = defaultdict(list)
+        for step in steps:
+            of_trace[step.trace_id or ""].append(step)
+        decided: dict[str | None, Odds] = {}
+        for trace in of_trace.keys() & family_of.keys():
+            earlier = family_of[trace].odds[trace]
+            upstream = 1.0 if trace in rate_is_stated else settings.upstream_ratio
+            odds = family_of[trace].odds[trace] = decided[trace] = _decide(policy, of_trace[trace], earlier, upstream)
+            left_out += not odds.is_kept and (earlier is None or earlier.is_kept)
+        kept = [_weighted(step, decided.get(step.trace_id)) for step in steps]
+        if any(kept):
+            kept_conversations.append([step for step in kept if step])
+    return kept_conversations, left_out
+
+
+def _decide(policy: SamplingPolicy, steps: list[Step], earlier: Odds | None, upstream: float) -> Odds:
+    """A decision stands unless late spans show a fault, a tool with a higher rate, or the conversation's id."""
+    key = steps[0].conversation_id
+    is_disliked = earlier is None and any((step.feedback or 0) < 0 for step in steps)
+    is_faulty = policy.lowest_rate < 1 and (is_disliked or any(map(_shows_fault, steps)))
+    decision = policy.decide(key, tools=[call.name for step in steps for call in step.calls], is_faulty=is_faulty)
+    probability = decision.probability * upstream
+    if earlier and earlier.key == key and earlier.probability >= probability:
+        return earlier
+    whole = decision.conversation_probability
+    if whole and upstream < 1:
+        # Upstream samplers choose by trace, so they keep a conversation whole only if it is a single trace.
+        whole = whole * upstream if key == steps[0].trace_id else None
+    return Odds(key, decision.keep, probability, whole)
+
+
+def _shows_fault(step: Step) -> bool:
+    if any(call.result and call.result.is_error for call in step.calls):
+        return True
+    tools = [] if Gap.TOOLS in step.gaps else step.tools or []
+    schemas = {tool["function"]["name"]: parameters_of(tool) for tool in tools}
+    try:
+        return not all(
+            is_valid_call(call.name, None if Gap.ARGUMENTS in step.gaps else call.arguments, schemas)
+            for call in step.calls
+        )
+    except (TypeError, ValueError, AttributeError, RecursionError):
+        return False  # a broken schema accuses nobody
+
+
+def _weighted(step: Step, odds: Odds | None) -> Step | None:
+    if odds is None or odds.probability == odds.conversation_probability == 1:
+        return step
+    if not odds.is_kept:
+        return None
+    theirs, ours = step.conversation_probability, odds.conversation_probability
+    whole = theirs * ours if theirs and ours else None
+    return replace(step, probability=step.probability * odds.probability, conversation_probability=whole)

@@ -1,0 +1,101 @@
+"""A conversation's parcels, taken from the spool together and put back as one for late spans to join."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from flywheel.intake.parcels import MAX_BYTES, Contents, Link, Parcel, joint_consent, links_to, merge, seal, unseal
+from flywheel.intake.spool import Entry, Spool
+from flywheel.keys import Key
+from flywheel.records import Step
+
+
+@dataclass(slots=True)
+class Family:
+    entries: list[Entry]
+    links: set[Link]
+    consent: bool | None
+    is_allowed: bool
+    contents: Contents = field(default_factory=Contents)  # stays empty unless it is allowed
+
+    @property
+    def new_entries(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.state != "stored"]
+
+    @property
+    def traces(self) -> set[str]:
+        return {record.trace_id for record in self.contents.records if record.trace_id}
+
+    @property
+    def is_settled(self) -> bool:
+        """False if consent is needed and nobody has answered, so that a later span may yet give it."""
+        return self.is_allowed or self.consent is False
+
+
+def open_families(spool: Spool, key: Key, ids: Collection[int], *, needs_consent: bool) -> list[Family]:
+    """Those of these parcels that still wait, each with the stored one it joins. A refusal takes all of its family."""
+    found: list[tuple[Family, list[bytes]]] = []
+    with spool.transaction():
+        wanted = {entry.id for entry in spool.entries(ids) if entry.state == "waiting"}
+        for number in sorted(wanted):
+            if number not in wanted:
+                continue
+            entries = spool.family([number])
+            consent = joint_consent(entry.consent for entry in entries)
+            if consent is not False:
+                entries = [entry for entry in entries if entry.id in wanted or entry.state == "stored"]
+            members = [entry.id for entry in entries]
+            wanted.difference_update(members)
+            is_allowed = not needs_consent if consent is None else consent
+            family = Family(entries, spool.links(members), consent, is_allowed)
+            found.append((family, spool.sealed(members) if is_allowed else []))
+    for family, bodies in found:
+        family.contents = merge(unseal(key, sealed) for sealed in bodies)
+    return [family for family, _ in found]
+
+
+def link_steps(spool: Spool, key: Key, families: list[Family], conversations: list[list[Step]]) -> set[Link]:
+    """Note each family's steps before they are stored, so that no crash leaves one unaccounted for.
+
+    Gives the steps that these families made earlier and no longer do.
+    """
+    of_trace: dict[str | None, list[Step]] = defaultdict(list)
+    for steps in conversations:
+        for step in steps:
+            of_trace[step.trace_id].append(step)
+    earlier = {link for family in families if family.is_settled for link in family.links if link.kind == "step"}
+    current = []
+    for family in families:
+        steps = [step for trace in family.traces for step in of_trace[trace]]
+        links = links_to(
+            key,
+            step=[step.id for step in steps],
+            conversation=[step.conversation_id for step in steps],
+            user=[step.user_id for step in steps],
+        )
+        current.append(links)
+        family.links = {link for link in family.links if link.kind != "step"} | links
+    with spool.transaction():
+        for family, links in zip(families, current, strict=True):
+            spool.add_links(family.new_entries[0].id, links)
+    return earlier.difference(*current)
+
+
+def close_families(spool: Spool, key: Key, families: list[Family], counts: dict[str, int]) -> None:
+    leftovers = [(family, _leftover(key, family)) for family in families if family.is_settled]
+    with spool.transaction(leave_no_copy=not all(family.is_allowed for family in families)):
+        for family in families:
+            spool.remove([entry.id for entry in (family.entries if family.is_settled else family.new_entries)])
+        for family, parcel in leftovers:
+            # Raw text expires counting from its first storing, or a conversation that goes on would keep it for ever.
+            stored_at = [entry.since for entry in family.entries if entry.state == "stored" and family.is_allowed]
+            spool.add(parcel, "stored", since=min(stored_at, default=None))
+        spool.count(counts)
+
+
+def _leftover(key: Key, family: Family) -> Parcel:
+    parcel = seal(key, family.contents, family.links, family.consent)
+    if parcel.size <= MAX_BYTES // 2:
+        return parcel
+    # Too long to assemble again for every late span. What follows is stored on its own.
+    return seal(key, Contents(), {link for link in family.links if link.kind != "step"}, family.consent)
