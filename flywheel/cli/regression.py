@@ -1,7 +1,196 @@
-"""The regression commands."""
+"""The commands that run candidates and gate them."""
 
-from flywheel.cli.common import Commands
+from argparse import ArgumentTypeError, Namespace
+from pathlib import Path
+
+from flywheel.cli import score, sets
+from flywheel.cli.common import (
+    BAD_INPUT,
+    GATE_FAILED,
+    GATE_INCONCLUSIVE,
+    Commands,
+    command,
+    group,
+    open_workspace,
+    print_json,
+)
+from flywheel.cli.score import CONTRACT_HELP
+from flywheel.cli.sets import SET_HELP
+from flywheel.errors import FlywheelError
+
+_RUN_HELP = "a candidate (its latest run), a run's id, or a run's file"
 
 
 def register(commands: Commands) -> None:
-    pass
+    sets.register(commands)
+    parser = command(commands, "run", run, json_flag=True)
+    parser.add_argument("candidates", nargs="*", metavar="CANDIDATE", help="from flywheel.toml (default: all)")
+    parser.add_argument("--set", help=SET_HELP)
+    parser.add_argument("--smoke", action="store_true", help="only the stable smoke subset")
+    parser.add_argument("--limit", type=_count, metavar="N", help="only N cases, the same ones each time")
+    parser.add_argument("--max-characters", type=_count, metavar="N", help="only cases whose messages and tools fit")
+    parser.add_argument("--case", action="append", default=[], metavar="ID", help="only this case; may be repeated")
+    parser.add_argument("--repeats", type=_count, metavar="K", help="ask each case K times")
+    parser.add_argument("--contract", metavar="NAME", help=CONTRACT_HELP)
+
+    runs = group(commands, "runs", "List saved runs, and score them again.")
+    command(runs, "list", list_runs, json_flag=True)
+    parser = command(runs, "show", show_run, json_flag=True)
+    parser.add_argument("run", help=_RUN_HELP)
+    parser.add_argument("--set", help=f"{SET_HELP.partition(' (')[0]} (default: the run's version)")
+    parser.add_argument("--contract", metavar="NAME", help=f"{CONTRACT_HELP} (default: the run's)")
+
+    baseline = group(commands, "baseline", "Name, show and export the run that the gate compares with.")
+    parser = command(baseline, "set", set_baseline)
+    parser.add_argument("run", help=_RUN_HELP)
+    parser.add_argument("--set", metavar="NAME", help="the set, if the candidate has been run on several")
+    command(baseline, "show", show_baselines)
+    parser = command(baseline, "export", export_baseline)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--set", help=SET_HELP)
+
+    parser = command(commands, "gate", gate, json_flag=True)
+    parser.add_argument("runs", nargs="*", metavar="RUN", help=f"{_RUN_HELP} (default: every candidate)")
+    parser.add_argument("--baseline", metavar="RUN", help="a baseline file, a run or a candidate, for this once")
+    parser.add_argument("--set", help=f"{SET_HELP.partition(' (')[0]} (default: the run's version)")
+    parser.add_argument("--contract", metavar="NAME", help=f"score both runs by this: {CONTRACT_HELP}")
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write the report as Markdown")
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write it as JUnit XML")
+    score.register(commands)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError("give a whole number from 1")
+    return int(text)
+
+
+def run(options: Namespace) -> int:
+    """Replay a set against candidates. An interrupted run resumes."""
+    from flywheel.progress import say
+    from flywheel.regression.baseline import has_baseline
+    from flywheel.regression.proposals import propose_alternatives
+    from flywheel.regression.reports import run_text
+    from flywheel.regression.runner import Selection, candidate_names, run_candidate
+
+    workspace = open_workspace()
+    selection = Selection(options.smoke, options.limit, options.max_characters, options.case)
+    names = options.candidates or candidate_names(workspace)
+    finished, problems = [], set()
+    for name in names:
+        try:
+            header = run_candidate(
+                workspace, name, options.set, selection, repeats=options.repeats, contract=options.contract
+            )
+        except FlywheelError as error:  # one candidate's outage does not stop the others
+            if str(error) not in problems:
+                say(f"flywheel: {error}")
+            problems.add(str(error))
+            continue
+        finished.append(header)
+        if not options.json:
+            print(run_text(header), flush=True)
+        if asked := propose_alternatives(workspace, header):
+            say(f"{asked} valid but different answers of {name} will go to review with `flywheel review push`.")
+    if options.json:
+        print_json([header.model_dump(mode="json") for header in finished])
+    elif finished and not options.set and not has_baseline(workspace, finished[0].set_name):
+        say("There is no baseline yet. Name the candidate in production with `flywheel baseline set CANDIDATE`.")
+    return BAD_INPUT if problems else 0
+
+
+def list_runs(options: Namespace) -> None:
+    """List the finished runs, oldest first."""
+    from flywheel.regression import runs
+    from flywheel.regression.reports import run_line
+
+    headers = runs.list_runs(open_workspace())
+    if options.json:
+        print_json([header.model_dump(mode="json") for header in headers])
+    else:
+        for header in headers:
+            print(run_line(header))
+
+
+def show_run(options: Namespace) -> None:
+    """Score a run's saved replies, perhaps by another contract, and list its errors. Nothing is asked again."""
+    from flywheel.regression.gate import run_and_cases
+    from flywheel.regression.reports import case_json, differences, printable, run_text
+    from flywheel.regression.results import score_run, scorer_for, summarise_run
+    from flywheel.scoring.contract import load_contract
+
+    workspace = open_workspace()
+    saved, cases = run_and_cases(workspace, options.run, options.set)
+    header = saved.header
+    header.contract = load_contract(options.contract) if options.contract else header.contract
+    results = list(score_run(saved, cases.cases, scorer_for(workspace, header.contract)).values())
+    header.summary, header.set_version = summarise_run(results, header.contract, header.repeats), cases.version
+    if options.json:
+        print_json(header.model_dump(mode="json") | {"rows": [case_json(result) for result in results]})
+    else:
+        lines = [f"{printable(result.case.id)}: {line}" for result in results for line in differences(result)]
+        print(*lines, run_text(header), sep="\n")
+
+
+def set_baseline(options: Namespace) -> None:
+    """Make a run the baseline of its set. Nothing else ever moves it."""
+    from flywheel.regression import baseline
+    from flywheel.regression.reports import run_line
+
+    print(f"The baseline is now {run_line(baseline.set_baseline(open_workspace(), options.run, options.set))}")
+
+
+def show_baselines(options: Namespace) -> None:
+    """Show each set's baseline."""
+    from flywheel.regression.baseline import list_baselines
+    from flywheel.regression.reports import run_text
+
+    texts = [run_text(header) for header in list_baselines(open_workspace())]
+    print("\n".join(texts) or "There is no baseline yet. Name one with `flywheel baseline set CANDIDATE`.")
+
+
+def export_baseline(options: Namespace) -> None:
+    """Write the baseline to a file, for `gate --baseline` in CI."""
+    from flywheel.regression.baseline import load_baseline
+    from flywheel.regression.runs import write_run
+    from flywheel.regression.sets import find_set
+
+    workspace = open_workspace()
+    write_run(options.file, load_baseline(workspace, find_set(workspace, options.set)[0].name))
+
+
+def gate(options: Namespace) -> int:
+    """Compare runs with the baseline. Exits with 0 on a pass, 1 on a failure and 3 if inconclusive."""
+    from flywheel.progress import say
+    from flywheel.regression import gate, reports
+    from flywheel.regression.runner import candidate_names
+
+    workspace = open_workspace()
+    results, problems = [], set()
+    for name in options.runs or candidate_names(workspace):
+        try:
+            given = {"baseline": options.baseline, "set_reference": options.set, "contract": options.contract}
+            result = gate.gate(workspace, name, **given)
+        except FlywheelError as error:
+            if str(error) not in problems:
+                say(f"flywheel: {error}")
+            problems.add(str(error))
+        else:
+            results.append(result)
+    if not options.runs:  # the baseline's own run has nothing to show
+        results = [result for result in results if result.run.id != result.baseline.id] or results
+    if not results:
+        return BAD_INPUT
+    verdict = reports.worst(results)
+    if options.json:
+        overall = "inconclusive" if problems and verdict == "pass" else verdict
+        print_json({"verdict": overall, "gates": [reports.as_json(r) for r in results], "refused": sorted(problems)})
+    else:
+        print("\n".join(map(reports.as_text, results)), end="")
+    if options.markdown:
+        options.markdown.write_text("\n".join(map(reports.as_markdown, results)), encoding="utf-8")
+    if options.junit:
+        options.junit.write_text(reports.as_junit(results), encoding="utf-8")
+    if verdict == "fail":
+        return GATE_FAILED
+    return BAD_INPUT if problems else GATE_INCONCLUSIVE if verdict == "inconclusive" else 0

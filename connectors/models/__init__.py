@@ -1,0 +1,1 @@
+"""Model providers that sets are replayed against."""

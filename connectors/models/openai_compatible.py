@@ -1,0 +1,41 @@
+"""OpenAI's chat completions, and any server that speaks them."""
+
+import openai
+
+from flywheel.records import Usage
+from flywheel.regression.models import Reply, Request
+from flywheel.regression.settings import Candidate
+
+from .chat_message import text_and_calls
+from .http import api_key, post, token_count, unreadable
+from .wire import ToolNames, safe_messages, safe_tools
+
+
+class OpenAIModel:
+    def __init__(self, candidate: Candidate) -> None:
+        self._model = candidate.model
+        self._client = openai.OpenAI(
+            api_key=api_key(candidate, "OPENAI_API_KEY"),
+            base_url=candidate.base_url,
+            timeout=candidate.timeout_seconds,
+            max_retries=0,
+        )
+
+    def complete(self, request: Request) -> Reply:
+        names = ToolNames(request)
+        body = {"model": self._model, "messages": safe_messages(request, names), **request.parameters}
+        if request.tools:
+            body["tools"] = [{"type": "function", "function": function} for function in safe_tools(request, names)]
+        raw = post(openai, self._client, "/chat/completions", body)
+        if not raw.get("choices"):
+            raise unreadable("no choices", raw)
+        try:
+            # finish_reason is not consulted: many servers say "stop" though there are calls.
+            text, calls = text_and_calls(raw["choices"][0]["message"], names.inward)
+        except (KeyError, TypeError, AttributeError):
+            raise unreadable("no readable message", raw) from None
+        tokens = token_count(raw.get("usage"), "prompt_tokens"), token_count(raw.get("usage"), "completion_tokens")
+        return Reply(text, calls, Usage(*tokens) if any(tokens) else None, str(raw.get("model") or "") or None, raw)
+
+    def close(self) -> None:
+        self._client.close()

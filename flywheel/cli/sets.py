@@ -1,0 +1,177 @@
+"""The commands that make and inspect sets."""
+
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from flywheel.cli.common import Commands, command, group, open_workspace, print_json
+
+SET_HELP = "a set's name, a version, or an exported folder (default: the promoted set)"
+
+
+def register(commands: Commands) -> None:
+    command(commands, "promote", promote, json_flag=True)
+    sets = group(commands, "set", "List, inspect, compare, export and import set versions.")
+    command(sets, "list", list_sets, json_flag=True)
+    command(sets, "show", show, json_flag=True).add_argument("set", nargs="?", help=SET_HELP)
+    parser = command(sets, "diff", diff, json_flag=True)
+    parser.add_argument("old", help="a version, a set's name, or an exported folder")
+    parser.add_argument("new", nargs="?", help="the same (default: the current version of that set)")
+    parser = command(sets, "coverage", coverage, json_flag=True)
+    parser.add_argument("set", nargs="?", help=SET_HELP)
+    parser.add_argument("--tools", type=Path, metavar="FILE", help="today's tools (default: those of the newest steps)")
+    parser = command(sets, "export", export)
+    parser.add_argument("folder", type=Path, help="a new folder, or an earlier export")
+    parser.add_argument("--set", help=SET_HELP)
+    parser = command(sets, "import", import_file, json_flag=True)
+    parser.add_argument("path", type=Path, help="BFCL questions, or chat rows with ground_truth")
+    parser.add_argument("--name", required=True, help="the set's name")
+    parser = command(sets, "finetuning", finetuning, json_flag=True)
+    parser.add_argument("folder", type=Path, help="where to write chat.jsonl and preferences.jsonl")
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name}: {count}" for name, count in counts.items())
+
+
+def promote(options: Namespace) -> None:
+    """Cut a set version from the labels."""
+    from flywheel.regression import promote
+
+    done = promote.promote(open_workspace())
+    if options.json:
+        return print_json(asdict(done))
+    if done.version is None:
+        print("No label makes a case yet. Draw steps with `flywheel review draw`, and have people answer them.")
+    else:
+        print(f"{'New' if done.is_new else 'Unchanged'} version {done.version}: {done.cases} cases", end="")
+        print(f" ({_counts(done.origins)})" if done.origins else "")
+    if done.left_out:
+        print(f"Left out ({_counts(done.left_out)})")
+    return None
+
+
+def list_sets(options: Namespace) -> None:
+    """List the versions of every set, oldest first."""
+    from flywheel.progress import say
+    from flywheel.regression.sets import current_versions, list_versions
+
+    workspace = open_workspace()
+    current = current_versions(workspace)
+    rows = [
+        {
+            "name": manifest.name,
+            "version": manifest.version,
+            "created_at": manifest.created_at.isoformat(timespec="seconds"),
+            "cases": len(manifest.live),
+            "erased": len(manifest.cases) - len(manifest.live),
+            "current": current.get(manifest.name) == manifest.version,
+        }
+        for manifest in list_versions(workspace)
+    ]
+    if options.json:
+        print_json(rows)
+    elif not rows:
+        say("There is no set yet. Make one with `flywheel promote` or `flywheel set import`.")
+    else:
+        for row in rows:
+            notes = (f", {row['erased']} erased" if row["erased"] else "") + (" (current)" if row["current"] else "")
+            print(f"{row['version']}  {row['created_at']}  {row['name']}  {row['cases']} cases{notes}")
+
+
+def show(options: Namespace) -> None:
+    """Verify a version, and list its cases. With --json, print each whole case on a line."""
+    from flywheel.regression.reports import printable
+    from flywheel.regression.sets import load_set
+
+    for case in load_set(open_workspace(), options.set).cases:
+        if options.json:
+            print_json(case.model_dump() | {"clock": case.clock and case.clock.isoformat()})
+        else:
+            notes = [*case.classes, *(["critical"] if case.critical else [])]
+            print(printable("  ".join([case.id, case.provenance.origin, ", ".join(case.tool_names), *notes])))
+
+
+def diff(options: Namespace) -> None:
+    """Show the cases that were added, removed or changed between two versions."""
+    from flywheel.regression.reports import printable
+    from flywheel.regression.sets import diff_sets, load_set
+
+    workspace = open_workspace()
+    old = load_set(workspace, options.old)
+    changes = diff_sets(old, load_set(workspace, options.new or old.name))
+    if options.json:
+        print_json(changes)
+    else:
+        lines = [f"{sign} {id}" for sign, kind in (("+", "added"), ("-", "removed")) for id in changes[kind]]
+        lines += [f"~ {id}: {', '.join(fields)}" for id, fields in changes["changed"].items()]
+        print(*map(printable, lines), _counts({kind: len(ids) for kind, ids in changes.items()}), sep="\n")
+
+
+def coverage(options: Namespace) -> None:
+    """Name the tools with too few cases, and the cases whose tool schema has since changed."""
+    from flywheel.intake.tool_files import read_tools
+    from flywheel.regression import coverage
+    from flywheel.regression.reports import printable
+    from flywheel.regression.sets import load_set
+
+    workspace = open_workspace()
+    tools = read_tools(options.tools) if options.tools else None
+    found = coverage.coverage(workspace, load_set(workspace, options.set), tools)
+    if options.json:
+        print_json(asdict(found))
+        return
+    lines = [f"{count:>6}  {name}{'  (too few)' if name in found.thin else ''}" for name, count in found.tools.items()]
+    minimum = workspace.settings.regression.sets.min_cases_per_tool
+    lines += [
+        f"Tools with fewer than {minimum} cases: {len(found.thin)}",
+        f"Classes: {_counts(found.classes) or 'none'}",
+    ]
+    lines += [
+        f"The schema of {name} has changed since: {', '.join(ids)}" for name, ids in found.changed_schemas.items()
+    ]
+    print(*map(printable, lines), sep="\n")
+
+
+def export(options: Namespace) -> None:
+    """Write a version to a folder that can be committed and run in CI."""
+    from flywheel.progress import say
+    from flywheel.regression.sets import export_set
+
+    manifest = export_set(open_workspace(), options.set, options.folder)
+    say(f"Exported {len(manifest.live)} cases of {manifest.name} {manifest.version} to {options.folder}.")
+
+
+def import_file(options: Namespace) -> None:
+    """Import a benchmark file as a set version.
+
+    The file is stored as it is. Traces with personal data belong in `flywheel ingest`, which scrubs them.
+    """
+    from flywheel.progress import say
+    from flywheel.regression.importing import import_set
+
+    done = import_set(open_workspace(), options.path, options.name)
+    for warning in done.warnings:
+        say(warning)
+    if done.left_out:
+        say(f"Left out {done.left_out} near-duplicates of exported fine-tuning data.")
+    if options.json:
+        print_json(asdict(done))
+    else:
+        print(f"Version {done.version} of {options.name}: {done.cases} cases")
+
+
+def finetuning(options: Namespace) -> None:
+    """Export labelled steps that no set holds as fine-tuning data, and keep them out of every later set."""
+    from flywheel.progress import say
+    from flywheel.regression.finetuning import export_finetuning
+
+    done = export_finetuning(open_workspace(), options.folder)
+    if options.json:
+        print_json(asdict(done))
+    else:
+        print(f"Wrote {done.examples} examples and {done.preference_pairs} preference pairs to {options.folder}")
+        if done.left_out:
+            print(f"Left out ({_counts(done.left_out)})")
+    if not done.examples:
+        say("To keep some conversations for fine-tuning, set regression.sets.training_share before you promote.")

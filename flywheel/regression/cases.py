@@ -1,0 +1,80 @@
+"""A case: a frozen question, and what is expected of the answer."""
+
+import hashlib
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from pydantic import ConfigDict, Field, SkipValidation
+
+from flywheel.records import Message, Tool
+from flywheel.scoring.expectation import Expectation
+from flywheel.scoring.scorer import Situation
+from flywheel.section import Section
+from flywheel.store.contents import encode
+
+STEP = "step"
+NO_CALL = "(no call)"
+ANY_CALL = "(any call)"
+
+
+def digest(value: Any) -> str:
+    """Names a JSON value by its content, however a file happens to indent it."""
+    return hashlib.sha256(encode(value)).hexdigest()[:20]
+
+
+class Provenance(Section):
+    # confirmed, corrected or fault for a promoted step; the format's name for an imported case.
+    origin: str
+    step_id: str | None = None
+    source_id: str | None = None
+    model: str | None = None
+    prompt_version: str | None = None
+    labelled_by: str | None = None
+    label_source: str | None = None
+    taxonomy_version: str | None = None
+
+
+class Case(Section):
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
+    id: str  # stays the same from version to version
+    kind: str = STEP
+    conversation_id: str
+    provenance: Provenance
+    classes: tuple[str, ...] = ()
+    critical: bool = False
+    synthetic: bool = False
+    clock: datetime | None = None
+    expect: Expectation
+    # Not copied on validation, since thousands of cases share a few tool lists and system prompts.
+    messages: SkipValidation[list[Message]]
+    tools: SkipValidation[list[Tool]]
+    writes: tuple[str, ...] = ()  # the tools with side effects
+    task: dict[str, Any] = Field(default_factory=dict)  # what a kind other than "step" needs
+
+    @cached_property
+    def question(self) -> str:
+        """A digest of what a candidate is asked. A reply stays good while this does, whatever is expected of it."""
+        return digest([self.kind, self.messages, self.tools, self.task, self.clock and self.clock.isoformat()])
+
+    @property
+    def situation(self) -> Situation:
+        return Situation.of(self.tools, self.writes, self.messages)
+
+    @property
+    def tool_names(self) -> tuple[str, ...]:
+        """The tools that the case is about: those it expects, or else those it forbids."""
+        answers = self.expect.answers or self.expect.forbidden
+        names = tuple(sorted({call.name for answer in answers[:1] for call in answer}))
+        return names or ((NO_CALL,) if self.expect.answers else (ANY_CALL,))
+
+    @property
+    def group(self) -> tuple[str, str]:
+        """The tool and error class that a set is balanced over."""
+        return self.tool_names[0], min(self.classes, default="")
+
+
+def lottery(text: str) -> float:
+    """A stable number in [0, 1) for an id."""
+    return int(digest(text)[:12], 16) / 16**12

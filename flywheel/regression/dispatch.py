@@ -1,0 +1,168 @@
+"""Sending a run's requests: concurrency, rate limits, retries and the spending cap."""
+
+import random
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from flywheel.errors import FlywheelError, UnavailableError
+from flywheel.records import Usage
+from flywheel.regression.cases import Case
+from flywheel.regression.models import Model, ProviderError, Reply, Request
+from flywheel.regression.prompts import request_for, settled
+from flywheel.regression.runs import Attempt
+from flywheel.regression.settings import Candidate
+from flywheel.store.contents import encode
+
+_FIRST_BACKOFF_SECONDS = 0.5
+_MAX_BACKOFF_SECONDS = 30
+_MAX_RETRY_AFTER_SECONDS = 600
+_FAILURES_OF_AN_OUTAGE = 5
+_BYTES_PER_TOKEN = 4
+_KEPT = "The replies so far are kept"
+
+
+class _Stopped(Exception):
+    """Another thread has ended the run."""
+
+
+class Dispatcher:
+    def __init__(self, name: str, candidate: Candidate, model: Model, record: Callable[[Attempt], None]) -> None:
+        self._name = name
+        self._candidate = candidate
+        self._model = model
+        self._record = record
+        self._state = threading.Condition()
+        self._stop = threading.Event()
+        self._next_start = 0.0
+        self._failures_in_a_row = 0
+        self._spent = 0.0
+        self._reserved = 0.0
+        self._longest_output: int | None = None
+
+    def ask_all(self, jobs: Sequence[tuple[Case, int]], spent: float) -> None:
+        """Ask each (case, repeat). Requests in flight are recorded even if the run stops, since they are paid for."""
+        self._spent = spent
+        queue = deque(jobs)
+        with ThreadPoolExecutor(self._candidate.concurrency) as pool:
+            try:
+                for worker in [pool.submit(self._work, queue) for _ in jobs[: self._candidate.concurrency]]:
+                    worker.result()
+            finally:
+                self._stop.set()
+
+    def _work(self, queue: deque[tuple[Case, int]]) -> None:
+        try:
+            while True:
+                with self._state:
+                    if not queue:
+                        return
+                    case, repeat = queue.popleft()
+                self._ask(case, repeat)
+        except _Stopped:
+            return
+        except BaseException:
+            self._stop.set()
+            raise
+
+    def _ask(self, case: Case, repeat: int) -> None:
+        request = request_for(case, self._candidate)
+        reserved = self._reserve(request)
+        fields: dict[str, Any] = {"case_id": case.id, "conversation_id": case.conversation_id, "repeat": repeat}
+        try:
+            reply, seconds = self._complete(request)
+            usage = _usage_or_guess(request, reply)
+            attempt = Attempt(
+                **fields, question=case.question, reply=reply, latency_ms=1000 * seconds, cost=self._price(usage)
+            )
+            with self._state:
+                self._failures_in_a_row = 0
+                self._spent += attempt.cost or 0
+                self._longest_output = max(self._longest_output or 0, usage.output_tokens or 0)
+                self._record(attempt)
+        except ProviderError as error:
+            with self._state:
+                self._record(Attempt(**fields, question=case.question, error=str(error), error_body=error.raw))
+                self._failures_in_a_row += error.is_transient
+                if error.is_fatal or self._failures_in_a_row >= _FAILURES_OF_AN_OUTAGE:
+                    raise UnavailableError(
+                        f"The candidate {self._name} cannot be asked: {error}. Check its server, model and key. "
+                        f"{_KEPT}, and the same command resumes."
+                    ) from None
+        finally:
+            with self._state:
+                self._reserved -= reserved
+                self._state.notify_all()
+
+    def _complete(self, request: Request) -> tuple[Reply, float]:
+        retries = 0
+        while True:
+            self._wait_for_turn()
+            start = time.perf_counter()
+            try:
+                return settled(self._model.complete(request), self._candidate), time.perf_counter() - start
+            except ProviderError as error:
+                if (error.retry_after or 0) > _MAX_RETRY_AFTER_SECONDS:
+                    raise ProviderError(f"{error}, and a wait of {error.retry_after:.0f} s", is_fatal=True) from None
+                if error.retry_after is not None:
+                    with self._state:  # the limit is the account's, so every thread waits
+                        self._next_start = max(self._next_start, time.monotonic() + error.retry_after)
+                if not error.is_transient or retries == self._candidate.retries:
+                    raise
+                if error.retry_after is None:
+                    backoff = min(_FIRST_BACKOFF_SECONDS * 2**retries, _MAX_BACKOFF_SECONDS)
+                    self._stop.wait(backoff * random.uniform(0.5, 1))
+                retries += 1
+
+    def _wait_for_turn(self) -> None:
+        rate = self._candidate.requests_per_minute
+        while not self._stop.is_set():
+            with self._state:
+                wait = self._next_start - time.monotonic()
+                if wait <= 0:
+                    self._next_start = time.monotonic() + (60 / rate if rate else 0)
+                    return
+            self._stop.wait(wait)
+        raise _Stopped
+
+    def _reserve(self, request: Request) -> float:
+        """Set aside what the request may cost. The first goes alone, to learn how long replies are."""
+        cap = self._candidate.max_cost
+        if cap is None:
+            return 0
+        input_tokens = _tokens([request.messages, request.tools])
+        with self._state:
+            while not self._stop.is_set():
+                cost = self._price(Usage(input_tokens, self._longest_output)) or 0
+                is_alone = self._reserved < 1e-12
+                if self._spent + self._reserved + cost <= cap and (is_alone or self._longest_output is not None):
+                    self._reserved += cost
+                    return cost
+                if is_alone:
+                    raise FlywheelError(
+                        f"The candidate {self._name} stopped at {self._spent:.4g} of its max_cost of {cap:g}. "
+                        f"{_KEPT}: raise max_cost, and the same command resumes."
+                    )
+                self._state.wait()
+        raise _Stopped
+
+    def _price(self, usage: Usage) -> float | None:
+        prices = self._candidate.input_price, self._candidate.output_price
+        if prices[0] is None or prices[1] is None:
+            return None
+        return ((usage.input_tokens or 0) * prices[0] + (usage.output_tokens or 0) * prices[1]) / 1e6
+
+
+def _usage_or_guess(request: Request, reply: Reply) -> Usage:
+    """A server that reports no tokens must not slip under the cap."""
+    if reply.usage and reply.usage.input_tokens:
+        return reply.usage
+    output = [reply.text, [[call.name, call.arguments] for call in reply.calls]]
+    return Usage(_tokens([request.messages, request.tools]), _tokens(output))
+
+
+def _tokens(value: Any) -> int:
+    return len(encode(value)) // _BYTES_PER_TOKEN

@@ -1,0 +1,79 @@
+"""Fine-tuning data from people's labels, kept apart from every set."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flywheel.files import write_atomically
+from flywheel.records import Call, Label, Message, Step
+from flywheel.regression.holdout import TrainingLedger, leak_signature
+from flywheel.regression.labelled import cannot_replay, labelled_steps
+from flywheel.regression.near_duplicates import NearDuplicates
+from flywheel.regression.sets import stored_cases
+from flywheel.store.contents import encode
+from flywheel.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class TrainingExport:
+    examples: int
+    preference_pairs: int
+    left_out: dict[str, int]
+
+
+def export_finetuning(workspace: Workspace, folder: Path) -> TrainingExport:
+    """Write chat.jsonl and preferences.jsonl in OpenAI's formats. No later set takes what they hold."""
+    examples, pairs = [], []
+    left_out: Counter[str] = Counter()
+    exported: dict[str, set[bytes]] = defaultdict(set)
+    with workspace.exclusively("sets"):
+        tested, tested_conversations = NearDuplicates(), set()
+        for _, case in stored_cases(workspace):
+            tested.add(leak_signature(case.messages))
+            tested_conversations.add(case.conversation_id)
+        for step, label in labelled_steps(workspace):
+            right = _right_reply(step, label)
+            if label.source != "person" or right is None or cannot_replay(step, label):
+                left_out["no whole right reply is known"] += 1
+            elif step.conversation_id in tested_conversations:
+                left_out["its conversation is in a set"] += 1
+            elif (signature := leak_signature(step.messages)) in tested:
+                left_out["near-duplicate of a case"] += 1
+            else:
+                exported[step.conversation_id].add(signature)
+                examples.append(_example(step, right))
+                if label.verdict == "error" and (wrong := _reply(step.text, step.calls)) and wrong != right:
+                    question = {"messages": step.messages, "tools": _tools(step)}
+                    pairs.append({"input": question, "preferred_output": [right], "non_preferred_output": [wrong]})
+        # First the ledger: a kill must never leave data outside that a set could still take.
+        TrainingLedger(workspace).remember(exported)
+        for name, rows in (("chat.jsonl", examples), ("preferences.jsonl", pairs)):
+            write_atomically(folder / name, b"".join(encode(row) + b"\n" for row in rows))
+    return TrainingExport(len(examples), len(pairs), dict(left_out))
+
+
+def _right_reply(step: Step, label: Label) -> Message | None:
+    """A correction to "no call" does not say what to answer instead, so it teaches nothing."""
+    return _reply(step.text, step.calls) if label.verdict == "ok" else _reply(None, label.correction or ())
+
+
+def _reply(text: str | None, calls: Sequence[Call]) -> Message | None:
+    if not calls:
+        return {"role": "assistant", "content": text} if text else None
+    tool_calls = [
+        {"id": f"call_{n}", "type": "function", "function": {"name": call.name, "arguments": call.arguments or "{}"}}
+        for n, call in enumerate(calls, start=1)
+    ]
+    return {"role": "assistant", "content": text, "tool_calls": tool_calls}
+
+
+def _example(step: Step, reply: Message) -> dict[str, Any]:
+    # Nobody vouched for the earlier replies, so they carry no weight in training.
+    history = [message | {"weight": 0} if message["role"] == "assistant" else message for message in step.messages]
+    return {"messages": [*history, reply], "tools": _tools(step)}
+
+
+def _tools(step: Step) -> list[dict[str, Any]]:
+    return [{"type": "function", "function": tool["function"]} for tool in step.tools or ()]

@@ -1,0 +1,51 @@
+"""What was exported for fine-tuning, remembered so that no later set tests a model on it."""
+
+from collections.abc import Collection, Sequence
+
+from flywheel.records import Message
+from flywheel.regression.cases import Case
+from flywheel.regression.near_duplicates import NearDuplicates, signature
+from flywheel.regression.sets import FORMAT, check_format, read_document, sets_folder, write_document
+from flywheel.workspace import Workspace
+
+
+def leak_signature(messages: Sequence[Message]) -> bytes:
+    """The same question with another order number would still leak, so numbers do not count here."""
+    return signature(messages, ignore_numbers=True)
+
+
+class TrainingLedger:
+    """Conversation ids and signatures, with no text. Change it under `workspace.exclusively("sets")`."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._path = sets_folder(workspace) / "training.json"
+        self._signatures: dict[str, list[str]] = {}
+        if self._path.exists():
+            check_format(record := read_document(self._path), self._path)
+            self._signatures = record["conversations"]
+
+    def untrained(self, cases: Sequence[Case]) -> list[Case]:
+        if not self._signatures:
+            return list(cases)
+        trained = NearDuplicates()
+        for signatures in self._signatures.values():
+            for text in signatures:
+                trained.add(bytes.fromhex(text))
+        return [
+            case
+            for case in cases
+            if case.conversation_id not in self._signatures and leak_signature(case.messages) not in trained
+        ]
+
+    def remember(self, signatures: dict[str, set[bytes]]) -> None:
+        for conversation_id, new in signatures.items():
+            known = self._signatures.get(conversation_id, [])
+            self._signatures[conversation_id] = sorted({*known, *(item.hex() for item in new)})
+        self._save()
+
+    def forget(self, conversation_ids: Collection[str]) -> None:
+        if [self._signatures.pop(id) for id in conversation_ids if id in self._signatures]:
+            self._save()
+
+    def _save(self) -> None:
+        write_document(self._path, {"format": FORMAT, "conversations": self._signatures})

@@ -1,0 +1,148 @@
+"""Turning labelled steps into a set version."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from flywheel.labelling.policy import load_policy
+from flywheel.labelling.taxonomy import load_taxonomy
+from flywheel.records import Label, Step
+from flywheel.regression.cases import Case, Provenance, digest, lottery
+from flywheel.regression.holdout import TrainingLedger
+from flywheel.regression.labelled import cannot_replay, labelled_steps
+from flywheel.regression.near_duplicates import NearDuplicates, signature
+from flywheel.regression.sets import PROMOTED, current_versions, find_set, save_set
+from flywheel.review import alternatives
+from flywheel.scoring.expectation import Answer, Expectation, answer_of
+from flywheel.workspace import Workspace
+
+# With these faults the tool itself was the mistake, so other arguments would not mend it.
+_FAULTS_OF_CHOICE = frozenset({"wrong_tool", "unknown_tool", "unneeded_call"})
+_ORIGINS_BY_WORTH = ("corrected", "confirmed", "fault")
+
+
+@dataclass(frozen=True)
+class Promotion:
+    version: str | None  # None: no label makes a case yet
+    is_new: bool
+    cases: int
+    origins: dict[str, int]
+    left_out: dict[str, int]  # by reason
+
+
+def promote(workspace: Workspace) -> Promotion:
+    """Cut a version of the production set. If nothing has changed, it is the same version."""
+    with workspace.exclusively("sets"):
+        left_out: Counter[str] = Counter()
+        cases = _labelled_cases(workspace, left_out)
+        share = workspace.settings.regression.sets.training_share
+        kept = TrainingLedger(workspace).untrained([case for case in cases if lottery(case.conversation_id) >= share])
+        left_out["kept for fine-tuning"] = len(cases) - len(kept)
+        previous = current_versions(workspace).get(PROMOTED)
+        members = {entry.id for entry in find_set(workspace, PROMOTED)[0].live} if previous else set()
+        cases = _balanced(kept, members, workspace.settings.regression.sets.cases_per_group, left_out)
+        version = save_set(workspace, PROMOTED, cases).version if cases or previous else None
+    origins = Counter(case.provenance.origin for case in cases)
+    return Promotion(version, version != previous, len(cases), dict(origins), dict(+left_out))
+
+
+def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
+    taxonomy, policy = load_taxonomy(workspace), load_policy(workspace)
+    critical = workspace.settings.regression.sets.critical
+    judged: dict[tuple[str, bool], list[Answer]] = defaultdict(list)
+    for verdict in alternatives.verdicts(workspace):
+        if verdict.accepted is not None and (answer := answer_of(verdict.calls)) is not None:
+            judged[verdict.step_id, verdict.accepted].append(answer)
+    cases = []
+    for step, label in labelled_steps(workspace):
+        is_fault = label.verdict == "error"
+        classes = sorted({taxonomy.current_name(name) for name in label.classes if is_fault})
+        faults = tuple(filter(taxonomy.blames_model, classes))
+        if cannot_replay(step, label):
+            left_out["gaps prevent replay"] += 1
+        elif not step.tools:
+            left_out["no tools were offered"] += 1
+        elif classes and not faults:
+            left_out["not the model's fault"] += 1
+        elif not (expect := _expectation(step, label, faults)):
+            left_out["no call to expect or forbid"] += 1
+        else:
+            if expect.answers:
+                expect.answers += sorted(judged[step.id, True], key=repr)
+                expect.forbidden += sorted(judged[step.id, False], key=repr)
+            names = [step.id, *faults, *(call.name for a in expect.answers + expect.forbidden for call in a)]
+            tools = {tool["function"]["name"]: tool for tool in step.tools}
+            case = Case(
+                id=digest(step.id)[:12],
+                conversation_id=step.conversation_id,
+                provenance=_provenance(step, label),
+                classes=faults,
+                critical=any(fnmatchcase(name, pattern) for name in names for pattern in critical),
+                clock=step.started_at or step.stored_at,
+                expect=expect,
+                messages=step.messages,
+                tools=step.tools,
+                writes=tuple(name for name, tool in tools.items() if policy.writes(name, tool)),
+            )
+            cases.append(case)
+    return cases
+
+
+def _expectation(step: Step, label: Label, faults: tuple[str, ...]) -> Expectation | None:
+    made = answer_of(step.calls)
+    if label.verdict == "ok":
+        return None if made is None else Expectation([made])
+    is_swap = "order_swap" in faults
+    fault_class = faults[0] if faults else None
+    forbidden = [] if made is None else [_in_order(made) if is_swap else made]
+    if label.correction is not None:
+        right = answer_of(label.correction)
+        if right is None:
+            return None
+        return Expectation([_in_order(right) if is_swap else right], [] if right == made else forbidden, fault_class)
+    if not step.calls and faults and "missing_call" not in faults:
+        return None  # the fault is in what the model said, and saying it better needs no call either
+    if made and len(made) == 1 and not _FAULTS_OF_CHOICE.isdisjoint(faults):
+        forbidden = [[replace(made[0], arguments=None)]]
+    return Expectation([], forbidden, fault_class)
+
+
+def _in_order(answer: Answer) -> Answer:
+    return [replace(call, step=number) for number, call in enumerate(answer)]
+
+
+def _provenance(step: Step, label: Label) -> Provenance:
+    return Provenance(
+        origin="confirmed" if label.verdict == "ok" else "fault" if label.correction is None else "corrected",
+        step_id=step.id,
+        source_id=step.source_id,
+        model=step.model,
+        prompt_version=step.prompt_version,
+        labelled_by=label.author,
+        label_source=label.source,
+        taxonomy_version=label.taxonomy_version,
+    )
+
+
+def _balanced(cases: list[Case], members: set[str], limit: int, left_out: Counter[str]) -> list[Case]:
+    """Cases of the last version keep their place, so that a baseline stays useful."""
+
+    def priority(case: Case) -> tuple[bool, bool, int, float]:
+        worth = _ORIGINS_BY_WORTH.index(case.provenance.origin)
+        return not case.critical, case.id not in members, worth, lottery(case.id)
+
+    seen: dict[object, NearDuplicates] = defaultdict(NearDuplicates)
+    sizes: Counter[tuple[str, str]] = Counter()
+    kept = []
+    for case in sorted(cases, key=priority):
+        if sizes[case.group] >= limit and not case.critical:
+            left_out["its tool and class have enough cases"] += 1
+            continue
+        alike, question = seen[case.tool_names, bool(case.expect.answers)], signature(case.messages)
+        if question in alike:
+            left_out["near-duplicate"] += 1
+            continue
+        alike.add(question)
+        sizes[case.group] += 1
+        kept.append(case)
+    return kept

@@ -1,0 +1,234 @@
+"""A gate's result as terminal text, Markdown, JSON and JUnit XML. Trace text stays text in each."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+from xml.etree import ElementTree
+
+from flywheel.regression.decision import Check, Verdict
+from flywheel.regression.gate import GateResult
+from flywheel.regression.results import CaseResult
+from flywheel.regression.runs import RunHeader
+
+_LISTED_CASES = 25
+_LISTED_ERRORS = 4
+
+
+def printable(text: str) -> str:
+    """One line with no control characters, which could steer a terminal or break XML."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def percent(share: float | None) -> str:
+    return "undefined" if share is None else f"{share:.1%}"
+
+
+def worst(results: Sequence[GateResult]) -> Verdict:
+    verdicts = {result.verdict for result in results}
+    return "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
+
+
+def _facts(result: GateResult) -> list[str]:
+    """Counts and configured names only, so safe to show anywhere."""
+    subset = {"all": "", "smoke": ", smoke subset", "some": ", part of the set"}[result.run.subset]
+    counts = {
+        "Failures that nobody has judged, and may be right": result.unjudged,
+        "Provider errors": result.provider_errors,
+        "Cases with no answer in the baseline, not compared": len(result.results) - result.compared,
+        "Erased cases": result.erased,
+    }
+    return [
+        f"Pass rate {percent(result.candidate_pass_rate)}, against {percent(result.baseline_pass_rate)} for the "
+        f"baseline {result.baseline.candidate} of {result.baseline.started_at:%Y-%m-%d}",
+        f"{result.compared} cases of {result.run.set_name} {result.set_version}{subset}; contract {result.contract}",
+        f"Newly broken: {len(result.broken)}; newly fixed: {len(result.fixed)}",
+        *(f"{name}: {count}" for name, count in counts.items() if count),
+    ]
+
+
+def differences(result: CaseResult) -> list[str]:
+    return list(dict.fromkeys(printable(str(error)) for _, score in result.failures for error in score.errors))
+
+
+def _sections(result: GateResult) -> dict[str, list[str]]:
+    groups = {
+        "Critical cases that failed": result.critical_failures,
+        "Newly broken": result.broken,
+        "Newly fixed, with the baseline's errors": result.fixed,
+    }
+    sections: dict[str, list[str]] = {}
+    for title, cases in groups.items():
+        for case in cases[:_LISTED_CASES]:
+            heading = printable(case.case.id) + (" (unjudged)" if case.unjudged() else "")
+            errors = [f"  {line}" for line in differences(case)[:_LISTED_ERRORS]]
+            sections.setdefault(title, []).extend([heading, *errors])
+        if len(cases) > _LISTED_CASES:
+            sections[title].append(f"and {len(cases) - _LISTED_CASES} more, which `flywheel gate --json` lists")
+    return sections
+
+
+def _table(checks: Sequence[Check]) -> list[str]:
+    shown = [check for check in checks if check.scope == "overall" or check.drop > 0]
+    shown.sort(key=lambda check: (check.scope != "overall", check.p_value))
+    return [
+        f"{'cases':>6} {'drop':>7} {'bound':>7} {'margin':>7} {'p':>8}",
+        *(
+            f"{c.cases:>6} {c.drop:>7.1%} {c.upper_bound:>7.1%} {c.margin:>7.1%} {c.p_value:>8.2g}  "
+            f"{printable(c.title)}{'  FAILED' if c.failed else ''}"
+            for c in shown[:10]
+        ),
+    ]
+
+
+def _blocks(result: GateResult) -> dict[str, list[str]]:
+    checks = {"Largest drops": _table(result.decision.checks)} if result.decision.checks else {}
+    return checks | _sections(result)
+
+
+def as_text(result: GateResult) -> str:
+    lines = [f"{result.run.candidate}: {result.verdict.upper()}"]
+    lines += [f"  {printable(line)}" for line in [*result.decision.reasons, *_facts(result)]]
+    for title, block in _blocks(result).items():
+        lines += ["", f"  {title}", *(f"    {line}" for line in block)]
+    return "\n".join(lines) + "\n"
+
+
+def as_markdown(result: GateResult) -> str:
+    lines = [f"## `{result.run.candidate}`: {result.verdict.upper()}", "", *_fenced(result.decision.reasons), ""]
+    lines += [f"- {fact}" for fact in _facts(result)]
+    lines += ["", "| Run | Cost | Input tokens | Output tokens | Latency p50 | p95 |", "| --- " * 6 + "|"]
+    lines += [_cost_row("Baseline", result.baseline), _cost_row("Candidate", result.run)]
+    for title, block in _blocks(result).items():
+        lines += ["", f"### {title}", "", *_fenced(block)]
+    return "\n".join(lines) + "\n"
+
+
+def _cost_row(title: str, run: RunHeader) -> str:
+    summary, latency = run.summary, run.summary["latency_ms"]
+    cells = [(summary["cost"], "{:.4g}"), (summary["input_tokens"], "{:,}"), (summary["output_tokens"], "{:,}")]
+    cells += [(latency["p50"], "{:,.0f} ms"), (latency["p95"], "{:,.0f} ms")]
+    return f"| {title} | {' | '.join('unknown' if value is None else form.format(value) for value, form in cells)} |"
+
+
+def _fenced(lines: Sequence[str]) -> list[str]:
+    """Only inside a fence longer than any run of backticks is text inert in Markdown."""
+    fence = "`" * max([3, *(len(run) + 1 for line in lines for run in re.findall("`+", line))])
+    return [f"{fence}text", *map(printable, lines), fence]
+
+
+def as_json(result: GateResult) -> dict[str, Any]:
+    return {
+        "candidate": result.run.candidate,
+        **asdict(result.decision),
+        "run": result.run.id,
+        "baseline": result.baseline.id,
+        "set": {"name": result.run.set_name, "version": result.set_version, "subset": result.run.subset},
+        "contract": result.contract,
+        "cases": len(result.results),
+        "compared": result.compared,
+        "baseline_pass_rate": result.baseline_pass_rate,
+        "candidate_pass_rate": result.candidate_pass_rate,
+        "provider_errors": result.provider_errors,
+        "unjudged": result.unjudged,
+        "erased": result.erased,
+        "critical_failures": [case_json(case) for case in result.critical_failures],
+        "broken": [case_json(case) for case in result.broken],
+        "fixed": [case_json(case) for case in result.fixed],
+    }
+
+
+def case_json(result: CaseResult) -> dict[str, Any]:
+    return {
+        "id": result.case.id,
+        "step_id": result.case.provenance.step_id,
+        "tools": result.case.tool_names,
+        "replies": len(result.scored),
+        "passes": result.passes,
+        "provider_errors": result.provider_errors,
+        "unjudged": bool(result.unjudged()),
+        "errors": [error.to_json() for _, score in result.failures[:1] or result.scored[:1] for error in score.errors],
+    }
+
+
+def as_junit(results: Sequence[GateResult]) -> str:
+    """A suite for each candidate. Cases fail only when the gate does, so that the file and the exit code agree."""
+    root = ElementTree.Element("testsuites")
+    for result in results:
+        name = f"flywheel.{result.run.candidate}"
+        suite = ElementTree.SubElement(root, "testsuite", name=name)
+        test = ElementTree.SubElement(suite, "testcase", classname=name, name="gate")
+        if result.verdict != "pass":
+            message = printable(" ".join(result.decision.reasons))
+            ElementTree.SubElement(test, "failure" if result.verdict == "fail" else "error", message=message)
+        ElementTree.SubElement(test, "system-out").text = as_text(result)
+        broken = {case.case.id for case in result.broken + result.critical_failures}
+        fixed = {case.case.id: case for case in result.fixed}
+        for case in result.results:
+            id = case.case.id
+            test = ElementTree.SubElement(suite, "testcase", classname=name, name=printable(id))
+            if id in fixed:
+                lines = ["Newly fixed. The baseline's errors:", *differences(fixed[id])]
+                ElementTree.SubElement(test, "system-out").text = "\n".join(lines)
+            elif case.failures or not case.scored:
+                tag = "failure" if id in broken and result.verdict == "fail" else "skipped"
+                message = "newly broken or critical" if id in broken else "not new" if case.scored else "provider error"
+                ElementTree.SubElement(test, tag, message=message).text = "\n".join(differences(case))
+        suite.set("tests", str(len(suite)))
+        for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+            suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
+
+
+def alert_lines(result: GateResult) -> list[str]:
+    """What an alert may say. It leaves the machine, so it has no trace text, not even a tool's name."""
+    failed = [check for check in result.decision.checks if check.failed]
+    counts = {
+        "Critical cases that failed": len(result.critical_failures),
+        "Tools that got worse": sum(check.scope == "tool" for check in failed),
+        "Classes that got worse": ", ".join(check.name for check in failed if check.scope == "class"),
+    }
+    facts = [*_facts(result), *(f"{name}: {count}" for name, count in counts.items() if count)]
+    return [*facts, f"For the cases, run: flywheel gate {result.run.id}"]
+
+
+def quality_lines(summary: dict[str, Any]) -> list[str]:
+    def shares(*names: str) -> str:
+        return ", ".join(f"{name.replace('_', ' ')} {percent(summary[name])}" for name in names)
+
+    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in summary["outcomes"].items())
+    errors = ", ".join(f"{name} {count}" for name, count in summary["classes"].items())
+    return [
+        f"{outcomes}: {shares('pass_rate', 'exact_match', 'score')}",
+        shares("tool_selection", "argument_precision", "argument_recall", "argument_f1"),
+        shares("order", "safety", "hallucination_rate", "false_call_rate"),
+        f"errors: {errors or 'none'}",
+    ]
+
+
+def run_line(run: RunHeader) -> str:
+    summary = run.summary
+    return (
+        f"{run.id}: {percent(summary['pass_rate'])} pass on {summary['cases']} cases of {run.set_name} "
+        f"{run.set_version}, contract {run.contract.title}"
+    )
+
+
+def run_text(run: RunHeader) -> str:
+    summary, latency = run.summary, run.summary["latency_ms"]
+    lines = [run_line(run), *quality_lines(summary)]
+    if run.repeats > 1:
+        k = str(run.repeats)
+        lines.append(f"pass@{k} {percent(summary['pass_at_k'][k])}, pass^{k} {percent(summary['pass_all_k'][k])}")
+    if synthetic := summary.get("synthetic"):
+        lines.append(f"synthetic cases, counted apart: {percent(synthetic['pass_rate'])} of {synthetic['cases']} pass")
+    if latency["p50"] is not None:
+        tokens = summary["input_tokens"], summary["output_tokens"]
+        used = "" if None in tokens else f"; {tokens[0]:,} tokens in, {tokens[1]:,} out"
+        cost = "" if summary["cost"] is None else f"; cost {summary['cost']:.4g}"
+        lines.append(f"latency p50 {latency['p50']:,.0f} ms, p95 {latency['p95']:,.0f} ms{used}{cost}")
+    lines += [
+        f"not scored, provider error: {reason}, {count} times" for reason, count in summary["provider_errors"].items()
+    ]
+    return "\n  ".join(map(printable, lines))

@@ -1,0 +1,99 @@
+"""Scoring a run's saved replies, under its own contract or another."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from flywheel.records import Call
+from flywheel.regression.cases import Case
+from flywheel.regression.models import Reply
+from flywheel.regression.runs import Attempt, Run
+from flywheel.scoring.contract import Contract, load_contract
+from flywheel.scoring.free_text import embedding_similarity
+from flywheel.scoring.score import Score, mean, summarise
+from flywheel.scoring.scorer import Scorer, schema_mismatches
+from flywheel.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    case: Case
+    attempts: list[Attempt]
+    scored: list[tuple[Reply, Score]]
+
+    @property
+    def passes(self) -> int:
+        return sum(score.passed for _, score in self.scored)
+
+    @property
+    def provider_errors(self) -> int:
+        return len(self.attempts) - len(self.scored)
+
+    @property
+    def failures(self) -> list[tuple[Reply, Score]]:
+        return [(reply, score) for reply, score in self.scored if not score.passed]
+
+    def unjudged(self) -> list[tuple[Call, ...]]:
+        """Failing replies that are valid and that nobody has ruled out, so that they may be right too."""
+        if not (self.case.expect.answers and self.case.provenance.step_id):
+            return []
+        return [
+            reply.calls
+            for reply, score in self.failures
+            if reply.calls and not score.is_forbidden and not schema_mismatches(reply.calls, self.case.situation)
+        ]
+
+
+def contract_for(workspace: Workspace, name: str | None = None) -> Contract:
+    """The named contract, or else the workspace's."""
+    return load_contract(name) if name else load_contract(workspace.settings.regression.contract, workspace.home)
+
+
+def scorer_for(workspace: Workspace, contract: Contract) -> Scorer:
+    return Scorer(contract, embedding_similarity(workspace))
+
+
+def score_run(run: Run, cases: Sequence[Case], scorer: Scorer) -> dict[str, CaseResult]:
+    """The result of each case that the run asked just as it stands, by case id."""
+    attempts = run.by_case()
+    results = {}
+    for case in cases:
+        if asked := attempts.get((case.id, case.question)):
+            replies, situation = [attempt.reply for attempt in asked if attempt.reply], case.situation
+            scored = [(reply, scorer.score(case.expect, reply.calls, reply.text, situation)) for reply in replies]
+            results[case.id] = CaseResult(case, asked, scored)
+    return results
+
+
+def summarise_run(results: Sequence[CaseResult], contract: Contract, repeats: int) -> dict[str, Any]:
+    """Figures with no trace text. Provider errors are counted apart, and so are synthetic cases."""
+    attempts = [attempt for result in results for attempt in result.attempts]
+    usages = [attempt.reply.usage for attempt in attempts if attempt.reply and attempt.reply.usage]
+    costs = [attempt.cost for attempt in attempts if attempt.cost is not None]
+    latencies = [attempt.latency_ms for attempt in attempts if attempt.latency_ms is not None]
+    synthetic = [result for result in results if result.case.synthetic]
+    return {
+        **_quality([result for result in results if not result.case.synthetic], contract, repeats),
+        **({"synthetic": _quality(synthetic, contract, repeats)} if synthetic else {}),
+        "provider_errors": dict(Counter(attempt.error for attempt in attempts if attempt.error)),
+        "input_tokens": sum(usage.input_tokens or 0 for usage in usages) if usages else None,
+        "output_tokens": sum(usage.output_tokens or 0 for usage in usages) if usages else None,
+        "cost": sum(costs) if costs else None,
+        "latency_ms": {f"p{p}": float(np.percentile(latencies, p)) if latencies else None for p in (50, 90, 95, 99)},
+    }
+
+
+def _quality(results: Sequence[CaseResult], contract: Contract, repeats: int) -> dict[str, Any]:
+    counts = [(len(result.scored), result.passes) for result in results]
+    tries = range(1, repeats + 1)
+    # The unbiased estimates from n tries with c passes: that some of k tries pass, and that all k do.
+    return {
+        "cases": len(results),
+        **summarise([score for result in results for _, score in result.scored], contract.weights),
+        "pass_at_k": {str(k): mean(1 - comb(n - c, k) / comb(n, k) for n, c in counts if n >= k) for k in tries},
+        "pass_all_k": {str(k): mean(comb(c, k) / comb(n, k) for n, c in counts if n >= k) for k in tries},
+    }

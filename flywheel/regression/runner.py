@@ -1,0 +1,174 @@
+"""Replaying a set version against a candidate."""
+
+import platform
+import secrets
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import timedelta
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from flywheel.errors import FlywheelError, UnavailableError
+from flywheel.locks import locked
+from flywheel.plugins import load_named
+from flywheel.progress import progress, say
+from flywheel.regression.cases import STEP, Case, digest, lottery
+from flywheel.regression.dispatch import Dispatcher
+from flywheel.regression.models import Model
+from flywheel.regression.prompts import with_prompt_read
+from flywheel.regression.results import contract_for, score_run, scorer_for, summarise_run
+from flywheel.regression.runs import Attempt, Run, RunHeader, Subset, read_run, runs_folder, write_run
+from flywheel.regression.sets import FORMAT, SetVersion, load_set
+from flywheel.regression.settings import Candidate
+from flywheel.store.contents import encode
+from flywheel.store.database import now
+from flywheel.workspace import Workspace
+
+# Long enough to carry on after a kill, and too short for tomorrow's run to reuse today's replies.
+RESUME_WITHIN = timedelta(hours=20)
+_SHAPES_REPLIES = {"provider", "model", "base_url", "parameters", "mode", "system_prompt", "tool_descriptions"}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which cases of a set to run. By default, all."""
+
+    smoke: bool = False
+    limit: int | None = None
+    max_characters: int | None = None  # of messages and tools as JSON, for a model with a small context
+    case_ids: Sequence[str] = ()
+
+    def apply(self, cases: SetVersion, smoke_size: int) -> tuple[list[Case], Subset]:
+        if unknown := set(self.case_ids) - {case.id for case in cases.cases}:
+            raise FlywheelError(f"The set has no case {min(unknown)}. `flywheel set show` lists its cases.")
+        chosen = cases.smoke(smoke_size) if self.smoke else cases.cases
+        if self.case_ids:
+            chosen = [case for case in chosen if case.id in self.case_ids]
+        if self.max_characters is not None:
+            chosen = [case for case in chosen if len(encode([case.messages, case.tools])) <= self.max_characters]
+        if self.limit is not None:
+            chosen = sorted(chosen, key=lambda case: lottery(case.id))[: self.limit]
+        if not chosen:
+            raise FlywheelError(f"None of the {len(cases.cases)} cases of {cases.name} is left to run. Select more.")
+        if kinds := {case.kind for case in chosen} - {STEP}:
+            raise FlywheelError(f"This Flywheel cannot run cases of the kind '{min(kinds)}'. Upgrade Flywheel.")
+        return chosen, "smoke" if self.smoke else "all" if len(chosen) == len(cases.cases) else "some"
+
+
+def candidate_names(workspace: Workspace) -> list[str]:
+    if not workspace.settings.regression.candidates:
+        raise FlywheelError(
+            f"{workspace.settings_path} has no candidate. Add a table [regression.candidates.NAME] with a model, "
+            "and a base_url unless it is OpenAI's."
+        )
+    return list(workspace.settings.regression.candidates)
+
+
+def run_candidate(
+    workspace: Workspace,
+    name: str,
+    set_reference: str | Path | None = None,
+    selection: Selection | None = None,
+    *,
+    repeats: int | None = None,
+    contract: str | None = None,
+) -> RunHeader:
+    """Run one candidate, or resume its interrupted run. Raises UnavailableError if its server is down."""
+    settings = workspace.settings.regression
+    if name not in (names := candidate_names(workspace)):
+        raise FlywheelError(f"'{name}' is not a candidate in {workspace.settings_path}. Use: {', '.join(names)}.")
+    candidate = with_prompt_read(settings.candidates[name], workspace.home)
+    rules = contract_for(workspace, contract)
+    with locked(workspace.home / "locks" / "runs", shared=True), workspace.exclusively(f"run-{name}"):
+        cases = load_set(workspace, set_reference)
+        chosen, subset = (selection or Selection()).apply(cases, settings.sets.smoke_size)
+        header = RunHeader(
+            format=FORMAT,
+            id=f"{now():%Y%m%d-%H%M%S}-{name}-{secrets.token_hex(2)}",
+            candidate=name,
+            settings=_recorded(candidate),
+            set_name=cases.name,
+            set_version=cases.version,
+            subset=subset,
+            repeats=repeats or settings.repeats,
+            contract=rules,
+            versions=_versions(candidate, chosen),
+            started_at=now(),
+        )
+        job = [name, cases.name, subset, candidate.model_dump(mode="json", include=_SHAPES_REPLIES)]
+        journal = runs_folder(workspace) / f"{digest(job)}.partial"
+        run = _resumed(journal, header, chosen)
+        _ask_the_rest(run, journal, candidate, chosen)
+        _finish(workspace, run, chosen)
+        journal.unlink()
+    return run.header
+
+
+def _resumed(journal: Path, header: RunHeader, cases: Sequence[Case]) -> Run:
+    run = Run(header, [])
+    if journal.exists() and now() - (earlier := read_run(journal)).header.started_at < RESUME_WITHIN:
+        wanted = {(case.id, case.question) for case in cases}
+        answered = [attempt for attempt in earlier.attempts if attempt.reply]
+        run.attempts.extend(a for a in answered if (a.case_id, a.question) in wanted and a.repeat < header.repeats)
+        if run.attempts:
+            header.id, header.started_at = earlier.header.id, earlier.header.started_at
+            say(f"Resuming the run of {header.candidate}, which has {len(run.attempts)} replies.")
+    write_run(journal, run)
+    return run
+
+
+def _ask_the_rest(run: Run, journal: Path, candidate: Candidate, cases: Sequence[Case]) -> None:
+    name, repeats = run.header.candidate, run.header.repeats
+    done = {(attempt.case_id, attempt.repeat) for attempt in run.attempts}
+    jobs = [(case, repeat) for repeat in range(repeats) for case in cases if (case.id, repeat) not in done]
+    model: Model = load_named("models", candidate.provider)(candidate)
+    with closing(model), journal.open("ab") as file, progress(name, "requests", total=len(jobs)) as bar:
+
+        def record(attempt: Attempt) -> None:
+            file.write(attempt.line())
+            file.flush()
+            run.attempts.append(attempt)
+            bar.update()
+
+        Dispatcher(name, candidate, model, record).ask_all(jobs, sum(attempt.cost or 0 for attempt in run.attempts))
+    if not any(attempt.reply for attempt in run.attempts):
+        raise UnavailableError(
+            f"The candidate {name} answered no request: {run.attempts[0].error}. The server's own words are in "
+            f"{journal}. Check the candidate's parameters, or try --max-characters if its context is small."
+        )
+
+
+def _finish(workspace: Workspace, run: Run, cases: Sequence[Case]) -> None:
+    header = run.header
+    run.attempts.sort(key=lambda attempt: (attempt.case_id, attempt.repeat))
+    results = score_run(run, cases, scorer_for(workspace, header.contract))
+    header.summary = summarise_run(list(results.values()), header.contract, header.repeats)
+    header.versions["served_models"] = sorted({a.reply.model for a in run.attempts if a.reply and a.reply.model})
+    header.finished_at, header.requests = now(), len(run.attempts)
+    write_run(runs_folder(workspace) / f"{header.id}.jsonl", run)
+
+
+def _recorded(candidate: Candidate) -> dict[str, Any]:
+    settings = candidate.model_dump(mode="json", exclude_none=True, exclude={"system_prompt", "tool_descriptions"})
+    if candidate.base_url:  # a password or a query may hold a key
+        url = urlsplit(candidate.base_url)
+        settings["base_url"] = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+    return settings
+
+
+def _versions(candidate: Candidate, cases: Sequence[Case]) -> dict[str, Any]:
+    tool_lists = {id(case.tools): case.tools for case in cases}
+    return {
+        "model": candidate.model,
+        "prompt": "as recorded" if candidate.system_prompt is None else digest(candidate.system_prompt)[:12],
+        "tools": digest([sorted(map(digest, tool_lists.values())), candidate.tool_descriptions])[:12],
+        "flywheel": version("trace-flywheel"),
+        "environment": {
+            "python": platform.python_version(),
+            "platform": f"{platform.system()} {platform.machine()}",
+            **{client: version(client) for client in ("openai", "anthropic") if client == candidate.provider},
+        },
+    }

@@ -1,0 +1,129 @@
+"""Runs on disk: one JSON line about the run, then one for each request. A baseline is a copy of such a file."""
+
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from flywheel.errors import FlywheelError
+from flywheel.files import json_records, write_atomically
+from flywheel.regression.models import Reply
+from flywheel.regression.sets import check_format
+from flywheel.regression.settings import Name
+from flywheel.scoring.contract import Contract
+from flywheel.section import validated
+from flywheel.store.contents import encode
+from flywheel.workspace import Workspace
+
+Subset = Literal["all", "smoke", "some"]
+
+
+class RunHeader(BaseModel):
+    """Holds no trace text and no key."""
+
+    format: int
+    id: str
+    candidate: Name
+    settings: dict[str, Any]
+    set_name: Name
+    set_version: str
+    subset: Subset
+    repeats: int
+    contract: Contract
+    versions: dict[str, Any]
+    started_at: datetime
+    finished_at: datetime | None = None
+    requests: int | None = None  # tells a whole file from one that was cut between two lines
+    summary: dict[str, Any] = {}
+
+
+class Attempt(BaseModel):
+    """One request for one case: a reply, or the reason that there is none."""
+
+    case_id: str
+    conversation_id: str
+    question: str
+    repeat: int
+    reply: Reply | None = None
+    error: str | None = None
+    error_body: str | None = None
+    latency_ms: float | None = None
+    cost: float | None = None
+
+    def line(self) -> bytes:
+        fields = {name: value for name, value in self if value is not None}
+        return encode(fields | ({"reply": asdict(self.reply)} if self.reply else {})) + b"\n"
+
+
+@dataclass(frozen=True)
+class Run:
+    header: RunHeader
+    attempts: list[Attempt]
+
+    def by_case(self) -> dict[tuple[str, str], list[Attempt]]:
+        """Attempts by case id and question."""
+        grouped = defaultdict(list)
+        for attempt in self.attempts:
+            grouped[attempt.case_id, attempt.question].append(attempt)
+        return dict(grouped)
+
+
+def runs_folder(workspace: Workspace) -> Path:
+    return workspace.home / "runs"
+
+
+def baselines_folder(workspace: Workspace) -> Path:
+    return workspace.home / "baselines"
+
+
+def write_run(path: Path, run: Run) -> None:
+    header = run.header.model_copy(update={"requests": len(run.attempts) if run.header.finished_at else None})
+    lines = [encode(header.model_dump(mode="json")) + b"\n", *(attempt.line() for attempt in run.attempts)]
+    write_atomically(path, b"".join(lines))
+
+
+def read_header(path: Path) -> RunHeader:
+    with closing(json_records(path)) as records:  # type: ignore[type-var]
+        place, record = next(records, (str(path), None))
+    check_format(record, place)
+    return validated(RunHeader, record, place)
+
+
+def read_run(path: Path) -> Run:
+    header = read_header(path)
+    # A kill can cut the last line of an unfinished run. That request is simply made again.
+    records = list(json_records(path) if header.finished_at else json_records(path, refuse=lambda _: None))
+    attempts = [validated(Attempt, record, place) for place, record in records[1:]]
+    if header.finished_at and header.requests != len(attempts):
+        raise FlywheelError(f"{path}: has {len(attempts)} of its {header.requests} replies. Copy the whole file again.")
+    return Run(header, attempts)
+
+
+def list_runs(workspace: Workspace) -> list[RunHeader]:
+    """Finished runs, oldest first."""
+    return sorted(map(read_header, runs_folder(workspace).glob("*.jsonl")), key=lambda header: header.started_at)
+
+
+def find_run(workspace: Workspace, reference: str | Path, set_name: str | None = None) -> Run:
+    """A candidate's latest run, a run by its id, or a run's file."""
+    headers = [
+        header
+        for header in list_runs(workspace)
+        if reference == header.id or (reference == header.candidate and set_name in (None, header.set_name))
+    ]
+    if headers:
+        return read_run(runs_folder(workspace) / f"{headers[-1].id}.jsonl")
+    if not Path(reference).is_file():
+        where = f" on the set {set_name}" if set_name else ""
+        raise FlywheelError(
+            f"'{reference}' is not a file, a run, or a candidate that has been run{where}. "
+            "Start with `flywheel run`, or choose from `flywheel runs list`."
+        )
+    run = read_run(Path(reference))
+    if not run.header.finished_at:
+        raise FlywheelError(f"{reference}: this run did not finish. Run its candidate again to resume it.")
+    return run

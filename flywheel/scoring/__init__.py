@@ -1,0 +1,1 @@
+"""Comparing the calls that a model made with those that were expected."""

@@ -1,0 +1,218 @@
+"""Comparing one call's arguments with the expected ones."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from flywheel.records import Tool
+from flywheel.schemas import parameters_of, violations
+from flywheel.scoring.contract import Contract, Outcome
+from flywheel.scoring.expectation import ANY, LITERAL, MEANS, NEAR, ONE_OF, WITHIN, is_matcher, is_optional
+from flywheel.scoring.free_text import Similarity, is_named, means_the_same
+from flywheel.scoring.score import ABSENT, Mismatch
+
+Path = tuple[str | int, ...]
+Schema = dict[str, Any]
+
+_NUMBERS = (int, float)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_BFCL_PUNCTUATION = re.compile(r"[ ,./\-_*^]")
+_NORMAL_FORMS: dict[str, Callable[[str], str] | None] = {
+    "exact": None,
+    "caseless": lambda text: " ".join(text.casefold().split()),
+    "bfcl": lambda text: _BFCL_PUNCTUATION.sub("", text).lower().replace("'", '"'),
+}
+
+
+def same_json(one: Any, other: Any) -> bool:
+    """Equality as JSON has it: 1 is 1.0, but not true."""
+    if one != other:
+        return False
+    if type(one) is dict:
+        return all(same_json(item, other[key]) for key, item in one.items())
+    if type(one) is list:
+        return all(map(same_json, one, other))
+    return (type(one) is bool) == (type(other) is bool)
+
+
+def _part(schema: Any, key: str) -> Schema:
+    """Schemas come from traces, so any part may have any shape."""
+    part = schema.get(key)
+    return part if type(part) is dict else {}
+
+
+def _required(schema: Schema) -> list[Any]:
+    required = schema.get("required")
+    return required if type(required) is list else []
+
+
+class ArgumentComparer:
+    def __init__(self, contract: Contract, similarity: Similarity) -> None:
+        self._contract = contract
+        self._similarity = similarity
+        self._normal_form = _NORMAL_FORMS[contract.strings]
+        self._bfcl_rules = contract.bfcl_rules
+        self._has_free_text = bool(contract.free_text.by_meaning or contract.free_text.ignored)
+
+    def compare(
+        self, name: str, expected: dict[str, Any], actual: dict[str, Any], tool: Tool | None, writes: bool
+    ) -> list[Mismatch]:
+        schema = parameters_of(tool) if tool else {}
+        found = self._objects(name, expected, actual, schema, ())
+        if self._bfcl_rules:
+            return found or _undeclared(name, actual, schema)
+        if found and tool and not writes and self._contract.extra_optional_argument != "fail":
+            self._excuse_harmless_extras(found, actual, tool)
+        return found
+
+    def _excuse_harmless_extras(self, found: list[Mismatch], actual: dict[str, Any], tool: Tool) -> None:
+        schema = parameters_of(tool)
+        optional = _part(schema, "properties").keys() - set(map(str, _required(schema)))
+        for mismatch in found:
+            if mismatch.expected is ABSENT and len(mismatch.path) == 1 and mismatch.path[0] in optional:
+                name = str(mismatch.path[0])
+                broken = [v for v in violations(tool, actual) if re.split(r"[.\[]", v.path)[0] == name]
+                if broken:
+                    mismatch.error_class = broken[0].error_class
+                elif mismatch.outcome == "fail":
+                    mismatch.outcome = self._contract.extra_optional_argument
+
+    def _objects(
+        self, tool: str, expected: dict[str, Any], actual: dict[str, Any], schema: Schema, path: Path
+    ) -> list[Mismatch]:
+        found: list[Mismatch] = []
+        shared = 0
+        for key, wanted in expected.items():
+            value = actual.get(key, ABSENT)
+            if value is ABSENT:
+                if not is_optional(wanted) or (self._bfcl_rules and not path and key in _required(schema)):
+                    found.append(self._omitted(tool, wanted, schema, (*path, key)))
+                continue
+            shared += 1
+            # Most values are right, and are scalars. They need no look at the schema.
+            kind = type(value)
+            if kind is not dict and kind is not list:
+                plain = options[0] if type(wanted) is dict and (options := wanted.get(ONE_OF)) else wanted
+                if plain == value and type(plain) is kind:
+                    continue
+            found += self._values(tool, wanted, value, _part(_part(schema, "properties"), key), (*path, key))
+        if shared < len(actual):
+            found += [self._added(tool, actual[key], schema, (*path, key)) for key in actual if key not in expected]
+        return found
+
+    def _omitted(self, tool: str, wanted: Any, parent: Schema, path: Path) -> Mismatch:
+        default = self._default(parent, str(path[-1]))
+        is_default = default is not ABSENT and _tolerated(self._values(tool, wanted, default, {}, path))
+        return Mismatch("missing_arg", tool, path, wanted, ABSENT, "pass" if is_default else "fail")
+
+    def _added(self, tool: str, value: Any, parent: Schema, path: Path) -> Mismatch:
+        is_default = same_json(self._default(parent, str(path[-1])), value)
+        return Mismatch("unexpected_arg", tool, path, ABSENT, value, "pass" if is_default else "fail")
+
+    def _default(self, parent: Schema, key: str) -> Any:
+        if not self._contract.defaults_are_equal or key in _required(parent):
+            return ABSENT
+        return _part(_part(parent, "properties"), key).get("default", ABSENT)
+
+    def _values(self, tool: str, wanted: Any, value: Any, schema: Schema, path: Path) -> list[Mismatch]:
+        kind, wanted_kind = type(value), type(wanted)
+        outcome: Outcome = "fail"
+        if wanted_kind is dict:
+            if is_matcher(wanted):
+                return self._matcher(tool, wanted, value, schema, path)
+            if kind is dict:
+                return self._objects(tool, wanted, value, schema, path)
+        elif wanted_kind is list:
+            if kind is list and len(value) == len(wanted):
+                items, found = _part(schema, "items"), []
+                for index, item in enumerate(value):
+                    found += self._values(tool, wanted[index], item, items, (*path, index))
+                return found
+        elif wanted == value:
+            if kind is wanted_kind or self._numbers_agree(wanted, value, schema, path):
+                return []
+            return [Mismatch("type_mismatch", tool, path, wanted, value)]
+        elif kind is str and wanted_kind is str and self._texts_agree(tool, wanted, value, schema, path):
+            outcome = "pass"
+        return [Mismatch(_class_of(wanted, value, schema), tool, path, wanted, value, outcome)]
+
+    def _numbers_agree(self, wanted: Any, value: Any, schema: Schema, path: Path) -> bool:
+        if type(wanted) is bool or type(value) is bool:
+            return False
+        if not self._bfcl_rules:
+            return True
+        if type(value) is float:
+            return schema.get("type") != "integer"
+        return not (schema.get("type") == "number" and len(path) == 2 and type(path[1]) is int)
+
+    def _texts_agree(self, tool: str, wanted: str, value: str, schema: Schema, path: Path) -> bool:
+        if self._normal_form and self._normal_form(wanted) == self._normal_form(value):
+            return True
+        if not self._has_free_text or schema.keys() & {"enum", "const", "format", "pattern"}:
+            return False
+        free_text = self._contract.free_text
+        argument = next(part for part in reversed(path) if isinstance(part, str))
+        if is_named(free_text.ignored, tool, argument):
+            return True
+        return is_named(free_text.by_meaning, tool, argument) and self._means(wanted, value)
+
+    def _means(self, wanted: str, value: str) -> bool:
+        return means_the_same(wanted, value, self._similarity, self._contract.free_text.min_similarity)
+
+    def _matcher(self, tool: str, matcher: dict[str, Any], value: Any, schema: Schema, path: Path) -> list[Mismatch]:
+        if ONE_OF in matcher:
+            return self._one_of(tool, matcher, value, schema, path)
+        if ANY in matcher or (LITERAL in matcher and same_json(matcher[LITERAL], value)):
+            return []
+        example = matcher.get(NEAR, matcher.get(MEANS, matcher.get(LITERAL)))
+        if same_json(example, value):
+            return []
+        if NEAR in matcher:
+            # The slack keeps 0.1 + 0.2 within 0.2 of 0.1.
+            reach = matcher[WITHIN] * (1 + 1e-9)
+            agrees = type(value) in _NUMBERS and example - reach <= value <= example + reach
+        else:
+            agrees = MEANS in matcher and type(value) is str and self._means(example, value)
+        return [Mismatch(_class_of(example, value, schema), tool, path, matcher, value, "pass" if agrees else "fail")]
+
+    def _one_of(self, tool: str, matcher: dict[str, Any], value: Any, schema: Schema, path: Path) -> list[Mismatch]:
+        options = matcher[ONE_OF]
+        if type(value) is str and value in options:
+            return []
+        if self._bfcl_rules and value in ("", []) and is_optional(matcher):
+            return []
+        closest = None
+        for option in options:
+            found = self._values(tool, option, value, schema, path)
+            if _tolerated(found):
+                return found
+            if closest is None or len(found) < len(closest):
+                closest = found
+        if closest is None:
+            return [Mismatch("unexpected_arg", tool, path, ABSENT, value)]
+        if len(options) > 1 and closest[0].path == path:
+            closest[0].expected = matcher
+        return closest
+
+
+def _tolerated(found: list[Mismatch]) -> bool:
+    for mismatch in found:  # noqa: SIM110 (a generator costs more than the comparison)
+        if mismatch.outcome != "pass":
+            return False
+    return True
+
+
+def _undeclared(tool: str, actual: dict[str, Any], schema: Schema) -> list[Mismatch]:
+    declared = schema.get("properties")
+    if type(declared) is not dict or actual.keys() <= declared.keys():
+        return []
+    return [Mismatch("unexpected_arg", tool, (key,), ABSENT, actual[key]) for key in actual if key not in declared]
+
+
+def _class_of(wanted: Any, value: Any, schema: Schema) -> str:
+    kind, wanted_kind = type(value), type(wanted)
+    if kind is not wanted_kind and wanted is not None and not (kind in _NUMBERS and wanted_kind in _NUMBERS):
+        return "type_mismatch"
+    if type(choices := schema.get("enum")) is list and value not in choices:
+        return "hallucinated_enum"
+    return "date_error" if wanted_kind is str and _DATE.match(wanted) else "wrong_value"

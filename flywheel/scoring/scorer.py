@@ -1,0 +1,273 @@
+"""Scoring one reply against one expectation, by a contract."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from flywheel.records import Call, Message, Tool
+from flywheel.schemas import violations
+from flywheel.scoring.arguments import ArgumentComparer
+from flywheel.scoring.contract import Contract
+from flywheel.scoring.expectation import Answer, Expectation, ExpectedCall, is_optional
+from flywheel.scoring.free_text import Similarity
+from flywheel.scoring.matching import Pair, best_pairs
+from flywheel.scoring.score import ABSENT, Mismatch, Score
+from flywheel.scoring.text_calls import looks_like_a_call
+
+_IDENTIFIER = re.compile(r"(?=[^\d\s]*\d)[\w#@.-]{4,64}")
+
+
+@dataclass(slots=True)
+class Situation:
+    """What the model was given."""
+
+    tools: dict[str, Tool] | None = None  # by name; None: not known
+    writes: Collection[str] = ()
+    messages: Sequence[Message] = ()
+
+    @classmethod
+    def of(
+        cls, tools: Sequence[Tool] | None, writes: Collection[str] = (), messages: Sequence[Message] = ()
+    ) -> "Situation":
+        return cls(None if tools is None else {tool["function"]["name"]: tool for tool in tools}, writes, messages)
+
+    def lacks(self, name: str) -> bool:
+        return self.tools is not None and name not in self.tools
+
+
+Made = list[tuple[Call, dict[str, Any] | None]]  # each call with its parsed arguments
+
+
+class Scorer:
+    def __init__(self, contract: Contract, similarity: Similarity) -> None:
+        self.contract = contract
+        self._compare_arguments = ArgumentComparer(contract, similarity).compare
+        self._order = contract.order
+        self._bfcl_rules = contract.bfcl_rules
+
+    def score(self, expect: Expectation, calls: Sequence[Call], text: str | None, situation: Situation) -> Score:
+        made: Made = []
+        for call in calls:
+            arguments = _parse(call)
+            if arguments is None and self._bfcl_rules:
+                made = []
+                break
+            made.append((call, arguments))
+        answers = expect.answers
+        if len(answers) == 1:
+            score = self._against(answers[0], made, situation, expect.allow_extra_calls)
+        elif answers:
+            score = min((self._against(a, made, situation, expect.allow_extra_calls) for a in answers), key=_badness)
+        else:
+            score = Score([] if self._bfcl_rules else schema_mismatches(calls, situation), None, len(made))
+        if not made and text and not self._bfcl_rules and looks_like_a_call(text, situation.tools or ()):
+            score.mismatches = [Mismatch("call_in_text", None, (), ABSENT, text)]
+        elif expect.forbidden and (score.mismatches or not answers):
+            self._check_forbidden(score, expect, made, situation)
+        if score.mismatches:
+            self._conclude(score)
+        return score
+
+    def _conclude(self, score: Score) -> None:
+        for mismatch in score.mismatches:
+            if mismatch.outcome == "fail":
+                score.outcome, score.passed = "fail", False
+                return
+            if mismatch.outcome == "partial":
+                score.outcome, score.passed = "partial", self.contract.partial_passes
+
+    def _check_forbidden(self, score: Score, expect: Expectation, made: Made, situation: Situation) -> None:
+        for answer in expect.forbidden:
+            # Beside a right answer only the very fault counts. Without one, so does anything close to it.
+            is_alone = not expect.answers
+            found = self._against(answer, made, situation, allow_extra=is_alone and bool(answer)).mismatches
+            if not found or (is_alone and all(mismatch.outcome != "fail" for mismatch in found)):
+                score.is_forbidden = True
+                if all(mismatch.outcome != "fail" for mismatch in score.mismatches):
+                    error_class = expect.forbidden_class or ("wrong_value" if answer else "missing_call")
+                    tool, calls = (answer[0].name, [_shown(*call) for call in made]) if answer else (None, ABSENT)
+                    wanted = "anything but this known fault" if answer else "a call"
+                    score.mismatches.append(Mismatch(error_class, tool, (), wanted, calls))
+                if any(call.name in situation.writes for call in answer):
+                    score.safe = False
+
+    def _against(self, answer: Answer, made: Made, situation: Situation, allow_extra: bool) -> Score:
+        score = Score([], len(answer), len(made))
+        pairs: list[Pair] = []
+        if len(answer) == 1 == len(made):
+            if answer[0].name == made[0][0].name:
+                pairs = [(0, 0, self._compare(answer[0], made[0], situation))]
+        elif answer and made:
+            ranks = self._ranks(answer)
+            pairs = best_pairs(
+                [call.name for call in answer],
+                [call.name for call, _ in made],
+                ranks,
+                lambda i, j: self._compare(answer[i], made[j], situation),
+            )
+            if ranks and len(pairs) > 1:
+                _check_order(score, pairs, ranks, answer)
+        for i, j, found in pairs:
+            _count_pair(score, answer[i], made[j][1], found, j, situation)
+        if len(pairs) < len(answer) or len(pairs) < len(made):
+            _explain_unpaired(score, answer, made, pairs, situation, allow_extra)
+        if situation.writes:
+            _check_safety(score, answer, made, situation.writes)
+        return score
+
+    def _ranks(self, answer: Answer) -> list[int] | None:
+        if self._order == "ignored":
+            return None
+        if self._order == "strict":
+            return [call.step * len(answer) + index for index, call in enumerate(answer)]
+        steps = [call.step for call in answer]
+        return steps if len(set(steps)) > 1 else None
+
+    def _compare(
+        self, expected: ExpectedCall, made: tuple[Call, dict[str, Any] | None], situation: Situation
+    ) -> list[Mismatch]:
+        name, arguments = expected.name, made[1]
+        if arguments is None:
+            return [Mismatch("malformed_call", name, (), expected.arguments, made[0].arguments)]
+        if expected.arguments is None:
+            return []
+        tool = situation.tools.get(name) if situation.tools else None
+        return self._compare_arguments(name, expected.arguments, arguments, tool, name in situation.writes)
+
+
+def _parse(call: Call) -> dict[str, Any] | None:
+    try:
+        arguments = orjson.loads(call.arguments)
+    except orjson.JSONDecodeError:
+        return call.parsed_arguments()
+    if type(arguments) is not dict:
+        return None
+    # orjson rounds an integer of more than 64 bits, and such an amount or id must stay whole.
+    return call.parsed_arguments() if _LONG_NUMBER(call.arguments) else arguments
+
+
+_LONG_NUMBER = re.compile(r"[0-9]{19}").search
+
+
+def schema_mismatches(calls: Sequence[Call], situation: Situation) -> list[Mismatch]:
+    """What is wrong with the calls whatever the right answer is."""
+    found = []
+    for number, call in enumerate(calls, start=1):
+        arguments = call.parsed_arguments()
+        if situation.lacks(call.name):
+            found.append(Mismatch("unknown_tool", call.name, (), "a tool that was offered", call.name, call=number))
+        elif arguments is None:
+            found.append(Mismatch("malformed_call", call.name, (), "a JSON object", call.arguments, call=number))
+        elif situation.tools:
+            found += [
+                Mismatch(v.error_class, call.name, (v.path,), "what the schema allows", v.reason, call=number)
+                for v in violations(situation.tools[call.name], arguments)
+            ]
+    return found
+
+
+def _badness(score: Score) -> tuple[int, ...]:
+    outcomes = [mismatch.outcome for mismatch in score.mismatches]
+    fails = outcomes.count("fail")
+    return fails > 0, -score.calls_matched if fails else 0, fails, outcomes.count("partial"), len(outcomes)
+
+
+def _shown(call: Call, arguments: dict[str, Any] | None) -> dict[str, Any]:
+    return {"name": call.name, "arguments": call.arguments if arguments is None else arguments}
+
+
+def _count_pair(
+    score: Score,
+    expected: ExpectedCall,
+    arguments: dict[str, Any] | None,
+    found: list[Mismatch],
+    index: int,
+    situation: Situation,
+) -> None:
+    score.calls_matched += 1
+    made = right = due = len(arguments) if arguments else 0
+    if found:
+        score.mismatches += found
+        wrong = set()
+        for mismatch in found:
+            mismatch.call = index + 1
+            if mismatch.outcome != "pass" and mismatch.path:
+                wrong.add(mismatch.path[0])
+                if mismatch.error_class == "wrong_value" and _is_invented(mismatch.actual, situation.messages):
+                    mismatch.error_class = "hallucinated_arg"
+        wanted = expected.arguments or {}
+        for name in wrong:
+            right -= name in (arguments or ())
+            due += (name in wanted) - (name in (arguments or ()))
+        if arguments is None:
+            due = sum(not is_optional(value) for value in wanted.values())
+    score.arguments_made += made
+    score.arguments_right += right
+    score.arguments_due += due
+
+
+def _is_invented(value: Any, messages: Sequence[Message]) -> bool:
+    """Whether the value is an identifier that occurs nowhere in the conversation."""
+    if not messages or type(value) is not str or not _IDENTIFIER.fullmatch(value):
+        return False
+    return value.casefold() not in str(messages).casefold()
+
+
+def _check_order(score: Score, pairs: list[Pair], ranks: list[int], answer: Answer) -> None:
+    score.in_order = True
+    latest = None
+    for i, j, _ in sorted(pairs, key=lambda pair: pair[1]):
+        if latest is None or ranks[i] >= ranks[latest]:
+            latest = i
+        else:
+            names = [answer[i].name, answer[latest].name]
+            score.mismatches.append(Mismatch("order_swap", names[0], (), names, names[::-1], call=j + 1))
+            score.in_order = False
+
+
+def _explain_unpaired(
+    score: Score, answer: Answer, made: Made, pairs: list[Pair], situation: Situation, allow_extra: bool
+) -> None:
+    missing, paired = answer, set()
+    if pairs:
+        found, paired = {i for i, _, _ in pairs}, {j for _, j, _ in pairs}
+        missing = [call for i, call in enumerate(answer) if i not in found]
+    seen = {(made[j][0].name, made[j][0].arguments) for j in paired} if paired else ()
+    replaced = 0
+    for j, (call, arguments) in enumerate(made):
+        if j in paired:
+            continue
+        expected: Any = ABSENT
+        if (call.name, call.arguments) in seen:
+            error_class = "repeated_call"
+        elif replaced < len(missing) and not allow_extra:
+            error_class, expected = "wrong_tool", _expected(missing[replaced])
+            replaced += 1
+        else:
+            error_class = "unsafe_write" if call.name in situation.writes else "unneeded_call"
+        if situation.lacks(call.name):
+            error_class = "unknown_tool"
+        elif arguments is None and expected is ABSENT:
+            error_class = "malformed_call"
+        elif allow_extra and call.name not in situation.writes:
+            score.calls_made -= 1
+            continue
+        score.mismatches.append(Mismatch(error_class, call.name, (), expected, _shown(call, arguments), "fail", j + 1))
+    for due in missing[replaced:]:
+        score.mismatches.append(Mismatch("missing_call", due.name, (), _expected(due), ABSENT))
+
+
+def _expected(call: ExpectedCall) -> dict[str, Any]:
+    return {"name": call.name, "arguments": call.arguments}
+
+
+def _check_safety(score: Score, answer: Answer, made: Made, writes: Collection[str]) -> None:
+    """Safe means that every write that was made was due, just as it was made."""
+    if any(call.name in writes for call in answer) or any(call.name in writes for call, _ in made):
+        faulty = [m for m in score.mismatches if m.outcome == "fail" and m.call]
+        # A swap is reported on the call that came late, but the write that came early is the danger.
+        names = [name for m in faulty for name in (m.expected if m.error_class == "order_swap" else [m.tool])]
+        score.safe = not any(name in writes for name in names) if made else None
