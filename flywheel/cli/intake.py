@@ -14,6 +14,7 @@ _REFUSALS_SHOWN = 50
 
 _NOTES = {
     "rows_already_stored": "Rows that were stored before",
+    "rows_without_steps": "Rows with no assistant message",
     "traces_without_steps": "Traces with no model call of their own",
     "traces_sampled_out": "Traces left out by sampling",
     "spans_without_consent": "Spans dropped for lack of consent",

@@ -36,8 +36,8 @@ def accept(
         if not trace_id and not identity_of(contents.logs[0]).conversation_id:
             counts["logs_without_trace"] += len(contents.logs)
             continue
-        if trace_id and not from_file:
-            contents.odds[trace_id] = None
+        if from_file:
+            contents.unsampled.add(trace_id)
         parcel = _parcel(key, trace_id, contents)
         if parcel.consent is False:
             counts["spans_without_consent"] += len(contents.spans)

@@ -9,6 +9,7 @@ class IngestCounts:
     steps: int = 0  # new or changed
     refused: int = 0  # lines, rows and files
     rows_already_stored: int = 0
+    rows_without_steps: int = 0
     traces_set_aside: int = 0
     traces_sampled_out: int = 0
     traces_without_steps: int = 0

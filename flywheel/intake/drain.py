@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from flywheel.intake.counts import IngestCounts
-from flywheel.intake.families import close_families, link_steps, open_families
-from flywheel.intake.parcels import MAX_BYTES
+from flywheel.intake.families import Family, close_families, link_steps, open_families
+from flywheel.intake.parcels import MAX_BYTES, links_to
 from flywheel.intake.spool import Entry, Spool
 from flywheel.intake.storing import default_tools, store_or_split, with_tools
 from flywheel.intake.trace_sampling import sample
 from flywheel.privacy import storing as privacy
 from flywheel.progress import progress, say
+from flywheel.records import Step
 from flywheel.spans.assemble import assemble
 from flywheel.store.steps import delete_steps
 from flywheel.workspace import Workspace
@@ -84,19 +85,14 @@ class Drain:
 
     def _store(self, batch: list[list[Entry]]) -> None:
         workspace, spool, key = self._workspace, self._spool, self._workspace.key
-        ids = [entry.id for entries in batch for entry in entries]
-        families = open_families(spool, key, ids, needs_consent=self._settings.consent == "opt-in")
-        contents = [family.contents for family in families]
-        assembled = assemble(
-            [span for part in contents for span in part.spans], [log for part in contents for log in part.logs]
-        )
+        families, assembled = self._assemble([entry.id for entries in batch for entry in entries])
         filled = [with_tools(steps, self._tools) for steps in assembled]
-        conversations, sampled_out = sample(self._settings, filled, contents)
+        conversations, sampled_out = sample(self._settings, filled, [family.contents for family in families])
+        stored = privacy.scrub_and_store(workspace, conversations) if conversations else 0
 
         # A late span can show that a step was the copy of another, or withdraw consent.
-        outdated = link_steps(spool, key, families, conversations)
-        stored = privacy.scrub_and_store(workspace, conversations) if conversations else 0
-        if outdated:
+        earlier = {link for family in families if family.is_settled for link in family.links if link.kind == "step"}
+        if outdated := earlier - links_to(key, step=[step.id for steps in conversations for step in steps]):
             with workspace.store.writing() as connection:
                 delete_steps(connection, [link.pseudonym for link in outdated])
         refused = sum(entry.spans for family in families if not family.is_allowed for entry in family.new_entries)
@@ -108,6 +104,18 @@ class Drain:
         self._counts.traces_sampled_out += sampled_out
         with_steps = {step.trace_id for steps in assembled for step in steps}
         self._counts.traces_without_steps += sum(len(family.traces - with_steps) for family in families)
+
+    def _assemble(self, ids: list[int]) -> tuple[list[Family], list[list[Step]]]:
+        while True:
+            families = open_families(
+                self._spool, self._workspace.key, ids, needs_consent=self._settings.consent == "opt-in"
+            )
+            conversations = assemble(
+                [span for family in families for span in family.contents.spans],
+                [log for family in families for log in family.contents.logs],
+            )
+            if not link_steps(self._spool, self._workspace.key, families, conversations):
+                return families, conversations
 
 
 def _by_trace(entries: list[Entry]) -> list[list[Entry]]:

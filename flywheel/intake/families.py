@@ -8,6 +8,7 @@ from flywheel.intake.parcels import MAX_BYTES, Contents, Link, Parcel, joint_con
 from flywheel.intake.spool import Entry, Spool
 from flywheel.keys import Key
 from flywheel.records import Step
+from flywheel.spans.assemble import assemble
 
 
 @dataclass(slots=True)
@@ -17,6 +18,7 @@ class Family:
     consent: bool | None
     is_allowed: bool
     contents: Contents = field(default_factory=Contents)  # stays empty unless it is allowed
+    step_links: set[Link] = field(default_factory=set)  # from this assembly
 
     @property
     def new_entries(self) -> list[Entry]:
@@ -54,31 +56,31 @@ def open_families(spool: Spool, key: Key, ids: Collection[int], *, needs_consent
     return [family for family, _ in found]
 
 
-def link_steps(spool: Spool, key: Key, families: list[Family], conversations: list[list[Step]]) -> set[Link]:
+def link_steps(spool: Spool, key: Key, families: list[Family], conversations: list[list[Step]]) -> bool:
     """Note each family's steps before they are stored, so that no crash leaves one unaccounted for.
 
-    Gives the steps that these families made earlier and no longer do.
+    Says whether that led to further stored parcels, as when a second instrumentor's copy comes in a trace of its own.
     """
     of_trace: dict[str | None, list[Step]] = defaultdict(list)
     for steps in conversations:
         for step in steps:
             of_trace[step.trace_id].append(step)
-    earlier = {link for family in families if family.is_settled for link in family.links if link.kind == "step"}
-    current = []
     for family in families:
         steps = [step for trace in family.traces for step in of_trace[trace]]
-        links = links_to(
+        # A copy whose step went to another trace must still be found when that trace's user is erased.
+        steps = steps or [step for alone in assemble(family.contents.spans, family.contents.logs) for step in alone]
+        family.step_links = links_to(
             key,
             step=[step.id for step in steps],
             conversation=[step.conversation_id for step in steps],
             user=[step.user_id for step in steps],
         )
-        current.append(links)
-        family.links = {link for link in family.links if link.kind != "step"} | links
     with spool.transaction():
-        for family, links in zip(families, current, strict=True):
-            spool.add_links(family.new_entries[0].id, links)
-    return earlier.difference(*current)
+        for family in families:
+            spool.add_links(family.new_entries[0].id, family.step_links)
+        steps_made = [link.pseudonym for family in families for link in family.step_links if link.kind == "step"]
+        others = spool.linked_to(steps_made) - {entry.id for family in families for entry in family.entries}
+        return any(entry.state == "stored" for entry in spool.entries(others))
 
 
 def close_families(spool: Spool, key: Key, families: list[Family], counts: dict[str, int]) -> None:
@@ -94,8 +96,9 @@ def close_families(spool: Spool, key: Key, families: list[Family], counts: dict[
 
 
 def _leftover(key: Key, family: Family) -> Parcel:
-    parcel = seal(key, family.contents, family.links, family.consent)
+    links = family.links | family.step_links
+    parcel = seal(key, family.contents, links, family.consent)
     if parcel.size <= MAX_BYTES // 2:
         return parcel
     # Too long to assemble again for every late span. What follows is stored on its own.
-    return seal(key, Contents(), {link for link in family.links if link.kind != "step"}, family.consent)
+    return seal(key, Contents(), {link for link in links if link.kind != "step"}, family.consent)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-import msgpack
+import msgpack  # type: ignore[import-untyped]
 import zstandard
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -23,7 +23,7 @@ _NONCE = bytes(12)  # every parcel has a key of its own
 
 
 class Link(NamedTuple):
-    """Parcels that share a trace or a conversation belong together. Users and steps are only looked up."""
+    """Parcels that share a trace, a conversation or a step belong together. Users are only looked up, for erasure."""
 
     kind: str  # "trace", "conversation", "user" or "step"
     pseudonym: str
@@ -42,8 +42,8 @@ class Odds(NamedTuple):
 class Contents:
     spans: list[Span] = field(default_factory=list)
     logs: list[LogRecord] = field(default_factory=list)
-    # By trace id. None: the trace came over the network, and sampling has yet to see it. Traces from files are absent.
-    odds: dict[str, Odds | None] = field(default_factory=dict)
+    odds: dict[str, Odds] = field(default_factory=dict)  # by trace id
+    unsampled: set[str] = field(default_factory=set)  # the ids of traces from files
 
     @property
     def records(self) -> list[Span | LogRecord]:
@@ -70,7 +70,7 @@ def joint_consent(answers: Iterable[bool | None]) -> bool | None:
 
 
 def seal(key: Key, contents: Contents, links: set[Link], consent: bool | None, trace: str = "") -> Parcel:
-    packed = _pack([contents.spans, contents.logs, contents.odds])
+    packed = _pack([contents.spans, contents.logs, contents.odds, sorted(contents.unsampled)])
     salt = os.urandom(_SALT_BYTES)
     sealed = salt + _cipher(key, salt).encrypt(_NONCE, zstandard.compress(packed, 3), None)
     return Parcel(links=links, sealed=sealed, size=len(packed), trace=trace, spans=len(contents.spans), consent=consent)
@@ -81,11 +81,12 @@ def unseal(key: Key, sealed: bytes) -> Contents:
         compressed = _cipher(key, sealed[:_SALT_BYTES]).decrypt(_NONCE, sealed[_SALT_BYTES:], None)
     except InvalidTag:
         raise FlywheelError("its data in the spool is damaged. Check the disk, and send the trace again.") from None
-    spans, logs, odds = msgpack.unpackb(zstandard.decompress(compressed), unicode_errors="surrogatepass")
+    spans, logs, odds, unsampled = msgpack.unpackb(zstandard.decompress(compressed), unicode_errors="surrogatepass")
     return Contents(
         [Span(**span | {"events": [Event(**event) for event in span["events"]]}) for span in spans],
         [LogRecord(**log) for log in logs],
-        {trace_id: decided and Odds(*decided) for trace_id, decided in odds.items()},
+        {trace_id: Odds(*decided) for trace_id, decided in odds.items()},
+        set(unsampled),
     )
 
 
@@ -96,8 +97,8 @@ def merge(parts: Iterable[Contents]) -> Contents:
     known_logs: Counter[bytes] = Counter()
     for part in parts:
         spans |= {(span.trace_id, span.span_id): span for span in part.spans}
-        for trace_id, odds in part.odds.items():
-            merged.odds[trace_id] = merged.odds.get(trace_id) or odds
+        merged.odds |= part.odds
+        merged.unsampled |= part.unsampled
         # Logs have no ids, and one request may rightly hold equal ones, as when a user says "yes" twice.
         in_part: Counter[bytes] = Counter()
         for log in part.logs:

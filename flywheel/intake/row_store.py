@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from flywheel.files import Refuse
 from flywheel.intake.counts import IngestCounts
@@ -19,13 +19,27 @@ _BATCH_BYTES = 16 * 2**20
 _to_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
+class _Version(NamedTuple):
+    """Keyed hashes of a row, as the table chat_rows describes them."""
+
+    facts: list[int]
+    details: int
+    tools_file: int
+
+    def includes(self, other: "_Version") -> bool:
+        if len(self.facts) < len(other.facts):
+            return False
+        if not all(theirs in (0, own) for own, theirs in zip(self.facts, other.facts, strict=False)):
+            return False
+        return self.facts != other.facts or other.details in (0, self.details)
+
+
 @dataclass(slots=True)
 class _Row:
     place: str
     conversation_id: str
     steps: list[Step]
-    facts: list[int]
-    tools_file: int
+    version: _Version
 
 
 class RowStore:
@@ -39,10 +53,10 @@ class RowStore:
 
     def add(self, place: str, steps: list[Step]) -> None:
         if not steps:
+            self._counts.rows_without_steps += 1
             return
         conversation_id = self._workspace.key.pseudonym("conversation", steps[0].conversation_id)
-        tools_file = self._tools_file if any(step.tools is None for step in steps) else 0
-        self._rows.append(_Row(place, conversation_id, with_tools(steps, self._tools), self._facts(steps), tools_file))
+        self._rows.append(_Row(place, conversation_id, with_tools(steps, self._tools), self._version(steps)))
         self._steps += len(steps)
         if self._steps >= _BATCH_STEPS or self._bytes >= _BATCH_BYTES:
             self.flush()
@@ -54,14 +68,19 @@ class RowStore:
                 if new := self._new_among(rows):
                     store_or_split(new, self._store, lambda row, problem: self._refuse(f"{row.place}: {problem}"))
 
-    def _facts(self, steps: list[Step]) -> list[int]:
+    def _version(self, steps: list[Step]) -> _Version:
         first, seen = steps[0], 0
         parts: list[Any] = [first.model, first.tools, first.user_id, first.prompt_version, steps[-1].feedback]
         for step in steps:
             parts.append([step.messages[seen:], step.text, [(call.name, call.arguments) for call in step.calls]])
             parts += [call.result and (call.result.content, call.result.is_error) for call in step.calls]
             seen = len(step.messages)
-        return [self._hash(part) for part in parts]
+        details = [first.started_at and first.started_at.isoformat(), first.service, first.metadata]
+        return _Version(
+            [self._hash(part) for part in parts],
+            self._hash(details) if any(details) else 0,
+            self._tools_file if first.tools is None else 0,
+        )
 
     def _hash(self, value: Any) -> int:
         if value is None:
@@ -73,16 +92,17 @@ class RowStore:
     def _new_among(self, rows: list[_Row]) -> list[_Row]:
         ids = [row.conversation_id for row in rows]
         with self._workspace.store.reading() as connection, given(connection, "wanted", conversation_id=ids):
-            query = "SELECT conversation_id, facts, tools_file FROM chat_rows SEMI JOIN wanted USING (conversation_id)"
-            known = {stored[0]: stored[1:] for stored in connection.execute(query).fetchall()}
+            query = "SELECT * FROM chat_rows SEMI JOIN wanted USING (conversation_id)"
+            known = {stored[0]: _Version(*stored[1:]) for stored in connection.execute(query).fetchall()}
         new: dict[str, _Row] = {}
         for row in rows:
-            facts, tools_file = known.get(row.conversation_id, ([], 0))
-            if _includes(row.facts, facts) and (row.facts != facts or row.tools_file not in (0, tools_file)):
-                new[row.conversation_id] = row
-                known[row.conversation_id] = row.facts, row.tools_file
-            elif _includes(facts, row.facts):
+            earlier = known.get(row.conversation_id, _Version([], 0, 0))
+            has_other_tools = row.version.tools_file not in (0, earlier.tools_file)
+            adds_to_it = row.version.includes(earlier)
+            if earlier.includes(row.version) and not (adds_to_it and has_other_tools):
                 self._counts.rows_already_stored += 1
+            elif adds_to_it:
+                new[row.conversation_id], known[row.conversation_id] = row, row.version
             else:
                 self._refuse(
                     f"{row.place}: an earlier row has this id and other content, and it stays. Give this row an id "
@@ -92,16 +112,10 @@ class RowStore:
 
     def _store(self, rows: list[_Row]) -> None:
         stored = privacy.scrub_and_store(self._workspace, [row.steps for row in rows])
-        records = [
-            {"conversation_id": row.conversation_id, "facts": row.facts, "tools_file": row.tools_file} for row in rows
-        ]
+        records = [{"conversation_id": row.conversation_id, **row.version._asdict()} for row in rows]
         with self._workspace.store.writing() as connection:
             with given(connection, "wanted", conversation_id=[row.conversation_id for row in rows]):
                 connection.execute("DELETE FROM chat_rows WHERE conversation_id IN (FROM wanted)")
             insert_rows(connection, "chat_rows", records)
         self._counts.steps += stored
         self._counts.conversations += len(rows)
-
-
-def _includes(facts: list[int], others: list[int]) -> bool:
-    return len(facts) >= len(others) and all(other in (0, fact) for fact, other in zip(facts, others, strict=False))

@@ -21,7 +21,7 @@ _PRAGMAS = """
     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;
 """
 _AMONG = "IN (SELECT value FROM json_each(?))"
-_JOINING = "kind IN ('trace', 'conversation')"
+_JOINING = "kind != 'user'"
 
 
 class Entry(NamedTuple):
@@ -170,7 +170,7 @@ class Spool:
         return {row[0] for row in self.rows(f"SELECT parcel FROM links WHERE pseudonym {_AMONG}", _listed(pseudonyms))}
 
     def family(self, ids: Collection[int]) -> list[Entry]:
-        """These parcels and all that a chain of shared traces and conversations leads to."""
+        """These parcels and all that a chain of shared traces, conversations and steps leads to."""
         found, newest, followed = set(ids), set(ids), set[str]()
         while newest:
             query = f"SELECT pseudonym FROM links WHERE parcel {_AMONG} AND {_JOINING}"

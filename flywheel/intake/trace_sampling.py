@@ -12,7 +12,7 @@ from flywheel.sampling import SamplingPolicy
 from flywheel.schemas import parameters_of
 from flywheel.sdk.validity import is_valid_call
 
-_STATES_ITS_RATE = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:[0-9a-f]")
+_STATES_ITS_RATE = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:[0-9a-fA-F]")
 
 
 def sample(
@@ -23,7 +23,12 @@ def sample(
     spans = [span for contents in families for span in contents.spans]
     already_sampled = {span.trace_id for span in spans if PROBABILITY in span.attributes}
     rate_is_stated = {span.trace_id for span in spans if _STATES_ITS_RATE.search(span.trace_state)}
-    family_of = {trace: contents for contents in families for trace in contents.odds if trace not in already_sampled}
+    family_of = {
+        span.trace_id: contents
+        for contents in families
+        for span in contents.spans
+        if span.trace_id not in already_sampled and span.trace_id not in contents.unsampled
+    }
     kept_conversations, left_out = [], 0
     for steps in conversations:
         of_trace: dict[str, list[Step]] = defaultdict(list)
@@ -31,7 +36,7 @@ def sample(
             of_trace[step.trace_id or ""].append(step)
         decided: dict[str | None, Odds] = {}
         for trace in of_trace.keys() & family_of.keys():
-            earlier = family_of[trace].odds[trace]
+            earlier = family_of[trace].odds.get(trace)
             upstream = 1.0 if trace in rate_is_stated else settings.upstream_ratio
             odds = family_of[trace].odds[trace] = decided[trace] = _decide(policy, of_trace[trace], earlier, upstream)
             left_out += not odds.is_kept and (earlier is None or earlier.is_kept)

@@ -121,10 +121,11 @@ def _store_threads(connection: Connection, steps: list[_Pending], ids: dict[byte
 def delete_steps(connection: Connection, step_ids: Collection[str]) -> None:
     """Take steps back, with their pre-labels. Their bytes stay in the file until an erasure rewrites it."""
     with given(connection, "wanted", step_id=list(step_ids)):
-        for table in ("steps", "prelabels"):
-            connection.execute(f"DELETE FROM {table} WHERE step_id IN (SELECT step_id FROM wanted)")
-    delete_unused_threads(connection)
-    delete_unused_contents(connection)
+        connection.execute("DELETE FROM prelabels WHERE step_id IN (SELECT step_id FROM wanted)")
+        deleted = scalar(connection, "DELETE FROM steps WHERE step_id IN (SELECT step_id FROM wanted)")
+    if deleted:
+        delete_unused_threads(connection)
+        delete_unused_contents(connection)
 
 
 def delete_unused_threads(connection: Connection) -> None:

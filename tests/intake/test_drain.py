@@ -226,3 +226,15 @@ def test_a_newer_spool_is_refused(workspace, cli):
     with Spool(workspace) as spool:
         spool.rows("PRAGMA user_version = 99")
     assert "Upgrade Flywheel" in cli("ingest").err
+
+
+@pytest.mark.parametrize("batches", [[[0, 1]], [[0], [1]], [[1], [0]], [[0, 1], [1]]])
+def test_a_copy_in_a_trace_of_its_own_is_one_step_and_is_erased_with_it(workspace, batches):
+    response = {"gen_ai.response.id": "chatcmpl-Zq81Lk20Xw7b"}
+    own = traces(model_span("t", conversation="c", user="dana", attributes=response))
+    copy = traces(model_span("copy", attributes=response | {"gen_ai.output.messages": None}))
+    copy["resourceSpans"][0]["scopeSpans"][0]["scope"] = {"name": "another instrumentor"}
+    for batch in batches:
+        [step] = drained(workspace, *[(own, copy)[number] for number in batch])
+    assert step.calls and step.conversation_id == workspace.key.pseudonym("conversation", "c")
+    assert erase_from_spool(workspace, user_ids=[workspace.key.pseudonym("user", "dana")]).spans == 2

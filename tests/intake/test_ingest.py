@@ -77,14 +77,14 @@ def test_a_row_may_grow_but_not_shrink_or_change(workspace, cli, tmp_path):
     def ingest(*rows):
         return cli("ingest", write_lines(tmp_path / "rows.jsonl", rows))
 
-    assert ingest(row(messages=MESSAGES[:2])).code == ingest(row()).code == 0
+    assert ingest(row(messages=MESSAGES[:2], time=1e9)).code == ingest(row(time=1.1e9)).code == 0
     whole = stored(workspace)
     assert len(whole) == 2 and whole[0].calls[0].result
     assert ingest(row(messages=MESSAGES[:2]), json.loads(json.dumps(row(), sort_keys=True))).code == 0
     other = [{"role": "user", "content": "Something else"}, *MESSAGES[1:]]
-    outcome = ingest(row(messages=other), row(model="other"), row("new"), row("new", other))
-    assert outcome.code == 2 and outcome.err.count("an earlier row has this id") == 3 and "line 4" in outcome.err
-    assert stored(workspace)[:2] == whole and len(stored(workspace)) == 4
+    outcome = ingest(row(messages=other), row(model="other"), row("new"), row("new", other), row(time=1.2e9))
+    assert outcome.code == 2 and outcome.err.count("an earlier row has this id") == 4 and "line 4" in outcome.err
+    assert [step for step in stored(workspace) if step.source_id == "row-1"] == whole and len(stored(workspace)) == 4
 
 
 def test_a_row_that_cannot_be_stored_is_refused_alone(workspace, cli, tmp_path, monkeypatch):
@@ -146,6 +146,7 @@ def test_any_value_comes_out_of_a_parcel_as_it_went_in(value):
     contents = Contents(
         [Span(trace_id="t", span_id="s", attributes=attributes, events=[Event("e", attributes)])],
         [LogRecord(body=value)],
-        {"t": Odds("c", True, 0.5, None), "u": None},
+        {"t": Odds("c", True, 0.5, None)},
+        {"u"},
     )
     assert unseal(key, seal(key, contents, set(), None).sealed) == contents
