@@ -9,7 +9,7 @@ from flywheel.spans.json_text import as_dict, parse_loosely
 _FAILURE_TEXT = re.compile(
     r"""[\s"]{0,20}(?:
         (?:(?:tool|mcp|api|http|internal|unexpected|fatal|validation)\ )?
-        (?:[\w.]{0,80}(?:error|exception)|failed|failure)(?:\ -?\d+)?(?:\s*$|\s?[:(!]|\ -\ )
+        (?:[\w.]{1,80}(?-i:Error|Exception)|error|exception|failed|failure)(?:\ -?\d+)?(?:\s*$|\s?[:(!]|\ -\ )
       | error\ (?:[a-z]+ing|in|while|when|during|from|code)\b[^\n:]{0,200}:
       | an\ (?:unexpected\ )?error\ (?:has\ )?occurred
       | tool\ (?:call|execution)\ failed
