@@ -1,35 +1,88 @@
 """The commands that draw steps for review and report the error rate."""
 
-import argparse
-import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict
+from datetime import UTC, date, datetime, time
+from pathlib import Path
 
 from flywheel.cli.common import Commands, command, open_workspace, print_json
 
+_MOST_DAYS = 36500
+
 
 def register(commands: Commands) -> None:
-    command(commands, "report", report, json_flag=True)
+    parser = _with_days(command(commands, "report", report, json_flag=True))
+    parser.add_argument("--until", type=_end_of_day, metavar="DATE", help="end the window with this day, in UTC")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write the report as one self-contained page")
 
 
 def add_review_commands(review_commands: Commands) -> None:
-    parser = command(review_commands, "draw", draw, json_flag=True)
+    parser = _with_days(command(review_commands, "draw", draw, json_flag=True))
     parser.add_argument("--budget", type=int, required=True, metavar="N", help="how many steps to pick")
     parser.add_argument("--seed", type=int, metavar="S", help="make the draw repeatable")
+    _with_days(command(review_commands, "plan", plan, json_flag=True))
 
 
-def report(options: argparse.Namespace) -> None:
-    """Show the error rate, its interval and the verdict against the target."""
+def report(options: Namespace) -> None:
+    """Show the error rate, its interval, and the verdict against the target."""
+    from flywheel.progress import say
+    from flywheel.statistics.page import report_page
     from flywheel.statistics.report import build_report
+    from flywheel.statistics.wording import report_text
 
-    print_json(build_report(open_workspace()))
+    built = build_report(open_workspace(), days=options.days, until=options.until)
+    if options.html:
+        options.html.write_text(report_page(built), encoding="utf-8")
+        say(f"Wrote {options.html}.")
+    if options.json:
+        print_json(built)
+    else:
+        print(report_text(built))
 
 
-def draw(options: argparse.Namespace) -> None:
+def draw(options: Namespace) -> None:
     """Pick steps for review: likely faults, and a random audit of the rest."""
+    from flywheel.progress import say
     from flywheel.review import drawing
 
-    picks = drawing.draw(open_workspace(), options.budget, options.seed)
+    picks = drawing.draw(open_workspace(), options.budget, options.seed, days=options.days)
     if options.json:
         for pick in picks:
             print_json(asdict(pick))
-    print(f"Drew {len(picks):,} steps.", file=sys.stderr)
+    if not picks:
+        say("Nothing to draw: the window has no step that is neither labelled nor drawn already.")
+        return
+    audits = sum(pick.is_audit for pick in picks)
+    say(f"Steps drawn: {len(picks):,}. At random: {audits:,}. Doubted by the labeller: {len(picks) - audits:,}.")
+    say("Send them to Argilla with `flywheel review push`, or to a spreadsheet with `flywheel review export`.")
+
+
+def plan(options: Namespace) -> None:
+    """Say how many more labels would settle the verdict, and from where."""
+    from flywheel.statistics.planning import plan_review
+    from flywheel.statistics.wording import plan_text
+
+    workspace = open_workspace()
+    planned = plan_review(workspace, days=options.days)
+    if options.json:
+        print_json(asdict(planned))
+    else:
+        print(plan_text(planned, workspace.settings.rate.target, f" --days {options.days}" if options.days else ""))
+
+
+def _with_days(parser: ArgumentParser) -> ArgumentParser:
+    parser.add_argument("--days", type=_days, metavar="N", help="the window's length, in place of [rate] window_days")
+    return parser
+
+
+def _days(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= _MOST_DAYS):
+        raise ArgumentTypeError(f"give a whole number of days from 1 to {_MOST_DAYS}")
+    return int(text)
+
+
+def _end_of_day(text: str) -> datetime:
+    try:
+        return datetime.combine(max(date.fromisoformat(text), date(1970, 1, 1)), time.max, UTC)
+    except ValueError:
+        raise ArgumentTypeError("give a date, such as 2026-01-31") from None

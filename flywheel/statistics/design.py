@@ -94,7 +94,7 @@ def _scaled_to_sum(priority: Floats, ceiling: Floats, total: float) -> Floats:
     """min(ceiling, k * priority), for the k at which it sums to `total`."""
     capped = np.zeros(len(priority), dtype=bool)
     while True:
-        scaled = priority * ((total - ceiling[capped].sum()) / priority[~capped].sum())
+        scaled: Floats = priority * ((total - ceiling[capped].sum()) / priority[~capped].sum())
         if not ((scaled > ceiling) & ~capped).any():
             return np.minimum(scaled, ceiling)
         capped |= scaled > ceiling

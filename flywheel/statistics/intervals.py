@@ -11,6 +11,8 @@ from flywheel.statistics.weights import Weights
 
 CONFIDENCE = 0.95
 _TAIL = (1 - CONFIDENCE) / 2
+# How many faults to suppose in a conversation that traffic sampling dropped, unless a stored one shows more.
+_FAULTS_TOGETHER = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +41,10 @@ class _Units:
     if_found: Floats  # the expansion that it has, or would have had in an audit
 
 
-def step_rate(population: Population, weights: Weights, steps: Integers) -> Rate:
-    """The rate among `steps`, which are in ascending order."""
+def step_rate(population: Population, weights: Weights, steps: Integers, caution: float = 1) -> Rate:
+    """The rate among `steps`, in ascending order. `caution` multiplies the variance from traffic sampling."""
     units = _steps(population, weights, steps)
-    return _rate(units, units.is_fault)
+    return _rate(units, units.is_fault, caution)
 
 
 def class_rates(population: Population, weights: Weights, steps: Integers, classes: Sequence[Integers]) -> list[Rate]:
@@ -121,7 +123,7 @@ def _steps(population: Population, weights: Weights, steps: Integers) -> _Units:
     )
 
 
-def _rate(units: _Units, counted: Mask) -> Rate:
+def _rate(units: _Units, counted: Mask, caution: float = 1) -> Rate:
     calls = units.weight * units.made_call
     # A step that made no call joins the denominator only by being a fault.
     silent_faults = units.weight * (units.is_fault & ~units.made_call)
@@ -131,9 +133,9 @@ def _rate(units: _Units, counted: Mask) -> Rate:
     likely = max(least, calls.sum() + silent_faults @ units.expansion)
     denominator_noise = _traffic_variance(calls, units.weight, units.conversation) / least**2
 
-    faults = _fewest_faults(units, counted, denominator_noise)
+    faults = _fewest_faults(units, counted, denominator_noise, caution)
     low = faults / max(faults, likely if counted.sum() < units.is_fault.sum() else _denominator(units, faults))
-    most = _most_faults(units, counted | (units.may_be_fault & ~units.is_fault), denominator_noise)
+    most = _most_faults(units, counted | (units.may_be_fault & ~units.is_fault), denominator_noise, caution)
     high = min(1, most / likely)
     known, undecided = units.weight @ counted, units.weight @ units.is_open
     if (units.weight == 1).all():
@@ -167,34 +169,39 @@ def _estimate(units: _Units, counted: Mask) -> float | None:
     return float(faults / denominator) if denominator else None
 
 
-def _fewest_faults(units: _Units, faults: Mask, denominator_noise: float) -> float:
-    unseen, variance, _ = _unseen_faults(units, faults, units.sure_expansion, denominator_noise)
-    return int(faults.sum()) + _gamma_quantile(unseen, variance, _TAIL)
+def _fewest_faults(units: _Units, faults: Mask, denominator_noise: float, caution: float) -> float:
+    unseen, from_review, from_traffic = _unseen_faults(units, faults, units.sure_expansion, denominator_noise)
+    return int(faults.sum()) + _gamma_quantile(unseen, from_review + caution * from_traffic, _TAIL)
 
 
-def _most_faults(units: _Units, faults: Mask, denominator_noise: float) -> float:
-    """As in the exact Poisson bound, allow for one more fault than was seen, where it would weigh the most."""
-    unseen, variance, largest_group = _unseen_faults(units, faults, units.expansion, denominator_noise)
-    heaviest = max(float((units.weight * units.if_found).max()), largest_group)
+def _most_faults(units: _Units, faults: Mask, denominator_noise: float, caution: float) -> float:
+    """As in the exact Poisson bound, allow for one more than was seen: a fault, or a conversation full of them."""
+    unseen, from_review, from_traffic = _unseen_faults(units, faults, units.expansion, denominator_noise)
+    starts = _starts(units.conversation)
+    dropped = units.weight - 1  # the steps of the traffic that each stands for besides itself
+    seen_together = np.add.reduceat(dropped * faults, starts).max()
+    supposed_together = min(dropped.max() * _FAULTS_TOGETHER, np.add.reduceat(dropped, starts).max())
+    together = float(max(seen_together, supposed_together))
+    heaviest = max(float((units.weight * units.if_found).max()), together)
     extra = heaviest if heaviest > 1 else 0
-    bound = _gamma_quantile(max(unseen, 0) + extra, variance + extra**2, 1 - _TAIL)
+    variance = from_review + caution * from_traffic + extra**2 + (caution - 1) * together**2
+    bound = _gamma_quantile(max(unseen, 0) + extra, variance, 1 - _TAIL)
     return int(faults.sum()) + bound + float(units.weight @ units.unspoken)
 
 
 def _unseen_faults(
     units: _Units, faults: Mask, expansion: Floats, denominator_noise: float
 ) -> tuple[float, float, float]:
-    """The traffic's faults beyond those in hand: their estimate, its variance, and the most in one conversation."""
-    weight, conversation = units.weight[faults], units.conversation[faults]
+    """The traffic's faults beyond those in hand, and that estimate's variance from review and from traffic sampling."""
+    weight, conversation, expansion = units.weight[faults], units.conversation[faults], expansion[faults]
     if not len(weight):
         return 0, 0, 0
-    stands_for = weight * expansion[faults]
-    alone = stands_for @ np.maximum(stands_for - 1, 0)
+    stands_for = weight * expansion
+    from_review = (weight * stands_for) @ np.maximum(expansion - 1, 0)
     # Reviews pick steps one by one, but traffic sampling keeps a conversation's faults together.
-    together = _traffic_variance(stands_for, weight, conversation) - stands_for**2 @ (1 - 1 / weight)
-    variance = alone + together + denominator_noise * stands_for.sum() ** 2
-    largest_group = np.add.reduceat(weight - 1, _starts(conversation)).max()
-    return float(stands_for.sum() - len(weight)), float(variance), float(largest_group)
+    pairs = _traffic_variance(stands_for, weight, conversation) - stands_for**2 @ (1 - 1 / weight)
+    from_traffic = stands_for @ (weight - 1) + pairs + denominator_noise * stands_for.sum() ** 2
+    return float(stands_for.sum() - len(weight)), float(from_review), float(from_traffic)
 
 
 def _traffic_variance(amount: Floats, weight: Floats, conversation: Integers) -> float:

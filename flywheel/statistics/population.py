@@ -1,7 +1,7 @@
 """Steps and draws as arrays, and the chance of audit that the draws gave each step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -51,6 +51,10 @@ class Draw:
     is_audit: Mask
     p_error: Floats
 
+    def only(self, picks: Mask) -> "Draw":
+        arrays = ("steps", "probability", "audit_probability", "is_audit", "p_error")
+        return replace(self, **{name: getattr(self, name)[picks] for name in arrays})
+
 
 @dataclass(frozen=True, slots=True)
 class Cohorts:
@@ -89,4 +93,5 @@ def unpicked(population: Population, draws: Sequence[Draw]) -> Mask:
 
 def ratio(numerator: Floats, denominator: Floats, otherwise: float = 0) -> Floats:
     result = np.full(np.broadcast(numerator, denominator).shape, float(otherwise))
-    return np.divide(numerator, denominator, out=result, where=denominator > 0)
+    np.divide(numerator, denominator, out=result, where=denominator > 0)
+    return result

@@ -66,7 +66,7 @@ def _counts(snapshot: Snapshot, weights: Weights, steps: Integers) -> dict[str, 
     population = snapshot.population
     outcome, by_rule = population.outcome[steps], population.by_rule[steps]
     picked, unlabelled = snapshot.column("draw_id")[steps] > 0, outcome == Outcome.NONE
-    reviewed = snapshot.column("first_label")[steps] > 0
+    reviewed = snapshot.column("is_reviewed")[steps]
     masks = {
         "steps_with_calls": population.made_call[steps],
         "reviewed": reviewed,
@@ -145,7 +145,7 @@ def _day_groups(snapshot: Snapshot, steps: Integers) -> Groups:
 
 
 def _rows(snapshot: Snapshot, weights: Weights, groups: Groups) -> list[dict[str, Any]]:
-    outcome, reviewed = snapshot.population.outcome, snapshot.column("first_label") > 0
+    outcome, reviewed = snapshot.population.outcome, snapshot.column("is_reviewed")
     return [
         {
             "name": name,

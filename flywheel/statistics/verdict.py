@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from flywheel.statistics.intervals import CONFIDENCE, Rate
+from flywheel.statistics.intervals import CONFIDENCE, Rate, step_rate
 from flywheel.statistics.population import Floats, Integers, Outcome, Population
 from flywheel.statistics.weights import Weights
 
@@ -14,17 +14,24 @@ _NEEDED = -np.log(1 - CONFIDENCE)
 # The best bet is bold when the rate is far from the target and timid when it is near, so wealth is split among many.
 _BETS_ON_FEW = np.sqrt(np.linspace(0.025, 0.975, 20))
 _BETS_ON_MANY = np.geomspace(0.1, 10, 20)
+# Twice the variance moves a bound from 2 standard errors to 2.8, which is about what the bets ask of the reviews.
+_CAUTION = 2
 
 
 def judge(population: Population, weights: Weights, steps: Integers, rate: Rate, target: float) -> Verdict:
-    """The test covers the stored steps, and the interval adds the chance in which traffic was stored."""
-    if rate.low is None or rate.high is None:
+    """`rate` is that of `steps`. The bets cover the stored steps; the interval adds the luck of which were stored."""
+    if _side(rate, target) == "insufficient_evidence":
         return "insufficient_evidence"
-    if rate.high < target and _evidence_of_few(population, weights, steps, target) >= _NEEDED:
+    is_sampled = (population.weight[steps] > 1).any()
+    side = _side(step_rate(population, weights, steps, _CAUTION) if is_sampled else rate, target)
+    evidence = _evidence_of_few if side == "meets_target" else _evidence_of_many
+    return side if evidence(population, weights, steps, target) >= _NEEDED else "insufficient_evidence"
+
+
+def _side(rate: Rate, target: float) -> Verdict:
+    if rate.high is not None and rate.high < target:
         return "meets_target"
-    if rate.low > target and _evidence_of_many(population, weights, steps, target) >= _NEEDED:
-        return "misses_target"
-    return "insufficient_evidence"
+    return "misses_target" if rate.low is not None and rate.low > target else "insufficient_evidence"
 
 
 def _evidence_of_few(population: Population, weights: Weights, steps: Integers, target: float) -> float:

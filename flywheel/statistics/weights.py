@@ -25,6 +25,8 @@ class Weights:
 def weigh(population: Population, draws: Sequence[Draw]) -> Weights:
     labelled = population.outcome != Outcome.NONE
     cohorts = cohorts_of(population, draws)
+    # A rule may label a step after it was drawn, which says nothing of how far the reviewers have got.
+    draws = [draw.only(~population.by_rule[draw.steps]) for draw in draws]
     audits_answered = np.array([_share_of_audit_answered(draw, labelled[draw.steps]) for draw in draws])
     gained = np.diff(cohorts.audited, axis=0) * audits_answered[:, None]
     answered = np.vstack([cohorts.audited[:1], np.cumsum(gained, axis=0)])

@@ -20,7 +20,7 @@ _IS_INCOMPLETE = f"list_has_any(gaps, ['{Gap.OUTPUT}', '{Gap.ARGUMENTS}'])"
 
 # Picks from outside the window come too: they tell how much of each draw was answered.
 _STEPS = f"""
-WITH settled AS (SELECT step_id, verdict, classes FROM current_labels WHERE source != 'model'),
+WITH settled AS (SELECT step_id, verdict, source, classes FROM current_labels WHERE source != 'model'),
 history AS (
     SELECT step_id, bool_or(source = 'rule') AS by_rule, min(number) FILTER (source = 'person') AS first_label
     FROM labels GROUP BY step_id
@@ -38,7 +38,7 @@ SELECT
         ELSE {Outcome.FAULT}
     END AS outcome,
     coalesce(by_rule AND verdict IS NOT NULL, false) AS by_rule, coalesce(first_label, 0) AS first_label,
-    coalesce(draw_id, 0) AS draw_id, {{columns}}
+    coalesce(source = 'person', false) AS is_reviewed, coalesce(draw_id, 0) AS draw_id, {{columns}}
 FROM steps LEFT JOIN settled USING (step_id) LEFT JOIN history USING (step_id) LEFT JOIN picks USING (step_id) {{joins}}
 WHERE time BETWEEN $since AND $until OR draw_id IS NOT NULL
 """
@@ -105,7 +105,7 @@ def time_at(microseconds: int) -> datetime:
 def window_of(connection: Connection, days: int, until: datetime | None = None) -> Window:
     """The days up to `until`, or up to the newest step."""
     until = until or time_at(scalar(connection, "SELECT coalesce(epoch_us(max(time)), 0) FROM steps"))
-    return Window(until - timedelta(days=days), until)
+    return Window(until - timedelta(days=days, microseconds=-1), until)
 
 
 def read_snapshot(connection: Connection, window: Window, excused: Sequence[str], *, hints: bool = False) -> Snapshot:

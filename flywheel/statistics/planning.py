@@ -1,0 +1,118 @@
+"""How many more labels would settle the verdict, found by rehearsing draws with the answers that are expected."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from flywheel.statistics.design import Hints, choose
+from flywheel.statistics.intervals import step_rate
+from flywheel.statistics.population import Draw, Floats, Integers, Outcome, Population, unpicked
+from flywheel.statistics.reading import take_snapshot
+from flywheel.statistics.settings import RateSettings
+from flywheel.statistics.verdict import Verdict, judge
+from flywheel.statistics.weights import SUSPECT_P_ERROR, Weights, weigh
+from flywheel.store.draws import microseconds
+from flywheel.workspace import Workspace
+
+_FIRST_BUDGET = 25
+_HALVINGS = 3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    verdict: Verdict
+    expected_verdict: Verdict
+    labels_needed: int | None  # the sum of the next three; None if no amount of review is expected to be enough
+    unanswered: int = 0
+    cannot_tell: int = 0
+    budget: int = 0  # of a new draw, which the next three describe
+    audit: int = 0
+    targeted: int = 0
+    from_not_reached: int = 0
+    assumes_clean_audits: bool = False  # no audit has shown a fault yet, so the true need can only be greater
+
+
+def plan_review(workspace: Workspace, *, days: int | None = None) -> Plan:
+    snapshot = take_snapshot(workspace, days, hints=True)
+    since = microseconds(snapshot.window.since)
+    return plan(snapshot.population, snapshot.draws, snapshot.hints(), since, workspace.settings.rate)
+
+
+def plan(population: Population, draws: Sequence[Draw], hints: Hints, since: int, settings: RateSettings) -> Plan:
+    steps = np.flatnonzero(population.time >= since)
+
+    def verdict_of(state: Population, weights: Weights) -> Verdict:
+        return judge(state, weights, steps, step_rate(state, weights, steps), settings.target)
+
+    weights = weigh(population, draws)
+    verdict = verdict_of(population, weights)
+    if verdict != "insufficient_evidence" or not len(steps):
+        return Plan(verdict=verdict, expected_verdict=verdict, labels_needed=0 if len(steps) else None)
+
+    chances = _fault_chances(population, weights, hints)
+    free, outcome = unpicked(population, draws)[steps], population.outcome[steps]
+    unanswered, cannot_tell = steps[(outcome == Outcome.NONE) & ~free], steps[outcome == Outcome.CANNOT_TELL]
+    caught_up = _answered(population, np.concatenate([unanswered, cannot_tell]), chances)
+
+    @cache
+    def rehearse(budget: int) -> Plan:
+        state, history, picked, audit = caught_up, list(draws), steps[:0], 0
+        random = np.random.default_rng(0)
+        share = settings.audit_share
+        if budget and (
+            draw := choose(state, draws, hints, budget=budget, since=since, audit_share=share, random=random)
+        ):
+            picked, audit = draw.steps, int(draw.is_audit.sum())
+            state, history = _answered(state, picked, chances), [*draws, draw]
+        return Plan(
+            verdict=verdict,
+            expected_verdict=verdict_of(state, weigh(state, history)),
+            labels_needed=len(unanswered) + len(cannot_tell) + len(picked),
+            unanswered=len(unanswered),
+            cannot_tell=len(cannot_tell),
+            budget=len(picked),
+            audit=audit,
+            targeted=len(picked) - audit,
+            from_not_reached=int((weights.audited[picked] == 0).sum()),
+            assumes_clean_audits=not chances[~(hints.p_error >= SUSPECT_P_ERROR)].any(),
+        )
+
+    budget = _least(lambda budget: rehearse(budget).expected_verdict != verdict, int(free.sum()))
+    return Plan(verdict=verdict, expected_verdict=verdict, labels_needed=None) if budget is None else rehearse(budget)
+
+
+def _fault_chances(population: Population, weights: Weights, hints: Hints) -> Floats:
+    """Suspects and other steps each go on as their answers have gone. Until then only suspects are doubted."""
+    suspect = hints.p_error >= SUSPECT_P_ERROR
+    is_fault = population.outcome == Outcome.FAULT
+    decided = (is_fault | (population.outcome == Outcome.OK)) & ~population.by_rule
+    stood_for = population.weight * weights.expansion * decided
+    chances = np.where(suspect, hints.p_error, 0)
+    for kind in (suspect, ~suspect):
+        if total := stood_for @ kind:
+            chances[kind] = stood_for @ (kind & is_fault) / total
+    return chances
+
+
+def _answered(population: Population, steps: Integers, chances: Floats) -> Population:
+    """With the expected number of faults among `steps`, evenly spaced, so that a plan does not hang on luck."""
+    steps = steps[np.lexsort((population.weight[steps], chances[steps]))]
+    faults_so_far = np.floor(np.cumsum(chances[steps]) + 0.5)
+    outcome = population.outcome.copy()
+    outcome[steps] = np.where(np.diff(faults_so_far, prepend=0) > 0, Outcome.FAULT, Outcome.OK)
+    return replace(population, outcome=outcome)
+
+
+def _least(is_enough: Callable[[int], bool], most: int) -> int | None:
+    """The least budget that is enough, to within an eighth."""
+    too_few, enough = 0, 0
+    while not is_enough(enough):
+        if enough == most:
+            return None
+        too_few, enough = enough, min(most, max(_FIRST_BUDGET, 2 * enough))
+    for _ in range(_HALVINGS):
+        middle = (too_few + enough + 1) // 2
+        too_few, enough = (too_few, middle) if is_enough(middle) else (middle, enough)
+    return enough
