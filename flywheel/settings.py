@@ -48,6 +48,8 @@ class ScheduleSettings(Section):
     """Cut a set version from the labels. The regression flow does this too."""
     regression: Cron = "0 3 * * *"
     """Promote, replay the set against every candidate, and gate."""
+    deployment: str = Field(default="default", pattern=r"^[\w-]+$")
+    """The name of the flows' deployments. Give each workspace its own when they share a Prefect server."""
     prefect_port: int = Field(default=4200, ge=0, le=65535)
     """The local Prefect server's port on loopback, 0 for any free one. PREFECT_API_URL names a server of your own."""
 

@@ -1,0 +1,107 @@
+"""The flows. Each is a thin caller of stages that pick up whatever they have not done yet."""
+
+import re
+from dataclasses import dataclass
+
+from prefect import flow, get_run_logger
+from prefect.artifacts import create_markdown_artifact
+
+from flywheel.errors import FlywheelError
+from flywheel.intake.ingest import drain_spool
+from flywheel.labelling.stage import label_steps
+from flywheel.regression import alerts
+from flywheel.regression.baseline import has_baseline
+from flywheel.regression.gate import gate
+from flywheel.regression.promote import promote as promote_labels
+from flywheel.regression.reports import alert_lines
+from flywheel.regression.runner import run_candidate
+from flywheel.regression.sets import PROMOTED, current_versions
+from flywheel.review.daily import draw_for_today
+from flywheel.review.sync import pull, push
+from flywheel.workspace import Workspace
+
+from .stage_task import stage_task
+
+
+@flow(name="flywheel-ingest")
+def ingest() -> None:
+    """Scrub and store the conversations that have gone idle in the spool."""
+    stage_task(drain_spool)(only_idle=True)
+
+
+@flow(name="flywheel-label")
+def label() -> None:
+    """Pre-label and cluster new steps."""
+    stage_task(label_steps)()
+
+
+@flow(name="flywheel-review")
+def review() -> None:
+    """Take answers from Argilla, make the day's draw, and send what waits."""
+    stage_task(pull)()
+    stage_task(draw_for_today)()
+    stage_task(push)()
+
+
+@flow(name="flywheel-promote")
+def promote() -> None:
+    """Cut a set version from the labels."""
+    stage_task(promote_labels)()
+
+
+@flow(name="flywheel-regression")
+def regression() -> dict[str, str]:
+    """Promote, then run and gate every candidate on the production set and on each set that has a baseline."""
+    verdicts: dict[str, str] = {}
+    failures: list[str] = []
+
+    def note_failure(job: str, error: FlywheelError) -> None:
+        failures.append(f"{job}: {error}")
+        try:
+            alerts.alert_failure(job, error)
+        except FlywheelError as undelivered:
+            get_run_logger().error("%s", undelivered)
+
+    try:
+        stage_task(promote_labels)()
+        jobs = stage_task(due_runs)()
+    except FlywheelError as error:
+        note_failure("the regression flow", error)
+        raise
+    for candidate, set_name in jobs:
+        job = f"{candidate} on {set_name}"
+        try:
+            run = stage_task(replay)(candidate, set_name)
+            verdicts[job] = stage_task(judge)(run)
+        except FlywheelError as error:  # one candidate's outage does not stop the others
+            note_failure(job, error)
+    if failures:
+        raise FlywheelError("\n".join(failures))
+    return verdicts
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    id: str
+    set_name: str
+
+
+def due_runs(workspace: Workspace) -> list[tuple[str, str]]:
+    sets = [name for name in current_versions(workspace) if name == PROMOTED or has_baseline(workspace, name)]
+    return [(candidate, name) for name in sets for candidate in workspace.settings.regression.candidates]
+
+
+def replay(workspace: Workspace, candidate: str, set_name: str) -> FinishedRun:
+    return FinishedRun(run_candidate(workspace, candidate, set_name).id, set_name)
+
+
+def judge(workspace: Workspace, run: FinishedRun) -> str:
+    if not has_baseline(workspace, run.set_name):
+        return "not gated: name a baseline with `flywheel baseline set CANDIDATE`"
+    result = gate(workspace, run.id)
+    # Erasure cannot reach Prefect's database, so the cases' text stays out of it.
+    report = [f"## `{result.run.candidate}`: {result.verdict.upper()}", *(f"- {line}" for line in alert_lines(result))]
+    key = re.sub(r"[^a-z0-9]+", "-", f"gate {run.set_name} {result.run.candidate}".lower())
+    create_markdown_artifact("\n".join(report), key=key)
+    alerts.alert_regression(result)
+    return result.verdict

@@ -1,0 +1,79 @@
+"""A simulated model: it follows the playbook, and makes a mistake at a set rate where a call is due."""
+
+import json
+import random
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any
+
+from flywheel.demo.playbook import Move, right_move
+from flywheel.demo.shop import PARAMETERS, TOOLS
+from flywheel.records import Message
+
+# How often each kind of mistake is chosen, among those that the call allows.
+_FAULT_WEIGHTS = {
+    "wrong_tool": 4,
+    "hallucinated_arg": 4,
+    "date_error": 12,
+    "wrong_value": 8,
+    "hallucinated_enum": 8,
+    "type_mismatch": 4,
+    "missing_arg": 1,
+    "missing_call": 1,
+    "unknown_tool": 0.5,
+    "malformed_call": 0.5,
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    message: Message
+    due: Move
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class SimulatedModel:
+    name: str
+    fault_rate: float
+
+    def decide(self, messages: list[Message]) -> Decision:
+        due = right_move(messages)
+        if due.tool is None:
+            return Decision({"role": "assistant", "content": due.text}, due, None)
+        chance = random.Random(f"{self.name} {len(messages)} {[message.get('content') for message in messages[1:]]}")
+        name, arguments, fault = due.tool, json.dumps(due.arguments), None
+        if chance.random() < self.fault_rate:
+            mistakes = _mistakes(due.tool, due.arguments, chance)
+            [fault] = chance.choices(list(mistakes), [_FAULT_WEIGHTS[kind] for kind in mistakes])
+            name, arguments = mistakes[fault]
+        if fault == "missing_call":
+            return Decision({"role": "assistant", "content": "All done, I have taken care of that."}, due, fault)
+        call = {"id": f"call_{len(messages)}", "type": "function", "function": {"name": name, "arguments": arguments}}
+        return Decision({"role": "assistant", "content": None, "tool_calls": [call]}, due, fault)
+
+
+def _mistakes(tool: str, arguments: dict[str, Any], chance: random.Random) -> dict[str, tuple[str, str]]:
+    """Each way in which this call could go wrong, as a tool name and its arguments."""
+    text = json.dumps(arguments)
+    mistakes = {
+        "missing_call": ("", ""),
+        "unknown_tool": (f"{tool}_v2", text),
+        "malformed_call": (tool, text[:-2]),
+        "missing_arg": (tool, json.dumps(dict(list(arguments.items())[:-1]))),
+    }
+    other = TOOLS[TOOLS[tool].like]
+    values = [arguments.get(name, next(iter(arguments.values()))) for name in other.parameters]
+    mistakes["wrong_tool"] = other.name, json.dumps(dict(zip(other.parameters, values, strict=True)))
+    for name, value in arguments.items():
+        spec, wrong = PARAMETERS[name], dict[str, Any]()
+        if "prefix" in spec:
+            wrong["hallucinated_arg"] = f"{value[:-1]}{(int(value[-1]) + chance.randrange(1, 10)) % 10}"
+        elif "enum" in spec:
+            wrong["hallucinated_enum"] = chance.choice(["default", "other", value.upper()])
+        elif spec["type"] != "string":
+            wrong |= {"wrong_value": value * 10, "type_mismatch": str(value)}
+        elif name == "date":
+            wrong["date_error"] = str(date.fromisoformat(value) + timedelta(chance.choice([-1, 1, 7])))
+        mistakes |= {kind: (tool, json.dumps(arguments | {name: item})) for kind, item in wrong.items()}
+    return mistakes

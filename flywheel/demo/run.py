@@ -1,0 +1,112 @@
+"""The demo from start to end. Only the agent's model, the candidates and the reviewers are simulated."""
+
+import json
+import os
+from contextlib import ExitStack
+from datetime import date
+
+from flywheel.demo.model import SimulatedModel
+from flywheel.demo.model_server import serving_models
+from flywheel.demo.reviewers import answer_records
+from flywheel.demo.shop import TOOLS
+from flywheel.demo.summary import summarise
+from flywheel.demo.traffic import SAMPLE_RATE, Planted, send_traffic
+from flywheel.errors import FlywheelError
+from flywheel.files import write_atomically
+from flywheel.intake.ingest import drain_spool
+from flywheel.intake.receiver import receiving
+from flywheel.labelling.stage import label_steps
+from flywheel.progress import say
+from flywheel.regression.baseline import set_baseline
+from flywheel.regression.gate import GateResult, gate
+from flywheel.regression.promote import promote
+from flywheel.regression.runner import run_candidate
+from flywheel.review import sync
+from flywheel.review.drawing import draw
+from flywheel.review.reviewer import Reviewer, open_reviewer
+from flywheel.serving import describe_login, serve
+from flywheel.status import workspace_status
+from flywheel.workspace import Workspace
+
+PRODUCTION = SimulatedModel("simulated-production", fault_rate=0.06)
+CANDIDATES = (SimulatedModel("simulated-better", fault_rate=0.01), SimulatedModel("simulated-worse", fault_rate=0.25))
+
+_CONVERSATIONS = 320
+_REVIEW_BUDGET = 300
+_LEFT_FOR_YOU = 12
+_CANDIDATES_HEADING = "\n\n## The demo writes its simulated candidates from here on, anew each time it starts.\n"
+
+
+def run_demo(workspace: Workspace, *, keep_serving: bool) -> None:
+    today = _claim(workspace)
+    say("The agent's model, the two candidates and the reviewers are simulated. Everything else is the real thing.")
+    with ExitStack() as parts:
+        workspace = _configured(workspace, parts.enter_context(serving_models([PRODUCTION, *CANDIDATES])))
+
+        say(f"1/6 A support agent with {len(TOOLS)} tools talks to customers. The SDK samples {SAMPLE_RATE:.0%}.")
+        with receiving(workspace, "127.0.0.1", 0, None) as (port, _):
+            planted = send_traffic(f"http://127.0.0.1:{port}", PRODUCTION, _CONVERSATIONS, today)
+
+        say("2/6 Presidio scrubs the traces, and DuckDB stores them.")
+        drain_spool(workspace, only_idle=False)
+
+        say("3/6 Rules and embeddings pre-label and cluster the steps.")
+        label_steps(workspace)
+
+        say("4/6 A draw goes to Argilla, where the simulated reviewers answer.")
+        reviewer = open_reviewer(workspace)
+        parts.enter_context(reviewer.running())
+        _review(workspace, reviewer, planted)
+
+        say("5/6 The labels become a regression set.")
+        promotion = promote(workspace)
+
+        say("6/6 The set is replayed against production and both candidates, and the gate compares them.")
+        print(summarise(workspace, planted, promotion, _gates(workspace), CANDIDATES), flush=True)
+        if keep_serving:
+            serve(workspace)
+        else:
+            print(describe_login(reviewer))
+            print("Argilla stops now. `flywheel demo` brings it back with the schedules, and keeps serving.")
+
+
+def _claim(workspace: Workspace) -> date:
+    """Mark the workspace as the demo's, and give the day on which its conversations take place."""
+    marker = workspace.home / "demo.json"
+    if not marker.exists():
+        status = workspace_status(workspace)
+        is_in_use = status["steps"] or status["spans_received"] or status["set_versions"]
+        if is_in_use or workspace.settings.regression.candidates or os.environ.get("ARGILLA_API_URL"):
+            raise FlywheelError(
+                f"{workspace.home} holds data or candidates of yours, or ARGILLA_API_URL names your server, and the "
+                "demo would mix simulated ones in. Run: ARGILLA_API_URL= FLYWHEEL_HOME=.flywheel-demo flywheel demo"
+            )
+        write_atomically(marker, json.dumps({"format": 1, "today": str(date.today())}).encode())
+    return date.fromisoformat(json.loads(marker.read_text())["today"])
+
+
+def _configured(workspace: Workspace, base_url: str) -> Workspace:
+    """Put the candidates at the end of the settings, where the scheduled flow finds them too."""
+    own_settings = workspace.settings_path.read_text(encoding="utf-8-sig").partition(_CANDIDATES_HEADING)[0]
+    tables = [
+        f'\n[regression.candidates.{model.name}]\nmodel = "{model.name}"\nbase_url = "{base_url}"\n'
+        for model in (PRODUCTION, *CANDIDATES)
+    ]
+    write_atomically(workspace.settings_path, "".join([own_settings, _CANDIDATES_HEADING, *tables]).encode())
+    return Workspace(workspace.home)
+
+
+def _review(workspace: Workspace, reviewer: Reviewer, planted: Planted) -> None:
+    if not workspace_status(workspace)["drawn"]:
+        draw(workspace, _REVIEW_BUDGET, seed=1)
+    sync.push(workspace)
+    with workspace.store.reading() as connection:
+        query = "SELECT step_id FROM picks WHERE draw_id = (SELECT min(draw_id) FROM picks) ORDER BY position"
+        drawn = [step_id for (step_id,) in connection.execute(query).fetchall()]
+    answer_records(workspace, reviewer, planted, drawn[:-_LEFT_FOR_YOU])
+    sync.pull(workspace)
+
+
+def _gates(workspace: Workspace) -> list[GateResult]:
+    set_baseline(workspace, run_candidate(workspace, PRODUCTION.name).id)
+    return [gate(workspace, run_candidate(workspace, model.name).id) for model in CANDIDATES]

@@ -1,0 +1,81 @@
+"""The demo's last word: what the pipeline found, beside what was planted."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from flywheel.demo.model import SimulatedModel
+from flywheel.demo.reviewers import planted_faults
+from flywheel.demo.traffic import Planted
+from flywheel.regression.gate import GateResult
+from flywheel.regression.promote import Promotion
+from flywheel.regression.reports import percent
+from flywheel.statistics.report import build_report
+from flywheel.status import workspace_status
+from flywheel.store.labels import current_labels
+from flywheel.store.prelabels import read_prelabels
+from flywheel.store.steps import conversation_batches
+from flywheel.workspace import Workspace
+
+_FLAGGED_FROM = 0.5
+
+
+def summarise(
+    workspace: Workspace,
+    planted: Planted,
+    promotion: Promotion,
+    gates: Sequence[GateResult],
+    candidates: Sequence[SimulatedModel],
+) -> str:
+    status = workspace_status(workspace)
+    lines = [
+        "",
+        f"Stored {status['steps']:,} steps of {status['conversations']:,} simulated conversations in {workspace.home}.",
+        f"Simulated reviewers answered {status['reviewed']}, and {status['awaiting_review']} wait for you in Argilla.",
+        "",
+        *_rate(planted, build_report(workspace)),
+        "",
+        *_faults(workspace, planted),
+        "",
+        f"Gate, on set version {promotion.version} ({promotion.cases} cases)",
+    ]
+    for model, result in zip(candidates, gates, strict=True):
+        lines.append(
+            f"  {model.name} (errs in {model.fault_rate:.0%} of calls): {result.verdict.upper()}. It passes "
+            f"{percent(result.candidate_pass_rate)} of cases, and production {percent(result.baseline_pass_rate)}."
+        )
+    lines += ["", f"Look closer: flywheel report, flywheel clusters, flywheel gate {candidates[-1].name}"]
+    return "\n".join(lines)
+
+
+def _rate(planted: Planted, report: dict[str, Any]) -> list[str]:
+    rate, faults = report["error_rate"], len(planted.faults)
+    return [
+        "Error rate, over steps that made a call or should have",
+        f"  Planted   {percent(faults / planted.decisions)} ({faults} of {planted.decisions}, before sampling)",
+        f"  Measured  {percent(rate['estimate'])} (95% interval {percent(rate['low'])} to {percent(rate['high'])}): "
+        f"{rate['verdict'].replace('_', ' ')}, with a target of {percent(report['target'])}",
+    ]
+
+
+def _faults(workspace: Workspace, planted: Planted) -> list[str]:
+    steps = [step for batch in conversation_batches(workspace.store) for conversation in batch for step in conversation]
+    truth = planted_faults(workspace, planted, steps)
+    with workspace.store.reading() as connection:
+        prelabels = read_prelabels(connection, [step.id for step in steps])
+        labels = current_labels(connection)
+    flagged = {step_id for step_id, prelabel in prelabels.items() if prelabel.p_error >= _FLAGGED_FROM}
+    confirmed = {step_id for step_id, label in labels.items() if label.verdict == "error"}
+    columns = {
+        "planted": planted.classes,
+        "sampled": Counter(truth.values()),
+        "flagged": Counter(kind for step_id, kind in truth.items() if step_id in flagged),
+        "confirmed": Counter(kind for step_id, kind in truth.items() if step_id in confirmed),
+    }
+    rows: list[tuple[str, list[Any]]] = [("Faults", list(columns))]
+    rows += [(f"  {kind}", [counts[kind] for counts in columns.values()]) for kind, _ in planted.classes.most_common()]
+    rows.append(("  all", [counts.total() for counts in columns.values()]))
+    return [
+        *(f"{title:<22}" + "".join(f"{cell:>11}" for cell in cells) for title, cells in rows),
+        f"  Pre-labels also flagged {len(flagged - set(truth))} of the {len(steps) - len(truth):,} good steps.",
+    ]

@@ -1,0 +1,52 @@
+"""What the workspace holds, as counts."""
+
+from flywheel.intake.health import intake_status
+from flywheel.regression.health import regression_status
+from flywheel.review.status import review_status
+from flywheel.store.database import dict_rows
+from flywheel.workspace import Workspace
+
+_STORE_COUNTS = """SELECT
+    (SELECT count(*) FROM migrations) AS format_version,
+    (SELECT count(DISTINCT conversation_id) FROM steps) AS conversations,
+    (SELECT count(*) FROM steps) AS steps,
+    (SELECT count(*) FROM prelabels) AS prelabelled,
+    (SELECT count(*) FROM picks) AS drawn"""
+
+_WORDS = {
+    "spans_waiting": "Spans waiting in the spool",
+    "conversations": "Conversations",
+    "steps": "Steps",
+    "prelabelled": "Pre-labelled",
+    "drawn": "Drawn for review",
+    "awaiting_review": "Awaiting review",
+    "reviewed": "Reviewed by people",
+    "set_versions": "Set versions",
+    "runs": "Runs",
+}
+
+
+def workspace_status(workspace: Workspace) -> dict[str, int]:
+    with workspace.store.reading() as connection:
+        [stored] = dict_rows(connection, _STORE_COUNTS)
+    return stored | review_status(workspace) | regression_status(workspace) | intake_status(workspace)
+
+
+def describe_status(workspace: Workspace) -> str:
+    status = workspace_status(workspace)
+    counts = [f"  {words:<28}{status[name]:>9,}" for name, words in _WORDS.items()]
+    return "\n".join([f"Workspace {workspace.home}", *counts, f"Next: {_next_step(status)}"])
+
+
+def _next_step(status: dict[str, int]) -> str:
+    advice = [
+        (status["spans_waiting"], "`flywheel ingest` stores what waits in the spool."),
+        (not status["steps"], "`flywheel serve` receives an agent's traffic, and `flywheel ingest FILE` reads a file."),
+        (status["prelabelled"] < status["steps"], "`flywheel label` pre-labels the new steps."),
+        (not status["drawn"], "`flywheel review draw --budget 100` picks steps for review."),
+        (status["awaiting_review"], "`flywheel review push`, answer in Argilla, then `flywheel review pull`."),
+        (not status["set_versions"], "`flywheel promote` makes a regression set from the labels."),
+        (not status["runs"], "`flywheel run` replays the set against your candidates."),
+    ]
+    otherwise = "`flywheel report` gives the error rate, and `flywheel gate` compares the candidates."
+    return next((text for applies, text in advice if applies), otherwise)

@@ -1,0 +1,39 @@
+import random
+from datetime import date
+
+from flywheel.demo.customers import AGREEMENTS, Customer
+from flywheel.demo.playbook import SYSTEM_PROMPT, right_move
+from flywheel.demo.shop import TOOLS
+from flywheel.schemas import violations
+from flywheel.store.steps import write_steps
+from tests.builders import step
+
+TODAY = date(2026, 3, 1)
+
+
+def test_the_playbook_reaches_a_valid_call_for_every_request():
+    assert len(TOOLS) >= 50
+    for seed in range(8):
+        for tool in TOOLS.values():
+            customer = Customer(random.Random(seed), TODAY)
+            messages = [
+                {"role": "system", "content": SYSTEM_PROMPT.format(today=TODAY)},
+                {"role": "user", "content": customer.request(tool, is_first=seed % 2)},
+            ]
+            while (move := right_move(messages)).tool != tool.name:
+                assert move.asks_for or move.tool == tool.after, messages
+                if move.tool:
+                    messages.append({"role": "tool", "content": "{}"})
+                else:
+                    words = AGREEMENTS[0] if move.asks_for == "agreement" else customer.detail(move.asks_for)
+                    messages.append({"role": "user", "content": words})
+            assert violations(tool.definition, move.arguments) == []
+
+
+def test_the_demo_keeps_out_of_a_workspace_in_use(workspace, cli):
+    write_steps(workspace.store, [step()])
+    settings = workspace.settings_path.read_text()
+    outcome = cli("demo", "--once")
+    assert outcome.code == 2
+    assert "FLYWHEEL_HOME=" in outcome.err
+    assert workspace.settings_path.read_text() == settings

@@ -1,0 +1,97 @@
+"""The package as users get it: built, and installed outside the checkout."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from flywheel.demo.customers import LAST_NAMES
+from flywheel.intake.health import intake_status
+from flywheel.intake.receiver import receiving
+from tests.builders import configured
+
+ROOT = Path(__file__).parents[2]
+
+AGENT = """
+import importlib.util, sys, flywheel
+assert not importlib.util.find_spec("torch") and not importlib.util.find_spec("duckdb")
+flywheel.instrument(endpoint=sys.argv[1])
+with flywheel.model_call("model", [{"role": "user", "content": "Hello"}]) as call:
+    call.record("Hi")
+"""
+
+
+def run(*command, folder):
+    return subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True)
+
+
+def succeed(*command, folder):
+    done = run(*command, folder=folder)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A copy, so that building leaves nothing in the checkout."""
+    folder = tmp_path_factory.mktemp("source")
+    for name in ("flywheel", "connectors", "flows", "taxonomy"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, folder)
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+    for command in (("init",), ("add", "."), (*identity, "commit", "-m", "Source")):
+        succeed("git", *command, folder=folder)
+    return folder
+
+
+def install(folder, *requirements):
+    venv.create(folder / "venv", symlinks=True)
+    python = folder / "venv/bin/python"
+    succeed(sys.executable, "-m", "pip", "--python", python, "install", *requirements, folder=folder)
+    return python.parent
+
+
+def test_the_base_install_from_git_sends_spans_and_names_the_extra(source, workspace, tmp_path):
+    programs = install(tmp_path, f"git+{source.as_uri()}")
+    with receiving(workspace, "127.0.0.1", 0, None) as (port, _):
+        succeed(programs / "python", "-c", AGENT, f"http://127.0.0.1:{port}", folder=tmp_path)
+    assert intake_status(workspace)["spans_waiting"] == 1
+    assert "ingest" in succeed(programs / "flywheel", "--help", folder=tmp_path)
+    refused = run(programs / "flywheel", "serve", folder=tmp_path)
+    assert refused.returncode == 2
+    assert "[server]" in refused.stderr
+
+
+def test_the_demo_turns_the_whole_wheel_from_a_built_wheel(source, workspace, tmp_path):
+    succeed(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source, folder=tmp_path)
+    programs = install(tmp_path, "--no-deps", *tmp_path.glob("*.whl"))
+    # The dependencies are borrowed to save gigabytes. A plain path does not bring the editable install along.
+    [packages] = programs.parent.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib") + os.linesep)
+    where = succeed(programs / "python", "-c", "import flywheel.flows as f; print(f.__file__)", folder=tmp_path)
+    assert where.startswith(str(packages))
+    configured(workspace, "[review]\nport = 0\n")
+
+    output = succeed(programs / "flywheel", "demo", "--once", folder=tmp_path)
+
+    assert re.search(r"simulated-worse .*: FAIL", output)
+    assert re.search(r"simulated-better .*: (PASS|INCONCLUSIVE)", output)
+    assert "password" in output
+    planted = float(re.search(r"Planted +([\d.]+)%", output)[1]) / 100
+    rate = json.loads(succeed(programs / "flywheel", "report", "--json", folder=tmp_path))["error_rate"]
+    assert rate["low"] <= planted <= rate["high"]
+    status = json.loads(succeed(programs / "flywheel", "status", "--json", folder=tmp_path))
+    assert status["steps"] == status["prelabelled"] > 1000
+    assert status["reviewed"] > 200
+    assert status["awaiting_review"] > 0
+    assert (status["set_versions"], status["runs"], status["spans_waiting"]) == (1, 3, 0)
+    stored = succeed(programs / "flywheel", "export", "steps", folder=tmp_path)
+    assert not re.search(rf"\w+\.({'|'.join(LAST_NAMES)})\d\d@", stored, re.IGNORECASE)

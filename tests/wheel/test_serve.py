@@ -1,0 +1,139 @@
+"""`flywheel serve` with its real Prefect server, receiver and Argilla."""
+
+import json
+import re
+import signal
+import subprocess
+import time
+from datetime import date
+
+import httpx
+import psutil
+import pytest
+
+from flywheel.demo.model import SimulatedModel
+from flywheel.demo.model_server import serving_models
+from flywheel.demo.reviewers import answer_records
+from flywheel.demo.traffic import send_traffic
+from flywheel.regression.baseline import set_baseline
+from flywheel.regression.runner import run_candidate
+from flywheel.review.reviewer import open_reviewer
+from flywheel.status import workspace_status
+from tests.builders import configured, free_port
+from tests.fake_model import FakeModel, Response
+
+SETTINGS = """
+[intake]
+port = {port}
+grpc_port = 0
+idle_seconds = 0
+[review]
+port = 0
+daily_budget = 40
+[schedules]
+prefect_port = 0
+ingest = ""
+label = ""
+review = ""
+regression = "0 3 29 2 *"
+[regression.candidates]
+down = {{model = "down", base_url = "{down}"}}
+good = {{model = "good", base_url = "{models}"}}
+bad = {{model = "bad", base_url = "{models}"}}
+"""
+MODELS = [SimulatedModel("good", 0), SimulatedModel("bad", 1)]
+
+
+def until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    return value
+
+
+def start_serving(spawn, log):
+    with log.open("w") as file:
+        process = spawn("serve", stderr=file)
+    until(lambda: "Serving." in log.read_text() or process.poll() is not None, 600)
+    assert process.poll() is None, log.read_text()
+    return process, re.search(r"Flows: (\S+)", log.read_text())[1]
+
+
+def run_flow(prefect, name):
+    deployment = prefect.get(f"/deployments/name/flywheel-{name}/default").json()
+    run = prefect.post(f"/deployments/{deployment['id']}/create_flow_run", json={}).json()
+    until(lambda: prefect.get(f"/flow_runs/{run['id']}").json()["state_type"] in ("COMPLETED", "FAILED", "CRASHED"))
+    return prefect.get(f"/flow_runs/{run['id']}").json()["state"]
+
+
+def still_running(processes):
+    return [item for item in processes if item.is_running() and item.status() != psutil.STATUS_ZOMBIE]
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    with FakeModel(lambda body: {}) as server:
+        monkeypatch.setenv("FLYWHEEL_WEBHOOK_URL", server.url)
+        yield server
+
+
+def test_the_flows_turn_the_wheel_and_everything_stops(workspace, spawn, webhook, tmp_path):
+    with serving_models(MODELS) as models, FakeModel(lambda body: Response({}, 401)) as down:
+        workspace = configured(workspace, SETTINGS.format(port=(port := free_port()), models=models, down=down.url))
+        process, address = start_serving(spawn, tmp_path / "serve.log")
+        prefect = httpx.Client(base_url=f"{address}/api", timeout=60)
+        [schedule] = prefect.get("/deployments/name/flywheel-regression/default").json()["schedules"]
+        assert (schedule["active"], schedule["schedule"]["cron"]) == (True, "0 3 29 2 *")
+
+        second = spawn("serve", stderr=subprocess.PIPE, text=True)
+        assert "already being served" in second.communicate()[1]
+
+        planted = send_traffic(f"http://127.0.0.1:{port}", SimulatedModel("live", 0.1), 40, date.today())
+        for name in ("ingest", "label", "review"):
+            assert run_flow(prefect, name)["type"] == "COMPLETED"
+        reviewer = open_reviewer(workspace)
+        answer_records(workspace, reviewer, planted, [record.step_id for record in reviewer.records()])
+        for name in ("review", "promote"):
+            assert run_flow(prefect, name)["type"] == "COMPLETED"
+        status = workspace_status(workspace)
+        assert (status["drawn"], status["reviewed"], status["set_versions"]) == (40, 40, 1)
+
+        set_baseline(workspace, run_candidate(workspace, "good").id)
+        state = run_flow(prefect, "regression")
+
+    assert state["type"] == "FAILED"
+    assert "down on production" in state["message"]
+    reports = {item["key"]: item["data"] for item in prefect.post("/artifacts/filter", json={}).json()}
+    assert "FAIL" in reports["gate-production-bad"]
+    assert "FAIL" not in reports["gate-production-good"]
+    alerts = json.dumps(webhook.requests)
+    assert "bad failed the gate" in alerts
+    assert "down on production did not finish" in alerts
+
+    children = psutil.Process(process.pid).children(recursive=True)
+    listening = {link.laddr.ip for child in children for link in child.net_connections() if link.status == "LISTEN"}
+    assert listening == {"127.0.0.1"}
+    process.send_signal(signal.SIGINT)
+    assert process.wait(120) == 0
+    assert still_running(children) == []
+    assert "Traceback" not in (tmp_path / "serve.log").read_text()
+
+
+def test_nothing_outlives_a_killed_serve(workspace, spawn, tmp_path):
+    configured(workspace, SETTINGS.partition("[regression.candidates]")[0].format(port=0))
+    process, _ = start_serving(spawn, tmp_path / "serve.log")
+    children = psutil.Process(process.pid).children(recursive=True)
+    assert len(children) >= 3
+    process.kill()
+    until(lambda: not still_running(children), 120)
+
+
+def test_a_prefect_server_that_is_down_is_named(workspace, spawn, monkeypatch):
+    configured(workspace, SETTINGS.partition("[regression.candidates]")[0].format(port=0))
+    monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{free_port()}/api")
+    monkeypatch.setenv("PREFECT_HOME", str(workspace.home / "prefect"))
+    monkeypatch.setenv("PREFECT_CLIENT_MAX_RETRIES", "0")
+    process = spawn("serve", stderr=subprocess.PIPE, text=True)
+    assert "Check PREFECT_API_URL" in process.communicate(timeout=300)[1]
+    assert process.returncode == 2
