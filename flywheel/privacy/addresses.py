@@ -1,0 +1,93 @@
+"""Street addresses: a street with its number, the unit, the postcode, and the rest of a postal label."""
+
+from collections.abc import Iterator
+
+import regex
+
+from flywheel.privacy.kinds import ADDRESS, POSTCODE, Span
+from flywheel.privacy.words import CALENDAR, GRAMMAR
+
+_CLEAR_TYPES = "street|st|avenue|ave|road|rd|boulevard|blvd|lane|ln|highway|hwy|parkway|pkwy|terrace|crescent"
+_TYPES_AFTER = (
+    f"{_CLEAR_TYPES}|drive|dr|court|ct|place|pl|way|square|sq|circle|cir|close|trail|alley|plaza|row|loop|walk|grove"
+    "|gardens|mews|quay|pike|turnpike|freeway|expressway|crossing|heights|hill|park|ridge|parade|esplanade|wharf"
+)
+_TYPES_BEFORE = (
+    "rue|avenue|av|avda|avenida|boulevard|bd|chemin|allée|impasse|quai|place|calle|carrer|carretera|camino|paseo|plaza"
+    "|rua|travessa|praça|estrada|alameda|via|viale|vicolo|piazza|piazzale|corso|largo|strada|ul|ulica|aleja|jalan|jl"
+)
+_TYPES_BETWEEN = "u|út|utca|tér|krt|rkp|str|straße|strasse|gate|vei|veg|väg|gata|allé|allee|platz|weg|tee|cesta|ulica"
+_ENDINGS = (
+    "straße|strasse|str|gasse|weg|platz|allee|damm|straat|laan|plein|gracht|dreef|vej|gade|stræde|vägen|gatan|gränd"
+    "|veien|vegen|gata|stien|katu|tie|kuja|braut|vegur|stræti"
+)
+_UNITS = "apartment|apt|suite|ste|unit|flat|floor|fl|room|building|bldg"
+# These stay in a stand-in, which keeps "12 Main St" and "12 Main Street" one address.
+STREET_WORDS = frozenset(
+    f"{_TYPES_AFTER}|{_TYPES_BEFORE}|{_TYPES_BETWEEN}|{_UNITS}|po|box|psc|apo|fpo|dpo|nw|ne|sw|se|north|south|east|west"
+    "|th|nd|de|la|le|du|des|del|di|da|do|of|the|and".split("|")
+)
+
+_NAME = r"(?:\p{Lu}[\p{L}\p{M}'’-]{0,30}+\.?|\d{1,3}(?:st|nd|rd|th))"
+_LINKS = "de|del|della|dei|di|da|do|dos|das|du|des|la|le|les|el|al"
+_LINK = rf"(?:{_LINKS})\ "
+_NUMBER = r"\d{1,6}+(?:[-/]\d{1,4}+)?[A-Za-z]?\b"
+_NUMBERS = rf"(?:{_NUMBER},?\ )?{_NUMBER}"
+_NO_GRAMMAR = rf"(?!(?i:{'|'.join(sorted(GRAMMAR - {'new', 'long', 'great'}))})\b)"
+_LOWER = rf"{_NO_GRAMMAR}(?!(?:min(?:ute)?|hour|mile|km|lane|block|way|day|year)s?\b)(?:\p{{L}}{{1,20}}+|\d+[a-z]{{2}})"
+_UNIT = rf"(?:(?i:{_UNITS})\.?\ ?\#?|\#)\ ?(?:\d{{1,5}}[A-Za-z]?|[A-Z]\d{{0,4}})\b"
+_STREET = regex.compile(
+    rf"""(?<![\w$€£#:/.-])(?:
+        {_NUMBERS},?\ (?:{_NAME}\ ){{1,4}}(?=\p{{Lu}})(?i:{_TYPES_AFTER})\b(?:\.?\ (?:[NS][EW]|[NSEW])\b)?
+      | {_NUMBERS}\ (?:{_LOWER}\.?\ ){{1,3}}(?i:{_CLEAR_TYPES})\b
+      | (?<=(?i:at|to|is|on|address:?)\ ){_NUMBER}\ (?:{_LOWER}\ ){{1,2}}(?i:drive|dr|court|ct|place|circle)\b
+      | {_NUMBERS},?\ (?=\p{{Lu}}|rue|av|ul|chemin|bou)(?i:{_TYPES_BEFORE})\.?
+            (?:\ (?:{_LINK}){{0,2}}(?:[dl]['’])?{_NAME}){{1,4}}(?:,?\ {_NUMBER})?
+      | (?=\p{{Lu}}|ul\.|rua|calle)(?i:{_TYPES_BEFORE})\.?(?:\ (?:{_LINK}){{0,2}}{_NAME}){{1,4}},?\ {_NUMBER}
+      | (?:{_NUMBERS}\ )?(?:{_NO_GRAMMAR}{_NAME}\ ){{0,2}}
+            (?:{_NAME}\ (?:{_TYPES_BETWEEN}|Stra(?:ß|ss)e|Str|Weg|Platz|Allee)
+              | \p{{L}}[\p{{L}}-]{{2,30}}+(?<=\p{{L}}{{3}}(?:{_ENDINGS}))(?<!(?i:warran|proper|par|quanti|ci)tie))
+            \.?\ {_NUMBER}
+      | (?:{_NUMBER}\ )?(?i:p\.?\ ?o\.?\ box|post\ office\ box|postfach)\ \d{{1,6}}
+      | (?i:(?:psc|unit)\ \d{{1,5}},?\ box\ \d{{1,5}}|us(?:n?s|nv|cgc)\ \p{{L}}{{2,20}})
+            \s{{1,3}}(?i:[adf]po\ a[aep])\ \d{{5}}
+      | (?:{_NUMBERS}\ )?(?:{_NO_GRAMMAR}{_NAME}\ (?:{_LINK}){{0,2}}){{1,4}}{_NUMBER}(?=\.?,?\s{{1,4}}(?i:apt|suite)\b)
+      | {_NUMBERS}(?:\ {_NAME}){{1,4}}(?=,?\s{{1,4}}(?i:apt|suite|apartment)\b)
+      | (?P<guess>(?<=(?i:(?<!(?:mail|ip|web|wallet)\ )address(?:\ is|:)|li(?:ves?|ving)\ (?:at|on)|located\ at
+                          |(?:ship|deliver|send|sent|moved?)(?:\ it)?\ to)\s{{1,4}})
+            (?:(?:{_NUMBERS}\ )?(?:{_NAME}\ (?:{_LINK}){{0,2}}){{1,4}}{_NUMBER}|{_NUMBERS}(?:\ {_NAME}){{1,4}}))
+      | (?P<guess>(?<=^\W{{0,6}}){_NUMBER}\ (?:{_NAME}\ ){{1,4}}{_NUMBER}(?=\.?\ ?\n))
+      | (?i:apt\.?|apartment|suite)\ \#?\d{{1,5}}[A-Za-z]?\b
+    )""",
+    regex.VERBOSE | regex.MULTILINE,
+)
+_POSTCODE = r"\d{5}(?:-\d{3,4})?|[A-Z]{1,2}\d[A-Z\d]?\ \d[A-Z]{2}|[A-Z]\d[A-Z]\ ?\d[A-Z]\d|\d{4}\ ?[A-Z]{2}|\d{6}|\d{4}"
+_NEXT_UNIT = regex.compile(rf"\.?,?\s{{0,6}}(?P<unit>{_UNIT})", regex.VERBOSE)
+_TOWN = rf"(?:{_NAME}|{_LINKS})"
+_NEXT_POSTCODE = regex.compile(
+    rf"\.?(?P<town>(?:[\s,]{{1,8}}{_TOWN}){{0,8}}?)[\s,]{{1,8}}(?P<postcode>{_POSTCODE})(?![\w-]|[.,]\d)", regex.VERBOSE
+)
+_LINE = regex.compile(r"\p{L}[^\n,]+(?<=\p{L})")
+_HAS_NUMBER_AND_WORD = regex.compile(r"\d,? \p{L}|\p{L}\.?,? #?\d")
+
+
+def find_addresses(text: str) -> Iterator[Span]:
+    if not _HAS_NUMBER_AND_WORD.search(text):
+        return
+    end = 0
+    while street := _STREET.search(text, end):
+        end = street.end()
+        if street["guess"] and CALENDAR.intersection(street[0].lower().split()):
+            continue
+        yield Span(street.start(), end, ADDRESS, is_guess=bool(street["guess"]))
+        while unit := _NEXT_UNIT.match(text, end):
+            end = unit.end()
+            yield Span(*unit.span("unit"), ADDRESS)
+        if (rest := _NEXT_POSTCODE.match(text, end)) and not CALENDAR.intersection(rest["town"].lower().split()):
+            end = rest.end()
+            yield Span(*rest.span("postcode"), POSTCODE)
+            # A city in a sentence is a business value. The lines of a postal label are all one person's address.
+            if "\n" in rest["town"]:
+                for line in _LINE.finditer(text, *rest.span("town")):
+                    if len(line[0]) > 3:
+                        yield Span(*line.span(), ADDRESS, is_guess=True)

@@ -1,0 +1,66 @@
+"""Dates in the forms that people write, so that a date of birth is recognised and rewritten in any of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import regex
+
+from flywheel.privacy.tokens import Edit
+from flywheel.privacy.words import MONTHS
+
+_MONTH = "|".join([*MONTHS, "sept", *(month[:3] for month in MONTHS)])
+_DAY = r"(?P<day>\d\d?)(?P<ordinal>st|nd|rd|th)?"
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_DATE = regex.compile(
+    rf"""(?<![\p{{L}}\d])(?:
+        {_YEAR}[-/.年]\ ?(?P<month>\d\d?)[-/.月]\ ?(?P<day>\d\d?)
+      | (?P<month>\d\d?)[-/. ](?P<day>\d\d?)[-/. ]{_YEAR}
+      | (?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.](?P<year>\d\d)
+      | {_YEAR}(?P<month>\d\d)(?P<day>\d\d)
+      | (?P<month>\d\d)(?P<day>\d\d){_YEAR}
+      | (?P<month>{_MONTH})\.?[ -](?:the\ )?{_DAY},?[ -](?:of\ )?{_YEAR}
+      | {_DAY}\.?[ -]?(?:of\ )?(?P<month>{_MONTH})[.,]?[ -]?{_YEAR}
+      | {_YEAR},?[ -](?P<month>{_MONTH})\.?[ -]{_DAY}
+    )(?!\d)""",
+    regex.VERBOSE | regex.IGNORECASE,
+)
+_MONTH_NUMBERS = {month[:3]: number for number, month in enumerate(MONTHS, start=1)}
+
+
+@dataclass(frozen=True, slots=True)
+class WrittenDate:
+    """04/05/1990 may be in April or in May, so a date is known by its year and its other two numbers in order."""
+
+    match: regex.Match[str]
+    month: int
+    day: int
+
+    @property
+    def value(self) -> str:
+        return date_value(int(self.match["year"]), self.month, self.day)
+
+    def rewritten(self, stand_in: str) -> Iterator[Edit]:
+        """The year stays, so that ages do."""
+        _, low, high = map(int, stand_in.split("-"))
+        month, day = (low, high) if self.month <= self.day else (high, low)
+        old_month, old_day = self.match["month"], self.match["day"]
+        is_padded = (old_month.isdigit() and len(old_month) == len(old_day) == 2) or old_day.startswith("0")
+        new = {"month": f"{month:0{1 + is_padded}}", "day": f"{day:0{1 + is_padded}}"}
+        if not old_month.isdigit():
+            name = MONTHS[month - 1] if old_month.lower() in MONTHS else MONTHS[month - 1][:3]
+            new["month"] = name.upper() if old_month.isupper() else name if old_month.islower() else name.title()
+        if self.match["ordinal"]:
+            new["ordinal"] = "th" if 10 < day < 14 else {1: "st", 2: "nd", 3: "rd"}.get(day % 10, "th")
+        yield from sorted((*self.match.span(group), text) for group, text in new.items())
+
+
+def date_value(year: int, first: int, second: int) -> str:
+    return f"{year % 100:02}-{min(first, second):02}-{max(first, second):02}"
+
+
+def dates_in(text: str) -> Iterator[WrittenDate]:
+    for match in _DATE.finditer(text):
+        month = int(match["month"]) if match["month"].isdigit() else _MONTH_NUMBERS.get(match["month"][:3].lower(), 0)
+        day = int(match["day"])
+        if 0 < min(month, day) <= 12 and max(month, day) <= 31:
+            yield WrittenDate(match, month, day)

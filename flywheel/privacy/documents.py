@@ -1,0 +1,164 @@
+"""A text's leaves, each with the treatment that its key, its schema and the user's rules call for."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from fnmatch import fnmatchcase
+from typing import Any
+
+from flywheel.privacy import kinds
+from flywheel.privacy.fields import BUSINESS, meaning_of_field, meaning_of_key
+from flywheel.privacy.leaves import ITEM, Leaf, Path, leaves_of
+from flywheel.privacy.places import Place, Source
+from flywheel.privacy.settings import FieldRule
+from flywheel.schemas import parameters_of
+
+
+class Treatment(Enum):
+    PROSE = auto()
+    BUSINESS = auto()  # loses only what is unmistakably an identifier
+    FIXED = auto()  # never changed: enums, the names in a schema, and what the user keeps
+    SYNTAX = auto()  # never changed, and no value either
+
+
+@dataclass(slots=True, eq=False)
+class Field:
+    leaf: Leaf
+    place: Place
+    treatment: Treatment
+    kind: str | None = None  # the identifier that its key or schema promises
+    schemas: Sequence[dict[str, Any]] = ()
+
+
+_FORMATS = {"email": kinds.EMAIL, "idn-email": kinds.EMAIL, "password": kinds.SECRET, "phone": kinds.PHONE}
+_DESCRIBED = re.compile(
+    r"(?i)(?:the |a |an )?(?:[\w']+ ){0,2}?(date of birth|phone number|password|(?:first|last|full) name|api key)\b"
+)
+_ASKED = re.compile(
+    r"(?i)\byour (date of birth|birthday|phone number|password|(?:first |last |full )?name|zip|post(?:al)? ?code|ssn"
+    r"|social security|passport|account number|card number|pin|user ?name|user id|address)\b"
+)
+_NUMERIC = re.compile(r"[\d .-]{7,}")
+_NUMBERED_THING = re.compile(
+    r"(?i)(?:order|invoice|tracking|item|product|ticket|booking|reservation|transaction|serial|part|version|sku)"
+    r"(?:_?(?:id|number|no))?s?(?:\.\*)?$"
+)
+_PROSE_IN_TOOLS = {"description", "title", "default", "example", "examples"}
+_FIXED_IN_TOOLS = {"name", "enum", "const"}
+_LONGEST_BUSINESS_VALUE = 5  # words
+_MOST_SCHEMAS = 50
+
+
+class Reader:
+    """Reads the texts of conversations that offer the same tools."""
+
+    def __init__(self, tools_json: str, rules: Sequence[FieldRule]) -> None:
+        functions = [tool for tool in json.loads(tools_json) if isinstance(tool.get("function"), dict)]
+        self._schemas = {tool["function"].get("name"): parameters_of(tool) for tool in functions}
+        self._rules = rules
+
+    def fields(self, text: str, place: Place) -> list[Field]:
+        if place.source is Source.NAME:
+            return [Field(Leaf(text, range(len(text) + 1)), place, Treatment.BUSINESS)]
+        read = _field_of_tools if place.source is Source.TOOLS else self._field
+        return [read(leaf, place) for leaf in leaves_of(text) if len(leaf.text) > 1 or self._rules]
+
+    def _field(self, leaf: Leaf, place: Place) -> Field:
+        root = self._schemas.get(place.tool) if place.source is Source.ARGUMENTS else None
+        schemas = _schemas_at(root, leaf.path) if root else []
+        if leaf.is_key:
+            is_declared = any(leaf.text in _mapping(schema, "properties") for schema in schemas)
+            is_label = leaf.text.isidentifier() and meaning_of_key(leaf.text) and not leaf.text[-1].isdigit()
+            return Field(leaf, place, Treatment.SYNTAX if is_declared or is_label else Treatment.PROSE)
+        action = self._action(place, leaf.path)
+        if action == "keep" or any(_is_choice(leaf.text, schema) for schema in schemas):
+            return Field(leaf, place, Treatment.FIXED)
+        meaning = _promised(schemas) or meaning_of_field(leaf.path, leaf.siblings) or _described(schemas)
+        if action == "scrub":
+            return Field(leaf, place, Treatment.PROSE, kinds.CHOSEN_FIELD, schemas)
+        if meaning == BUSINESS and _NUMERIC.fullmatch(leaf.text) and _NUMBERED_THING.search(".".join(leaf.path[-2:])):
+            return Field(leaf, place, Treatment.FIXED)  # however much it looks like a phone number or an IP address
+        if meaning == BUSINESS:
+            is_short = leaf.text.count(" ") < _LONGEST_BUSINESS_VALUE and len(leaf.text) < 200
+            return Field(leaf, place, Treatment.BUSINESS if is_short else Treatment.PROSE, None, schemas)
+        return Field(leaf, place, Treatment.PROSE, meaning or _asked(place.question), schemas)
+
+    def _action(self, place: Place, path: Path) -> str | None:
+        if place.source not in (Source.ARGUMENTS, Source.RESULT, Source.METADATA):
+            return None
+        for rule in self._rules:
+            dotted = ".".join(path)
+            if fnmatchcase(place.tool, rule.tool) and any(fnmatchcase(dotted, rule.path + end) for end in ("", ".*")):
+                return rule.action
+        return None
+
+
+def _field_of_tools(leaf: Leaf, place: Place) -> Field:
+    keys = [key for key in leaf.path if key != ITEM]
+    # After "properties" comes a parameter's name, which may itself be "description" or "enum".
+    keywords = [key for at, key in enumerate(keys) if at == 0 or keys[at - 1] != "properties"]
+    if not _PROSE_IN_TOOLS.isdisjoint(keywords):
+        is_value = keywords[-1] not in ("description", "title") and len(keys) > 1 and not leaf.is_key
+        is_business = leaf.is_number or (is_value and meaning_of_key(keys[-2]) == BUSINESS)
+        return Field(leaf, place, Treatment.BUSINESS if is_business else Treatment.PROSE)
+    if leaf.is_key:
+        return Field(leaf, place, Treatment.FIXED if keys[-1:] == ["properties"] else Treatment.SYNTAX)
+    return Field(leaf, place, Treatment.SYNTAX if _FIXED_IN_TOOLS.isdisjoint(keywords[-1:]) else Treatment.FIXED)
+
+
+def _mapping(schema: dict[str, Any], keyword: str) -> dict[str, Any]:
+    value = schema.get(keyword)
+    return value if isinstance(value, dict) else {}
+
+
+def _schemas_at(root: dict[str, Any], path: Path) -> list[dict[str, Any]]:
+    """Every part of a schema that may apply at a path."""
+    schemas = list(_alternatives([root], root))
+    for key in path:
+        children: list[Any] = []
+        for schema in schemas:
+            if key == ITEM:
+                children += [schema.get("items"), schema.get("prefixItems")]
+            else:
+                children.append(_mapping(schema, "properties").get(key, schema.get("additionalProperties")))
+        schemas = list(_alternatives(children, root))
+    return schemas
+
+
+def _alternatives(waiting: list[Any], root: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    seen: set[int] = set()
+    while waiting and len(seen) < _MOST_SCHEMAS:
+        schema = waiting.pop()
+        if isinstance(schema, list):
+            waiting += schema
+        elif isinstance(schema, dict) and id(schema) not in seen:
+            seen.add(id(schema))
+            yield schema
+            waiting += [schema.get(keyword) for keyword in ("anyOf", "oneOf", "allOf")]
+            if isinstance(reference := schema.get("$ref"), str) and reference.startswith("#"):
+                target = root
+                for part in reference.split("/")[1:]:
+                    target = _mapping(target, part)
+                waiting.append(target)
+
+
+def _is_choice(text: str, schema: dict[str, Any]) -> bool:
+    choices = schema.get("enum", [schema["const"]] if "const" in schema else None)
+    return isinstance(choices, list) and text.lower() in (str(choice).lower() for choice in choices)
+
+
+def _promised(schemas: Sequence[dict[str, Any]]) -> str | None:
+    return next((_FORMATS[name] for schema in schemas if (name := str(schema.get("format"))) in _FORMATS), None)
+
+
+def _described(schemas: Sequence[dict[str, Any]]) -> str | None:
+    found = (_DESCRIBED.match(str(schema.get("description"))) for schema in schemas)
+    return next((meaning_of_key(match[1]) for match in found if match), None)
+
+
+def _asked(question: str) -> str | None:
+    """The one identifier that a question asks for."""
+    asked = {match.lower() for match in _ASKED.findall(question)}
+    return meaning_of_key("full name" if asked == {"name"} else asked.pop()) if len(asked) == 1 else None

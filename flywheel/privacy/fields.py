@@ -1,0 +1,137 @@
+"""What a field's key says about its value: an identifier of some kind, a business value, or nothing."""
+
+import re
+from collections.abc import Collection
+from functools import lru_cache
+
+from flywheel.privacy import kinds
+from flywheel.privacy.addresses import STREET_WORDS, find_addresses
+from flywheel.privacy.dates import dates_in
+from flywheel.privacy.kinds import Span
+from flywheel.privacy.leaves import ITEM, Path
+from flywheel.privacy.tokens import bare, core, tokens_of
+from flywheel.privacy.words import PLACEHOLDERS
+
+BUSINESS = "business"
+MAYBE_PERSON = "maybe a person"
+
+_PEOPLE = (
+    "(?:customer|user|client|person|people|passenger|travell?er|guest|patient|employee|member|student|contact|recipient"
+    "|sender|receiver|payee|payer|beneficiary|owner|holder|cardholder|attendee|participant|assignee|applicant|caller"
+    "|driver|buyer|tenant|spouse|friend|doctor|manager|subscriber|profile)s?"
+)
+_NUMBER = "(?:_?(?:number|num|no|nr|id|code))?"
+# Tried in order against the end of a key, written in snake case.
+_KEYS = {
+    kinds.PERSON: "(?:first|last|middle|given|family|full|sur|fore|nick|maiden|legal|real|preferred|[fl])_?name"
+    "|nombre|apellido|vorname|nachname|prenom|cognome|name_on_(?:card|account)",
+    kinds.EMAIL: "e_?mail(?:_?(?:address|addresse|addr|id))?",
+    kinds.PHONE: f"(?:(?:tele|cell)?phone|mobile|cell|tel|fax|msisdn|whats_?app|telefono?){_NUMBER}|contact_number",
+    kinds.BIRTH_DATE: "dob|date_?of_?birth|birth_?(?:date|day)|born(?:_on)?",
+    kinds.IP: "ip(?:_?v_?[46])?(?:_?(?:address|addr))?|remote_addr",
+    kinds.POSTCODE: "zip(?:_?code)?|post(?:al)?_?code",
+    kinds.ADDRESS: r"(?:address|addr|street)(?:_?(?:line|name))?(?:_\d)?|^line_[12]|(?:house|street|apartment)_number"
+    "|apt|apartment",
+    kinds.CARD: "(?:card|cc)_?(?:number|num|no)|(?:credit|debit)_?card|^pan|^card",
+    kinds.IBAN: "iban",
+    kinds.BANK_NUMBER: "(?:account|acct|routing)_?(?:number|num|no)|bank_account|sort_code",
+    kinds.SSN: f"ssn|social_security{_NUMBER}",
+    kinds.GOVERNMENT_ID: f"(?:passport|drivers?_(?:s_)?licen[cs]e|national_insurance|nino|aadhaa?r|cpf|dni){_NUMBER}"
+    "|(?:national|tax|taxpayer|government|voter|patient|insurance)_?(?:id|number)(?:_number)?"
+    "|(?:licen[cs]e|identity|medical_record)_number|licen[cs]e_plate|mrn|itin|imei",
+    kinds.SECRET: "pass_?(?:word|wd|phrase|code)|pwd|secret"
+    "|(?:api|access|secret|private|auth|license|app)_?key(?:_id)?"
+    "|(?<!page_)(?<!next_)token|authorization|cookie|credential|pin(?:_code)?|cv[vc]|otp"
+    "|security_(?:code|answer)|verification_code",
+    kinds.USER_ID: "(?:user|enduser|customer|member|employee|subscriber|student|session|conversation)_?(?:id|uuid)"
+    "|user_?name|login|screen_name",
+    MAYBE_PERSON: f"{_PEOPLE}(?:_?name)?|display_name|(?:created|signed|approved|requested|booked)_by|assigned_to",
+    BUSINESS: "id|uuid|sku|(?<!area_)code|ref|reference|order|reservation|booking|confirmation|(?:order|flight|tracking|invoice"
+    "|serial|ticket|booking|confirmation|reference|part|model|transaction)_(?:number|no)|origin|destination|airport"
+    "|departure|arrival|city|town|state|province|region|country|location|date|time|timestamp|at|created|updated|day"
+    "|month|year|timezone|price|amount|total|cost|fee|balance|quantity|count|currency|status|type|kind|category|class"
+    "|cabin|colou?r|size|style|material|brand|unit|version|model|language|symbol|ticker|genre|latitude|longitude"
+    "|(?:product|item|city|company|hotel|restaurant|team|plan|tool|function|service|model|store)(?:_name)?",
+}
+_KEY_PATTERNS = [(meaning, re.compile(f"(?:^|_)(?:{keys})s?$")) for meaning, keys in _KEYS.items()]
+_NOT_A_STREET = re.compile("(?:mac|wallet|contract|token|server|web|memory|host|url)_addr")
+_OF_A_PERSON = {kinds.EMAIL, kinds.PHONE, kinds.BIRTH_DATE, kinds.SSN, kinds.GOVERNMENT_ID}
+_OF_A_THING = {"price", "sku", "product_id", "item_id", "arguments", "parameters"}
+
+
+@lru_cache(maxsize=4096)
+def _meaning_of_name(name: str) -> str | None:
+    if _NOT_A_STREET.search(name):
+        return BUSINESS
+    return next((meaning for meaning, pattern in _KEY_PATTERNS if pattern.search(name)), None)
+
+
+def meaning_of_key(key: str) -> str | None:
+    """A kind of identifier, MAYBE_PERSON, BUSINESS or None."""
+    return _meaning_of_name("_".join(tokens_of(key[-60:])))
+
+
+def meaning_of_field(path: Path, siblings: Collection[str]) -> str | None:
+    keys = [key for key in path if key != ITEM]
+    if not keys:
+        return None
+    key, parent = keys[-1].lower(), meaning_of_key(keys[-2]) if len(keys) > 1 else None
+    if key in ("first", "last", "middle", "given", "family") and len(keys) > 1 and keys[-2].lower() == "name":
+        return kinds.PERSON
+    if key in ("number", "value") and parent not in (None, BUSINESS):
+        return parent
+    if key == "name" and len(siblings) < 100:
+        if parent == BUSINESS or not _OF_A_THING.isdisjoint(siblings):
+            return BUSINESS
+        if parent == MAYBE_PERSON or not _OF_A_PERSON.isdisjoint(map(meaning_of_key, siblings)):
+            return MAYBE_PERSON
+    return meaning_of_key(keys[-1])
+
+
+_NAME = re.compile(r"[^\d@/:_<>{}\[\]=]{2,80}")
+_SHAPES = {
+    kinds.PERSON: _NAME,
+    MAYBE_PERSON: _NAME,
+    kinds.EMAIL: re.compile(r"[^\s@,;<>]+@[^\s@,;<>]+"),
+    kinds.PHONE: re.compile(r"(?:[ ().-]{0,3}\d){6,15}"),
+    kinds.POSTCODE: re.compile(r"(?=.*\d)[A-Za-z\d -]{3,10}"),
+    kinds.CARD: re.compile(r"(?:[ -]?\d){12,19}"),
+    kinds.IBAN: re.compile(r"[A-Za-z]{2}\d\d[A-Za-z\d ]{8,38}"),
+    **dict.fromkeys((kinds.BANK_NUMBER, kinds.SSN, kinds.GOVERNMENT_ID), re.compile(r"(?=.*\d)[\w ./-]{5,34}")),
+    kinds.USER_ID: re.compile(r"[^\n]{4,200}"),
+    kinds.SECRET: re.compile(r"(?![A-Z]{2,5}\Z).{3,}", re.DOTALL),  # a "token" may be a ticker
+}
+_SCHEME = re.compile(r"(?i)(?:bearer|basic|token) +")
+_TEMPLATE = re.compile(r"(?i)\W*(?:your|my|insert|enter)[ _-]\D*|x+|[<{$][\w {}-]*[>}]")
+
+
+def is_placeholder(text: str) -> bool:
+    return bare(text) in PLACEHOLDERS or bool(_TEMPLATE.fullmatch(text))
+
+
+def value_in_field(kind: str, text: str) -> Span | None:
+    """The identifier in a field whose key promises one, if the text has the shape of that kind."""
+    start, end = core(text)
+    if start == end or is_placeholder(text):
+        return None
+    if kind == kinds.BIRTH_DATE:
+        return next((Span(*date.match.span(), kind) for date in dates_in(text)), None)
+    if kind == kinds.ADDRESS:
+        return None if any(find_addresses(text)) else _first_line_of_address(text, start)
+    if kind == kinds.SECRET and (scheme := _SCHEME.match(text, start)):
+        return None if is_placeholder(text[scheme.end() :]) else Span(scheme.end(), end, kind)
+    if kind == kinds.USER_ID and "@" in text[start:end]:
+        kind = kinds.EMAIL
+    elif kind == kinds.USER_ID and " " in text[start:end] and _NAME.fullmatch(text):
+        kind = MAYBE_PERSON
+    shape = _SHAPES.get(kind)
+    return Span(start, end, kind) if shape and shape.fullmatch(text[start:end]) else None
+
+
+def _first_line_of_address(text: str, start: int) -> Span | None:
+    line = re.split("[,\n]", text[start:], maxsplit=1)[0]
+    words = line.lower().replace(".", " ").split()
+    has_number = any(word[0].isdigit() and len(word) < 8 for word in words)
+    is_street = has_number or (len(words) > 1 and not STREET_WORDS.isdisjoint((words[0], words[-1])))
+    is_host = len(line.split()) == 1 and "." in line
+    return Span(start, start + core(line)[1], kinds.ADDRESS) if is_street and not is_host and len(words) < 10 else None

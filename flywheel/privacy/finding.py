@@ -1,0 +1,200 @@
+"""Finds the identifiers in a batch of conversations: by keys, by patterns, and last by the name model."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Generic, TypeVar
+
+from flywheel.privacy import kinds
+from flywheel.privacy.analyzer import Analyzer
+from flywheel.privacy.documents import Field, Treatment
+from flywheel.privacy.fields import MAYBE_PERSON, value_in_field
+from flywheel.privacy.kinds import Span
+from flywheel.privacy.name_model import load_name_model
+from flywheel.privacy.names import NameFinder, Sentence
+from flywheel.privacy.places import Source
+from flywheel.privacy.reading import Conversation, Document
+from flywheel.privacy.settings import PrivacySettings
+from flywheel.privacy.tokens import WORD, core, fold, tokens_of
+
+Result = TypeVar("Result")
+
+# The model reads what others said first. An assistant mostly repeats the names found there.
+_ROUNDS = (
+    (Source.USER, Source.INSTRUCTIONS, Source.RESULT, Source.METADATA),
+    (Source.ASSISTANT, Source.ARGUMENTS, Source.TOOLS),
+)
+_MOST_RESULTS = 50_000
+
+
+class _Results(Generic[Result]):
+    """Results that outlive their batch. They are filed by hash and hold offsets, so no raw text is kept."""
+
+    def __init__(self) -> None:
+        self._results: dict[bytes, Result] = {}
+
+    def for_all(self, texts: Iterable[str], compute: Callable[[list[str]], Iterable[Result]]) -> dict[str, Result]:
+        digests = {
+            text: hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest() for text in texts
+        }
+        known = {text: self._results.pop(digest) for text, digest in digests.items() if digest in self._results}
+        missing = [text for text in digests if text not in known]
+        known.update(zip(missing, compute(missing), strict=True))
+        self._results.update({digests[text]: result for text, result in known.items()})
+        if len(self._results) > _MOST_RESULTS:
+            self._results = dict(list(self._results.items())[-_MOST_RESULTS // 2 :])
+        return known
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """What can be known of a document without its conversation."""
+
+    found: dict[Field, list[Span]]
+    sentences: list[tuple[Field, Sentence]]
+    vocabulary: set[str]  # words that are shown not to be names
+
+
+class Finder:
+    def __init__(self, settings: PrivacySettings, *, screens: bool = True) -> None:
+        self.names = NameFinder(load_name_model(settings.name_model), screens=screens and settings.language == "en")
+        self._analyzer = Analyzer(settings)
+        self._threads = settings.threads
+        self._in_texts: _Results[tuple[Span, ...]] = _Results()
+        self._in_sentences: _Results[tuple[Span, ...]] = _Results()
+
+    def find(self, conversations: Sequence[Conversation]) -> None:
+        """Fill in each conversation's `found`. What is found in one never depends on the others."""
+        documents = {document for conversation in conversations for document in conversation.documents.values()}
+        texts = {field.leaf.text for document in documents for field in document.fields}
+        by_pattern = self._in_texts.for_all(texts, lambda missing: map(self._by_pattern, missing))
+        sentences_of = cache(lambda text, is_typed: list(self.names.sentences(text, is_typed=is_typed)))
+        surveys = {document: self._survey(document, by_pattern, sentences_of) for document in documents}
+        for conversation in conversations:
+            for document in conversation.documents.values():
+                for field, spans in surveys[document].found.items():
+                    _record(conversation, field, spans)
+        for sources in _ROUNDS:
+            wanted = [(item, self._unexplained(item, surveys, sources)) for item in conversations]
+            names = self._by_model(sentence for _, pairs in wanted for _, sentence in pairs)
+            for conversation, pairs in wanted:
+                _record_names(conversation, [(field, sentence, names[_name(sentence)]) for field, sentence in pairs])
+
+    def _by_pattern(self, text: str) -> tuple[Span, ...]:
+        spans = self._analyzer.find(text)
+        return (*spans, *_outside(spans, self.names.announced(text)))
+
+    def _survey(
+        self,
+        document: Document,
+        by_pattern: dict[str, tuple[Span, ...]],
+        sentences_of: Callable[[str, bool], list[Sentence]],
+    ) -> _Survey:
+        survey = _Survey({}, [], {word.lower() for value in document.values for word in WORD.findall(value)})
+        for field in document.fields:
+            text, source = field.leaf.text, field.place.source
+            whole = self._by_key(field, by_pattern[text]) if field.kind else None
+            spans = [whole] if whole else []
+            spans += _outside(spans, (span for span in by_pattern[text] if _counts_in(field, span)))
+            if spans:
+                survey.found[field] = spans
+            if (
+                field.treatment is Treatment.PROSE
+                and not field.leaf.is_number
+                and not (whole and whole.end == len(text))
+            ):
+                survey.sentences.extend((field, sentence) for sentence in sentences_of(text, source is Source.USER))
+            if source is Source.TOOLS:
+                survey.vocabulary.update(word for word in WORD.findall(text) if word.islower())
+        survey.vocabulary.difference_update(survey.vocabulary & self.names.model.names)
+        return survey
+
+    def _by_key(self, field: Field, by_pattern: Sequence[Span]) -> Span | None:
+        text, kind = field.leaf.text, str(field.kind)
+        if kind == kinds.CHOSEN_FIELD:
+            start, end = core(text)
+            is_known = any(span.start <= start and span.end >= end and not span.is_guess for span in by_pattern)
+            return Span(start, end, kind) if end - start > 1 and not is_known else None
+        is_answer = bool(field.place.question) and not field.leaf.path
+        span = value_in_field(MAYBE_PERSON if is_answer and kind == kinds.PERSON else kind, text)
+        if span and span.kind == MAYBE_PERSON:
+            words = [word for word in tokens_of(text) if len(word) > 1]
+            likely = [self.names.could_be_name(word) for word in words]
+            is_name = all(likely) or (any(likely) and text.istitle() and not is_answer)
+            return span._replace(kind=kinds.PERSON) if is_name and 0 < len(words) < 6 else None
+        if span and is_answer and kind in (kinds.SECRET, kinds.USER_ID, kinds.ADDRESS):
+            is_value = len(text.split()) == 1 and any(map(str.isdigit, text))
+            return span if is_value and not by_pattern else None
+        if span and span.kind == kinds.PERSON and len(text.split()) > 6:
+            return None
+        return span
+
+    def _unexplained(
+        self, conversation: Conversation, surveys: dict[Document, _Survey], sources: Sequence[Source]
+    ) -> list[tuple[Field, Sentence]]:
+        """The sentences with a word that could be a name, and is not yet known as one or as anything else."""
+        own = [(place, surveys[document]) for (_, place), document in conversation.documents.items()]
+        pairs = [pair for place, survey in own if place.source in sources for pair in survey.sentences]
+        if not pairs or not self.names.screens:
+            return pairs
+        known = {word for _, survey in own for word in survey.vocabulary}
+        for field, spans in conversation.found.items():
+            for span in spans:
+                if span.kind == kinds.PERSON:
+                    known.update(tokens_of(field.leaf.text[span.start : span.end]))
+        return [
+            (field, sentence)
+            for field, sentence in pairs
+            if not sentence.suspects <= known
+            and (field.place.source is not Source.TOOLS or not sentence.suspects.isdisjoint(self.names.model.names))
+        ]
+
+    def _by_model(self, sentences: Iterable[Sentence]) -> dict[str, tuple[Span, ...]]:
+        distinct = {_name(sentence): sentence for sentence in sentences}
+
+        def run(missing: list[str]) -> Iterable[tuple[Span, ...]]:
+            chosen = [distinct[name] for name in missing]
+            scores = self.names.model.score([sentence.text for sentence in chosen], self._threads)
+            return (tuple(self.names.spans(*pair)) for pair in zip(chosen, scores, strict=True))
+
+        return self._in_sentences.for_all(distinct, run)
+
+
+def _name(sentence: Sentence) -> str:
+    return f"{sorted(sentence.recased)}{sentence.text}"
+
+
+def _counts_in(field: Field, span: Span) -> bool:
+    if field.place.source is Source.NAME:
+        return span.kind not in (kinds.IP, kinds.ADDRESS, kinds.PERSON, kinds.USER_ID) and not (
+            span.is_guess and span.kind != kinds.CARD
+        )
+    if field.leaf.is_number:
+        return span.kind not in (kinds.CARD, kinds.PHONE)  # one long number in ten passes a card's checksum
+    return field.treatment is Treatment.PROSE or not span.is_guess
+
+
+def _outside(taken: Sequence[Span], spans: Iterable[Span]) -> list[Span]:
+    positions = {position for span in taken for position in range(span.start, span.end)}
+    return [span for span in spans if positions.isdisjoint(range(span.start, span.end))]
+
+
+def _record(conversation: Conversation, field: Field, spans: Iterable[Span]) -> None:
+    text, overrule = field.leaf.text, conversation.business.overrule
+    kept = [span for span in spans if not overrule(span.kind, text[span.start : span.end], is_guess=span.is_guess)]
+    if kept:
+        conversation.found.setdefault(field, []).extend(kept)
+
+
+def _record_names(conversation: Conversation, results: Iterable[tuple[Field, Sentence, Sequence[Span]]]) -> None:
+    by_field: dict[Field, list[Span]] = {}
+    for field, sentence, spans in results:
+        for span in spans:
+            span = span._replace(start=span.start + sentence.start, end=span.end + sentence.start)
+            # In a tool's description, a lone name is nearly always that of a unit, a law or a product.
+            if field.place.source is not Source.TOOLS or " " in fold(field.leaf.text[span.start : span.end]):
+                by_field.setdefault(field, []).append(span)
+    for field, spans in by_field.items():
+        others = [span for span in conversation.found.get(field, ()) if span.kind != kinds.PERSON]
+        _record(conversation, field, _outside(others, spans))

@@ -1,0 +1,263 @@
+"""Our recognizers of identifiers that have a shape, or that the words before them announce."""
+
+import ipaddress
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import regex
+
+from flywheel.privacy import kinds
+from flywheel.privacy.addresses import find_addresses
+from flywheel.privacy.dates import dates_in
+from flywheel.privacy.fields import BUSINESS, MAYBE_PERSON, is_placeholder, meaning_of_key, value_in_field
+from flywheel.privacy.kinds import Span
+
+Finder = Callable[[str], Iterator[Span]]
+_SECONDS_PER_SEARCH = 60
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Finds a pattern, or its group `value`."""
+
+    kind: str
+    pattern: regex.Pattern[str]
+    is_valid: Callable[[str], bool] = bool
+    is_guess: bool = False
+
+    def __call__(self, text: str) -> Iterator[Span]:
+        group = "value" if "value" in self.pattern.groupindex else 0
+        # Presidio's own pattern recognizer carries on after a timeout, which would store the text unscrubbed.
+        for match in self.pattern.finditer(text, timeout=_SECONDS_PER_SEARCH):
+            if match[group] and self.is_valid(match[group]):
+                yield Span(*match.span(group), self.kind, self.is_guess)
+
+
+def _shape(kind: str, pattern: str, is_valid: Callable[[str], bool] = bool, *, is_guess: bool = False) -> Shape:
+    return Shape(kind, regex.compile(pattern, regex.VERBOSE), is_valid, is_guess)
+
+
+def passes_luhn(text: str) -> bool:
+    digits = [int(char) for char in reversed(text) if char.isdecimal()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+
+
+def _digits(fewest: int, most: int) -> Callable[[str], bool]:
+    return lambda text: fewest <= sum(map(str.isdigit, text)) <= most and not _DATE_OR_DECIMAL.fullmatch(text)
+
+
+def _is_someones_ip(text: str) -> bool:
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return not (address.is_loopback or address.is_unspecified or text.startswith("255.")) and len(text) > 6
+
+
+def _is_random(text: str) -> bool:
+    return any(map(str.isdigit, text)) and not is_placeholder(text)
+
+
+def _is_password(text: str) -> bool:
+    return not is_placeholder(text) and not regex.fullmatch(r"\p{Lu}?[\p{Ll}'’-]+|\W+", text)
+
+
+_DATE_OR_DECIMAL = regex.compile(
+    r"(?:19|20)\d\d[-./]\d\d?[-./]\d\d?(?: \d\d)?|\d\d?[-./]\d\d?[-./](?:19|20)\d\d|\d+\.\d+"
+)
+_ALONE, _ENDS = r"(?<![\w#$€£-]|\d[.,])", r"(?![\w]|[-.,:]\d)"
+_THING = r"(?i:order|invoice|tracking|item|product|ticket|booking|reservation|transaction|serial|reference|isbn|sku|id)"
+_NOT_OF_A_THING = rf"(?<!\b{_THING}s?(?i:\ (?:number|no\.?|id|is)){{0,2}}\W{{1,4}})"
+# Up to a few words, with no other number and no other noun that has a number, may part a cue from its value.
+_THEN = rf"\b(?:[^\w\n]{{1,4}}+(?!{_THING}(?<!(?i:id))\b)\p{{L}}{{1,12}}+){{0,4}}?[^\w(+]{{1,6}}+"
+_PHONE = r"(?:\+|\(\+?)?\d(?:[ ().-]{0,2}\d){5,16}+"
+_CODE = r"(?P<value>[A-Z]{0,5}+-?\d[A-Z\d]*+(?:[-./][A-Z\d]++|\ \d{2,6}+\b){0,6}+)(?!\w)"
+_IS = r"""(?:\ (?:for|of|on)(?:\ [\w@.]++){1,3}?)?(?:\ (?:is|was|to|as)\b:?|\*{0,2}\ ?[:=]|(?=\ ["'`]))[\ *]{0,4}+"""
+
+SPOKEN_EMAIL = regex.compile(
+    r"""(?<![\w.])[\w.]{1,40}+(?:\ [\[(]?(?:dot|underscore)[\])]?\ \w{1,40}+){0,3}\ ?(?:\ at\ |[\[(]at[\])])\ ?
+        [\w-]{1,40}+(?:(?:\ dot\ |\ ?[\[(]dot[\])]\ ?)\p{L}{2,12}+){1,3}""",
+    regex.VERBOSE | regex.IGNORECASE,
+)
+_EMAILS = _shape(
+    kinds.EMAIL,
+    r"""(?<![A-Za-z\d])(?<!://[^\s/@]{0,60}:[^\s/@]{0,60})[\p{Latin}\d](?:[\p{Latin}\d._%+-]|'(?=\p{L})){0,63}(?:@|%40)
+        (?:[\p{L}\d-]{1,63}+\.){1,8}(?!(?:png|jpe?g|svg|gif)\b)[A-Za-z]{2,24}+(?!\d)""",
+)
+_KEYS = _shape(
+    kinds.SECRET,
+    r"""(?<![A-Za-z\d])(?:
+        (?:[spr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|whsec_|gsk_|AIza|ya29\.|SG\.)[\w.-]{16,}(?<!\.)
+      | A[KS]IA[A-Z\d]{16}\b
+      | eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+
+    )""",
+    lambda text: not regex.fullmatch(r"[a-z_.-]+", text),
+)
+_MORE_SECRETS = (
+    _shape(kinds.SECRET, r"PRIVATE\ KEY-----\s*+(?P<value>(?:[A-Za-z\d+/=\s]|\\n){20,}+)"),
+    _shape(kinds.SECRET, r"\b(?i:bearer|authorization:\ basic)\ (?P<value>[\w.~+/-]{8,})(?<!\.)", _is_password),
+    _shape(kinds.SECRET, r"://[^\s/:@]{0,60}+:(?P<value>[^\s/@]{3,100}+)@"),
+    _shape(
+        kinds.SECRET,
+        rf"""\b(?i:pass(?:word|code|phrase)|passwd|pwd|contraseña|passwort|mot\ de\ passe|senha)(?:{_IS}|\ )
+            (?:["'`](?P<value>[^\n"'`]{{3,80}}+)["'`]|(?P<value>[^\s"'`]{{4,100}})(?<![.,;:)?*]))""",
+        _is_password,
+    ),
+    _shape(
+        kinds.SECRET,
+        r"""\b(?i:password)(?:\ is:?|:)?\ ["'`](?P<value>\p{L}{4,40}+)["'`]
+          | \b(?i:my\ password\ is)\ (?!\w+(?:ed|ing)\b|wrong|weak|correct|fine)(?P<value>\p{L}{5,40}+)(?=[.,]|$)""",
+        lambda text: not is_placeholder(text),
+    ),
+    _shape(
+        kinds.SECRET,
+        rf"""\b(?i:key|token|secret)(?:{_IS}|\ )["'`]?(?P<value>[\w.~+/-]{{12,}})(?<!\.)""",
+        lambda text: _is_random(text) and not text.startswith("0x"),
+    ),
+    _shape(
+        kinds.SECRET,
+        rf"\b(?:PIN|(?i:cv[vc]2?|otp|pin\ (?:code|number)|my\ pin|(?:security|verification)\ code))(?:{_IS}|\ )"
+        rf"(?P<value>\d{{3,8}}){_ENDS}",
+    ),
+)
+_NUMBERS = (
+    _shape(
+        kinds.CARD,
+        rf"{_ALONE}{_NOT_OF_A_THING}(?:[2-6]\d{{12,18}}+|[2-6]\d{{3}}(?:[ -]\d{{3,6}}+){{2,4}}){_ENDS}",
+        lambda text: _digits(13, 19)(text) and passes_luhn(text),
+        is_guess=True,
+    ),
+    _shape(kinds.SSN, rf"{_ALONE}{_NOT_OF_A_THING}\d{{3}}-\d\d-\d{{4}}{_ENDS}"),
+    _shape(kinds.PHONE, rf"(?<![\w+)])(?=\+[1-9]|\(\+)(?:{_PHONE})(?!\w|[.,]\d)", _digits(8, 15)),
+    _shape(
+        kinds.PHONE,
+        rf"""{_ALONE}{_NOT_OF_A_THING}(?:(?:001|1)[ .-])?(?:\(\d{{3}}\)\ ?\d{{3}}[ .-]?|\d{{3}}([.-])\d{{3}}\1)\d{{4}}
+            (?:x\d{{1,5}})?{_ENDS}""",
+    ),
+    _shape(
+        kinds.PHONE,
+        rf"""{_ALONE}(?<!\d\ ){_NOT_OF_A_THING}(?:\(\d{{2,5}}\)\ ?\d{{2,4}}(?:[ -]\d{{2,4}}){{1,3}}
+            |0\d{{1,4}}([ .-])\d{{2,8}}(?:\1\d{{2,4}}){{0,3}}|[2-9]\d\d\ \d{{3}}\ \d{{4}}){_ENDS}(?!\ \d)""",
+        _digits(8, 13),
+        is_guess=True,
+    ),
+)
+_ANNOUNCED_NUMBERS = (
+    _shape(kinds.CARD, rf"\b(?i:card|cc|visa|mastercard|amex){_THEN}(?P<value>\d(?:[ -]?\d){{11,18}}+){_ENDS}"),
+    _shape(kinds.SSN, rf"\b(?i:ssn|social\ security){_THEN}(?P<value>\d{{3}}[ -]?\d\d[ -]?\d{{4}}){_ENDS}"),
+    _shape(
+        kinds.GOVERNMENT_ID,
+        rf"""\b(?i:passport|licen[cs]e|(?:national|tax|taxpayer|voter|patient|state)\ (?:id|identification|number)
+            |national\ insurance|id\ card|aadhaa?r|nhs|mrn|medical\ record|itin|ein|tin|dni|cpf){_THEN}{_CODE}""",
+        _digits(5, 20),
+    ),
+    _shape(
+        kinds.BANK_NUMBER,
+        rf"\b(?i:account\ (?:number|no|\#)|(?:bank|checking|savings)\ account|acct|routing|sort\ code){_THEN}{_CODE}",
+        _digits(6, 20),
+    ),
+    _shape(
+        kinds.PHONE,
+        rf"""\b(?i:(?:tele|cell)?phone|tel|tel[eé]fono?|téléphone|mobile|cell|fax|whatsapp|sms|dial|call(?:ed|ing)?
+            |(?:text|reach|contact|ring)\ (?:me|us|him|her|them)|messages?\ to|answering
+            |(?:my|his|her|contact|new|home|work)\ number){_THEN}(?P<value>{_PHONE})(?:x\d{{1,5}})?(?!\w|[.,:]\d)""",
+        _digits(7, 15),
+    ),
+    _shape(
+        kinds.PHONE,
+        rf"{_ALONE}(?P<value>{_PHONE})[ -]{{1,3}}\(?(?i:office|fax|mobile|cell|home|work)\b",
+        _digits(7, 15),
+    ),
+    _shape(
+        kinds.POSTCODE,
+        rf"""\b(?i:zip(?:\ ?code)?|post(?:al)?\ ?code){_THEN}
+            (?P<value>\d{{4,6}}(?:-\d{{3,4}})?|[A-Z]{{1,2}}\d[A-Z\d]?\ ?\d[A-Z][A-Z\d]){_ENDS}""",
+    ),
+)
+_IPS = (
+    _shape(
+        kinds.IP,
+        r"(?<![\w.]|(?i:version|build|release|\bv|section)\W{1,3}|==)\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)",
+        _is_someones_ip,
+    ),
+    _shape(kinds.IP, r"(?<![\w:])[\da-fA-F]{1,4}+(?::[\da-fA-F]{0,4}+){2,7}(?![\w:])", _is_someones_ip),
+)
+_USER_IDS = (
+    _shape(
+        kinds.USER_ID,
+        rf"""\b(?i:(?:user|customer|member|employee)\ ?id|user\ ?name|login)(?:{_IS}|\ )["'`]?
+            (?P<value>\w[\w.-]{{3,63}})(?<![.-])(?![\w@]|[\w.]*@)""",
+        lambda text: _is_random(text) or "_" in text or "." in text,
+    ),
+    _shape(
+        kinds.USER_ID,
+        r"""(?i:user\ ?name)(?:\ is:?|:)?\ ["'`](?P<value>\w{3,40}+)["'`]
+          | (?:/home/|/Users/|:\\{1,2}Users\\{1,2})(?!(?:ubuntu|runner|app|node|Shared|Public)\b)
+            (?P<value>\p{L}[\w.-]{2,40}+)""",
+        lambda text: not is_placeholder(text),
+    ),
+)
+_BIRTH = regex.compile(r"(?i)\b(?:born|birth|dob|d\.o\.b|bday|nacimiento|naissance|geboren|geburtsdatum)")
+_ANOTHER_EVENT = regex.compile(r"(?i)\d{4}|\b(?:party|gift|dinner|book|flight|depart|died|deliver|celebrat|reserv)")
+_ASSIGNMENT = regex.compile(
+    r"""(?<![\w-])(?P<key>[\w-]{2,40}+)\\?["']?(?:=|:\ |\ =\ |(?<=["']):)
+        (?:\\?(?P<quote>["'])(?P<value>[^\n"'\\]{1,200}+)|(?P<value>[^\s&;,"'()<>]{1,2000}+))""",
+    regex.VERBOSE,
+)
+
+
+def _find_birth_dates(text: str) -> Iterator[Span]:
+    for cue in _BIRTH.finditer(text):
+        after = text[cue.end() : cue.end() + 80]
+        date = next(dates_in(after), None)
+        if date and date.match.start() < 50 and not _ANOTHER_EVENT.search(after, 0, date.match.start()):
+            yield Span(cue.end() + date.match.start(), cue.end() + date.match.end(), kinds.BIRTH_DATE)
+
+
+def _find_assignments(text: str) -> Iterator[Span]:
+    """`key=value` and `key: value` outside any structure, as in logs, URLs and environment files."""
+    for match in _ASSIGNMENT.finditer(text):
+        kind = meaning_of_key(match["key"])
+        if kind in (None, BUSINESS, MAYBE_PERSON):
+            continue
+        is_plain_word = not match["quote"] and not _is_password(match["value"])
+        is_cut_short = not match["quote"] and kind in (kinds.ADDRESS, kinds.PHONE, kinds.IBAN, kinds.BANK_NUMBER)
+        if (is_plain_word or is_cut_short) and text[match.end("key")] != "=":
+            continue
+        if kind and (span := value_in_field(kind, match["value"])):
+            yield Span(match.start("value") + span.start, match.start("value") + span.end, span.kind)
+
+
+@dataclass(frozen=True)
+class Family:
+    """Finders, and a cheap test without which none of them can match."""
+
+    name: str
+    gate: regex.Pattern[str]
+    finders: tuple[Finder, ...]
+
+
+def _family(name: str, gate: str, *finders: Finder) -> Family:
+    return Family(name, regex.compile(gate), finders)
+
+
+# Where two find the same text, the earlier one names its kind.
+FAMILIES = (
+    _family("emails", "@|%40", _EMAILS),
+    _family("spoken emails", r"(?i)\bdot\b", Shape(kinds.EMAIL, SPOKEN_EMAIL)),
+    _family("keys", r"[\w.-]{19}", _KEYS),
+    _family(
+        "secrets",
+        r"(?i)pass|pwd|contraseña|senha|key|token|secret|bearer|basic |://|pin\b|cv[vc]|otp|n code|y code",
+        *_MORE_SECRETS,
+    ),
+    _family(
+        "announced numbers", r"(?s)^(?=.*?\p{L}{2})(?=.*?\d(?:[ ().-]{0,2}\d){3}|.*?\d \d[A-Z])", *_ANNOUNCED_NUMBERS
+    ),
+    _family("numbers", r"\d(?:[ ().-]{0,2}\d){7}", *_NUMBERS),
+    _family("IP addresses", r"\d\.\d{1,3}\.\d|::|:\w{1,4}:\w{1,4}:", *_IPS),
+    _family("birth dates", _BIRTH.pattern, _find_birth_dates),
+    _family("user ids", r"(?i)(?:user|customer|member|employee) ?(?:id|name)|login|/home/|users[/\\]", *_USER_IDS),
+    _family("assignments", r"""=|: |["']:""", _find_assignments),
+    _family("addresses", r"\d,? \p{L}|\p{L}\.?,? #?\d", find_addresses),
+)

@@ -1,0 +1,118 @@
+"""Visits every piece of text in a step, saying where it stands. Finding and replacing both go through here."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from flywheel.records import Call, Label, Message, Step, Tool
+
+
+class Source(Enum):
+    USER = auto()
+    INSTRUCTIONS = auto()
+    ASSISTANT = auto()
+    ARGUMENTS = auto()
+    RESULT = auto()
+    TOOLS = auto()
+    METADATA = auto()
+    NAME = auto()  # of a model, a service, a row or a call: changed only where it matches a pattern by itself
+
+
+class Place(NamedTuple):
+    source: Source
+    tool: str = ""
+    question: str = ""  # how the assistant's message ended, when the user answers it briefly
+
+
+Visit = Callable[[str, Place], str]
+
+_SOURCES = {"assistant": Source.ASSISTANT, "tool": Source.RESULT, "function": Source.RESULT, "user": Source.USER}
+_NAMES = ("source_id", "model", "trace_id", "producer", "service", "prompt_version")
+_STRUCTURAL_KEYS = ("role", "type", "id", "tool_call_id", "format", "detail", "media_type", "mime_type")
+_MEDIA_KEYS = ("data", "file_data", "bytes")
+_BRIEF = 80
+_NAME = Place(Source.NAME)
+
+
+class Walk:
+    """One pass over a conversation. Its steps share messages and tools, and each is visited once."""
+
+    def __init__(self, visit: Visit) -> None:
+        self._visit = visit
+        self._done: dict[int, Any] = {}
+        self._tool_of_call: dict[str, str] = {}
+        self._question = ""
+
+    def step(self, step: Step) -> Step:
+        done = self._done
+        changes: dict[str, Any] = {name: self._visit(text, _NAME) for name in _NAMES if (text := getattr(step, name))}
+        return replace(
+            step,
+            tools=step.tools and self._tools(step.tools),
+            messages=[done.get(id(message)) or self._message(message) for message in step.messages],
+            text=step.text and self._visit(step.text, Place(Source.ASSISTANT)),
+            calls=tuple(map(self._call, step.calls)),
+            metadata=step.metadata and self._json(step.metadata, Place(Source.METADATA)),
+            **changes,
+        )
+
+    def label(self, label: Label) -> Label:
+        return replace(
+            label,
+            note=label.note and self._visit(label.note, Place(Source.USER)),
+            correction=label.correction and tuple(map(self._call, label.correction)),
+        )
+
+    def _call(self, call: Call) -> Call:
+        result = call.result
+        if result:
+            result = replace(result, content=self._visit(result.content, Place(Source.RESULT, call.name)))
+        arguments = self._visit(call.arguments, Place(Source.ARGUMENTS, call.name))
+        return Call(self._visit(call.name, _NAME), arguments, self._visit(call.id, _NAME), result)
+
+    def _tools(self, tools: list[Tool]) -> Any:
+        if id(tools) not in self._done:
+            self._done[id(tools)] = self._json(tools, Place(Source.TOOLS))
+        return self._done[id(tools)]
+
+    def _json(self, value: Any, place: Place) -> Any:
+        text = json.dumps(value, ensure_ascii=False, default=str)
+        new = self._visit(text, place)
+        return value if new == text else json.loads(new)
+
+    def _message(self, message: Message) -> Message:
+        source, content = _SOURCES.get(str(message.get("role")), Source.INSTRUCTIONS), message.get("content")
+        place = Place(source)
+        if source is Source.RESULT:
+            place = Place(source, self._tool_of_call.get(str(message.get("tool_call_id")), str(message.get("name"))))
+        elif source is Source.USER and isinstance(content, str) and len(content) <= _BRIEF:
+            place = Place(source, question=self._question)
+        self._question = content[-_BRIEF * 2 :] if source is Source.ASSISTANT and isinstance(content, str) else ""
+        new = self._done[id(message)] = self._value(message, place)
+        return new
+
+    def _value(self, value: Any, place: Place, key: str = "") -> Any:
+        if isinstance(value, str):
+            return self._string(value, place, key)
+        if isinstance(value, list):
+            return [self._value(item, place, key) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if key == "tool_calls" and isinstance(function := value.get("function"), dict):
+            name = self._tool_of_call[str(value.get("id"))] = str(function.get("name"))
+            place = Place(Source.ARGUMENTS, name)
+        elif key and key not in ("function", "image_url") and "type" not in value and _MEDIA_KEYS[0] not in value:
+            return self._json(value, place)  # the user's own object, whose keys are context and may be identifiers
+        return {name: self._value(item, place, name) for name, item in value.items()}
+
+    def _string(self, text: str, place: Place, key: str) -> str:
+        # Pictures and sound cannot be scrubbed, so they are not kept.
+        if text.startswith("data:") and ";base64," in text[:100]:
+            return text[: text.index(",") + 1]
+        if key in _MEDIA_KEYS and len(text) > _BRIEF and " " not in text:
+            return ""
+        if key == "name" and place.source is Source.USER:
+            return str(self._json({"user_name": text}, Place(Source.METADATA))["user_name"])
+        return self._visit(text, _NAME if key == "name" or key in _STRUCTURAL_KEYS else place)

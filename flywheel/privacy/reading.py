@@ -1,0 +1,79 @@
+"""Reads each distinct text of a batch once: its fields, its business values, and what is found in it."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+from flywheel.privacy.business import BusinessValues
+from flywheel.privacy.documents import Field, Reader, Treatment
+from flywheel.privacy.kinds import Span
+from flywheel.privacy.places import Place, Source
+from flywheel.privacy.settings import FieldRule
+from flywheel.privacy.tokens import Index
+from flywheel.records import Step
+
+
+@dataclass(eq=False)
+class Document:
+    """A text in its place. Conversations of one batch share it, so it holds nothing that is theirs alone."""
+
+    fields: list[Field]  # those that may change
+    values: set[str]
+    fixed: set[str]
+
+
+@dataclass
+class Conversation:
+    """The documents of one conversation, and the identifiers found in their fields."""
+
+    reading: "Reading"
+    tools_json: str
+    documents: dict[tuple[str, Place], Document] = field(default_factory=dict)
+    found: dict[Field, list[Span]] = field(default_factory=dict)
+
+    def read(self, text: str, place: Place) -> str:
+        """Take in a text. Returns it unchanged, so that a Walk can call this."""
+        if (text, place) not in self.documents:
+            tools_json = self.tools_json if place.source is Source.ARGUMENTS else "[]"
+            self.documents[text, place] = self.reading.document(text, place, tools_json)
+        return text
+
+    def fields(self) -> Iterable[Field]:
+        return (field for document in self.documents.values() for field in document.fields)
+
+    @cached_property
+    def business(self) -> BusinessValues:
+        documents = self.documents.values()
+        values = {value for document in documents for value in document.values}
+        return BusinessValues(values, {value for document in documents for value in document.fixed})
+
+
+class Reading:
+    """Holds raw text, so it lives no longer than its batch."""
+
+    def __init__(self, rules: Sequence[FieldRule]) -> None:
+        reader_for = cache(lambda tools_json: Reader(tools_json, rules))
+        self.index_of: Callable[[str], Index] = cache(Index)
+        self.document: Callable[[str, Place, str], Document] = cache(
+            lambda text, place, tools_json: _document(reader_for(tools_json).fields(text, place))
+        )
+
+    def conversation(self, steps: Sequence[Step]) -> Conversation:
+        lists = {id(step.tools): step.tools for step in steps if step.tools}
+        tools = {str(tool.get("function", {}).get("name")): tool for tools in lists.values() for tool in tools}
+        return Conversation(self, json.dumps(list(tools.values()), default=str))
+
+
+def _document(fields: list[Field]) -> Document:
+    document = Document([], set(), set())
+    for item in fields:
+        text, source = item.leaf.text, item.place.source
+        if item.treatment in (Treatment.PROSE, Treatment.BUSINESS):
+            document.fields.append(item)
+        if item.treatment is Treatment.FIXED:
+            document.fixed.add(text)
+        if item.treatment in (Treatment.FIXED, Treatment.BUSINESS) and source is not Source.NAME:
+            # An argument may be the user's word in lower case.
+            document.values.update({text, text.title()} if source is Source.ARGUMENTS and text.islower() else {text})
+    return document

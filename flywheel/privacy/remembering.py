@@ -1,0 +1,236 @@
+"""Gives each identifier found in a conversation a stand-in that no other value there has, and remembers it."""
+
+import re
+import string
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import phonenumbers
+import regex
+from jsonschema import Draft202012Validator
+
+from flywheel.keys import Key
+from flywheel.privacy import kinds
+from flywheel.privacy.addresses import STREET_WORDS
+from flywheel.privacy.dates import dates_in
+from flywheel.privacy.documents import Field, Treatment
+from flywheel.privacy.leaves import Leaf
+from flywheel.privacy.memory import Entry, Memory, form_of
+from flywheel.privacy.names import NameFinder
+from flywheel.privacy.places import Place, Source
+from flywheel.privacy.reading import Conversation
+from flywheel.privacy.replacing import Replacer
+from flywheel.privacy.stand_ins import StandIns
+from flywheel.privacy.tokens import WORD, bare, core, edited, fold, overlay, tokens_of
+from flywheel.privacy.words import MOSTLY_NOT_NAMES, TITLES
+
+Value = tuple[str, str]  # a kind, and a raw value
+
+_MOST_ATTEMPTS = 100
+_MOST_VALUES_SEARCHED = 200
+_LIMITS = ("minLength", "maxLength", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+
+
+class Rememberer:
+    def __init__(self, key: Key, names: NameFinder, conversation: Conversation, memory: Memory) -> None:
+        self._names, self._conversation, self._memory = names, conversation, memory
+        self._before = memory.copy()
+        self._stand_ins = StandIns(key, self._name_of)
+        self._taken = {bare(entry.stand_in) for entry in memory.entries.values()}
+
+    def remember(self, more: Iterable[Value] = ()) -> None:
+        values = [*self._found_values(), *more]
+        forms = {form_of(*value): value for value in reversed(values)}
+        # Names come first, since ids are made of them. Then the longest, since a shorter value may be a piece of one.
+        ordered = sorted(forms.items(), key=lambda item: (item[1][0] != kinds.PERSON, -len(item[0]), item[0]))
+        self._found_forms = set(forms)
+        wholes: list[tuple[str, Entry]] = []
+        for form, (kind, value) in ordered:
+            entry = self._memory.get(form) or self._add(kind, value, wholes)
+            if kind not in (kinds.PERSON, kinds.BIRTH_DATE, kinds.IP) and len(wholes) < _MOST_VALUES_SEARCHED:
+                wholes.append((value, entry))
+        arguments = [field for field in self._conversation.fields() if field.place.source is Source.ARGUMENTS]
+        for field in arguments if forms else ():
+            self._fit_to_schema(field)
+        self._add_parts(arguments, wholes)
+        self._add_half_scrubbed(forms.values())
+
+    def _name_of(self, word: str) -> str | None:
+        entry = self._memory.get(form_of(kinds.PERSON, word))
+        return entry.stand_in if entry else None
+
+    def _replacer(self, memory: Memory) -> Replacer:
+        return Replacer(memory, self._conversation.business, self._conversation.reading.index_of)
+
+    def _found_values(self) -> Iterator[Value]:
+        texts = {
+            (
+                span.kind,
+                field.leaf.text[span.start : span.end],
+                "+" in field.leaf.text[max(0, span.start - 2) : span.end],
+            ): 1
+            for field, spans in self._conversation.found.items()
+            for span in spans
+        }
+        for kind, text, has_plus in texts:
+            if kind == kinds.BIRTH_DATE:
+                yield from ((kind, date.value) for date in dates_in(text))
+            elif kind == kinds.PHONE:
+                yield kind, _national_number(text, has_plus)
+            elif kind == kinds.PERSON:
+                yield from self._names_in([word for word in WORD.findall(text) if fold(word) not in TITLES])
+            elif len(bare(text)) > 1:
+                yield kind, text[slice(*core(text))]
+                yield from self._values_within(kind, text)
+
+    def _names_in(self, words: list[str]) -> Iterator[Value]:
+        words = [word for word in words if len(word) > 1]
+        yield from ((kinds.PERSON, word) for word in words)
+        for first, last in pairwise(words):  # as in the user names johnsmith and jsmith
+            for joined in (first + last, first[0] + last):
+                if len(last) > 1 and len(joined) > 4 and fold(joined) in self._tokens:
+                    yield from [] if self._names.is_ordinary(fold(joined)) else [(kinds.PERSON, joined)]
+
+    def _values_within(self, kind: str, text: str) -> Iterator[Value]:
+        if kind in (kinds.EMAIL, kinds.USER_ID):
+            local = re.split("@|%40| at ", text)[0]
+            words = [word for word in tokens_of(local) if word.isalpha() and word != "dot"]
+            if len(words) < 4 and not re.search(r"\d[A-Za-z]+\d", local):
+                likely = [word for word in words if self._names.could_be_name(word) and word not in MOSTLY_NOT_NAMES]
+                is_full_name = len(likely) == len(words) > 1
+                yield from self._names_in([word for word in likely if is_full_name or word in self._names.model.names])
+        elif kind == kinds.ADDRESS:
+            # Without its last word, "12 Main Street" is also found where it is written "12 Main St".
+            words = text.split()
+            if len(words) > 2 and words[0].isdigit() and bare(words[-1]) in STREET_WORDS:
+                shorter = " ".join(words[:-1])
+                yield kind, shorter[slice(*core(shorter))]
+
+    @cached_property
+    def _tokens(self) -> set[str]:
+        """Every word and number of the conversation, and each field as a whole."""
+        conversation = self._conversation
+        texts = {field.leaf.text for field in conversation.fields()}
+        texts.update(*(document.fixed for document in conversation.documents.values()))
+        indexes = [conversation.reading.index_of(text) for text in texts]
+        return {index.bare for index in indexes}.union(*(index.tokens for index in indexes))
+
+    def _add(self, kind: str, value: str, wholes: list[tuple[str, Entry]]) -> Entry:
+        piece = (
+            _as_piece(value, wholes) if kind not in (kinds.PERSON, kinds.EMAIL, kinds.BIRTH_DATE, kinds.IP) else None
+        )
+        stand_in = piece or self._unused_stand_in(kind, value)
+        self._taken.add(bare(stand_in))
+        return self._memory.add(kind, value, stand_in)
+
+    def _unused_stand_in(self, kind: str, value: str) -> str:
+        for attempt in range(_MOST_ATTEMPTS):
+            stand_in = self._stand_ins.make(kind, value, attempt)
+            letters, form = bare(stand_in), form_of(kind, stand_in)
+            is_used = letters in self._taken or letters in self._tokens or form in self._found_forms
+            if not (is_used or self._memory.get(form) or (kind == kinds.PERSON and self._names.is_ordinary(letters))):
+                return stand_in
+        # Every value of so short a shape is in use. Sharing a stand-in is better than keeping the value.
+        return stand_in if letters != bare(value) else self._stand_ins.make(kind, value, _MOST_ATTEMPTS)
+
+    def _fit_to_schema(self, field: Field) -> None:
+        """Where a stand-in would change what the schema says of an argument, change only the characters that may."""
+        text = field.leaf.text
+        if not any(keyword in schema for schema in field.schemas for keyword in ("pattern", *_LIMITS)):
+            return
+        replacer, found = self._replacer(self._memory), self._conversation.found.get(field, ())
+        verdict = _verdict(field, text)
+        if _verdict(field, replacer.rewritten_field(field, found)) == verdict:
+            return
+        for start, end, entry, date in replacer.matches(field, found):
+            if date or entry.digest in self._before.entries:
+                continue
+            value = field.leaf.text[start:end]
+            dice = self._stand_ins.dice(fold(value))
+            for position in range(start, min(end, start + 200)):
+                char = text[position]
+                alphabets = (string.digits, string.ascii_lowercase, string.ascii_uppercase)
+                others = [other for alphabet in alphabets if char in alphabet for other in alphabet if other != char]
+                if position == start and field.leaf.is_number:
+                    others = [other for other in others if other != "0"]
+                trials = (
+                    text[:position] + other + text[position + 1 :]
+                    for other in sorted(others, key=lambda _: dice.random())
+                )
+                text = next((trial for trial in trials if _verdict(field, trial) == verdict), text)
+            self._memory.add(entry.kind, value, fold(text[start:end]))
+
+    def _add_parts(self, arguments: list[Field], wholes: list[tuple[str, Entry]]) -> None:
+        """An argument that the context shows only as a piece of an identifier gets that piece of the stand-in."""
+        if not wholes:
+            return
+        replacer, found = self._replacer(self._memory), self._conversation.found
+        pieces = {
+            field.leaf.text: piece
+            for field in arguments
+            if field.treatment is Treatment.PROSE and not field.leaf.is_key and len(field.leaf.text) > 2
+            if (piece := _as_piece(field.leaf.text, wholes)) and not replacer.matches(field, found.get(field, ()))
+            if not (field.leaf.is_number and piece.startswith("0"))
+        }
+        if pieces:
+            context = [
+                f for f in self._conversation.fields() if f.place.source not in (Source.ARGUMENTS, Source.ASSISTANT)
+            ]
+            scrubbed = fold("\n".join(replacer.rewritten_field(field, found.get(field, ())) for field in context))
+            for text, piece in pieces.items():
+                if fold(text) not in scrubbed and not self._memory.get(form_of(kinds.PART, text)):
+                    self._memory.add(kinds.PART, text, piece)
+
+    def _add_half_scrubbed(self, values: Iterable[Value]) -> None:
+        """Stored steps hold a newly found id with the names in it already replaced, so remember that form too."""
+        earlier = self._replacer(self._before)
+        for kind, value in values if self._before.entries else ():
+            entry = self._memory.get(form_of(kind, value))
+            if entry and entry.digest not in self._before.entries and kind != kinds.BIRTH_DATE:
+                half = earlier.rewritten_field(Field(Leaf(value, ()), Place(Source.USER), Treatment.PROSE))
+                if not self._memory.get(form_of(kind, half)):
+                    self._memory.add(kind, half, entry.stand_in)
+
+
+def _national_number(text: str, has_plus: bool) -> str:
+    """A phone number's digits without the country code and trunk prefix, which are written in many ways."""
+    digits = bare(text.partition("x")[0])
+    if has_plus or digits.startswith("00"):
+        with suppress(phonenumbers.NumberParseException):
+            national = str(phonenumbers.parse("+" + digits.lstrip("0")).national_number)
+            if digits.endswith(national) and len(national) > 5:
+                return national
+    national = digits[1:] if len(digits) == 11 and digits.startswith("1") else digits.removeprefix("0")
+    return national if len(national) > 5 else digits
+
+
+def _as_piece(text: str, wholes: list[tuple[str, Entry]]) -> str | None:
+    """The piece of a longer value's stand-in that corresponds to this piece of the value."""
+    letters = bare(text)
+    for value, entry in wholes if len(letters) > 2 else ():
+        if entry.kind == kinds.EMAIL and fold(value).endswith("@" + fold(text)):
+            return entry.stand_in.rpartition("@")[2]
+        whole = bare(value.partition("@")[0] if entry.kind == kinds.EMAIL else value)
+        at = whole.find(letters)
+        is_number = entry.kind == kinds.PHONE and at in (0, len(whole) - len(letters))
+        if at >= 0 and (is_number or f" {' '.join(tokens_of(text))} " in f" {' '.join(tokens_of(value))} "):
+            piece = bare(entry.stand_in)[at : at + len(letters)]
+            if piece != letters and len(piece) == len(letters):
+                return fold(edited(text, overlay(text, 0, len(text), piece)))
+    return None
+
+
+def _verdict(field: Field, text: str) -> list[Any]:
+    """Which of the schema's limits a value breaks."""
+    verdict: list[Any] = []
+    for schema in field.schemas:
+        # A broken or backtracking schema has no verdict, here or in labelling.
+        with suppress(Exception):
+            limits = Draft202012Validator({keyword: schema[keyword] for keyword in _LIMITS if keyword in schema})
+            verdict += [error.validator for error in limits.iter_errors(int(text) if field.leaf.is_number else text)]
+            if "pattern" in schema and not field.leaf.is_number:
+                verdict.append(bool(regex.search(schema["pattern"], text, timeout=0.05)))
+    return verdict

@@ -1,0 +1,140 @@
+"""Finds every remembered value in a field, by its keyed hash, and writes the stand-ins."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from flywheel.privacy import kinds
+from flywheel.privacy.business import BusinessValues
+from flywheel.privacy.dates import WrittenDate, dates_in
+from flywheel.privacy.documents import Field, Treatment
+from flywheel.privacy.kinds import Span
+from flywheel.privacy.memory import SHORTEST_LOOSE_VALUE, Entry, Memory, form_of
+from flywheel.privacy.places import Source
+from flywheel.privacy.tokens import Edit, Index, bare, edited, fold, overlay
+from flywheel.privacy.words import CALENDAR, MOSTLY_NOT_NAMES
+
+_BETWEEN_NAMES = re.compile(r"[ _.'’+-]?|, | [A-Za-z]\.? |%20")
+_AMOUNT = re.compile(r"\d+\.\d+|\d+(?:,\d{3})+(?:\.\d+)?")
+_BEFORE_A_FIGURE = re.compile(r"(?:[$€£¥A-Za-z]|\d[-.,:/])\Z")
+_AFTER_A_FIGURE = re.compile(r"[%A-Za-z]|[-.,:/]\d")
+_STARTS_SENTENCE = re.compile(r"(?:\A|[.!?:\n\"])[\s*>-]*\Z")
+_YEAR_OR_DATE = re.compile(r"19\d\d|20\d\d|\d[-/.]\d\d?[-/.]\d")
+_SHORT = 4
+
+
+class Match(NamedTuple):
+    start: int
+    end: int
+    entry: Entry
+    date: WrittenDate | None = None
+
+
+class Replacer:
+    def __init__(self, memory: Memory, business: BusinessValues, index_of: Callable[[str], Index]) -> None:
+        self._memory, self._business, self._index_of = memory, business, index_of
+        self._candidates: dict[str, list[Match]] = {}
+
+    def rewritten(self, text: str, fields: Sequence[Field], found: Mapping[Field, Sequence[Span]]) -> str:
+        """A whole text, given its fields and what was found in each."""
+        edits = [
+            (field.leaf.places[start], field.leaf.places[end], new)
+            for field in fields
+            for match in self.matches(field, found.get(field, ()))
+            for start, end, new in edits_of(field.leaf.text, match)
+        ]
+        return edited(text, edits)
+
+    def rewritten_field(self, field: Field, found: Sequence[Span] = ()) -> str:
+        text = field.leaf.text
+        return edited(text, [edit for match in self.matches(field, found) for edit in edits_of(text, match)])
+
+    def matches(self, field: Field, found: Sequence[Span] = ()) -> list[Match]:
+        """The values to replace, in order. Within `found`, a value is replaced even if it could be a plain word."""
+        if field.treatment not in (Treatment.PROSE, Treatment.BUSINESS):
+            return []
+        text = field.leaf.text
+        if text not in self._candidates:
+            self._candidates[text] = sorted(self._find(text), key=lambda match: (match.start, -match.end))
+        candidates = self._candidates[text]
+        if not candidates:
+            return self._part(field) if kinds.PART in self._memory.kinds else []
+        certain = {position for span in found for position in range(span.start, span.end)}
+        names = [match for match in candidates if match.entry.kind == kinds.PERSON]
+        in_full_name = {
+            match.start
+            for left, right in pairwise(names)
+            if left.end <= right.start and _BETWEEN_NAMES.fullmatch(text, left.end, right.start)
+            for match in (left, right)
+        }
+        chosen: list[Match] = []
+        for match in candidates:
+            if chosen and match.start < chosen[-1].end:
+                continue
+            if match.start in certain or (
+                field.place.source is not Source.NAME and (match.start in in_full_name or self._is_meant(field, match))
+            ):
+                chosen.append(match)
+        return chosen
+
+    def _find(self, text: str) -> Iterator[Match]:
+        memory, index = self._memory, self._index_of(text)
+        for head, starts in index.starts.items():
+            for length in memory.lengths(head):
+                for position, start, is_inside_number in starts:
+                    if (end := index.end_at.get(position + length)) is None:
+                        continue
+                    entry = memory.get(f"={fold(text[start:end])}")
+                    is_loose = length >= SHORTEST_LOOSE_VALUE and end - start <= 2 * length + 2
+                    if not entry and is_loose and not _AMOUNT.fullmatch(text, start, end):
+                        entry = memory.get(f"~{index.bare[position : position + length]}")
+                    if entry and (not is_inside_number or entry.kind == kinds.PHONE):
+                        yield Match(start, end, entry)
+        if kinds.BIRTH_DATE in memory.kinds and _YEAR_OR_DATE.search(text):
+            for date in dates_in(text):
+                if entry := memory.get(form_of(kinds.BIRTH_DATE, date.value)):
+                    yield Match(*date.match.span(), entry, date)
+
+    def _part(self, field: Field) -> list[Match]:
+        is_argument = field.place.source is Source.ARGUMENTS and field.treatment is Treatment.PROSE
+        entry = self._memory.get(form_of(kinds.PART, field.leaf.text)) if is_argument else None
+        return [Match(0, len(field.leaf.text), entry)] if entry and not field.leaf.is_key else []
+
+    def _is_meant(self, field: Field, match: Match) -> bool:
+        """Whether text that is spelled like an identifier is that identifier here."""
+        text, (start, end, entry, _) = field.leaf.text, match
+        word, before, after = text[start:end], text[max(0, start - 8) : start], text[end : end + 4]
+        is_business = field.treatment is Treatment.BUSINESS
+        if entry.kind == kinds.BIRTH_DATE:
+            return not is_business
+        if word.isdigit() and len(word) < SHORTEST_LOOSE_VALUE:
+            is_figure = len(word) <= _SHORT and (_BEFORE_A_FIGURE.search(before) or _AFTER_A_FIGURE.match(after))
+            if entry.kind == kinds.USER_ID and field.leaf.path[-1:] and field.leaf.path[-1].lower().endswith("id"):
+                return not is_figure
+            return not (is_business or is_figure or self._business.claim(text, start, end))
+        if entry.kind != kinds.PERSON:
+            return True
+        if len(word) < _SHORT and (before[-1:].isalnum() or after[:1].isalnum()) and word.isascii():
+            return False  # a few letters of some code
+        if is_business or self._business.claim(text, start, end):
+            return False
+        if fold(word) not in MOSTLY_NOT_NAMES:
+            return True
+        is_date = fold(word) in CALENDAR and any(map(str.isdigit, before[-6:] + after))
+        return word.istitle() and not is_date and (word == text or not _STARTS_SENTENCE.search(before))
+
+
+def edits_of(text: str, match: Match) -> Iterator[Edit]:
+    start, end, entry, date = match
+    old = text[start:end]
+    if date:
+        yield from date.rewritten(entry.stand_in)
+    elif entry.kind in (kinds.EMAIL, kinds.IP, kinds.PART) and _layout(fold(old)) != _layout(entry.stand_in):
+        yield start, end, entry.stand_in.upper() if old.isupper() else entry.stand_in
+    elif bare(old) != bare(entry.stand_in):
+        yield from overlay(text, start, end, bare(entry.stand_in))
+
+
+def _layout(text: str) -> str:
+    return re.sub(r"[^\W_]", "x", text)

@@ -1,0 +1,138 @@
+"""Scrubbing itself: conversations and what is remembered of them go in, and come out scrubbed and added to.
+
+Nothing here touches the store, and a conversation's result does not depend on what it was batched with, so this can
+run on any machine that has the key and the settings.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from flywheel.keys import Key
+from flywheel.privacy import kinds
+from flywheel.privacy.documents import Field
+from flywheel.privacy.fields import value_in_field
+from flywheel.privacy.finding import Finder
+from flywheel.privacy.kinds import Span
+from flywheel.privacy.memory import Entry, Memory
+from flywheel.privacy.places import Place, Source, Walk
+from flywheel.privacy.reading import Conversation, Reading
+from flywheel.privacy.remembering import Rememberer, Value
+from flywheel.privacy.replacing import Replacer
+from flywheel.privacy.rewriting import Rewriter
+from flywheel.privacy.settings import PrivacySettings
+from flywheel.privacy.tokens import WORD
+from flywheel.records import Label, Step
+
+Remembered = Mapping[str, Sequence[Entry]]  # by the conversation's stored id
+_SHORTEST_OPAQUE_ID = 8
+
+
+@dataclass(frozen=True)
+class Scrubbed:
+    conversation_id: str
+    steps: list[Step]
+    discoveries: list[Entry]  # what was not remembered before
+
+
+class Scrubber:
+    """Raises UnavailableError if the name model is missing or fails."""
+
+    def __init__(self, key: Key, settings: PrivacySettings, *, screens: bool = True) -> None:
+        self._key, self._rules = key, settings.fields
+        self._finder = Finder(settings, screens=screens)
+
+    def conversations(self, raw: Sequence[Sequence[Step]], remembered: Remembered) -> list[Scrubbed]:
+        """Scrub whole conversations, each of at least one step, and turn their ids into pseudonyms."""
+        reading = Reading(self._rules)
+        conversations = [reading.conversation(steps) for steps in raw]
+        for steps, conversation in zip(raw, conversations, strict=True):
+            walk = Walk(conversation.read)
+            for step in steps:
+                walk.step(step)
+        self._finder.find(conversations)
+        results = []
+        for steps, conversation in zip(raw, conversations, strict=True):
+            conversation_id = self._key.pseudonym("conversation", steps[0].conversation_id)
+            memory = Memory(self._key, conversation_id, remembered.get(conversation_id, ()))
+            discoveries = self._remember(conversation, memory, list(self._raw_ids(steps)))
+            walk = Walk(Rewriter(conversation, memory).text)
+            scrubbed = [self._with_pseudonyms(walk.step(step), conversation_id) for step in steps]
+            results.append(Scrubbed(conversation_id, scrubbed, discoveries))
+        return results
+
+    def labels(
+        self, labels: Sequence[Label], conversation_id: str, stored: Sequence[Step], entries: Sequence[Entry]
+    ) -> tuple[list[Label], list[Entry]]:
+        """Scrub labels of one stored conversation, leaving the stand-ins that their authors copied from it."""
+        reading = Reading(self._rules)
+        context, written = reading.conversation(stored), reading.conversation(stored)
+        context_walk, walk = Walk(context.read), Walk(written.read)
+        for step in stored:
+            context_walk.step(step)
+        for label in labels:
+            walk.label(label)
+            context_walk.label(label)
+        written.business = context.business
+        self._finder.find([written])
+        memory = Memory(self._key, conversation_id, entries)
+        guard = Replacer(memory.guarding_stand_ins(), context.business, reading.index_of)
+        context.found = {field: _not_stand_ins(guard, field, spans) for field, spans in written.found.items()}
+        discoveries = self._remember(context, memory)
+        context.found = written.found
+        walk = Walk(Rewriter(context, memory.guarding_stand_ins()).text)
+        return [walk.label(label) for label in labels], discoveries
+
+    def texts(self, texts: Sequence[str]) -> list[tuple[str, list[Span]]]:
+        """Scrub texts as if each were a user's only message, and say where in it the identifiers were."""
+        reading, place = Reading(self._rules), Place(Source.USER)
+        conversations = [reading.conversation([]) for _ in texts]
+        for text, conversation in zip(texts, conversations, strict=True):
+            conversation.read(text, place)
+        self._finder.find(conversations)
+        results = []
+        for text, conversation in zip(texts, conversations, strict=True):
+            memory = Memory(self._key, "")
+            self._remember(conversation, memory)
+            rewriter = Rewriter(conversation, memory)
+            results.append((rewriter.text(text, place), rewriter.spans(text, place)))
+        return results
+
+    def _remember(self, conversation: Conversation, memory: Memory, more: Sequence[Value] = ()) -> list[Entry]:
+        before = set(memory.entries)
+        if conversation.found or more:
+            Rememberer(self._key, self._finder.names, conversation, memory).remember(more)
+        return [entry for digest, entry in memory.entries.items() if digest not in before]
+
+    def _raw_ids(self, steps: Sequence[Step]) -> Iterator[Value]:
+        """The user's and the conversation's raw ids, which must also go wherever the text repeats them."""
+        ids = {step.user_id for step in steps if step.user_id}
+        if steps[0].source_id is None and len(steps[0].conversation_id) >= _SHORTEST_OPAQUE_ID:
+            ids.add(steps[0].conversation_id)
+        for raw in sorted(ids):
+            span = value_in_field(kinds.USER_ID, raw)
+            if span and not self._finder.names.is_ordinary(raw.lower()):
+                yield span.kind if span.kind == kinds.EMAIL else kinds.USER_ID, raw[span.start : span.end]
+
+    def _with_pseudonyms(self, step: Step, conversation_id: str) -> Step:
+        ids: dict[str, Any] = {"id": self._key.pseudonym("step", step.id), "conversation_id": conversation_id}
+        return replace(step, user_id=step.user_id and self._key.pseudonym("user", step.user_id), **ids)
+
+
+def _not_stand_ins(guard: Replacer, field: Field, spans: list[Span]) -> list[Span]:
+    """What is left of the spans once the values already known, and their stand-ins, are taken out."""
+    text = field.leaf.text
+    known = {position for match in guard.matches(field, spans) for position in range(match.start, match.end)}
+    left = []
+    for span in spans:
+        letters = [position for position in range(span.start, span.end) if text[position].isalnum()]
+        new = [position for position in letters if position not in known]
+        if span.kind == kinds.PERSON:
+            left += [word for word in _words_of(text, span) if word.start not in known]
+        elif new and not (span.kind == kinds.PHONE and len(new) < len(letters)):  # a country code is never replaced
+            left.append(span)
+    return left
+
+
+def _words_of(text: str, span: Span) -> Iterator[Span]:
+    return (Span(*word.span(), span.kind) for word in WORD.finditer(text, span.start, span.end))
