@@ -3,7 +3,11 @@
     python benchmarks/sdk_overhead.py [DATA] [--spans N] [--rounds N]
 
 Each measurement is a fresh process, and the sink is another. The traffic is simulated; with DATA, the conversations in
-DATA/traces/episodes.jsonl.gz are measured too. Both sides get a queue large enough to lose nothing.
+DATA/traces/episodes.jsonl.gz are measured too. A side that loses a span stops the benchmark.
+
+The targets are judged on a steady load with default settings: the agent waits 2 ms after each turn, as if for a model,
+and only its work on spans is timed. A burst with no waits is shown too. Both sides need a larger queue to survive that,
+and its wall time mostly says how much work each put off until the burst was over.
 """
 
 import argparse
@@ -29,6 +33,7 @@ import flywheel
 from flywheel.sdk.messages import to_definition, to_json, to_message
 
 RATE = 0.1
+PAUSE_SECONDS = 0.002
 TARGETS = {"thread CPU": 1.15, "thread wall": 1.15, "total CPU": 0.6}
 PROCESSES = multiprocessing.get_context("spawn")
 
@@ -109,31 +114,36 @@ def make_traffic(rows, spans):
     raise AssertionError("the rows never run out")
 
 
-def measure(side, episodes, spans, port):
+def measure(side, episodes, spans, pause, port):
     """Microseconds per span for one side, and how many spans it should have delivered."""
     traffic, total = make_traffic(recorded_rows(episodes) if episodes else simulated_rows(), spans)
     provider, endpoint = TracerProvider(), f"http://127.0.0.1:{port}"
     if side == "stock":
-        exporter = OTLPSpanExporter(f"{endpoint}/v1/traces")
-        provider.add_span_processor(BatchSpanProcessor(exporter, max_queue_size=total + 512))
-        context = nullcontext
+        room = {} if pause else {"max_queue_size": total + 512}
+        provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{endpoint}/v1/traces"), **room))
     else:
-        sdk = flywheel.instrument(provider, endpoint=endpoint, sample_rate=RATE, max_memory_bytes=2**32)
-        context = flywheel.context
-    tracer = provider.get_tracer("agent")
+        room = {} if pause else {"max_memory_bytes": 2**32}
+        sdk = flywheel.instrument(provider, endpoint=endpoint, sample_rate=RATE, **room)
+    tracer, no_context = provider.get_tracer("agent"), nullcontext()
     gc.freeze()  # the prepared traffic is neither side's cost
 
-    wall, thread, process = time.perf_counter(), time.thread_time(), time.process_time()
+    seconds = dict.fromkeys(TARGETS, 0.0)
+    process_began, thread_began = time.process_time(), time.thread_time()
     for conversation_id, turn in traffic:
-        with context() if side == "stock" else context(conversation_id=conversation_id):  # noqa: SIM117
-            with tracer.start_as_current_span("request", attributes={"http.route": "/chat"}):
-                for name, attributes in turn:
-                    with tracer.start_as_current_span(name) as span:
-                        span.set_attributes(attributes)
-    seconds = {"thread wall": time.perf_counter() - wall, "thread CPU": time.thread_time() - thread}
+        wall, thread = time.perf_counter(), time.thread_time()
+        context = no_context if side == "stock" else flywheel.context(conversation_id=conversation_id)
+        with context, tracer.start_as_current_span("request", attributes={"http.route": "/chat"}):
+            for name, attributes in turn:
+                with tracer.start_as_current_span(name) as span:
+                    span.set_attributes(attributes)
+        seconds["thread CPU"] += time.thread_time() - thread
+        seconds["thread wall"] += time.perf_counter() - wall
+        if pause:
+            time.sleep(pause)
+    spent_on_pausing = time.thread_time() - thread_began - seconds["thread CPU"]
     provider.force_flush(120_000)
     provider.shutdown()
-    seconds["total CPU"] = time.process_time() - process
+    seconds["total CPU"] = time.process_time() - process_began - spent_on_pausing
 
     due = total if side == "stock" else total - sdk.counts["sampled_out"]
     return {name: value / total * 1e6 for name, value in seconds.items()}, due, total
@@ -156,13 +166,13 @@ def serve(port, received):
     server.serve_forever()
 
 
-def compare(title, episodes, options, port, received):
+def compare(title, episodes, pause, options, port, received):
     runs = {"stock": [], "flywheel": []}
     for _ in range(options.rounds):
         for side, results in runs.items():
             received.value = 0
             with PROCESSES.Pool(1) as pool:
-                figures, due, total = pool.apply(measure, (side, episodes, options.spans, port))
+                figures, due, total = pool.apply(measure, (side, episodes, options.spans, pause, port))
             if received.value != due:
                 sys.exit(f"{side} delivered {received.value} of {due} spans, so its time means nothing")
             results.append(figures)
@@ -171,25 +181,27 @@ def compare(title, episodes, options, port, received):
     for name, target in TARGETS.items():
         stock, ours = (statistics.median(figures[name] for figures in results) for results in runs.values())
         is_met &= ours / stock <= target
-        print(
-            f"  {name:12} stock {stock:6.1f} µs a span, Flywheel {ours:6.1f}, ratio {ours / stock:.2f} "
-            f"(target {target}: {'met' if ours / stock <= target else 'MISSED'})"
-        )
+        verdict = f" (target {target}: {'met' if ours / stock <= target else 'MISSED'})" if pause else ""
+        print(f"  {name:12} stock {stock:6.1f} µs a span, Flywheel {ours:6.1f}, ratio {ours / stock:.2f}{verdict}")
     return is_met
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="?", type=Path)
-    parser.add_argument("--spans", type=int, default=10_000)
+    parser.add_argument("--spans", type=int, default=8000)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     ports, received = PROCESSES.Queue(), PROCESSES.Value("q")
     PROCESSES.Process(target=serve, args=(ports, received), daemon=True).start()
     port = ports.get()
-    is_met = compare("Simulated traffic", None, options, port, received)
+    workloads = {"Simulated traffic": None}
     if options.data:
-        is_met &= compare("Recorded episodes", options.data / "traces/episodes.jsonl.gz", options, port, received)
+        workloads["Recorded episodes"] = options.data / "traces/episodes.jsonl.gz"
+    is_met = True
+    for title, episodes in workloads.items():
+        is_met &= compare(f"{title}, steady", episodes, PAUSE_SECONDS, options, port, received)
+        compare(f"{title}, burst", episodes, 0, options, port, received)
     return 0 if is_met else 1
 
 

@@ -6,17 +6,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from flywheel import attributes
 from flywheel.sampling import Decision
 from flywheel.sdk.items import Item
 from flywheel.sdk.otel_logs import encode_logs
+from flywheel.sdk.span_encoder import add_attributes, encode_spans
 
 REQUEST_BYTES = 2 * 2**20  # exceeded only by a single span that is larger
-
-_FIELD_OF_TYPE = {str: "string_value", bool: "bool_value", int: "int_value", float: "double_value"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,33 +43,19 @@ def batches(items: list[Item]) -> Iterator[list[Item]]:
 
 
 def encode(items: list[Item], decision: Decision, upstream_rate: float) -> Parcel:
-    sources = [item.source for item in items]
     request: Any
     if items[0].is_log:
-        request = encode_logs(sources)
-        copies = [log for group in request.resource_logs for part in group.scope_logs for log in part.log_records]
+        request = encode_logs([item.source for item in items])
+        logs = [log for group in request.resource_logs for part in group.scope_logs for log in part.log_records]
+        item_of_span = {item.span_id: item for item in items}
+        for log in logs:
+            _stamp(log, item_of_span[int.from_bytes(log.span_id)], decision)
     else:
-        request = encode_spans(sources)
-        copies = [span for group in request.resource_spans for part in group.scope_spans for span in part.spans]
-        if upstream_rate < 1:
-            for span in copies:
+        request, spans = encode_spans(item.source for item in items)
+        for span, item in zip(spans, items, strict=True):
+            _stamp(span, item, decision)
+            if upstream_rate < 1:
                 span.trace_state = _with_threshold(span.trace_state, upstream_rate)
-    item_of_span = {item.span_id: item for item in items}
-    for copy in copies:
-        item = item_of_span[int.from_bytes(copy.span_id)]
-        stamps = {
-            attributes.CONVERSATION_ID: item.scope.conversation_id,
-            attributes.USER_ID: item.scope.user_id,
-            attributes.CONSENT: item.scope.consent,
-            attributes.PROMPT_VERSION: item.scope.prompt_version,
-            attributes.PROBABILITY: decision.probability,
-            attributes.CONVERSATION_PROBABILITY: decision.conversation_probability,
-        }
-        if not stamps.keys().isdisjoint(item.attributes):
-            for place in reversed(range(len(copy.attributes))):
-                if copy.attributes[place].key in stamps:
-                    del copy.attributes[place]
-        _stamp(copy, stamps)
     return Parcel(request.SerializeToString(), len(items), items[0].is_log)
 
 
@@ -82,16 +66,26 @@ def with_counts(body: bytes, sdk_id: str, counts: Mapping[str, int]) -> bytes:
         span = request.resource_spans.add().scope_spans.add().spans.add(name="flywheel.counts")
         span.trace_id, span.span_id = secrets.token_bytes(16), secrets.token_bytes(8)
         span.start_time_unix_nano = span.end_time_unix_nano = time.time_ns()
-        _stamp(span, {attributes.CONSENT: True, attributes.PROBABILITY: 1.0})  # it is about nobody
+        add_attributes(span.attributes, {attributes.CONSENT: True, attributes.PROBABILITY: 1.0})  # it is about nobody
     totals = {attributes.SDK_COUNT_PREFIX + name: total for name, total in counts.items()}
-    _stamp(request.resource_spans[0].resource, {attributes.SDK_ID: sdk_id, **totals})
+    add_attributes(request.resource_spans[0].resource.attributes, {attributes.SDK_ID: sdk_id, **totals})
     return bytes(request.SerializeToString())
 
 
-def _stamp(message: Any, values: Mapping[str, object]) -> None:
-    for key, value in values.items():
-        if value is not None:
-            setattr(message.attributes.add(key=key).value, _FIELD_OF_TYPE[type(value)], value)
+def _stamp(copy: Any, item: Item, decision: Decision) -> None:
+    stamps = {
+        attributes.CONVERSATION_ID: item.scope.conversation_id,
+        attributes.USER_ID: item.scope.user_id,
+        attributes.CONSENT: item.scope.consent,
+        attributes.PROMPT_VERSION: item.scope.prompt_version,
+        attributes.PROBABILITY: decision.probability,
+        attributes.CONVERSATION_PROBABILITY: decision.conversation_probability,
+    }
+    if not stamps.keys().isdisjoint(item.attributes):
+        for place in reversed(range(len(copy.attributes))):
+            if copy.attributes[place].key in stamps:
+                del copy.attributes[place]
+    add_attributes(copy.attributes, stamps)
 
 
 def _with_threshold(trace_state: str, rate: float) -> str:

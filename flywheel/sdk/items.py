@@ -1,5 +1,6 @@
 """An ended span or a log record, as the SDK holds it."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from flywheel.sdk.scope import Scope
 # What the objects around the values take, in bytes.
 ITEM_BYTES = 2000
 _ENTRY_BYTES = 100
+_FLAT = frozenset((str, int, float, bool))
 
 
 @dataclass(slots=True)
@@ -34,10 +36,13 @@ def total_size(items: Iterable[Item]) -> int:
 
 
 def size_of(value: Any) -> int:
-    if isinstance(value, str | bytes | int | float):
-        return value.__sizeof__()
-    parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
-    return sum([_ENTRY_BYTES + size_of(part) for part in parts])
+    if isinstance(value, list | tuple):
+        parts: Iterable[Any] = value
+    elif isinstance(value, Mapping):
+        parts = value.values()
+    else:
+        return sys.getsizeof(value)
+    return sum([_ENTRY_BYTES + (part.__sizeof__() if type(part) in _FLAT else size_of(part)) for part in parts])
 
 
 def size_of_events(span: Any) -> int:

@@ -12,11 +12,14 @@ _RESULT_TYPES = ("tool_call_response", "tool-result", "tool_result", "function_c
 _CALL_HOLDERS = ("parts", "tool_calls", "content", "choices", "message", "output")
 _RESULT_HOLDERS = ("content", "text", "response", "result", "output", "value", "data", "toolResult")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+# Looser than the server's reading of a result, so that whatever it would call a failure is kept.
 _FAILURE_TEXT = re.compile(
-    r"\s*(?:\[?(?:tool )?(?:error|exception|failed|failure)\b|\w+(?:Error|Exception)[:(]"
-    r"|Traceback \(|an error occurred)",
-    re.IGNORECASE,
+    r"""[\s"\[<]{0,20}
+        (?:(?:an|tool|call|execution|mcp|api|http|internal|unexpected|fatal|validation)\ ){0,2}
+        (?:[\w.]{0,80}(?:error|exception)|failed|failure|traceback)\b""",
+    re.IGNORECASE | re.VERBOSE,
 )
+_FAILURE_HINTS = ("error", "fail", "exception", "traceback", "success", 'ok"', 'ok\\"', "ok'")
 _MAX_REPR_CHARACTERS = 20_000  # Python's parser is slow and hungry
 
 # Agents send the same few tool lists with every call. Comparing long strings is far cheaper than hashing them.
@@ -87,7 +90,7 @@ def newest_results_fail(history: Any) -> bool:
     if isinstance(history, str):
         # Nearly always, a glance at the end saves parsing the whole history.
         newest = history[history.rfind('"assistant"') + 1 :]
-        if not _may_tell_of_failure(newest):
+        if not ('"tool' in newest or '"function_call_output"' in newest) or not _may_tell_of_failure(newest):
             return False
         history = parse(history)
     if _is_mapping(history):
@@ -122,8 +125,10 @@ def is_failure(result: Any) -> bool:
         result.get("isError") is True
         or result.get("is_error") is True
         or result.get("success") is False
+        or result.get("ok") is False
         or result.get("error")
-        or result.get("status") == "error"
+        or result.get("errors")
+        or result.get("status") in ("error", "ERROR")
         or result.get("type") in ("error-text", "error-json")
         or any(is_failure(result[key]) for key in _RESULT_HOLDERS if key in result)
     )
@@ -131,7 +136,7 @@ def is_failure(result: Any) -> bool:
 
 def _may_tell_of_failure(text: str) -> bool:
     text = text.lower()
-    return "error" in text or "exception" in text or "fail" in text or "success" in text or "traceback" in text
+    return any(map(text.__contains__, _FAILURE_HINTS))
 
 
 def _is_mapping(value: Any) -> bool:

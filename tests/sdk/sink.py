@@ -34,7 +34,7 @@ class Sink(ThreadingHTTPServer):
 
     @property
     def spans(self):
-        return [{"name": span.name, **values_of(span)} for span in self.raw_spans]
+        return [{"name": span.name, **values_of(span)} for span in self.raw_spans if span.name != "flywheel.counts"]
 
     def column(self, key):
         return [span.get(key) for span in self.spans]

@@ -1,0 +1,96 @@
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from opentelemetry import trace
+
+import flywheel
+from tests.sdk.agent import CONVERSATION, LUCKY, asks, say, turn
+
+
+@pytest.mark.parametrize(
+    ("require_consent", "consent", "is_sent"),
+    [(False, None, True), (False, False, False), (True, None, False), (True, True, True), (False, "false", False)],
+)
+def test_consent_outranks_every_keep_rule(start, sink, tracer, require_consent, consent, is_sent):
+    sdk = start(sample_rate=0.1, tool_rates={"look": 1}, require_consent=require_consent)
+    with tracer.start_as_current_span("request"), flywheel.context(conversation_id=LUCKY, consent=consent):
+        turn(result=TimeoutError())
+        flywheel.feedback(-1)
+    sdk.flush()
+    assert (len(sink.spans), sdk.counts["refused"]) == ((5, 0) if is_sent else (0, 5))
+    assert [counts["flywheel.sdk.count.refused"] for counts in sink.counts.values()] == ([] if is_sent else [5])
+
+
+def test_a_refusal_covers_what_the_trace_did_before_and_does_after(start, sink, tracer):
+    sdk = start()
+    with tracer.start_as_current_span("request") as root:
+        say()
+        with flywheel.context(consent=False):
+            pass
+    with trace.use_span(root), flywheel.context(consent=True):
+        say()
+    sdk.flush()
+    assert (sink.spans, sdk.counts["refused"]) == ([], 3)
+
+
+def test_a_refusal_may_be_an_attribute(start, sink, tracer):
+    sdk = start()
+    with flywheel.context(consent=True), tracer.start_as_current_span("request") as root:
+        say()
+        root.set_attribute("flywheel.consent", "false")
+    sdk.flush()
+    assert (sink.spans, sdk.counts["refused"]) == ([], 2)
+
+
+def test_a_refusal_takes_back_a_waiting_turn_and_stands_until_consent_is_given(start, sink):
+    sdk = start(sample_rate=0.1)
+    with flywheel.context(conversation_id=LUCKY):
+        with flywheel.model_call("small", []) as call:
+            call.record(asks())
+        with flywheel.context(consent=False):
+            pass
+        say()
+    flywheel.feedback(-1, conversation_id=LUCKY)
+    with flywheel.context(conversation_id=LUCKY, consent=True):
+        say("Thank you")
+    sdk.flush()
+    assert sdk.counts["refused"] == 3
+    assert ["Thank you" in span["gen_ai.output.messages"] for span in sink.spans] == [True]
+
+
+@pytest.mark.parametrize(("require_consent", "sent"), [(False, ["yes", "silent"]), (True, ["yes"])])
+def test_people_who_share_a_trace_answer_for_themselves(start, sink, tracer, require_consent, sent):
+    sdk = start(require_consent=require_consent)
+    with tracer.start_as_current_span("nightly batch"):
+        for user, consent in (("yes", True), ("no", False), ("silent", None)):
+            with flywheel.context(user_id=user, consent=consent):
+                say()
+    sdk.flush()
+    assert sorted(sink.column("flywheel.user.id"), reverse=True) == sent
+
+
+def test_concurrent_tasks_and_threads_keep_their_own_context(start, sink, tracer):
+    sdk = start()
+
+    def in_thread(parent):
+        with trace.use_span(parent):
+            say()
+
+    async def chat(number, pool):
+        with flywheel.context(conversation_id=number, consent=number % 2 == 0), tracer.start_as_current_span("chat"):
+            await asyncio.sleep(0)
+            await asyncio.get_running_loop().run_in_executor(pool, in_thread, trace.get_current_span())
+
+    async def serve(pool):
+        await asyncio.gather(*(chat(number, pool) for number in range(6)))
+
+    with tracer.start_as_current_span("server"), ThreadPoolExecutor(3) as pool:
+        asyncio.run(serve(pool))
+    sdk.flush()
+    assert sorted(sink.column(CONVERSATION)) == ["0", "0", "2", "2", "4", "4"]
+
+
+def test_a_context_cannot_be_mistaken_for_a_decorator():
+    with pytest.raises(TypeError):
+        flywheel.context(consent=False)(asyncio.sleep)
