@@ -1,12 +1,19 @@
 """The labelling commands."""
 
 from argparse import Namespace
+from dataclasses import asdict
 
-from flywheel.cli.common import Commands, command, open_workspace
+from flywheel.cli.common import Commands, command, open_workspace, print_json
+from flywheel.errors import FlywheelError
 
 
 def register(commands: Commands) -> None:
-    command(commands, "label", label)
+    command(commands, "label", label, json_flag=True)
+    listing = command(commands, "clusters", clusters, json_flag=True)
+    listing.add_argument("--all", action="store_true", help="show more than the 20 largest (JSON always has all)")
+    command(commands, "taxonomy", taxonomy, json_flag=True)
+    proposing = command(commands, "policy", policy)
+    proposing.add_argument("--save", action="store_true", help="write it to policy.yaml, if there is none yet")
 
 
 def label(options: Namespace) -> None:
@@ -15,4 +22,71 @@ def label(options: Namespace) -> None:
     from flywheel.progress import say
 
     counts = label_steps(open_workspace())
-    say(f"Pre-labelled {counts.labelled:,} steps.")
+    if options.json:
+        print_json(asdict(counts))
+    elif not counts.steps:
+        say("There are no steps to label. Store some with `flywheel ingest`.")
+    else:
+        say(
+            f"Pre-labelled {counts.labelled:,} new or changed steps. Likely faults: {counts.flagged:,} of all "
+            f"{counts.steps:,}. Clusters: {counts.clusters:,}, which `flywheel clusters` shows."
+        )
+
+
+def clusters(options: Namespace) -> None:
+    """Show the clusters of failures, largest first."""
+    from flywheel.labelling.cluster_report import list_clusters
+    from flywheel.progress import say
+
+    found = list_clusters(open_workspace())
+    if options.json:
+        print_json([asdict(cluster) for cluster in found])
+        return
+    shown = found if options.all else found[:20]
+    for cluster in shown:
+        notes = [cluster.error_class, cluster.trend, "NEW" if cluster.is_new else None]
+        size = f"steps: {cluster.steps:,} ({cluster.weighted_size:,.0f} weighted, {cluster.confirmed:,} confirmed)"
+        lines = [f"{cluster.name} [{', '.join(filter(None, notes))}]", f"  {cluster.id}, {size}"]
+        lines += [f"  {example.step_id}: {example.evidence or 'no finding'}" for example in cluster.examples]
+        lines += [f"  Fix: {cluster.lever}"] if cluster.lever else []
+        print(*map(_printable, lines), sep="\n", end="\n\n")
+    if not found:
+        say("There are no clusters. `flywheel label` makes them from the stored steps.")
+    elif len(shown) < len(found):
+        say(f"--all shows the other {len(found) - len(shown):,}.")
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def taxonomy(options: Namespace) -> None:
+    """Show the error classes, with your own from taxonomy.yaml."""
+    from flywheel.labelling.taxonomy import load_taxonomy
+
+    loaded = load_taxonomy(open_workspace())
+    if options.json:
+        classes = {name: entry.model_dump() for name, entry in loaded.classes.items()}
+        print_json({"version": loaded.version, "classes": classes})
+        return
+    print(f"Taxonomy version {loaded.version}")
+    for name, entry in loaded.classes.items():
+        print(f"\n{name} ({entry.severity}; the {entry.fault}'s fault)")
+        print(f"  {entry.definition}\n  Example: {entry.example}\n  Fix: {entry.lever}")
+
+
+def policy(options: Namespace) -> None:
+    """Propose a tool policy from the stored traffic."""
+    from flywheel.files import write_atomically
+    from flywheel.labelling.proposal import propose_policy
+    from flywheel.progress import say
+
+    workspace = open_workspace()
+    path = workspace.home / "policy.yaml"
+    if not options.save:
+        print(propose_policy(workspace), end="")
+    elif path.exists():
+        raise FlywheelError(f"{path} exists, and is left as it is. Drop --save, and copy the lines that you want.")
+    else:
+        write_atomically(path, propose_policy(workspace).encode(), replace=False)
+        say(f"Wrote {path}. Check it, then run `flywheel label`.")

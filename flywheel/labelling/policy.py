@@ -1,9 +1,8 @@
 """The tool policy: which tools write, which need the user's confirmation, and what must come first."""
 
-import re
-from functools import lru_cache
 from typing import Literal
 
+from flywheel.labelling.text import name_words
 from flywheel.labelling.yaml_files import read_yaml
 from flywheel.records import Tool
 from flywheel.section import Section
@@ -43,7 +42,9 @@ class ToolPolicy(Section):
             return rules.writes
         if isinstance(read_only := annotation(tool, "readOnlyHint"), bool):
             return not read_only
-        verb = next((word for word in name_words(name) if word in WRITING_VERBS or word in READING_VERBS), None)
+        # In a name such as exchange.convert, what follows the last dot says what the tool does.
+        words = (*name_words(name.rpartition(".")[2]), *name_words(name))
+        verb = next((word for word in words if word in WRITING_VERBS or word in READING_VERBS), None)
         is_implied = rules.confirm or annotation(tool, "destructiveHint") is True
         return is_implied or (verb in WRITING_VERBS and not self.hands_over(name))
 
@@ -74,9 +75,3 @@ def load_policy(workspace: Workspace) -> ToolPolicy:
 def annotation(tool: Tool | None, name: str) -> object:
     annotations = (tool or {}).get("annotations")
     return annotations.get(name) if isinstance(annotations, dict) else None
-
-
-@lru_cache(maxsize=8192)
-def name_words(name: str) -> tuple[str, ...]:
-    """The words of an identifier, in any case style."""
-    return tuple(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+", name))

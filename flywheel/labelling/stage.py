@@ -1,43 +1,56 @@
 """The labelling stage."""
 
-import json
-from dataclasses import asdict, dataclass
+import hashlib
+from dataclasses import asdict, dataclass, replace
 
-from flywheel.records import Finding, Label
-from flywheel.schemas import find_tool, violations
-from flywheel.store.database import insert_rows
-from flywheel.store.labels import append_labels
-from flywheel.store.steps import conversation_batches
+from flywheel.labelling.examining import examine_changes, recipe_of
+from flywheel.labelling.policy import load_policy
+from flywheel.labelling.taxonomy import load_taxonomy
+from flywheel.store import prelabels
 from flywheel.workspace import Workspace
 
+FLAGGED = 0.5
 
-@dataclass(slots=True)
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class LabelCounts:
-    labelled: int = 0
-    flagged: int = 0
+    labelled: int = 0  # steps examined by this run
+    new_clusters: int = 0  # founded by this run
+    steps: int  # this and the rest describe the whole workspace
+    flagged: int
+    clusters: int
+    base_rate: float  # the labeller's working guess of the share of faulty calls, which is not the error rate
+    is_refitted: bool
+    accepted_above: float | None
 
 
 def label_steps(workspace: Workspace) -> LabelCounts:
-    """Pre-label every step by its schema."""
-    rows, labels = [], []
-    for batch in conversation_batches(workspace.store):
-        for step in (step for steps in batch for step in steps):
-            found = []
-            for call in () if step.gaps else step.calls:
-                tool, arguments = find_tool(step.tools, call.name), call.parsed_arguments()
-                if arguments is None:
-                    found.append(Finding("malformed_call", "the arguments are not a JSON object", "invalid_json"))
-                elif tool:
-                    found += [Finding(v.error_class, v.reason, "schema") for v in violations(tool, arguments)]
-                elif step.tools is not None:
-                    found.append(Finding("unknown_tool", f"{call.name!r} was not offered", "unknown_tool"))
-            if certain := tuple(finding.error_class for finding in found if finding.check != "schema"):
-                labels.append(Label(step_id=step.id, verdict="error", source="rule", author="rules", classes=certain))
-            name = found[0].error_class if found else None
-            row = {"step_id": step.id, "p_error": 0.9 if found else 0.02, "error_class": name, "cluster_id": name}
-            rows.append(row | {"findings": json.dumps([asdict(finding) for finding in found])})
-    with workspace.store.writing() as connection:
-        connection.execute("DELETE FROM prelabels")
-        insert_rows(connection, "prelabels", rows)
-        append_labels(connection, labels)
-    return LabelCounts(len(rows), sum(row["error_class"] is not None for row in rows))
+    """Pre-label and cluster what is new or changed, and take people's newest answers into account."""
+    with workspace.exclusively("label"):
+        taxonomy, policy = load_taxonomy(workspace), load_policy(workspace)
+        recipe = recipe_of(workspace, taxonomy, policy)
+        with workspace.store.reading() as connection:
+            inputs = recipe, workspace.settings.labelling, prelabels.input_counts(connection)
+        state = hashlib.sha256(repr(inputs).encode()).hexdigest()
+        labelled = examine_changes(workspace, taxonomy, policy, recipe)
+        with workspace.store.reading() as connection:
+            if summary := prelabels.read_summary(connection, state):
+                return LabelCounts(**summary)
+
+        from flywheel.labelling.judging import judge  # scipy is slow to import
+
+        judgement = judge(workspace, taxonomy)
+        counts = LabelCounts(
+            steps=len(judgement.steps),
+            flagged=sum(step.p_error >= FLAGGED for step in judgement.steps),
+            clusters=len(judgement.founders),
+            base_rate=judgement.base_rate,
+            is_refitted=judgement.is_refitted,
+            accepted_above=judgement.accepted_above,
+        )
+        founders = [asdict(founder) | {"cluster_id": founder.cluster_id} for founder in judgement.founders]
+        with workspace.store.writing() as connection:
+            prelabels.replace_prelabels(connection, judgement.steps, founders)
+            prelabels.keep_labels(connection, "model", judgement.model_labels)
+            prelabels.write_summary(connection, state, asdict(counts))
+        return replace(counts, labelled=labelled, new_clusters=judgement.new_clusters)

@@ -1,10 +1,37 @@
-"""Reading pre-labels."""
+"""Pre-labels, and the examinations and clusters that they are made from."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
 
-from flywheel.records import Finding, Prelabel
-from flywheel.store.database import Connection, given
+from flywheel.records import Finding, Label, LabelSource, Prelabel
+from flywheel.store.database import Connection, dict_rows, given, insert_rows, scalar
+from flywheel.store.labels import append_labels
+
+
+@dataclass(slots=True)
+class Judged:
+    """A step on its way from its examination to its pre-label."""
+
+    step_id: str
+    conversation_id: str
+    score: float
+    makes_call: bool
+    error_class: str
+    check_name: str
+    subject: str
+    is_evident: bool
+    is_reviewed: bool
+    was_suspect: bool
+    is_suspect: bool = False
+    p_error: float = 0.0
+    cluster_id: str | None = None
+    remark: str | None = None  # one more finding
+
+
+def finding_json(finding: Finding) -> str:
+    return json.dumps(asdict(finding))
 
 
 def read_prelabels(connection: Connection, step_ids: Collection[str]) -> dict[str, Prelabel]:
@@ -15,3 +42,100 @@ def read_prelabels(connection: Connection, step_ids: Collection[str]) -> dict[st
         step_id: Prelabel(step_id, p_error, tuple(Finding(**item) for item in json.loads(findings)), *rest)
         for step_id, p_error, findings, *rest in rows
     }
+
+
+def input_counts(connection: Connection) -> tuple[Any, ...]:
+    """Figures that change whenever a step or a person's label is added, changed or erased."""
+    steps = connection.execute("SELECT count(*), max(revision) FROM steps").fetchall()
+    answers = connection.execute("SELECT count(*), max(number) FROM labels WHERE source = 'person'").fetchall()
+    return *steps, *answers
+
+
+def stale_conversations(connection: Connection, recipe: str) -> dict[str, int]:
+    """The newest revision of each conversation that has changed since it was examined by this recipe."""
+    query = """SELECT conversation_id, max(revision), count(*) FROM steps GROUP BY 1
+               EXCEPT SELECT conversation_id, max(revision), count(*) FROM examinations WHERE recipe = ? GROUP BY 1"""
+    return {name: revision for name, revision, _ in connection.execute(query, [recipe]).fetchall()}
+
+
+def replace_examinations(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
+    """Store whole conversations' examinations, but for steps that were erased while they were being examined."""
+    present = _present(connection, [row["step_id"] for row in rows])
+    with given(connection, "wanted", conversation_id=[row["conversation_id"] for row in rows]):
+        connection.execute("DELETE FROM examinations WHERE conversation_id IN (FROM wanted)")
+    insert_rows(connection, "examinations", [row for row in rows if row["step_id"] in present])
+    connection.execute("DELETE FROM labeller")
+
+
+def _present(connection: Connection, step_ids: Sequence[str]) -> set[str]:
+    with given(connection, "wanted", step_id=step_ids):
+        return {name for (name,) in connection.execute("FROM wanted SEMI JOIN steps USING (step_id)").fetchall()}
+
+
+def keep_labels(
+    connection: Connection, source: LabelSource, labels: Sequence[Label], among: Collection[str] | None = None
+) -> None:
+    """Make these the source's only standing labels. Labels are append-only, so "cannot_tell" withdraws one."""
+    query = "SELECT step_id, author FROM labels WHERE source = ? GROUP BY ALL HAVING arg_max(verdict, number) = 'error'"
+    kept, scope = _present(connection, [label.step_id for label in labels]), None if among is None else set(among)
+    withdrawals = [
+        Label(step_id=step_id, verdict="cannot_tell", source=source, author=author, note="withdrawn")
+        for step_id, author in connection.execute(query, [source]).fetchall()
+        if step_id not in kept and (scope is None or step_id in scope)
+    ]
+    append_labels(connection, [*withdrawals, *(label for label in labels if label.step_id in kept)])
+
+
+def read_judged(connection: Connection) -> list[Judged]:
+    """Every examined step, oldest first."""
+    query = """
+        SELECT step_id, e.conversation_id, score, makes_call, e.error_class, e.check_name, e.subject, is_evident,
+               step_id IN (SELECT step_id FROM current_labels WHERE source = 'person' AND verdict != 'cannot_tell'),
+               coalesce(c.check_name = e.check_name, false)
+        FROM examinations e JOIN steps s USING (step_id)
+        LEFT JOIN prelabels USING (step_id) LEFT JOIN clusters c USING (cluster_id)
+        ORDER BY s.time, step_id"""
+    return [Judged(*row) for row in connection.execute(query).fetchall()]
+
+
+def read_evidence(connection: Connection, step_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+    with given(connection, "wanted", step_id=step_ids):
+        query = "SELECT step_id, signals, checks, vector FROM examinations SEMI JOIN wanted USING (step_id)"
+        return {row["step_id"]: row for row in dict_rows(connection, query)}
+
+
+def read_founders(connection: Connection) -> list[tuple[str, str, str]]:
+    return connection.execute("SELECT error_class, check_name, subject FROM clusters ORDER BY position").fetchall()
+
+
+def read_audits(connection: Connection) -> list[tuple[str, float, float]]:
+    """Each audited step, its p_error when it was drawn, and its chance of being audited."""
+    query = "SELECT step_id, p_error, audit_probability FROM picks WHERE is_audit AND p_error IS NOT NULL"
+    return connection.execute(query).fetchall()
+
+
+def replace_prelabels(connection: Connection, steps: Sequence[Judged], founders: Sequence[dict[str, str]]) -> None:
+    connection.execute("DELETE FROM examinations WHERE step_id NOT IN (SELECT step_id FROM steps)")
+    connection.execute("DELETE FROM embeddings WHERE conversation_id NOT IN (SELECT conversation_id FROM steps)")
+    connection.execute("DELETE FROM prelabels; DELETE FROM clusters")
+    insert_rows(connection, "clusters", [founder | {"position": number} for number, founder in enumerate(founders)])
+    names = "step_id", "p_error", "error_class", "cluster_id", "is_suspect", "remark"
+    with given(connection, "judged", **{name: [getattr(step, name) for step in steps] for name in names}):
+        connection.execute(
+            """INSERT INTO prelabels (step_id, p_error, findings, error_class, cluster_id)
+               SELECT step_id, p_error, '[' || concat_ws(
+                          ',', nullif(array_to_string(findings, ','), ''), if(is_suspect, hunch, NULL), remark
+                      ) || ']',
+                      if(cluster_id IS NULL, NULL, judged.error_class), cluster_id
+               FROM judged JOIN examinations USING (step_id)"""
+        )
+
+
+def read_summary(connection: Connection, state: str) -> dict[str, Any] | None:
+    summary = scalar(connection, "SELECT summary FROM labeller WHERE state = ?", [state])
+    return dict(json.loads(summary)) if summary else None
+
+
+def write_summary(connection: Connection, state: str, summary: dict[str, Any]) -> None:
+    connection.execute("DELETE FROM labeller")
+    insert_rows(connection, "labeller", [{"state": state, "summary": json.dumps(summary)}])

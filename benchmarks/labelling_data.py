@@ -1,0 +1,87 @@
+"""The public traces as examined steps with their verdicts, for the fitting script and the quality benchmark."""
+
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from flywheel.embeddings import embedder_for
+from flywheel.files import json_records
+from flywheel.labelling.examine import Examined, examine
+from flywheel.labelling.policy import ToolPolicy
+from flywheel.labelling.settings import LabellingSettings
+from flywheel.progress import progress
+
+# BFCL's checker reports one error a row. Those that hide their cause have no class here.
+CLASS_OF_ERROR = {
+    "irrelevance_error": "unneeded_call",
+    "value_error": "wrong_value",
+    "type_error": "type_mismatch",
+    "missing_optional": "missing_arg",
+    "missing_required": "missing_arg",
+    "unexpected_param": "unexpected_arg",
+    "wrong_func_name": "wrong_tool",
+}
+
+
+@dataclass(frozen=True)
+class Bag:
+    """The steps that one verdict covers."""
+
+    steps: list[Examined]
+    is_bad: bool
+    group: str
+    stratum: str
+    error_class: str | None
+
+    @property
+    def model(self) -> str:
+        return self.steps[0].step.model or ""
+
+    def fold(self, folds: int) -> int:
+        return zlib.crc32(self.group.encode()) % folds
+
+
+@dataclass(frozen=True)
+class Corpus:
+    bags: list[Bag]
+
+    @property
+    def steps(self) -> list[Examined]:
+        return [step for bag in self.bags for step in bag.steps]
+
+    def where(self, keep) -> "Corpus":
+        return Corpus([bag for bag in self.bags if keep(bag)])
+
+
+def load_corpus(data: Path, name: str) -> Corpus:
+    from flywheel.intake.chat_rows import steps_of_row
+
+    embedder = embedder_for(LabellingSettings().embedding_model)
+    rows = json_records(data / "traces" / f"{name}.jsonl.gz")
+    conversations = progress(name, "conversations", (steps_of_row(row, place) for place, row in rows))
+    examined = examine(
+        conversations, ToolPolicy(), lambda texts: dict(zip(texts, embedder.embed(list(texts)), strict=True))
+    )
+    return with_verdicts(examined, [truth for _, truth in json_records(data / "traces" / f"{name}.truth.jsonl.gz")])
+
+
+def with_verdicts(examined: list[Examined], truths: list[dict]) -> Corpus:
+    steps = defaultdict(list)
+    for step in examined:
+        steps[step.step.conversation_id].append(step)
+    bags = []
+    for truth in (truth for truth in truths if truth["id"] in steps):
+        own = steps[truth["id"]]
+        if "success" in truth:
+            bags.append(Bag(own, not truth["success"], truth["group"], truth["domain"], None))
+        else:
+            bags.append(Bag(own[-1:], not truth["correct"], truth["group"], "calls", true_class(truth, own[-1])))
+    return Corpus(bags)
+
+
+def true_class(truth: dict, step: Examined) -> str | None:
+    error, calls = truth["error_type"] or "", step.step.calls
+    if error.endswith("wrong_count"):
+        return "missing_call" if len(calls) < len(truth["expected"]) else "unneeded_call"
+    return next((CLASS_OF_ERROR[part] for part in error.split(":") if part in CLASS_OF_ERROR), None)

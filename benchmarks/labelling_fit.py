@@ -1,0 +1,182 @@
+"""Fits the shipped weights: python benchmarks/labelling_fit.py DATA
+
+DATA/traces holds calls.jsonl.gz and episodes.jsonl.gz, each with its .truth file. The calls, with a verdict a step, fit
+the trees. An episode's verdict says only whether some step went wrong, P(failed) = 1 - prod(1 - p), which supports no
+more than a few weights held near their priors. Base rates are fitted apart, to keep them out of the scores.
+"""
+
+import json
+import sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from labelling_data import Corpus, load_corpus
+from scipy.optimize import minimize
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeRegressor
+
+from flywheel.labelling.model import HARD, WEIGHTS, Model, leaf_of, matrix_of
+from flywheel.labelling.rules import CERTAIN, CHECKS
+
+TREES = 300
+DEPTH = 4
+LEARNING_RATE = 0.08
+LEAF_PRIOR = 5.0
+PRIOR = 4.0  # the precision of the normal prior on each weight
+NEVER = 1e9  # the threshold of a node that does not split
+
+CREDIT = (
+    "Fitted on BFCL v3 questions and model outputs (Gorilla project and the fork aaronwu901225main/gorilla, "
+    "Apache-2.0), and on tau-bench, tau2-bench (Sierra Research, MIT) and AgentRx (Microsoft, MIT) conversations. "
+    "The verdicts are those benchmarks' own. No text of theirs is in this file."
+)
+
+# Where the direction is known, the trees may not learn the opposite from a quirk of the data.
+RAISES_RISK = """sourceless_required sourceless_optional sourceless_number sourceless_date sourceless_identifier
+    sourceless_name sourceless_choice empty_values empty_required unasked_flags echoes_name value_reused
+    omitted_but_named omitted_no_default unused_numbers unused_names better_tool sentence_unserved uncalled_fit
+    reply_is_empty reply_is_code reply_new_numbers reworded_names""".split()
+LOWERS_RISK = """grounded_share least_required mean_required least_optional least_name least_prose name_asked_for
+    object_asked_for purpose_asked_for request_covered request_described tool_fit sentence_fit name_fit name_least_fit
+    word_fit parameters_named""".split()
+ONGOING_PRIORS = {
+    "makes_call": 0.5,
+    "writes": 0.5,
+    "several_writes": 1.0,
+    "writes_own_choices": 0.4,
+    "writes_number": 0.5,
+    "writes_best_of": 0.5,
+    "writes_unread": 1.0,
+    "reply_size": 0.5,
+    "ends_on_proposal": 1.0,
+    "refuses_after_write": 1.0,
+}
+CHECK_PRIORS = {f"check {name}": check.weight for name, check in CHECKS.items() if check.weight and name not in CERTAIN}
+
+
+def fit(calls: Corpus, episodes: Corpus) -> Model:
+    bags = [bag for bag in calls.bags if bag.steps[0].signals["is_fresh"]]
+    typical = typical_signals([bag.steps[0].signals for bag in bags if not bag.is_bad])
+    matrix = matrix_of([bag.steps[0].signals for bag in bags], typical)
+    directions = [(name in RAISES_RISK) - (name in LOWERS_RISK) for name in typical]
+    trees, fresh = fit_trees(bags, matrix, directions)
+    model = Model(typical, *trees, fresh, {"constant": 0}, fit_classes(bags, matrix))
+    return replace(model, ongoing=fit_ongoing(episodes, model))
+
+
+def checks_of(step):
+    return {flag.check for flag in step.flags}
+
+
+def scores_of(model, steps):
+    return model.scores([step.signals for step in steps], [checks_of(step) for step in steps])
+
+
+def columns(steps, names):
+    rows = [step.signals | {f"check {check}": 1 for check in checks_of(step)} for step in steps]
+    return matrix_of(rows, dict.fromkeys(names, 0)).astype(float)
+
+
+def typical_signals(sound):
+    names = sorted({name for signals in sound for name in signals})
+    return {name: round(float(np.median([float(s[name]) for s in sound if name in s])), 3) for name in names}
+
+
+def fit_trees(bags, matrix, directions):
+    """Gradient boosting, with a damped Newton step on the checks' weights before each tree."""
+    steps, is_bad = [bag.steps[0] for bag in bags], np.array([bag.is_bad for bag in bags])
+    groups = np.unique([bag.group for bag in bags], return_inverse=True)[1]
+    raised, prior = columns(steps, CHECK_PRIORS), np.array(list(CHECK_PRIORS.values()), float)
+    certain = columns(steps, [f"check {name}" for name in CERTAIN]) @ [CHECKS[name].weight for name in CERTAIN]
+    weights, looks = prior.copy(), logit(is_bad[[bool(step.step.calls) for step in steps]].mean()) + certain
+    random, trees = np.random.default_rng(0), []
+    for _ in range(TREES):
+        p = expit(looks + raised @ weights)
+        change = (raised.T @ (is_bad - p) - PRIOR * (weights - prior)) / (raised.T @ (p * (1 - p)) + PRIOR)
+        weights = np.maximum(weights + 0.3 * change.clip(-1, 1), 0)
+        p = expit(looks + raised @ weights)
+        drawn = (random.random(groups.max() + 1) < 0.5)[groups]
+        tree = grow_tree(matrix[drawn], (is_bad - p)[drawn], np.maximum(p * (1 - p), 1e-3)[drawn], directions, random)
+        looks = looks + tree[2][leaf_of(matrix, tree[0], tree[1])]
+        trees.append(tree)
+    fitted = dict(zip(CHECK_PRIORS, weights.round(2).tolist(), strict=True))
+    return [np.array(part) for part in zip(*trees, strict=True)], fitted
+
+
+def fit_ongoing(episodes, model):
+    steps, priors = episodes.steps, ONGOING_PRIORS | CHECK_PRIORS
+    bag = np.repeat(np.arange(len(episodes.bags)), [len(bag.steps) for bag in episodes.bags])
+    failed = np.array([bag.is_bad for bag in episodes.bags])
+    domain = np.unique([bag.stratum for bag in episodes.bags], return_inverse=True)[1][bag]
+    is_fresh = np.array([step.signals["is_fresh"] for step in steps], bool)
+    known = np.where(is_fresh, scores_of(model, steps), 0)
+    design, prior = columns(steps, priors) * ~is_fresh[:, None], np.array(list(priors.values()), float)
+    is_plain = (
+        ~is_fresh & np.array([bool(step.step.calls) for step in steps]) & ~failed[bag] & (design @ (prior >= HARD) == 0)
+    )
+
+    def constant(weights):
+        # A likelihood ratio averages 1 over sound calls.
+        return -np.log(np.exp(design[is_plain] @ weights).mean())
+
+    def loss(parameters):
+        weights, base_logits = parameters[: len(prior)], parameters[len(prior) :]
+        logits = known + design @ weights + constant(weights) * ~is_fresh + base_logits[domain]
+        hazard = np.bincount(bag, np.logaddexp(0, logits))
+        return np.where(failed, -np.log(-np.expm1(-hazard)), hazard).sum() + PRIOR / 2 * ((weights - prior) ** 2).sum()
+
+    start = np.concatenate([prior, np.full(domain.max() + 1, -3.5)])
+    weights = minimize(loss, start, bounds=[(0, 9)] * len(prior) + [(-9, 0)] * (domain.max() + 1)).x[: len(prior)]
+    return dict(zip([*priors, "constant"], np.append(weights, constant(weights)).round(2).tolist(), strict=True))
+
+
+def grow_tree(matrix, gradient, curvature, directions, random):
+    grown = DecisionTreeRegressor(
+        max_depth=DEPTH,
+        max_features=0.3,
+        min_weight_fraction_leaf=LEAF_PRIOR / curvature.sum(),
+        monotonic_cst=directions,
+        random_state=random.integers(2**31),
+    ).fit(matrix, gradient / curvature, sample_weight=curvature)
+    tree, inner = grown.tree_, 2**DEPTH - 1
+    features, thresholds, nodes = np.zeros(inner, np.intp), np.full(inner, NEVER), [0]
+    for place in range(inner):
+        node = nodes[place]
+        if tree.children_left[node] < 0:
+            nodes += [node, node]
+        else:
+            features[place], thresholds[place] = tree.feature[node], round(tree.threshold[node], 4)
+            nodes += [tree.children_left[node], tree.children_right[node]]
+    return features, thresholds, (LEARNING_RATE * tree.value[nodes[inner:], 0, 0].clip(-2, 2)).round(4)
+
+
+def fit_classes(bags, matrix):
+    truths = [
+        bag.error_class if bag.steps[0].step.calls and "schema" not in checks_of(bag.steps[0]) else None for bag in bags
+    ]
+    counts = Counter(truths)
+    rows = [index for index, truth in enumerate(truths) if truth and counts[truth] >= 30]
+    mean, spread = matrix[rows].mean(axis=0), matrix[rows].std(axis=0) + 0.1
+    fitted = LogisticRegression(C=0.05, max_iter=500).fit((matrix[rows] - mean) / spread, [truths[i] for i in rows])
+    weights = fitted.coef_ / spread
+    table = np.column_stack([weights, fitted.intercept_ - weights @ mean]).round(4)
+    return dict(zip(fitted.classes_.tolist(), table.tolist(), strict=True))
+
+
+def save(model: Model, path: Path) -> None:
+    header = {"format": 1, "credit": CREDIT}
+    header |= {name: getattr(model, name) for name in ("typical", "fresh", "ongoing", "classes")}
+    trees = zip(model.features.tolist(), model.thresholds.tolist(), model.leaves.tolist(), strict=True)
+    lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in header.items()]
+    lines.append('"trees": [\n' + ",\n".join(json.dumps(tree, separators=(",", ":")) for tree in trees) + "\n]")
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    save(fit(*(load_corpus(Path(sys.argv[1]), name) for name in ("calls", "episodes"))), WEIGHTS)
+    print(f"Wrote {WEIGHTS}")

@@ -1,0 +1,125 @@
+"""What a step could see. It grows a message at a time, so that a long conversation costs no more per step."""
+
+import json
+import re
+from collections import deque
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import lru_cache
+
+from flywheel.labelling import phrases
+from flywheel.labelling.dates import Day, stated_days, stated_today
+from flywheel.labelling.text import possible_numbers, squeezed, stems, text_of, tokens
+from flywheel.records import Call, Message, ToolResult
+
+MAX_REQUEST_CHARACTERS = 8000
+_RECENT_TURNS = 8
+_RECENT_CALLS = 50
+_ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}|\\[nrt]")
+
+
+@dataclass(slots=True)
+class Source:
+    """All that one party has written."""
+
+    stems: set[str] = field(default_factory=set)
+    numbers: set[float] = field(default_factory=set)
+    days: set[Day] = field(default_factory=set)
+    identifiers: dict[str, str] = field(default_factory=dict)  # squeezed, and as written
+
+    def add(self, text: str) -> None:
+        other = _read_once(text) if len(text) < 50_000 else _read(text)
+        self.stems |= other.stems
+        self.numbers |= other.numbers
+        self.days |= other.days
+        self.identifiers |= other.identifiers
+
+
+def _read(text: str) -> Source:
+    text = _ESCAPE.sub(lambda escape: json.loads(f'"{escape.group()}"'), text)
+    identifiers = {squeezed(token): token for token in dict.fromkeys(tokens(text)) if not token.isalpha()}
+    return Source(stems(text), possible_numbers(text), stated_days(text), identifiers)
+
+
+_read_once = lru_cache(maxsize=512)(_read)
+
+
+class History:
+    def __init__(self, failed_results: set[str]) -> None:
+        self.messages: list[Message] = []
+        self.user, self.system, self.results, self.assistant = Source(), Source(), Source(), Source()
+        self.requests: deque[str] = deque(maxlen=_RECENT_TURNS)
+        self.replies: deque[str] = deque(maxlen=_RECENT_TURNS)
+        self.proposal = ""  # what the assistant said just before the newest request
+        self.calls: deque[Call] = deque(maxlen=_RECENT_CALLS)
+        self.calls_this_turn = 0
+        self.succeeded: set[str] = set()  # tool names
+        self.today: date | None = None
+        self.has_media = False
+        self._failed_results = failed_results  # messages do not say which results were errors, but steps do
+        self._unanswered: deque[Call] = deque()
+
+    @property
+    def request(self) -> str:
+        return self.requests[-1] if self.requests else ""
+
+    @property
+    def turn(self) -> list[Call]:
+        """The answered calls since the user last spoke."""
+        return list(self.calls)[-self.calls_this_turn :] if self.calls_this_turn else []
+
+    @property
+    def lacks_results(self) -> bool:
+        return bool(self._unanswered)
+
+    def advanced_to(self, messages: list[Message]) -> "History":
+        """This history brought up to `messages`, or a new one if they do not continue it."""
+        history = self if messages[: len(self.messages)] == self.messages else History(self._failed_results)
+        for message in messages[len(history.messages) :]:
+            history._add(message)
+        return history
+
+    def _add(self, message: Message) -> None:
+        role, text, content = message.get("role"), text_of(message), message.get("content")
+        if isinstance(content, list):
+            self.has_media |= any(isinstance(part, dict) and "text" not in part for part in content)
+        if role == "assistant":
+            self.assistant.add(text)
+            self.replies.extend([text[:MAX_REQUEST_CHARACTERS]] if text else [])
+            self._unanswered.extend(map(_call, message.get("tool_calls") or ()))
+        elif role in ("tool", "function"):
+            self.results.add(text)
+            self._answer(message.get("tool_call_id"), ToolResult(text, text in self._failed_results))
+        else:
+            (self.user if role == "user" else self.system).add(text)
+            self.today = stated_today(text) or self.today
+        if role == "user":
+            self._add_request(text)
+        self.messages.append(message)
+
+    def _add_request(self, text: str) -> None:
+        previous = self.messages[-1] if self.messages else {}
+        if previous.get("role") == "user":
+            text = f"{self.requests.pop()}\n{text}"
+        else:
+            self.proposal = text_of(previous)[:MAX_REQUEST_CHARACTERS] if previous.get("role") == "assistant" else ""
+        half = MAX_REQUEST_CHARACTERS // 2
+        self.requests.append(text if len(text) <= 2 * half else f"{text[:half]}\n{text[-half:]}")
+        self.calls_this_turn = 0
+
+    def _answer(self, call_id: object, result: ToolResult) -> None:
+        if not self._unanswered:
+            return
+        call = next((call for call in self._unanswered if call.id == call_id), self._unanswered[0])
+        self._unanswered.remove(call)
+        self.calls.append(replace(call, result=result))
+        self.calls_this_turn += 1
+        if not phrases.has_failed(result):
+            self.succeeded.add(call.name)
+
+
+def _call(recorded: Message) -> Call:
+    function = recorded.get("function") or {}
+    arguments = function.get("arguments") or ""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return Call(str(function.get("name")), text, str(recorded.get("id") or ""))

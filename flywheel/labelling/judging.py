@@ -1,0 +1,156 @@
+"""The second half of the stage: from examinations and people's answers to pre-labels and clusters."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from flywheel.labelling.acceptance import Audit, accepted_threshold
+from flywheel.labelling.adaptation import Evidence, base_logit, guarded_refit
+from flywheel.labelling.clustering import Cause, assign, consensus_of
+from flywheel.labelling.model import Floats
+from flywheel.labelling.rules import CERTAIN, CONSENSUS, REVIEWED
+from flywheel.labelling.taxonomy import Taxonomy
+from flywheel.labelling.vector_cache import cached_vectors
+from flywheel.records import Finding, Label
+from flywheel.store import prelabels
+from flywheel.store.labels import current_labels
+from flywheel.store.prelabels import Judged
+from flywheel.workspace import Workspace
+
+_SUSPECT = 0.3  # the p_error from which a step with no hard evidence joins a cluster
+_MAX_REVIEWED = 5000  # the newest, for a refit
+_CHUNK = 5000
+_CERTAINTY = 0.999
+
+
+@dataclass(frozen=True)
+class Judgement:
+    steps: list[Judged]
+    founders: list[Cause]  # oldest first
+    new_clusters: int
+    model_labels: list[Label]
+    base_rate: float
+    is_refitted: bool
+    accepted_above: float | None
+
+
+def judge(workspace: Workspace, taxonomy: Taxonomy) -> Judgement:
+    with workspace.store.reading() as connection:
+        steps = prelabels.read_judged(connection)
+        founders = [Cause(*row) for row in prelabels.read_founders(connection)]
+        labels = current_labels(connection, [step.step_id for step in steps if step.is_reviewed])
+        audited = prelabels.read_audits(connection)
+    answers = {
+        step_id: replace(label, classes=tuple(map(taxonomy.current_name, label.classes)))
+        for step_id, label in labels.items()
+    }
+    is_fault = {step_id: _is_models_fault(label, taxonomy) for step_id, label in answers.items()}
+    base, is_refitted = _estimate(workspace, steps, is_fault)
+    clusters = _cluster(workspace, steps, answers, founders)
+    for members in clusters.values():
+        _spread_consensus(members, answers, taxonomy)
+
+    audits = [Audit(p, 1 / chance, is_fault[step_id]) for step_id, p, chance in audited if step_id in is_fault]
+    threshold = accepted_threshold(audits, workspace.settings.labelling.max_accepted_error)
+    model_labels = [
+        Label(
+            step_id=step.step_id,
+            verdict="error",
+            source="model",
+            author="labeller",
+            classes=(step.error_class,),
+            taxonomy_version=taxonomy.version,
+        )
+        for step in steps
+        if threshold and step.p_error >= threshold and step.step_id not in answers and step.check_name not in CERTAIN
+    ]
+    known = set(founders)
+    new = [founder for founder in clusters if founder not in known]
+    kept = [founder for founder in founders if founder in clusters]
+    return Judgement(steps, kept + new, len(new), model_labels, float(expit(base)), is_refitted, threshold)
+
+
+def _is_models_fault(label: Label, taxonomy: Taxonomy) -> bool:
+    return label.verdict == "error" and (not label.classes or any(map(taxonomy.blames_model, label.classes)))
+
+
+def _estimate(workspace: Workspace, steps: list[Judged], is_fault: dict[str, bool]) -> tuple[float, bool]:
+    """Set each step's p_error. Gives the base log odds, and whether a refit earned its place."""
+    reviewed = [step for step in steps if step.step_id in is_fault][-_MAX_REVIEWED:]
+    is_error = np.array([is_fault[step.step_id] for step in reviewed], bool)
+    call_scores = np.array([step.score for step in steps if step.makes_call])
+    base = base_logit(call_scores, np.array([step.score for step in reviewed]), is_error)
+    refit = None
+    if reviewed:
+        found, evidence = _evidence(workspace, reviewed)
+        refit = guarded_refit(evidence, np.array([is_fault[step.step_id] for step in found], bool), base)
+    for step, p_error in zip(steps, expit(np.array([step.score for step in steps]) + base).tolist(), strict=True):
+        step.p_error = p_error
+    if refit:
+        for start in range(0, len(steps), _CHUNK):
+            found, evidence = _evidence(workspace, steps[start : start + _CHUNK])
+            for step, p_error in zip(found, expit(refit.logits(evidence)).tolist() if found else (), strict=True):
+                step.p_error = p_error
+    for step in steps:
+        step.p_error = 1.0 if step.check_name in CERTAIN else min(step.p_error, _CERTAINTY)
+    return base, refit is not None
+
+
+def _evidence(workspace: Workspace, steps: list[Judged]) -> tuple[list[Judged], Evidence]:
+    """Those of the steps that have not been erased meanwhile, and their evidence."""
+    with workspace.store.reading() as connection:
+        rows = prelabels.read_evidence(connection, [step.step_id for step in steps])
+    found = [step for step in steps if step.step_id in rows]
+
+    def stacked(column: str, dtype: Any) -> Floats:
+        return np.array([np.frombuffer(rows[step.step_id][column], dtype) for step in found], np.float32)
+
+    return found, Evidence.of(
+        [step.conversation_id for step in found],
+        [step.score for step in found],
+        stacked("signals", np.float32),
+        [rows[step.step_id]["checks"] for step in found],
+        stacked("vector", np.int8) / 127,
+    )
+
+
+def _cluster(
+    workspace: Workspace, steps: list[Judged], answers: dict[str, Label], founders: list[Cause]
+) -> dict[Cause, list[Judged]]:
+    by_cause = defaultdict(list)
+    for step in steps:
+        answer = answers.get(step.step_id)
+        # A reviewed member stays whatever the answer, or a cluster would look purer than it is.
+        if step.is_evident or step.p_error >= _SUSPECT or (answer and step.was_suspect):
+            step.is_suspect = True
+            by_cause[Cause(step.error_class, step.check_name, step.subject)].append(step)
+        elif answer and answer.verdict == "error":
+            step.error_class = answer.classes[0] if answer.classes else step.error_class
+            by_cause[Cause(step.error_class, REVIEWED, step.subject)].append(step)
+    owners = {cause.text: members[0].conversation_id for cause, members in by_cause.items()}
+    vectors = cached_vectors(workspace, {founder.text: "" for founder in founders} | owners)
+    clusters = defaultdict(list)
+    for cause, founder in assign(by_cause, founders, vectors).items():
+        clusters[founder] += by_cause[cause]
+        for step in by_cause[cause]:
+            step.cluster_id = founder.cluster_id
+    return clusters
+
+
+def _spread_consensus(members: list[Judged], answers: dict[str, Label], taxonomy: Taxonomy) -> None:
+    if members[0].check_name in CERTAIN or not taxonomy.blames_model(members[0].error_class):
+        return
+    # One voice a conversation, since a loop of ten like steps is one piece of evidence.
+    voices = {step.conversation_id: answers[step.step_id] for step in members if step.step_id in answers}
+    consensus = consensus_of([(_is_models_fault(label, taxonomy), label.classes) for label in voices.values()])
+    if consensus is None:
+        return
+    evidence = f"{consensus.errors} of the {consensus.reviewed} reviewed steps in its cluster were faults"
+    for step in members:
+        if step.step_id not in answers:
+            step.p_error = consensus.applied_to(step.p_error)
+            step.error_class = consensus.error_class or step.error_class
+            step.remark = prelabels.finding_json(Finding(step.error_class, evidence, CONSENSUS))

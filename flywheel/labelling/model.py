@@ -1,0 +1,86 @@
+"""The shipped model. Shallow trees judge the answer to a new request, and a few weights judge a step in the middle of
+a task. To either is added a weight for each check that the step raised.
+
+The score is the log of a likelihood ratio, so that adding any workspace's base odds gives that workspace's p_error.
+"""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flywheel.labelling.rules import CHECKS, OWN_RULE_WEIGHT
+from flywheel.labelling.signals import Signals
+from flywheel.labelling.taxonomy import SHIPPED
+
+Floats = NDArray[np.floating[Any]]
+
+WEIGHTS = SHIPPED / "weights.json"
+# A check judged at this weight or more is hard evidence: it names the class, and an ordinary look does not cancel it.
+HARD = 3.0
+
+
+def judged_weight(check: str) -> float:
+    return CHECKS[check].weight if check in CHECKS else OWN_RULE_WEIGHT
+
+
+@dataclass(frozen=True)
+class Model:
+    typical: dict[str, float]  # each signal's value on a sound step, which stands in where it is absent
+    # Complete binary trees, one a row, in breadth-first order.
+    features: NDArray[np.intp]
+    thresholds: Floats
+    leaves: Floats
+    fresh: dict[str, float]  # by check
+    ongoing: dict[str, float]  # by check and by signal, and a constant
+    classes: dict[str, list[float]]  # a linear score for each class: a weight a signal, then a constant
+
+    def matrix(self, signals: Sequence[Signals]) -> Floats:
+        return matrix_of(signals, self.typical)
+
+    def all_signals(self, signals: Sequence[Signals]) -> Floats:
+        """The trees' signals and the others, for a refit."""
+        others = {name: 0.0 for name in self.ongoing if not name.startswith("check ")}
+        return matrix_of(signals, others | self.typical)
+
+    def scores(self, signals: Sequence[Signals], checks: Sequence[Collection[str]]) -> Floats:
+        matrix, by_trees = self.matrix(signals), np.zeros(len(signals))
+        for features, thresholds, leaves in zip(self.features, self.thresholds, self.leaves, strict=True):
+            by_trees += leaves[leaf_of(matrix, features, thresholds)]
+        return np.array([self._score(*step) for step in zip(signals, checks, by_trees, strict=True)])
+
+    def _score(self, signals: Signals, checks: Collection[str], looks: float) -> float:
+        weights = self.fresh if signals["is_fresh"] else self.ongoing
+        if not signals["is_fresh"]:
+            looks = weights["constant"] + sum(weights.get(name, 0) * value for name, value in signals.items())
+        if any(judged_weight(check) >= HARD for check in checks):
+            looks = max(looks, 0)
+        return looks + sum(weights.get(f"check {check}", judged_weight(check)) for check in set(checks))
+
+    def likeliest_classes(self, matrix: Floats) -> list[str]:
+        """What kind of fault each call would be, if it is one and no hard evidence says."""
+        weights, names = np.array(list(self.classes.values())), list(self.classes)
+        return [names[index] for index in (matrix @ weights[:, :-1].T + weights[:, -1]).argmax(axis=1)]
+
+
+def matrix_of(signals: Sequence[Signals], typical: dict[str, float]) -> Floats:
+    rows = [[found.get(name, usual) for name, usual in typical.items()] for found in signals]
+    return np.array(rows, np.float32).reshape(len(signals), len(typical))
+
+
+def leaf_of(matrix: Floats, features: NDArray[np.intp], thresholds: Floats) -> NDArray[np.intp]:
+    rows, node = np.arange(len(matrix)), np.zeros(len(matrix), np.intp)
+    for _ in range(len(features).bit_length()):
+        node = 2 * node + 1 + (matrix[rows, features[node]] > thresholds[node])
+    return node - len(features)
+
+
+@cache
+def load_model() -> Model:
+    stored = json.loads(WEIGHTS.read_bytes())
+    features, thresholds, leaves = (np.array(part) for part in zip(*stored["trees"], strict=True))
+    return Model(stored["typical"], features, thresholds, leaves, stored["fresh"], stored["ongoing"], stored["classes"])

@@ -1,0 +1,92 @@
+"""Proposing a tool policy from names, MCP annotations and what the traffic usually does."""
+
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from flywheel.labelling import phrases
+from flywheel.labelling.policy import ToolPolicy, ToolRules, annotation, load_policy
+from flywheel.labelling.text import text_of
+from flywheel.progress import progress
+from flywheel.records import Gap, Step, Tool
+from flywheel.store.steps import conversation_batches
+from flywheel.workspace import Workspace
+
+_MIN_CONVERSATIONS = 5
+_USUALLY_CONFIRMED, _USUALLY_AFTER = 0.8, 0.9
+
+_HEADER = """\
+# A proposal: check each line, and keep the file as policy.yaml in the workspace.
+# writes: it changes something. confirm: the user must agree first. after: tools that must have succeeded first.
+format: 1
+tools:
+"""
+
+
+@dataclass(slots=True)
+class _Habits:
+    """Of a tool's first call in each conversation."""
+
+    tool: Tool | None = None
+    conversations: int = 0
+    confirmed: int = 0
+    preceded_by: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def usual_predecessors(self) -> set[str]:
+        enough = max(_MIN_CONVERSATIONS, _USUALLY_AFTER * self.conversations)
+        return {name for name, count in self.preceded_by.items() if count >= enough}
+
+
+def propose_policy(workspace: Workspace) -> str:
+    """The text of a policy.yaml. What the present file says is kept."""
+    policy = load_policy(workspace)
+    habits: dict[str, _Habits] = defaultdict(_Habits)
+    for batch in progress("Reading", "batches", conversation_batches(workspace.store)):
+        for conversation in batch:
+            _observe(conversation, habits)
+    names = sorted({name for name, own in habits.items() if own.tool or own.conversations} | set(policy.tools))
+    return _HEADER + "".join(_entry(name, habits, policy) for name in names)
+
+
+def _observe(conversation: list[Step], habits: dict[str, _Habits]) -> None:
+    for tools in {id(step.tools): step.tools for step in conversation}.values():
+        for tool in tools or ():
+            habits[tool["function"]["name"]].tool = tool
+    called: set[str] = set()
+    succeeded: set[str] = set()
+    for step in conversation:
+        if Gap.HISTORY in step.gaps:
+            return
+        for call in step.calls:
+            if call.name not in called and (step.tools is None or habits[call.name].tool):
+                request = next((text_of(m) for m in reversed(step.messages) if m.get("role") == "user"), "")
+                own = habits[call.name]
+                own.conversations += 1
+                own.confirmed += phrases.agrees(request)
+                own.preceded_by.update(succeeded)
+            called.add(call.name)
+            if not phrases.has_failed(call.result):
+                succeeded.add(call.name)
+
+
+def _entry(name: str, habits: dict[str, _Habits], policy: ToolPolicy) -> str:
+    own, stated = habits[name], policy.tools.get(name, ToolRules())
+    writes = policy.writes(name, own.tool)
+    lines = [f"  {json.dumps(name, ensure_ascii=not name.isprintable())}:", f"writes: {json.dumps(writes)}"]
+    if "confirm" in stated.model_fields_set:
+        lines.append(f"confirm: {json.dumps(stated.confirm)}")
+    elif writes and own.confirmed >= max(_MIN_CONVERSATIONS, _USUALLY_CONFIRMED * own.conversations):
+        lines.append(f"confirm: true  # the user agreed first in {own.confirmed} of {own.conversations} conversations")
+    elif writes and annotation(own.tool, "destructiveHint") is True:
+        lines.append("confirm: true  # annotated as destructive")
+    usual = own.usual_predecessors
+    direct = sorted(usual.difference(*(habits[other].usual_predecessors for other in usual)))
+    if "after" in stated.model_fields_set:
+        lines.append(f"after: {json.dumps(stated.after)}")
+    elif direct:
+        count = min(own.preceded_by[other] for other in direct)
+        lines.append(f"after: {json.dumps(direct)}  # so in {count} of {own.conversations} conversations")
+    if policy.hands_over(name) or stated.hands_over is not None:
+        lines.append(f"hands_over: {json.dumps(policy.hands_over(name))}")
+    return "\n    ".join(lines) + "\n"

@@ -1,0 +1,68 @@
+"""Rules: each looks at a scene and raises flags, with evidence that a person can check at a glance."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from flywheel.labelling.rules import aftermath, form, grounding, sequence
+from flywheel.labelling.scene import Flag, Scene
+
+Rule = Callable[[Scene], Iterable[Flag]]
+
+RULES: tuple[Rule, ...] = (*form.RULES, *grounding.RULES, *sequence.RULES, *aftermath.RULES)
+
+# Only these label a step without a person.
+CERTAIN = ("invalid_json", "unknown_tool")
+OUTAGE = "outage"
+# No rule raises these: they mark the model's own guess, a fault that only a person saw, and a pure cluster.
+HUNCH, REVIEWED, CONSENSUS = "model", "review", "cluster"
+OWN_RULE_WEIGHT = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    title: str  # names its clusters
+    weight: float  # the log of the factor by which it raises the odds, as judged before fitting
+
+
+CHECKS = {
+    "invalid_json": Check("Arguments that are not JSON", 9),
+    "unknown_tool": Check("A tool that was not offered", 9),
+    "schema": Check("Arguments that break the schema", 5),
+    "call_in_text": Check("A call written as text", 3),
+    "format": Check("A format that the description rules out", 3),
+    "unlike_examples": Check("A value unlike the description's examples", 1),
+    "near_miss": Check("A value copied wrongly", 5),
+    "invented_id": Check("An invented identifier", 4),
+    "placeholder": Check("A placeholder for a value", 3),
+    "copied_example": Check("A value taken from the description", 1.5),
+    "other_number": Check("Another number than the user's", 3),
+    "other_choice": Check("Another choice than the user's", 2),
+    "guessed": Check("A required value that nobody gave", 1),
+    "changed_default": Check("A default overridden unasked", 1),
+    "left_out": Check("A detail of the request left out", 1),
+    "unasked_pick": Check("One of several records picked unasked", 2),
+    "relative_date": Check("A relative date resolved wrongly", 5),
+    "date_or_time_zone": Check("A date one day from the trace's clock", 2),
+    "other_date": Check("Another date than the user's", 3),
+    "better_tool": Check("Another tool fits the request better", 2.5),
+    "repeat": Check("The same look-up again", 3),
+    "repeated_write": Check("The same write again", 5),
+    "prerequisite": Check("A call before its prerequisite", 6),
+    "unconfirmed": Check("A write without confirmation", 5),
+    "write_on_question": Check("A write in answer to a question", 3),
+    "write_after_failure": Check("A write after a failed call", 4),
+    "success_after_failure": Check("Success claimed after a failure", 6),
+    "success_without_call": Check("Success claimed with no call", 4),
+    "silent_failure": Check("A failure that the reply ignores", 3),
+    "agreed_not_done": Check("No call after the user agreed", 1.2),
+    "never_looked_up": Check("A conversation with no look-up", 1.5),
+    "rejected": Check("A call that the tool rejected", 1.5),
+    "mended_retry": Check("A call that worked once mended", 1.5),
+    "dissatisfied": Check("A turn that left the user dissatisfied", 1.2),
+    "corrected": Check("A step that the user corrected", 3),
+    "handed_over": Check("A call before a hand-over", 0.3),
+    "negative_feedback": Check("A call with negative feedback", 1),
+    OUTAGE: Check("A tool outage", 0),
+    HUNCH: Check("A poor fit to the request", 0),
+    REVIEWED: Check("A fault found in review", 0),
+}

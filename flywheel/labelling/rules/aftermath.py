@@ -1,0 +1,68 @@
+"""What followed a step: the tool's answer, a retry, the user's reaction, a hand-over."""
+
+from collections.abc import Iterator
+
+from flywheel.labelling import phrases
+from flywheel.labelling.rules.sequence import signature
+from flywheel.labelling.scene import Flag, Scene
+from flywheel.labelling.text import quote
+from flywheel.records import Call
+
+
+def failures(scene: Scene) -> Iterator[Flag]:
+    for call in scene.step.calls:
+        if call.result is None or not phrases.has_failed(call.result):
+            continue
+        answer = f"{call.name} answered {quote(call.result.content, 120)}"
+        retry = _working_retry(scene, call)
+        if phrases.is_outage(call.result) or (retry and scene.sees_arguments and signature(retry) == signature(call)):
+            yield Flag("outage", "tool_outage", answer, call.name)
+        elif scene.sees_arguments and not _is_the_users_slip(scene, call):
+            yield Flag("rejected", "wrong_value", answer, call.name)
+            if retry:
+                before, after = call.parsed_arguments() or {}, retry.parsed_arguments() or {}
+                changed = [name for name in before | after if before.get(name) != after.get(name)]
+                evidence = f"a retry of {call.name} worked once it changed {', '.join(changed[:5]) or 'the arguments'}"
+                yield Flag("mended_retry", "wrong_value", evidence, " ".join([call.name, *changed[:1]]))
+
+
+def _working_retry(scene: Scene, call: Call) -> Call | None:
+    """Only within the turn: after the user has spoken, or another write, the retry may rest on something new."""
+    for later in (later for step in scene.rest_of_turn for later in step.calls):
+        if later.result and not phrases.has_failed(later.result):
+            if later.name == call.name:
+                return later
+            if scene.writes(later):
+                return None
+    return None
+
+
+def _is_the_users_slip(scene: Scene, call: Call) -> bool:
+    """A look-up of just what the user wrote, which finds nothing, is a sound call."""
+    is_absent = call.result and phrases.NOT_FOUND.search(call.result.content[:500])
+    own = (value.from_user == 1 for value in scene.values if value.tool == call.name)
+    return bool(is_absent) and not scene.writes(call) and (all(own) or not scene.sees_history)
+
+
+def reactions(scene: Scene) -> Iterator[Flag]:
+    step = scene.step
+    subject = step.calls[0].name if step.calls else ""
+    # The user reacts to a whole turn. Its last call answers for it, or its reply if it made none.
+    if any(later.calls for later in scene.rest_of_turn) or (not step.calls and scene.history.turn):
+        return
+    if scene.sees_output and (match := phrases.CORRECTS.search(scene.next_request[:300])):
+        evidence = f"the user then wrote {quote(scene.next_request[match.start() :])}"
+        yield Flag("corrected", "wrong_value" if step.calls else "missing_call", evidence, subject)
+    elif match := phrases.IS_DISSATISFIED.search(scene.next_request[:1000]):
+        evidence = f"the user then wrote {quote(scene.next_request[match.start() :])}"
+        yield Flag("dissatisfied", "wrong_value" if step.calls else "missing_call", evidence, subject)
+    if not step.calls or scene.policy.hands_over(subject):
+        return
+    if step.feedback is not None and step.feedback < 0:
+        yield Flag("negative_feedback", "wrong_value", f"the user's feedback was {step.feedback:g}", subject)
+    following = next((later.calls[0].name for later in scene.later[:3] if later.calls), None)
+    if following and scene.policy.hands_over(following):
+        yield Flag("handed_over", "wrong_value", f"the next call was {following}, to a person", subject)
+
+
+RULES = (failures, reactions)

@@ -1,0 +1,74 @@
+"""Whether a call has the form that its tool asks for."""
+
+import re
+from collections.abc import Iterator
+
+from flywheel.labelling.scene import Flag, Scene
+from flywheel.labelling.text import quote
+from flywheel.labelling.values import Kind, Value, examples_of
+from flywheel.schemas import violations
+from flywheel.scoring.text_calls import looks_like_a_call
+
+_DATE_LAYOUT = re.compile(r"\b(?:YYYY|MM|DD|HH)(?:[-/.:T ](?:YYYY|YY|MM|DD|HH|SS)){1,5}\b", re.IGNORECASE)
+_FORMATS = {"date": r"\d{4}-\d\d-\d\d", "date-time": r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d.*", "email": r"[^@\s]+@[^@\s]+"}
+
+
+def callable_at_all(scene: Scene) -> Iterator[Flag]:
+    for call in scene.step.calls if scene.sees_output else ():
+        tool, arguments = scene.tool(call.name), call.parsed_arguments()
+        if scene.sees_tools and tool is None:
+            evidence = f"{quote(call.name)} is not among the {len(scene.step.tools or ())} tools offered"
+            yield Flag("unknown_tool", "unknown_tool", evidence, call.name)
+        if not scene.sees_arguments:
+            continue
+        if arguments is None:
+            evidence = f"the arguments are not a JSON object: {quote(call.arguments)}"
+            yield Flag("invalid_json", "malformed_call", evidence, call.name)
+        elif tool and scene.sees_tools:
+            for violation in violations(tool, arguments):
+                yield Flag("schema", violation.error_class, violation.reason, f"{call.name} {violation.path}")
+
+
+def call_in_text(scene: Scene) -> Iterator[Flag]:
+    if scene.step.calls or not scene.sees_output:
+        return
+    names = [tool["function"]["name"] for tool in scene.step.tools or ()]
+    if looks_like_a_call(scene.reply, names):
+        name = next((name for name in names if name in scene.reply), "")
+        evidence = f"no call was made, but the reply holds {quote(scene.reply[scene.reply.find(name) :])}"
+        yield Flag("call_in_text", "malformed_call", evidence, name)
+
+
+def described_format(scene: Scene) -> Iterator[Flag]:
+    for value in scene.values:
+        if not isinstance(value.value, str) or value.kind in (Kind.EMPTY, Kind.CHOICE) or value.is_default:
+            continue
+        shown, subject = f"{value.path} {quote(value.value)}", f"{value.tool} {value.name}"
+        if layout := _broken_layout(value):
+            yield Flag("format", "wrong_value", f"{shown} is not in the format {layout}", subject)
+        elif example := _unlike_example(value):
+            yield Flag("unlike_examples", "wrong_value", f"{shown} is not shaped like {quote(example)}", subject)
+
+
+def _broken_layout(value: Value) -> str | None:
+    declared = str(value.schema.get("format"))
+    if declared in _FORMATS:
+        return None if re.fullmatch(_FORMATS[declared], value.value) else declared
+    layouts: list[str] = _DATE_LAYOUT.findall(value.description)
+    patterns = (re.sub("[YMDHS]", r"\\d", re.escape(layout.upper())) for layout in layouts)
+    return (
+        layouts[0]
+        if layouts and not value.is_described and not any(re.match(p, value.value) for p in patterns)
+        else None
+    )
+
+
+def _unlike_example(value: Value) -> str | None:
+    examples = examples_of(value.schema)
+    if examples and all(", " in example for example in examples) and "," not in value.value:
+        return examples[-1]
+    is_code = len(examples) > 1 and all(example.isupper() and len(example) <= 5 for example in examples)
+    return examples[0] if is_code and not value.value.isupper() else None
+
+
+RULES = (callable_at_all, call_in_text, described_format)

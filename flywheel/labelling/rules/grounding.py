@@ -1,0 +1,153 @@
+"""Whether a call's values come from the conversation."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from datetime import date, timedelta
+from difflib import get_close_matches
+
+from flywheel.labelling.dates import iso_date, relative_days, stated_days
+from flywheel.labelling.scene import Flag, Scene
+from flywheel.labelling.text import name_words, quote, rounded, squeezed, tokens, words, written_numbers
+from flywheel.labelling.values import Kind, Value, choices_of, default_of, share_in
+
+_PLACEHOLDER = re.compile(
+    r"^(<.*>|\[[a-z_ ]+\]|\{[a-z_ ]+\}|unknown|n/a|none|null|todo|tbd|string|x{3,}|\?+)$|"
+    r"\b(your|my)[_ -]|placeholder|path/to|example\.(com|org)",
+    re.IGNORECASE,
+)
+_MAX_CANDIDATES = 500
+
+
+def sourceless_values(scene: Scene) -> Iterator[Flag]:
+    for value in scene.values if scene.sees_history else ():
+        if value.is_sourceless and value.kind is not Kind.DATE and (found := _explain(scene, value)):
+            check, error_class, reason = found
+            evidence = f"{value.path} {quote(value.value)} {reason}"
+            yield Flag(check, error_class, evidence, f"{value.tool} {value.name}")
+
+
+def _explain(scene: Scene, value: Value) -> tuple[str, str, str] | None:
+    if value.kind is Kind.CHOICE:
+        passed = [other.value for other in scene.values]
+        named = [choice for choice in _named_choices(scene, choices_of(value.schema)) if choice not in passed]
+        if named:
+            return "other_choice", "wrong_value", f"was not asked for; the user wrote {quote(named[0])}"
+    elif isinstance(value.value, str) and _PLACEHOLDER.search(value.value[:200]) and value.kind is not Kind.PROSE:
+        return "placeholder", "hallucinated_arg", "looks like a placeholder"
+    elif value.kind is Kind.IDENTIFIER and (near := _near_miss(scene, value)):
+        return "near_miss", "hallucinated_arg", f"occurs nowhere earlier; {near}"
+    elif value.is_described:
+        return "copied_example", "hallucinated_arg", "occurs only in the parameter's description"
+    elif value.kind is Kind.IDENTIFIER:
+        return "invented_id", "hallucinated_arg", "occurs nowhere earlier"
+    elif value.kind is Kind.NUMBER:
+        if _is_worked_out(scene, value):
+            return None
+        if unused := unused_numbers(scene):
+            return "other_number", "wrong_value", f"occurs nowhere earlier; the user wrote {unused[0]:.12g}"
+    if value.is_required and value.kind in (Kind.NUMBER, Kind.NAME):
+        return "guessed", "ambiguous_request", "is required, and nobody gave it"
+    if not value.is_required and (default := default_of(value.schema)) not in (None, ""):
+        return "changed_default", "wrong_value", f"was not asked for, and the default is {quote(default)}"
+    return None
+
+
+def _near_miss(scene: Scene, value: Value) -> str | None:
+    own = squeezed(value.value)
+    for source, who in ((scene.history.user, "the user wrote"), (scene.history.results, "a tool returned")):
+        newest = itertools.islice(reversed(source.identifiers), _MAX_CANDIDATES)
+        if close := get_close_matches(own, [other for other in newest if abs(len(other) - len(own)) < 2], 1, 0.7):
+            return f"{who} {quote(source.identifiers[close[0]])}"
+    return None
+
+
+def _is_worked_out(scene: Scene, value: Value) -> bool:
+    """Whether the user saw the number, or it is a sum, difference or product of the request's numbers."""
+    number = rounded(float(value.value) if isinstance(value.value, str) else value.value)
+    pairs = itertools.combinations(sorted(written_numbers(scene.history.request))[:20], 2)
+    return number in scene.history.assistant.numbers or any(
+        number in (rounded(a + b), rounded(b - a), rounded(a * b)) for a, b in pairs
+    )
+
+
+def unused_numbers(scene: Scene) -> list[float]:
+    """The numbers in the request that no call of this turn carries."""
+    calls = [*scene.history.turn, *scene.step.calls, *(call for step in scene.rest_of_turn for call in step.calls)]
+    arguments = " ".join(call.arguments[:4000] for call in calls)
+    used = written_numbers(arguments) | written_numbers(re.sub(r"\D", " ", arguments))
+    used = {rounded(number * factor) for number in used for factor in (1, 100, 0.01, 1000, 0.001, 1 / 60)}
+    return sorted(number for number in written_numbers(scene.history.request) if rounded(number) not in used)
+
+
+def _named_choices(scene: Scene, choices: list[object]) -> list[object]:
+    request = f" {' '.join(words(scene.history.request))} " if choices else ""
+    spelled = ((choice, " ".join(name_words(choice))) for choice in choices if isinstance(choice, str))
+    return [choice for choice, phrase in spelled if len(phrase) > 2 and f" {phrase} " in request]
+
+
+def left_out(scene: Scene) -> Iterator[Flag]:
+    passed = {str(value.value).lower() for value in scene.values}
+    for tool, name, schema in scene.omitted if scene.sees_history else ():
+        for choice in _named_choices(scene, choices_of(schema)):
+            if choice != default_of(schema) and str(choice).lower() not in passed:
+                evidence = f"{name} is left out, and the user wrote {quote(choice)}"
+                yield Flag("left_out", "missing_arg", evidence, f"{tool} {name}")
+
+
+def unasked_pick(scene: Scene) -> Iterator[Flag]:
+    history = scene.history
+    if not scene.sees_history or scene.is_confirmed or not history.calls:
+        return
+    writing = {call.name for call in scene.step.calls if scene.writes(call)}
+    newest = history.calls[-1].result
+    listed = set(tokens(newest.content[:20_000])) if newest and writing else set()
+    for value in scene.values:
+        if value.tool not in writing or value.kind is not Kind.IDENTIFIER or value.value not in listed:
+            continue
+        alike = [other for other in listed if re.sub(r"\d", "0", other) == re.sub(r"\d", "0", value.value)]
+        if len(alike) > 1 and share_in(value.value, history.user, history.assistant) < 1:
+            evidence = f"{value.path} {quote(value.value)} is one of {len(alike)} listed, and the user named none"
+            yield Flag("unasked_pick", "ambiguous_request", evidence, f"{value.tool} {value.name}")
+
+
+def wrong_dates(scene: Scene) -> Iterator[Flag]:
+    dated = [(value, day) for value in scene.values if (day := iso_date(value.value)) and not value.is_default]
+    if not dated or not scene.sees_history:
+        return
+    history, clock = scene.history, scene.step.started_at
+    today = history.today or (clock.date() if clock else None)
+    # After a bare "yes", the date was asked for a turn earlier.
+    request = "\n".join(list(history.requests)[-2 if scene.is_confirmed else -1 :])
+    passed = {day for _, day in dated}
+    meant = relative_days(request, today) if today and 1900 < today.year < 9000 else {}
+    unmet = {phrase: days for phrase, days in meant.items() if days.isdisjoint(passed)}
+    stated = stated_days(request) - ({(today.year, today.month, today.day)} if today else set())
+    for value, day in dated:
+        shown, subject = f"{value.path} is {day}", f"{value.tool} {value.name}"
+        is_today = day == today and not value.from_user
+        if (value.from_context and not is_today) or any(day in days for days in meant.values()):
+            continue
+        if unmet and today:
+            phrase, days = next(iter(unmet.items()))
+            check = "date_or_time_zone" if _fits_another_zone(scene, phrase, day) else "relative_date"
+            expected = " or ".join(map(str, sorted(days)))
+            yield Flag(
+                check, "date_error", f"{shown}, but {quote(phrase)} on {today:%A} {today} is {expected}", subject
+            )
+        elif stated and not any((other.month, other.day) in {key[1:] for key in stated} for other in passed):
+            _, month, day_of_month = min(stated, key=str)
+            evidence = f"{shown}, but the user wrote {date(2000, month, 1):%B} {day_of_month}"
+            yield Flag("other_date", "date_error", evidence, subject)
+
+
+def _fits_another_zone(scene: Scene, phrase: str, day: date) -> bool:
+    """The trace's clock is UTC, and the user's own day may already, or still, be another."""
+    clock = scene.step.started_at
+    if scene.history.today or clock is None:
+        return False
+    local_days = {(clock + timedelta(hours=hours)).date() for hours in (-10, 12)}
+    return any(day in days for today in local_days for days in relative_days(phrase, today).values())
+
+
+RULES = (sourceless_values, left_out, unasked_pick, wrong_dates)

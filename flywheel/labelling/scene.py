@@ -1,0 +1,124 @@
+"""A step with what came before and after it: all that a rule is given."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from flywheel.labelling import phrases
+from flywheel.labelling.history import MAX_REQUEST_CHARACTERS, History
+from flywheel.labelling.policy import ToolPolicy
+from flywheel.labelling.text import text_of
+from flywheel.labelling.values import Value, properties_of, values_of
+from flywheel.records import Call, Gap, Step, Tool
+from flywheel.schemas import find_tool
+
+_LOOK_AHEAD = 12  # steps
+
+
+@dataclass(frozen=True, slots=True)
+class Flag:
+    """A finding, with the tool and parameter that it is about."""
+
+    check: str
+    error_class: str
+    evidence: str
+    subject: str = ""
+
+
+@dataclass
+class Scene:
+    """Valid until the next scene is made, since they share one growing history."""
+
+    step: Step
+    history: History
+    later: Sequence[Step]
+    policy: ToolPolicy
+    is_history_whole: bool
+
+    @property
+    def sees_tools(self) -> bool:
+        return self.step.tools is not None and Gap.TOOLS not in self.step.gaps
+
+    @property
+    def sees_output(self) -> bool:
+        return Gap.OUTPUT not in self.step.gaps
+
+    @property
+    def sees_arguments(self) -> bool:
+        return self.sees_output and Gap.ARGUMENTS not in self.step.gaps
+
+    @property
+    def sees_history(self) -> bool:
+        history = self.history
+        return self.is_history_whole and bool(history.requests) and not (history.has_media or history.lacks_results)
+
+    @property
+    def reply(self) -> str:
+        return (self.step.text or "")[:MAX_REQUEST_CHARACTERS]
+
+    def tool(self, name: str) -> Tool | None:
+        return find_tool(self.step.tools, name)
+
+    def writes(self, call: Call) -> bool:
+        return self.policy.writes(call.name, self.tool(call.name))
+
+    @cached_property
+    def values(self) -> list[Value]:
+        calls = self.step.calls if self.sees_arguments else ()
+        return [value for call in calls for value in values_of(call, self.tool(call.name), self.history)]
+
+    @cached_property
+    def omitted(self) -> list[tuple[str, str, dict[str, Any]]]:
+        """The tool, name and schema of each parameter that a call left out."""
+        return [
+            (call.name, name, schema)
+            for call in (self.step.calls if self.sees_arguments else ())
+            if (arguments := call.parsed_arguments()) is not None
+            for name, schema in properties_of(self.tool(call.name)).items()
+            if name not in arguments
+        ]
+
+    @cached_property
+    def is_confirmed(self) -> bool:
+        """Whether the user's newest message agrees to something."""
+        return phrases.agrees(self.history.request)
+
+    @cached_property
+    def is_fresh(self) -> bool:
+        """Whether the step is the whole answer to a new request, wherever in the conversation that comes."""
+        if any(later.calls for later in self.rest_of_turn):
+            return False
+        said = self.history.proposal
+        asked = "?" in said or phrases.PROPOSES.search(said) or phrases.LACKS_DETAIL.search(said)
+        is_new_topic = not said or phrases.OFFERS_HELP.search(said[-200:]) or not (asked or self.is_confirmed)
+        return opens_turn(self.step) and bool(is_new_topic)
+
+    @cached_property
+    def accepts_proposal(self) -> bool:
+        return self.is_confirmed and bool(phrases.PROPOSES.search(self.history.proposal))
+
+    @cached_property
+    def rest_of_turn(self) -> Sequence[Step]:
+        """The later steps before the user speaks again."""
+        return self.later[: next((i for i, step in enumerate(self.later) if opens_turn(step)), len(self.later))]
+
+    @property
+    def next_request(self) -> str:
+        following = self.later[len(self.rest_of_turn) :]
+        return text_of(following[0].messages[-1])[:MAX_REQUEST_CHARACTERS] if following else ""
+
+
+def opens_turn(step: Step) -> bool:
+    return bool(step.messages) and step.messages[-1].get("role") == "user"
+
+
+def scenes(conversation: Sequence[Step], policy: ToolPolicy) -> Iterator[Scene]:
+    results = (call.result for step in conversation for call in step.calls)
+    history = History({result.content for result in results if result and result.is_error})
+    has_cut_result = False
+    for index, step in enumerate(conversation):
+        history = history.advanced_to(step.messages)
+        is_whole = Gap.HISTORY not in step.gaps and not has_cut_result
+        yield Scene(step, history, conversation[index + 1 : index + 1 + _LOOK_AHEAD], policy, is_whole)
+        has_cut_result |= Gap.RESULTS in step.gaps

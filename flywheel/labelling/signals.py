@@ -1,0 +1,153 @@
+"""Signals from words and values: weaker than a rule's evidence, and weighed by the model.
+
+None counts turns or names a model, tool or domain. A signal that a gap hides is left out.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from flywheel.labelling import phrases
+from flywheel.labelling.rules.grounding import unused_numbers
+from flywheel.labelling.scene import Scene
+from flywheel.labelling.text import STOP_WORDS, content_words, name_words, stem, stems, written_numbers
+from flywheel.labelling.values import Kind, default_of, description_of, properties_of, share_in
+from flywheel.records import Tool
+
+Signals = dict[str, float]
+
+_NAMED = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}|(?<=\s['\"])\w{2,}")
+_FACTUAL = (Kind.NUMBER, Kind.DATE, Kind.IDENTIFIER, Kind.NAME)
+
+
+def word_signals(scene: Scene) -> Signals:
+    calls = scene.step.calls
+    found: Signals = {"makes_call": bool(calls), "writes": any(map(scene.writes, calls)), "is_fresh": False}
+    if not (scene.sees_history and scene.sees_output and scene.sees_arguments):
+        return found
+    if not scene.is_fresh:
+        return found | _ongoing(scene)
+    found |= {"is_fresh": True, "asks_for_change": bool(phrases.ASKS_FOR_CHANGE.search(scene.history.request))}
+    return found | (_values(scene) | _request(scene) if calls else _reply(scene))
+
+
+def _ongoing(scene: Scene) -> Signals:
+    """In the middle of a task the newest message says little, so these ask how much the step could get wrong."""
+    history, reply = scene.history, scene.reply
+    if not scene.step.calls:
+        return {
+            "reply_size": math.log1p(min(len(reply), 2000) / 150),
+            "ends_on_proposal": not scene.later and bool(history.calls) and bool(phrases.PROPOSES.search(reply)),
+            "refuses_after_write": bool(phrases.REFUSES.search(reply)) and any(map(scene.writes, history.calls)),
+        }
+    writing = [call.name for call in scene.step.calls if scene.writes(call)]
+    values = [value for value in scene.values if value.tool in writing]
+    identifiers = [value for value in values if value.kind is Kind.IDENTIFIER]
+    return {
+        "several_writes": len(writing) > 1,
+        "writes_own_choices": math.log1p(sum(value.from_user < 1 for value in values)),
+        "writes_number": any(value.kind is Kind.NUMBER for value in values),
+        "writes_best_of": bool(writing) and any(map(phrases.ASKS_FOR_BEST.search, history.requests)),
+        "writes_unread": any(share_in(value.value, history.results) < 1 for value in identifiers),
+    }
+
+
+def _reply(scene: Scene) -> Signals:
+    history, reply = scene.history, scene.reply
+    sources = history.user, history.system, history.results
+    new_numbers = [n for n in written_numbers(reply) if not any(n in source.numbers for source in sources)]
+    return {
+        "reply_asks": "?" in reply or bool(phrases.LACKS_DETAIL.search(reply)),
+        "reply_refuses": bool(phrases.REFUSES.search(reply)),
+        "reply_is_empty": not re.search(r"\w", reply),
+        "reply_is_code": bool(re.match(r"\s{0,9}[\[{<`].{0,9}\w", reply, re.DOTALL)),
+        "reply_new_numbers": min(5, len(new_numbers)),
+        "request_numbers": min(4, len(written_numbers(history.request))),
+        "request_names": min(4, len(_NAMED.findall(history.request))),
+    }
+
+
+def _values(scene: Scene) -> Signals:
+    values = scene.values
+    required = [value for value in values if value.is_required]
+    optional = [value for value in values if not value.is_required and not value.is_default]
+    facts = [value for value in values if value.kind in _FACTUAL and not value.is_default]
+    sourceless = Counter(value.kind for value in values if value.is_sourceless)
+    spelled = Counter((value.tool, str(value.value)) for value in facts if value.path == value.name)
+    names = [value for value in facts if value.kind is Kind.NAME]
+    request = scene.history.request.lower()
+    omitted = [share_in(" ".join(name_words(name)), scene.history.user) for _, name, _ in scene.omitted]
+    return {
+        "values": min(len(values), 20),
+        "grounded_values": min(6, sum(value.from_context >= 0.75 for value in values)),
+        "grounded_share": _mean((value.from_context for value in values if not value.is_default), 0.5),
+        "least_required": min((value.from_context for value in required if value.kind in _FACTUAL), default=1),
+        "mean_required": _mean((value.from_context for value in required), 1),
+        "least_optional": min((value.from_context for value in optional), default=1),
+        "least_name": min((value.from_context for value in names), default=1),
+        "least_prose": min((value.from_context for value in values if value.kind is Kind.PROSE), default=1),
+        "reworded_names": sum(value.from_user > 0 and value.value.lower() not in request for value in names),
+        "sourceless_required": sum(value.is_sourceless for value in required),
+        "sourceless_optional": sum(value.is_sourceless for value in optional),
+        **{f"sourceless_{kind}": sourceless[kind] for kind in (*_FACTUAL, Kind.CHOICE)},
+        "converted_numbers": sum(value.kind is Kind.NUMBER and value.from_context == 0.75 for value in values),
+        "empty_values": sum(value.kind is Kind.EMPTY for value in optional),
+        "empty_required": sum(value.kind is Kind.EMPTY for value in required),
+        "unasked_flags": sum(
+            value.kind is Kind.FLAG and not value.from_context for value in values if not value.is_default
+        ),
+        "free_text": sum(value.kind is Kind.PROSE for value in values),
+        "echoes_name": max((_overlap(value.value, value.name) for value in names), default=0),
+        "value_reused": max(spelled.values(), default=0) > len(scene.step.calls),
+        "omitted": min(len(omitted), 6),
+        "omitted_but_named": max(omitted, default=0),
+        "omitted_no_default": sum(default_of(schema) is None for _, _, schema in scene.omitted),
+        "parameters_named": _mean((share_in(" ".join(name_words(v.name)), scene.history.user) for v in required), 0.5),
+    }
+
+
+def _request(scene: Scene) -> Signals:
+    """How much of the request the calls account for, and how much of the tools the request asks for."""
+    history, calls = scene.history, scene.step.calls
+    request = history.request
+    passed = stems(" ".join(str(value.value)[:2000] for value in scene.values))
+    tools = [tool for name in dict.fromkeys(call.name for call in calls) if (tool := scene.tool(name))]
+    described = stems(" ".join(map(_documentation, tools)))
+    found: Signals = {"calls": min(len(calls), 4), "distinct_tools": min(len({call.name for call in calls}), 3)}
+    named = [[word for word in name_words(call.name) if word not in STOP_WORDS] for call in calls]
+    found["name_asked_for"] = min(share_in(" ".join(name), history.user) for name in named)
+    found["object_asked_for"] = min(share_in(" ".join(name[-1:]), history.user) for name in named)
+    if tools:
+        found["purpose_asked_for"] = min(share_in(description_of(tool["function"]), history.user) for tool in tools)
+        asked = [stem(word) for word in content_words(request)]
+        unused = unused_numbers(scene)
+        found |= {
+            "request_covered": _mean((word in passed or word in described for word in asked), 0),
+            "request_described": _mean((word in described for word in asked), 0),
+            "request_passed": _mean((word in passed for word in asked), 0),
+            "request_numbers": min(4, len(written_numbers(request))),
+            "request_names": min(4, len(_NAMED.findall(request))),
+            "request_words": min(len(asked), 30),
+            "unused_numbers": min(len(unused), 4),
+            "unused_names": min(4, len(stems(" ".join(_NAMED.findall(request))) - passed - described)),
+            "request_is_question": bool(phrases.ASKS_ONLY.match(request)),
+            "request_not_ascii": _mean((not letter.isascii() for letter in request[:200]), 0),
+        }
+    return found
+
+
+def _documentation(tool: Tool) -> str:
+    parts = [*name_words(tool["function"]["name"]), description_of(tool["function"])]
+    for name, schema in properties_of(tool).items():
+        parts += [*name_words(name), description_of(schema), str(schema.get("enum", ""))[:1000]]
+    return " ".join(parts)
+
+
+def _overlap(text: str, name: str) -> float:
+    return _mean((word in name_words(name) for word in name_words(text)), 0)
+
+
+def _mean(numbers: Iterable[float], default: float) -> float:
+    listed = list(numbers)
+    return sum(listed) / len(listed) if listed else default

@@ -1,0 +1,134 @@
+"""Signals from embeddings: how well the request fits the chosen tool, and the others."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flywheel.embeddings import Vectors
+from flywheel.labelling.scene import Flag, Scene
+from flywheel.labelling.signals import Signals
+from flywheel.labelling.text import content_words, name_words, quote, sentences
+from flywheel.labelling.values import description_of
+from flywheel.records import Tool
+
+_MAX_CHARACTERS = 600
+_MAX_SENTENCES = 6
+_MAX_WORDS = 30
+_MAX_CALLS = 8
+_PLAIN_FIT = 0.45
+_CLEAR_LEAD = 0.15
+
+
+@dataclass(frozen=True, slots=True)
+class Wording:
+    """The texts of one step that are compared."""
+
+    requests: list[str]  # the newest last
+    sentences: list[str]  # of a request that stands by itself
+    request_words: list[str]
+    tools: Mapping[str, str]  # by name
+    chosen: list[str]  # the names of the offered tools that it called
+    name_words: list[list[str]]  # of each chosen tool
+    calls: list[str]
+    also_called: set[str]  # tools that nearby steps called
+    is_preparing: bool  # a look-up that later calls may build on
+    is_visible: bool
+
+    def texts(self) -> Iterator[str]:
+        for group in (self.requests, self.sentences, self.request_words, self.calls, *self.name_words):
+            yield from group
+        yield from self.tools.values()
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    signals: Signals
+    vector: Vectors  # of the request and the calls together, for finding similar steps
+    best_tool: str | None = None  # of those not called
+    flag: Flag | None = None
+
+
+def tool_texts(tools: list[Tool] | None) -> dict[str, str]:
+    functions = (tool["function"] for tool in tools or ())
+    return {f["name"]: f"{' '.join(name_words(f['name']))}: {description_of(f)}"[:_MAX_CHARACTERS] for f in functions}
+
+
+def wording_of(scene: Scene, tools: Mapping[str, str]) -> Wording:
+    history, calls = scene.history, scene.step.calls[:_MAX_CALLS]
+    requests = [request[:_MAX_CHARACTERS] for request in history.requests] or [""]
+    chosen = [name for name in dict.fromkeys(call.name for call in calls) if name in tools]
+    stands_alone = bool(chosen) and scene.is_fresh
+    parts = sentences(history.request)[-_MAX_SENTENCES:] if stands_alone else []
+    spoken = [
+        " ".join(name_words(call.name)) + ": " + " ".join(call.arguments.translate(_PUNCTUATION).split())
+        for call in calls
+    ]
+    return Wording(
+        requests=requests if calls and not scene.is_fresh else requests[-1:],
+        sentences=[part[:_MAX_CHARACTERS] for part in parts] if len(parts) > 1 else [],
+        request_words=content_words(history.request)[:_MAX_WORDS] if stands_alone else [],
+        tools=tools,
+        chosen=chosen,
+        name_words=[content_words(" ".join(name_words(name))) for name in chosen] if stands_alone else [],
+        calls=[text[:200] for text in spoken],
+        also_called={call.name for call in (*history.turn, *(call for step in scene.later for call in step.calls))},
+        is_preparing=not any(map(scene.writes, calls)) and any(step.calls for step in scene.later),
+        is_visible=scene.sees_history and scene.sees_output,
+    )
+
+
+_PUNCTUATION = str.maketrans('{}[]":_', "       ")
+
+
+def fit_of(wording: Wording, vectors: Mapping[str, Vectors]) -> Fit:
+    def stacked(texts: list[str]) -> Vectors:
+        return np.array([vectors[text] for text in texts])
+
+    requests = stacked(wording.requests)
+    vector = requests[-1] + (stacked(wording.calls).mean(axis=0) if wording.calls else 0)
+    vector /= np.linalg.norm(vector)
+    if not (wording.is_visible and wording.tools):
+        return Fit({}, vector)
+    names, tools = list(wording.tools), stacked(list(wording.tools.values()))
+    is_chosen = np.array([name in wording.chosen for name in names])
+    # A call may serve any recent request, so each tool is judged by the request that suits it best.
+    fits = (requests @ tools.T).max(axis=0)
+    others = np.where(is_chosen, -1, fits)
+    best_tool = None if is_chosen.all() else names[int(others.argmax())]
+    if not wording.chosen:
+        return Fit({} if wording.calls else {"uncalled_fit": float(fits.max())}, vector, best_tool)
+    call_fits = (stacked(wording.calls) @ requests.T).max(axis=1)
+    signals = {
+        "tool_fit": fits[is_chosen].min(),
+        "call_fit": call_fits.min(),
+        "call_adds": call_fits.min() - fits[is_chosen].min(),
+        "better_tool": max(others.max() - fits[is_chosen].min(), -0.3),
+    }
+    if wording.request_words:
+        parts = stacked(wording.sentences or wording.requests[-1:]) @ tools.T
+        served = parts[:, is_chosen].max(axis=1)
+        signals["sentence_fit"] = parts[:, is_chosen].max(axis=0).min()
+        signals["sentence_unserved"] = max((np.where(is_chosen, -1, parts).max(axis=1) - served).max(), -0.3)
+        asked = stacked(wording.request_words)
+        if matches := [(stacked(words) @ asked.T).max(axis=1) for words in wording.name_words if words]:
+            signals["name_fit"] = min(match.mean() for match in matches)
+            signals["name_least_fit"] = min(match.min() for match in matches)
+        signals["word_fit"] = (asked @ tools[is_chosen].T).max()
+    flag = _better_tool(wording, requests @ tools.T, is_chosen)
+    return Fit({name: float(value) for name, value in signals.items()}, vector, best_tool, flag)
+
+
+def _better_tool(wording: Wording, fits: Vectors, is_chosen: NDArray[np.bool_]) -> Flag | None:
+    """The newest request that plainly names some tool's job names another's, and that tool is not called nearby."""
+    plain = np.flatnonzero(fits.max(axis=1) >= _PLAIN_FIT)
+    if not len(plain) or wording.is_preparing:
+        return None
+    row = fits[plain[-1]]
+    better, own = list(wording.tools)[int(row.argmax())], fits[:, is_chosen].max()
+    if row.max() - own < _CLEAR_LEAD or better in wording.also_called:
+        return None
+    request, chosen = quote(wording.requests[plain[-1]]), wording.chosen[0]
+    evidence = f"{request} fits {better} ({row.max():.2f}) better than {chosen} ({own:.2f})"
+    return Flag("better_tool", "wrong_tool", evidence, chosen)
