@@ -10,6 +10,7 @@ from flywheel.review.presentation import FILTER_TITLES, SECTION_TITLES, printabl
 from flywheel.review.reviewer import Queue, Reply, Task
 
 _GUIDELINES_CHARACTERS = 10_000  # Argilla's limit
+# An answer box holds plain text, as long as its markdown is off.
 _NOTE = {"name": "note", "title": "Note", "settings": {"type": "text"}}
 
 
@@ -96,7 +97,7 @@ class Form:
         values = {
             "verdict": reply.verdict,
             "classes": [name for name in reply.classes if any(option["value"] == name for option in offered)],
-            "correction": reply.correction and _inert_json(reply.correction),
+            "correction": reply.correction and printable(reply.correction),
             "note": reply.note and printable(reply.note),
         }
         return {
@@ -116,11 +117,6 @@ class Form:
             correction=None if correction.split() in ([], prefilled.split()) else correction,
             note=values.get("note") or None,
         )
-
-
-def _inert_json(text: str) -> str:
-    """An answer box has no code fence. In JSON these escapes mean the same as the characters."""
-    return printable(text).replace("<", "\\u003c").replace("&", "\\u0026")
 
 
 def _term(value: str) -> str:

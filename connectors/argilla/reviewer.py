@@ -46,9 +46,10 @@ class ArgillaReviewer:
         password = self._password(name)
         return Login(self._api().url, name, password if is_new or self._can_sign_in(name, password) else None)
 
-    def link(self, dataset: str, step_id: str) -> str | None:
+    def link(self, dataset: str, step_id: str, is_answered: bool) -> str | None:
         url = self._external.url if self._external else self._local.url()
-        return url and f"{url}/dataset/{dataset}/annotation-mode?page=1&status=valid&search={quote(step_id)}"
+        status = "submitted" if is_answered else "pending"
+        return url and f"{url}/dataset/{dataset}/annotation-mode?page=1&status={status}&search={quote(step_id)}"
 
     def datasets(self) -> set[str]:
         return set(self._datasets())

@@ -1,6 +1,7 @@
 """Calls as annotators read and type them, and whether a correction fits the tools that were offered."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,23 +11,22 @@ from flywheel.records import Call, Gap, Step
 from flywheel.schemas import find_tool, violations
 
 NO_CALL = "no call"
+_ONE_LINE_CHARACTERS = 160
 _FORMAT = f'Write {{"name": "...", "arguments": {{...}}}}, a list of those, or {NO_CALL}.'
 
 
 def format_calls(calls: Sequence[Call]) -> str:
     """Malformed arguments are shown as they were, so that mending them gives a valid correction."""
-    texts = []
-    for call in calls:
-        arguments = call.parsed_arguments()
-        shown = call.arguments if arguments is None else _indented(json.dumps(arguments, indent=2, ensure_ascii=False))
-        texts.append(f'{{\n  "name": {json.dumps(call.name, ensure_ascii=False)},\n  "arguments": {shown}\n}}')
+    texts = [_format_call(call) for call in calls]
     if len(texts) > 1:
-        return "[\n  " + _indented(",\n".join(texts)) + "\n]"
+        return "[\n" + ",\n".join(texts) + "\n]"
     return texts[0] if texts else NO_CALL
 
 
 def parse_calls(text: str) -> tuple[Call, ...]:
     """The calls in a typed correction. The error says what is wrong without quoting it."""
+    # Argilla's copy button takes the code fence along.
+    text = re.sub(r"\A\s*`{3,}\w*\s", "", text).rstrip().rstrip("`")
     if text.strip().strip("\"'.").casefold().split() == NO_CALL.split():
         return ()
     value = _parse_json(text)
@@ -50,8 +50,12 @@ def problems_of(calls: Sequence[Call], step: Step) -> list[str]:
     return problems
 
 
-def _indented(text: str) -> str:
-    return text.replace("\n", "\n  ")
+def _format_call(call: Call) -> str:
+    if (arguments := call.parsed_arguments()) is None:
+        return f'{{"name": {json.dumps(call.name, ensure_ascii=False)}, "arguments": {call.arguments}}}'
+    value = {"name": call.name, "arguments": arguments}
+    line = json.dumps(value, ensure_ascii=False)
+    return line if len(line) <= _ONE_LINE_CHARACTERS else json.dumps(value, ensure_ascii=False, indent=2)
 
 
 def _parse_json(text: str) -> Any:

@@ -105,7 +105,7 @@ class Reviewer(Protocol):
     def add_annotator(self, name: str) -> Login:
         """Make an account that can answer, or give again the one that was made."""
 
-    def link(self, dataset: str, step_id: str) -> str | None:
+    def link(self, dataset: str, step_id: str, is_answered: bool) -> str | None:
         """The page of a step's record, without asking the server. None if the server has no address now."""
 
     def datasets(self) -> set[str]:
@@ -127,7 +127,10 @@ class Reviewer(Protocol):
         """Give each record its task's text, and the answers that it is passed with. Leave no trace of the old text."""
 
     def erase(self, step_ids: Collection[str]) -> int:
-        """Delete the steps' records from every dataset, leaving no trace, and count them. Starts the server itself."""
+        """Delete the steps' records from every dataset, leaving no trace, and count them.
+
+        It starts the server itself. Delete the steps from the store first, or a push may send them again.
+        """
 
 
 def open_reviewer(workspace: Workspace) -> Reviewer:

@@ -47,10 +47,14 @@ def review_status(workspace: Workspace) -> dict[str, int]:
 def record_links(workspace: Workspace, step_ids: Collection[str]) -> dict[str, str]:
     """The page of each of these steps that has a record, while the server has an address."""
     with workspace.store.reading() as connection, given(connection, "wanted", step_id=list(step_ids)):
-        query = "SELECT step_id, dataset FROM review_tasks SEMI JOIN wanted USING (step_id) ORDER BY queue IN (?, ?)"
-        datasets = dict(connection.execute(query, FIRST_QUEUES).fetchall())
+        query = "SELECT step_id, dataset, queue, answers FROM review_tasks SEMI JOIN wanted USING (step_id)"
+        rows = connection.execute(f"{query} WHERE queue IN (?, ?)", FIRST_QUEUES).fetchall()
     reviewer = open_reviewer(workspace)
-    return {step_id: link for step_id, dataset in datasets.items() if (link := reviewer.link(dataset, step_id))}
+    return {
+        step_id: link
+        for step_id, dataset, queue, answers in rows
+        if (link := reviewer.link(dataset, step_id, is_answered=answers >= Queue(queue).answers_needed))
+    }
 
 
 def agreement(workspace: Workspace) -> AgreementReport:

@@ -1,0 +1,89 @@
+"""What a record shows, and how typed calls are read."""
+
+import json
+
+import pytest
+from flywheel.connectors.argilla.forms import fenced
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from flywheel.errors import FlywheelError
+from flywheel.records import Call, Gap
+from flywheel.review.corrections import canonical, format_calls, parse_calls, problems_of
+from flywheel.review.presentation import printable, sections_of
+from tests.builders import call, step
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=5), inner, max_size=3),
+    max_leaves=6,
+)
+CALLS = st.builds(Call, st.text(min_size=1), st.dictionaries(st.text(max_size=5), VALUES, max_size=3).map(json.dumps))
+
+
+@given(st.lists(CALLS, max_size=3))
+def test_what_is_shown_or_copied_reads_back_as_the_same_calls(calls):
+    shown = printable(format_calls(calls))
+    assert canonical(parse_calls(shown)) == canonical(parse_calls(fenced(shown))) == canonical(calls)
+
+
+@given(st.text() | VALUES.map(json.dumps))
+def test_anything_typed_gives_calls_or_advice(text):
+    try:
+        assert all(found.parsed_arguments() is not None for found in parse_calls(text))
+    except FlywheelError as error:
+        assert "or no call" in str(error)
+
+
+@given(st.text("`~ \n\r<a>\0\ud800", max_size=30))
+def test_no_text_leaves_its_fence(text):
+    [block] = MarkdownIt().parse(fenced(printable(text)).encode().decode())
+    assert (block.type, block.content) == ("fence", printable(text) + "\n")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        '{"name":\xa0"get_order", "arguments": {"order_id": "A-1"}}',
+        "{“name”: “get_order”, “arguments”: {“order_id”: “A-1”}}",
+        '[{"type": "function", "function": {"name": "get_order", "arguments": "{\\"order_id\\": \\"A-1\\"}"}}]',
+    ],
+)
+def test_calls_as_people_paste_them(typed):
+    assert parse_calls(typed) == (Call("get_order", '{"order_id": "A-1"}'),)
+
+
+@pytest.mark.parametrize(
+    "typed", ['{"name": "f", "args": {}}', '{"name": "f", "arguments": {"n": NaN}}', "[" * 100_000, '{"order_id": 1}']
+)
+def test_what_is_not_a_call_is_refused(typed):
+    with pytest.raises(FlywheelError):
+        parse_calls(typed)
+
+
+def test_a_tool_that_a_gap_may_hide_is_not_held_against_a_correction():
+    assert problems_of([call("track")], step()) == ["track is not among the tools that were offered"]
+    assert problems_of([call("track")], step(tools=None)) == problems_of([call("track")], step(gaps=(Gap.TOOLS,))) == []
+
+
+def test_a_record_shows_the_request_the_call_its_result_and_the_tools():
+    sections = sections_of(step(calls=(call("get_order", "not found", True, order_id="A-1042"),)), {})
+    assert sections["request"] == "Where is order A-1042?"
+    assert sections["step"] == '{"name": "get_order", "arguments": {"order_id": "A-1042"}}'
+    assert sections["result"] == "get_order FAILED: not found"
+    assert 'order_id (required): {"type": "string"}' in sections["schema"]
+    assert sections["tools"].startswith("refund_order(order_id, amount, reason)")
+
+
+def test_a_long_conversation_is_short_but_keeps_where_an_argument_came_from():
+    messages = [
+        {"role": ("user", "tool")[n % 2], "content": f"turn {n}: " + "filler " * 20 ** (n % 2)} for n in range(2000)
+    ]
+    messages[501]["content"] = "padding " * 5000 + "the order is Z-9911 " + "padding " * 5000
+    history = sections_of(step(messages=messages, calls=(call("get_order", order_id="Z-9911"),)), {})["history"]
+
+    assert len(history) < 10_000
+    before, marked = history.split("\n>>> THE STEP IN QUESTION <<<\n")
+    assert all(text in before for text in ("turn 0:", "the order is Z-9911", "500 messages left out", "turn 1999:"))
+    assert "Z-9911" in marked
