@@ -5,10 +5,10 @@ from . import genai, genai_events, google_adk, litellm, openinference, openllmet
 # Where two read equally much from one span, the earlier is believed.
 DIALECTS = (
     openinference.read,
+    openllmetry.read,
     genai.read,
     genai_events.read,
     vercel.read,
-    openllmetry.read,
     litellm.read,
     google_adk.read,
 )

@@ -67,17 +67,17 @@ def is_tool_run(span: Span) -> bool:
 
 def _with_details(span: Span, logs: Sequence[LogRecord]) -> Attributes:
     """The span's attributes, with those of its details events wherever the span's own are missing or cut."""
-    attributes = span.attributes
-    details = [event.attributes for event in span.events if event.name == _DETAILS]
-    details += [as_dict(log.body) | log.attributes for log in logs if log.event_name == _DETAILS]
-    for more in details:
-        cut = {key: more[key] for key in _DOCUMENTS if key in more and not parse_loosely(attributes.get(key))}
-        attributes = more | attributes | cut
-    return attributes
+    records = [event.attributes for event in span.events if event.name == _DETAILS]
+    records += [as_dict(log.body) | log.attributes for log in logs if log.event_name == _DETAILS]
+    if not records:
+        return span.attributes
+    details = {key: value for record in records for key, value in record.items()}
+    better = {key: details[key] for key in _DOCUMENTS if key in details and not parse_loosely(span.attributes.get(key))}
+    return details | span.attributes | better
 
 
 def _model_call(attributes: Attributes, memo: Memo, convert: Convert) -> ModelCall:
-    inputs = items_in(attributes.get("gen_ai.input.messages"))
+    inputs = items_in(attributes.get("gen_ai.input.messages"), memo.extended)
     outputs = _outputs(attributes)
     tools = items_in(attributes.get("gen_ai.tool.definitions"), memo.parsed)
     is_cut = any(items and not items.is_whole for items in (inputs, outputs, tools))

@@ -9,7 +9,7 @@ from flywheel.spans.records import LogRecord, Span
 
 from .payloads import read_exchange
 
-_STRUCTURED = ("messages", "contents", "choices", "candidates", "content", "output", "usage")
+_STRUCTURED = ("contents", "choices", "candidates", "content", "output", "usage")
 
 
 def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
@@ -18,7 +18,7 @@ def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
     # Keys are llm.PROVIDER.FIELD.
     texts = {key.rpartition(".")[2]: value for key, value in span.attributes.items() if key.startswith("llm.")}
     fields = texts | {key: parse_loosely(texts.get(key)) for key in _STRUCTURED}
-    fields["tools"] = memo.parsed(texts.get("tools"))
+    fields |= {"messages": memo.extended(texts.get("messages")), "tools": memo.parsed(texts.get("tools"))}
     call = read_exchange(fields, fields, memo)
     if "tools" in texts and fields["tools"] is None:
         call.tools = None

@@ -79,6 +79,9 @@ def _flat_call(span: Span, memo: Memo) -> ModelCall:
 
 
 def _messages(fields: Attributes) -> list[Message] | None:
+    role, result_id = fields.get("message.role"), fields.get("message.tool_call_id")
+    if result_id and role in ("assistant", "model"):
+        return None  # two messages under one number, as Google ADK's instrumentor writes after parallel calls
     parts = list(numbered(fields, "message.contents.").values())
     calls = list(numbered(fields, "message.tool_calls.").values())
     calls = calls or [part for part in parts if "tool_call.function.name" in part]
@@ -91,10 +94,10 @@ def _messages(fields: Attributes) -> list[Message] | None:
         ]
     message = {
         # Anthropic's results are in the user's turn.
-        "role": "tool" if "message.tool_call_id" in fields and "message.role" in fields else fields.get("message.role"),
+        "role": "tool" if result_id and role == "user" else role,
         "parts": content,
         "name": fields.get("message.name"),
-        "tool_call_id": fields.get("message.tool_call_id"),
+        "tool_call_id": result_id,
         "tool_calls": [
             _call(call, "tool_call.id", "tool_call.function.name", "tool_call.function.arguments") for call in calls
         ],
@@ -114,14 +117,7 @@ def _tool_run(span: Span) -> ToolRun:
     attributes = span.attributes
     name = name_in(attributes, "tool.name") or span.name
     limit = length_limit(attributes.values())
-    result = uncut(attributes.get("output.value"), limit)
-    # LangChain's tools return a whole message, and its call id is in the metadata too.
-    wrapper = as_dict(parse_loosely(result))
-    message = as_dict(first(wrapper, "data", "kwargs")) or wrapper
-    if "tool_call_id" in message and "content" in message:
-        result = message["content"]
-    else:
-        message = {}
+    message = _result_message(uncut(attributes.get("output.value"), limit))
     metadata = as_dict(parse_loosely(attributes.get("metadata")))
     schema = as_dict(parse_loosely(attributes.get("tool.parameters")))
     return ToolRun(
@@ -129,8 +125,17 @@ def _tool_run(span: Span) -> ToolRun:
         call_id=name_in(attributes, "tool.id", "tool_call.id")
         or as_name(message.get("tool_call_id") or metadata.get("lc_tool_call_id")),
         arguments=clean_arguments(uncut(attributes.get("input.value"), limit)),
-        result=clean_result(result),
+        result=clean_result(message["content"]),
         has_failed=message.get("status") == "error",
         # Some instrumentors put the arguments, not the schema, in `tool.parameters`.
         definition=definition_of(name, attributes.get("tool.description"), schema) if "properties" in schema else None,
     )
+
+
+def _result_message(output: Any) -> dict[str, Any]:
+    """LangChain's tools return a whole message, and Google ADK's a function response."""
+    wrapper = as_dict(parse_loosely(output))
+    if wrapper.keys() == {"id", "name", "response"}:
+        return {"tool_call_id": wrapper["id"], "content": wrapper["response"]}
+    message = as_dict(first(wrapper, "data", "kwargs")) or wrapper
+    return message if message.keys() >= {"tool_call_id", "content"} else {"content": output}

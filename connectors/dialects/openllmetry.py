@@ -87,7 +87,7 @@ def _tool_run(attributes: Attributes) -> ToolRun:
     message = as_dict(as_dict(result).get("kwargs"))
     return ToolRun(
         name=name_in(attributes, "gen_ai.tool.name", "traceloop.entity.name") or "",
-        call_id=as_name(message.get("tool_call_id")),
+        call_id=as_name(message.get("tool_call_id") or as_dict(given.get("metadata")).get("lc_tool_call_id")),
         arguments=clean_arguments(arguments),
         result=clean_result(message.get("content", result)),
         has_failed=message.get("status") == "error",

@@ -19,7 +19,7 @@ def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
         return _tool_run(attributes)
     if not operation.endswith((".doGenerate", ".doStream")):
         return None
-    inputs = items_in(attributes.get("ai.prompt.messages"))
+    inputs = items_in(attributes.get("ai.prompt.messages"), memo.extended)
     tools = items_in(attributes.get("ai.prompt.tools"))
     if tools is None and inputs and not span.dropped_attributes:
         tools = Recorded([])  # they are recorded whenever the messages are

@@ -56,7 +56,7 @@ class Conversation:
                 conversation_id=self.id,
                 index=index,
                 is_last=index == len(turns) - 1,
-                tools=_with_schemas(turn.decision.call.tools, definitions) if turn.decision.call.tools else ran,
+                tools=_offered(turn, definitions) or ran,
                 feedback=feedback.get(turn.decision.copies[0].span.trace_id),
                 provider_errors=provider_errors[index],
                 sharing=sharing,
@@ -144,9 +144,13 @@ def _resent_reply(history: Recorded[list[Message]], following: Recorded[list[Mes
     return None
 
 
-def _with_schemas(tools: Recorded[list[Tool]], definitions: dict[str, Tool]) -> Recorded[list[Tool]]:
-    """Some producers list only the tools' names, and give each schema on the span of a tool that ran."""
+def _offered(turn: Turn, definitions: dict[str, Tool]) -> Recorded[list[Tool]] | None:
+    tools = turn.decision.call.tools
+    # A model that calls a tool was shown some, even if the request as recorded lists none.
+    if tools is None or (turn.calls and not tools.value):
+        return None
     if not tools.value or any(map(has_schema, tools.value)):
         return tools
+    # Some producers list only the tools' names, and give each schema on the span of a tool that ran.
     filled = [definitions.get(tool["function"]["name"], tool) for tool in tools.value]
     return Recorded(filled, tools.is_whole and all(map(has_schema, filled)))

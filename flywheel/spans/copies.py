@@ -29,7 +29,7 @@ def decisions_from(models: list[ModelSpan]) -> list[Decision]:
     decisions, taken = [], set()
     for copies in _groups(_in_order(models)):
         # The innermost span is nearest to what the provider saw. It also ends first, and so arrives first.
-        inner_first = sorted(copies[::-1], key=lambda copy: copy.span.end_ns)
+        inner_first = sorted(copies, key=lambda copy: -copy.span.end_ns)[::-1]
         name = next(filter(None, map(_response_name, inner_first)), None)
         if name is None or name in taken:
             name = f"span:{_place(inner_first[0])}"

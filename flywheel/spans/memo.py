@@ -16,6 +16,7 @@ class Memo:
     def __init__(self) -> None:
         self._parsed: dict[str, Any] = {}
         self._last: dict[Callable[[Any], Any], tuple[list[Any], list[Any]]] = {}
+        self._last_list: tuple[str, list[Any]] | None = None  # its text up to the closing bracket, and its items
 
     def parsed(self, value: Any) -> Any:
         """As `parse_loosely`, for text that comes again and again, such as a tool list."""
@@ -24,6 +25,21 @@ class Memo:
         if value not in self._parsed:
             self._parsed[value] = parse_loosely(value)
         return self._parsed[value]
+
+    def extended(self, value: Any) -> Any:
+        """As `parse_loosely`, for a list whose text often begins with the whole of the last one, such as a history."""
+        if not isinstance(value, str):
+            return value
+        parsed = None
+        if self._last_list and value.startswith(self._last_list[0]):
+            start, items = self._last_list
+            rest = value[len(start) :]
+            added = [] if rest == "]" else parse_loosely(f"[{rest[1:]}") if rest.startswith(",") else None
+            parsed = None if added is None else items + added
+        parsed = parsed or parse_loosely(value)
+        if parsed and isinstance(parsed, list) and value.endswith("]"):
+            self._last_list = value[:-1], parsed
+        return parsed
 
     def each(self, convert: Callable[[Any], Result], items: list[Any]) -> list[Result]:
         """Convert every item, except those that begin the list as they began the last one."""

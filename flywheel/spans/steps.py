@@ -6,10 +6,11 @@ from typing import Any
 
 from flywheel import attributes as names
 from flywheel.records import Call, Gap, Step, Tool, ToolResult
+from flywheel.spans.copies import Decision
 from flywheel.spans.dialect import Recorded
 from flywheel.spans.failures import reports_failure
 from flywheel.spans.identity import USER_KEYS, first_id
-from flywheel.spans.json_text import as_dict, as_name, parse
+from flywheel.spans.json_text import as_dict, as_name, parse, parse_loosely
 from flywheel.spans.memo import Sharing
 from flywheel.spans.messages import text_of
 from flywheel.spans.pairing import OpenCall, Turn
@@ -52,9 +53,7 @@ def step_of(
         "provider_errors": provider_errors,
         # For `flywheel doctor`, which explains gaps by them.
         "no_conversation_id": conversation_id_in(context) is None,
-        "length_limit": gaps and decision.call.length_limit,
-        "dropped_attributes": gaps and max(copy.span.dropped_attributes for copy in decision.copies),
-        "dropped_events": gaps and max(copy.span.dropped_events for copy in decision.copies),
+        **(_limits_met(decision) if gaps else {}),
     }
     probability, conversation_probability = max(map(_probabilities, decision.copies), key=lambda pair: pair[0])
     return Step(
@@ -83,6 +82,14 @@ def step_of(
         probability=probability,
         conversation_probability=conversation_probability,
     )
+
+
+def _limits_met(decision: Decision) -> dict[str, int | None]:
+    return {
+        "length_limit": decision.call.length_limit,
+        "dropped_attributes": max(copy.span.dropped_attributes for copy in decision.copies),
+        "dropped_events": max(copy.span.dropped_events for copy in decision.copies),
+    }
 
 
 def context_of(copies: list[ModelSpan]) -> Attributes:
@@ -139,12 +146,16 @@ def _result(call: OpenCall) -> ToolResult | None:
         return call.answer
     run, answer = call.tool.run, call.answer
     content = run.result
-    # The span has the value itself, where the history may have a repr of it. But the span's may be cut short.
-    if answer and (content is None or answer.content.startswith(content)):
+    # The history has what the model saw, where a span may have wrapped, cut or masked it.
+    if answer and (content is None or (answer.content and not _is_repr_of(answer.content, content))):
         content = answer.content
     if content is None:
         content = _exception(call.tool.span)["message"]
     return ToolResult(content, run.has_failed or bool(answer and answer.is_error) or reports_failure(content))
+
+
+def _is_repr_of(shown: str, recorded: str) -> bool:
+    return shown.startswith(("{'", "[{'", "['")) and parse_loosely(shown) == (parse(recorded) or recorded)
 
 
 def _error(number: int, call: OpenCall) -> dict[str, Any]:

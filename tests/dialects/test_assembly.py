@@ -4,11 +4,15 @@ import json
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from flywheel import attributes as names
 from flywheel.records import Gap, ToolResult
 from flywheel.spans.assemble import assemble
 from flywheel.spans.identity import identity_of
+from flywheel.spans.json_text import parse_loosely
+from flywheel.spans.memo import Memo
 from flywheel.spans.records import LogRecord
 from tests.dialects.spans import ASK, answer, calling, chat, results, run, span, steps_of
 
@@ -66,7 +70,7 @@ def test_a_reply_that_ended_for_calls_and_shows_none_is_not_an_abstention():
 
 @pytest.mark.parametrize("call_id", [None, "same"])
 def test_tool_spans_with_no_id_or_one_id_are_paired_by_arguments(call_id):
-    reply = calling(*((call_id, "get_order", given) for given in TWO))
+    reply = calling(*((call_id, "get_order", order) for order in TWO))
     runs = [run(1, "get_order", TWO[1], "second", call_id), run(2, "get_order", TWO[0], "first", call_id)]
     assert results(steps_of(chat(0, reply), *runs)[0]) == ["first", "second"]
 
@@ -79,7 +83,7 @@ def test_tool_spans_with_a_bare_argument_or_none_are_paired_by_value_and_then_or
 
 @pytest.mark.parametrize("call_id", [None, "same"])
 def test_results_with_no_id_or_one_id_are_paired_by_order(call_id):
-    reply = calling(*((call_id, "get_order", given) for given in TWO))
+    reply = calling(*((call_id, "get_order", order) for order in TWO))
     first, second = steps_of(chat(0, reply), chat(1, history=[ASK, reply, answer(call_id, "1"), answer(call_id, "2")]))
     assert results(first) == ["1", "2"]
     assert all(call["id"] for call in second.messages[1]["tool_calls"])
@@ -112,6 +116,13 @@ def test_a_tool_that_takes_no_arguments_lacks_none():
     assert (step.calls[0].arguments, step.gaps) == ("{}", ())
 
 
+def test_calls_beside_an_empty_tool_list_are_not_calls_of_unknown_tools():
+    quiet, busy = steps_of(
+        *(chat(n, reply, more={"gen_ai.tool.definitions": "[]"}) for n, reply in enumerate(["Hi", LOOK_UP]))
+    )
+    assert (quiet.tools, quiet.gaps, busy.tools, busy.gaps) == ([], (), None, (Gap.TOOLS,))
+
+
 def test_a_failure_in_the_result_outranks_a_span_that_says_ok():
     result = json.dumps({"content": [{"type": "text", "text": "no such order"}], "isError": True})
     (step,) = steps_of(chat(0, LOOK_UP), run(1, "get_order", ORDER, result, "c1"))
@@ -126,7 +137,7 @@ def test_a_retried_tool_has_its_last_outcome():
 def test_two_instrumentors_spans_of_one_tool_run_answer_one_call():
     outer = run(1, "get_order", TWO[0], scope="framework")
     inner = run(1, "get_order", None, "first", parent=outer)
-    reply = calling(*((None, "get_order", given) for given in TWO))
+    reply = calling(*((None, "get_order", order) for order in TWO))
     assert results(steps_of(chat(0, reply), outer, inner)[0]) == ["first", None]
 
 
@@ -279,3 +290,13 @@ def test_a_trace_of_ten_thousand_nested_spans_is_paired_throughout():
             run(3 * n + 2, "get_order", ORDER, str(n), "c1", parent=parent),
         ]
     assert [results(step) for step in steps_of(*spans)] == [[str(n)] for n in range(3333)]
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([0, 1, "]", [0]]), max_size=3)), st.sampled_from([json.dumps, repr]), st.data()
+)
+def test_a_list_that_extends_the_last_one_is_parsed_like_any_other(lists, write, data):
+    memo = Memo()
+    for items in lists:
+        text = write(items)[: data.draw(st.sampled_from([None, None, -1, -2]))]
+        assert memo.extended(text) == parse_loosely(text)

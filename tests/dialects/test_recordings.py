@@ -23,6 +23,7 @@ LACKING = {
     "openllmetry-legacy-openai-long": {Gap.HISTORY, Gap.TOOLS, Gap.OUTPUT},
     "otel-genai-openai-truncated": {Gap.HISTORY, Gap.TOOLS, Gap.RESULTS},
     "openinference-oldsdk-long": {Gap.HISTORY, Gap.TOOLS},
+    "google-adk-logs": {Gap.TOOLS},
     "otel-openai-v2-latest": {Gap.TOOLS},
     "otel-openai-v2-logs": {Gap.TOOLS},
 }
@@ -92,6 +93,14 @@ def test_late_spans_keep_the_ids_of_earlier_steps(producer):
     final = {step.id for step in steps_of(*spans, logs=logs)}
     for count in range(len(spans)):
         assert {step.id for steps in assemble(spans[:count]) for step in steps} <= final
+
+
+@pytest.mark.parametrize("producer", ["openinference-google-adk", "openinference-langgraph", "openllmetry-langgraph"])
+def test_tool_spans_alone_give_the_results_without_their_wrappers(producer):
+    spans, _ = recording(producer)
+    second_call = (steps_of(*spans)[1].started_at.timestamp() - 1e-5) * 1e9
+    (step,) = steps_of(*(span for span in spans if span.start_ns < second_call))
+    assert [json.loads(call.result.content)["status"] for call in step.calls] == ["in_transit", "delivered"]
 
 
 def test_copies_in_separate_traces_get_the_same_ids_when_assembled_apart():
