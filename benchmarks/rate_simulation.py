@@ -237,14 +237,15 @@ def coverage_table(runs: int) -> list[str]:
 
 
 def labels_table(runs: int) -> list[str]:
-    runs = max(runs // 20, 5)
+    runs = max(runs // 10, 5)
     print(f"\nLabels until the right verdict, with a look after each batch: the median of {runs} runs")
     print("true rate  batch     good  useless    plain")
-    for rate, batch in zip(RATES, (100, 200, 500, 25), strict=True):
-        scenario = Scenario(rate, days=1, looks=40, budget=batch, steps_a_day=200_000)
+    for rate, batch, looks in zip(RATES, (100, 250, 2500, 25), (40, 40, 8, 40), strict=True):
+        scenario = Scenario(rate, days=1, looks=looks, budget=batch, steps_a_day=200_000)
         needed = [labels_needed(replace(scenario, labeller=labeller), runs) for labeller in ("good", "useless")]
-        cells = "  ".join(f"{labels:7,.0f}" for labels in (*needed, plain_labels_needed(scenario)))
-        print(f"{rate:9.1%}  {batch:5}  {cells}", flush=True)
+        needed.append(plain_labels_needed(scenario))
+        cells = [f"{labels:,.0f}" if labels < np.inf else f">{looks * batch:,}" for labels in needed]
+        print(f"{rate:9.1%}  {batch:5,}  {'  '.join(cell.rjust(7) for cell in cells)}", flush=True)
     return []
 
 
@@ -270,7 +271,7 @@ HARD_CASES = {
 
 
 def hard_table(runs: int) -> list[str]:
-    runs = max(runs // 4, 5)
+    runs = max(runs // 2, 5)
     print(f"\n{runs:,} runs a row")
     print(f"{'':52}  true rate  coverage  certified    bias   width")
     misses = []

@@ -21,10 +21,8 @@ _IS_INCOMPLETE = f"list_has_any(gaps, ['{Gap.OUTPUT}', '{Gap.ARGUMENTS}'])"
 # Picks from outside the window come too: they tell how much of each draw was answered.
 _STEPS = f"""
 WITH settled AS (SELECT step_id, verdict, source, classes FROM current_labels WHERE source != 'model'),
-history AS (
-    SELECT step_id, bool_or(source = 'rule') AS by_rule, min(number) FILTER (source = 'person') AS first_label
-    FROM labels GROUP BY step_id
-)
+ruled AS (SELECT DISTINCT step_id, true AS by_rule FROM standing_labels WHERE source = 'rule'),
+earliest AS (SELECT step_id, min(number) AS first_label FROM labels WHERE source = 'person' GROUP BY step_id)
 SELECT
     steps.rowid AS row, step_id, hash(conversation_id) AS conversation, epoch_us(time) AS time,
     epoch_us(stored_at) AS stored_at, 1 / steps.probability AS weight, len(tool_names) > 0 AS made_call,
@@ -37,9 +35,11 @@ SELECT
         WHEN verdict = 'ok' OR is_excused THEN {Outcome.OK}
         ELSE {Outcome.FAULT}
     END AS outcome,
-    coalesce(by_rule AND verdict IS NOT NULL, false) AS by_rule, coalesce(first_label, 0) AS first_label,
+    coalesce(by_rule, false) AS by_rule, coalesce(first_label, 0) AS first_label,
     coalesce(source = 'person', false) AS is_reviewed, coalesce(draw_id, 0) AS draw_id, {{columns}}
-FROM steps LEFT JOIN settled USING (step_id) LEFT JOIN history USING (step_id) LEFT JOIN picks USING (step_id) {{joins}}
+FROM steps
+LEFT JOIN settled USING (step_id) LEFT JOIN ruled USING (step_id) LEFT JOIN earliest USING (step_id)
+LEFT JOIN picks USING (step_id) {{joins}}
 WHERE time BETWEEN $since AND $until OR draw_id IS NOT NULL
 """
 
@@ -48,7 +48,7 @@ _HINT_JOINS = r"""
 LEFT JOIN prelabels USING (step_id)
 LEFT JOIN (
     SELECT step_id, hash(
-        tool_names, regexp_replace(lower(concat(body ->> 'content', findings)), '[^\pL]+', '', 'g')
+        tool_names, regexp_replace(lower(concat(try(body ->> 'content'), findings)), '[^\pL]+', '', 'g')
     ) AS likeness
     FROM (SELECT * FROM prelabels WHERE p_error > 2 * (SELECT avg(p_error) FROM prelabels))
     JOIN steps USING (step_id) JOIN threads USING (thread) JOIN contents ON id = messages[message_count]

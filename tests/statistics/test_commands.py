@@ -194,6 +194,7 @@ def test_erased_steps_leave_the_rate_as_if_they_had_never_come(workspace):
 def test_requests_that_differ_only_in_their_numbers_are_near_duplicates(workspace):
     alike = [step(f"alike{number}", f"Where is order A-{number}?") for number in range(30)]
     distinct = [step(f"distinct-{word}", f"Please {word} it") for word in ("cancel", "resend", "wrap", "hold")]
+    distinct.append(step("distinct-half-an-emoji", "Thanks \ud83d"))
     write_steps(workspace.store, alike + distinct)
     plain = store(workspace, 600, started_at=None)
     prelabel(workspace, dict.fromkeys(plain, 0.001) | {each.id: 0.9 for each in alike + distinct})
