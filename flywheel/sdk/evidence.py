@@ -12,7 +12,7 @@ from opentelemetry.trace import StatusCode
 
 from flywheel.attributes import FEEDBACK
 from flywheel.sdk.items import Item, events_of
-from flywheel.sdk.shapes import calls_in, is_failure, newest_results_fail, schemas_in
+from flywheel.sdk.shapes import MODEL_ROLES, calls_in, is_failure, newest_results_fail, schemas_in
 from flywheel.sdk.validity import is_valid_call
 
 Attributes = Mapping[str, Any]
@@ -32,6 +32,7 @@ _FLAT_MARKERS = frozenset(
     ("llm.output_messages.0.message.role", "gen_ai.completion.0.role", "gen_ai.completion.0.finish_reason")
 ) | {pattern.format(0) + "role" for pattern in _FLAT_HISTORIES}
 _FLAT_MARKERS |= {pattern.format(0) + "name" for pattern in _FLAT_CALLS}
+_MAX_DROPPED_MESSAGES = 300
 _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
 
 
@@ -95,12 +96,14 @@ class Evidence:
             self.has_model_call |= attributes.get("gen_ai.operation.name") in _MODEL_OPERATIONS
             return
         calls = (list(_flat_calls(attributes)) if is_flat else []) or calls_in(reply)
-        self._read_calls(calls, attributes if is_complete else {})
-        self.is_faulty = self.is_faulty or newest_results_fail(history) or (is_flat and _flat_results_fail(attributes))
-
-    def _read_calls(self, calls: list[tuple[str, Any]], attributes: Attributes) -> None:
-        self.has_model_call, self.open_calls = True, len(calls)
         schemas = _offered_tools(attributes) if calls else {}
+        # Where attributes were dropped, a tool that is not listed may still have been offered.
+        self._read_calls(calls, schemas if is_complete else {**{name: None for name, _ in calls}, **schemas})
+        self.is_faulty = self.is_faulty or newest_results_fail(history)
+        self.is_faulty = self.is_faulty or (is_flat and _flat_results_fail(attributes, is_complete))
+
+    def _read_calls(self, calls: list[tuple[str, Any]], schemas: Mapping[str, Any]) -> None:
+        self.has_model_call, self.open_calls = True, len(calls)
         for name, arguments in calls:
             self.tools.add(name)
             self.is_faulty = self.is_faulty or not is_valid_call(name, arguments, schemas)
@@ -142,9 +145,8 @@ def _is_tool_span(attributes: Attributes) -> bool:
     )
 
 
-def _numbered(attributes: Attributes, pattern: str, leaf: str) -> Iterator[str]:
+def _numbered(attributes: Attributes, pattern: str, leaf: str, number: int = 0) -> Iterator[str]:
     """The prefixes of a list that was flattened into attributes."""
-    number = 0
     while (prefix := pattern.format(number)) + leaf in attributes:
         yield prefix
         number += 1
@@ -156,11 +158,14 @@ def _flat_calls(attributes: Attributes) -> Iterator[tuple[str, Any]]:
             yield str(attributes[prefix + "name"]), attributes.get(prefix + "arguments")
 
 
-def _flat_results_fail(attributes: Attributes) -> bool:
+def _flat_results_fail(attributes: Attributes, is_complete: bool) -> bool:
     for pattern in _FLAT_HISTORIES:
-        for prefix in reversed(list(_numbered(attributes, pattern, "role"))):
+        # Older versions of OpenTelemetry drop the first attributes, so the history may begin anywhere.
+        starts = range(1 if is_complete else _MAX_DROPPED_MESSAGES)
+        first = next((number for number in starts if pattern.format(number) + "role" in attributes), 0)
+        for prefix in reversed(list(_numbered(attributes, pattern, "role", first))):
             role = attributes[prefix + "role"]
-            if role == "assistant":
+            if role in MODEL_ROLES:
                 break
             is_result = role == "tool" or prefix + "tool_call_id" in attributes
             if is_result and is_failure(attributes.get(prefix + "content")):

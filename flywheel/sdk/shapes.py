@@ -7,11 +7,12 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
+MODEL_ROLES = ("assistant", "model")
 _CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function_call")
 _RESULT_TYPES = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
 _CALL_HOLDERS = ("parts", "tool_calls", "content", "choices", "message", "output")
 _RESULT_HOLDERS = ("content", "text", "response", "result", "output", "value", "data", "toolResult")
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 # Looser than the server's reading of a result, so that whatever it would call a failure is kept.
 _FAILURE_TEXT = re.compile(
     r"""[\s"\[<]{0,20}
@@ -98,7 +99,7 @@ def newest_results_fail(history: Any) -> bool:
     for message in reversed(history if isinstance(history, list | tuple) else ()):
         if not _is_mapping(message):
             continue
-        if message.get("role") == "assistant" or message.get("type") in _CALL_TYPES:
+        if message.get("role") in MODEL_ROLES or message.get("type") in _CALL_TYPES:
             break
         parts = message.get("parts") or message.get("content")
         for part in (message, *(parts if isinstance(parts, list | tuple) else ())):

@@ -32,7 +32,7 @@ def say(text="Hello", messages=({"role": "user", "content": "Hi"},)):
         call.record(text)
 
 
-def turn(name="look", arguments='{"order_id": "A-1"}', result="shipped", *, is_traced=True, history=()):
+def turn(name="look", arguments='{"order_id": "A-1"}', result="shipped", *, is_traced=True, is_told=False, history=()):
     """Two model calls around one tool call. A result that is an exception is raised by the tool."""
     messages = [*history, {"role": "user", "content": "Where is my order?"}]
     with flywheel.model_call("small", messages, TOOLS) as call:
@@ -47,7 +47,7 @@ def turn(name="look", arguments='{"order_id": "A-1"}', result="shipped", *, is_t
         content = (flywheel.tool(run, name=name) if is_traced else run)("A-1")
     except Exception:
         content = "Please try later"
-    if is_traced:
+    if is_traced and not is_told:
         content = "Noted"  # so that only the tool's span can tell of a failure
     content = content if isinstance(content, str) else json.dumps(content)
     messages += [asks(name, arguments), {"role": "tool", "tool_call_id": "call_1", "content": content}]

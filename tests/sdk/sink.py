@@ -26,6 +26,7 @@ class Sink(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.raw_spans, self.logs, self.counts = [], [], [], {}
+        self.trace_bodies = []
         self.script = []  # the next answers, as (status, headers, body)
         self.status = 200  # once the script has run out
         self.answering = threading.Event()
@@ -44,6 +45,7 @@ class Sink(ThreadingHTTPServer):
             for group in ExportLogsServiceRequest.FromString(body).resource_logs:
                 self.logs += [record for part in group.scope_logs for record in part.log_records]
             return
+        self.trace_bodies.append(body)
         for group in ExportTraceServiceRequest.FromString(body).resource_spans:
             self.raw_spans += [span for part in group.scope_spans for span in part.spans]
             if "flywheel.sdk.id" in (resource := values_of(group.resource)):
