@@ -12,6 +12,16 @@ def say(message: str) -> None:
 
 
 def progress(description: str, unit: str, items: Iterable[Any] | None = None, total: int | None = None) -> Any:
-    """A tqdm bar that stays hidden for short work, and is redrawn rarely when it goes to a log."""
-    seconds = 0.2 if sys.stderr.isatty() else 10
-    return tqdm(items, desc=description, unit=f" {unit}", total=total, delay=2, mininterval=seconds, leave=False)
+    """A tqdm bar that stays hidden for short work. In a log it is a plain line every ten seconds."""
+    options: dict[str, Any] = {"delay": 2, "mininterval": 0.2}
+    if not sys.stderr.isatty():
+        options = {"delay": 10, "mininterval": 10, "file": _Lines(), "ascii": True}
+    return tqdm(items, desc=description, unit=f" {unit}", total=total, leave=False, **options)
+
+
+class _Lines:
+    """Turns each redrawing of a bar into a line of its own."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            print(text.strip(), file=sys.stderr, flush=True)
