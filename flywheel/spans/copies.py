@@ -11,7 +11,9 @@ from flywheel.spans.traces import ModelSpan, conversation_id_in
 
 _CLOCK_SKEW_NS = 2_000_000  # some SDKs round start times to a millisecond
 _ID_PERIOD_NS = 10 * 10**9
-_CANDIDATES = 32  # calls in flight that share a key; keeps the search linear when a server repeats itself
+# These keep the search linear when a server repeats itself.
+_CANDIDATES = 16  # calls in flight that share a key
+_MOST_COPIES = 6
 _RANDOM_PART = re.compile("[A-Za-z0-9]{12,}")
 
 
@@ -117,8 +119,9 @@ def _parents_group(
 
 
 def _closest(model: ModelSpan, groups: Iterable[list[ModelSpan]]) -> list[ModelSpan] | None:
-    matching = [group for group in groups if all(_may_be_copies(model, other) for other in group)]
-    return min(matching, key=lambda group: abs(group[-1].span.end_ns - model.span.end_ns), default=None)
+    distinct = {id(group): group for group in groups if len(group) < _MOST_COPIES}.values()
+    nearest_first = sorted(distinct, key=lambda group: abs(group[-1].span.end_ns - model.span.end_ns))
+    return next((group for group in nearest_first if all(_may_be_copies(model, other) for other in group)), None)
 
 
 def _may_be_copies(one: ModelSpan, other: ModelSpan) -> bool:

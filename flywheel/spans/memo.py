@@ -70,8 +70,8 @@ class Sharing:
         return shared
 
     def tools(self, tools: list[Tool]) -> list[Tool]:
-        shared = self._shared(tools, self._equal)
-        return self._tool_lists.setdefault(tuple(map(id, shared)), shared)
+        shared: list[Tool] = self._shared([tools], self._tool_list)[0]
+        return shared
 
     def _shared(self, values: list[Any], share: Callable[[Any], Any]) -> list[Any]:
         known = self._by_identity
@@ -86,6 +86,10 @@ class Sharing:
         if lacks_call_id(shared):
             self._without_call_id.add(id(shared))
         return shared
+
+    def _tool_list(self, tools: list[Tool]) -> list[Tool]:
+        shared = self._shared(tools, self._equal)
+        return self._tool_lists.setdefault(tuple(map(id, shared)), shared)
 
     def _equal(self, value: Any) -> Any:
         return self._by_content.setdefault(to_json(value), value)

@@ -1,8 +1,8 @@
 """OTLP requests in their binary encoding."""
 
 import base64
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -11,41 +11,41 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from flywheel.errors import FlywheelError
 from flywheel.spans.records import MAX_NESTING, TOO_DEEP, Attributes, Event, LogRecord, Span
 
+Record = TypeVar("Record")
+
 _STATUS_ERROR = 2
 
 
 def spans_from_protobuf(body: bytes) -> list[Span]:
-    spans = []
-    place = ""
-    request = _parse(ExportTraceServiceRequest, body, "trace")
-    try:
-        for r, group in enumerate(request.resource_spans):
-            place = f"resourceSpans[{r}].resource"
-            resource = _attributes(group.resource.attributes)
-            for s, scoped in enumerate(group.scope_spans):
-                for n, span in enumerate(scoped.spans):
-                    place = f"resourceSpans[{r}].scopeSpans[{s}].spans[{n}]"
-                    spans.append(_span(span, scoped.scope.name, resource))
-    except FlywheelError as error:
-        raise FlywheelError(f"{place}: {error}.") from None
-    return spans
+    groups = _parse(ExportTraceServiceRequest, body, "trace").resource_spans
+    return _records(groups, ("scope_spans", "spans"), "resourceSpans[{}]", ".scopeSpans[{}].spans[{}]", _span)
 
 
 def logs_from_protobuf(body: bytes) -> list[LogRecord]:
-    logs = []
+    groups = _parse(ExportLogsServiceRequest, body, "logs").resource_logs
+    return _records(groups, ("scope_logs", "log_records"), "resourceLogs[{}]", ".scopeLogs[{}].logRecords[{}]", _log)
+
+
+def _records(
+    groups: Iterable[Any],
+    levels: tuple[str, str],
+    group_place: str,
+    record_place: str,
+    decode: Callable[[Any, str, Attributes], Record],
+) -> list[Record]:
+    records = []
     place = ""
-    request = _parse(ExportLogsServiceRequest, body, "logs")
     try:
-        for r, group in enumerate(request.resource_logs):
-            place = f"resourceLogs[{r}].resource"
+        for r, group in enumerate(groups):
+            place = group_place.format(r)
             resource = _attributes(group.resource.attributes)
-            for s, scoped in enumerate(group.scope_logs):
-                for n, record in enumerate(scoped.log_records):
-                    place = f"resourceLogs[{r}].scopeLogs[{s}].logRecords[{n}]"
-                    logs.append(_log(record, scoped.scope.name, resource))
+            for s, scoped in enumerate(getattr(group, levels[0])):
+                for n, record in enumerate(getattr(scoped, levels[1])):
+                    place = group_place.format(r) + record_place.format(s, n)
+                    records.append(decode(record, scoped.scope.name, resource))
     except FlywheelError as error:
         raise FlywheelError(f"{place}: {error}.") from None
-    return logs
+    return records
 
 
 def _parse(request_type: Any, body: bytes, signal: str) -> Any:

@@ -125,12 +125,9 @@ def _arguments(call: OpenCall, tools: Recorded[list[Tool]] | None) -> str | None
     if ran_with is not None and isinstance(parse(ran_with), dict):
         return ran_with
     # Producers leave out the arguments of a tool that takes none.
-    schemas = (
-        tool["function"].get("parameters")
-        for tool in (tools.value if tools else ())
-        if tool["function"]["name"] == call.name
-    )
-    return "{}" if as_dict(next(schemas, None)).get("properties") == {} else None
+    offered = tools.value if tools and tools.is_whole else []
+    function: Tool = next((tool["function"] for tool in offered if tool["function"]["name"] == call.name), {})
+    return "{}" if as_dict(function.get("parameters")).get("properties") == {} else None
 
 
 def _lacks_result(call: OpenCall) -> bool:
