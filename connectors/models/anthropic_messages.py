@@ -52,8 +52,8 @@ class AnthropicModel:
 
 
 def _tool(function: Tool) -> Tool:
-    schema = {"type": "object"} | (function.pop("parameters", None) or {})
-    return function | {"input_schema": schema}
+    schema = {"type": "object"} | (function.get("parameters") or {})
+    return {"name": function["name"], "description": function.get("description") or "", "input_schema": schema}
 
 
 def _turns(messages: list[Message]) -> list[Message]:

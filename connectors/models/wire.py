@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import lru_cache
 
 from flywheel.records import Message, Tool
 from flywheel.regression.models import Request
@@ -9,6 +10,11 @@ from flywheel.regression.prompts import text_of
 
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
 _MAX_NAME = 64
+
+
+@lru_cache(maxsize=4096)
+def _simplified(name: str) -> str:
+    return _UNSAFE.sub("_", name)[:_MAX_NAME]
 
 
 class ToolNames:
@@ -20,7 +26,7 @@ class ToolNames:
         self._safe: dict[str, str] = {}
         self._original: dict[str, str] = {}
         for name in names:
-            safe = _UNSAFE.sub("_", name)[:_MAX_NAME]
+            safe = _simplified(name)
             if not safe or (safe != name and (safe in names or safe in self._original)):
                 safe = f"{safe[: _MAX_NAME - 9]}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"
             self._safe[name], self._original[safe] = safe, name
@@ -33,12 +39,8 @@ class ToolNames:
 
 
 def safe_tools(request: Request, names: ToolNames) -> list[Tool]:
-    functions = [tool["function"] for tool in request.tools]
-    return [
-        {key: value for key in ("description", "parameters", "strict") if (value := function.get(key)) is not None}
-        | {"name": names.outward(function["name"])}
-        for function in functions
-    ]
+    """The function of each tool, under its safe name."""
+    return [tool["function"] | {"name": names.outward(tool["function"]["name"])} for tool in request.tools]
 
 
 def safe_messages(request: Request, names: ToolNames) -> list[Message]:

@@ -2,10 +2,9 @@
 
 import hashlib
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
-from pydantic import ConfigDict, Field, SkipValidation
+from pydantic import Field, SkipValidation
 
 from flywheel.records import Message, Tool
 from flywheel.scoring.expectation import Expectation
@@ -36,8 +35,6 @@ class Provenance(Section):
 
 
 class Case(Section):
-    model_config = ConfigDict(use_attribute_docstrings=False)
-
     id: str  # stays the same from version to version
     kind: str = STEP
     conversation_id: str
@@ -52,11 +49,13 @@ class Case(Section):
     tools: SkipValidation[list[Tool]]
     writes: tuple[str, ...] = ()  # the tools with side effects
     task: dict[str, Any] = Field(default_factory=dict)  # what a kind other than "step" needs
+    # A digest of what a candidate is asked. A reply stays good while this does, whatever is expected of it.
+    question: str = ""
 
-    @cached_property
-    def question(self) -> str:
-        """A digest of what a candidate is asked. A reply stays good while this does, whatever is expected of it."""
-        return digest([self.kind, self.messages, self.tools, self.task, self.clock and self.clock.isoformat()])
+    def model_post_init(self, context: Any) -> None:
+        if not self.question:
+            asked = [self.kind, self.messages, self.tools, self.task, self.clock and self.clock.isoformat()]
+            object.__setattr__(self, "question", digest(asked))
 
     @property
     def situation(self) -> Situation:

@@ -74,7 +74,7 @@ class Dispatcher:
         fields: dict[str, Any] = {"case_id": case.id, "conversation_id": case.conversation_id, "repeat": repeat}
         try:
             reply, seconds = self._complete(request)
-            usage = _usage_or_guess(request, reply)
+            usage = Usage() if self._candidate.input_price is None else _usage_or_guess(request, reply)
             attempt = Attempt(
                 **fields, question=case.question, reply=reply, latency_ms=1000 * seconds, cost=self._price(usage)
             )

@@ -27,8 +27,8 @@ from flywheel.store.contents import encode
 from flywheel.store.database import now
 from flywheel.workspace import Workspace
 
-# Long enough to carry on after a kill, and too short for tomorrow's run to reuse today's replies.
-RESUME_WITHIN = timedelta(hours=20)
+# An unfinished run resumes on the day it started, or this soon after. Tomorrow's run asks again.
+_RESUME_WITHIN = timedelta(hours=6)
 _SHAPES_REPLIES = {"provider", "model", "base_url", "parameters", "mode", "system_prompt", "tool_descriptions"}
 
 
@@ -109,7 +109,7 @@ def run_candidate(
 
 def _resumed(journal: Path, header: RunHeader, cases: Sequence[Case]) -> Run:
     run = Run(header, [])
-    if journal.exists() and now() - (earlier := read_run(journal)).header.started_at < RESUME_WITHIN:
+    if journal.exists() and _is_recent((earlier := read_run(journal)).header):
         wanted = {(case.id, case.question) for case in cases}
         answered = [attempt for attempt in earlier.attempts if attempt.reply]
         run.attempts.extend(a for a in answered if (a.case_id, a.question) in wanted and a.repeat < header.repeats)
@@ -118,6 +118,10 @@ def _resumed(journal: Path, header: RunHeader, cases: Sequence[Case]) -> Run:
             say(f"Resuming the run of {header.candidate}, which has {len(run.attempts)} replies.")
     write_run(journal, run)
     return run
+
+
+def _is_recent(header: RunHeader) -> bool:
+    return header.started_at.date() == now().date() or now() - header.started_at < _RESUME_WITHIN
 
 
 def _ask_the_rest(run: Run, journal: Path, candidate: Candidate, cases: Sequence[Case]) -> None:

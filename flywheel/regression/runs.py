@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -55,8 +55,21 @@ class Attempt(BaseModel):
     cost: float | None = None
 
     def line(self) -> bytes:
-        fields = {name: value for name, value in self if value is not None}
-        return encode(fields | ({"reply": asdict(self.reply)} if self.reply else {})) + b"\n"
+        fields = {name: value for name, value in vars(self).items() if value is not None}
+        if reply := self.reply:
+            calls = [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in reply.calls]
+            usage = reply.usage and {
+                "input_tokens": reply.usage.input_tokens,
+                "output_tokens": reply.usage.output_tokens,
+            }
+            fields["reply"] = {
+                "text": reply.text,
+                "calls": calls,
+                "usage": usage,
+                "model": reply.model,
+                "raw": reply.raw,
+            }
+        return encode(fields) + b"\n"
 
 
 @dataclass(frozen=True)
@@ -116,6 +129,8 @@ def find_run(workspace: Workspace, reference: str | Path, set_name: str | None =
         if reference == header.id or (reference == header.candidate and set_name in (None, header.set_name))
     ]
     if headers:
+        if reference != headers[-1].id:
+            _refuse_if_superseded(workspace, headers[-1])
         return read_run(runs_folder(workspace) / f"{headers[-1].id}.jsonl")
     if not Path(reference).is_file():
         where = f" on the set {set_name}" if set_name else ""
@@ -127,3 +142,13 @@ def find_run(workspace: Workspace, reference: str | Path, set_name: str | None =
     if not run.header.finished_at:
         raise FlywheelError(f"{reference}: this run did not finish. Run its candidate again to resume it.")
     return run
+
+
+def _refuse_if_superseded(workspace: Workspace, run: RunHeader) -> None:
+    """Otherwise today's outage would pass the gate on yesterday's replies."""
+    for later in map(read_header, runs_folder(workspace).glob("*.partial")):
+        if (later.candidate, later.set_name) == (run.candidate, run.set_name) and later.started_at > run.started_at:
+            raise FlywheelError(
+                f"The latest run of {run.candidate} has not finished. Resume it with `flywheel run {run.candidate}`, "
+                f"or name the one before it, {run.id}."
+            )

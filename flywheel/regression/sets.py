@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import Field
 
 from flywheel.errors import FlywheelError
-from flywheel.files import json_records, write_atomically
+from flywheel.files import write_atomically
 from flywheel.progress import progress
 from flywheel.regression.cases import Case, digest, lottery
 from flywheel.regression.settings import NAME_PATTERN, Name
@@ -23,13 +23,12 @@ from flywheel.workspace import Workspace
 FORMAT = 1
 PROMOTED = "production"
 EXPORTED_MANIFEST = "set.json"
-_DIGEST = r"^[0-9a-f]{20}$"
 _RESTORE = "Restore it from git or a backup. To change a case, make a new version."
 
 
 class Entry(Section):
     id: str
-    hash: str = Field(pattern=_DIGEST)
+    hash: str = Field(pattern=r"^[0-9a-f]{20}$")
     erased: bool = False  # a tombstone: the hash stays, so the version keeps its name
 
 
@@ -72,10 +71,12 @@ def check_format(record: Any, place: object) -> None:
 
 
 def read_document(path: Path) -> Any:
-    values = [value for _, value in json_records(path)]
-    if len(values) != 1:
-        raise FlywheelError(f"{path}: holds {len(values)} JSON objects instead of one. {_RESTORE}")
-    return values[0]
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise FlywheelError(f"{path} is missing. {_RESTORE}") from None
+    except (ValueError, RecursionError):
+        raise FlywheelError(f"{path}: not valid JSON, so it was edited or cut. {_RESTORE}") from None
 
 
 def write_document(path: Path, value: Any) -> None:
@@ -107,7 +108,7 @@ class CaseFiles:
         self._tools: dict[str, Any] = {}
 
     def path(self, kind: str, name: str) -> Path:
-        return self.folder / kind / f"{name}.json"
+        return self.folder / f"{kind}/{name}.json"
 
     def names(self, kind: str) -> set[str]:
         return {path.stem for path in (self.folder / kind).glob("*.json")}
@@ -132,12 +133,10 @@ class CaseFiles:
         record = self._read("cases", name)
         if record["tools"] not in self._tools:
             self._tools[record["tools"]] = self._read("tools", record["tools"])["tools"]
-        return validated(Case, record | {"tools": self._tools[record["tools"]]}, self.path("cases", name))
+        return validated(Case, record | {"tools": self._tools[record["tools"]]}, f"{self.folder}, case {name}")
 
     def _read(self, kind: str, name: str) -> dict[str, Any]:
         path = self.path(kind, name)
-        if not re.match(_DIGEST, name) or not path.exists():
-            raise FlywheelError(f"{path} is missing. {_RESTORE}")
         record: dict[str, Any] = read_document(path)
         if digest(record) != name:
             raise FlywheelError(f"{path}: its content does not match its hash, so it was edited. {_RESTORE}")

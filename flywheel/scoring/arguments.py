@@ -164,7 +164,7 @@ class ArgumentComparer:
             return self._one_of(tool, matcher, value, schema, path)
         if ANY in matcher or (LITERAL in matcher and same_json(matcher[LITERAL], value)):
             return []
-        example = matcher.get(NEAR, matcher.get(MEANS, matcher.get(LITERAL)))
+        example: Any = matcher.get(NEAR, matcher.get(MEANS, matcher.get(LITERAL)))
         if same_json(example, value):
             return []
         if NEAR in matcher:

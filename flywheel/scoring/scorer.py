@@ -18,6 +18,7 @@ from flywheel.scoring.score import ABSENT, Mismatch, Score
 from flywheel.scoring.text_calls import looks_like_a_call
 
 _IDENTIFIER = re.compile(r"(?=[^\d\s]*\d)[\w#@.-]{4,64}")
+_LONG_NUMBER = re.compile(r"[0-9]{19}")
 
 
 @dataclass(slots=True)
@@ -146,10 +147,7 @@ def _parse(call: Call) -> dict[str, Any] | None:
     if type(arguments) is not dict:
         return None
     # orjson rounds an integer of more than 64 bits, and such an amount or id must stay whole.
-    return call.parsed_arguments() if _LONG_NUMBER(call.arguments) else arguments
-
-
-_LONG_NUMBER = re.compile(r"[0-9]{19}").search
+    return call.parsed_arguments() if _LONG_NUMBER.search(call.arguments) else arguments
 
 
 def schema_mismatches(calls: Sequence[Call], situation: Situation) -> list[Mismatch]:

@@ -1,10 +1,13 @@
 import json
+import shlex
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import yaml
 
+from flywheel.cli import build_parser
 from flywheel.errors import UnavailableError
 from flywheel.regression.alerts import alert_failure, alert_regression
 from flywheel.regression.baseline import load_baseline
@@ -14,6 +17,7 @@ from flywheel.regression.reports import as_junit, as_markdown, as_text
 from flywheel.regression.sets import load_set, save_set
 from flywheel.regression.testing import assert_no_regression
 from flywheel.review import alternatives
+from flywheel.settings import read_settings
 from flywheel.store.database import insert_rows
 from tests.fake_model import FakeModel, Response, completion
 from tests.regression.shop import order_case, order_set, order_step, store, with_candidates, wrong_on
@@ -85,6 +89,16 @@ def test_a_smoke_run_is_judged_by_its_count_of_broken_cases(workspace, compare, 
     assert (code, report["compared"]) == (expected, 6)
 
 
+def test_todays_outage_does_not_pass_on_yesterdays_run(workspace, compare, server, cli):
+    order_set(workspace, 3)
+    compare(wrong_on([]))
+    server.answer = lambda body: Response({}, 503)
+    assert cli("run", "new").code == 2
+    outcome = cli("gate", "new")
+    assert outcome.code == 2
+    assert "The latest run of new has not finished" in outcome.err
+
+
 def test_the_first_gate_says_how_to_name_a_baseline_and_later_runs_never_move_it(workspace, server, cli):
     order_set(workspace, 2)
     with_candidates(workspace, server)
@@ -150,13 +164,6 @@ def test_ci_needs_only_an_exported_set_and_a_baseline_file(workspace, compare, s
 
 
 def test_the_ci_example_names_real_commands_and_settings():
-    import shlex
-
-    import yaml
-
-    from flywheel.cli import build_parser
-    from flywheel.settings import read_settings
-
     example = Path(__file__).parents[2] / "examples" / "ci"
     candidates = read_settings(example / "flywheel.toml").regression.candidates
     steps = yaml.safe_load((example / "github-actions.yml").read_text())["jobs"]["gate"]["steps"]
