@@ -1,7 +1,7 @@
 """One conversation's decisions and tool spans, made into steps."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from flywheel.records import Message, Step, Tool
@@ -32,12 +32,7 @@ class Conversation:
     def steps(self, sharing: Sharing) -> list[Step]:
         turns = _turns(self.decisions)
         starts = [decision.copies[0].span.start_ns for decision in self.decisions]
-        if self.tools:
-            tools_after: list[list[ToolSpan]] = [[] for _ in turns]
-            for tool in sorted(self.tools, key=lambda tool: tool.span.start_ns):
-                if before := _turns_before(tool, turns, starts):
-                    tools_after[before - 1].append(tool)
-            pair_with_tool_spans(turns, tools_after)
+        _pair_tool_spans(turns, self.tools)
         # A request that the provider refused is no decision, but its history still holds results.
         failed = [(bisect_right(starts, model.span.start_ns), model) for model in self.failed_calls]
         witnesses = [(before, _history(model.call)) for before, model in failed]
@@ -74,6 +69,25 @@ class Conversation:
             latest = trace_ids[max(bisect_right(starts, first.start_ns) - 1, 0)]
             feedback[first.trace_id if first.trace_id in with_steps else latest] = trace.feedback
         return feedback
+
+
+def _pair_tool_spans(turns: list[Turn], tools: list[ToolSpan]) -> None:
+    """Within each trace, since traces may run side by side. A trace of tools alone may answer any turn."""
+    turns_of: dict[str | None, list[Turn]] = defaultdict(list, {None: turns})
+    for turn in turns:
+        for trace_id in {copy.span.trace_id for copy in turn.decision.copies}:
+            turns_of[trace_id].append(turn)
+    tools_of: dict[str | None, list[ToolSpan]] = defaultdict(list)
+    for tool in sorted(tools, key=lambda tool: tool.span.start_ns):
+        tools_of[tool.span.trace_id if tool.span.trace_id in turns_of else None].append(tool)
+    for scope in sorted(tools_of, key=lambda scope: scope is None):
+        nearby = turns_of[scope]
+        starts = [turn.decision.copies[0].span.start_ns for turn in nearby]
+        tools_after: list[list[ToolSpan]] = [[] for _ in nearby]
+        for tool in tools_of[scope]:
+            if before := _turns_before(tool, nearby, starts):
+                tools_after[before - 1].append(tool)
+        pair_with_tool_spans(nearby, tools_after)
 
 
 def _turns_before(tool: ToolSpan, turns: list[Turn], starts: list[int]) -> int:

@@ -141,6 +141,13 @@ def test_two_instrumentors_spans_of_one_tool_run_answer_one_call():
     assert results(steps_of(chat(0, reply), outer, inner)[0]) == ["first", None]
 
 
+def test_traces_that_run_side_by_side_keep_their_own_tool_spans():
+    turns = [chat(n, LOOK_UP, trace=f"t{n}", more={"session.id": "talk"}) for n in range(3)]
+    runs = [run(3 + n, "get_order", ORDER, str(n), "c1", trace=trace) for n, trace in enumerate(["t0", "t1", "apart"])]
+    runs[2].attributes["session.id"] = "talk"
+    assert [results(step) for step in steps_of(*turns, *runs)] == [["0"], ["1"], ["2"]]
+
+
 def test_a_sub_agent_does_not_take_its_callers_result():
     delegate = run(1, "get_order", ORDER, "outer", lasts=50)
     inner = chat(2, calling(("c9", "get_order", TWO[1])), [{"role": "user", "content": "Find A-2"}], parent=delegate)
