@@ -189,7 +189,7 @@ def compare(title, episodes, pause, options, port, received):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="?", type=Path)
-    parser.add_argument("--spans", type=int, default=8000)
+    parser.add_argument("--spans", type=int, default=5000)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     ports, received = PROCESSES.Queue(), PROCESSES.Value("q")

@@ -175,9 +175,9 @@ def _flat_results_fail(attributes: Attributes, is_complete: bool) -> bool:
 
 def _offered_tools(attributes: Attributes) -> Mapping[str, Any]:
     """Each tool's schema by its name; empty if the span does not say."""
-    if definitions := _first(attributes, ("gen_ai.tool.definitions", "ai.prompt.tools")):
-        return schemas_in(definitions)
     if prefixes := list(_numbered(attributes, "llm.tools.{}.tool.", "json_schema")):
         return schemas_in("[" + ",".join([attributes[prefix + "json_schema"] for prefix in prefixes]) + "]")
+    if definitions := _first(attributes, ("gen_ai.tool.definitions", "ai.prompt.tools")):
+        return schemas_in(definitions)
     functions = _numbered(attributes, "llm.request.functions.{}.", "name")
     return {attributes[prefix + "name"]: attributes.get(prefix + "parameters") for prefix in functions}
