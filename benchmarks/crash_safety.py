@@ -59,6 +59,7 @@ def send(url, sender, stop):
                 for _ in range(chance.choice([1, 1, 1, 2])):
                     deliver(client, url, body)
                 acknowledged += spans
+                time.sleep(0.02)  # or the senders would take the CPU that the worker needs
     return names, acknowledged
 
 

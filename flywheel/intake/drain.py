@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from flywheel.intake.counts import IngestCounts
@@ -19,8 +19,8 @@ from flywheel.store.steps import delete_steps
 from flywheel.workspace import Workspace
 
 _BATCH_BYTES = 32 * 2**20
+_BATCH_CONVERSATIONS = 1024
 _LONGEST_WAIT_SECONDS = 3600  # for a conversation that never goes idle
-_DEATHS_IN_COMPANY = 3  # of the worker; after that many, a conversation is tried alone
 
 
 class Drain:
@@ -33,7 +33,7 @@ class Drain:
         with self._spool.transaction():
             waiting = self._spool.waiting(only_files=only_files)
         with progress("Storing", "parcels", total=len(waiting)) as bar:
-            for batch in _batches(self._ready(waiting, only_idle)):
+            for batch in _batches(self._ready(waiting, only_idle), _share_of_batch, _BATCH_BYTES):
                 with self._workspace.exclusively("drain"), self._attempting(batch):
                     store_or_split(batch, self._store, self._find_bad_traces)
                 bar.update(sum(map(len, batch)))
@@ -67,7 +67,7 @@ class Drain:
             if only_idle and min(ages) < idle and max(ages) < max(idle, _LONGEST_WAIT_SECONDS):
                 self._counts.conversations_waiting += 1
             else:
-                for part in _batches(_by_trace(entries), MAX_BYTES):
+                for part in _batches(_by_trace(entries), _size, MAX_BYTES):
                     yield [entry for trace in part for entry in trace]
 
     def _find_bad_traces(self, conversation: list[Entry], problem: str) -> None:
@@ -125,16 +125,27 @@ def _by_trace(entries: list[Entry]) -> list[list[Entry]]:
     return list(traces.values())
 
 
-def _batches(groups: Iterable[list[Entry]], limit: int = _BATCH_BYTES) -> Iterator[list[list[Entry]]]:
+def _size(entries: list[Entry]) -> int:
+    return sum(entry.size for entry in entries)
+
+
+def _share_of_batch(conversation: list[Entry]) -> int:
+    """Each death of a worker quarters the company that a conversation may have, until a fatal one is alone."""
+    company = _BATCH_CONVERSATIONS >> 2 * max(entry.deaths for entry in conversation)
+    return max(_size(conversation), _BATCH_BYTES // max(company, 1))
+
+
+def _batches(
+    groups: Iterable[list[Entry]], weigh: Callable[[list[Entry]], int], limit: int
+) -> Iterator[list[list[Entry]]]:
     batch: list[list[Entry]] = []
     total = 0
     for group in groups:
-        is_suspect = any(entry.deaths >= _DEATHS_IN_COMPANY for entry in group)
-        size = limit + 1 if is_suspect else sum(entry.size for entry in group)
-        if batch and total + size > limit:
+        weight = weigh(group)
+        if batch and total + weight > limit:
             yield batch
             batch, total = [], 0
         batch.append(group)
-        total += size
+        total += weight
     if batch:
         yield batch

@@ -77,7 +77,8 @@ def link_steps(spool: Spool, key: Key, families: list[Family], conversations: li
         )
     with spool.transaction():
         for family in families:
-            spool.add_links(family.new_entries[0].id, family.step_links)
+            # Only the new ones: a parcel that outlived the stored one would take that one's steps for outdated.
+            spool.add_links(family.new_entries[0].id, family.step_links - family.links)
         steps_made = [link.pseudonym for family in families for link in family.step_links if link.kind == "step"]
         others = spool.linked_to(steps_made) - {entry.id for family in families for entry in family.entries}
         return any(entry.state == "stored" for entry in spool.entries(others))

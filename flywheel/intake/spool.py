@@ -120,6 +120,8 @@ class Spool:
 
     def set_aside(self, ids: Collection[int], problem: str) -> None:
         self.rows(f"UPDATE parcels SET state = 'aside', problem = ? WHERE id {_AMONG}", problem, _listed(ids))
+        # The failed attempt noted its neighbours' steps too, and those go on without it.
+        self.rows(f"DELETE FROM links WHERE parcel {_AMONG} AND kind = 'step'", _listed(ids))
 
     def retry(self) -> None:
         self.rows("UPDATE parcels SET state = 'waiting', problem = NULL, deaths = 0 WHERE state = 'aside'")

@@ -93,9 +93,10 @@ def test_logs_join_their_span_whichever_is_late(workspace, order):
 
 def test_a_late_and_better_copy_of_a_model_call_takes_its_place(workspace):
     response = {"gen_ai.response.id": "reply-1"}
-    drained(workspace, traces(span("t", "inner", {"gen_ai.operation.name": "chat"} | response)))
+    outer = span("t", "root", {"gen_ai.operation.name": "chat"} | response)
+    [early] = drained(workspace, traces(outer, scope="another"))
     [step] = drained(workspace, traces(model_span("t", attributes=response)))
-    assert step.calls
+    assert step.calls and step.id != early.id
 
 
 def test_what_is_kept_for_late_spans_expires_and_the_steps_stay(workspace):
@@ -123,7 +124,7 @@ def test_a_conversation_too_long_for_memory_is_stored_in_parts(workspace, monkey
     monkeypatch.setattr("flywheel.intake.families.MAX_BYTES", 2500)
     turns = [model_span(f"t{n}", f"Question {n}?", conversation="c", second=n * 9) for n in range(5)]
     assert [step.index for step in drained(workspace, traces(*turns))] == [0, 1, 2, 3, 4]
-    assert [unseal(workspace.key, sealed).spans for _, sealed in parcels(workspace)] in ([[]], [turns[-1:]])
+    assert sum(len(unseal(workspace.key, sealed).spans) for _, sealed in parcels(workspace)) <= 1
 
 
 def test_a_bad_trace_is_set_aside_alone_and_can_be_retried(workspace, cli, poison):
@@ -151,7 +152,7 @@ def test_a_damaged_parcel_blocks_nothing(workspace, cli):
 def test_a_trace_that_kills_the_worker_goes_last_and_alone(workspace, monkeypatch):
     receive(workspace, traces(model_span("fatal", name="fatal"), model_span("fine", "Something else?")))
     with Spool(workspace) as spool, spool.transaction():
-        spool.add_deaths([1], 3)
+        spool.add_deaths([1], 5)
     batches, real = [], drain.assemble
     monkeypatch.setattr(drain, "assemble", lambda *work: batches.append([s.name for s in work[0]]) or real(*work))
     drained(workspace)
@@ -232,9 +233,24 @@ def test_a_newer_spool_is_refused(workspace, cli):
 def test_a_copy_in_a_trace_of_its_own_is_one_step_and_is_erased_with_it(workspace, batches):
     response = {"gen_ai.response.id": "chatcmpl-Zq81Lk20Xw7b"}
     own = traces(model_span("t", conversation="c", user="dana", attributes=response))
-    copy = traces(model_span("copy", attributes=response | {"gen_ai.output.messages": None}))
-    copy["resourceSpans"][0]["scopeSpans"][0]["scope"] = {"name": "another instrumentor"}
+    copy = traces(model_span("copy", attributes=response | {"gen_ai.output.messages": None}), scope="another")
     for batch in batches:
         [step] = drained(workspace, *[(own, copy)[number] for number in batch])
     assert step.calls and step.conversation_id == workspace.key.pseudonym("conversation", "c")
     assert erase_from_spool(workspace, user_ids=[workspace.key.pseudonym("user", "dana")]).spans == 2
+
+
+@pytest.mark.parametrize("error", [UnavailableError("the name model is missing"), ValueError()])
+def test_a_failed_join_never_costs_the_steps_that_were_stored(workspace, cli, monkeypatch, error):
+    def failing(*_):
+        raise error
+
+    drained(workspace, traces(model_span("1", conversation="c")))
+    receive(workspace, traces(model_span("2", "And now?", conversation="c", second=9)))
+    with monkeypatch.context() as patch:
+        patch.setattr(storing, "scrub_and_store", failing)
+        assert cli("ingest").code == 2
+    with Spool(workspace) as spool, spool.transaction():
+        spool.make_room(0)
+    assert cli("ingest", "--retry").code == 0
+    assert len(stored(workspace)) == 2

@@ -77,8 +77,9 @@ def message_log(trace, content):
     }
 
 
-def traces(*spans, resource=()):
-    return {"resourceSpans": [{"resource": {"attributes": pairs(dict(resource))}, "scopeSpans": [{"spans": spans}]}]}
+def traces(*spans, resource=(), scope="test"):
+    scoped = {"scope": {"name": scope}, "spans": spans}
+    return {"resourceSpans": [{"resource": {"attributes": pairs(dict(resource))}, "scopeSpans": [scoped]}]}
 
 
 def logs(*records):
