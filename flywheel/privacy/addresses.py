@@ -37,7 +37,7 @@ _NO_GRAMMAR = rf"(?!(?i:{'|'.join(sorted(GRAMMAR - {'new', 'long', 'great'}))})\
 _LOWER = rf"{_NO_GRAMMAR}(?!(?:min(?:ute)?|hour|mile|km|lane|block|way|day|year)s?\b)(?:\p{{L}}{{1,20}}+|\d+[a-z]{{2}})"
 _UNIT = rf"(?:(?i:{_UNITS})\.?\ ?\#?|\#)\ ?(?:\d{{1,5}}[A-Za-z]?|[A-Z]\d{{0,4}})\b"
 _STREET = regex.compile(
-    rf"""(?<![\w$€£#:/.-])(?:
+    rf"""(?<![\w$€£#:/.-])(?=[\d\p{{Lu}}]|[\p{{L}}.-]++\ [\d\#\p{{Lu}}]|p\.?\ ?o|us)(?:
         {_NUMBERS},?\ (?:{_NAME}\ ){{1,4}}(?=\p{{Lu}})(?i:{_TYPES_AFTER})\b(?:\.?\ (?:[NS][EW]|[NSEW])\b)?
       | {_NUMBERS}\ (?:{_LOWER}\.?\ ){{1,3}}(?i:{_CLEAR_TYPES})\b
       | (?<=(?i:at|to|is|on|address:?)\ ){_NUMBER}\ (?:{_LOWER}\ ){{1,2}}(?i:drive|dr|court|ct|place|circle)\b

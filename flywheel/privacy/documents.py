@@ -70,8 +70,10 @@ class Reader:
         schemas = _schemas_at(root, leaf.path) if root else []
         if leaf.is_key:
             is_declared = any(leaf.text in _mapping(schema, "properties") for schema in schemas)
-            is_label = leaf.text.isidentifier() and meaning_of_key(leaf.text) and not leaf.text[-1].isdigit()
-            return Field(leaf, place, Treatment.SYNTAX if is_declared or is_label else Treatment.PROSE)
+            if is_declared or not (leaf.text.isidentifier() and meaning_of_key(leaf.text)):
+                return Field(leaf, place, Treatment.SYNTAX if is_declared else Treatment.PROSE)
+            # A long label may hold a full name, as mia_li_email does.
+            return Field(leaf, place, Treatment.BUSINESS if leaf.text.count("_") > 1 else Treatment.SYNTAX)
         action = self._action(place, leaf.path)
         if action == "keep" or any(_is_choice(leaf.text, schema) for schema in schemas):
             return Field(leaf, place, Treatment.FIXED)
@@ -83,6 +85,8 @@ class Reader:
         if meaning == BUSINESS:
             is_short = leaf.text.count(" ") < _LONGEST_BUSINESS_VALUE and len(leaf.text) < 200
             return Field(leaf, place, Treatment.BUSINESS if is_short else Treatment.PROSE, None, schemas)
+        if any(str(schema.get("default")) == leaf.text for schema in schemas):
+            meaning = None  # a default such as "anyone" is nobody's identifier
         return Field(leaf, place, Treatment.PROSE, meaning or _asked(place.question), schemas)
 
     def _action(self, place: Place, path: Path) -> str | None:

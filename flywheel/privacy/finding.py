@@ -1,7 +1,8 @@
 """Finds the identifiers in a batch of conversations: by keys, by patterns, and last by the name model."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Generic, TypeVar
@@ -15,6 +16,7 @@ from flywheel.privacy.name_model import load_name_model
 from flywheel.privacy.names import NameFinder, Sentence
 from flywheel.privacy.places import Source
 from flywheel.privacy.reading import Conversation, Document
+from flywheel.privacy.replacing import Match
 from flywheel.privacy.settings import PrivacySettings
 from flywheel.privacy.tokens import WORD, core, fold, tokens_of
 
@@ -33,17 +35,19 @@ class _Results(Generic[Result]):
 
     def __init__(self) -> None:
         self._results: dict[bytes, Result] = {}
+        self._lock = threading.Lock()
 
     def for_all(self, texts: Iterable[str], compute: Callable[[list[str]], Iterable[Result]]) -> dict[str, Result]:
         digests = {
             text: hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest() for text in texts
         }
-        known = {text: self._results.pop(digest) for text, digest in digests.items() if digest in self._results}
-        missing = [text for text in digests if text not in known]
-        known.update(zip(missing, compute(missing), strict=True))
-        self._results.update({digests[text]: result for text, result in known.items()})
-        if len(self._results) > _MOST_RESULTS:
-            self._results = dict(list(self._results.items())[-_MOST_RESULTS // 2 :])
+        with self._lock:
+            known = {text: self._results.pop(digest) for text, digest in digests.items() if digest in self._results}
+            missing = [text for text in digests if text not in known]
+            known.update(zip(missing, compute(missing), strict=True))
+            self._results.update({digests[text]: result for text, result in known.items()})
+            if len(self._results) > _MOST_RESULTS:
+                self._results = dict(list(self._results.items())[-_MOST_RESULTS // 2 :])
         return known
 
 
@@ -58,7 +62,7 @@ class _Survey:
 
 class Finder:
     def __init__(self, settings: PrivacySettings, *, screens: bool = True) -> None:
-        self.names = NameFinder(load_name_model(settings.name_model), screens=screens and settings.language == "en")
+        self.names = NameFinder(load_name_model(settings.name_model), settings.language, screens=screens)
         self._analyzer = Analyzer(settings)
         self._threads = settings.threads
         self._in_texts: _Results[tuple[Span, ...]] = _Results()
@@ -83,7 +87,9 @@ class Finder:
 
     def _by_pattern(self, text: str) -> tuple[Span, ...]:
         spans = self._analyzer.find(text)
-        return (*spans, *_outside(spans, self.names.announced(text)))
+        announced = list(self.names.announced(text))
+        names = words_outside(text, spans, (span for span in announced if span.kind == kinds.PERSON))
+        return (*spans, *names, *_outside(spans, (span for span in announced if span.kind != kinds.PERSON)))
 
     def _survey(
         self,
@@ -122,6 +128,8 @@ class Finder:
             words = [word for word in tokens_of(text) if len(word) > 1]
             likely = [self.names.could_be_name(word) for word in words]
             is_name = all(likely) or (any(likely) and text.istitle() and not is_answer)
+            if len(words) == 1 and not text.istitle():
+                is_name = words[0] in self.names.model.names
             return span._replace(kind=kinds.PERSON) if is_name and 0 < len(words) < 6 else None
         if span and is_answer and kind in (kinds.SECRET, kinds.USER_ID, kinds.ADDRESS):
             is_value = len(text.split()) == 1 and any(map(str.isdigit, text))
@@ -143,6 +151,8 @@ class Finder:
             for span in spans:
                 if span.kind == kinds.PERSON:
                     known.update(tokens_of(field.leaf.text[span.start : span.end]))
+                elif span.kind == kinds.ADDRESS:
+                    known.update(set(tokens_of(field.leaf.text[span.start : span.end])) - self.names.model.names)
         return [
             (field, sentence)
             for field, sentence in pairs
@@ -180,6 +190,17 @@ def _outside(taken: Sequence[Span], spans: Iterable[Span]) -> list[Span]:
     return [span for span in spans if positions.isdisjoint(range(span.start, span.end))]
 
 
+def words_outside(text: str, taken: Sequence[Span | Match], names: Iterable[Span]) -> Iterator[Span]:
+    """Each name, or if it runs into something else, those of its words that do not."""
+    positions = {position for span in taken for position in range(span.start, span.end)}
+    for name in names:
+        if positions.isdisjoint(range(name.start, name.end)):
+            yield name
+        else:
+            words = (word for word in WORD.finditer(text, name.start, name.end) if word.start() not in positions)
+            yield from (name._replace(start=word.start(), end=word.end()) for word in words)
+
+
 def _record(conversation: Conversation, field: Field, spans: Iterable[Span]) -> None:
     text, overrule = field.leaf.text, conversation.business.overrule
     kept = [span for span in spans if not overrule(span.kind, text[span.start : span.end], is_guess=span.is_guess)]
@@ -197,4 +218,4 @@ def _record_names(conversation: Conversation, results: Iterable[tuple[Field, Sen
                 by_field.setdefault(field, []).append(span)
     for field, spans in by_field.items():
         others = [span for span in conversation.found.get(field, ()) if span.kind != kinds.PERSON]
-        _record(conversation, field, _outside(others, spans))
+        _record(conversation, field, words_outside(field.leaf.text, others, spans))

@@ -17,6 +17,7 @@ _ITEM = re.compile(
       | (?P<bare>[^\s"'{}\[\](),](?:[^"'{}\[\](),\n]++|(?<=\w)["'])*+)""",
     re.VERBOSE | re.DOTALL,
 )
+_QUOTED = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _NUMBER = re.compile(r"-?(\d+)(?:\.\d+)?(?:[eE][-+]?\d+)?\s*")
 _CONSTANT = re.compile(r"(?:true|false|null|True|False|None|NaN|-?Infinity|[bu])\s*")
 _ESCAPE = re.compile(
@@ -58,6 +59,9 @@ def leaves_of(text: str) -> list[Leaf]:
 
 def _split(whole: Leaf, quoting: int) -> Iterator[Leaf]:
     text, done = whole.text, 0
+    if quoting < _DEEPEST_QUOTING and "\\" in text and _QUOTED.fullmatch(text):
+        yield from _split(Leaf(*_decoded(whole, 1, len(text) - 1), whole.path, whole.siblings), quoting + 1)
+        return
     while quoting < _DEEPEST_QUOTING and (opening := _OPENING.search(text, done)):
         start = opening.start()
         while start > done and text[start - 1] in "{[(":

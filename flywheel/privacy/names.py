@@ -3,15 +3,18 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import regex
 
 from flywheel.privacy.kinds import PERSON, USER_ID, Span
 from flywheel.privacy.name_model import NameModel, TokenScore
 from flywheel.privacy.tokens import UNSPACED, WORD, fold
-from flywheel.privacy.words import CALENDAR, GRAMMAR, ID_PREFIXES, PARTICLES, PLACEHOLDERS, TITLES
+from flywheel.privacy.words import CALENDAR, GRAMMAR, ID_PREFIXES, NEVER_NAMES, PARTICLES, TITLES
 
-_LIKELY, _SURE = 0.1, 0.6
+Word = regex.Match[str]
+
+_POSSIBLE, _LIKELY, _SURE = 0.01, 0.1, 0.6
 _SENTENCE = regex.compile(
     r"""[\p{L}\d@"](?:[^\n.!?|]|[.!?](?!\s)|(?<=\b(?:\p{Lu}|Mrs?|Ms|Dr|Prof|St))\.){0,400}
         (?:[.!?]|(?![\p{L}\p{M}])|(?<=\S{40}))""",
@@ -27,16 +30,16 @@ _INTRODUCTION = regex.compile(
             |surname(?:\ is|:)|named\ (?:him|her)|me\ llamo|mi\ nombre\ es|je\ m['’]appelle|mon\ nom\ est
             |ich\ hei(?:ß|ss)e|mein\ name\ ist|mi\ chiamo|meu\ nome\ é|me\ chamo|mijn\ naam\ is|nazywam\ się
             |меня\ зовут|tên\ tôi\ là|اسمي|मेरा\ नाम|제\ 이름은)
-          |\b(?:[Mm]rs?|Ms|Mx|[Dd]r\.(?<!\d\ [\w\ ]{{1,30}}\.)|Prof|Herr|Frau|Mme|Señora?)\.?(?=\ )
+          |\b(?:[Mm]rs?|Ms|(?<!\d\ )ms\.|Mx|[Dd]r\.(?<!\d\ [\w\ ]{{1,30}}\.)|Prof|Herr|Frau|Mme|Señora?)\.?(?=\ )
         )[\ *"']{{1,4}}+(?P<name>{_NAME_WORD}(?:\.?\ {_NAME_WORD}){{0,4}})
       | (?:我叫|我的名字是|姓名[:：]\ ?|名前は)(?P<unspaced>[{UNSPACED}--\p{{Hiragana}}]{{2,4}})""",
     regex.VERBOSE | regex.VERSION1,
 )
 _HANDLE = regex.compile(r"(?<![\w.@]|^[ \t]+)@ ?(?P<handle>\p{L}\w{2,29}+)(?![(/@]|[.-]\w)", regex.MULTILINE)
 _COMPOUND = regex.compile(r"(?<![\w.@/-])(\p{L}{2,20}+)([_.])(\p{L}{2,20}+)(?:\2?\d{1,8}+)?(?![\w@(]|\.\w)")
-_BETWEEN_NAMES = regex.compile(rf"[-'’]| (?:\p{{Lu}}\.? |(?:{'|'.join(sorted(PARTICLES))}) ){{0,2}}")
+_BETWEEN_NAMES = regex.compile(rf"[-'’]| (?:\p{{L}}\.? |(?:{'|'.join(sorted(PARTICLES))}) ){{0,2}}")
+_HAS_VOWEL = regex.compile("[aeiouy]|[^a-z]")
 _ENDINGS = ("s", "es", "ed", "d", "ing", "ly", "able")
-_NEVER_NAMES = GRAMMAR - {"will", "may", "long", "an", "do", "he", "so", "can"} | TITLES | PLACEHOLDERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,10 +50,15 @@ class Sentence:
     recased: frozenset[int]  # where words were given capitals
 
 
+def _follows_cue(word: Word) -> bool:
+    return bool(_MAY_PRECEDE_A_NAME.search(word.string[max(0, word.start() - 8) : word.start()]))
+
+
 class NameFinder:
-    def __init__(self, model: NameModel, *, screens: bool) -> None:
+    def __init__(self, model: NameModel, language: str, *, screens: bool) -> None:
         self.model = model
-        self.screens = screens and bool(model.words)
+        self._knows_words = language == "en" and bool(model.words)
+        self.screens = screens and self._knows_words
 
     def is_ordinary(self, word: str) -> bool:
         """Whether a folded word is in common use in lower case."""
@@ -61,7 +69,7 @@ class NameFinder:
         return word not in self.model.names and any(len(stem) > 3 and stem in words for stem in stems)
 
     def could_be_name(self, word: str) -> bool:
-        return word not in _NEVER_NAMES and (word in self.model.names or not self.is_ordinary(word))
+        return word not in NEVER_NAMES and (word in self.model.names or not self.is_ordinary(word))
 
     def sentences(self, text: str, *, is_typed: bool) -> Iterator[Sentence]:
         """The sentences that pass the screen. Typed text may have names in lower case, and models' text does not."""
@@ -75,55 +83,76 @@ class NameFinder:
                 yield Sentence(sentence.start(), shown, frozenset(suspects), frozenset(start for start, _ in recased))
 
     def _suspects(self, text: str, is_typed: bool) -> tuple[set[str], list[tuple[int, int]]]:
-        names, suspects, recased = self.model.names, set(), []
-        is_uncased = is_typed and self.screens and not _HAS_CAPITALS.search(text)
-        words = [(match, fold(match[0])) for match in _WHOLE_WORD.finditer(text)]
-        for number, (match, word) in enumerate(words):
-            if len(word) < 2 or word in _NEVER_NAMES:
+        words = [match for match in _WHOLE_WORD.finditer(text) if len(match[0]) > 1]
+        # An unknown word without a capital may be a name only where the writer uses none, and writes English.
+        is_uncased = is_typed and self._knows_words and not _HAS_CAPITALS.search(text) and self._is_english(words)
+        suspects, recased = set(), []
+        for number, match in enumerate(words):
+            word = fold(match[0])
+            if word in NEVER_NAMES:
                 continue
             if word in CALENDAR and any(map(str.isdigit, text[max(0, match.start() - 5) : match.end() + 3])):
                 continue
-            if match[0].islower():
-                if not self.is_ordinary(word):
-                    is_suspect = word in names or (is_uncased and word not in CALENDAR)
-                else:
-                    is_suspect = is_typed and word in names and self._is_half_a_name(text, words, number)
-            elif match[0].isupper():
-                is_suspect = word in names or (len(word) > 3 and not self.is_ordinary(word))
-            else:
-                is_suspect = self.could_be_name(word) or (is_typed and number > 0)
-            if is_suspect:
+            if not (match[0].islower() or match[0].isupper()):
+                if self.could_be_name(word) or (is_typed and number > 0):
+                    suspects.add(word)
+            elif self._has_lost_its_capital(word, words, number, is_typed, is_uncased):
                 suspects.add(word)
-                if match[0].islower() or match[0].isupper():
-                    recased.append(match.span())
+                recased.append(match.span())
         return suspects, recased
 
-    def _is_half_a_name(self, text: str, words: list[tuple[regex.Match[str], str]], number: int) -> bool:
-        """Whether a name that is also a word, as in "for will baker", stands beside another likely name."""
-        for first in (number - 1, number):
-            if first >= 0 and first + 1 < len(words):
-                (left, one), (right, two) = words[first : first + 2]
-                if text[left.end() : right.start()] == " " and self.could_be_name(one) and self.could_be_name(two):
-                    is_clear = one in self.model.names and not self.is_ordinary(one) and two not in ("will", "may")
-                    if is_clear or _MAY_PRECEDE_A_NAME.search(text[max(0, left.start() - 8) : left.start()]):
-                        return True
-        return False
+    def _is_english(self, words: list[Word]) -> bool:
+        return len(words) < 4 or 2 * sum(self.is_ordinary(fold(match[0])) for match in words) >= len(words)
+
+    def _has_lost_its_capital(
+        self, word: str, words: list[Word], number: int, is_typed: bool, is_uncased: bool
+    ) -> bool:
+        """Whether a word all in one case could be a name. The name model misses those unless they are recased."""
+        if self._is_plainly_name(word):
+            return True
+        if not self.could_be_name(word) or word in CALENDAR or not _HAS_VOWEL.search(word):
+            return False
+        match, text = words[number], words[number].string
+        if word not in self.model.names and not (is_uncased or match[0].isupper()):
+            return number > 0 and is_typed and self._is_plainly_name(fold(words[number - 1][0]))
+        for left, right in pairwise(words[max(0, number - 1) : number + 2]):
+            pair = fold(left[0]), fold(right[0])
+            is_pair = (
+                _BETWEEN_NAMES.fullmatch(text, left.end(), right.start()) and left[0].isupper() == right[0].isupper()
+            )
+            if is_pair and all(map(self.could_be_name, pair)) and pair[1] not in GRAMMAR:
+                if any(map(self._is_plainly_name, pair)) or not any(map(self.is_ordinary, pair)):
+                    return True
+                # Names that are also words, as in "for will hunt", need the word before them to suggest a name.
+                if is_typed and self.model.names.issuperset(pair) and _follows_cue(left):
+                    return True
+        is_alone = len(words) == 1 or text[match.end() : match.end() + 2] in ("'s", "’s")
+        return is_uncased and match[0].islower() and not self.is_ordinary(word) and (is_alone or _follows_cue(match))
+
+    def _is_plainly_name(self, word: str) -> bool:
+        return word in self.model.names and not self.is_ordinary(word)
 
     def spans(self, sentence: Sentence, scores: list[TokenScore]) -> list[Span]:
         """The names in a sentence, from the model's score for each token."""
         text, scores = sentence.text, sorted(scores)
         starts = [start for start, _, _ in scores]
-        runs: list[list[tuple[regex.Match[str], bool]]] = []
-        for match in _WHOLE_WORD.finditer(text):
+        words = list(_WHOLE_WORD.finditer(text))
+        has_context = any(match[0].islower() for match in words)
+        runs: list[list[tuple[Word, bool]]] = []
+        for match in words:
             word = fold(match[0])
             pieces = [p for _, _, p in scores[bisect_left(starts, match.start()) : bisect_left(starts, match.end())]]
-            if len(word) < 2 or word in _NEVER_NAMES or not pieces:
+            if len(word) < 2 or word in NEVER_NAMES or not pieces:
                 continue
-            score = max(pieces[0], sum(pieces) / len(pieces))
-            is_plain = not self.could_be_name(word)
+            if self._knows_words and (match[0].islower() or match[0].isupper()):
+                continue  # it would have been recased if it could be a name
+            score, is_plain = max(pieces[0], sum(pieces) / len(pieces)), not self.could_be_name(word)
             is_doubtful = is_plain or match.start() in sentence.recased or not match[0][0].isupper()
-            is_doubtful |= len(match[0]) == len(text) and word not in self.model.names  # alone, with no context
-            is_name = score > (_SURE if is_doubtful else _LIKELY) and not (is_plain and match[0].islower())
+            is_doubtful |= not has_context and word not in self.model.names
+            # Two unfamiliar capitalised words in a row are a name on the slightest evidence.
+            is_second = bool(runs) and match.start() not in sentence.recased
+            is_second = is_second and self._is_unfamiliar_pair(runs[-1][-1][0], match)
+            is_name = score > (_POSSIBLE if is_second else _SURE if is_doubtful else _LIKELY)
             # A capitalised word that could be a name is one when it stands beside a name.
             if is_name or (match[0][0].isupper() and word not in CALENDAR and (not is_plain or score > _LIKELY)):
                 if not runs or not _BETWEEN_NAMES.fullmatch(text, runs[-1][-1][0].end(), match.start()):
@@ -134,6 +163,11 @@ class NameFinder:
             for run in runs
             if any(is_name for _, is_name in run)
         ]
+
+    def _is_unfamiliar_pair(self, left: Word, right: Word) -> bool:
+        pair = fold(left[0]), fold(right[0])
+        is_pair = _BETWEEN_NAMES.fullmatch(left.string, left.end(), right.start())
+        return bool(is_pair) and not any(map(self.is_ordinary, pair)) and not self.model.proper_nouns.issuperset(pair)
 
     def announced(self, text: str) -> Iterator[Span]:
         """Names that need no model: after an introduction or a title, in a handle, or joined into an id."""
@@ -149,7 +183,7 @@ class NameFinder:
         for match in _COMPOUND.finditer(text):
             first, last = fold(match[1]), fold(match[3])
             is_numbered = match[0][-1].isdigit()
-            is_known = first in self.model.names and not self.is_ordinary(first) and last in self.model.names
+            is_known = self._is_plainly_name(first) and last in self.model.names
             if (is_known or is_numbered) and all(self.could_be_name(w) and w not in ID_PREFIXES for w in (first, last)):
                 yield Span(*match.span(), USER_ID, is_guess=not is_known)
 
@@ -160,7 +194,7 @@ class NameFinder:
             if len(word) == 1 or word in TITLES or (word in PARTICLES and match[0].islower()):
                 continue
             if is_capitalised:
-                fits = match[0][0].isupper() and word not in _NEVER_NAMES
+                fits = match[0][0].isupper() and word not in NEVER_NAMES
             else:
                 fits = number < 3 and self.could_be_name(word) and not (end and word in GRAMMAR)
             if not fits or (end and not _BETWEEN_NAMES.fullmatch(gap)):

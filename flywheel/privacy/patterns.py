@@ -84,6 +84,7 @@ _EMAILS = _shape(
     r"""(?<![A-Za-z\d])(?<!://[^\s/@]{0,60}:[^\s/@]{0,60})[\p{Latin}\d](?:[\p{Latin}\d._%+-]|'(?=\p{L})){0,63}(?:@|%40)
         (?:[\p{L}\d-]{1,63}+\.){1,8}(?!(?:png|jpe?g|svg|gif)\b)[A-Za-z]{2,24}+(?!\d)""",
 )
+_LOGIN_PAIR = _shape(kinds.SECRET, r"@[\w.-]{3,80}+\ /\ (?P<value>[^\s@]{6,64})(?<![.,;)])(?![\w@])", _is_password)
 _KEYS = _shape(
     kinds.SECRET,
     r"""(?<![A-Za-z\d])(?:
@@ -144,6 +145,9 @@ _NUMBERS = (
 )
 _ANNOUNCED_NUMBERS = (
     _shape(kinds.CARD, rf"\b(?i:card|cc|visa|mastercard|amex){_THEN}(?P<value>\d(?:[ -]?\d){{11,18}}+){_ENDS}"),
+    _shape(
+        kinds.IBAN, rf"\b(?i:iban){_THEN}(?P<value>[A-Z]{{2}}\d\d(?:\ ?[A-Z\d]{{4}}){{2,7}}(?:\ ?[A-Z\d]{{1,3}})?)\b"
+    ),
     _shape(kinds.SSN, rf"\b(?i:ssn|social\ security){_THEN}(?P<value>\d{{3}}[ -]?\d\d[ -]?\d{{4}}){_ENDS}"),
     _shape(
         kinds.GOVERNMENT_ID,
@@ -243,7 +247,7 @@ def _family(name: str, gate: str, *finders: Finder) -> Family:
 
 # Where two find the same text, the earlier one names its kind.
 FAMILIES = (
-    _family("emails", "@|%40", _EMAILS),
+    _family("emails", "@|%40", _EMAILS, _LOGIN_PAIR),
     _family("spoken emails", r"(?i)\bdot\b", Shape(kinds.EMAIL, SPOKEN_EMAIL)),
     _family("keys", r"[\w.-]{19}", _KEYS),
     _family(

@@ -31,6 +31,8 @@ Visit = Callable[[str, Place], str]
 _SOURCES = {"assistant": Source.ASSISTANT, "tool": Source.RESULT, "function": Source.RESULT, "user": Source.USER}
 _NAMES = ("source_id", "model", "trace_id", "producer", "service", "prompt_version")
 _STRUCTURAL_KEYS = ("role", "type", "id", "tool_call_id", "format", "detail", "media_type", "mime_type")
+_ENVELOPES = ("", "function", "function_call", "image_url", "input_audio", "audio", "file", "source")
+_PARTS = ("text", "refusal", "image_url", "image", "input_audio", "file", "document", "tool_use", "tool_result")
 _MEDIA_KEYS = ("data", "file_data", "bytes")
 _BRIEF = 80
 _NAME = Place(Source.NAME)
@@ -103,7 +105,7 @@ class Walk:
         if key == "tool_calls" and isinstance(function := value.get("function"), dict):
             name = self._tool_of_call[str(value.get("id"))] = str(function.get("name"))
             place = Place(Source.ARGUMENTS, name)
-        elif key and key not in ("function", "image_url") and "type" not in value and _MEDIA_KEYS[0] not in value:
+        elif key not in _ENVELOPES and not (key == "content" and value.get("type") in _PARTS):
             return self._json(value, place)  # the user's own object, whose keys are context and may be identifiers
         return {name: self._value(item, place, name) for name, item in value.items()}
 

@@ -25,7 +25,7 @@ from flywheel.privacy.reading import Conversation
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.stand_ins import StandIns
 from flywheel.privacy.tokens import WORD, bare, core, edited, fold, overlay, tokens_of
-from flywheel.privacy.words import MOSTLY_NOT_NAMES, TITLES
+from flywheel.privacy.words import MOSTLY_NOT_NAMES, NEVER_NAMES
 
 Value = tuple[str, str]  # a kind, and a raw value
 
@@ -81,7 +81,7 @@ class Rememberer:
             elif kind == kinds.PHONE:
                 yield kind, _national_number(text, has_plus)
             elif kind == kinds.PERSON:
-                yield from self._names_in([word for word in WORD.findall(text) if fold(word) not in TITLES])
+                yield from self._names_in([word for word in WORD.findall(text) if fold(word) not in NEVER_NAMES])
             elif len(bare(text)) > 1:
                 yield kind, text[slice(*core(text))]
                 yield from self._values_within(kind, text)
@@ -154,7 +154,7 @@ class Rememberer:
                 char = text[position]
                 alphabets = (string.digits, string.ascii_lowercase, string.ascii_uppercase)
                 others = [other for alphabet in alphabets if char in alphabet for other in alphabet if other != char]
-                if position == start and field.leaf.is_number:
+                if position == start:
                     others = [other for other in others if other != "0"]
                 trials = (
                     text[:position] + other + text[position + 1 :]
@@ -173,7 +173,6 @@ class Rememberer:
             for field in arguments
             if field.treatment is Treatment.PROSE and not field.leaf.is_key and len(field.leaf.text) > 2
             if (piece := _as_piece(field.leaf.text, wholes)) and not replacer.matches(field, found.get(field, ()))
-            if not (field.leaf.is_number and piece.startswith("0"))
         }
         if pieces:
             context = [
@@ -218,7 +217,7 @@ def _as_piece(text: str, wholes: list[tuple[str, Entry]]) -> str | None:
         is_number = entry.kind == kinds.PHONE and at in (0, len(whole) - len(letters))
         if at >= 0 and (is_number or f" {' '.join(tokens_of(text))} " in f" {' '.join(tokens_of(value))} "):
             piece = bare(entry.stand_in)[at : at + len(letters)]
-            if piece != letters and len(piece) == len(letters):
+            if piece != letters and len(piece) == len(letters) and (piece[0] != "0" or letters[0] == "0"):
                 return fold(edited(text, overlay(text, 0, len(text), piece)))
     return None
 

@@ -41,14 +41,18 @@ class Replacer:
         edits = [
             (field.leaf.places[start], field.leaf.places[end], new)
             for field in fields
-            for match in self.matches(field, found.get(field, ()))
-            for start, end, new in edits_of(field.leaf.text, match)
+            for start, end, new in self._edits(field, found.get(field, ()))
         ]
         return edited(text, edits)
 
     def rewritten_field(self, field: Field, found: Sequence[Span] = ()) -> str:
-        text = field.leaf.text
-        return edited(text, [edit for match in self.matches(field, found) for edit in edits_of(text, match)])
+        return edited(field.leaf.text, self._edits(field, found))
+
+    def _edits(self, field: Field, found: Sequence[Span]) -> Iterator[Edit]:
+        for match in self.matches(field, found):
+            for start, end, new in _edits_of(field.leaf.text, match):
+                is_bad_json = field.leaf.is_number and start == 0 and new.startswith("0")
+                yield start, end, f"1{new[1:]}" if is_bad_json else new
 
     def matches(self, field: Field, found: Sequence[Span] = ()) -> list[Match]:
         """The values to replace, in order. Within `found`, a value is replaced even if it could be a plain word."""
@@ -125,7 +129,7 @@ class Replacer:
         return word.istitle() and not is_date and (word == text or not _STARTS_SENTENCE.search(before))
 
 
-def edits_of(text: str, match: Match) -> Iterator[Edit]:
+def _edits_of(text: str, match: Match) -> Iterator[Edit]:
     start, end, entry, date = match
     old = text[start:end]
     if date:

@@ -12,7 +12,7 @@ from flywheel.keys import Key
 from flywheel.privacy import kinds
 from flywheel.privacy.documents import Field
 from flywheel.privacy.fields import value_in_field
-from flywheel.privacy.finding import Finder
+from flywheel.privacy.finding import Finder, words_outside
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.memory import Entry, Memory
 from flywheel.privacy.places import Place, Source, Walk
@@ -21,7 +21,6 @@ from flywheel.privacy.remembering import Rememberer, Value
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.rewriting import Rewriter
 from flywheel.privacy.settings import PrivacySettings
-from flywheel.privacy.tokens import WORD
 from flywheel.records import Label, Step
 
 Remembered = Mapping[str, Sequence[Entry]]  # by the conversation's stored id
@@ -121,18 +120,8 @@ class Scrubber:
 
 def _not_stand_ins(guard: Replacer, field: Field, spans: list[Span]) -> list[Span]:
     """What is left of the spans once the values already known, and their stand-ins, are taken out."""
-    text = field.leaf.text
-    known = {position for match in guard.matches(field, spans) for position in range(match.start, match.end)}
-    left = []
-    for span in spans:
-        letters = [position for position in range(span.start, span.end) if text[position].isalnum()]
-        new = [position for position in letters if position not in known]
-        if span.kind == kinds.PERSON:
-            left += [word for word in _words_of(text, span) if word.start not in known]
-        elif new and not (span.kind == kinds.PHONE and len(new) < len(letters)):  # a country code is never replaced
-            left.append(span)
-    return left
-
-
-def _words_of(text: str, span: Span) -> Iterator[Span]:
-    return (Span(*word.span(), span.kind) for word in WORD.finditer(text, span.start, span.end))
+    text, known = field.leaf.text, guard.matches(field, spans)
+    left = list(words_outside(text, known, (span for span in spans if span.kind == kinds.PERSON)))
+    # A value is known if a match of its kind ends with it. It may start later, as after a country code.
+    ends = {match.end for match in known if match.entry.kind != kinds.PERSON}
+    return left + [span for span in spans if span.kind != kinds.PERSON and span.end not in ends]

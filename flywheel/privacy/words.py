@@ -17,7 +17,7 @@ GRAMMAR = _words(
     has have he her here him himself his how i if in is it its just let like long may me mine more much must my new no
     not now of off oh ok okay on one only or our out over per please prior said see shall she should so some soon still
     than thank thanks that the their them then there these they thing this those till to too up us very want was way we
-    well were what when where which who why will with would ya yes yet yo you your hi hey hello dear great sure"""
+    well were what when where which who why will with would ya yes yet yo you your hi hey hello dear great sure god"""
 )
 PARTICLES = _words("al bin binti da das de del della den der des di dos du el ibn la las le los ten ter van von")
 TITLES = _words("mr mrs ms miss mx dr prof sir madam jr sr md phd dds dvm ii iii iv herr frau mme")
@@ -32,3 +32,4 @@ PLACEHOLDERS = ID_PREFIXES | _words(
     test example default guest admin root me self all any tbd notprovided notspecified missing invalid incorrect
     assistant system agent bot tool"""
 )
+NEVER_NAMES = GRAMMAR - {"will", "may", "long", "an", "do", "he", "so", "can"} | TITLES | PLACEHOLDERS
