@@ -34,15 +34,17 @@ CALL = {"id": "a", "type": "function", "function": {"name": "get_0", "arguments"
 REPLY = json.dumps({"choices": [{"message": {"tool_calls": [CALL]}}], "usage": {"prompt_tokens": 3000}}).encode()
 
 
-def serve(listener):
-    """As little work as a server can do, so that the client is what is measured."""
+def serve(listener, busy):
+    """As little work as a server can do, so that the client is what is measured. `busy` is from when to when."""
 
     async def answer(reader, writer):
         try:
             while True:
                 head = await reader.readuntil(b"\r\n\r\n")
                 await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+                busy[0] = busy[0] or time.monotonic()
                 await asyncio.sleep(LATENCY_SECONDS)
+                busy[1] = time.monotonic()
                 writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(REPLY), REPLY))
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()
@@ -69,7 +71,8 @@ def main():
     parser.add_argument("--cases", type=int, default=3200)
     count = parser.parse_args().cases
     with socket.create_server(("127.0.0.1", 0), backlog=256) as listener, tempfile.TemporaryDirectory() as folder:
-        server = multiprocessing.Process(target=serve, args=(listener,), daemon=True)
+        busy = multiprocessing.Array("d", 2, lock=False)
+        server = multiprocessing.Process(target=serve, args=(listener, busy), daemon=True)
         server.start()
         Path(folder, "flywheel.toml").write_text(
             f'[regression.candidates.fake]\nmodel = "fake"\nconcurrency = {CONNECTIONS}\n'
@@ -85,9 +88,10 @@ def main():
     assert summary["outcomes"]["pass"] == count
     ideal = CONNECTIONS / LATENCY_SECONDS
     share = count / seconds / ideal
-    print(f"{count:,} cases with 50 tools each, from verifying the set to the scored run on disk")
+    print(f"{count:,} cases with 50 tools each; the ideal is {ideal:.0f} requests a second")
     print(f"{1000 * cpu / count:.2f} ms of CPU a request; median latency {summary['latency_ms']['p50']:.1f} ms")
-    print(f"{count / seconds:.0f} requests a second, {share:.1%} of the ideal {ideal:.0f} (target: {TARGET:.0%})")
+    print(f"from the first request to the last reply: {count / (busy[1] - busy[0]) / ideal:.1%} of the ideal")
+    print(f"with verifying the set, scoring and saving: {share:.1%} of the ideal (target: {TARGET:.0%})")
     return 0 if share >= TARGET else 1
 
 

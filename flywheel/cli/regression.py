@@ -69,7 +69,6 @@ def run(options: Namespace) -> int:
     """Replay a set against candidates. An interrupted run resumes."""
     from flywheel.progress import say
     from flywheel.regression.baseline import has_baseline
-    from flywheel.regression.proposals import propose_alternatives
     from flywheel.regression.reports import run_text
     from flywheel.regression.runner import Selection, candidate_names, run_candidate
 
@@ -90,8 +89,6 @@ def run(options: Namespace) -> int:
         finished.append(header)
         if not options.json:
             print(run_text(header), flush=True)
-        if asked := propose_alternatives(workspace, header):
-            say(f"{asked} valid but different answers of {name} will go to review with `flywheel review push`.")
     if options.json:
         print_json([header.model_dump(mode="json") for header in finished])
     elif finished and not options.set and not has_baseline(workspace, finished[0].set_name):

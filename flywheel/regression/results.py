@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from flywheel.records import Call
+from flywheel.records import Call, Tool
 from flywheel.regression.cases import Case
 from flywheel.regression.models import Reply
 from flywheel.regression.runs import Attempt, Run
 from flywheel.scoring.contract import Contract, load_contract
 from flywheel.scoring.free_text import embedding_similarity
 from flywheel.scoring.score import Score, mean, summarise
-from flywheel.scoring.scorer import Scorer, schema_mismatches
+from flywheel.scoring.scorer import Scorer, Situation, schema_mismatches
 from flywheel.workspace import Workspace
 
 
@@ -61,9 +61,14 @@ def score_run(run: Run, cases: Sequence[Case], scorer: Scorer) -> dict[str, Case
     """The result of each case that the run asked just as it stands, by case id."""
     attempts = run.by_case()
     results = {}
+    tools: dict[int, dict[str, Tool] | None] = {}
     for case in cases:
         if asked := attempts.get((case.id, case.question)):
-            replies, situation = [attempt.reply for attempt in asked if attempt.reply], case.situation
+            replies = [attempt.reply for attempt in asked if attempt.reply]
+            # Many cases share one list of tools, and indexing it costs more than scoring.
+            if id(case.tools) not in tools:
+                tools[id(case.tools)] = case.situation.tools
+            situation = Situation(tools[id(case.tools)], case.writes, case.messages)
             scored = [(reply, scorer.score(case.expect, reply.calls, reply.text, situation)) for reply in replies]
             results[case.id] = CaseResult(case, asked, scored)
     return results

@@ -2,7 +2,7 @@
 
 import platform
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
@@ -19,10 +19,11 @@ from flywheel.regression.cases import STEP, Case, digest, lottery
 from flywheel.regression.dispatch import Dispatcher
 from flywheel.regression.models import Model
 from flywheel.regression.prompts import with_prompt_read
-from flywheel.regression.results import contract_for, score_run, scorer_for, summarise_run
+from flywheel.regression.results import CaseResult, contract_for, score_run, scorer_for, summarise_run
 from flywheel.regression.runs import Attempt, Run, RunHeader, Subset, read_run, runs_folder, write_run
-from flywheel.regression.sets import FORMAT, SetVersion, load_set
+from flywheel.regression.sets import FORMAT, SetVersion, has_version, load_set
 from flywheel.regression.settings import Candidate
+from flywheel.review import alternatives
 from flywheel.store.contents import encode
 from flywheel.store.database import now
 from flywheel.workspace import Workspace
@@ -152,7 +153,16 @@ def _finish(workspace: Workspace, run: Run, cases: Sequence[Case]) -> None:
     header.summary = summarise_run(list(results.values()), header.contract, header.repeats)
     header.versions["served_models"] = sorted({a.reply.model for a in run.attempts if a.reply and a.reply.model})
     header.finished_at, header.requests = now(), len(run.attempts)
+    if has_version(workspace, header.set_version):  # an exported set has no steps here to review
+        _propose_alternatives(workspace, header.candidate, results.values())
     write_run(runs_folder(workspace) / f"{header.id}.jsonl", run)
+
+
+def _propose_alternatives(workspace: Workspace, name: str, results: Iterable[CaseResult]) -> None:
+    """Those that people accept join their cases at the next promotion."""
+    proposals = [(result.case.provenance.step_id or "", calls) for result in results for calls in result.unjudged()]
+    if proposals and (asked := alternatives.ask(workspace, proposals)):
+        say(f"Valid but different answers of {name} that the next review push will ask people about: {asked}")
 
 
 def _recorded(candidate: Candidate) -> dict[str, Any]:
