@@ -56,6 +56,8 @@ def drain_spool(workspace: Workspace, *, only_idle: bool, retry: bool = False) -
 
 
 def _read(path: Path, refuse: Refuse) -> Iterator[tuple[str, Contents | list[Step]]]:
+    if path.is_file() and not path.stat().st_size:
+        say(f"{path} is empty.")
     if is_protobuf_file(path):
         yield from protobuf_requests(path, refuse)
         return
