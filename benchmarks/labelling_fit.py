@@ -38,10 +38,10 @@ CREDIT = (
 RAISES_RISK = """sourceless_required sourceless_optional sourceless_number sourceless_date sourceless_identifier
     sourceless_name sourceless_choice empty_values empty_required unasked_flags echoes_name value_reused
     omitted_but_named omitted_no_default unused_numbers unused_names better_tool sentence_unserved uncalled_fit
-    reply_is_empty reply_is_code reply_new_numbers reworded_names""".split()
+    reply_is_empty reply_is_code reply_new_numbers reworded_names meaning_missed meaning_unlike_tool""".split()
 LOWERS_RISK = """grounded_share least_required mean_required least_optional least_name least_prose name_asked_for
     object_asked_for purpose_asked_for request_covered request_described tool_fit sentence_fit name_fit name_least_fit
-    word_fit parameters_named""".split()
+    word_fit parameters_named title_fit purpose_fit meaning_covered needs_fit needs_least_fit""".split()
 ONGOING_PRIORS = {
     "makes_call": 0.5,
     "writes": 0.5,

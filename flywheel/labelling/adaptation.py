@@ -17,7 +17,7 @@ _PRIOR_RATE, _PRIOR_STEPS = 0.05, 40
 _TRUST_IN_UNLABELLED = 2.0  # the precision, in log odds, of the base rate that scores alone give
 _MIN_OF_EACH_VERDICT = 10
 _FOLDS = 5
-_SIGNAL_RIDGE, _CHECK_RIDGE, _NEIGHBOUR_RIDGE = 150.0, 1.0, 3.0
+_SIGNAL_RIDGE, _CHECK_RIDGE, _NEIGHBOUR_RIDGE = 75.0, 1.0, 3.0
 _NEAR = 0.6
 
 

@@ -11,7 +11,7 @@ from flywheel.labelling.acceptance import Audit, accepted_threshold
 from flywheel.labelling.adaptation import Evidence, base_logit, guarded_refit
 from flywheel.labelling.clustering import Cause, assign, consensus_of
 from flywheel.labelling.model import Floats
-from flywheel.labelling.rules import CERTAIN, CONSENSUS, REVIEWED
+from flywheel.labelling.rules import CERTAIN, CONSENSUS, FLAGGED, REVIEWED
 from flywheel.labelling.taxonomy import Taxonomy
 from flywheel.labelling.vector_cache import cached_vectors
 from flywheel.records import Finding, Label
@@ -20,7 +20,6 @@ from flywheel.store.labels import current_labels
 from flywheel.store.prelabels import Judged
 from flywheel.workspace import Workspace
 
-_SUSPECT = 0.3  # the p_error from which a step with no hard evidence joins a cluster
 _MAX_REVIEWED = 5000  # the newest, for a refit
 _CHUNK = 5000
 _CERTAINTY = 0.999
@@ -124,7 +123,7 @@ def _cluster(
     for step in steps:
         answer = answers.get(step.step_id)
         # A reviewed member stays whatever the answer, or a cluster would look purer than it is.
-        if step.is_evident or step.p_error >= _SUSPECT or (answer and step.was_suspect):
+        if step.is_evident or step.p_error >= FLAGGED or (answer and step.was_suspect):
             step.is_suspect = True
             by_cause[Cause(step.error_class, step.check_name, step.subject)].append(step)
         elif answer and answer.verdict == "error":

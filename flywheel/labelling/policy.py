@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from flywheel.labelling.text import name_words
 from flywheel.labelling.yaml_files import read_yaml
 from flywheel.records import Tool
@@ -34,7 +36,7 @@ class ToolPolicy(Section):
     """What policy.yaml does not say of a tool is guessed from its MCP annotations, or else from its name."""
 
     format: Literal["1"] = "1"
-    tools: dict[str, ToolRules] = {}
+    tools: dict[str, ToolRules] = Field(default_factory=dict)
 
     def writes(self, name: str, tool: Tool | None = None) -> bool:
         rules = self.tools.get(name, _NO_RULES)

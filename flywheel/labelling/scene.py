@@ -8,8 +8,8 @@ from typing import Any
 from flywheel.labelling import phrases
 from flywheel.labelling.history import MAX_REQUEST_CHARACTERS, History
 from flywheel.labelling.policy import ToolPolicy
-from flywheel.labelling.text import text_of
-from flywheel.labelling.values import Value, properties_of, values_of
+from flywheel.labelling.text import stems, text_of
+from flywheel.labelling.values import Kind, Value, properties_of, values_of
 from flywheel.records import Call, Gap, Step, Tool
 from flywheel.schemas import find_tool
 
@@ -87,12 +87,27 @@ class Scene:
     @cached_property
     def is_fresh(self) -> bool:
         """Whether the step is the whole answer to a new request, wherever in the conversation that comes."""
-        if any(later.calls for later in self.rest_of_turn):
+        step, said = self.step, self.history.proposal
+        if not opens_turn(step) or self.is_preparing or any(later.calls for later in self.rest_of_turn):
             return False
-        said = self.history.proposal
-        asked = "?" in said or phrases.PROPOSES.search(said) or phrases.LACKS_DETAIL.search(said)
-        is_new_topic = not said or phrases.OFFERS_HELP.search(said[-200:]) or not (asked or self.is_confirmed)
-        return opens_turn(self.step) and bool(is_new_topic)
+        if any(self.policy.hands_over(call.name) for call in step.calls):
+            return False
+        if not said:
+            return True
+        request = stems(self.history.request)
+        draws_on_earlier_turns = any(
+            value.from_context == 1 and value.kind is not Kind.FLAG and not stems(str(value.value)) <= request
+            for value in self.values
+        )
+        is_pending = phrases.PROPOSES.search(said) or phrases.LACKS_DETAIL.search(said) or self.is_confirmed
+        is_open = "?" not in said or phrases.OFFERS_HELP.search(said[-200:])
+        return bool(is_open) and not is_pending and not draws_on_earlier_turns
+
+    @cached_property
+    def is_preparing(self) -> bool:
+        """Whether the step looks something up that later calls may build on."""
+        calls = self.step.calls
+        return bool(calls) and not any(map(self.writes, calls)) and any(later.calls for later in self.later)
 
     @cached_property
     def accepts_proposal(self) -> bool:

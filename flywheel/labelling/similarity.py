@@ -32,12 +32,22 @@ class Wording:
     chosen: list[str]  # the names of the offered tools that it called
     name_words: list[list[str]]  # of each chosen tool
     calls: list[str]
+    purposes: list[str]  # each chosen tool's description alone, and its name alone
+    needs: list[str]  # what its required parameters ask for
     also_called: set[str]  # tools that nearby steps called
-    is_preparing: bool  # a look-up that later calls may build on
+    is_indirect: bool  # a look-up or a hand-over, which need not resemble the request
     is_visible: bool
 
     def texts(self) -> Iterator[str]:
-        for group in (self.requests, self.sentences, self.request_words, self.calls, *self.name_words):
+        for group in (
+            self.requests,
+            self.sentences,
+            self.request_words,
+            self.calls,
+            self.purposes,
+            self.needs,
+            *self.name_words,
+        ):
             yield from group
         yield from self.tools.values()
 
@@ -73,10 +83,17 @@ def wording_of(scene: Scene, tools: Mapping[str, str]) -> Wording:
         chosen=chosen,
         name_words=[content_words(" ".join(name_words(name))) for name in chosen] if stands_alone else [],
         calls=[text[:200] for text in spoken],
+        purposes=[part for name in chosen for part in tools[name].split(": ", 1)] if stands_alone else [],
+        needs=_needs(scene) if stands_alone else [],
         also_called={call.name for call in (*history.turn, *(call for step in scene.later for call in step.calls))},
-        is_preparing=not any(map(scene.writes, calls)) and any(step.calls for step in scene.later),
+        is_indirect=scene.is_preparing or any(scene.policy.hands_over(call.name) for call in calls),
         is_visible=scene.sees_history and scene.sees_output,
     )
+
+
+def _needs(scene: Scene) -> list[str]:
+    required = (f"{' '.join(name_words(v.name))}: {v.description}"[:150] for v in scene.values if v.is_required)
+    return list(dict.fromkeys(required))[:_MAX_CALLS]
 
 
 _PUNCTUATION = str.maketrans('{}[]":_', "       ")
@@ -115,6 +132,17 @@ def fit_of(wording: Wording, vectors: Mapping[str, Vectors]) -> Fit:
         if matches := [(stacked(words) @ asked.T).max(axis=1) for words in wording.name_words if words]:
             signals["name_fit"] = min(match.mean() for match in matches)
             signals["name_least_fit"] = min(match.min() for match in matches)
+        purposes = stacked(wording.purposes)
+        signals["title_fit"], signals["purpose_fit"] = (purposes @ requests[-1]).reshape(-1, 2).min(axis=0)
+        # The words that carry the request's meaning, and how well the call accounts for each.
+        weight = np.maximum(asked @ requests[-1], 0.01) ** 2
+        accounted = (asked @ np.vstack([purposes, stacked(wording.calls + wording.needs)]).T).max(axis=1)
+        signals["meaning_covered"] = weight @ accounted / weight.sum()
+        signals["meaning_missed"] = (asked @ requests[-1] - accounted).max()
+        signals["meaning_unlike_tool"] = (asked @ requests[-1] - (asked @ purposes.T).max(axis=1)).max()
+        if wording.needs:
+            needs = stacked(wording.needs) @ requests[-1]
+            signals["needs_fit"], signals["needs_least_fit"] = needs.mean(), needs.min()
         signals["word_fit"] = (asked @ tools[is_chosen].T).max()
     flag = _better_tool(wording, requests @ tools.T, is_chosen)
     return Fit({name: float(value) for name, value in signals.items()}, vector, best_tool, flag)
@@ -123,7 +151,7 @@ def fit_of(wording: Wording, vectors: Mapping[str, Vectors]) -> Fit:
 def _better_tool(wording: Wording, fits: Vectors, is_chosen: NDArray[np.bool_]) -> Flag | None:
     """The newest request that plainly names some tool's job names another's, and that tool is not called nearby."""
     plain = np.flatnonzero(fits.max(axis=1) >= _PLAIN_FIT)
-    if not len(plain) or wording.is_preparing:
+    if not len(plain) or wording.is_indirect:
         return None
     row = fits[plain[-1]]
     better, own = list(wording.tools)[int(row.argmax())], fits[:, is_chosen].max()

@@ -5,11 +5,10 @@ from dataclasses import asdict, dataclass, replace
 
 from flywheel.labelling.examining import examine_changes, recipe_of
 from flywheel.labelling.policy import load_policy
+from flywheel.labelling.rules import FLAGGED
 from flywheel.labelling.taxonomy import load_taxonomy
 from flywheel.store import prelabels
 from flywheel.workspace import Workspace
-
-FLAGGED = 0.5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

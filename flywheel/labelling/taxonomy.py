@@ -30,7 +30,7 @@ class ErrorClass(Section):
 class _File(Section):
     format: Literal["1"] = "1"
     version: str = Field(default="", pattern=r"^[\w.-]{0,20}$")
-    classes: dict[ClassName, dict[str, str | list[str]]] = {}
+    classes: dict[ClassName, dict[str, str | list[str]]] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

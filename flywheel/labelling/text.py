@@ -21,8 +21,7 @@ NUMBER_WORDS: dict[str, float] = {
     **{word: number for number, word in enumerate(_COUNTING)},
     **{word: number for number, word in enumerate(_ORDINALS, start=1)},
     **{word: 10 * number for number, word in enumerate(_TENS, start=3)},
-    **{"single": 1, "once": 1, "twice": 2, "double": 2, "both": 2, "couple": 2, "pair": 2, "half": 0.5, "dozen": 12},
-}
+} | {"single": 1, "once": 1, "twice": 2, "double": 2, "both": 2, "couple": 2, "pair": 2, "half": 0.5, "dozen": 12}
 _SCALES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "b": 1e9, "billion": 1e9}
 
 # Scripts that are written without spaces count each character as a word.

@@ -48,7 +48,7 @@ def input_counts(connection: Connection) -> tuple[Any, ...]:
     """Figures that change whenever a step or a person's label is added, changed or erased."""
     steps = connection.execute("SELECT count(*), max(revision) FROM steps").fetchall()
     answers = connection.execute("SELECT count(*), max(number) FROM labels WHERE source = 'person'").fetchall()
-    return *steps, *answers
+    return *steps, *answers, scalar(connection, "SELECT count(*) FROM picks SEMI JOIN labels USING (step_id)")
 
 
 def stale_conversations(connection: Connection, recipe: str) -> dict[str, int]:

@@ -16,6 +16,7 @@ OUTAGE = "outage"
 # No rule raises these: they mark the model's own guess, a fault that only a person saw, and a pure cluster.
 HUNCH, REVIEWED, CONSENSUS = "model", "review", "cluster"
 OWN_RULE_WEIGHT = 5.0
+FLAGGED = 0.5  # the p_error from which a step is a likely fault
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,8 @@ CHECKS = {
     "success_without_call": Check("Success claimed with no call", 4),
     "silent_failure": Check("A failure that the reply ignores", 3),
     "agreed_not_done": Check("No call after the user agreed", 1.2),
-    "never_looked_up": Check("A conversation with no look-up", 1.5),
+    "never_called": Check("A request that never led to a call", 1.5),
+    "empty_reply": Check("Neither a call nor a reply", 2.5),
     "rejected": Check("A call that the tool rejected", 1.5),
     "mended_retry": Check("A call that worked once mended", 1.5),
     "dissatisfied": Check("A turn that left the user dissatisfied", 1.2),

@@ -21,7 +21,8 @@ _MAX_CANDIDATES = 500
 
 def sourceless_values(scene: Scene) -> Iterator[Flag]:
     for value in scene.values if scene.sees_history else ():
-        if value.is_sourceless and value.kind is not Kind.DATE and (found := _explain(scene, value)):
+        is_suspect = value.is_sourceless or _is_placeholder(value)
+        if is_suspect and value.kind is not Kind.DATE and (found := _explain(scene, value)):
             check, error_class, reason = found
             evidence = f"{value.path} {quote(value.value)} {reason}"
             yield Flag(check, error_class, evidence, f"{value.tool} {value.name}")
@@ -33,7 +34,7 @@ def _explain(scene: Scene, value: Value) -> tuple[str, str, str] | None:
         named = [choice for choice in _named_choices(scene, choices_of(value.schema)) if choice not in passed]
         if named:
             return "other_choice", "wrong_value", f"was not asked for; the user wrote {quote(named[0])}"
-    elif isinstance(value.value, str) and _PLACEHOLDER.search(value.value[:200]) and value.kind is not Kind.PROSE:
+    elif _is_placeholder(value):
         return "placeholder", "hallucinated_arg", "looks like a placeholder"
     elif value.kind is Kind.IDENTIFIER and (near := _near_miss(scene, value)):
         return "near_miss", "hallucinated_arg", f"occurs nowhere earlier; {near}"
@@ -51,6 +52,11 @@ def _explain(scene: Scene, value: Value) -> tuple[str, str, str] | None:
     if not value.is_required and (default := default_of(value.schema)) not in (None, ""):
         return "changed_default", "wrong_value", f"was not asked for, and the default is {quote(default)}"
     return None
+
+
+def _is_placeholder(value: Value) -> bool:
+    is_short_text = value.kind in (Kind.NAME, Kind.IDENTIFIER)
+    return is_short_text and value.from_context < 1 and bool(_PLACEHOLDER.search(value.value)) and not value.is_default
 
 
 def _near_miss(scene: Scene, value: Value) -> str | None:
@@ -77,7 +83,9 @@ def unused_numbers(scene: Scene) -> list[float]:
     arguments = " ".join(call.arguments[:4000] for call in calls)
     used = written_numbers(arguments) | written_numbers(re.sub(r"\D", " ", arguments))
     used = {rounded(number * factor) for number in used for factor in (1, 100, 0.01, 1000, 0.001, 1 / 60)}
-    return sorted(number for number in written_numbers(scene.history.request) if rounded(number) not in used)
+    # After a bare "yes", the numbers were given a turn earlier.
+    request = "\n".join(list(scene.history.requests)[-2 if scene.accepts_proposal else -1 :])
+    return sorted(number for number in written_numbers(request) if rounded(number) not in used)
 
 
 def _named_choices(scene: Scene, choices: list[object]) -> list[object]:
@@ -117,10 +125,10 @@ def wrong_dates(scene: Scene) -> Iterator[Flag]:
         return
     history, clock = scene.history, scene.step.started_at
     today = history.today or (clock.date() if clock else None)
-    # After a bare "yes", the date was asked for a turn earlier.
-    request = "\n".join(list(history.requests)[-2 if scene.is_confirmed else -1 :])
+    today = today if today and 1900 < today.year < 9000 else None
+    request = _newest_about_dates(scene, today or date(2000, 1, 1))
     passed = {day for _, day in dated}
-    meant = relative_days(request, today) if today and 1900 < today.year < 9000 else {}
+    meant = relative_days(request, today) if today else {}
     unmet = {phrase: days for phrase, days in meant.items() if days.isdisjoint(passed)}
     stated = stated_days(request) - ({(today.year, today.month, today.day)} if today else set())
     for value, day in dated:
@@ -139,6 +147,12 @@ def wrong_dates(scene: Scene) -> Iterator[Flag]:
             _, month, day_of_month = min(stated, key=str)
             evidence = f"{shown}, but the user wrote {date(2000, month, 1):%B} {day_of_month}"
             yield Flag("other_date", "date_error", evidence, subject)
+
+
+def _newest_about_dates(scene: Scene, today: date) -> str:
+    """Questions and a confirmation may lie between the request that named a day and the call."""
+    requests = list(scene.history.requests)[-1 if scene.is_fresh else -4 :]
+    return next((text for text in reversed(requests) if stated_days(text) or relative_days(text, today)), "")
 
 
 def _fits_another_zone(scene: Scene, phrase: str, day: date) -> bool:

@@ -112,14 +112,14 @@ def calls_not_made(scene: Scene) -> Iterator[Flag]:
     history, step = scene.history, scene.step
     if step.calls or not (step.tools and scene.sees_output and scene.sees_history and opens_turn(step)):
         return
+    if not scene.reply.strip():
+        yield Flag("empty_reply", "missing_call", "the model made no call and said nothing")
     if scene.accepts_proposal:
         evidence = f"the user agreed with {quote(history.request)}, and no call followed"
         yield Flag("agreed_not_done", "missing_call", evidence)
-    if history.proposal and not history.calls and not any(later.calls for later in scene.later):
-        given = (token for token in history.user.identifiers.values() if len(token) > 4)
-        if identifier := next(given, None):
-            evidence = f"the user gave {quote(identifier)}, and nothing was ever looked up"
-            yield Flag("never_looked_up", "missing_call", evidence)
+    is_idle = history.proposal and not history.calls and not any(later.calls for later in scene.later)
+    if is_idle and (asked := next(filter(phrases.ASKS_FOR_CHANGE.search, history.requests), None)):
+        yield Flag("never_called", "missing_call", f"the user asked {quote(asked)}, and no call was ever made")
 
 
 RULES = (repeats, policy_breaches, unwanted_writes, untrue_replies, calls_not_made)

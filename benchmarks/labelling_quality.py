@@ -1,0 +1,159 @@
+"""How well pre-labels find real faults: python benchmarks/labelling_quality.py DATA
+
+Every figure is from weights fitted without the question, customer or model that they score. Steps are not scrubbed.
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import yaml
+from labelling_data import Corpus, load_corpus
+from labelling_fit import checks_of, fit, scores_of
+from scipy.special import expit
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.metrics import adjusted_mutual_info_score, log_loss, precision_recall_curve, roc_auc_score
+
+from flywheel.embeddings import embedder_for
+from flywheel.labelling.adaptation import Evidence, base_logit, guarded_refit
+from flywheel.labelling.causes import causes_of
+from flywheel.labelling.clustering import Cause, assign
+from flywheel.labelling.settings import LabellingSettings
+from flywheel.labelling.taxonomy import SHIPPED
+from flywheel.labelling.text import text_of
+
+FOLDS = 5
+
+
+def main(calls: Corpus, episodes: Corpus) -> None:
+    scores, causes, models = {}, {}, []
+    for fold in range(FOLDS):
+        models.append(fit(*(corpus.where(lambda bag, f=fold: bag.fold(FOLDS) != f) for corpus in (calls, episodes))))
+        steps = [
+            step for corpus in (calls, episodes) for bag in corpus.bags if bag.fold(FOLDS) == fold for step in bag.steps
+        ]
+        ids = [step.step.id for step in steps]
+        scores.update(zip(ids, scores_of(models[-1], steps), strict=True))
+        causes.update(zip(ids, causes_of(steps, models[-1]), strict=True))
+    call_scores = np.array([scores[step.step.id] for step in calls.steps])
+    p_error = unlabelled_p(calls.steps, call_scores)
+    print("Calls, unseen questions:", ranking(truth_of(calls), p_error), "(targets 0.90 and 0.50)")
+    report_episodes(episodes, unlabelled_p(episodes.steps, np.array([scores[s.step.id] for s in episodes.steps])))
+    report_calibration(calls, call_scores)
+    flagged = [(bag, causes[bag.steps[0].step.id]) for bag, p in zip(calls.bags, p_error, strict=True) if p >= 0.5]
+    report_classes(calls, flagged)
+    report_purity([(bag, cause) for bag, cause in flagged if bag.error_class])
+    report_learning(calls, call_scores, models[0])
+    report_unseen_models(calls, episodes)
+
+
+def truth_of(corpus):
+    return np.array([bag.is_bad for bag in corpus.bags])
+
+
+def unlabelled_p(steps, scores):
+    makes_call = np.array([bool(step.step.calls) for step in steps])
+    return expit(scores + base_logit(scores[makes_call], np.array([]), np.array([], bool)))
+
+
+def ranking(truth, p_error):
+    precision, recall, _ = precision_recall_curve(truth, p_error)
+    return f"AUROC {roc_auc_score(truth, p_error):.3f}, recall at 90% precision {recall[precision >= 0.9].max():.3f}"
+
+
+def report_episodes(episodes, p_error):
+    sizes = np.array([len(bag.steps) for bag in episodes.bags])
+    bag_of_step, failed = np.repeat(np.arange(len(sizes)), sizes), truth_of(episodes)
+    domains = np.array([bag.stratum for bag in episodes.bags])
+    for name, risk in (("length alone", sizes), ("p_error", np.bincount(bag_of_step, -np.log1p(-p_error)))):
+        areas = {domain: roc_auc_score(failed[domains == domain], risk[domains == domain]) for domain in set(domains)}
+        each = ", ".join(f"{domain} {area:.3f}" for domain, area in sorted(areas.items()))
+        print(f"Episodes, {name}: AUROC {np.mean([areas[domain] for domain in domains]):.3f} (target 0.75; {each})")
+    print(f"Steps flagged in successes: {(p_error[~failed[bag_of_step]] >= 0.5).mean():.1%} (target 5% at most)")
+
+
+def report_calibration(calls, scores):
+    truth, random = truth_of(calls), np.random.default_rng(0)
+    sound = np.flatnonzero(~truth & np.array([bool(step.step.calls) for step in calls.steps]))
+    samples = {"as recorded": np.arange(len(truth))}
+    for rate in (0.03, 0.01):
+        faults = random.choice(np.flatnonzero(truth), round(len(sound) * rate / (1 - rate)), replace=False)
+        samples[f"thinned to {rate:.0%}"] = np.concatenate([sound, faults])
+    steps = calls.steps
+    for name, rows in samples.items():
+        p, bad = unlabelled_p([steps[row] for row in rows], scores[rows]), truth[rows]
+        bins = np.minimum(p * 10, 9).astype(int)
+        error = np.abs(np.bincount(bins, p - bad)).sum() / len(p)
+        top = bad[np.argsort(-p)[: len(p) // 20]].sum() / bad.sum()
+        print(
+            f"Calibration, {name}: mean p {p.mean():.3f}, truth {bad.mean():.3f}, error {error:.3f}; "
+            f"riskiest 5% hold {top:.0%}"
+        )
+
+
+def report_classes(calls, flagged):
+    true = Counter(bag.error_class for bag in calls.bags if bag.error_class)
+    judged = [(bag.error_class, cause.error_class) for bag, cause in flagged if bag.error_class or not bag.is_bad]
+    for name, count in true.most_common():
+        hits, named = judged.count((name, name)), sum(guess == name for _, guess in judged)
+        precision = f"{hits / named:.2f}" if named else "undefined"
+        found = sum(truth == name for truth, _ in judged) / count
+        print(f"Class {name}: {count} faults, flagged {found:.2f}, precision {precision}, recall {hits / count:.2f}")
+    classes = yaml.safe_load((SHIPPED / "errors.yaml").read_text())["classes"]
+    print("No truth for:", ", ".join(name for name in classes if name not in true))
+
+
+def report_purity(faults):
+    embed = embedder_for(LabellingSettings().embedding_model).embed
+    causes = [Cause(flag.error_class, flag.check, flag.subject) for _, flag in faults]
+    texts = list({cause.text for cause in causes})
+    founders = assign(dict.fromkeys(causes), [], dict(zip(texts, embed(texts), strict=True)))
+    ours, truth = [founders[cause].cluster_id for cause in causes], [bag.error_class for bag, _ in faults]
+    requests = embed([text_of(bag.steps[0].step.messages[-1]) for bag, _ in faults])
+    by_text = MiniBatchKMeans(len(set(ours)), random_state=0).fit_predict(requests)
+    for name, clusters in (("by cause", ours), ("by request text", by_text)):
+        largest = {
+            cluster: count for (cluster, _), count in Counter(zip(clusters, truth, strict=True)).most_common()[::-1]
+        }
+        purity, information = sum(largest.values()) / len(truth), adjusted_mutual_info_score(truth, clusters)
+        print(f"Clusters {name}: {len(largest)}, purity {purity:.3f}, adjusted mutual information {information:.3f}")
+
+
+def report_learning(calls, scores, model):
+    """People answer for some questions, and the refit is scored on the others."""
+    steps, truth = calls.steps, truth_of(calls)
+    signals, vectors = model.all_signals([step.signals for step in steps]), np.array([step.vector for step in steps])
+    evidence = Evidence.of([bag.group for bag in calls.bags], scores, signals, list(map(checks_of, steps)), vectors)
+    call_scores = scores[[bool(step.step.calls) for step in steps]]
+    halves = np.array([bag.fold(2) for bag in calls.bags])
+    for count in (0, 100, 300, 1000):
+        results = []
+        for seed in range(4):
+            unseen = halves == seed % 2
+            rows = np.random.default_rng(seed).choice(np.flatnonzero(~unseen), count, replace=False)
+            base = base_logit(call_scores, scores[rows], truth[rows])
+            refit = guarded_refit(evidence[rows], truth[rows], base)
+            p = expit(refit.logits(evidence[unseen]) if refit else scores[unseen] + base)
+            results.append((roc_auc_score(truth[unseen], p), log_loss(truth[unseen], p), refit is not None))
+        area, loss, used = np.mean(results, axis=0)
+        print(f"{count} labels: AUROC {area:.3f}, log loss {loss:.3f}, refit used in {used:.0%} of runs")
+
+
+def report_unseen_models(calls, episodes):
+    """Each model is scored on a fold of the questions, by weights that saw neither."""
+    truths, scores = [], []
+    for number, name in enumerate(sorted({bag.model for bag in calls.bags})):
+        fold = number % FOLDS
+        model = fit(calls.where(lambda bag, n=name, f=fold: bag.model != n and bag.fold(FOLDS) != f), episodes)
+        unseen = calls.where(lambda bag, n=name, f=fold: bag.model == n and bag.fold(FOLDS) == f)
+        truths.append(truth_of(unseen))
+        scores.append(scores_of(model, unseen.steps))
+        print(f"Unseen model {name}:", ranking(truths[-1], scores[-1]))
+    print("Unseen models and questions, pooled:", ranking(np.concatenate(truths), np.concatenate(scores)))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(*(load_corpus(Path(sys.argv[1]), name) for name in ("calls", "episodes")))

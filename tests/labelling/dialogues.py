@@ -1,0 +1,55 @@
+"""Short conversations for the labelling tests."""
+
+from flywheel.labelling.policy import ToolPolicy
+from flywheel.labelling.rules import RULES
+from flywheel.labelling.scene import scenes
+from flywheel.records import Call, Step
+from flywheel.store.prelabels import read_prelabels
+from tests.builders import GET_ORDER, REFUND_ORDER, tool
+
+BOOK_DELIVERY = tool(
+    "book_delivery",
+    "Book a delivery for an order.",
+    required=["day"],
+    day={"type": "string", "description": "The day, as YYYY-MM-DD."},
+    speed={"type": "string", "enum": ["standard", "express"], "default": "standard"},
+)
+GET_WEATHER = tool(
+    "get_weather",
+    "Get the weather forecast for a city.",
+    city={"type": "string", "description": "The city and state, such as 'Austin, TX'."},
+)
+TOOLS = [GET_ORDER, REFUND_ORDER, BOOK_DELIVERY, GET_WEATHER, tool("escalate", "Pass the customer to a person.")]
+
+
+def dialogue(*turns, name="c", system=None, **fields):
+    """Text is the user's, or the assistant's if it starts with '> '. A Call is the assistant's too."""
+    messages = [{"role": "system", "content": system}] if system else []
+    steps = []
+    for turn in turns:
+        if isinstance(turn, str) and not turn.startswith("> "):
+            messages.append({"role": "user", "content": turn})
+            continue
+        said = {"calls": (turn,)} if isinstance(turn, Call) else {"text": turn[2:]}
+        place = {"id": f"{name}-{len(steps)}", "conversation_id": name, "index": len(steps)}
+        steps.append(Step(messages=list(messages), **place | said | {"tools": TOOLS} | fields))
+        if isinstance(turn, Call):
+            made = {"id": turn.id, "type": "function", "function": {"name": turn.name, "arguments": turn.arguments}}
+            messages.append({"role": "assistant", "content": None, "tool_calls": [made]})
+            if turn.result:
+                messages.append({"role": "tool", "tool_call_id": turn.id, "content": turn.result.content})
+        else:
+            messages.append({"role": "assistant", "content": turn[2:]})
+    return steps
+
+
+def flags(steps, policy=None):
+    """Each step's flags, by check."""
+    found = scenes(steps, policy or ToolPolicy())
+    return [{flag.check: flag for rule in RULES for flag in rule(scene)} for scene in found]
+
+
+def stored_prelabels(workspace):
+    with workspace.store.reading() as connection:
+        ids = [step_id for (step_id,) in connection.execute("SELECT step_id FROM steps").fetchall()]
+        return read_prelabels(connection, ids)
