@@ -40,6 +40,7 @@ _ASKED = re.compile(
     r"(?i)\byour (date of birth|birthday|phone number|password|(?:first |last |full )?name|zip|post(?:al)? ?code|ssn"
     r"|social security|passport|account number|card number|pin|user ?name|user id|address)\b"
 )
+_COIN = re.compile(r"[A-Za-z ]{1,12}|0x[0-9A-Fa-f]{40}")  # a "token" may be a word or a currency
 _NUMERIC = re.compile(r"[\d .-]{7,}")
 _NUMBERED_THING = re.compile(
     r"(?i)(?:order|invoice|tracking|item|product|ticket|booking|reservation|transaction|serial|part|version|sku)"
@@ -85,6 +86,8 @@ class Reader:
         if meaning == BUSINESS:
             is_short = leaf.text.count(" ") < _LONGEST_BUSINESS_VALUE and len(leaf.text) < 200
             return Field(leaf, place, Treatment.BUSINESS if is_short else Treatment.PROSE, None, schemas)
+        if meaning == kinds.SECRET and "".join(leaf.path).lower().endswith("token") and _COIN.fullmatch(leaf.text):
+            meaning = None
         if any(str(schema.get("default")) == leaf.text for schema in schemas):
             meaning = None  # a default such as "anyone" is nobody's identifier
         return Field(leaf, place, Treatment.PROSE, meaning or _asked(place.question), schemas)

@@ -41,7 +41,7 @@ _KEYS = {
     "|(?:licen[cs]e|identity|medical_record)_number|licen[cs]e_plate|mrn|itin|imei",
     kinds.SECRET: "pass_?(?:word|wd|phrase|code)|pwd|secret"
     "|(?:api|access|secret|private|auth|license|app)_?key(?:_id)?"
-    "|(?<!page_)(?<!next_)token|authorization|cookie|credential|pin(?:_code)?|cv[vc]|otp"
+    "|(?<!page_)(?<!next_)token(?!s)|authorization|cookie|credential|pin(?:_code)?|cv[vc]|otp"
     "|security_(?:code|answer)|verification_code",
     kinds.USER_ID: "(?:user|enduser|customer|member|employee|subscriber|student|session|conversation)_?(?:id|uuid)"
     "|user_?name|login|screen_name",
@@ -99,7 +99,7 @@ _SHAPES = {
     kinds.IBAN: re.compile(r"[A-Za-z]{2}\d\d[A-Za-z\d ]{8,38}"),
     **dict.fromkeys((kinds.BANK_NUMBER, kinds.SSN, kinds.GOVERNMENT_ID), re.compile(r"(?=.*\d)[\w ./-]{5,34}")),
     kinds.USER_ID: re.compile(r"[^\n]{4,200}"),
-    kinds.SECRET: re.compile(r"(?![A-Z]{2,5}\Z).{3,}", re.DOTALL),  # a "token" may be a ticker
+    kinds.SECRET: re.compile(r".{3,}", re.DOTALL),
 }
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token) +")
 _TEMPLATE = re.compile(r"(?i)\W*(?:your|my|insert|enter)[ _-]\D*|x+|[<{$][\w {}-]*[>}]")

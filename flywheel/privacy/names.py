@@ -102,7 +102,9 @@ class NameFinder:
         return suspects, recased
 
     def _is_english(self, words: list[Word]) -> bool:
-        return len(words) < 4 or 2 * sum(self.is_ordinary(fold(match[0])) for match in words) >= len(words)
+        folded = [fold(match[0]) for match in words if match is words[0] or not match[0].istitle()]
+        known = [len(word) > 2 or word in GRAMMAR for word in folded if self.is_ordinary(word)]
+        return len(folded) < 4 or 2 * sum(known) >= len(folded)
 
     def _has_lost_its_capital(
         self, word: str, words: list[Word], number: int, is_typed: bool, is_uncased: bool
@@ -142,7 +144,7 @@ class NameFinder:
         for match in words:
             word = fold(match[0])
             pieces = [p for _, _, p in scores[bisect_left(starts, match.start()) : bisect_left(starts, match.end())]]
-            if len(word) < 2 or word in NEVER_NAMES or not pieces:
+            if len(word) < 2 or word in NEVER_NAMES or word.endswith(("error", "exception")) or not pieces:
                 continue
             if self._knows_words and (match[0].islower() or match[0].isupper()):
                 continue  # it would have been recased if it could be a name
@@ -158,6 +160,10 @@ class NameFinder:
                 if not runs or not _BETWEEN_NAMES.fullmatch(text, runs[-1][-1][0].end(), match.start()):
                     runs.append([])
                 runs[-1].append((match, is_name))
+        # An English model takes the capital that opens a foreign sentence for a name's.
+        if self._knows_words and runs and len(runs[0]) == 1 and (first := runs[0][0][0]) is words[0]:
+            is_foreign = fold(first[0]) not in self.model.names and not self._is_english(words)
+            runs = runs[1:] if is_foreign else runs
         return [
             Span(run[0][0].start(), run[-1][0].end(), PERSON, is_guess=True)
             for run in runs

@@ -39,13 +39,18 @@ class Rememberer:
         self._names, self._conversation, self._memory = names, conversation, memory
         self._before = memory.copy()
         self._stand_ins = StandIns(key, self._name_of)
+        self._found_forms: set[str] = set()
+        self._joined: dict[str, tuple[str, int, str]] = {}  # a first name, how much of it, and a last name
         self._taken = {bare(entry.stand_in) for entry in memory.entries.values()}
 
     def remember(self, more: Iterable[Value] = ()) -> None:
         values = [*self._found_values(), *more]
         forms = {form_of(*value): value for value in reversed(values)}
         # Names come first, since ids are made of them. Then the longest, since a shorter value may be a piece of one.
-        ordered = sorted(forms.items(), key=lambda item: (item[1][0] != kinds.PERSON, -len(item[0]), item[0]))
+        ordered = sorted(
+            forms.items(),
+            key=lambda item: (item[1][0] != kinds.PERSON, item[1][1] in self._joined, -len(item[0]), item[0]),
+        )
         self._found_forms = set(forms)
         wholes: list[tuple[str, Entry]] = []
         for form, (kind, value) in ordered:
@@ -90,9 +95,11 @@ class Rememberer:
         words = [word for word in words if len(word) > 1]
         yield from ((kinds.PERSON, word) for word in words)
         for first, last in pairwise(words):  # as in the user names johnsmith and jsmith
-            for joined in (first + last, first[0] + last):
-                if len(last) > 1 and len(joined) > 4 and fold(joined) in self._tokens:
-                    yield from [] if self._names.is_ordinary(fold(joined)) else [(kinds.PERSON, joined)]
+            for length in (len(first), 1):
+                joined = fold(first[:length] + last)
+                if len(joined) > 4 and joined in self._tokens and not self._names.is_ordinary(joined):
+                    self._joined[joined] = first, length, last
+                    yield kinds.PERSON, joined
 
     def _values_within(self, kind: str, text: str) -> Iterator[Value]:
         if kind in (kinds.EMAIL, kinds.USER_ID):
@@ -119,10 +126,14 @@ class Rememberer:
         return {index.bare for index in indexes}.union(*(index.tokens for index in indexes))
 
     def _add(self, kind: str, value: str, wholes: list[tuple[str, Entry]]) -> Entry:
-        piece = (
-            _as_piece(value, wholes) if kind not in (kinds.PERSON, kinds.EMAIL, kinds.BIRTH_DATE, kinds.IP) else None
-        )
-        stand_in = piece or self._unused_stand_in(kind, value)
+        stand_in = None
+        if kind == kinds.PERSON and value in self._joined:
+            first, length, last = self._joined[value]
+            start, end = self._name_of(first), self._name_of(last)
+            stand_in = start and end and start[:length] + end
+        elif kind not in (kinds.PERSON, kinds.EMAIL, kinds.BIRTH_DATE, kinds.IP):
+            stand_in = _as_piece(value, wholes)
+        stand_in = stand_in or self._unused_stand_in(kind, value)
         self._taken.add(bare(stand_in))
         return self._memory.add(kind, value, stand_in)
 
