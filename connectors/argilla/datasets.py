@@ -14,11 +14,18 @@ from .api import Api
 from .forms import Form, field_definitions, filter_definitions, guidelines, question_definitions
 
 _NAME = re.compile(rf"(?P<queue>{'|'.join(Queue)}) \(taxonomy (?P<version>.+)\)")
-_PAGE = 500
+_PAGE = 500  # Argilla's limit for a batch
+_UPLOAD_CHARACTERS = 4_000_000
 
 
 def in_batches(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _upload_batches(tasks: Sequence[Task]) -> Iterator[Sequence[Task]]:
+    """Smaller batches of long conversations, since annotators cannot submit while one is being written."""
+    largest = max(sum(map(len, task.sections.values())) for task in tasks)
+    return in_batches(tasks, max(1, min(_PAGE, _UPLOAD_CHARACTERS // largest)))
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class Dataset:
         return Form({question["name"]: question for question in self.api.items(f"/datasets/{self.id}/questions")})
 
     def upsert(self, tasks: Sequence[Task]) -> Iterator[Record]:
-        for batch in in_batches(tasks, _PAGE):
+        for batch in _upload_batches(tasks):
             items = [{"external_id": task.key} | self.form.content(task) for task in batch]
             reply = self.api.call("PUT", f"/datasets/{self.id}/records/bulk", {"items": items})
             yield from (self._record(item, ()) for item in reply["items"])

@@ -23,6 +23,7 @@ from .environment import installed_python
 
 OWNER = "owner"
 _START_SECONDS = 180
+# This folder goes last on the path, so that its other modules hide none of the server's.
 _LAUNCH = "import runpy, sys; sys.path.append(sys.argv.pop(1)); runpy.run_module('server', run_name='__main__')"
 
 
@@ -91,7 +92,7 @@ class LocalServer:
         with self._listen() as listener, self._alive_lock.open("a") as alive, self._log.open("w") as log:
             write_atomically(self._address, f"http://127.0.0.1:{listener.getsockname()[1]}".encode())
             fcntl.flock(alive, fcntl.LOCK_EX)
-            arguments = [Path(__file__).parent, str(listener.fileno()), self._users_lock]
+            arguments = map(str, [Path(__file__).parent, listener.fileno(), self._users_lock])
             process = subprocess.Popen(
                 [python, "-I", "-c", _LAUNCH, *arguments],
                 cwd=self.folder,

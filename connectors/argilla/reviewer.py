@@ -159,7 +159,7 @@ def _external_api() -> Api | None:
     url, api_key = (os.environ.get(name, "").strip() for name in ("ARGILLA_API_URL", "ARGILLA_API_KEY"))
     if not url:
         return None
-    if not re.fullmatch(r"https?://\S+", url):
+    if not re.fullmatch(r"https?://([^\s/]+@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\S*)?", url):
         raise FlywheelError("ARGILLA_API_URL is not an address. Write it as https://argilla.example.com.")
     if not api_key:
         raise FlywheelError("ARGILLA_API_URL is set without ARGILLA_API_KEY. Set it to the key of an Argilla owner.")

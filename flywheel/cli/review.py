@@ -1,5 +1,6 @@
 """The commands that put steps before people and take their answers."""
 
+import io
 import signal
 import sys
 import time
@@ -133,6 +134,8 @@ def export(options: Namespace) -> None:
     from flywheel.progress import say
     from flywheel.review.exchange import export_csv
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     count = export_csv(open_workspace(), sys.stdout, answered=options.answered)
     say(f"Rows written: {count:,}. `flywheel labels import` reads them back.")
 

@@ -59,9 +59,10 @@ def import_labels(
                     taxonomy_version=taxonomy.version,
                 )
             )
-    checked = check_submissions(workspace, submissions)
-    with workspace.store.writing() as connection:
-        count = store_checked(workspace, connection, checked)
+    with workspace.exclusively("review"):
+        checked = check_submissions(workspace, submissions)
+        with workspace.store.writing() as connection:
+            count = store_checked(workspace, connection, checked)
     returned = [place for place, item in zip(places, checked, strict=True) if item.reason]
     return Imported(count, len(checked) - count, len(rows) - len(answered), returned)
 

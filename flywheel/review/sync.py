@@ -7,7 +7,7 @@ from typing import Any
 from flywheel.progress import progress
 from flywheel.records import Label
 from flywheel.review.answers import Submission, check_submissions, store_checked
-from flywheel.review.reviewer import FIRST_QUEUES, Answer, Queue, Record, Reply, Reviewer, open_reviewer
+from flywheel.review.reviewer import FIRST_QUEUES, Answer, Queue, Record, Reply, Reviewer, Task, open_reviewer
 from flywheel.review.tasks import Question, open_questions, task_batches
 from flywheel.store.database import Connection, given, insert_rows
 from flywheel.store.labels import Role, current_labels, labels_by_people, withdraw_label
@@ -105,7 +105,7 @@ def _row(record: Record, revision: int) -> dict[str, object]:
 def _take_answers(workspace: Workspace, records: Sequence[Record]) -> Pulled:
     answered = [record for record in records if record.answers]
     with workspace.store.reading() as connection:
-        known = _revisions(connection, answered)
+        known = _stored_steps(connection, answered)
         rows = connection.execute("SELECT step_id, author, role, digest FROM pulled_answers").fetchall()
         labels = current_labels(connection, [r.step_id for r in answered if r.queue is Queue.CORRECTION])
     answered = [record for record in answered if record.step_id in known]
@@ -170,27 +170,27 @@ def _store_proposal_verdicts(connection: Connection, records: Sequence[Record]) 
 def _tidy(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record]) -> None:
     """Take out untouched records that were settled another way, and note what the tool holds."""
     with workspace.store.reading() as connection:
-        known = _revisions(connection, records)
+        known = _stored_steps(connection, records)
         still_open = {_identity(item.queue, item.key) for item in open_questions(connection, double_share=0)}
         rows = connection.execute("SELECT dataset, key, revision FROM review_tasks").fetchall()
     shown = {(dataset, key): revision for dataset, key, revision in rows}
-    kept, needless = [], []
-    for record in records:
-        if record.step_id in known:
-            is_needed = record.answers or _identity(record.queue, record.key) in still_open
-            (kept if is_needed else needless).append(record)
-    reviewer.remove(needless)
+    ours = [record for record in records if record.step_id in known]
+    needless = {
+        record for record in ours if not record.answers and _identity(record.queue, record.key) not in still_open
+    }
+    kept = [record for record in ours if record not in needless]
+    reviewer.remove(list(needless))
     with workspace.store.writing() as connection:
         connection.execute("DELETE FROM review_tasks")
         # A record that a killed push left unnoted shows an unknown revision, so the next push refreshes it.
         insert_rows(connection, "review_tasks", [_row(r, shown.get((r.dataset, r.key), 0)) for r in kept])
 
 
-def _revisions(connection: Connection, records: Sequence[Record]) -> dict[str, int]:
-    """Of the records' steps, those that this store holds."""
+def _stored_steps(connection: Connection, records: Sequence[Record]) -> set[str]:
+    """Records of other steps are left alone, since they may be another workspace's."""
     with given(connection, "wanted", step_id=[record.step_id for record in records]):
-        query = "SELECT step_id, revision FROM steps SEMI JOIN wanted USING (step_id)"
-        return dict(connection.execute(query).fetchall())
+        rows = connection.execute("SELECT step_id FROM steps SEMI JOIN wanted USING (step_id)").fetchall()
+    return {step_id for (step_id,) in rows}
 
 
 def _refresh(workspace: Workspace, reviewer: Reviewer, step_ids: set[str]) -> int:
@@ -199,7 +199,8 @@ def _refresh(workspace: Workspace, reviewer: Reviewer, step_ids: set[str]) -> in
     _take_answers(workspace, records)
     with workspace.store.reading() as connection:
         stored = {role: labels_by_people(connection, step_ids, role) for role in set(_ROLES.values())}
-    tasks, revisions = {}, {}
+    tasks: dict[tuple[Queue, str], Task] = {}
+    revisions: dict[str, int] = {}
     for batch, batch_revisions in task_batches(workspace, [Question(r.step_id, r.queue, r.key) for r in records]):
         tasks |= {(task.queue, task.key): task for task in batch}
         revisions |= batch_revisions

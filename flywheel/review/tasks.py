@@ -33,6 +33,7 @@ def open_questions(connection: Connection, double_share: float) -> list[Question
                UNION SELECT step_id, 'tie-break', step_id FROM settled_verdicts WHERE settled IS NULL
                UNION SELECT step_id, 'correction', key FROM returned_corrections
                    SEMI JOIN (FROM settled_verdicts WHERE settled = 'error') USING (step_id)
+                   ANTI JOIN (FROM review_tasks WHERE answers > 0) USING (key)
                UNION SELECT step_id, 'alternative', key FROM proposals ANTI JOIN proposal_verdicts USING (key)
            ) SEMI JOIN steps USING (step_id) LEFT JOIN picks USING (step_id) ORDER BY draw_id, position, queue, key"""
     ).fetchall()
@@ -90,7 +91,8 @@ class _Material:
         step = self.steps[question.step_id]
         # An audit measures the pre-labeller, so it shows nothing of the pre-labeller's opinion.
         prelabel = None if step.id in self.audits else self.prelabels.get(step.id)
-        suggestion, p_error, extra = Reply(), None, {}
+        suggestion, p_error = Reply(), None
+        extra: dict[str, str] = {}
         if question.queue is Queue.ALTERNATIVE:
             step, extra = self._alternative(step, question.key)
         elif question.queue is Queue.TIE_BREAK:
@@ -116,7 +118,7 @@ class _Material:
         """The step as the candidate would have made it, beside the known answer."""
         calls = tuple(map(call_from_json, json.loads(self.proposals.get(key, "[]"))))
         label = self.labels.get(step.id)
-        known = step.calls if label and label.verdict == "ok" else label and label.correction
+        known = None if label is None else step.calls if label.verdict == "ok" else label.correction
         extra = {"step": "", "proposal": format_calls(calls), "known": "" if known is None else format_calls(known)}
         return replace(step, calls=calls, text=None), extra
 
@@ -131,5 +133,5 @@ def _suggestion(step: Step, prelabel: Prelabel | None) -> Reply:
 
 
 def _opinion(label: Label) -> str:
-    lines = [f"{label.author}: {' '.join([label.verdict, *label.classes])}", label.note]
-    return "\n".join(filter(None, [*lines, label.correction is not None and format_calls(label.correction)]))
+    verdict = " ".join([label.verdict, *label.classes])
+    return "\n".join(filter(None, [f"{label.author}: {verdict}", label.note, Reply.of(label).correction]))

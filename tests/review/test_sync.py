@@ -131,6 +131,19 @@ def test_an_invalid_correction_goes_back_and_its_verdict_is_kept(workspace, argi
     assert review_status(workspace)["awaiting_correction"] == agreement(workspace).overall.pairs == 0
 
 
+def test_a_returned_correction_that_nobody_can_mend_stops_waiting(workspace, argilla):
+    workspace = drawn(workspace, [step("a")])
+    push(workspace)
+    respond(argilla, workspace, shown(argilla)["a"], verdict="error", correction="something else")
+    pull(workspace)
+    assert review_status(workspace)["awaiting_correction"] == 1
+    [returned] = shown(argilla, "correction").values()
+    respond(argilla, workspace, returned, correction="something else")
+
+    assert pull(workspace).sent == review_status(workspace)["awaiting_correction"] == 0
+    assert verdicts(workspace) == {"a": "error"}
+
+
 def test_notes_and_corrections_are_scrubbed(workspace, argilla):
     workspace = drawn(workspace, [step("a"), step("b")])
     push(workspace)

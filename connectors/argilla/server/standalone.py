@@ -13,6 +13,13 @@ from typing import Any
 # These need a job queue, and they send records to other hosts.
 _TURNED_OFF = re.compile(r"/api/v1/(webhooks.*|jobs/.*|datasets/[^/]+/(import|export))")
 _OWN_ORIGIN_ONLY = (b"content-security-policy", b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:")
+# A record's row is long, so the queue and the pages of a pull are found in indexes, without reading the rows.
+_INDEXES = (
+    "flywheel_queue ON records (dataset_id, status, inserted_at, id)",
+    "flywheel_pages ON records (dataset_id, inserted_at, id, status)",
+    "flywheel_ids ON records (dataset_id, id)",
+    "flywheel_keys ON records (dataset_id, external_id)",
+)
 
 
 def build_app() -> Any:
@@ -47,13 +54,15 @@ def _prepare_database() -> None:
     else:
         command.upgrade(migrations, "head")
     with database.SyncSessionLocal() as session:
+        for index in _INDEXES:
+            session.connection().exec_driver_sql(f"CREATE INDEX IF NOT EXISTS {index}")
         name, api_key = os.environ["FLYWHEEL_OWNER"], os.environ["FLYWHEEL_OWNER_API_KEY"]
         owner = session.query(models.User).filter_by(username=name).first()
         owner = owner or models.User(username=name, first_name=name, role="owner")
         if owner.api_key != api_key:
             owner.api_key, owner.password_hash = api_key, hash_password(os.environ["FLYWHEEL_OWNER_PASSWORD"])
             session.add(owner)
-            session.commit()
+        session.commit()
     database.sync_engine.dispose()
 
 
@@ -107,7 +116,7 @@ def _local_only(app: Any) -> Any:
     refusal = JSONResponse({"detail": "The local server has no webhooks, and no import or export to a hub."}, 422)
 
     async def guarded(scope: dict[str, Any], receive: Any, send: Any) -> None:
-        async def send_with_policy(message: dict[str, Any]) -> None:
+        async def send_with_policy(message: Any) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], _OWN_ORIGIN_ONLY]
             await send(message)
