@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -23,13 +23,13 @@ _UNSUPPORTED = {
 
 
 class _Message(BaseModel):
-    role: str
+    role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str
 
 
 class _Function(BaseModel):
     name: str
-    description: str = ""
+    description: str | None = None
     parameters: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -69,7 +69,9 @@ class Bfcl:
                 expect = Expectation([[]]) if "irrelevance" in row.id else Expectation(forbidden=[[]])
             else:
                 raise FlywheelError(f"{place}: {answers_path} has no answer with this id. Put BFCL's answers there.")
-            functions = [f.model_dump() | {"parameters": _json_schema(f.parameters)} for f in row.function]
+            functions = [
+                f.model_dump(exclude_none=True) | {"parameters": _json_schema(f.parameters)} for f in row.function
+            ]
             case = Case(
                 id=row.id,
                 conversation_id=row.id,

@@ -1,5 +1,6 @@
 """The gate's rules, on paired outcomes alone."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -23,7 +24,9 @@ class Tries:
 
     def fault_rate(self, error_class: str | None = None, *, at_worst: bool = False) -> float:
         """The share of replies with this error, or with any. At worst, each provider error hides one."""
-        faults = sum(error_class in classes if error_class else bool(classes) for classes in self.replies)
+        faults = 0
+        for classes in self.replies:
+            faults += error_class in classes if error_class else bool(classes)
         unknown = self.provider_errors if at_worst else 0
         return (faults + unknown) / (len(self.replies) + unknown)
 
@@ -74,17 +77,21 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
         return Decision("inconclusive", ["The candidate's server answered none of the compared cases."])
     alpha = settings.false_alarm_rate
     classes = {name for pair in answered for reply in pair.candidate.replies for name in reply}
-    scopes: list[tuple[Scope, str]] = [("overall", "")]
-    scopes += [("class", name) for name in sorted(classes | settings.class_margins.keys())]
-    scopes += [("tool", name) for name in sorted({name for pair in answered for name in pair.tools})]
-    drops = [_drop(answered, *scope) for scope in scopes]
+    by_tool: dict[str, list[Pair]] = defaultdict(list)
+    for pair in pairs:
+        for name in pair.tools:
+            by_tool[name].append(pair)
+    scopes: list[tuple[Scope, str, Sequence[Pair]]] = [("overall", "", pairs)]
+    scopes += [("class", name, pairs) for name in sorted(classes | settings.class_margins.keys())]
+    scopes += [("tool", name, by_tool[name]) for name in sorted({name for pair in answered for name in pair.tools})]
+    drops = [_drop(*scope) for scope in scopes]
     levels = [alpha * _OVERALL_SHARE] + [level_for_each(drops[1:], alpha * (1 - _OVERALL_SHARE))] * len(drops[1:])
     has_errors = any(pair.candidate.provider_errors for pair in pairs)
     checks, needs, reasons = [], [], []
-    for (scope, name), drop, level in zip(scopes, drops, levels, strict=True):
+    for (scope, name, members), drop, level in zip(scopes, drops, levels, strict=True):
         has_own_margin = scope == "class" and name in settings.class_margins
         margin = settings.class_margins[name] if has_own_margin else settings.margin
-        bound = (_drop(pairs, scope, name, at_worst=True) if has_errors else drop).upper_bound(alpha)
+        bound = (_drop(scope, name, members, at_worst=True) if has_errors else drop).upper_bound(alpha)
         p_value = drop.p_value()
         failed = p_value <= level and drop.estimate > margin
         checks.append(check := Check(scope, name, drop.cases, drop.estimate, bound, p_value, margin, failed))
@@ -109,10 +116,10 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
     return Decision("inconclusive", reasons, checks, needed)
 
 
-def _drop(pairs: Sequence[Pair], scope: Scope, name: str, *, at_worst: bool = False) -> Drop:
+def _drop(scope: Scope, name: str, pairs: Sequence[Pair], *, at_worst: bool = False) -> Drop:
     error_class = name if scope == "class" else None
-    chosen = [pair for pair in pairs if name in pair.tools] if scope == "tool" else pairs
-    return Drop.of([(pair.conversation_id, pair.drop(error_class, at_worst=at_worst)) for pair in chosen])
+    counted = pairs if at_worst else [pair for pair in pairs if pair.candidate.replies]
+    return Drop.of([(pair.conversation_id, pair.drop(error_class, at_worst=at_worst)) for pair in counted])
 
 
 def is_change(drop: float) -> bool:

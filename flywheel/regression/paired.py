@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -28,21 +29,21 @@ class Drop:
             sums[conversation] = sums.get(conversation, 0) + drop
         return cls(list(sums.values()), list(Counter(conversation for conversation, _ in drops).values()))
 
-    @property
+    @cached_property
     def cases(self) -> int:
         return sum(self.sizes)
 
-    @property
+    @cached_property
     def estimate(self) -> float:
         return round(sum(self.sums) / self.cases, 12)  # so that 2 of 100 is not past a margin of 0.02
 
     @property
     def smallest_p_value(self) -> float:
-        return 0.5 ** sum(round(total * _GRID) != 0 for total in self.sums)
+        return 0.5 ** sum(round(total * _GRID) != 0 for total in self.sums if total)
 
     def p_value(self) -> float:
         """The one-sided sign-flip test over conversations. With one case each, it is McNemar's exact test."""
-        steps = [step for total in self.sums if (step := round(total * _GRID))]
+        steps = [step for total in self.sums if total and (step := round(total * _GRID))]
         unit = math.gcd(*steps) or 1
         chances = np.ones(1)  # of each sum of the steps that come out positive
         for step in steps:
@@ -75,8 +76,7 @@ class Drop:
 
     @property
     def _spread(self) -> float:
-        estimate = self.estimate
-        return sum((total - size * estimate) ** 2 for total, size in zip(self.sums, self.sizes, strict=True))
+        return sum((total - size * self.estimate) ** 2 for total, size in zip(self.sums, self.sizes, strict=True))
 
     @property
     def _typical_size(self) -> float:

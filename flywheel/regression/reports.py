@@ -13,6 +13,7 @@ from flywheel.regression.runs import RunHeader
 
 _LISTED_CASES = 25
 _LISTED_ERRORS = 4
+_LISTED_CHECKS = 8
 
 
 def printable(text: str) -> str:
@@ -76,7 +77,7 @@ def _table(checks: Sequence[Check]) -> list[str]:
         *(
             f"{c.cases:>6} {c.drop:>7.1%} {c.upper_bound:>7.1%} {c.margin:>7.1%} {c.p_value:>8.2g}  "
             f"{printable(c.title)}{'  FAILED' if c.failed else ''}"
-            for c in shown[:10]
+            for c in shown[:_LISTED_CHECKS]
         ),
     ]
 

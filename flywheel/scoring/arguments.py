@@ -1,6 +1,7 @@
 """Comparing one call's arguments with the expected ones."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +20,8 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _BFCL_PUNCTUATION = re.compile(r"[ ,./\-_*^]")
 _NORMAL_FORMS: dict[str, Callable[[str], str] | None] = {
     "exact": None,
-    "caseless": lambda text: " ".join(text.casefold().split()),
+    "unicode": lambda text: unicodedata.normalize("NFC", text),
+    "caseless": lambda text: " ".join(unicodedata.normalize("NFC", text).casefold().split()),
     "bfcl": lambda text: _BFCL_PUNCTUATION.sub("", text).lower().replace("'", '"'),
 }
 

@@ -36,7 +36,7 @@ class Contract(Section):
     version: int
     weights: Weights = Weights()
     order: Literal["steps", "strict", "ignored"] = "steps"
-    strings: Literal["exact", "caseless", "bfcl"] = "exact"
+    strings: Literal["exact", "unicode", "caseless", "bfcl"] = "unicode"
     defaults_are_equal: bool = True
     extra_optional_argument: Outcome = "partial"
     partial_passes: bool = True

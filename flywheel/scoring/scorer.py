@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from flywheel.files import MAX_NESTING, nesting_exceeds
 from flywheel.records import Call, Message, Tool
 from flywheel.schemas import violations
 from flywheel.scoring.arguments import ArgumentComparer
@@ -140,21 +141,22 @@ class Scorer:
 
 
 def _parse(call: Call) -> dict[str, Any] | None:
+    text = call.arguments
     try:
-        arguments = orjson.loads(call.arguments)
+        # orjson is several times as fast, but rounds an integer of over 64 bits, and an amount or id must stay whole.
+        arguments = call.parsed_arguments() if _LONG_NUMBER.search(text) else orjson.loads(text)
     except orjson.JSONDecodeError:
-        return call.parsed_arguments()
-    if type(arguments) is not dict:
+        arguments = call.parsed_arguments()
+    if type(arguments) is not dict or (len(text) > 2 * MAX_NESTING and nesting_exceeds(arguments, MAX_NESTING)):
         return None
-    # orjson rounds an integer of more than 64 bits, and such an amount or id must stay whole.
-    return call.parsed_arguments() if _LONG_NUMBER.search(call.arguments) else arguments
+    return arguments
 
 
 def schema_mismatches(calls: Sequence[Call], situation: Situation) -> list[Mismatch]:
     """What is wrong with the calls whatever the right answer is."""
     found = []
     for number, call in enumerate(calls, start=1):
-        arguments = call.parsed_arguments()
+        arguments = _parse(call)
         if situation.lacks(call.name):
             found.append(Mismatch("unknown_tool", call.name, (), "a tool that was offered", call.name, call=number))
         elif arguments is None:

@@ -9,8 +9,9 @@ weights: {selection: 0.35, arguments: 0.35, order: 0.1, safety: 0.2}
 # steps: only the order that a case asks for counts. strict: all order counts. ignored: none does.
 order: steps
 
-# exact, caseless (also ignores runs of white space), or bfcl (also ignores spaces and , . / - _ * ^).
-strings: exact
+# exact; unicode (ignores how an accent is encoded); caseless (also case, and runs of white space);
+# or bfcl (ignores case, spaces and , . / - _ * ^).
+strings: unicode
 
 # An argument that one side omits equals its schema's default on the other.
 defaults_are_equal: true

@@ -139,6 +139,16 @@ def test_a_whole_number_equals_its_float(contract):
     assert value_passes([1.0], [1], contract)
 
 
+def test_an_accent_may_be_encoded_either_way():
+    assert value_passes("Zo\u00eb", "Zoe\u0308")
+    assert not value_passes("Zo\u00eb", "Zoe\u0308", EXACT)
+
+
+def test_runaway_nesting_is_malformed_and_can_still_be_reported():
+    [error] = score([A], [Call("get_order", '{"order_id": ' + "[" * 990 + "]" * 990 + "}")]).errors
+    assert str(error).startswith("malformed_call")
+
+
 def test_a_mismatch_names_the_call_the_tool_the_path_and_both_values():
     [error] = score([A, call("put", value=[{"id": 1}])], [A, call("put", value=[{"id": 2}])]).errors
     assert str(error) == "wrong_value: call 2, put, value[0].id: expected 1, got 2"
