@@ -19,6 +19,7 @@ _INDEXES = (
     "flywheel_pages ON records (dataset_id, inserted_at, id, status)",
     "flywheel_ids ON records (dataset_id, id)",
     "flywheel_keys ON records (dataset_id, external_id)",
+    "flywheel_answers ON responses (record_id, status)",
 )
 
 
