@@ -33,6 +33,7 @@ from flywheel.store.labels import append_labels
 from flywheel.workspace import Workspace
 
 TURNS = 3
+CONVERSATIONS_PER_KILL = 60
 TOOL = {"type": "function", "function": {"name": "get_stock", "parameters": {"type": "object"}}}
 
 
@@ -49,17 +50,18 @@ def episode(name):
     return {"id": name, "model": "simulated", "messages": messages, "tools": [TOOL]}
 
 
-def send(url, sender, stop):
+def send(url, sender, allowance, stop):
     """Sends whole conversations until told to stop. Gives their ids, and the number of spans acknowledged."""
     chance, names, acknowledged = random.Random(sender), [], 0
     with httpx.Client(timeout=60, trust_env=False) as client:
         while not stop.is_set():
+            if not allowance.acquire(timeout=0.1):
+                continue
             names.append(f"conversation-{sender}-{len(names)}")
             for body, spans in requests_of(spans_of(episode(names[-1])), size=chance.randint(1, 5)):
                 for _ in range(chance.choice([1, 1, 1, 2])):
                     deliver(client, url, body)
                 acknowledged += spans
-                time.sleep(0.02)  # or the senders would take the CPU that the worker needs
     return names, acknowledged
 
 
@@ -101,7 +103,7 @@ def flywheel(*arguments):
 
 def read(stop):
     rounds = 0
-    while not stop.wait(1):
+    while not stop.wait(0.5):
         flywheel("export", "steps")
         rounds += 1
     return rounds
@@ -119,20 +121,23 @@ def write(stop):
 def under_fire(kills, seed):
     """Gives what the senders, the reader and the writer did. An error in any of them is raised."""
     chance, stop = random.Random(seed), threading.Event()
+    allowance = threading.Semaphore(0)  # of conversations, so that no backlog piles up while a worker starts
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["presidio_analyzer"])
     receiver, url = start_receiver(os.environ)
     try:
         with ThreadPoolExecutor() as pool:
-            jobs = [pool.submit(send, url, sender, stop) for sender in range(2)]
+            jobs = [pool.submit(send, url, sender, allowance, stop) for sender in range(2)]
             jobs += [pool.submit(read, stop), pool.submit(write, stop)]
             try:
                 for number in range(1, kills + 1):
                     listening, telling = context.Pipe(duplex=False)
                     worker = context.Process(target=work, args=(telling,), daemon=True)
+                    allowance.release(2)
                     worker.start()
                     telling.close()
                     listening.recv()
+                    allowance.release(CONVERSATIONS_PER_KILL)
                     time.sleep(chance.uniform(0, 1))
                     worker.kill()
                     receiver.kill()
@@ -143,7 +148,6 @@ def under_fire(kills, seed):
                     print(f"kill {number} of {kills}", file=sys.stderr)
             finally:
                 stop.set()
-        # One last death, so that the final acknowledgements are tested too.
         return [job.result() for job in jobs]
     finally:
         receiver.kill()

@@ -4,6 +4,7 @@ import signal
 import sys
 import time
 from argparse import ArgumentTypeError, Namespace
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
@@ -54,9 +55,10 @@ def receive(options: Namespace) -> None:
         if grpc_port is None and settings.grpc:
             grpc_port = settings.grpc_port
     stops: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda received, _: stops.append(received))
-    with receiving(workspace, options.host or settings.host, port, grpc_port):
+    with ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            stack.callback(signal.signal, number, signal.signal(number, lambda received, _: stops.append(received)))
+        stack.enter_context(receiving(workspace, options.host or settings.host, port, grpc_port))
         while not stops:
             time.sleep(0.1)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from flywheel.errors import FlywheelError
+from flywheel.errors import describe_safely
 from flywheel.files import Refuse, json_records
 from flywheel.intake.accepting import accept
 from flywheel.intake.chat_rows import steps_of_row
@@ -67,5 +67,6 @@ def _read(path: Path, refuse: Refuse) -> Iterator[tuple[str, Contents | list[Ste
                 yield place, Contents(otlp.spans_from_json(value), otlp.logs_from_json(value))
             else:
                 yield place, steps_of_row(value, place)
-        except FlywheelError as error:
-            refuse(str(error) if str(error).startswith(place) else f"{place}: {error}")
+        except Exception as error:  # a connector may be a third party's, and one record must not stop the rest
+            problem = describe_safely(error)
+            refuse(problem if problem.startswith(place) else f"{place}: {problem}")
