@@ -69,7 +69,9 @@ class _FamilyRecognizer(EntityRecognizer):
 
     def analyze(self, text: str, entities: list[str], nlp_artifacts: Any = None) -> list[RecognizerResult]:
         return [
-            RecognizerResult(span.kind, span.start, span.end, 0.5 if span.is_guess else 1, None, {"span": span})
+            RecognizerResult(
+                span.kind, span.start, span.end, 1 - span.is_guess / 2, recognition_metadata={"span": span}
+            )
             for find in self._finders
             for span in find(text)
         ]
@@ -95,7 +97,7 @@ class Analyzer:
             *((_ALWAYS, _predefined(name)) for name in settings.presidio_recognizers),
         ]
         self._gates = [(gate.search, recognizer.supported_entities[0]) for gate, recognizer in gated]
-        self._ranks = {recognizer.name: rank for rank, (_, recognizer) in enumerate(gated)}
+        self._ranks = {recognizer.to_dict()["name"]: rank for rank, (_, recognizer) in enumerate(gated)}
         self._engine = AnalyzerEngine(
             registry=RecognizerRegistry([recognizer for _, recognizer in gated], supported_languages=[_LANGUAGE]),
             nlp_engine=NoOpNlpEngine([{"lang_code": _LANGUAGE, "model_name": ""}]),

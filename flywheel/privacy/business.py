@@ -9,7 +9,7 @@ from flywheel.privacy import kinds
 from flywheel.privacy.tokens import bare, fold, tokens_of
 
 _BEFORE_A_PLACE = re.compile(r"(?i)\b(?:to|from|in|at|via|near|into|through|of)[ *]+\Z")
-_WORDS_ONLY = re.compile(r"[^\d_@/]+")
+_WORDS_ONLY = re.compile(r"[^\d_@/]+|[^_@/]* [^_@/]*")  # not an id, which may be made of a name
 _MOST_VALUES_COMPARED = 50
 
 

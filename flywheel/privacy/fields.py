@@ -46,8 +46,8 @@ _KEYS = {
     kinds.USER_ID: "(?:user|enduser|customer|member|employee|subscriber|student|session|conversation)_?(?:id|uuid)"
     "|user_?name|login|screen_name",
     MAYBE_PERSON: f"{_PEOPLE}(?:_?name)?|display_name|(?:created|signed|approved|requested|booked)_by|assigned_to",
-    BUSINESS: "id|uuid|sku|(?<!area_)code|ref|reference|order|reservation|booking|confirmation|origin|destination|airport"
-    "|(?:order|flight|tracking|invoice|serial|ticket|booking|confirmation|reference|transaction)_(?:number|no)"
+    BUSINESS: "id|uuid|sku|(?<!area_)code|ref|reference|order|reservation|booking|confirmation|origin|destination"
+    "|airport|(?:order|flight|tracking|invoice|serial|ticket|booking|confirmation|reference|transaction)_(?:number|no)"
     "|departure|arrival|city|town|state|province|region|country|location|date|time|timestamp|at|created|updated|day"
     "|month|year|timezone|price|amount|total|cost|fee|balance|quantity|count|currency|status|type|kind|category|class"
     "|cabin|colou?r|size|style|material|brand|unit|version|model|language|symbol|ticker|genre|latitude|longitude"

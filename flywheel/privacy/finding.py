@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 from flywheel.privacy import kinds
 from flywheel.privacy.analyzer import Analyzer
@@ -66,21 +67,24 @@ class Finder:
         self._analyzer = Analyzer(settings)
         self._threads = settings.threads
         self._in_texts: _Results[tuple[Span, ...]] = _Results()
+        self._surveys: WeakKeyDictionary[Document, _Survey] = WeakKeyDictionary()
         self._in_sentences: _Results[tuple[Span, ...]] = _Results()
 
     def find(self, conversations: Sequence[Conversation]) -> None:
         """Fill in each conversation's `found`. What is found in one never depends on the others."""
         documents = {document for conversation in conversations for document in conversation.documents.values()}
-        texts = {field.leaf.text for document in documents for field in document.fields}
+        surveys = self._surveys
+        new = [document for document in documents if document not in surveys]
+        texts = {field.leaf.text for document in new for field in document.fields}
         by_pattern = self._in_texts.for_all(texts, lambda missing: map(self._by_pattern, missing))
         sentences_of = cache(lambda text, is_typed: list(self.names.sentences(text, is_typed=is_typed)))
-        surveys = {document: self._survey(document, by_pattern, sentences_of) for document in documents}
+        surveys.update({document: self._survey(document, by_pattern, sentences_of) for document in new})
         for conversation in conversations:
             for document in conversation.documents.values():
                 for field, spans in surveys[document].found.items():
                     _record(conversation, field, spans)
         for sources in _ROUNDS:
-            wanted = [(item, self._unexplained(item, surveys, sources)) for item in conversations]
+            wanted = [(item, self._unexplained(item, sources)) for item in conversations]
             names = self._by_model(sentence for _, pairs in wanted for _, sentence in pairs)
             for conversation, pairs in wanted:
                 _record_names(conversation, [(field, sentence, names[_name(sentence)]) for field, sentence in pairs])
@@ -129,7 +133,7 @@ class Finder:
             likely = [self.names.could_be_name(word) for word in words]
             is_name = all(likely) or (any(likely) and text.istitle() and not is_answer)
             if len(words) == 1 and not text.istitle():
-                is_name = words[0] in self.names.model.names
+                is_name = self.names.is_plainly_name(words[0])
             return span._replace(kind=kinds.PERSON) if is_name and 0 < len(words) < 6 else None
         if span and is_answer and kind in (kinds.SECRET, kinds.USER_ID, kinds.ADDRESS):
             is_value = len(text.split()) == 1 and any(map(str.isdigit, text))
@@ -138,15 +142,13 @@ class Finder:
             return None
         return span
 
-    def _unexplained(
-        self, conversation: Conversation, surveys: dict[Document, _Survey], sources: Sequence[Source]
-    ) -> list[tuple[Field, Sentence]]:
+    def _unexplained(self, conversation: Conversation, sources: Sequence[Source]) -> list[tuple[Field, Sentence]]:
         """The sentences with a word that could be a name, and is not yet known as one or as anything else."""
-        own = [(place, surveys[document]) for (_, place), document in conversation.documents.items()]
+        own = [(place, self._surveys[document]) for (_, place), document in conversation.documents.items()]
         pairs = [pair for place, survey in own if place.source in sources for pair in survey.sentences]
         if not pairs or not self.names.screens:
             return pairs
-        known = {word for _, survey in own for word in survey.vocabulary}
+        known = set[str]().union(*(survey.vocabulary for _, survey in own))
         for field, spans in conversation.found.items():
             for span in spans:
                 if span.kind == kinds.PERSON:

@@ -103,27 +103,29 @@ class NameFinder:
 
     def _is_english(self, words: list[Word]) -> bool:
         folded = [fold(match[0]) for match in words if match is words[0] or not match[0].istitle()]
-        known = [len(word) > 2 or word in GRAMMAR for word in folded if self.is_ordinary(word)]
+        known = [
+            len(word) > 2 or word in GRAMMAR for word in folded if self.is_ordinary(word) and word not in PARTICLES
+        ]
         return len(folded) < 4 or 2 * sum(known) >= len(folded)
 
     def _has_lost_its_capital(
         self, word: str, words: list[Word], number: int, is_typed: bool, is_uncased: bool
     ) -> bool:
         """Whether a word all in one case could be a name. The name model misses those unless they are recased."""
-        if self._is_plainly_name(word):
+        if self.is_plainly_name(word):
             return True
         if not self.could_be_name(word) or word in CALENDAR or not _HAS_VOWEL.search(word):
             return False
         match, text = words[number], words[number].string
         if word not in self.model.names and not (is_uncased or match[0].isupper()):
-            return number > 0 and is_typed and self._is_plainly_name(fold(words[number - 1][0]))
+            return number > 0 and is_typed and self.is_plainly_name(fold(words[number - 1][0]))
         for left, right in pairwise(words[max(0, number - 1) : number + 2]):
             pair = fold(left[0]), fold(right[0])
             is_pair = (
                 _BETWEEN_NAMES.fullmatch(text, left.end(), right.start()) and left[0].isupper() == right[0].isupper()
             )
             if is_pair and all(map(self.could_be_name, pair)) and pair[1] not in GRAMMAR:
-                if any(map(self._is_plainly_name, pair)) or not any(map(self.is_ordinary, pair)):
+                if any(map(self.is_plainly_name, pair)) or not any(map(self.is_ordinary, pair)):
                     return True
                 # Names that are also words, as in "for will hunt", need the word before them to suggest a name.
                 if is_typed and self.model.names.issuperset(pair) and _follows_cue(left):
@@ -131,7 +133,7 @@ class NameFinder:
         is_alone = len(words) == 1 or text[match.end() : match.end() + 2] in ("'s", "’s")
         return is_uncased and match[0].islower() and not self.is_ordinary(word) and (is_alone or _follows_cue(match))
 
-    def _is_plainly_name(self, word: str) -> bool:
+    def is_plainly_name(self, word: str) -> bool:
         return word in self.model.names and not self.is_ordinary(word)
 
     def spans(self, sentence: Sentence, scores: list[TokenScore]) -> list[Span]:
@@ -189,7 +191,7 @@ class NameFinder:
         for match in _COMPOUND.finditer(text):
             first, last = fold(match[1]), fold(match[3])
             is_numbered = match[0][-1].isdigit()
-            is_known = self._is_plainly_name(first) and last in self.model.names
+            is_known = self.is_plainly_name(first) and last in self.model.names
             if (is_known or is_numbered) and all(self.could_be_name(w) and w not in ID_PREFIXES for w in (first, last)):
                 yield Span(*match.span(), USER_ID, is_guess=not is_known)
 

@@ -92,7 +92,8 @@ class Walk:
         elif source is Source.USER and isinstance(content, str) and len(content) <= _BRIEF:
             place = Place(source, question=self._question)
         self._question = content[-_BRIEF * 2 :] if source is Source.ASSISTANT and isinstance(content, str) else ""
-        new = self._done[id(message)] = self._value(message, place)
+        new: Message = self._value(message, place)
+        self._done[id(message)] = new
         return new
 
     def _value(self, value: Any, place: Place, key: str = "") -> Any:

@@ -13,6 +13,8 @@ from flywheel.privacy.settings import FieldRule
 from flywheel.privacy.tokens import Index
 from flywheel.records import Step
 
+_MOST_TOOL_CHARACTERS = 8_000_000
+
 
 @dataclass(eq=False)
 class Document:
@@ -49,15 +51,35 @@ class Conversation:
         return BusinessValues(values, {value for document in documents for value in document.fixed})
 
 
+class ToolLists:
+    """Tool definitions come again in every batch, so they are kept as read, up to a limit."""
+
+    def __init__(self) -> None:
+        self._documents: dict[str, Document] = {}
+        self._characters = 0
+
+    def document(self, text: str) -> Document:
+        if (document := self._documents.get(text)) is None:
+            if self._characters > _MOST_TOOL_CHARACTERS:
+                self._documents, self._characters = {}, 0
+            document = self._documents[text] = _document(Reader("[]", ()).fields(text, Place(Source.TOOLS)))
+            self._characters += len(text)
+        return document
+
+
 class Reading:
     """Holds raw text, so it lives no longer than its batch."""
 
-    def __init__(self, rules: Sequence[FieldRule]) -> None:
+    def __init__(self, rules: Sequence[FieldRule], tool_lists: ToolLists | None = None) -> None:
         reader_for = cache(lambda tools_json: Reader(tools_json, rules))
+
+        def document(text: str, place: Place, tools_json: str) -> Document:
+            if tool_lists and place.source is Source.TOOLS:
+                return tool_lists.document(text)
+            return _document(reader_for(tools_json).fields(text, place))
+
         self.index_of: Callable[[str], Index] = cache(Index)
-        self.document: Callable[[str, Place, str], Document] = cache(
-            lambda text, place, tools_json: _document(reader_for(tools_json).fields(text, place))
-        )
+        self.document: Callable[[str, Place, str], Document] = cache(document)
 
     def conversation(self, steps: Sequence[Step]) -> Conversation:
         lists = {id(step.tools): step.tools for step in steps if step.tools}

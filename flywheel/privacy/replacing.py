@@ -22,6 +22,11 @@ _AFTER_A_FIGURE = re.compile(r"[%A-Za-z]|[-.,:/]\d")
 _STARTS_SENTENCE = re.compile(r"(?:\A|[.!?:\n\"])[\s*>-]*\Z")
 _YEAR_OR_DATE = re.compile(r"19\d\d|20\d\d|\d[-/.]\d\d?[-/.]\d")
 _SHORT = 4
+# Business keys under which a short number that is known as an identifier is that identifier.
+_KEYS_THAT_HOLD = {
+    kinds.USER_ID: re.compile(r"(?i)ids?\*?$"),
+    kinds.POSTCODE: re.compile(r"(?i)(?:location|origin|destination|city|code)s?\*?$"),
+}
 
 
 class Match(NamedTuple):
@@ -114,8 +119,9 @@ class Replacer:
             return not is_business
         if word.isdigit() and len(word) < SHORTEST_LOOSE_VALUE:
             is_figure = len(word) <= _SHORT and (_BEFORE_A_FIGURE.search(before) or _AFTER_A_FIGURE.match(after))
-            if entry.kind == kinds.USER_ID and field.leaf.path[-1:] and field.leaf.path[-1].lower().endswith("id"):
-                return not is_figure
+            if entry.kind in _KEYS_THAT_HOLD:
+                key = "".join(field.leaf.path)
+                return not is_figure and (not is_business or bool(_KEYS_THAT_HOLD[entry.kind].search(key)))
             return not (is_business or is_figure or self._business.claim(text, start, end))
         if entry.kind != kinds.PERSON:
             return True

@@ -16,7 +16,7 @@ from flywheel.privacy.finding import Finder, words_outside
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.memory import Entry, Memory
 from flywheel.privacy.places import Place, Source, Walk
-from flywheel.privacy.reading import Conversation, Reading
+from flywheel.privacy.reading import Conversation, Reading, ToolLists
 from flywheel.privacy.remembering import Rememberer, Value
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.rewriting import Rewriter
@@ -40,10 +40,11 @@ class Scrubber:
     def __init__(self, key: Key, settings: PrivacySettings, *, screens: bool = True) -> None:
         self._key, self._rules = key, settings.fields
         self._finder = Finder(settings, screens=screens)
+        self._tool_lists = ToolLists()
 
     def conversations(self, raw: Sequence[Sequence[Step]], remembered: Remembered) -> list[Scrubbed]:
         """Scrub whole conversations, each of at least one step, and turn their ids into pseudonyms."""
-        reading = Reading(self._rules)
+        reading = Reading(self._rules, self._tool_lists)
         conversations = [reading.conversation(steps) for steps in raw]
         for steps, conversation in zip(raw, conversations, strict=True):
             walk = Walk(conversation.read)

@@ -93,6 +93,12 @@ def test_pieces_of_an_identifier_stay_grounded(exchange):
     assert all(str(value) in request for value in arguments.values())
 
 
+def test_a_postcode_goes_from_a_place_but_not_from_a_price(exchange):
+    request, arguments = exchange("Weather in zip code 30022", location="30022", price=30022)
+    assert request == f"Weather in zip code {arguments['location']}"
+    assert arguments["location"] != "30022" and arguments["price"] == 30022
+
+
 def test_a_brief_answer_is_read_with_its_question(scrub_step):
     messages = [
         {"role": "assistant", "content": "What is your date of birth?"},
