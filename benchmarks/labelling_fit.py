@@ -1,8 +1,9 @@
 """Fits the shipped weights: python benchmarks/labelling_fit.py DATA
 
 DATA/traces holds calls.jsonl.gz and episodes.jsonl.gz, each with its .truth file. The calls, with a verdict a step, fit
-the trees. An episode's verdict says only whether some step went wrong, P(failed) = 1 - prod(1 - p), which supports no
-more than a few weights held near their priors. Base rates are fitted apart, to keep them out of the scores.
+the trees and the linear part, which are averaged. An episode's verdict says only whether some step went wrong,
+P(failed) = 1 - prod(1 - p), which supports no more than a few weights held near their priors. Base rates are fitted
+apart, to keep them out of the scores.
 """
 
 import json
@@ -14,17 +15,21 @@ from pathlib import Path
 import numpy as np
 from labelling_data import Corpus, load_corpus
 from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
+from flywheel.labelling.adaptation import ridge_logistic
 from flywheel.labelling.model import HARD, WEIGHTS, Model, leaf_of, matrix_of
 from flywheel.labelling.rules import CERTAIN, CHECKS
 
 TREES = 300
-DEPTH = 4
+DEPTH = 5
 LEARNING_RATE = 0.08
-LEAF_PRIOR = 5.0
+LEAF_PRIOR = 8.0
+SLOPE_PRIOR = 50.0
+LINEAR_SHARE = 0.4
+ONGOING_PRIOR = 8.0
 PRIOR = 4.0  # the precision of the normal prior on each weight
 NEVER = 1e9  # the threshold of a node that does not split
 
@@ -62,8 +67,21 @@ def fit(calls: Corpus, episodes: Corpus) -> Model:
     typical = typical_signals([bag.steps[0].signals for bag in bags if not bag.is_bad])
     matrix = matrix_of([bag.steps[0].signals for bag in bags], typical)
     directions = [(name in RAISES_RISK) - (name in LOWERS_RISK) for name in typical]
-    trees, fresh = fit_trees(bags, matrix, directions)
-    model = Model(typical, *trees, fresh, {"constant": 0}, fit_classes(bags, matrix))
+    (features, thresholds, leaves), by_trees = fit_trees(bags, matrix, directions)
+    caps = np.quantile(matrix.astype(float), 0.998, axis=0).round(3)
+    slopes, constant, by_line = fit_line(bags, np.minimum(matrix, caps))
+    checks = LINEAR_SHARE * by_line + (1 - LINEAR_SHARE) * by_trees
+    model = Model(
+        typical=typical,
+        features=features,
+        thresholds=thresholds,
+        leaves=((1 - LINEAR_SHARE) * leaves).round(4),
+        slopes=(LINEAR_SHARE * slopes).round(4).tolist(),
+        caps=caps.tolist(),
+        fresh=named([*CHECK_PRIORS, "constant"], np.append(checks.clip(0), LINEAR_SHARE * constant)),
+        ongoing={"constant": 0},
+        classes=fit_classes(bags, matrix),
+    )
     return replace(model, ongoing=fit_ongoing(episodes, model))
 
 
@@ -85,13 +103,34 @@ def typical_signals(sound):
     return {name: round(float(np.median([float(s[name]) for s in sound if name in s])), 3) for name in names}
 
 
+def named(names, weights):
+    return dict(zip(names, weights.round(2).tolist(), strict=True))
+
+
+def starting_logits(steps, is_bad):
+    """The base odds among calls, and the checks that need no fitting."""
+    certain = columns(steps, [f"check {name}" for name in CERTAIN]) @ [CHECKS[name].weight for name in CERTAIN]
+    return logit(is_bad[[bool(step.step.calls) for step in steps]].mean()) + certain
+
+
+def fit_line(bags, matrix):
+    """Ridge logistic regression: the signals' slopes, a constant and the checks' weights."""
+    steps, is_bad = [bag.steps[0] for bag in bags], np.array([bag.is_bad for bag in bags])
+    mean, spread, count = matrix.mean(axis=0), matrix.std(axis=0) + 0.1, matrix.shape[1]
+    design = np.column_stack([(matrix - mean) / spread, np.ones(len(steps)), columns(steps, CHECK_PRIORS)])
+    prior = np.array([0] * (count + 1) + list(CHECK_PRIORS.values()))
+    ridge = np.array([SLOPE_PRIOR] * count + [0.01] + [PRIOR] * len(CHECK_PRIORS))
+    weights = ridge_logistic(design, is_bad, starting_logits(steps, is_bad) + design @ prior, ridge) + prior
+    slopes = weights[:count] / spread
+    return slopes, weights[count] - slopes @ mean, weights[count + 1 :]
+
+
 def fit_trees(bags, matrix, directions):
     """Gradient boosting, with a damped Newton step on the checks' weights before each tree."""
     steps, is_bad = [bag.steps[0] for bag in bags], np.array([bag.is_bad for bag in bags])
     groups = np.unique([bag.group for bag in bags], return_inverse=True)[1]
     raised, prior = columns(steps, CHECK_PRIORS), np.array(list(CHECK_PRIORS.values()), float)
-    certain = columns(steps, [f"check {name}" for name in CERTAIN]) @ [CHECKS[name].weight for name in CERTAIN]
-    weights, looks = prior.copy(), logit(is_bad[[bool(step.step.calls) for step in steps]].mean()) + certain
+    weights, looks = prior.copy(), starting_logits(steps, is_bad)
     random, trees = np.random.default_rng(0), []
     for _ in range(TREES):
         p = expit(looks + raised @ weights)
@@ -102,8 +141,7 @@ def fit_trees(bags, matrix, directions):
         tree = grow_tree(matrix[drawn], (is_bad - p)[drawn], np.maximum(p * (1 - p), 1e-3)[drawn], directions, random)
         looks = looks + tree[2][leaf_of(matrix, tree[0], tree[1])]
         trees.append(tree)
-    fitted = dict(zip(CHECK_PRIORS, weights.round(2).tolist(), strict=True))
-    return [np.array(part) for part in zip(*trees, strict=True)], fitted
+    return [np.array(part) for part in zip(*trees, strict=True)], weights
 
 
 def fit_ongoing(episodes, model):
@@ -114,29 +152,36 @@ def fit_ongoing(episodes, model):
     is_fresh = np.array([step.signals["is_fresh"] for step in steps], bool)
     known = np.where(is_fresh, scores_of(model, steps), 0)
     design, prior = columns(steps, priors) * ~is_fresh[:, None], np.array(list(priors.values()), float)
-    is_plain = (
-        ~is_fresh & np.array([bool(step.step.calls) for step in steps]) & ~failed[bag] & (design @ (prior >= HARD) == 0)
-    )
+    is_plain = ~is_fresh & ~failed[bag] & (design @ (prior >= HARD) == 0)
+    plain = design[is_plain]
 
     def constant(weights):
-        # A likelihood ratio averages 1 over sound calls.
-        return -np.log(np.exp(design[is_plain] @ weights).mean())
+        # A likelihood ratio averages 1 over sound steps.
+        return -np.log(np.exp(plain @ weights).mean())
 
     def loss(parameters):
         weights, base_logits = parameters[: len(prior)], parameters[len(prior) :]
         logits = known + design @ weights + constant(weights) * ~is_fresh + base_logits[domain]
         hazard = np.bincount(bag, np.logaddexp(0, logits))
-        return np.where(failed, -np.log(-np.expm1(-hazard)), hazard).sum() + PRIOR / 2 * ((weights - prior) ** 2).sum()
+        value = np.where(failed, -np.log(-np.expm1(-hazard)), hazard).sum()
+        slope = np.where(failed, -1 / np.expm1(np.minimum(hazard, 50)), 1)[bag] * expit(logits)
+        usual = softmax(plain @ weights) @ plain
+        gradient = design.T @ slope - slope[~is_fresh].sum() * usual + ONGOING_PRIOR * (weights - prior)
+        return value + ONGOING_PRIOR / 2 * ((weights - prior) ** 2).sum(), np.append(
+            gradient, np.bincount(domain, slope)
+        )
 
     start = np.concatenate([prior, np.full(domain.max() + 1, -3.5)])
-    weights = minimize(loss, start, bounds=[(0, 9)] * len(prior) + [(-9, 0)] * (domain.max() + 1)).x[: len(prior)]
-    return dict(zip([*priors, "constant"], np.append(weights, constant(weights)).round(2).tolist(), strict=True))
+    bounds = [(0, 9)] * len(prior) + [(-9, 0)] * (domain.max() + 1)
+    weights = minimize(loss, start, jac=True, bounds=bounds).x[: len(prior)]
+    return named([*priors, "constant"], np.append(weights, constant(weights)))
 
 
 def grow_tree(matrix, gradient, curvature, directions, random):
     grown = DecisionTreeRegressor(
         max_depth=DEPTH,
-        max_features=0.3,
+        splitter="random",
+        max_features=0.4,
         min_weight_fraction_leaf=LEAF_PRIOR / curvature.sum(),
         monotonic_cst=directions,
         random_state=random.integers(2**31),
@@ -168,7 +213,7 @@ def fit_classes(bags, matrix):
 
 def save(model: Model, path: Path) -> None:
     header = {"format": 1, "credit": CREDIT}
-    header |= {name: getattr(model, name) for name in ("typical", "fresh", "ongoing", "classes")}
+    header |= {name: getattr(model, name) for name in ("typical", "slopes", "caps", "fresh", "ongoing", "classes")}
     trees = zip(model.features.tolist(), model.thresholds.tolist(), model.leaves.tolist(), strict=True)
     lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in header.items()]
     lines.append('"trees": [\n' + ",\n".join(json.dumps(tree, separators=(",", ":")) for tree in trees) + "\n]")

@@ -54,7 +54,8 @@ def truth_of(corpus):
 
 def unlabelled_p(steps, scores):
     makes_call = np.array([bool(step.step.calls) for step in steps])
-    return expit(scores + base_logit(scores[makes_call], np.array([]), np.array([], bool)))
+    conversations = [step.step.conversation_id for step in steps if step.step.calls]
+    return expit(scores + base_logit(scores[makes_call], conversations, np.array([]), np.array([], bool)))
 
 
 def ranking(truth, p_error):
@@ -126,13 +127,14 @@ def report_learning(calls, scores, model):
     signals, vectors = model.all_signals([step.signals for step in steps]), np.array([step.vector for step in steps])
     evidence = Evidence.of([bag.group for bag in calls.bags], scores, signals, list(map(checks_of, steps)), vectors)
     call_scores = scores[[bool(step.step.calls) for step in steps]]
+    conversations = [step.step.conversation_id for step in steps if step.step.calls]
     halves = np.array([bag.fold(2) for bag in calls.bags])
     for count in (0, 100, 300, 1000):
         results = []
         for seed in range(4):
             unseen = halves == seed % 2
             rows = np.random.default_rng(seed).choice(np.flatnonzero(~unseen), count, replace=False)
-            base = base_logit(call_scores, scores[rows], truth[rows])
+            base = base_logit(call_scores, conversations, scores[rows], truth[rows])
             refit = guarded_refit(evidence[rows], truth[rows], base)
             p = expit(refit.logits(evidence[unseen]) if refit else scores[unseen] + base)
             results.append((roc_auc_score(truth[unseen], p), log_loss(truth[unseen], p), refit is not None))

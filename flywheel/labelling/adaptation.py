@@ -1,6 +1,7 @@
 """Fitting the shipped scores to one workspace: its base rate, and a refit once people have answered."""
 
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,16 +48,21 @@ class Evidence:
         return Evidence(*(column[rows] for column in vars(self).values()))
 
 
-def base_logit(call_scores: Floats, reviewed_scores: Floats, is_error: NDArray[np.bool_]) -> float:
+def base_logit(
+    call_scores: Floats, conversations: Sequence[str], reviewed_scores: Floats, is_error: NDArray[np.bool_]
+) -> float:
     """The log odds that a call in this workspace is faulty.
 
     Scores are likelihood ratios, so the rate has a likelihood with no labels at all. Labels then correct it. Picking
     steps for review by their score does not bias this, since each label is explained given its score.
     """
+    # Each conversation has one vote, or a few endless loops would raise the risk of every other step.
+    sizes = Counter(conversations)
+    votes = np.array([1 / sizes[name] for name in conversations])
 
     def unlabelled_loss(base: float) -> float:
         prior = _PRIOR_STEPS * (_PRIOR_RATE * log_expit(base) + (1 - _PRIOR_RATE) * log_expit(-base))
-        return -float(np.logaddexp(log_expit(-base), log_expit(base) + call_scores).sum() + prior)
+        return -float(votes @ np.logaddexp(log_expit(-base), log_expit(base) + call_scores) + prior)
 
     guess = minimize_scalar(unlabelled_loss, bounds=logit(_BASE_RATES)).x
 
@@ -81,12 +87,7 @@ class Refit:
             + [_SIGNAL_RIDGE] * len(self._mean)
             + [_CHECK_RIDGE] * len(self._checks)
         )
-        self._weights = np.zeros(len(ridge))
-        for _ in range(25):
-            p = expit(reviewed.scores + base + design @ self._weights)
-            gradient = design.T @ (is_error - p) - ridge * self._weights
-            change = np.linalg.solve((design.T * (p * (1 - p))) @ design + np.diag(ridge), gradient)
-            self._weights += change / max(1, np.abs(change).max())
+        self._weights = ridge_logistic(design, is_error, reviewed.scores + base, ridge)
 
     def logits(self, steps: Evidence) -> Floats:
         return np.asarray(steps.scores + self._base + self._design(steps) @ self._weights)
@@ -118,6 +119,19 @@ def guarded_refit(reviewed: Evidence, is_error: NDArray[np.bool_], base: float) 
     by_conversation = np.bincount(np.unique(reviewed.conversations, return_inverse=True)[1], gains)
     is_better = by_conversation.mean() > by_conversation.std() / np.sqrt(len(by_conversation) - 1)
     return Refit(reviewed, is_error, base) if is_better else None
+
+
+def ridge_logistic(design: Floats, is_error: NDArray[np.bool_], offsets: Floats, ridge: Floats) -> Floats:
+    """Logistic regression by damped Newton steps. scikit-learn's takes no offsets, and only one penalty."""
+    weights = np.zeros(len(ridge))
+    for _ in range(30):
+        p = expit(offsets + design @ weights)
+        gradient = design.T @ (is_error - p) - ridge * weights
+        change = np.linalg.solve((design.T * (p * (1 - p))) @ design + np.diag(ridge), gradient)
+        weights += change / max(1, np.abs(change).max())
+        if np.abs(change).max() < 1e-3:
+            break
+    return weights
 
 
 def _losses(logits: Floats, is_error: NDArray[np.bool_]) -> Floats:

@@ -80,8 +80,9 @@ def _estimate(workspace: Workspace, steps: list[Judged], is_fault: dict[str, boo
     """Set each step's p_error. Gives the base log odds, and whether a refit earned its place."""
     reviewed = [step for step in steps if step.step_id in is_fault][-_MAX_REVIEWED:]
     is_error = np.array([is_fault[step.step_id] for step in reviewed], bool)
-    call_scores = np.array([step.score for step in steps if step.makes_call])
-    base = base_logit(call_scores, np.array([step.score for step in reviewed]), is_error)
+    calls = [step for step in steps if step.makes_call]
+    call_scores, conversations = np.array([step.score for step in calls]), [step.conversation_id for step in calls]
+    base = base_logit(call_scores, conversations, np.array([step.score for step in reviewed]), is_error)
     refit = None
     if reviewed:
         found, evidence = _evidence(workspace, reviewed)
@@ -131,7 +132,7 @@ def _cluster(
             by_cause[Cause(step.error_class, REVIEWED, step.subject)].append(step)
     owners = {cause.text: members[0].conversation_id for cause, members in by_cause.items()}
     vectors = cached_vectors(workspace, {founder.text: "" for founder in founders} | owners)
-    clusters = defaultdict(list)
+    clusters: dict[Cause, list[Judged]] = defaultdict(list)
     for cause, founder in assign(by_cause, founders, vectors).items():
         clusters[founder] += by_cause[cause]
         for step in by_cause[cause]:

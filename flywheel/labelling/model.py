@@ -1,5 +1,5 @@
-"""The shipped model. Shallow trees judge the answer to a new request, and a few weights judge a step in the middle of
-a task. To either is added a weight for each check that the step raised.
+"""The shipped model. Shallow trees and a linear part judge the answer to a new request, and a few weights judge a step
+in the middle of a task. To either is added a weight for each check that the step raised.
 
 The score is the log of a likelihood ratio, so that adding any workspace's base odds gives that workspace's p_error.
 """
@@ -20,7 +20,7 @@ from flywheel.labelling.taxonomy import SHIPPED
 Floats = NDArray[np.floating[Any]]
 
 WEIGHTS = SHIPPED / "weights.json"
-# A check judged at this weight or more is hard evidence: it names the class, and an ordinary look does not cancel it.
+# A check of this weight or more is hard evidence, which an ordinary look does not cancel.
 HARD = 3.0
 
 
@@ -35,7 +35,9 @@ class Model:
     features: NDArray[np.intp]
     thresholds: Floats
     leaves: Floats
-    fresh: dict[str, float]  # by check
+    slopes: list[float]  # by signal, in the order of `typical`
+    caps: list[float]  # beyond which a slope adds no more
+    fresh: dict[str, float]  # by check, and a constant
     ongoing: dict[str, float]  # by check and by signal, and a constant
     classes: dict[str, list[float]]  # a linear score for each class: a weight a signal, then a constant
 
@@ -48,18 +50,18 @@ class Model:
         return matrix_of(signals, others | self.typical)
 
     def scores(self, signals: Sequence[Signals], checks: Sequence[Collection[str]]) -> Floats:
-        matrix, by_trees = self.matrix(signals), np.zeros(len(signals))
+        matrix = self.matrix(signals)
+        looks = np.minimum(matrix, self.caps) @ np.array(self.slopes) + self.fresh["constant"]
         for features, thresholds, leaves in zip(self.features, self.thresholds, self.leaves, strict=True):
-            by_trees += leaves[leaf_of(matrix, features, thresholds)]
-        return np.array([self._score(*step) for step in zip(signals, checks, by_trees, strict=True)])
+            looks += leaves[leaf_of(matrix, features, thresholds)]
+        return np.array([self._score(*step) for step in zip(signals, checks, looks, strict=True)])
 
     def _score(self, signals: Signals, checks: Collection[str], looks: float) -> float:
         weights = self.fresh if signals["is_fresh"] else self.ongoing
         if not signals["is_fresh"]:
             looks = weights["constant"] + sum(weights.get(name, 0) * value for name, value in signals.items())
-        if any(judged_weight(check) >= HARD for check in checks):
-            looks = max(looks, 0)
-        return looks + sum(weights.get(f"check {check}", judged_weight(check)) for check in set(checks))
+        raised = [weights.get(f"check {check}", judged_weight(check)) for check in set(checks)]
+        return (max(looks, 0) if max(raised, default=0) >= HARD else looks) + sum(raised)
 
     def likeliest_classes(self, matrix: Floats) -> list[str]:
         """What kind of fault each call would be, if it is one and no hard evidence says."""
@@ -83,4 +85,5 @@ def leaf_of(matrix: Floats, features: NDArray[np.intp], thresholds: Floats) -> N
 def load_model() -> Model:
     stored = json.loads(WEIGHTS.read_bytes())
     features, thresholds, leaves = (np.array(part) for part in zip(*stored["trees"], strict=True))
-    return Model(stored["typical"], features, thresholds, leaves, stored["fresh"], stored["ongoing"], stored["classes"])
+    tables = {name: stored[name] for name in ("typical", "slopes", "caps", "fresh", "ongoing", "classes")}
+    return Model(features=features, thresholds=thresholds, leaves=leaves, **tables)

@@ -18,7 +18,8 @@ _AGREES = _pattern(
 )
 _DECLINES = _pattern(r"^\W{0,5}(no\b(?! problem| worries)|nope|wait\b|stop\b|don't|do not|not yet|hold on)")
 CORRECTS = _pattern(
-    r"\b(that('s| is| was) (not (what|right|correct|the (one|right)|my)|wrong|incorrect)|not what i|(?<!as )i (said|meant)\b|"
+    r"\b(that('s| is| was) (not (what|right|correct|the (one|right)|my)|wrong|incorrect)|not what i|"
+    r"(?<!as )i (said|meant)\b|"
     r"(that('s| is| was)|you \w+) the wrong|"
     r"i (didn't|did not|never) (ask|say|want|tell|mean)|i (only|just) asked|"
     r"you (got|made|misunderstood|weren't supposed)|why did you|undo that)"

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def cached_vectors(workspace: Workspace, owners: Mapping[str, str]) -> dict[str,
             connection.execute("SELECT hash, vector FROM embeddings SEMI JOIN wanted USING (hash)").fetchall()
         )
     if texts := [text for text, number in hashes.items() if number not in stored]:
-        new = {
+        new: dict[str, list[Any]] = {
             "conversation_id": [owners[text] for text in texts],
             "hash": [hashes[text] for text in texts],
             "vector": [vector.tobytes() for vector in load_embedder(workspace).embed(texts).astype(np.float16)],

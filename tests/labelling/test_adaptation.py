@@ -27,13 +27,20 @@ def evidence(scores, signal=0, conversations=None, vectors=None):
 
 @pytest.mark.parametrize("rate", [0.01, 0.05, 0.28])
 def test_the_base_rate_is_found_without_labels(rate):
-    assert expit(base_logit(simulated(rate, 20_000)[0], *NONE)) == pytest.approx(rate, rel=0.2)
+    assert expit(base_logit(simulated(rate, 20_000)[0], range(20_000), *NONE)) == pytest.approx(rate, rel=0.2)
+
+
+def test_one_endless_loop_does_not_raise_the_base_rate():
+    scores = np.concatenate([simulated(0.01, 2000)[0], np.full(1000, 6)])
+    assert expit(base_logit(scores, [*range(2000), *["loop"] * 1000], *NONE)) < 0.02
 
 
 def test_labels_picked_by_score_correct_a_misled_base_rate():
     scores, is_error = simulated(0.02, 20_000)
     top = np.argsort(-scores)[:600]
-    assert base_logit(scores + 2, scores[top] + 2, is_error[top]) + 2 == pytest.approx(logit(0.02), abs=0.35)
+    assert base_logit(scores + 2, range(20_000), scores[top] + 2, is_error[top]) + 2 == pytest.approx(
+        logit(0.02), abs=0.35
+    )
 
 
 def test_a_refit_is_used_only_when_it_helps():
