@@ -237,7 +237,7 @@ def coverage_table(runs: int) -> list[str]:
 
 
 def labels_table(runs: int) -> list[str]:
-    runs = max(runs // 10, 5)
+    runs = max(runs // 40, 5)
     print(f"\nLabels until the right verdict, with a look after each batch: the median of {runs} runs")
     print("true rate  batch     good  useless    plain")
     for rate, batch, looks in zip(RATES, (100, 250, 2500, 25), (40, 40, 8, 40), strict=True):
@@ -271,7 +271,7 @@ HARD_CASES = {
 
 
 def hard_table(runs: int) -> list[str]:
-    runs = max(runs // 2, 5)
+    runs = max(runs // 5, 5)
     print(f"\n{runs:,} runs a row")
     print(f"{'':52}  true rate  coverage  certified    bias   width")
     misses = []

@@ -1,7 +1,7 @@
 """The error rate of any set of steps, with a 95% interval."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammaincinv
@@ -92,7 +92,21 @@ def conversation_rate(population: Population, weights: Weights, steps: Integers,
         guess=np.maximum.reduceat(units.guess * (units.may_be_fault | (units.unspoken > 0)), starts),
         if_found=np.maximum.reduceat(units.if_found, starts),
     )
-    return _rate(conversations, is_fault)
+    return _rate(_with_thin_ones_given_up(conversations), is_fault)
+
+
+def _with_thin_ones_given_up(units: _Units) -> _Units:
+    """Audits seldom take a step that a keep rule saved, so one more fault there would weigh a great deal.
+
+    If its conversation is one of few, it costs the upper bound less to count them all as faulty.
+    """
+    usual = np.median(units.if_found)
+    thin = units.if_found > 2 * usual
+    given_up = thin & units.is_open & ~units.may_be_fault
+    if units.weight @ given_up >= 3 * (units.weight * (units.if_found - usual)).max():
+        return units
+    unspoken, if_found = np.maximum(units.unspoken, given_up), np.where(thin, usual, units.if_found)
+    return replace(units, unspoken=unspoken, if_found=if_found)
 
 
 def _steps(population: Population, weights: Weights, steps: Integers) -> _Units:
@@ -134,7 +148,9 @@ def _rate(units: _Units, counted: Mask, caution: float = 1) -> Rate:
     denominator_noise = _traffic_variance(calls, units.weight, units.conversation) / least**2
 
     faults = _fewest_faults(units, counted, denominator_noise, caution)
-    low = faults / max(faults, likely if counted.sum() < units.is_fault.sum() else _denominator(units, faults))
+    # Fewer faults mean a smaller denominator too, unless they are of one class and other faults are there anyway.
+    is_one_class = counted.sum() < units.is_fault.sum()
+    low = faults / max(faults, likely if is_one_class else _denominator(units, faults))
     most = _most_faults(units, counted | (units.may_be_fault & ~units.is_fault), denominator_noise, caution)
     high = min(1, most / likely)
     known, undecided = units.weight @ counted, units.weight @ units.is_open
@@ -164,7 +180,7 @@ def _estimate(units: _Units, counted: Mask) -> float | None:
     found = weight * units.expansion * units.is_fault
     no_verdict = units.expansion * (units.may_be_fault & ~units.is_fault) + units.unspoken
     guessed = weight * no_verdict * units.guess
-    faults = found @ counted + (guessed.sum() * (found @ counted) / found.sum() if found.any() else 0)
+    faults = found @ counted * (1 + guessed.sum() / found.sum()) if found.any() else 0
     denominator = weight @ units.made_call + (found + guessed) @ ~units.made_call
     return float(faults / denominator) if denominator else None
 

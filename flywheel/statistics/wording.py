@@ -149,7 +149,7 @@ def percent(rate: float | None) -> str:
     if rate is None:
         return "unknown"
     # A rate above zero must not be shown as none.
-    return "<0.01%" if 0 < rate < 0.00005 else f"{rate:.{1 if rate >= 0.1 else 2}%}"
+    return "<0.01%" if 0 < rate < 0.00005 else f"{rate:.{1 if rate >= 0.1 else 2}%}".replace("100.0", "100")
 
 
 def _target(target: float) -> str:
