@@ -24,6 +24,7 @@ from pathlib import Path
 
 import httpx
 from episode_spans import PROTOBUF, requests_of, spans_of, start_receiver
+from tqdm import tqdm
 
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool
@@ -81,6 +82,7 @@ def work(is_draining):
     """The ingest worker. It says when it has stored something, so that kills land in work and not in start-up."""
     from flywheel.privacy import storing
 
+    tqdm.set_lock(threading.RLock())  # its default is a semaphore, which every kill would leak
     real = storing.scrub_and_store
 
     def announcing(*arguments):

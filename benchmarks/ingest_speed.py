@@ -201,7 +201,7 @@ def main():
     parser.add_argument("--scaled", type=int, default=120, help="episodes to send once and tenfold, 0 for none")
     options = parser.parse_args()
     everything = read_episodes(options.data)
-    warm_up = Load.of([copy_of(everything[0], "warm")], options.dialect)
+    warm_up = Load.of([copy_of(everything[-1], "warm")], options.dialect)
     load = Load.of(spread(everything, options.episodes), options.dialect)
     print(f"{load.spans:,} spans in {len(load.requests)} requests, {sum(map(len, load.requests)) / 1e6:.0f} MB")
 
