@@ -26,8 +26,8 @@ def look_ups(name, count, day=0, slip=0, result="shipped", **fields):
         step
         for n in range(count)
         for step in dialogue(
-            f"Where is order A-{7000 + n}?",
-            call("get_order", result, order_id=f"A-{7000 + n + slip}"),
+            f"Where is order A-{7000 + 10 * n}?",
+            call("get_order", result, order_id=f"A-{7000 + 10 * n + slip}"),
             name=f"{name}{n}",
             started_at=START + timedelta(day),
             **fields,
