@@ -47,8 +47,14 @@ def read_prelabels(connection: Connection, step_ids: Collection[str]) -> dict[st
 def input_counts(connection: Connection) -> tuple[Any, ...]:
     """Figures that change whenever a step or a person's label is added, changed or erased."""
     steps = connection.execute("SELECT count(*), max(revision) FROM steps").fetchall()
-    answers = connection.execute("SELECT count(*), max(number) FROM labels WHERE source = 'person'").fetchall()
-    return *steps, *answers, scalar(connection, "SELECT count(*) FROM picks SEMI JOIN labels USING (step_id)")
+    answers = connection.execute("SELECT count(*), sum(number) FROM standing_labels WHERE source = 'person'").fetchall()
+    return (
+        *steps,
+        *answers,
+        scalar(
+            connection, "SELECT count(*) FROM picks SEMI JOIN (FROM labels WHERE source = 'person') USING (step_id)"
+        ),
+    )
 
 
 def stale_conversations(connection: Connection, recipe: str) -> dict[str, int]:
@@ -75,15 +81,12 @@ def _present(connection: Connection, step_ids: Sequence[str]) -> set[str]:
 def keep_labels(
     connection: Connection, source: LabelSource, labels: Sequence[Label], among: Collection[str] | None = None
 ) -> None:
-    """Make these the source's only standing labels. Labels are append-only, so "cannot_tell" withdraws one."""
-    query = "SELECT step_id, author FROM labels WHERE source = ? GROUP BY ALL HAVING arg_max(verdict, number) = 'error'"
+    """Make these the source's only standing labels, on all steps or `among` some."""
     kept, scope = _present(connection, [label.step_id for label in labels]), None if among is None else set(among)
-    withdrawals = [
-        Label(step_id=step_id, verdict="cannot_tell", source=source, author=author, note="withdrawn")
-        for step_id, author in connection.execute(query, [source]).fetchall()
-        if step_id not in kept and (scope is None or step_id in scope)
-    ]
-    append_labels(connection, [*withdrawals, *(label for label in labels if label.step_id in kept)])
+    standing = dict_rows(connection, "SELECT step_id, number FROM standing_labels WHERE source = ?", [source])
+    lapsed = [row for row in standing if row["step_id"] not in kept and (scope is None or row["step_id"] in scope)]
+    insert_rows(connection, "withdrawals", lapsed)
+    append_labels(connection, [label for label in labels if label.step_id in kept])
 
 
 def read_judged(connection: Connection) -> list[Judged]:

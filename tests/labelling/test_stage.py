@@ -124,8 +124,9 @@ def test_a_grown_conversation_is_labelled_again_and_no_text_is_embedded_twice(wo
 def test_a_rules_label_is_withdrawn_when_its_step_is_mended(workspace):
     [step] = dialogue("Where is A-977?", Call("get_order", "{"))
     labelled(workspace, [step])
+    assert verdicts(workspace, "rule") == {"c-0": "error"}
     labelled(workspace, [replace(step, calls=(call("get_order", order_id="A-977"),))])
-    assert verdicts(workspace, "rule") == {"c-0": "cannot_tell"}
+    assert verdicts(workspace, "rule") == {}
 
 
 def test_an_interrupted_run_is_finished_by_the_next(workspace, monkeypatch):
@@ -222,4 +223,4 @@ def test_the_model_labels_only_while_audits_vouch_for_it(workspace):
     assert label_steps(workspace).accepted_above == 0.9
     assert verdicts(workspace, "model") == {"slip100-0": "error"}
     label_steps(configured(workspace, "[labelling]\nmax_accepted_error = 0.001"))
-    assert verdicts(workspace, "model") == {"slip100-0": "cannot_tell"}
+    assert verdicts(workspace, "model") == {}
