@@ -1,5 +1,9 @@
 """OpenAI's chat completions, and any server that speaks them."""
 
+import threading
+from typing import Any
+
+import httpx2
 import openai
 
 from flywheel.records import Usage
@@ -14,19 +18,29 @@ from .wire import ToolNames, safe_messages, safe_tools
 class OpenAIModel:
     def __init__(self, candidate: Candidate) -> None:
         self._model = candidate.model
-        self._client = openai.OpenAI(
-            api_key=api_key(candidate, "OPENAI_API_KEY"),
-            base_url=candidate.base_url,
-            timeout=candidate.timeout_seconds,
-            max_retries=0,
-        )
+        self._options: dict[str, Any] = {
+            "api_key": api_key(candidate, "OPENAI_API_KEY"),
+            "base_url": candidate.base_url,
+            "timeout": candidate.timeout_seconds,
+            "max_retries": 0,
+        }
+        self._tls = httpx2.create_ssl_context()
+        self._clients: dict[int, tuple[openai.OpenAI, str]] = {}
+
+    def _client(self) -> tuple[openai.OpenAI, str]:
+        """One for each thread, since a shared pool scans all its connections on every request."""
+        if (thread := threading.get_ident()) not in self._clients:
+            client = openai.OpenAI(**self._options, http_client=openai.DefaultHttpxClient(verify=self._tls))
+            url = client.base_url
+            self._clients[thread] = client, str(url.copy_with(path=f"{url.path.rstrip('/')}/chat/completions"))
+        return self._clients[thread]
 
     def complete(self, request: Request) -> Reply:
         names = ToolNames(request)
         body = {"model": self._model, "messages": safe_messages(request, names), **request.parameters}
         if request.tools:
             body["tools"] = [{"type": "function", "function": function} for function in safe_tools(request, names)]
-        raw = post(openai, self._client, "/chat/completions", body)
+        raw = post(openai, *self._client(), body)
         if not raw.get("choices"):
             raise unreadable("no choices", raw)
         try:
@@ -38,4 +52,5 @@ class OpenAIModel:
         return Reply(text, calls, Usage(*tokens) if any(tokens) else None, str(raw.get("model") or "") or None, raw)
 
     def close(self) -> None:
-        self._client.close()
+        for client, _ in self._clients.values():
+            client.close()
