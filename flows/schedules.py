@@ -11,9 +11,9 @@ from prefect.types.entrypoint import EntrypointType
 from flywheel.errors import FlywheelError
 from flywheel.workspace import Workspace
 
-from .wheel import ingest, label, promote, regression, review
+from .wheel import erase, ingest, label, promote, regression, review
 
-_FLOWS = {"ingest": ingest, "label": label, "review": review, "promote": promote, "regression": regression}
+_FLOWS = (ingest, label, review, promote, regression, erase)
 # Each run picks up all that is left to do, so one that comes due during another has nothing to add.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
 
@@ -26,10 +26,10 @@ async def _run(workspace: Workspace, on_ready: Callable[[], None]) -> None:
     schedules = workspace.settings.schedules
     runner = Runner(limit=len(_FLOWS), query_seconds=3)
     try:
-        for name, flow in _FLOWS.items():
+        for flow in _FLOWS:
             deployment = await flow.ato_deployment(
                 schedules.deployment,
-                cron=getattr(schedules, name) or None,
+                cron=getattr(schedules, flow.fn.__name__) or None,
                 concurrency_limit=_ONE_AT_A_TIME,
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
+from flywheel.erasure.stage import apply_retention, finish_erasures
 from flywheel.errors import FlywheelError
 from flywheel.intake.ingest import drain_spool
 from flywheel.labelling.stage import label_steps
@@ -27,6 +28,7 @@ from .stage_task import stage_task
 def ingest() -> None:
     """Scrub and store the conversations that have gone idle in the spool."""
     stage_task(drain_spool)(only_idle=True)
+    stage_task(finish_erasures)()  # of values that were recognised late, and of withdrawn consent
 
 
 @flow(name="flywheel-label")
@@ -47,6 +49,12 @@ def review() -> None:
 def promote() -> None:
     """Cut a set version from the labels."""
     stage_task(promote_labels)()
+
+
+@flow(name="flywheel-erase")
+def erase() -> None:
+    """Apply retention, and finish the erasures that wait."""
+    stage_task(apply_retention)()
 
 
 @flow(name="flywheel-regression")

@@ -4,13 +4,15 @@ import signal
 import time
 from contextlib import ExitStack, closing, suppress
 
-from flywheel.errors import FlywheelError
+from flywheel.errors import FlywheelError, UnavailableError
 from flywheel.intake.receiver import receiving
 from flywheel.locks import locked
 from flywheel.progress import say
 from flywheel.review.reviewer import Reviewer, open_reviewer
 from flywheel.scheduler import Scheduler
 from flywheel.workspace import Workspace
+
+_CHECK_SECONDS = 10
 
 
 def serve(workspace: Workspace) -> None:
@@ -30,10 +32,18 @@ def serve(workspace: Workspace) -> None:
         say(f"Flows: {scheduler.wait_until_ready()}\n{describe_login(reviewer)}\nServing. Ctrl-C stops everything.")
         parts.callback(say, "Stopping.")
         while True:
-            time.sleep(1)
+            time.sleep(_CHECK_SECONDS)
             scheduler.restart_if_stopped()
+            try:
+                with reviewer.running():  # starts the local server again if it has died
+                    pass
+            except FlywheelError as error:
+                say(str(error))
 
 
 def describe_login(reviewer: Reviewer) -> str:
-    login = reviewer.login()
+    try:
+        login = reviewer.login()
+    except UnavailableError as error:  # no reason to stop receiving
+        return f"Review: {error}"
     return f"Review: {login.url}  user {login.user}" + (f"  password {login.password}" if login.password else "")

@@ -48,6 +48,8 @@ class ScheduleSettings(Section):
     """Cut a set version from the labels. The regression flow does this too."""
     regression: Cron = "0 3 * * *"
     """Promote, replay the set against every candidate, and gate."""
+    erase: Cron = "20 * * * *"
+    """Apply privacy.retention_days, and finish erasures that wait for Argilla."""
     deployment: str = Field(default="default", pattern=r"^[\w-]+$")
     """The name of the flows' deployments. Give each workspace its own when they share a Prefect server."""
     prefect_port: int = Field(default=4200, ge=0, le=65535)

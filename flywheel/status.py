@@ -1,5 +1,6 @@
 """What the workspace holds, as counts."""
 
+from flywheel.erasure.requests import pending_count
 from flywheel.intake.health import intake_status
 from flywheel.regression.health import regression_status
 from flywheel.review.status import review_status
@@ -29,6 +30,7 @@ _WORDS = {
 def workspace_status(workspace: Workspace) -> dict[str, int]:
     with workspace.store.reading() as connection:
         [stored] = dict_rows(connection, _STORE_COUNTS)
+        stored["erasures_pending"] = pending_count(connection)
     return stored | review_status(workspace) | regression_status(workspace) | intake_status(workspace)
 
 
@@ -40,6 +42,7 @@ def describe_status(workspace: Workspace) -> str:
 
 def _next_step(status: dict[str, int]) -> str:
     advice = [
+        (status["erasures_pending"], "`flywheel erase` finishes an erasure that has not reached every copy."),
         (status["spans_waiting"], "`flywheel ingest` stores what waits in the spool."),
         (not status["steps"], "`flywheel serve` receives an agent's traffic, and `flywheel ingest FILE` reads a file."),
         (status["prelabelled"] < status["steps"], "`flywheel label` pre-labels the new steps."),

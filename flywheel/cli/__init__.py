@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from importlib.util import find_spec
 
-from flywheel.cli import intake, labelling, operations, privacy, rate, regression, review
+from flywheel.cli import erasure, intake, labelling, operations, privacy, rate, regression, review
 from flywheel.cli.common import BAD_INPUT
 from flywheel.errors import FlywheelError, describe_safely
 from flywheel.telemetry import turn_off_telemetry
 
-_SERVER_MODULES = ("duckdb", "presidio_analyzer", "sentence_transformers", "argilla", "prefect")
+_SERVER_MODULES = ("duckdb", "presidio_analyzer", "sentence_transformers", "prefect")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -25,7 +25,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("trace-flywheel"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for area in (operations, intake, privacy, labelling, review, rate, regression):
+    for area in (operations, intake, privacy, erasure, labelling, review, rate, regression):
         area.register(commands)
     return parser
 

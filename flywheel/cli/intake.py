@@ -65,6 +65,7 @@ def receive(options: Namespace) -> None:
 
 def ingest(options: Namespace) -> int:
     """Scrub and store OTLP files and chat rows. With no path, empty the spool."""
+    from flywheel.erasure.stage import finish_erasures
     from flywheel.intake.ingest import drain_spool, ingest_files
     from flywheel.progress import say
 
@@ -84,6 +85,7 @@ def ingest(options: Namespace) -> int:
         counts = ingest_files(open_workspace(), options.paths, tell)
     else:
         counts = drain_spool(open_workspace(), only_idle=False, retry=options.retry)
+    finish_erasures(open_workspace())  # of values that were recognised late, and of withdrawn consent
     numbers = asdict(counts)
     if options.json:
         print_json(numbers)

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from flywheel.erasure.requests import request_erasure_if_stored
+from flywheel.erasure.rows import note_records
 from flywheel.intake.counts import IngestCounts
 from flywheel.intake.families import Family, close_families, link_steps, open_families
 from flywheel.intake.parcels import MAX_BYTES, links_to
@@ -91,9 +93,12 @@ class Drain:
         stored = privacy.scrub_and_store(workspace, conversations) if conversations else 0
 
         # A late span can show that a step was the copy of another, or withdraw consent.
+        refusing = [link for family in families if family.consent is False for link in family.links]
+        request_erasure_if_stored(workspace, [link.pseudonym for link in refusing if link.kind == "conversation"])
         earlier = {link for family in families if family.is_settled for link in family.links if link.kind == "step"}
         if outdated := earlier - links_to(key, step=[step.id for steps in conversations for step in steps]):
             with workspace.store.writing() as connection:
+                note_records(connection, "step_id", [link.pseudonym for link in outdated], is_erased=True)
                 delete_steps(connection, [link.pseudonym for link in outdated])
         refused = sum(entry.spans for family in families if not family.is_allowed for entry in family.new_entries)
         close_families(spool, key, families, {"spans_without_consent": refused, "traces_sampled_out": sampled_out})

@@ -106,7 +106,7 @@ class RowStore:
             else:
                 self._refuse(
                     f"{row.place}: an earlier row has this id and other content, and it stays. Give this row an id "
-                    "of its own, or remove the earlier one with `flywheel erase --conversation ID`."
+                    "of its own."
                 )
         return list(new.values())
 

@@ -23,10 +23,10 @@ def default_tools(workspace: Workspace) -> list[Tool] | None:
 
 
 def with_tools(steps: list[Step], tools: list[Tool] | None) -> list[Step]:
-    """Fill the steps that recorded no tools."""
+    """Fill the steps that recorded no tools, or only some."""
     return [
         replace(step, tools=tools, gaps=tuple(gap for gap in step.gaps if gap is not Gap.TOOLS))
-        if tools is not None and step.tools is None
+        if tools is not None and (step.tools is None or Gap.TOOLS in step.gaps)
         else step
         for step in steps
     ]

@@ -43,14 +43,14 @@ class Memory:
         for entry in entries:
             self._put(entry)
 
-    def _hash(self, text: str) -> bytes:
+    def digest(self, text: str) -> bytes:
         hasher = self._hasher.copy()
         hasher.update(text.encode(errors="surrogatepass"))
         return hasher.digest()
 
     def _head(self, start: str) -> bytes:
         if start not in self._heads:
-            self._heads[start] = self._hash(start)[:4]
+            self._heads[start] = self.digest(start)[:4]
         return self._heads[start]
 
     def _put(self, entry: Entry) -> Entry:
@@ -61,10 +61,10 @@ class Memory:
 
     def add(self, kind: str, value: str, stand_in: str) -> Entry:
         letters = bare(value)
-        return self._put(Entry(self._hash(form_of(kind, value)), self._head(letters[:2]), len(letters), kind, stand_in))
+        return self._put(Entry(self.digest(form_of(kind, value)), self._head(letters[:2]), len(letters), kind, stand_in))
 
     def get(self, form: str) -> Entry | None:
-        return self.entries.get(self._hash(form)) if self.entries else None
+        return self.entries.get(self.digest(form)) if self.entries else None
 
     def lengths(self, start: str) -> Iterable[int]:
         """The lengths of the values that may begin with these two characters."""

@@ -42,5 +42,7 @@ class PrivacySettings(Section):
         default=[], examples=[[{"tool": "search_*", "path": "results.*.author", "action": "keep"}]]
     )
     """Fields of arguments and results to always keep or always scrub. The first rule that matches wins."""
+    retention_days: int | None = Field(default=None, gt=0, examples=[90])
+    """Erase a conversation, with its labels and cases, this long after its last step."""
     threads: int = Field(default=0, ge=0)
     """How many cores the name model may use, 0 for all."""

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flywheel.erasure.requests import without_erased
 from flywheel.keys import Key
 from flywheel.privacy.memory import Entry
 from flywheel.privacy.remembered import add_discoveries, read_remembered
@@ -56,9 +57,10 @@ def scrub_and_store(workspace: Workspace, conversations: Iterable[Sequence[Step]
     key = workspace.key
     scrubber = load_scrubber(key, resolved_settings(workspace))
     with workspace.exclusively(LOCK):
+        allowed = without_erased(workspace, joined)
         with workspace.store.reading() as connection:
             remembered = read_remembered(connection, [key.pseudonym("conversation", raw) for raw in joined])
-        return store_scrubbed(workspace, scrubber.conversations(list(joined.values()), remembered))
+        return store_scrubbed(workspace, scrubber.conversations(allowed, remembered))
 
 
 def store_scrubbed(workspace: Workspace, results: Sequence["Scrubbed"]) -> int:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -45,15 +45,23 @@ class Store:
     def writing(self) -> Iterator[Connection]:
         """One transaction: all of it is stored, or none."""
         self._migrate()
-        with self.lock(), duckdb.connect(self.path, config=DUCKDB_CONFIG) as connection:
+        with self.without_writers(), self.lock(), duckdb.connect(self.path, config=DUCKDB_CONFIG) as connection:
             connection.begin()
             yield connection
             connection.commit()
 
-    @contextmanager
-    def lock(self, *, shared: bool = False) -> Iterator[None]:
+    def without_writers(self) -> AbstractContextManager[None]:
+        """Other writers wait here, where they are not in the readers' way."""
+        self._refuse_nesting()
+        return locked(self.path.parent / "locks" / "store-writer")
+
+    def _refuse_nesting(self) -> None:
         if getattr(_held, "path", None) == self.path:
             raise RuntimeError("This thread already holds the store. Pass the open connection instead.")
+
+    @contextmanager
+    def lock(self, *, shared: bool = False) -> Iterator[None]:
+        self._refuse_nesting()
         locks = self.path.parent / "locks"
         with ExitStack() as stack:
             # A waiting writer holds the queue, so that a stream of readers cannot starve it.
@@ -66,9 +74,10 @@ class Store:
                 _held.path = None
 
     def _migrate(self) -> None:
+        self._is_migrated = self._is_migrated or self._is_up_to_date()
         if self._is_migrated:
             return
-        with self.lock():
+        with self.without_writers(), self.lock():
             if self.path.exists():
                 _apply_migrations(self.path)
             else:
@@ -80,6 +89,14 @@ class Store:
                 part.replace(self.path)
                 sync_folder(self.path.parent)
         self._is_migrated = True
+
+    def _is_up_to_date(self) -> bool:
+        """Asked as a reader, so that a command which only reads never queues behind writers."""
+        try:
+            with self.lock(shared=True), duckdb.connect(self.path, read_only=True, config=DUCKDB_CONFIG) as connection:
+                return bool(scalar(connection, "SELECT count(*) FROM migrations") == len(MIGRATIONS))
+        except duckdb.Error:  # not there yet, or a fault that migrating explains
+            return False
 
 
 def _apply_migrations(path: Path) -> None:

@@ -1,0 +1,53 @@
+"""The command that removes people and old data."""
+
+from argparse import Namespace
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+from flywheel.cli.common import Commands, command, open_workspace, print_json
+from flywheel.errors import FlywheelError
+
+_RECEIPT = {
+    "conversations": "Conversations",
+    "steps": "Steps",
+    "spans_in_spool": "Spans in the spool",
+    "embeddings": "Embeddings",
+    "labels": "Labels",
+    "cases": "Cases, now tombstones",
+    "replies": "Replies in saved runs",
+    "review_records": "Records in Argilla",
+}
+
+
+def register(commands: Commands) -> None:
+    parser = command(commands, "erase", erase, json_flag=True)
+    parser.add_argument("--user", action="append", default=[], metavar="ID", help="a user id, email or phone number")
+    parser.add_argument("--conversation", action="append", default=[], metavar="ID", help="a conversation or row id")
+
+
+def erase(options: Namespace) -> None:
+    """Remove a person or a conversation everywhere, and print a receipt.
+
+    Each option may be repeated. With neither, apply privacy.retention_days and finish earlier erasures.
+    """
+    from flywheel.erasure import stage
+
+    if not all(map(str.strip, options.user + options.conversation)):
+        raise FlywheelError("an id is empty. Give the id that your application uses.")
+    workspace = open_workspace()
+    if is_named := options.user or options.conversation:
+        receipt = stage.erase(workspace, users=options.user, conversations=options.conversation)
+    else:
+        receipt = stage.apply_retention(workspace)
+    counts, time = asdict(receipt), datetime.now(UTC).isoformat(timespec="seconds")
+    if options.json:
+        print_json({"time": time, **counts})
+        return
+    print(f"Erased from {workspace.home} at {time}")
+    for name, words in _RECEIPT.items():
+        print(f"  {words:<24}{counts[name]:>8,}")
+    if is_named and not receipt.conversations:
+        print("Nothing matched, so check the id. Spans that come later with it are kept out.")
+    if receipt.review_is_pending:
+        print("NOT FINISHED in Argilla, which is down. `flywheel serve` tries again, and so does `flywheel erase`.")
+    print("Out of reach: exported files, backups, and what was sent to candidates' providers.")

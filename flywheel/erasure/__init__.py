@@ -1,0 +1,1 @@
+"""Removing people, conversations and old data from everything that a workspace holds."""

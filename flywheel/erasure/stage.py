@@ -1,0 +1,135 @@
+"""Erasure and retention. What is to be done is written down first, so that any later call can finish it."""
+
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import timedelta
+
+from flywheel.erasure.discoveries import holds_discovery, rewrite_derived_rows
+from flywheel.erasure.requests import pending_count, request_erasure
+from flywheel.erasure.rows import conversations_of, delete_conversations, note_records
+from flywheel.erasure.subjects import pseudonyms_of
+from flywheel.errors import UnavailableError
+from flywheel.intake.erasure import erase_from_spool
+from flywheel.privacy import storing
+from flywheel.privacy.remembered import rescrubber_for
+from flywheel.progress import say
+from flywheel.regression.erasure import Erased, erase_conversations
+from flywheel.review import sync
+from flywheel.review.reviewer import open_reviewer
+from flywheel.store.database import Connection, given, now, scalar, to_column
+from flywheel.store.rewriting import rewrite
+from flywheel.workspace import Workspace
+
+# The stages that write rows about steps which they read earlier. Scrubbing is last, as others take it inside theirs.
+_WRITING_STAGES = ("label", "draw", "review", "chat-rows", storing.LOCK)
+
+
+@dataclass
+class Receipt:
+    conversations: int = 0
+    steps: int = 0
+    spans_in_spool: int = 0
+    embeddings: int = 0
+    labels: int = 0
+    cases: int = 0
+    replies: int = 0
+    review_records: int = 0
+    review_is_pending: bool = False  # the review tool was down, and a later erasure finishes there
+
+
+def erase(workspace: Workspace, *, users: Collection[str] = (), conversations: Collection[str] = ()) -> Receipt:
+    """Remove these users and conversations everywhere, and keep their late spans out."""
+    pseudonyms = pseudonyms_of(workspace, users, conversations)
+    with workspace.store.writing() as connection:
+        request_erasure(connection, pseudonyms, keep_out=True)
+    return finish_erasures(workspace)
+
+
+def apply_retention(workspace: Workspace) -> Receipt:
+    """Erase the conversations whose last step is too old, by whole days, so that the store is rewritten once a day."""
+    if days := workspace.settings.privacy.retention_days:
+        cutoff = now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days)
+        with workspace.store.writing() as connection:
+            query = "SELECT conversation_id FROM steps GROUP BY 1 HAVING max(time) < ?"
+            request_erasure(connection, _column(connection, query, to_column(cutoff)), keep_out=False)
+    return finish_erasures(workspace)
+
+
+def finish_erasures(workspace: Workspace) -> Receipt:
+    """Carry out every erasure and purge that waits, with one rewrite of the store for all of them."""
+    receipt = Receipt()
+    with workspace.exclusively("erasure"):
+        with workspace.store.reading() as connection:
+            if not pending_count(connection):
+                return receipt
+            asked = _column(connection, "FROM pending_erasures")
+            purged = _column(connection, "SELECT conversation_id FROM pending_purges")
+            noticed_by = scalar(connection, "SELECT max(noticed_at) FROM pending_purges")
+        if asked:
+            asked |= _erase_conversations(workspace, asked, receipt)
+        if purged:
+            _purge_discoveries(workspace, purged - asked, receipt)
+        if asked or purged:
+            rewrite(workspace.store)
+            with workspace.store.writing() as connection, given(connection, "done", pseudonym=list(asked)):
+                connection.execute("DELETE FROM pending_erasures WHERE pseudonym IN (FROM done)")
+                connection.execute("DELETE FROM pending_purges WHERE noticed_at <= ?", [noticed_by])
+        try:
+            _finish_in_review_tool(workspace, receipt)
+        except UnavailableError as error:
+            say(str(error))
+            receipt.review_is_pending = True
+    return receipt
+
+
+def _erase_conversations(workspace: Workspace, asked: set[str], receipt: Receipt) -> set[str]:
+    """Returns the conversations that the request turned out to cover."""
+    with workspace.store.reading() as connection:
+        stored = conversations_of(connection, asked)
+    spool = erase_from_spool(workspace, conversation_ids=asked | stored)
+    with ExitStack() as stages:
+        for stage in _WRITING_STAGES:
+            stages.enter_context(workspace.exclusively(stage))
+        with workspace.store.writing() as connection:
+            stored = conversations_of(connection, asked | spool.conversation_ids)
+            covered = stored | spool.conversation_ids
+            # Once the steps are gone, nothing else ties these conversations to their user.
+            request_erasure(connection, covered - asked, keep_out=True)
+            note_records(connection, "conversation_id", stored, is_erased=True)
+            rows = delete_conversations(connection, asked | covered)
+    receipt.conversations, receipt.spans_in_spool = len(covered), spool.spans
+    receipt.steps, receipt.embeddings, receipt.labels = rows["steps"], rows["embeddings"], rows["labels"]
+    _count(receipt, erase_conversations(workspace, asked | covered))
+    return covered
+
+
+def _purge_discoveries(workspace: Workspace, conversation_ids: set[str], receipt: Receipt) -> None:
+    with workspace.exclusively("label"), workspace.store.writing() as connection:
+        rescrubbers = {name: rescrubber_for(workspace, connection, name) for name in conversation_ids}
+        for name, rescrubber in rescrubbers.items():
+            rewrite_derived_rows(connection, name, rescrubber)
+        note_records(connection, "conversation_id", conversation_ids, is_erased=False)
+    # A case cannot change, so it leaves a tombstone, and the next promotion makes it anew.
+    _count(receipt, erase_conversations(workspace, conversation_ids, lambda case: holds_discovery(case, rescrubbers)))
+
+
+def _finish_in_review_tool(workspace: Workspace, receipt: Receipt) -> None:
+    with workspace.store.reading() as connection:
+        erased = _column(connection, "SELECT step FROM pending_records WHERE is_erased")
+        changed = _column(connection, "SELECT step FROM pending_records") - erased
+    if erased:
+        receipt.review_records += open_reviewer(workspace).erase(erased)
+    if changed:
+        receipt.review_records += sync.refresh(workspace, changed)
+    with workspace.store.writing() as connection:
+        connection.execute("DELETE FROM pending_records")
+
+
+def _count(receipt: Receipt, erased: Erased) -> None:
+    receipt.cases += erased.cases
+    receipt.replies += erased.replies
+
+
+def _column(connection: Connection, query: str, *parameters: object) -> set[str]:
+    return {value for (value,) in connection.execute(query, parameters).fetchall()}

@@ -1,0 +1,1 @@
+from tests.argilla_server import argilla  # noqa: F401
