@@ -1,10 +1,11 @@
 """Removing conversations from sets, runs and baselines. Each step can be killed and run again."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from flywheel.locks import locked
+from flywheel.regression.cases import Case
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.runs import Run, baselines_folder, read_run, runs_folder, write_run
 from flywheel.regression.sets import (
@@ -24,9 +25,12 @@ class Erased:
     replies: int
 
 
-def erase_conversations(workspace: Workspace, conversation_ids: Collection[str]) -> Erased:
+def erase_conversations(
+    workspace: Workspace, conversation_ids: Collection[str], only: Callable[[Case], bool] | None = None
+) -> Erased:
     """Call it after the conversations have left the store, or a promotion could bring them back.
 
+    With `only`, the conversations stay, and just their replies and the cases that it picks go.
     It waits for runs in progress. Exports outside the workspace are beyond its reach.
     """
     wanted = set(conversation_ids)
@@ -34,11 +38,13 @@ def erase_conversations(workspace: Workspace, conversation_ids: Collection[str])
         for folder in (sets_folder(workspace), runs_folder(workspace), baselines_folder(workspace)):
             for leftover in folder.rglob(".*.part"):  # of a write that was killed
                 leftover.unlink()
-        return Erased(_erase_cases(workspace, wanted), _erase_replies(workspace, wanted))
+        if only is None:
+            TrainingLedger(workspace).forget(wanted)
+        return Erased(_erase_cases(workspace, wanted, only or (lambda case: True)), _erase_replies(workspace, wanted))
 
 
-def _erase_cases(workspace: Workspace, wanted: set[str]) -> int:
-    doomed = {name: case.id for name, case in stored_cases(workspace) if case.conversation_id in wanted}
+def _erase_cases(workspace: Workspace, wanted: set[str], only: Callable[[Case], bool]) -> int:
+    doomed = {name: case.id for name, case in stored_cases(workspace) if case.conversation_id in wanted and only(case)}
     for path in manifest_paths(workspace):
         manifest = read_manifest(path)
         if any(entry.hash in doomed for entry in manifest.live):
@@ -46,7 +52,6 @@ def _erase_cases(workspace: Workspace, wanted: set[str]) -> int:
             write_manifest(path, manifest.model_copy(update={"cases": entries}))
     files = CaseFiles(sets_folder(workspace))
     files.keep_only(files.names("cases") - doomed.keys())
-    TrainingLedger(workspace).forget(wanted)
     return len(set(doomed.values()))
 
 
