@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from flywheel.labelling.taxonomy import Taxonomy
-from flywheel.review.reviewer import Answer, Queue, Record, Task
+from flywheel.review.reviewer import Answer, Change, Queue, Record, Task
 
 from .api import Api
 from .forms import Form, field_definitions, filter_definitions, guidelines, question_definitions
@@ -66,21 +66,19 @@ class Dataset:
                 return
             offset += _PAGE
 
-    def rewrite(self, record: Record, task: Task, user_ids: dict[str, str]) -> None:
-        # Unlike an upsert, this also drops the suggestions that the task no longer has.
-        self.api.call("PATCH", f"/records/{record.id}", self.form.content(task))
-        responses = [
-            {
-                "user_id": user_ids[answer.author],
-                "status": answer.status,
-                "values": self.form.values(answer.reply, answer.is_submitted),
-            }
-            for answer in record.answers
-        ]
-        if responses:
-            self.api.call(
-                "PUT", f"/datasets/{self.id}/records/bulk", {"items": [{"id": record.id, "responses": responses}]}
-            )
+    def rewrite(self, change: Change) -> None:
+        # Read again, since scrubbing takes long enough for an annotator to edit an answer.
+        item = self.api.call("GET", f"/records/{change.record.id}")
+        for response in item["responses"]:
+            reply = self.form.reply(response, item["suggestions"])
+            # An answer may hold a copy of the pre-filled call, which must not outlive the text that it came from.
+            has_copy = not reply.correction and "correction" in (response.get("values") or {})
+            if reply in change.replies or (change.task and has_copy):
+                values = self.form.values(change.replies.get(reply, reply), response["status"] == "submitted")
+                self.api.call("PUT", f"/responses/{response['id']}", {"status": response["status"], "values": values})
+        if change.task:
+            # Unlike an upsert, this also drops the suggestions that the task no longer has.
+            self.api.call("PATCH", f"/records/{change.record.id}", self.form.content(change.task))
 
     def delete(self, records: Sequence[Record]) -> None:
         for batch in in_batches(records, 100):

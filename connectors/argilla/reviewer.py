@@ -11,7 +11,7 @@ from urllib.parse import quote
 from flywheel.errors import FlywheelError, UnavailableError
 from flywheel.labelling.taxonomy import load_taxonomy
 from flywheel.records import Label
-from flywheel.review.reviewer import FIRST_QUEUES, Login, Queue, Record, Reply, Task
+from flywheel.review.reviewer import FIRST_QUEUES, Change, Login, Queue, Record, Reply, Task
 from flywheel.workspace import Workspace
 
 from .api import Api, RefusedError
@@ -92,11 +92,10 @@ class ArgillaReviewer:
         for dataset in self._datasets().values() if records else ():
             dataset.delete([record for record in records if record.dataset == dataset.id])
 
-    def refresh(self, changes: Sequence[tuple[Record, Task]]) -> None:
+    def refresh(self, changes: Sequence[Change]) -> None:
         datasets = self._datasets()
-        user_ids = {user["username"]: user["id"] for user in self._api().items("/users")}
-        for record, task in changes:
-            datasets[record.dataset].rewrite(record, task, user_ids)
+        for change in changes:
+            datasets[change.record.dataset].rewrite(change)
         self._purge()
 
     def erase(self, step_ids: Collection[str]) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from flywheel.errors import FlywheelError
 from flywheel.records import Label, Step
-from flywheel.review.corrections import canonical, format_calls, parse_calls, problems_of
+from flywheel.review.corrections import format_calls, is_same_as, parse_calls, problems_of
 from flywheel.review.reviewer import Reply
 from flywheel.store.database import Connection, given, insert_rows
 from flywheel.store.labels import Role, append_labels
@@ -17,14 +17,14 @@ from flywheel.workspace import Workspace
 class Submission:
     step_id: str
     author: str
-    reply: Reply  # not yet scrubbed
+    reply: Reply  # scrubbed
     taxonomy_version: str
     role: Role = "vote"
 
 
 @dataclass(frozen=True, slots=True)
 class Checked:
-    """A scrubbed label. If its correction could not be used, the label has none, and the rest says why."""
+    """If the correction could not be used, the label has none, and the rest says why."""
 
     label: Label
     role: Role
@@ -33,17 +33,10 @@ class Checked:
 
 
 def check_submissions(workspace: Workspace, submissions: Sequence[Submission]) -> list[Checked]:
-    """Scrub and check each one. This is the slow part, and it leaves the store free."""
+    """Turn each into a label, and check its correction against the step's tools. It leaves the store free."""
     with workspace.store.reading() as connection:
         steps = read_steps(connection, {item.step_id for item in submissions if item.reply.correction})
-    parsed = [_parse(item, steps.get(item.step_id)) for item in submissions]
-    # A correction that does not parse is scrubbed as prose.
-    attempts = [replace(item.label, note=item.attempt) for item in parsed]
-    scrubbed = _scrub(workspace, [item.label for item in parsed] + attempts)
-    return [
-        _check_schema(replace(item, label=label, attempt=attempt.note), steps.get(label.step_id))
-        for item, label, attempt in zip(parsed, scrubbed[: len(parsed)], scrubbed[len(parsed) :], strict=True)
-    ]
+    return [_check(item, steps.get(item.step_id)) for item in submissions]
 
 
 def store_checked(workspace: Workspace, connection: Connection, checked: Sequence[Checked]) -> int:
@@ -68,7 +61,7 @@ def store_checked(workspace: Workspace, connection: Connection, checked: Sequenc
     return count
 
 
-def _parse(submission: Submission, step: Step | None) -> Checked:
+def _check(submission: Submission, step: Step | None) -> Checked:
     reply = submission.reply
     label = Label(
         step_id=submission.step_id,
@@ -81,33 +74,15 @@ def _parse(submission: Submission, step: Step | None) -> Checked:
         taxonomy_version=submission.taxonomy_version,
     )
     typed = _storable(reply.correction or "")
-    if label.verdict != "error" or not typed.strip() or not step or typed.split() == format_calls(step.calls).split():
+    if label.verdict != "error" or not typed.strip() or not step or is_same_as(typed, step.calls):
         return Checked(label, submission.role)
     try:
         calls = parse_calls(typed)
     except FlywheelError as error:
         return Checked(label, submission.role, typed, str(error))
-    is_change = canonical(calls) != canonical(step.calls)
-    return Checked(replace(label, correction=calls if is_change else None), submission.role)
-
-
-def _check_schema(item: Checked, step: Step | None) -> Checked:
-    calls = item.label.correction
-    if not (calls and step and (problems := problems_of(calls, step))):
-        return item
-    label = replace(item.label, correction=None)
-    return Checked(label, item.role, _storable(format_calls(calls)), _storable("\n".join(problems)))
-
-
-def _scrub(workspace: Workspace, labels: list[Label]) -> list[Label]:
-    """Bare verdicts hold no text, so they do not wait for the name model."""
-    places = [place for place, label in enumerate(labels) if label.note or label.correction]
-    if not places:
-        return labels
-    from flywheel.privacy.storing import scrub_labels
-
-    scrubbed = dict(zip(places, scrub_labels(workspace, [labels[place] for place in places]), strict=True))
-    return [scrubbed.get(place, label) for place, label in enumerate(labels)]
+    if problems := problems_of(calls, step):
+        return Checked(label, submission.role, _storable(format_calls(calls)), _storable("\n".join(problems)))
+    return Checked(replace(label, correction=calls), submission.role)
 
 
 def _storable(text: str) -> str:

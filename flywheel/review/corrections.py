@@ -39,6 +39,14 @@ def canonical(calls: Sequence[Call]) -> str:
     return json.dumps([(name, raw if value is None else value) for name, value, raw in parsed], sort_keys=True)
 
 
+def is_same_as(text: str, calls: Sequence[Call]) -> bool:
+    """Whether a typed correction changes nothing, even in calls that are malformed."""
+    try:
+        return canonical(parse_calls(text)) == canonical(calls)
+    except FlywheelError:
+        return text.split() == format_calls(calls).split()
+
+
 def problems_of(calls: Sequence[Call], step: Step) -> list[str]:
     """Why the calls could not have been made in this step. The reasons quote the calls."""
     problems = []

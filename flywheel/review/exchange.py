@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.label_files import ANSWER_COLUMNS, read_rows
 from flywheel.review.presentation import printable
 from flywheel.review.reviewer import Queue, Reply
+from flywheel.review.scrubbing import scrub_replies
 from flywheel.review.tasks import Question, open_questions, task_batches
 from flywheel.store.database import given
 from flywheel.store.labels import labels_by_people
@@ -39,6 +41,8 @@ def import_labels(
     answered = [row for row in rows if row.reply.verdict]
     with workspace.store.reading() as connection, given(connection, "wanted", step_id=[r.step_id for r in answered]):
         found = connection.execute("SELECT step_id FROM steps SEMI JOIN wanted USING (step_id)").fetchall()
+        authors = connection.execute("SELECT author FROM labels WHERE source = 'person' GROUP BY 1 ORDER BY 1 DESC")
+        spellings = {_person(name): name for (name,) in authors.fetchall()}
     known = {step_id for (step_id,) in found}
     places, submissions = [], []
     for row in answered:
@@ -51,16 +55,19 @@ def import_labels(
             refuse(f"{row.place}: only an error can have a correction. Change the verdict, or clear the correction.")
         else:
             places.append(row.place)
+            name = row.annotator or annotator
             submissions.append(
                 Submission(
                     step_id=row.step_id,
-                    author=row.annotator or annotator,
+                    author=spellings.setdefault(_person(name), name),
                     reply=replace(row.reply, classes=classes),
                     taxonomy_version=taxonomy.version,
                 )
             )
     with workspace.exclusively("review"):
-        checked = check_submissions(workspace, submissions)
+        replies = scrub_replies(workspace, [(item.step_id, item.reply) for item in submissions])
+        scrubbed = [replace(item, reply=reply) for item, reply in zip(submissions, replies, strict=True)]
+        checked = check_submissions(workspace, scrubbed)
         with workspace.store.writing() as connection:
             count = store_checked(workspace, connection, checked)
     returned = [place for place, item in zip(places, checked, strict=True) if item.reason]
@@ -77,6 +84,11 @@ def export_csv(workspace: Workspace, output: IO[str], *, answered: bool = False)
         writer.writerow({name: _inert(text) for name, text in row.items()})
         count += 1
     return count
+
+
+def _person(name: str) -> str:
+    """The same for "Ana" and "ana ", who would otherwise agree and disagree with each other."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _waiting_rows(workspace: Workspace) -> Iterator[dict[str, str]]:

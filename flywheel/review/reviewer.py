@@ -90,6 +90,13 @@ class Record:
         return self.key.rpartition(":")[0] if self.queue in (Queue.CORRECTION, Queue.ALTERNATIVE) else self.key
 
 
+@dataclass(frozen=True, slots=True)
+class Change:
+    record: Record
+    replies: dict[Reply, Reply]  # what to put in place of each; an answer that was edited meanwhile stays
+    task: Task | None = None  # the text to show from now on
+
+
 class Reviewer(Protocol):
     """Made from a Workspace. Methods that talk to the server raise UnavailableError while it is down."""
 
@@ -123,8 +130,8 @@ class Reviewer(Protocol):
     def remove(self, records: Sequence[Record]) -> None:
         """Take records that are no longer needed out of their queues."""
 
-    def refresh(self, changes: Sequence[tuple[Record, Task]]) -> None:
-        """Give each record its task's text, and the answers that it is passed with. Leave no trace of the old text."""
+    def refresh(self, changes: Sequence[Change]) -> None:
+        """Rewrite records and their answers, leaving no trace of the old text."""
 
     def erase(self, step_ids: Collection[str]) -> int:
         """Delete the steps' records from every dataset, leaving no trace, and count them.

@@ -7,10 +7,11 @@ from typing import Any
 from flywheel.progress import progress
 from flywheel.records import Label
 from flywheel.review.answers import Submission, check_submissions, store_checked
-from flywheel.review.reviewer import FIRST_QUEUES, Answer, Queue, Record, Reply, Reviewer, Task, open_reviewer
+from flywheel.review.reviewer import FIRST_QUEUES, Answer, Change, Queue, Record, Reviewer, open_reviewer
+from flywheel.review.scrubbing import digest_of, note_as_scrubbed, scrub_answers, with_replies
 from flywheel.review.tasks import Question, open_questions, task_batches
 from flywheel.store.database import Connection, given, insert_rows
-from flywheel.store.labels import Role, current_labels, labels_by_people, withdraw_label
+from flywheel.store.labels import Role, current_labels, withdraw_label
 from flywheel.workspace import Workspace
 
 _ROLES: dict[Queue, Role] = {
@@ -40,24 +41,29 @@ def push(workspace: Workspace) -> Pushed:
     reviewer = open_reviewer(workspace)
     with workspace.exclusively("review"), reviewer.running():
         sent = _send(workspace, reviewer, set(Queue))
-        with workspace.store.reading() as connection:
-            query = "SELECT step_id FROM review_tasks t JOIN steps s USING (step_id) WHERE t.revision != s.revision"
-            changed = {step_id for (step_id,) in connection.execute(query).fetchall()}
-        return Pushed(sent, _refresh(workspace, reviewer, changed) if changed else 0)
+        changed = _changed_steps(workspace)
+        return Pushed(sent, _refresh(workspace, reviewer, reviewer.records(), changed) if changed else 0)
 
 
 def pull(workspace: Workspace) -> Pulled:
-    """Store new and edited answers, and send back at once what they leave open."""
+    """Store new and edited answers, scrub them in the tool too, and send back at once what they leave open."""
     reviewer = open_reviewer(workspace)
     with workspace.exclusively("review"), reviewer.running():
-        records = reviewer.records()
-        pulled = _take_answers(workspace, records)
-        _tidy(workspace, reviewer, records)
+        records = _ours(workspace, reviewer.records())
+        replies = scrub_answers(workspace, records)
+        scrubbed = with_replies(records, replies)
+        pulled = _take_answers(workspace, scrubbed)
+        if replies:
+            reviewer.refresh([Change(record, replies[record.id]) for record in records if record.id in replies])
+        kept = _tidy(workspace, reviewer, scrubbed)
+        # An identifier that was first found in a note has left the stored steps, and must leave their records.
+        if replies and (changed := _changed_steps(workspace)):
+            _refresh(workspace, reviewer, kept, changed)
         return replace(pulled, sent=_send(workspace, reviewer, {Queue.TIE_BREAK, Queue.CORRECTION}))
 
 
 def refresh(workspace: Workspace, step_ids: Collection[str]) -> int:
-    """Show these steps as the store now has them, and count their records. Answers keep only their stored text."""
+    """Show these steps as the store now has them, scrub their answers likewise, and count their records."""
     reviewer = open_reviewer(workspace)
     with workspace.exclusively("review"):
         with workspace.store.reading() as connection:
@@ -65,7 +71,7 @@ def refresh(workspace: Workspace, step_ids: Collection[str]) -> int:
         if sent.isdisjoint(step_ids):
             return 0
         with reviewer.running():
-            return _refresh(workspace, reviewer, set(step_ids))
+            return _refresh(workspace, reviewer, reviewer.records(), set(step_ids))
 
 
 def _send(workspace: Workspace, reviewer: Reviewer, queues: set[Queue]) -> int:
@@ -102,17 +108,24 @@ def _row(record: Record, revision: int) -> dict[str, object]:
     }
 
 
+def _ours(workspace: Workspace, records: Sequence[Record]) -> list[Record]:
+    """Records of other steps are left alone, since they may be another workspace's."""
+    with workspace.store.reading() as connection, given(connection, "wanted", step_id=[r.step_id for r in records]):
+        rows = connection.execute("SELECT step_id FROM steps SEMI JOIN wanted USING (step_id)").fetchall()
+    known = {step_id for (step_id,) in rows}
+    return [record for record in records if record.step_id in known]
+
+
 def _take_answers(workspace: Workspace, records: Sequence[Record]) -> Pulled:
+    """The answers must be scrubbed."""
     answered = [record for record in records if record.answers]
     with workspace.store.reading() as connection:
-        known = _stored_steps(connection, answered)
         rows = connection.execute("SELECT step_id, author, role, digest FROM pulled_answers").fetchall()
         labels = current_labels(connection, [r.step_id for r in answered if r.queue is Queue.CORRECTION])
-    answered = [record for record in answered if record.step_id in known]
     seen = {(step_id, author, role): digest for step_id, author, role, digest in rows}
     digests, submissions, withdrawn = dict(seen), [], []
     for voice, (record, answer) in _last_answers(answered).items():
-        digest = workspace.key.pseudonym("answer", repr(answer.reply))
+        digest = digest_of(workspace, answer)
         if not answer.is_submitted and voice in seen:
             withdrawn.append(voice)
             del digests[voice]
@@ -129,6 +142,7 @@ def _take_answers(workspace: Workspace, records: Sequence[Record]) -> Pulled:
             columns = ("step_id", "author", "role", "digest")
             kept = [dict(zip(columns, (*voice, digest), strict=True)) for voice, digest in digests.items()]
             insert_rows(connection, "pulled_answers", kept)
+        note_as_scrubbed(workspace, connection, records)
         _store_proposal_verdicts(connection, [record for record in answered if record.queue is Queue.ALTERNATIVE])
     return Pulled(count, len(withdrawn), sum(item.reason is not None for item in checked), sent=0)
 
@@ -167,58 +181,38 @@ def _store_proposal_verdicts(connection: Connection, records: Sequence[Record]) 
     insert_rows(connection, "proposal_verdicts", rows)
 
 
-def _tidy(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record]) -> None:
-    """Take out untouched records that were settled another way, and note what the tool holds."""
+def _tidy(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record]) -> list[Record]:
+    """Take out untouched records that were settled another way, and note and return the rest."""
     with workspace.store.reading() as connection:
-        known = _stored_steps(connection, records)
         still_open = {_identity(item.queue, item.key) for item in open_questions(connection, double_share=0)}
         rows = connection.execute("SELECT dataset, key, revision FROM review_tasks").fetchall()
     shown = {(dataset, key): revision for dataset, key, revision in rows}
-    ours = [record for record in records if record.step_id in known]
-    needless = {
-        record for record in ours if not record.answers and _identity(record.queue, record.key) not in still_open
-    }
-    kept = [record for record in ours if record not in needless]
+    needless = {r for r in records if not r.answers and _identity(r.queue, r.key) not in still_open}
+    kept = [record for record in records if record not in needless]
     reviewer.remove(list(needless))
     with workspace.store.writing() as connection:
         connection.execute("DELETE FROM review_tasks")
         # A record that a killed push left unnoted shows an unknown revision, so the next push refreshes it.
         insert_rows(connection, "review_tasks", [_row(r, shown.get((r.dataset, r.key), 0)) for r in kept])
+    return kept
 
 
-def _stored_steps(connection: Connection, records: Sequence[Record]) -> set[str]:
-    """Records of other steps are left alone, since they may be another workspace's."""
-    with given(connection, "wanted", step_id=[record.step_id for record in records]):
-        rows = connection.execute("SELECT step_id FROM steps SEMI JOIN wanted USING (step_id)").fetchall()
-    return {step_id for (step_id,) in rows}
-
-
-def _refresh(workspace: Workspace, reviewer: Reviewer, step_ids: set[str]) -> int:
-    records = [record for record in reviewer.records() if record.step_id in step_ids]
-    # An answer holds a copy of the old call, so it is stored first and then written back as stored.
-    _take_answers(workspace, records)
+def _changed_steps(workspace: Workspace) -> set[str]:
     with workspace.store.reading() as connection:
-        stored = {role: labels_by_people(connection, step_ids, role) for role in set(_ROLES.values())}
-    tasks: dict[tuple[Queue, str], Task] = {}
-    revisions: dict[str, int] = {}
-    for batch, batch_revisions in task_batches(workspace, [Question(r.step_id, r.queue, r.key) for r in records]):
-        tasks |= {(task.queue, task.key): task for task in batch}
-        revisions |= batch_revisions
-    changes = []
-    for record in records:
-        if task := tasks.get((record.queue, record.key)):
-            labels = stored[_ROLES[record.queue]].get(record.step_id, []) if record.queue in _ROLES else []
-            answers = tuple(_as_stored(answer, labels) for answer in record.answers)
-            changes.append((replace(record, answers=answers), task))
-    reviewer.refresh(changes)
+        query = "SELECT step_id FROM review_tasks t JOIN steps s USING (step_id) WHERE t.revision != s.revision"
+        return {step_id for (step_id,) in connection.execute(query).fetchall()}
+
+
+def _refresh(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record], step_ids: set[str]) -> int:
+    records = _ours(workspace, [record for record in records if record.step_id in step_ids])
+    replies = scrub_answers(workspace, records, again=True)
+    _take_answers(workspace, with_replies(records, replies))
+    questions = [Question(r.step_id, r.queue, r.key) for r in records]
+    batches = list(task_batches(workspace, questions))
+    tasks = {(task.queue, task.key): task for batch, _ in batches for task in batch}
+    revisions = {step_id: revision for _, batch in batches for step_id, revision in batch.items()}
+    reviewer.refresh([Change(r, replies.get(r.id, {}), tasks.get((r.queue, r.key))) for r in records])
     shown: dict[str, list[Any]] = {"step_id": list(revisions), "revision": list(revisions.values())}
     with workspace.store.writing() as connection, given(connection, "shown", **shown):
         connection.execute("UPDATE review_tasks t SET revision = s.revision FROM shown s WHERE t.step_id = s.step_id")
-    return len(changes)
-
-
-def _as_stored(answer: Answer, labels: Sequence[Label]) -> Answer:
-    label = next((label for label in labels if label.author == answer.author and answer.is_submitted), None)
-    if label is None:
-        return replace(answer, reply=replace(answer.reply, correction=None, note=None))
-    return replace(answer, reply=Reply.of(label))
+    return len(records)

@@ -1,4 +1,4 @@
-"""Argilla's UI in the Chromium on PATH."""
+"""Argilla's UI in the Chromium on PATH, or else in the one from `playwright install chromium`."""
 
 import shutil
 from contextlib import contextmanager
@@ -17,9 +17,7 @@ def signed_in(login, outside):
         route.abort()
 
     with sync_playwright() as playwright:
-        chromium = shutil.which("chromium")
-        assert chromium, "The browser tests need chromium on PATH."
-        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET)
         page = browser.new_page(viewport={"width": 1440, "height": 1000}, locale="en-US")
         page.set_default_timeout(90_000)
         page.route(lambda url: not url.startswith(f"{login.url}/"), block)

@@ -122,3 +122,12 @@ def test_the_export_is_inert_and_reads_back_once_filled_in(queue, cli, tmp_path)
     assert rows_of(path.read_text())[0]["note"] == "'- the log is cut"
     again = json.loads(cli("labels", "import", path, "--json").out)
     assert (again["labels"], again["unchanged"]) == (0, 2)
+
+
+def test_an_annotator_is_one_person_however_the_name_is_capitalised(cli, workspace, tmp_path):
+    drawn(workspace, [step("a"), step("b")])
+    for rows in ("a,ok,Ana Silva\nb,ok,ANA SILVA", "a,error,ana  silva"):
+        (tmp_path / "answers.csv").write_text(f"step_id,verdict,annotator\n{rows}\n")
+        cli("labels", "import", tmp_path / "answers.csv")
+    assert verdicts(workspace) == {"a": "error", "b": "ok"}
+    assert {label.author for label in standing(workspace).values()} == {"Ana Silva"}

@@ -144,21 +144,6 @@ def test_a_returned_correction_that_nobody_can_mend_stops_waiting(workspace, arg
     assert verdicts(workspace) == {"a": "error"}
 
 
-def test_notes_and_corrections_are_scrubbed(workspace, argilla):
-    workspace = drawn(workspace, [step("a"), step("b")])
-    push(workspace)
-    email = "ottoline.varga@example.org"
-    correction = RIGHT_CALL.replace("A-1043", email)
-    records = shown(argilla)
-    respond(argilla, workspace, records["a"], verdict="error", correction=correction, note=f"I wrote to {email}")
-    respond(argilla, workspace, records["b"], verdict="error", correction=f"ask {email}")
-    pull(workspace)
-
-    assert standing(workspace)["a"].note.startswith("I wrote to ")
-    assert standing(workspace)["a"].correction[0].name == "get_order"
-    assert "ottoline" not in repr(standing(workspace)) + json.dumps(shown(argilla, "correction"))
-
-
 def test_a_new_taxonomy_keeps_old_labels_and_unanswered_records(workspace, argilla):
     workspace = drawn(workspace, [step("answered"), step("waiting")])
     push(workspace)

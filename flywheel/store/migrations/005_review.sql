@@ -81,6 +81,9 @@ CREATE TABLE pulled_answers (
     digest VARCHAR NOT NULL
 );
 
+-- The same for each answer with text that is known to be scrubbed, drafts and discards included.
+CREATE TABLE scrubbed_answers (step_id VARCHAR NOT NULL, digest VARCHAR NOT NULL);
+
 -- The last correction of each step that could not be used, and why.
 CREATE TABLE returned_corrections (
     step_id VARCHAR NOT NULL,
