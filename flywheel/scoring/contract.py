@@ -1,14 +1,14 @@
 """A contract: the versioned file that says how calls are compared, and what each kind of error costs."""
 
-from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
-import yaml
 from pydantic import Field
 
 from flywheel.errors import FlywheelError
-from flywheel.section import Section, validated
+from flywheel.labelling.taxonomy import SHIPPED as TAXONOMY_FOLDER
+from flywheel.labelling.yaml_files import read_yaml
+from flywheel.section import Section
 
 SHIPPED = ("default", "exact", "bfcl")
 
@@ -31,7 +31,7 @@ class FreeText(Section):
 class Contract(Section):
     """taxonomy/contracts/ explains each field."""
 
-    format: Literal[1] = 1
+    format: int = Field(default=1, ge=1, le=1)
     name: str
     version: int
     weights: Weights = Weights()
@@ -50,14 +50,7 @@ class Contract(Section):
 
 def load_contract(name: str, folder: Path = Path()) -> Contract:
     """A shipped contract, or the file at `name`, relative to `folder`."""
-    source = files("flywheel.taxonomy") / "contracts" / f"{name}.yaml" if name in SHIPPED else folder / name
-    try:
-        return validated(Contract, yaml.safe_load(source.read_bytes()), source)
-    except OSError as error:
-        raise FlywheelError(
-            f"{source}: {error.strerror}. A contract is {', '.join(SHIPPED)}, or the path of a YAML file."
-        ) from None
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{source}, line {mark.line + 1}" if mark else source
-        raise FlywheelError(f"{place}: not valid YAML. Mend it, or start again from a shipped contract.") from None
+    path = TAXONOMY_FOLDER / "contracts" / f"{name}.yaml" if name in SHIPPED else folder / name
+    if not path.is_file():
+        raise FlywheelError(f"{path}: no such file. A contract is {', '.join(SHIPPED)}, or the path of a YAML file.")
+    return read_yaml(Contract, path)

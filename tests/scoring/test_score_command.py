@@ -69,6 +69,8 @@ def test_a_contract_of_ones_own_and_an_expectation_with_a_tolerance(cli, tmp_pat
     assert (report["contract"], report["pass_rate"], report["exact_match"]) == ("ours v3", 1, 0)
     contract.write_text("name: ours\nversion: 3\nstring: caseless\n")
     assert "string: no such field" in cli("score", tmp_path / "rows.jsonl", "--contract", contract).err
+    contract.write_text("name: ours\nversion: 3\nstrings: exact\nstrings: caseless\n")
+    assert "line 4" in cli("score", tmp_path / "rows.jsonl", "--contract", contract).err
     assert "default, exact, bfcl" in cli("score", tmp_path / "rows.jsonl", "--contract", "bcfl").err
 
 
