@@ -8,17 +8,15 @@ from email.utils import parsedate_to_datetime
 from types import ModuleType
 from typing import Any
 
-import orjson
-
 from flywheel.errors import FlywheelError
 from flywheel.files import MAX_NESTING, nesting_exceeds
+from flywheel.regression.cases import encode_quickly
 from flywheel.regression.models import ProviderError
 from flywheel.regression.settings import Candidate
-from flywheel.store.contents import encode
 
 _NO_KEY = "no-key-needed"
 _TRANSIENT = (408, 409, 425, 429)
-_FATAL = (401, 403, 404)
+_FATAL = (401, 402, 403, 404)
 _KEPT_CHARACTERS = 2000
 
 
@@ -35,7 +33,7 @@ def api_key(candidate: Candidate, usual_variable: str) -> str:
 def post(sdk: ModuleType, client: Any, path: str, body: dict[str, Any]) -> dict[str, Any]:
     """The raw body, since the clients' typed replies hide or refuse what compatible servers really send."""
     try:
-        text = client.post(path, cast_to=bytes, content=_encoded(body)).decode(errors="replace")
+        text = client.post(path, cast_to=bytes, content=encode_quickly(body)).decode(errors="replace")
     except sdk.APITimeoutError:
         raise ProviderError("a timeout", is_transient=True) from None
     except sdk.APIConnectionError:
@@ -59,13 +57,6 @@ def post(sdk: ModuleType, client: Any, path: str, body: dict[str, Any]) -> dict[
     if reply.get("error"):
         raise ProviderError(f"HTTP 200 with an error{_code(reply)}", is_transient=True, raw=_kept(text, client))
     return reply
-
-
-def _encoded(body: dict[str, Any]) -> bytes:
-    try:
-        return orjson.dumps(body)
-    except TypeError:  # a lone surrogate, or an integer of more than 64 bits
-        return encode(body)
 
 
 def unreadable(what: str, body: dict[str, Any]) -> ProviderError:

@@ -44,8 +44,12 @@ class OpenAIModel:
         if not raw.get("choices"):
             raise unreadable("no choices", raw)
         try:
-            # finish_reason is not consulted: many servers say "stop" though there are calls.
-            text, calls = text_and_calls(raw["choices"][0]["message"], names.inward)
+            choice = raw["choices"][0]
+            # Gateways put an upstream failure here, beside an empty message that would pass for an abstention.
+            if choice.get("error") or choice.get("finish_reason") == "error":
+                raise unreadable("an error in its choice", raw)
+            # No other finish_reason is consulted: many servers say "stop" though there are calls.
+            text, calls = text_and_calls(choice["message"], names.inward)
         except (KeyError, TypeError, AttributeError):
             raise unreadable("no readable message", raw) from None
         tokens = token_count(raw.get("usage"), "prompt_tokens"), token_count(raw.get("usage"), "completion_tokens")

@@ -131,10 +131,16 @@ def show_run(options: Namespace) -> None:
 
 def set_baseline(options: Namespace) -> None:
     """Make a run the baseline of its set. Nothing else ever moves it."""
+    from flywheel.progress import say
     from flywheel.regression import baseline
     from flywheel.regression.reports import run_line
 
-    print(f"The baseline is now {run_line(baseline.set_baseline(open_workspace(), options.run, options.set))}")
+    header = baseline.set_baseline(open_workspace(), options.run, options.set)
+    print(f"The baseline is now {run_line(header)}")
+    if header.subset != "all":
+        say("That run has only part of the set, so the gate will compare no other cases. Prefer a run of the whole.")
+    if errors := sum(header.summary["provider_errors"].values()):
+        say(f"That run has {errors} provider errors, which count against every candidate. Prefer a run with none.")
 
 
 def show_baselines(options: Namespace) -> None:
@@ -184,10 +190,11 @@ def gate(options: Namespace) -> int:
         print_json({"verdict": overall, "gates": [reports.as_json(r) for r in results], "refused": sorted(problems)})
     else:
         print("\n".join(map(reports.as_text, results)), end="")
-    if options.markdown:
-        options.markdown.write_text("\n".join(map(reports.as_markdown, results)), encoding="utf-8")
-    if options.junit:
-        options.junit.write_text(reports.as_junit(results), encoding="utf-8")
+    markdown = "\n".join(map(reports.as_markdown, results))
+    for path, report in ((options.markdown, markdown), (options.junit, reports.as_junit(results, sorted(problems)))):
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(report, encoding="utf-8")
     if verdict == "fail":
         return GATE_FAILED
     return BAD_INPUT if problems else GATE_INCONCLUSIVE if verdict == "inconclusive" else 0

@@ -166,12 +166,13 @@ def finetuning(options: Namespace) -> None:
     from flywheel.progress import say
     from flywheel.regression.finetuning import export_finetuning
 
-    done = export_finetuning(open_workspace(), options.folder)
+    workspace = open_workspace()
+    done = export_finetuning(workspace, options.folder)
     if options.json:
         print_json(asdict(done))
     else:
         print(f"Wrote {done.examples} examples and {done.preference_pairs} preference pairs to {options.folder}")
         if done.left_out:
             print(f"Left out ({_counts(done.left_out)})")
-    if not done.examples:
-        say("To keep some conversations for fine-tuning, set regression.sets.training_share before you promote.")
+    if shortfall := done.shortfall(workspace.settings.regression.sets.training_share):
+        say(shortfall)

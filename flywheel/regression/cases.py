@@ -4,6 +4,7 @@ import hashlib
 from datetime import datetime
 from typing import Any
 
+import orjson
 from pydantic import Field, SkipValidation
 
 from flywheel.records import Message, Tool
@@ -19,7 +20,23 @@ ANY_CALL = "(any call)"
 
 def digest(value: Any) -> str:
     """Names a JSON value by its content, however a file happens to indent it."""
-    return hashlib.sha256(encode(value)).hexdigest()[:20]
+    return _hash(encode(value))
+
+
+def has_digest(value: Any, name: str) -> bool:
+    return _hash(encode_quickly(value)) == name or digest(value) == name
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:20]
+
+
+def encode_quickly(value: Any) -> bytes:
+    """Several times as fast as `encode`, and the same bytes but for how a few floats are spelt."""
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # a lone surrogate, or an integer of more than 64 bits
+        return encode(value)
 
 
 class Provenance(Section):

@@ -13,6 +13,10 @@ Scope = Literal["overall", "tool", "class"]
 
 # The overall test gets this much of the false-alarm rate, and all tools and classes share the rest.
 _OVERALL_SHARE = 0.8
+_NO_ANSWERS = "The candidate's server answered none of the compared cases."
+_PROVIDER_ERRORS = (
+    "Each provider error, in either run, counts against the candidate. Make that run again when its server is well."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,13 +26,16 @@ class Tries:
     replies: Sequence[frozenset[str]]
     provider_errors: int = 0
 
-    def fault_rate(self, error_class: str | None = None, *, at_worst: bool = False) -> float:
-        """The share of replies with this error, or with any. At worst, each provider error hides one."""
-        faults = 0
-        for classes in self.replies:
-            faults += error_class in classes if error_class else bool(classes)
-        unknown = self.provider_errors if at_worst else 0
-        return (faults + unknown) / (len(self.replies) + unknown)
+    def faults(self, error_class: str | None = None) -> int:
+        """How many replies have this error, or any."""
+        return sum(error_class in classes if error_class else bool(classes) for classes in self.replies)
+
+    def fault_rate(self, error_class: str | None = None) -> float:
+        return self.faults(error_class) / len(self.replies)
+
+    @property
+    def asked(self) -> int:
+        return len(self.replies) + self.provider_errors
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +45,17 @@ class Pair:
     baseline: Tries
     candidate: Tries
 
-    def drop(self, error_class: str | None = None, *, at_worst: bool = False) -> float:
-        return self.candidate.fault_rate(error_class, at_worst=at_worst) - self.baseline.fault_rate(error_class)
+    @property
+    def is_answered(self) -> bool:
+        return bool(self.baseline.replies and self.candidate.replies)
+
+    def drop(self, error_class: str | None = None) -> float:
+        return self.candidate.fault_rate(error_class) - self.baseline.fault_rate(error_class)
+
+    def worst_drop(self, error_class: str | None = None) -> float:
+        """As if each provider error hid a fault of the candidate, or a pass of the baseline."""
+        old, new = self.baseline, self.candidate
+        return (new.faults(error_class) + new.provider_errors) / new.asked - old.faults(error_class) / old.asked
 
 
 @dataclass(frozen=True)
@@ -48,10 +64,11 @@ class Check:
     name: str
     cases: int
     drop: float
-    upper_bound: float  # with each provider error counted as a failure
+    upper_bound: float  # with each provider error counted against the candidate
     p_value: float
     margin: float
     failed: bool
+    undecided: bool  # a pass needs its bound within its margin, and it is not
 
     @property
     def title(self) -> str:
@@ -66,15 +83,11 @@ class Decision:
     cases_needed: int | None = None
 
 
-def points(share: float) -> str:
-    return f"{100 * share:.1f} points"
-
-
 def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
     """Fail on a significant drop past its margin, pass when the bounds are within theirs, and otherwise say so."""
-    answered = [pair for pair in pairs if pair.candidate.replies]
+    answered = [pair for pair in pairs if pair.is_answered]
     if not answered:
-        return Decision("inconclusive", ["The candidate's server answered none of the compared cases."])
+        return Decision("inconclusive", [_NO_ANSWERS])
     alpha = settings.false_alarm_rate
     classes = {name for pair in answered for reply in pair.candidate.replies for name in reply}
     by_tool: dict[str, list[Pair]] = defaultdict(list)
@@ -86,40 +99,67 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
     scopes += [("tool", name, by_tool[name]) for name in sorted({name for pair in answered for name in pair.tools})]
     drops = [_drop(*scope) for scope in scopes]
     levels = [alpha * _OVERALL_SHARE] + [level_for_each(drops[1:], alpha * (1 - _OVERALL_SHARE))] * len(drops[1:])
-    has_errors = any(pair.candidate.provider_errors for pair in pairs)
-    checks, needs, reasons = [], [], []
+    has_errors = any(pair.candidate.provider_errors or pair.baseline.provider_errors for pair in pairs)
+    checks, needs = [], []
     for (scope, name, members), drop, level in zip(scopes, drops, levels, strict=True):
         has_own_margin = scope == "class" and name in settings.class_margins
         margin = settings.class_margins[name] if has_own_margin else settings.margin
         bound = (_drop(scope, name, members, at_worst=True) if has_errors else drop).upper_bound(alpha)
         p_value = drop.p_value()
         failed = p_value <= level and drop.estimate > margin
-        checks.append(check := Check(scope, name, drop.cases, drop.estimate, bound, p_value, margin, failed))
-        if (scope == "overall" or has_own_margin) and bound > margin:
-            reasons.append(f"{check.title}: the drop may be as large as {points(bound)}, past {points(margin)}.")
-            if drop.upper_bound(alpha) > margin:
-                needs.append(drop.cases_needed(margin, alpha, level))
+        undecided = (scope == "overall" or has_own_margin) and bound > margin and not failed
+        checks.append(check := Check(scope, name, drop.cases, drop.estimate, bound, p_value, margin, failed, undecided))
+        if undecided and drop.upper_bound(alpha) > margin:
+            needs.append((check, drop.cases_needed(margin, alpha, level)))
     if failures := [check for check in checks if check.failed]:
-        reasons = [
-            f"{c.title}: worse by {points(c.drop)} (p = {c.p_value:.2g}), past {points(c.margin)}." for c in failures
-        ]
-        return Decision("fail", reasons, checks)
-    if not reasons:
-        overall = checks[0]
-        reason = f"The drop is at most {points(overall.upper_bound)}, within {points(overall.margin)}."
-        return Decision("pass", [reason], checks)
-    needed = max(filter(None, needs), default=None)
-    if needed:
-        reasons.append(f"About {needed:,} cases like these {len(answered):,} would decide.")
+        return Decision("fail", [_failure(check) for check in failures], checks)
+    reasons = [_standing(check) for check in checks if check.scope == "overall" or check.undecided]
+    if not any(check.undecided for check in checks):
+        return Decision("pass", reasons, checks)
+    if needed := _cases_needed(needs):
+        reasons.append(
+            f"About {needed:,} cases like these {len(answered):,} would decide. Add cases, or widen the margin in "
+            "[regression.gate]."
+        )
+    elif needs:
+        reasons.append("The estimate is right on the margin, so more cases may decide either way.")
     if has_errors:
-        reasons.append("Each provider error counts as a failure in the bound. Run again when the server is well.")
+        reasons.append(_PROVIDER_ERRORS)
     return Decision("inconclusive", reasons, checks, needed)
 
 
 def _drop(scope: Scope, name: str, pairs: Sequence[Pair], *, at_worst: bool = False) -> Drop:
     error_class = name if scope == "class" else None
-    counted = pairs if at_worst else [pair for pair in pairs if pair.candidate.replies]
-    return Drop.of([(pair.conversation_id, pair.drop(error_class, at_worst=at_worst)) for pair in counted])
+    if at_worst:
+        return Drop.of([(pair.conversation_id, pair.worst_drop(error_class)) for pair in pairs])
+    return Drop.of([(pair.conversation_id, pair.drop(error_class)) for pair in pairs if pair.is_answered])
+
+
+def _cases_needed(needs: Sequence[tuple[Check, int | None]]) -> int | None:
+    """One check is enough to fail, and a pass takes them all."""
+    if to_fail := [count for check, count in needs if count and check.drop > check.margin]:
+        return min(to_fail)
+    to_pass = [count for _, count in needs if count]
+    return max(to_pass, default=None) if len(to_pass) == len(needs) else None
+
+
+def _points(share: float) -> str:
+    return f"{100 * abs(share):.1f} points"
+
+
+def _failure(check: Check) -> str:
+    return f"{check.title}: worse by {_points(check.drop)} (p = {check.p_value:.2g}), past {_points(check.margin)}."
+
+
+def _standing(check: Check) -> str:
+    seen = f"{'worse' if check.drop > 0 else 'better'} by {_points(check.drop)}" if check.drop else "no change"
+    margin = f"the margin of {_points(check.margin)}"
+    if not check.undecided:
+        return f"{check.title}: {seen}, and shown to be within {margin}."
+    return (
+        f"{check.title}: {seen}, but {check.cases:,} cases cannot rule out that it is worse by "
+        f"{_points(check.upper_bound)}, which is past {margin}."
+    )
 
 
 def is_change(drop: float) -> bool:
@@ -128,11 +168,19 @@ def is_change(drop: float) -> bool:
 
 
 def decide_smoke(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
-    broken = sum(is_change(pair.drop()) for pair in pairs if pair.candidate.replies)
-    at_worst = sum(is_change(pair.drop(at_worst=True)) for pair in pairs)
-    reason = f"Newly broken: {broken} of {len(pairs)} smoke cases, where {settings.smoke_max_broken} are allowed."
-    if broken > settings.smoke_max_broken:
+    allowed = settings.smoke_max_broken
+    answered = [pair for pair in pairs if pair.is_answered]
+    if not answered:
+        return Decision("inconclusive", [_NO_ANSWERS])
+    broken = sum(is_change(pair.drop()) for pair in answered)
+    reason = f"Newly broken: {broken} of {len(pairs)} smoke cases, where {allowed} are allowed."
+    if broken > allowed:
         return Decision("fail", [reason])
-    if at_worst > settings.smoke_max_broken or not any(pair.candidate.replies for pair in pairs):
-        return Decision("inconclusive", [reason, "Provider errors may hide more. Run again when the server is well."])
+    if sum(is_change(pair.worst_drop()) for pair in pairs) > allowed:
+        return Decision("inconclusive", [reason, _PROVIDER_ERRORS])
+    if broken and sum(is_change(1 - pair.baseline.fault_rate()) for pair in answered) <= allowed:
+        advice = (
+            "The baseline passes too few of them for that rule ever to fail. Lower regression.gate.smoke_max_broken."
+        )
+        return Decision("inconclusive", [reason, advice])
     return Decision("pass", [reason])

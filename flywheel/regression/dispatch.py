@@ -4,7 +4,7 @@ import random
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -38,14 +38,19 @@ class Dispatcher:
         self._state = threading.Condition()
         self._stop = threading.Event()
         self._next_start = 0.0
+        self._replies = 0
         self._failures_in_a_row = 0
+        self._troublesome: Collection[str] = ()
         self._spent = 0.0
         self._reserved = 0.0
         self._longest_output: int | None = None
 
-    def ask_all(self, jobs: Sequence[tuple[Case, int]], spent: float) -> None:
-        """Ask each (case, repeat). Requests in flight are recorded even if the run stops, since they are paid for."""
-        self._spent = spent
+    def ask_all(self, jobs: Sequence[tuple[Case, int]], spent: float, troublesome: Collection[str]) -> None:
+        """Ask each (case, repeat). Requests in flight are recorded even if the run stops, since they are paid for.
+
+        The troublesome cases have failed before, so another failure of theirs is no sign of an outage.
+        """
+        self._spent, self._troublesome = spent, troublesome
         queue = deque(jobs)
         with ThreadPoolExecutor(self._candidate.concurrency) as pool:
             try:
@@ -72,6 +77,7 @@ class Dispatcher:
         request = request_for(case, self._candidate)
         reserved = self._reserve(request)
         fields: dict[str, Any] = {"case_id": case.id, "conversation_id": case.conversation_id, "repeat": repeat}
+        replies_before = self._replies
         try:
             reply, seconds = self._complete(request)
             usage = Usage() if self._candidate.input_price is None else _usage_or_guess(request, reply)
@@ -79,6 +85,7 @@ class Dispatcher:
                 **fields, question=case.question, reply=reply, latency_ms=1000 * seconds, cost=self._price(usage)
             )
             with self._state:
+                self._replies += 1
                 self._failures_in_a_row = 0
                 self._spent += attempt.cost or 0
                 self._longest_output = max(self._longest_output or 0, usage.output_tokens or 0)
@@ -86,7 +93,9 @@ class Dispatcher:
         except ProviderError as error:
             with self._state:
                 self._record(Attempt(**fields, question=case.question, error=str(error), error_body=error.raw))
-                self._failures_in_a_row += error.is_transient
+                # Some servers answer 500 to certain cases, every time. If others got replies meanwhile, it is up.
+                if error.is_transient and self._replies == replies_before and case.id not in self._troublesome:
+                    self._failures_in_a_row += 1
                 if error.is_fatal or self._failures_in_a_row >= _FAILURES_OF_AN_OUTAGE:
                     raise UnavailableError(
                         f"The candidate {self._name} cannot be asked: {error}. Check its server, model and key. "

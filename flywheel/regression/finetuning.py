@@ -15,12 +15,35 @@ from flywheel.regression.sets import stored_cases
 from flywheel.store.contents import encode
 from flywheel.workspace import Workspace
 
+_NO_RIGHT_REPLY = "no whole right reply is known"
+
 
 @dataclass(frozen=True)
 class TrainingExport:
     examples: int
     preference_pairs: int
     left_out: dict[str, int]
+
+    def shortfall(self, training_share: float) -> str | None:
+        """Why a file is empty, and what to do about it."""
+        if self.preference_pairs:
+            return None
+        if self.examples:
+            return "preferences.jsonl is empty: it needs corrected steps, and every exported step is a confirmed one."
+        if self.left_out.keys() <= {_NO_RIGHT_REPLY}:
+            return (
+                "The files are empty: no person has confirmed or corrected a step that is whole. Draw steps with "
+                "`flywheel review draw`, and have people answer them."
+            )
+        cause = (
+            "The files are empty: the sets hold every usable step or a near-duplicate, and those are never exported."
+        )
+        if training_share:
+            return f"{cause} Label more conversations: regression.sets.training_share keeps a share of new ones."
+        return (
+            f"{cause} Set training_share = 0.5 under [regression.sets] in flywheel.toml, and promotion will leave half "
+            "of the conversations that are labelled from now on."
+        )
 
 
 def export_finetuning(workspace: Workspace, folder: Path) -> TrainingExport:
@@ -36,7 +59,7 @@ def export_finetuning(workspace: Workspace, folder: Path) -> TrainingExport:
         for step, label in labelled_steps(workspace):
             right = _right_reply(step, label)
             if label.source != "person" or right is None or cannot_replay(step, label):
-                left_out["no whole right reply is known"] += 1
+                left_out[_NO_RIGHT_REPLY] += 1
             elif step.conversation_id in tested_conversations:
                 left_out["its conversation is in a set"] += 1
             elif (signature := leak_signature(step.messages)) in tested:

@@ -84,13 +84,11 @@ def run_and_cases(workspace: Workspace, run: str | Path, set_reference: str | Pa
 def compare(run: Run, baseline: Run, cases: SetVersion, scorer: Scorer, settings: GateSettings) -> GateResult:
     """Both runs' replies are scored afresh, so a corrected label or a new alternative counts for both alike."""
     after, before = score_run(run, cases.cases, scorer), score_run(baseline, cases.cases, scorer)
-    before = {id: result for id, result in before.items() if id in after and result.scored}
-    _refuse_unless_comparable(run.header, baseline.header, cases, len(after), len(before))
-    pairs = {
-        id: Pair(old.case.conversation_id, old.case.tool_names, _tries(old), _tries(after[id]))
-        for id, old in before.items()
-    }
-    answered = {id: pair for id, pair in pairs.items() if pair.candidate.replies}
+    before = {id: result for id, result in before.items() if id in after}
+    compared = sum(bool(result.scored) for result in before.values())
+    _refuse_unless_comparable(run.header, baseline.header, cases, len(after), compared)
+    pairs = {id: _pair(old, after[id]) for id, old in before.items()}
+    answered = {id: pair for id, pair in pairs.items() if pair.is_answered}
     rule = decide_smoke if run.header.subset == "smoke" else decide
     critical = [case for case in cases.cases if case.critical]
     failures = [after[case.id] for case in critical if case.id in after and after[case.id].failures]
@@ -101,7 +99,7 @@ def compare(run: Run, baseline: Run, cases: SetVersion, scorer: Scorer, settings
         set_version=cases.version,
         contract=scorer.contract.title,
         results=list(after.values()),
-        compared=len(pairs),
+        compared=compared,
         baseline_pass_rate=mean(1 - pair.baseline.fault_rate() for pair in answered.values()),
         candidate_pass_rate=mean(1 - pair.candidate.fault_rate() for pair in answered.values()),
         broken=[after[id] for id, pair in answered.items() if is_change(pair.drop())],
@@ -131,8 +129,15 @@ def _refuse_unless_comparable(run: RunHeader, baseline: RunHeader, cases: SetVer
         )
 
 
-def _tries(result: CaseResult) -> Tries:
-    return Tries([frozenset(score.classes) for _, score in result.scored], result.provider_errors)
+def _pair(old: CaseResult, new: CaseResult) -> Pair:
+    """Both sides get the same number of tries. Otherwise chance differences are lopsided, and look significant."""
+    count = min(len(old.attempts), len(new.attempts))
+    return Pair(old.case.conversation_id, old.case.tool_names, _tries(old, count), _tries(new, count))
+
+
+def _tries(result: CaseResult, count: int) -> Tries:
+    replies = [frozenset(score.classes) for _, score in result.scored[:count]]
+    return Tries(replies, count - len(replies))
 
 
 def _with_critical_cases(

@@ -11,7 +11,7 @@ from flywheel.regression.cases import Case, Provenance, digest, lottery
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.labelled import cannot_replay, labelled_steps
 from flywheel.regression.near_duplicates import NearDuplicates, signature
-from flywheel.regression.sets import PROMOTED, current_versions, find_set, save_set
+from flywheel.regression.sets import PROMOTED, current_versions, find_set, save_set, stored_cases
 from flywheel.review import alternatives
 from flywheel.scoring.expectation import Answer, Expectation, answer_of
 from flywheel.workspace import Workspace
@@ -35,8 +35,7 @@ def promote(workspace: Workspace) -> Promotion:
     with workspace.exclusively("sets"):
         left_out: Counter[str] = Counter()
         cases = _labelled_cases(workspace, left_out)
-        share = workspace.settings.regression.sets.training_share
-        kept = TrainingLedger(workspace).untrained([case for case in cases if lottery(case.conversation_id) >= share])
+        kept = TrainingLedger(workspace).untrained(_without_training_share(workspace, cases))
         left_out["kept for fine-tuning"] = len(cases) - len(kept)
         previous = current_versions(workspace).get(PROMOTED)
         members = {entry.id for entry in find_set(workspace, PROMOTED)[0].live} if previous else set()
@@ -44,6 +43,15 @@ def promote(workspace: Workspace) -> Promotion:
         version = save_set(workspace, PROMOTED, cases).version if cases or previous else None
     origins = Counter(case.provenance.origin for case in cases)
     return Promotion(version, version != previous, len(cases), dict(origins), dict(+left_out))
+
+
+def _without_training_share(workspace: Workspace, cases: list[Case]) -> list[Case]:
+    """A conversation that a set has ever held cannot be trained on, so holding it back would only lose its cases."""
+    if not (share := workspace.settings.regression.sets.training_share):
+        return cases
+    tested = {case.conversation_id for _, case in stored_cases(workspace)}
+    tested |= {case.conversation_id for case in cases if case.critical}
+    return [case for case in cases if case.conversation_id in tested or lottery(case.conversation_id) >= share]
 
 
 def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
@@ -68,8 +76,9 @@ def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
             left_out["no call to expect or forbid"] += 1
         else:
             if expect.answers:
-                expect.answers += sorted(judged[step.id, True], key=repr)
-                expect.forbidden += sorted(judged[step.id, False], key=repr)
+                accepted = sorted(judged[step.id, True], key=repr)
+                expect.answers += map(_in_order, accepted) if "order_swap" in faults else accepted
+            expect.forbidden += sorted(judged[step.id, False], key=repr)
             names = [step.id, *faults, *(call.name for a in expect.answers + expect.forbidden for call in a)]
             tools = {tool["function"]["name"]: tool for tool in step.tools}
             case = Case(

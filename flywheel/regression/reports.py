@@ -36,12 +36,17 @@ def _facts(result: GateResult) -> list[str]:
     counts = {
         "Failures that nobody has judged, and may be right": result.unjudged,
         "Provider errors": result.provider_errors,
-        "Cases with no answer in the baseline, not compared": len(result.results) - result.compared,
+        "Cases with no answer in the baseline, not compared until it is renewed": len(result.results) - result.compared,
         "Erased cases": result.erased,
     }
+    if result.run.repeats != result.baseline.repeats:
+        counts["The runs differ in repeats. Tries compared for each case"] = min(
+            result.run.repeats, result.baseline.repeats
+        )
     return [
-        f"Pass rate {percent(result.candidate_pass_rate)}, against {percent(result.baseline_pass_rate)} for the "
-        f"baseline {result.baseline.candidate} of {result.baseline.started_at:%Y-%m-%d}",
+        f"Pass rate {percent(result.candidate_pass_rate)} on {result.run.started_at:%Y-%m-%d}, against "
+        f"{percent(result.baseline_pass_rate)} for the baseline {result.baseline.candidate} on "
+        f"{result.baseline.started_at:%Y-%m-%d}",
         f"{result.compared} cases of {result.run.set_name} {result.set_version}{subset}; contract {result.contract}",
         f"Newly broken: {len(result.broken)}; newly fixed: {len(result.fixed)}",
         *(f"{name}: {count}" for name, count in counts.items() if count),
@@ -70,13 +75,13 @@ def _sections(result: GateResult) -> dict[str, list[str]]:
 
 
 def _table(checks: Sequence[Check]) -> list[str]:
-    shown = [check for check in checks if check.scope == "overall" or check.drop > 0]
-    shown.sort(key=lambda check: (check.scope != "overall", check.p_value))
+    shown = [check for check in checks if check.scope == "overall" or check.undecided or check.drop > 0]
+    shown.sort(key=lambda check: (check.scope != "overall", not (check.failed or check.undecided), check.p_value))
     return [
         f"{'cases':>6} {'drop':>7} {'bound':>7} {'margin':>7} {'p':>8}",
         *(
             f"{c.cases:>6} {c.drop:>7.1%} {c.upper_bound:>7.1%} {c.margin:>7.1%} {c.p_value:>8.2g}  "
-            f"{printable(c.title)}{'  FAILED' if c.failed else ''}"
+            f"{printable(c.title)}{'  FAILED' if c.failed else '  UNDECIDED' if c.undecided else ''}"
             for c in shown[:_LISTED_CHECKS]
         ),
     ]
@@ -152,7 +157,7 @@ def case_json(result: CaseResult) -> dict[str, Any]:
     }
 
 
-def as_junit(results: Sequence[GateResult]) -> str:
+def as_junit(results: Sequence[GateResult], refusals: Sequence[str] = ()) -> str:
     """A suite for each candidate. Cases fail only when the gate does, so that the file and the exit code agree."""
     root = ElementTree.Element("testsuites")
     for result in results:
@@ -178,6 +183,10 @@ def as_junit(results: Sequence[GateResult]) -> str:
         suite.set("tests", str(len(suite)))
         for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
             suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
+    for refusal in refusals:
+        suite = ElementTree.SubElement(root, "testsuite", name="flywheel", tests="1", errors="1")
+        test = ElementTree.SubElement(suite, "testcase", classname="flywheel", name="gate")
+        ElementTree.SubElement(test, "error", message=printable(refusal))
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
 
@@ -191,7 +200,8 @@ def alert_lines(result: GateResult) -> list[str]:
         "Classes that got worse": ", ".join(check.name for check in failed if check.scope == "class"),
     }
     facts = [*_facts(result), *(f"{name}: {count}" for name, count in counts.items() if count)]
-    return [*facts, f"For the cases, run: flywheel gate {result.run.id}"]
+    reasons = [] if result.verdict == "fail" else result.decision.reasons  # only those of a failure name tools
+    return [*reasons, *facts, f"For the cases, run: flywheel gate {result.run.id}"]
 
 
 def quality_lines(summary: dict[str, Any]) -> list[str]:

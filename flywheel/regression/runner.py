@@ -1,9 +1,10 @@
 """Replaying a set version against a candidate."""
 
+import gc
 import platform
 import secrets
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from importlib.metadata import version
@@ -30,6 +31,7 @@ from flywheel.workspace import Workspace
 
 # An unfinished run resumes on the day it started, or this soon after. Tomorrow's run asks again.
 _RESUME_WITHIN = timedelta(hours=6)
+_GC_THRESHOLDS = 100_000, 10, 10_000
 _SHAPES_REPLIES = {"provider", "model", "base_url", "parameters", "mode", "system_prompt", "tool_descriptions"}
 
 
@@ -68,6 +70,18 @@ def candidate_names(workspace: Workspace) -> list[str]:
     return list(workspace.settings.regression.candidates)
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Each garbage collection holds up every connection, and at Python's usual pace they take a tenth of the CPU."""
+    usual = gc.get_threshold()
+    gc.set_threshold(*_GC_THRESHOLDS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_seldom()
 def run_candidate(
     workspace: Workspace,
     name: str,
@@ -101,31 +115,33 @@ def run_candidate(
         )
         job = [name, cases.name, subset, candidate.model_dump(mode="json", include=_SHAPES_REPLIES)]
         journal = runs_folder(workspace) / f"{digest(job)}.partial"
-        run = _resumed(journal, header, chosen)
-        _ask_the_rest(run, journal, candidate, chosen)
+        run, troublesome = _resumed(journal, header, chosen)
+        _ask_the_rest(run, journal, candidate, chosen, troublesome)
         _finish(workspace, run, chosen)
         journal.unlink()
     return run.header
 
 
-def _resumed(journal: Path, header: RunHeader, cases: Sequence[Case]) -> Run:
-    run = Run(header, [])
+def _resumed(journal: Path, header: RunHeader, cases: Sequence[Case]) -> tuple[Run, set[str]]:
+    """The run with the replies that it already has, and the cases that ended in a provider error."""
+    run, troublesome = Run(header, []), set()
     if journal.exists() and _is_recent((earlier := read_run(journal)).header):
         wanted = {(case.id, case.question) for case in cases}
         answered = [attempt for attempt in earlier.attempts if attempt.reply]
         run.attempts.extend(a for a in answered if (a.case_id, a.question) in wanted and a.repeat < header.repeats)
         if run.attempts:
             header.id, header.started_at = earlier.header.id, earlier.header.started_at
+            troublesome = {attempt.case_id for attempt in earlier.attempts if not attempt.reply}
             say(f"Resuming the run of {header.candidate}, which has {len(run.attempts)} replies.")
     write_run(journal, run)
-    return run
+    return run, troublesome
 
 
 def _is_recent(header: RunHeader) -> bool:
     return header.started_at.date() == now().date() or now() - header.started_at < _RESUME_WITHIN
 
 
-def _ask_the_rest(run: Run, journal: Path, candidate: Candidate, cases: Sequence[Case]) -> None:
+def _ask_the_rest(run: Run, journal: Path, candidate: Candidate, cases: Sequence[Case], troublesome: set[str]) -> None:
     name, repeats = run.header.candidate, run.header.repeats
     done = {(attempt.case_id, attempt.repeat) for attempt in run.attempts}
     jobs = [(case, repeat) for repeat in range(repeats) for case in cases if (case.id, repeat) not in done]
@@ -138,7 +154,8 @@ def _ask_the_rest(run: Run, journal: Path, candidate: Candidate, cases: Sequence
             run.attempts.append(attempt)
             bar.update()
 
-        Dispatcher(name, candidate, model, record).ask_all(jobs, sum(attempt.cost or 0 for attempt in run.attempts))
+        spent = sum(attempt.cost or 0 for attempt in run.attempts)
+        Dispatcher(name, candidate, model, record).ask_all(jobs, spent, troublesome)
     if not any(attempt.reply for attempt in run.attempts):
         raise UnavailableError(
             f"The candidate {name} answered no request: {run.attempts[0].error}. The server's own words are in "

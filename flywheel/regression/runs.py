@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from flywheel.errors import FlywheelError
 from flywheel.files import json_records, write_atomically
+from flywheel.regression.cases import encode_quickly
 from flywheel.regression.models import Reply
 from flywheel.regression.sets import check_format
 from flywheel.regression.settings import Name
@@ -40,6 +41,10 @@ class RunHeader(BaseModel):
     requests: int | None = None  # tells a whole file from one that was cut between two lines
     summary: dict[str, Any] = {}
 
+    @property
+    def ended_at(self) -> datetime:
+        return self.finished_at or self.started_at
+
 
 class Attempt(BaseModel):
     """One request for one case: a reply, or the reason that there is none."""
@@ -58,10 +63,7 @@ class Attempt(BaseModel):
         fields = {name: value for name, value in vars(self).items() if value is not None}
         if reply := self.reply:
             calls = [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in reply.calls]
-            usage = reply.usage and {
-                "input_tokens": reply.usage.input_tokens,
-                "output_tokens": reply.usage.output_tokens,
-            }
+            usage = reply.usage and {name: getattr(reply.usage, name) for name in ("input_tokens", "output_tokens")}
             fields["reply"] = {
                 "text": reply.text,
                 "calls": calls,
@@ -69,7 +71,7 @@ class Attempt(BaseModel):
                 "model": reply.model,
                 "raw": reply.raw,
             }
-        return encode(fields) + b"\n"
+        return encode_quickly(fields) + b"\n"
 
 
 @dataclass(frozen=True)
@@ -117,8 +119,8 @@ def read_run(path: Path) -> Run:
 
 
 def list_runs(workspace: Workspace) -> list[RunHeader]:
-    """Finished runs, oldest first."""
-    return sorted(map(read_header, runs_folder(workspace).glob("*.jsonl")), key=lambda header: header.started_at)
+    """Finished runs, in the order that they finished, since a resumed run may have started before another."""
+    return sorted(map(read_header, runs_folder(workspace).glob("*.jsonl")), key=lambda header: header.ended_at)
 
 
 def find_run(workspace: Workspace, reference: str | Path, set_name: str | None = None) -> Run:
@@ -147,7 +149,7 @@ def find_run(workspace: Workspace, reference: str | Path, set_name: str | None =
 def _refuse_if_superseded(workspace: Workspace, run: RunHeader) -> None:
     """Otherwise today's outage would pass the gate on yesterday's replies."""
     for later in map(read_header, runs_folder(workspace).glob("*.partial")):
-        if (later.candidate, later.set_name) == (run.candidate, run.set_name) and later.started_at > run.started_at:
+        if (later.candidate, later.set_name) == (run.candidate, run.set_name) and later.started_at > run.ended_at:
             raise FlywheelError(
                 f"The latest run of {run.candidate} has not finished. Resume it with `flywheel run {run.candidate}`, "
                 f"or name the one before it, {run.id}."

@@ -14,7 +14,7 @@ from pydantic import Field
 from flywheel.errors import FlywheelError
 from flywheel.files import write_atomically
 from flywheel.progress import progress
-from flywheel.regression.cases import Case, digest, lottery
+from flywheel.regression.cases import Case, digest, has_digest, lottery
 from flywheel.regression.settings import NAME_PATTERN, Name
 from flywheel.section import Section, validated
 from flywheel.store.database import now
@@ -138,7 +138,7 @@ class CaseFiles:
     def _read(self, kind: str, name: str) -> dict[str, Any]:
         path = self.path(kind, name)
         record: dict[str, Any] = read_document(path)
-        if digest(record) != name:
+        if not has_digest(record, name):
             raise FlywheelError(f"{path}: its content does not match its hash, so it was edited. {_RESTORE}")
         check_format(record, path)
         del record["format"]

@@ -66,7 +66,7 @@ class SetSettings(Section):
     critical: list[str] = Field(default=[], examples=[["refund_*", "unsafe_write"]])
     """Tools, error classes or step ids whose cases must always pass."""
     training_share: Share = 0.0
-    """The share of conversations that promotion leaves for `set finetuning`."""
+    """The share of newly labelled conversations that promotion leaves for `set finetuning`."""
 
 
 class GateSettings(Section):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from benchmarks.gate_simulation import verdict_shares
-from flywheel.regression.decision import Pair, Tries, decide
+from flywheel.regression.decision import Pair, Tries, decide, decide_smoke
 from flywheel.regression.paired import Drop
 from flywheel.regression.settings import GateSettings
 
@@ -64,3 +64,25 @@ def test_the_number_of_cases_that_it_asks_for_would_decide():
     needed = decide(sample(1), GateSettings()).cases_needed
     assert decide(sample(needed // 100), GateSettings()).verdict == "inconclusive"
     assert decide(sample(needed // 100 + 1), GateSettings()).verdict == "pass"
+
+
+def test_a_better_candidate_on_too_few_cases_is_told_which_margin_is_open():
+    decision = decide(pairs(206) + pairs(11, old=FAILED), GateSettings())
+    assert (decision.verdict, decision.cases_needed) == ("inconclusive", 271)
+    assert decision.reasons[:2] == [
+        "overall: better by 5.1 points, and shown to be within the margin of 2.0 points.",
+        "class wrong_tool: no change, but 217 cases cannot rule out that it is worse by 1.2 points, which is past the "
+        "margin of 1.0 points.",
+    ]
+
+
+def test_the_cases_needed_are_those_of_the_likelier_verdict():
+    heading_for_failure = decide(pairs(46) + pairs(4, new=FAILED), GateSettings())
+    assert heading_for_failure.cases_needed < 100  # a pass would take 271
+    on_the_margin = decide(pairs(98) + pairs(2, new=FAILED), GateSettings())
+    assert (on_the_margin.cases_needed, "right on the margin" in on_the_margin.reasons[-1]) == (None, True)
+
+
+def test_a_smoke_subset_too_small_to_fail_does_not_pass_with_broken_cases():
+    assert decide_smoke(pairs(5, new=FAILED), GateSettings()).verdict == "inconclusive"
+    assert decide_smoke(pairs(5), GateSettings()).verdict == "pass"

@@ -19,8 +19,18 @@ from flywheel.regression.testing import assert_no_regression
 from flywheel.review import alternatives
 from flywheel.settings import read_settings
 from flywheel.store.database import insert_rows
+from tests.builders import call
 from tests.fake_model import FakeModel, Response, completion
-from tests.regression.shop import order_case, order_set, order_step, store, with_candidates, wrong_on
+from tests.regression.shop import (
+    label,
+    order_case,
+    order_number,
+    order_set,
+    order_step,
+    store,
+    with_candidates,
+    wrong_on,
+)
 
 WIDE_MARGINS = "[regression.gate]\nmargin = 0.1\nclass_margins = {}\n"
 
@@ -135,7 +145,7 @@ def test_a_grown_set_is_compared_on_the_cases_that_the_baseline_has(workspace, c
     compare(wrong_on([]))
     order_set(workspace, 6)
     cli("run", "new")
-    assert "Cases with no answer in the baseline, not compared: 2" in cli("gate", "new").out
+    assert "Cases with no answer in the baseline, not compared until it is renewed: 2" in cli("gate", "new").out
 
 
 def test_ci_needs_only_an_exported_set_and_a_baseline_file(workspace, compare, server, cli, tmp_path, monkeypatch):
@@ -223,3 +233,70 @@ def test_trace_text_stays_text_in_reports_and_never_reaches_an_alert(workspace, 
         with pytest.raises(UnavailableError, match="HTTP 500") as caught:
             alert_regression(result)
         assert "token" not in str(caught.value)
+
+
+def test_the_baselines_provider_errors_do_not_hide_broken_cases(workspace, server, cli):
+    order_set(workspace, 50)
+    with_candidates(workspace, server, rest=WIDE_MARGINS)
+    broken = wrong_on(range(15))
+    server.answer = lambda b: Response({}, 400) if b["model"] == "old" and order_number(b) < 15 else broken(b)
+    cli("run")
+    assert "15 provider errors" in cli("baseline", "set", "old").err
+    outcome = cli("gate", "new")
+    assert outcome.code == 3
+    assert "in either run" in outcome.out
+
+
+def test_more_repeats_than_the_baseline_had_raise_no_false_alarm(workspace, compare, server, cli):
+    order_set(workspace, 12)
+    compare(wrong_on([]))
+    # An equal model that errs in one try of three is bound to show it in each case, and the baseline need not have.
+    asked = len(server.requests)
+    server.answer = lambda body: wrong_on(range(12) if len(server.requests) > asked + 24 else [])(body)
+    with_candidates(workspace, server, "concurrency = 1", WIDE_MARGINS)
+    cli("run", "new", "--repeats", "3")
+    outcome = cli("gate", "new")
+    assert outcome.code == 3
+    assert "Tries compared for each case: 1" in outcome.out
+
+
+def test_a_resumed_run_is_the_latest_though_another_came_between(workspace, compare, server, cli):
+    order_set(workspace, 4)
+    compare(wrong_on([]))
+    with_candidates(workspace, server, "concurrency = 1")
+    server.answer = wrong_on([3], Response({}, 402))
+    assert cli("run", "new").code == 2
+    server.answer = wrong_on([])
+    cli("run", "new", "--limit", "1")
+    assert "only part of the set" in cli("baseline", "set", "new").err
+    assert "Resuming" in cli("run", "new").err
+    assert json.loads(cli("runs", "show", "new", "--json").out)["subset"] == "all"
+
+
+def test_a_refused_candidate_is_an_error_in_the_junit_file(workspace, compare, cli, tmp_path):
+    order_set(workspace, 40)
+    compare(wrong_on([]))
+    assert cli("gate", "new", "never-run", "--junit", tmp_path / "reports" / "gate.xml").code == 2
+    [error] = ElementTree.parse(tmp_path / "reports" / "gate.xml").findall(".//error")
+    assert "never-run" in error.get("message")
+
+
+def test_alternatives_outlive_a_corrected_label_and_keep_a_required_order(workspace):
+    def judge(step, verdict, calls):
+        alternatives.ask(workspace, [(step.id, calls)])
+        with workspace.store.writing() as connection:
+            [(key,)] = connection.execute("SELECT key FROM proposals WHERE step_id = ?", [step.id]).fetchall()
+            row = {"step_id": step.id, "key": key, "author": "ada", "verdict": verdict}
+            insert_rows(connection, "proposal_verdicts", [row])
+
+    look, refund = call("get_order", order_id="A-1"), call("refund_order", order_id="A-1")
+    relabelled, swapped = order_step(0), order_step(1, calls=(refund, look))
+    labels = [label(relabelled), label(swapped, "error", classes=("order_swap",), correction=(look, refund))]
+    store(workspace, [relabelled, swapped], labels)
+    judge(relabelled, "error", [look])
+    judge(swapped, "ok", [call("get_order", order_id="a-1"), refund])
+    store(workspace, [], [label(relabelled, "error", classes=("wrong_value",))])
+    promote(workspace)
+    expect = {case.provenance.step_id: case.expect for case in load_set(workspace).cases}
+    assert [answer[0].arguments["order_id"] for answer in expect[relabelled.id].forbidden] == ["A-0", "A-1"]
+    assert [[call.step for call in answer] for answer in expect[swapped.id].answers] == [[0, 1], [0, 1]]

@@ -1,3 +1,4 @@
+import gc
 import json
 import re
 import threading
@@ -91,6 +92,7 @@ def test_calls_are_trusted_over_a_finish_reason_of_stop_and_the_raw_reply_is_kep
     [
         ({"error": {"message": "order A-1 broke us", "code": "overloaded"}}, "HTTP 200 with an error (overloaded)"),
         ({"choices": []}, "HTTP 200 with no choices"),
+        (completion(finish_reason="error"), "HTTP 200 with an error in its choice"),
         ({"choices": [{}]}, "HTTP 200 with no readable message"),
         (Response(b"<html>"), "HTTP 200 with a body that is not usable JSON"),
         (Response({"error": {"code": 400, "type": "context_too_long"}}, 400), "HTTP 400 (context_too_long)"),
@@ -321,3 +323,31 @@ def test_a_few_short_cases_can_be_chosen(workspace, server):
     assert asked(case_ids=["case-009"]) == ["case-009"]
     with pytest.raises(FlywheelError, match="None of the 6 cases"):
         asked(max_characters=10)
+
+
+def test_cases_that_always_break_the_server_are_no_outage(workspace, server):
+    order_set(workspace, 12)
+    all_asked = threading.Barrier(12, timeout=20)
+
+    def answer(body):
+        all_asked.wait()
+        if order_number(body) >= 6:
+            return right_answer(body)
+        [journal] = (workspace.home / "runs").glob("*.partial")
+        while journal.read_text().count('"reply"') < 6:
+            time.sleep(0.01)
+        return Response({}, 500)
+
+    server.answer = answer
+    summary = run_candidate(with_candidates(workspace, server, "concurrency = 12\nretries = 0"), "new").summary
+    assert (summary["scored"], summary["provider_errors"]) == (6, {"HTTP 500": 6})
+
+
+def test_a_resumed_run_gets_past_the_cases_that_stopped_it(workspace, server):
+    order_set(workspace, 8)
+    workspace, thresholds = with_candidates(workspace, server, "concurrency = 1\nretries = 0"), gc.get_threshold()
+    server.answer = wrong_on(range(1, 7), Response({}, 500))
+    with pytest.raises(UnavailableError):
+        run_candidate(workspace, "new")
+    assert run_candidate(workspace, "new").summary["scored"] == 2
+    assert gc.get_threshold() == thresholds

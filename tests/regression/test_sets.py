@@ -206,6 +206,28 @@ def test_a_share_of_conversations_can_be_kept_for_training(workspace):
     assert 10 < promote(workspace).left_out["kept for fine-tuning"] < 30
 
 
+def test_an_empty_finetuning_export_gives_advice_that_works_and_costs_the_set_nothing(workspace, cli, tmp_path):
+    assert "flywheel review draw" in cli("set", "finetuning", tmp_path / "data").err
+    store(workspace, [order_step(number) for number in range(20)])
+    first = promote(workspace).version
+    assert "Set training_share = 0.5" in cli("set", "finetuning", tmp_path / "data").err
+    workspace = configured(workspace, '[regression.sets]\ntraining_share = 0.5\ncritical = ["refund_*"]')
+    assert promote(workspace).version == first
+    assert "Label more conversations" in cli("set", "finetuning", tmp_path / "data").err
+    refunds = [order_step(number, calls=(call("refund_order", order_id="A"),)) for number in range(50, 60)]
+    store(workspace, [*refunds, *(step(word, f"My {word}?") for word in LONG.split()[-12:-2])])
+    promote(workspace)
+    assert sum(case.critical for case in load_set(workspace).cases) == 10
+    assert "needs corrected steps" in cli("set", "finetuning", tmp_path / "data").err
+    assert (tmp_path / "data" / "chat.jsonl").read_text()
+
+
+def test_a_case_is_verified_however_its_numbers_are_spelt(workspace):
+    arguments = {"small": 1e-7, "large": 1e22, "whole": 2**70}
+    saved = save_set(workspace, "orders", [order_case(0, expect=Expectation([[ExpectedCall("f", arguments)]]))])
+    assert load_set(workspace) == saved
+
+
 def test_erasure_reaches_every_version_run_and_baseline_and_leaves_them_comparable(workspace, server, cli):
     def files_with(text):
         return [path for path in workspace.home.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
