@@ -76,7 +76,9 @@ def with_verdicts(examined: list[Examined], truths: list[dict]) -> Corpus:
         if "success" in truth:
             bags.append(Bag(own, not truth["success"], truth["group"], truth["domain"], None))
         else:
-            bags.append(Bag(own[-1:], not truth["correct"], truth["group"], "calls", true_class(truth, own[-1])))
+            bags.append(
+                Bag(own[-1:], not truth["correct"], truth["group"], truth["category"], true_class(truth, own[-1]))
+            )
     return Corpus(bags)
 
 

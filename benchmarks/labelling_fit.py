@@ -20,7 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
 from flywheel.labelling.adaptation import ridge_logistic
-from flywheel.labelling.model import HARD, WEIGHTS, Model, leaf_of, matrix_of
+from flywheel.labelling.model import HARD, WEIGHTS, Model, leaf_of, matrix_of, with_checks
 from flywheel.labelling.rules import CERTAIN, CHECKS
 
 TREES = 300
@@ -31,6 +31,7 @@ SLOPE_PRIOR = 50.0
 LINEAR_SHARE = 0.4
 ONGOING_PRIOR = 8.0
 PRIOR = 4.0  # the precision of the normal prior on each weight
+EVENNESS = 0.5  # how far to discount this data's mix of classes, which other traffic will not share
 NEVER = 1e9  # the threshold of a node that does not split
 
 CREDIT = (
@@ -43,20 +44,23 @@ CREDIT = (
 RAISES_RISK = """sourceless_required sourceless_optional sourceless_number sourceless_date sourceless_identifier
     sourceless_name sourceless_choice empty_values empty_required unasked_flags echoes_name value_reused
     omitted_but_named omitted_no_default unused_numbers unused_names better_tool sentence_unserved uncalled_fit
-    reply_is_empty reply_is_code reply_new_numbers reworded_names meaning_missed meaning_unlike_tool""".split()
+    reply_is_empty reply_is_code reply_new_numbers rival_named reworded_names meaning_missed
+    meaning_unlike_tool""".split()
 LOWERS_RISK = """grounded_share least_required mean_required least_optional least_name least_prose name_asked_for
     object_asked_for purpose_asked_for request_covered request_described tool_fit sentence_fit name_fit name_least_fit
     word_fit parameters_named title_fit purpose_fit meaning_covered needs_fit needs_least_fit""".split()
 ONGOING_PRIORS = {
-    "makes_call": 0.5,
+    "hands_over": -1.0,
     "writes": 0.5,
-    "several_writes": 1.0,
-    "writes_own_choices": 0.4,
+    "several_writes": 0.7,
     "writes_number": 0.5,
     "writes_best_of": 0.5,
     "writes_unread": 1.0,
-    "reply_size": 0.5,
-    "ends_on_proposal": 1.0,
+    "destroys": 0.7,
+    "picks_record": 1.0,
+    "writes_after_empty_search": 1.0,
+    "reply_size": 1.0,
+    "ends_unsettled": 1.0,
     "refuses_after_write": 1.0,
 }
 CHECK_PRIORS = {f"check {name}": check.weight for name, check in CHECKS.items() if check.weight and name not in CERTAIN}
@@ -80,21 +84,17 @@ def fit(calls: Corpus, episodes: Corpus) -> Model:
         caps=caps.tolist(),
         fresh=named([*CHECK_PRIORS, "constant"], np.append(checks.clip(0), LINEAR_SHARE * constant)),
         ongoing={"constant": 0},
-        classes=fit_classes(bags, matrix),
+        classes=fit_classes(bags, matrix, typical),
     )
     return replace(model, ongoing=fit_ongoing(episodes, model))
 
 
-def checks_of(step):
-    return {flag.check for flag in step.flags}
-
-
 def scores_of(model, steps):
-    return model.scores([step.signals for step in steps], [checks_of(step) for step in steps])
+    return model.scores([step.signals for step in steps], [step.checks for step in steps])
 
 
 def columns(steps, names):
-    rows = [step.signals | {f"check {check}": 1 for check in checks_of(step)} for step in steps]
+    rows = [with_checks(step.signals, step.checks) for step in steps]
     return matrix_of(rows, dict.fromkeys(names, 0)).astype(float)
 
 
@@ -103,8 +103,8 @@ def typical_signals(sound):
     return {name: round(float(np.median([float(s[name]) for s in sound if name in s])), 3) for name in names}
 
 
-def named(names, weights):
-    return dict(zip(names, weights.round(2).tolist(), strict=True))
+def named(names, weights, digits=2):
+    return dict(zip(names, weights.round(digits).tolist(), strict=True))
 
 
 def starting_logits(steps, is_bad):
@@ -172,7 +172,7 @@ def fit_ongoing(episodes, model):
         )
 
     start = np.concatenate([prior, np.full(domain.max() + 1, -3.5)])
-    bounds = [(0, 9)] * len(prior) + [(-9, 0)] * (domain.max() + 1)
+    bounds = [(0, 9) if weight > 0 else (-9, 0) for weight in prior] + [(-9, 0)] * (domain.max() + 1)
     weights = minimize(loss, start, jac=True, bounds=bounds).x[: len(prior)]
     return named([*priors, "constant"], np.append(weights, constant(weights)))
 
@@ -198,17 +198,21 @@ def grow_tree(matrix, gradient, curvature, directions, random):
     return features, thresholds, (LEARNING_RATE * tree.value[nodes[inner:], 0, 0].clip(-2, 2)).round(4)
 
 
-def fit_classes(bags, matrix):
+def fit_classes(bags, matrix, signal_names):
+    steps = [bag.steps[0] for bag in bags]
     truths = [
-        bag.error_class if bag.steps[0].step.calls and "schema" not in checks_of(bag.steps[0]) else None for bag in bags
+        bag.error_class if step.step.calls and "schema" not in step.checks else None
+        for bag, step in zip(bags, steps, strict=True)
     ]
     counts = Counter(truths)
     rows = [index for index, truth in enumerate(truths) if truth and counts[truth] >= 30]
-    mean, spread = matrix[rows].mean(axis=0), matrix[rows].std(axis=0) + 0.1
-    fitted = LogisticRegression(C=0.05, max_iter=500).fit((matrix[rows] - mean) / spread, [truths[i] for i in rows])
+    design = np.column_stack([matrix, columns(steps, CHECK_PRIORS)])[rows]
+    mean, spread = design.mean(axis=0), design.std(axis=0) + 0.1
+    fitted = LogisticRegression(C=0.05, max_iter=500).fit((design - mean) / spread, [truths[i] for i in rows])
     weights = fitted.coef_ / spread
-    table = np.column_stack([weights, fitted.intercept_ - weights @ mean]).round(4)
-    return dict(zip(fitted.classes_.tolist(), table.tolist(), strict=True))
+    constants = fitted.intercept_ - weights @ mean - EVENNESS * np.log([counts[name] for name in fitted.classes_])
+    names, table = [*signal_names, *CHECK_PRIORS, "constant"], np.column_stack([weights, constants])
+    return {name: named(names, row, 4) for name, row in zip(fitted.classes_.tolist(), table, strict=True)}
 
 
 def save(model: Model, path: Path) -> None:

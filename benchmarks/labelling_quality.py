@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import yaml
 from labelling_data import Corpus, load_corpus
-from labelling_fit import checks_of, fit, scores_of
+from labelling_fit import fit, scores_of
 from scipy.special import expit
-from sklearn.cluster import MiniBatchKMeans
+from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_mutual_info_score, log_loss, precision_recall_curve, roc_auc_score
 
 from flywheel.embeddings import embedder_for
@@ -44,7 +44,9 @@ def main(calls: Corpus, episodes: Corpus) -> None:
     flagged = [(bag, causes[bag.steps[0].step.id]) for bag, p in zip(calls.bags, p_error, strict=True) if p >= 0.5]
     report_classes(calls, flagged)
     report_purity([(bag, cause) for bag, cause in flagged if bag.error_class])
-    report_learning(calls, call_scores, models[0])
+    report_learning("New questions", calls, call_scores, models[0], [bag.group for bag in calls.bags])
+    report_learning("Recurring requests", calls, call_scores, models[0], [s.step.conversation_id for s in calls.steps])
+    report_unfamiliar(calls, episodes)
     report_unseen_models(calls, episodes)
 
 
@@ -89,8 +91,15 @@ def report_calibration(calls, scores):
         top = bad[np.argsort(-p)[: len(p) // 20]].sum() / bad.sum()
         print(
             f"Calibration, {name}: mean p {p.mean():.3f}, truth {bad.mean():.3f}, error {error:.3f}; "
+            f"mean p with 300 labels {mean_p_with_labels(scores[rows], bad, random):.3f}; "
             f"riskiest 5% hold {top:.0%}"
         )
+
+
+def mean_p_with_labels(scores, truth, random):
+    samples = (random.choice(len(truth), 300, replace=False) for _ in range(20))
+    bases = [base_logit(scores, range(len(scores)), scores[rows], truth[rows]) for rows in samples]
+    return expit(scores[:, None] + bases).mean()
 
 
 def report_classes(calls, flagged):
@@ -106,40 +115,55 @@ def report_classes(calls, flagged):
 
 
 def report_purity(faults):
+    """Seven models answer each question, often with one fault, which grouping by text finds for nothing."""
     embed = embedder_for(LabellingSettings().embedding_model).embed
-    causes = [Cause(flag.error_class, flag.check, flag.subject) for _, flag in faults]
-    texts = list({cause.text for cause in causes})
-    founders = assign(dict.fromkeys(causes), [], dict(zip(texts, embed(texts), strict=True)))
-    ours, truth = [founders[cause].cluster_id for cause in causes], [bag.error_class for bag, _ in faults]
-    requests = embed([text_of(bag.steps[0].step.messages[-1]) for bag, _ in faults])
-    by_text = MiniBatchKMeans(len(set(ours)), random_state=0).fit_predict(requests)
-    for name, clusters in (("by cause", ours), ("by request text", by_text)):
-        largest = {
-            cluster: count for (cluster, _), count in Counter(zip(clusters, truth, strict=True)).most_common()[::-1]
-        }
-        purity, information = sum(largest.values()) / len(truth), adjusted_mutual_info_score(truth, clusters)
-        print(f"Clusters {name}: {len(largest)}, purity {purity:.3f}, adjusted mutual information {information:.3f}")
+    one_each = list({bag.group: (bag, flag) for bag, flag in faults}.values())
+    for title, sample in (("all faults", faults), ("one fault a question", one_each)):
+        causes = [Cause(flag.error_class, flag.check, flag.subject) for _, flag in sample]
+        texts = list({cause.text for cause in causes})
+        founders = assign(dict.fromkeys(causes), [], dict(zip(texts, embed(texts), strict=True)))
+        requests = embed([text_of(bag.steps[0].step.messages[-1]) for bag, _ in sample])
+        truth = [bag.error_class for bag, _ in sample]
+        for name, ours in (
+            ("cause", [founders[cause].cluster_id for cause in causes]),
+            ("class and check alone", [f"{cause.error_class} {cause.check_name}" for cause in causes]),
+        ):
+            by_text = KMeans(len(set(ours)), n_init=1, random_state=0).fit_predict(requests)
+            print(f"Clusters of {title}: by {name} {purity(truth, ours)}; by request text {purity(truth, by_text)}")
 
 
-def report_learning(calls, scores, model):
-    """People answer for some questions, and the refit is scored on the others."""
+def purity(truth, clusters):
+    largest = {cluster: count for (cluster, _), count in Counter(zip(clusters, truth, strict=True)).most_common()[::-1]}
+    information = adjusted_mutual_info_score(truth, clusters)
+    return f"{len(largest)}, purity {sum(largest.values()) / len(truth):.3f}, mutual information {information:.3f}"
+
+
+def report_learning(title, calls, scores, model, conversations):
+    """People answer for half of the conversations at most, and the refit is scored on the other half."""
     steps, truth = calls.steps, truth_of(calls)
     signals, vectors = model.all_signals([step.signals for step in steps]), np.array([step.vector for step in steps])
-    evidence = Evidence.of([bag.group for bag in calls.bags], scores, signals, list(map(checks_of, steps)), vectors)
+    evidence = Evidence.of(conversations, scores, signals, [step.checks for step in steps], vectors)
     call_scores = scores[[bool(step.step.calls) for step in steps]]
-    conversations = [step.step.conversation_id for step in steps if step.step.calls]
-    halves = np.array([bag.fold(2) for bag in calls.bags])
+    voters = [step.step.conversation_id for step in steps if step.step.calls]
     for count in (0, 100, 300, 1000):
         results = []
         for seed in range(4):
-            unseen = halves == seed % 2
+            unseen = evidence.conversations % 2 == seed % 2
             rows = np.random.default_rng(seed).choice(np.flatnonzero(~unseen), count, replace=False)
-            base = base_logit(call_scores, conversations, scores[rows], truth[rows])
+            base = base_logit(call_scores, voters, scores[rows], truth[rows])
             refit = guarded_refit(evidence[rows], truth[rows], base)
             p = expit(refit.logits(evidence[unseen]) if refit else scores[unseen] + base)
             results.append((roc_auc_score(truth[unseen], p), log_loss(truth[unseen], p), refit is not None))
         area, loss, used = np.mean(results, axis=0)
-        print(f"{count} labels: AUROC {area:.3f}, log loss {loss:.3f}, refit used in {used:.0%} of runs")
+        print(f"{title}, {count} labels: AUROC {area:.3f}, log loss {loss:.3f}, refit used in {used:.0%} of runs")
+
+
+def report_unfamiliar(calls, episodes):
+    """Weights that saw only BFCL's written questions meet those that users contributed."""
+    live = calls.where(lambda bag: bag.stratum.startswith("live"))
+    groups = [bag.group for bag in live.bags]
+    model = fit(calls.where(lambda bag, seen=frozenset(groups): bag.group not in seen), episodes)
+    report_learning("Unfamiliar traffic", live, scores_of(model, live.steps), model, groups)
 
 
 def report_unseen_models(calls, episodes):

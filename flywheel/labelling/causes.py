@@ -8,6 +8,8 @@ from flywheel.labelling.rules import HUNCH
 from flywheel.labelling.scene import Flag
 
 _NAMES_THE_CLASS = 2.0
+_POOR_FIT = 0.3
+_ABOUT_ARGUMENTS = ("schema", "format", "placeholder", "invented_id", "other_number", "other_choice")
 
 
 def strongest_first(flags: Sequence[Flag]) -> list[Flag]:
@@ -15,14 +17,18 @@ def strongest_first(flags: Sequence[Flag]) -> list[Flag]:
 
 
 def causes_of(steps: Sequence[Examined], model: Model) -> list[Flag]:
-    guesses = model.likeliest_classes(model.matrix([step.signals for step in steps]))
+    guesses = model.likeliest_classes([step.signals for step in steps], [step.checks for step in steps])
     return [_cause(step, guess) for step, guess in zip(steps, guesses, strict=True)]
 
 
 def _cause(examined: Examined, guess: str) -> Flag:
     flags, calls, signals = strongest_first(examined.flags), examined.step.calls, examined.signals
     can_guess = bool(calls) and signals["is_fresh"]
+    # When the tool has nothing to do with the request, bad arguments are a symptom.
+    is_misplaced = can_guess and guess == "unneeded_call" and signals.get("tool_fit", 1) < _POOR_FIT
     for flag in flags:
+        if is_misplaced and flag.check in _ABOUT_ARGUMENTS:
+            continue
         weight = judged_weight(flag.check)
         if weight >= _NAMES_THE_CLASS or weight == 0 or not can_guess or flag.error_class == guess:
             return flag

@@ -14,6 +14,11 @@ from flywheel.embeddings import Vectors
 from flywheel.labelling.text import name_words
 
 _ALIKE = 0.55
+# These are habits of the model, with one fix whichever tool they strike.
+_HABITS = frozenset(
+    """invalid_json unknown_tool call_in_text near_miss relative_date date_or_time_zone other_date
+    success_after_failure silent_failure""".split()
+)
 _MIN_REVIEWED, _PURE = 5, 0.9
 
 
@@ -25,7 +30,8 @@ class Cause:
 
     @property
     def text(self) -> str:
-        return " ".join(name_words(self.subject))
+        """What must be alike for two causes of one kind to share a cluster."""
+        return "" if self.check_name in _HABITS else " ".join(name_words(self.subject))
 
     @property
     def cluster_id(self) -> str:

@@ -26,6 +26,10 @@ class Examined:
     vector: Vectors
     best_tool: str | None
 
+    @property
+    def checks(self) -> set[str]:
+        return {flag.check for flag in self.flags}
+
 
 def examine(
     conversations: Iterable[Sequence[Step]], policy: ToolPolicy, embed: Embed, own_rules: Sequence[Rule] = ()

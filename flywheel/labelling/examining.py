@@ -76,8 +76,8 @@ def _rows(steps: list[Examined], taxonomy: Taxonomy) -> list[dict[str, Any]]:
             "error_class": renamed(cause).error_class,
             "check_name": cause.check,
             "subject": cause.subject[:200].encode(errors="replace").decode(),
-            "is_evident": cause.check != HUNCH
-            and (judged_weight(cause.check) >= HARD or not taxonomy.blames_model(cause.error_class)),
+            "is_evident": any(judged_weight(check) >= HARD for check in raised)
+            or (cause.check != HUNCH and not taxonomy.blames_model(cause.error_class)),
             "signals": values.tobytes(),
             "vector": (step.vector * 127).round().astype(np.int8).tobytes(),
         }

@@ -44,6 +44,11 @@ def _read(text: str) -> Source:
 _read_once = lru_cache(maxsize=512)(_read)
 
 
+@lru_cache(maxsize=64)
+def _demands_confirmation(prompt: str) -> bool:
+    return bool(phrases.DEMANDS_CONFIRMATION.search(prompt))
+
+
 class History:
     def __init__(self, failed_results: set[str]) -> None:
         self.messages: list[Message] = []
@@ -56,6 +61,7 @@ class History:
         self.succeeded: set[str] = set()  # tool names
         self.today: date | None = None
         self.has_media = False
+        self.demands_confirmation = False  # by the system prompt
         self._failed_results = failed_results  # messages do not say which results were errors, but steps do
         self._unanswered: deque[Call] = deque()
 
@@ -93,6 +99,7 @@ class History:
         else:
             (self.user if role == "user" else self.system).add(text)
             self.today = stated_today(text) or self.today
+            self.demands_confirmation |= role != "user" and _demands_confirmation(text)
         if role == "user":
             self._add_request(text)
         self.messages.append(message)

@@ -39,7 +39,7 @@ class Model:
     caps: list[float]  # beyond which a slope adds no more
     fresh: dict[str, float]  # by check, and a constant
     ongoing: dict[str, float]  # by check and by signal, and a constant
-    classes: dict[str, list[float]]  # a linear score for each class: a weight a signal, then a constant
+    classes: dict[str, dict[str, float]]  # a linear score for each class: by signal and by check, and a constant
 
     def matrix(self, signals: Sequence[Signals]) -> Floats:
         return matrix_of(signals, self.typical)
@@ -63,10 +63,17 @@ class Model:
         raised = [weights.get(f"check {check}", judged_weight(check)) for check in set(checks)]
         return (max(looks, 0) if max(raised, default=0) >= HARD else looks) + sum(raised)
 
-    def likeliest_classes(self, matrix: Floats) -> list[str]:
+    def likeliest_classes(self, signals: Sequence[Signals], checks: Sequence[Collection[str]]) -> list[str]:
         """What kind of fault each call would be, if it is one and no hard evidence says."""
-        weights, names = np.array(list(self.classes.values())), list(self.classes)
-        return [names[index] for index in (matrix @ weights[:, :-1].T + weights[:, -1]).argmax(axis=1)]
+        names, tables = list(self.classes), list(self.classes.values())
+        usual = dict.fromkeys(tables[0], 0.0) | self.typical | {"constant": 1.0}
+        matrix = matrix_of(list(map(with_checks, signals, checks)), usual)
+        weights = np.array([[table[name] for table in tables] for name in usual])
+        return [names[index] for index in (matrix @ weights).argmax(axis=1)]
+
+
+def with_checks(signals: Signals, checks: Collection[str]) -> Signals:
+    return signals | {f"check {check}": 1.0 for check in checks}
 
 
 def matrix_of(signals: Sequence[Signals], typical: dict[str, float]) -> Floats:

@@ -60,6 +60,16 @@ ASKS_FOR_BEST = _pattern(
     r"\b(cheapest|(most|least) expensive|lowest|highest|fastest|quickest|earliest|latest|largest|biggest|smallest|"
     r"nearest|closest|shortest|best|maximum|minimum)\b"
 )
+JOINS_REQUESTS = _pattern(r"\b(and|also|then|additionally|as well as|after that|finally|lastly)\b")
+LACKS_IDENTIFIER = _pattern(
+    r"\b((do not|don't|can't|cannot) (\w+ )?(have|remember|recall|know|find)|forgot(ten)?|lost)\b[^.?!]{0,40}"
+    r"\b(ids?|numbers?|codes?|references?)\b"
+)
+ASKS_FOR_IDENTIFIER = _pattern(r"\b(need|provide|require|without)\b[^.?!]{0,60}\b(ids?|numbers?|codes?|references?)\b")
+DEMANDS_CONFIRMATION = _pattern(
+    r"\b(explicit(ly)?|ask\w*|obtain|get|require[sd]?|wait for)\b[^.\n]{0,40}\b(confirm\w*|consent|approval)\b|"
+    r"\bconfirm\w*\b[^.\n]{0,60}\b(before|first)\b"
+)
 _VERBS = "|".join(sorted(WRITING_VERBS))
 ASKS_FOR_CHANGE = _pattern(
     rf"(^|[.!?,;:] |\b(please|to|you|and|then|also|just|let's|me) )({_VERBS})\b|\bi('d| would)? (like|want|need) an? |"
@@ -88,6 +98,10 @@ def has_failed(result: ToolResult | None) -> bool:
     except (ValueError, RecursionError):
         return False
     return isinstance(body, dict) and bool(body.get("error") or body.get("isError") or body.get("success") is False)
+
+
+def is_empty(result: ToolResult | None) -> bool:
+    return result is not None and result.content in ("[]", "{}", "null")
 
 
 def is_outage(result: ToolResult | None) -> bool:

@@ -22,6 +22,7 @@ READING_VERBS = frozenset(
     """browse calc calculate check compare compute convert count describe estimate fetch find get has inspect is list
     load look lookup predict preview query quote read retrieve search show think track validate verify view""".split()
 )
+_DESTROYING_VERBS = frozenset("cancel close delete drop refund remove revoke terminate void".split())
 _PEOPLE = frozenset("human humans agent agents person operator representative supervisor specialist staff".split())
 
 
@@ -49,6 +50,11 @@ class ToolPolicy(Section):
         verb = next((word for word in words if word in WRITING_VERBS or word in READING_VERBS), None)
         is_implied = rules.confirm or annotation(tool, "destructiveHint") is True
         return is_implied or (verb in WRITING_VERBS and not self.hands_over(name))
+
+    def destroys(self, name: str, tool: Tool | None = None) -> bool:
+        """Whether a tool that writes does what is hard to take back."""
+        stated = annotation(tool, "destructiveHint")
+        return stated if isinstance(stated, bool) else not _DESTROYING_VERBS.isdisjoint(name_words(name))
 
     def needs_confirmation(self, name: str) -> bool:
         return self.tools.get(name, _NO_RULES).confirm

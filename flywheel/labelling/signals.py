@@ -27,29 +27,42 @@ def word_signals(scene: Scene) -> Signals:
     if not (scene.sees_history and scene.sees_output and scene.sees_arguments):
         return found
     if not scene.is_fresh:
-        return found | _ongoing(scene)
+        return found | (_ongoing_calls(scene) if calls else _ongoing_reply(scene))
     found |= {"is_fresh": True, "asks_for_change": bool(phrases.ASKS_FOR_CHANGE.search(scene.history.request))}
     return found | (_values(scene) | _request(scene) if calls else _reply(scene))
 
 
-def _ongoing(scene: Scene) -> Signals:
-    """In the middle of a task the newest message says little, so these ask how much the step could get wrong."""
+def _ongoing_reply(scene: Scene) -> Signals:
     history, reply = scene.history, scene.reply
-    if not scene.step.calls:
-        return {
-            "reply_size": math.log1p(min(len(reply), 2000) / 150),
-            "ends_on_proposal": not scene.later and bool(history.calls) and bool(phrases.PROPOSES.search(reply)),
-            "refuses_after_write": bool(phrases.REFUSES.search(reply)) and any(map(scene.writes, history.calls)),
-        }
-    writing = [call.name for call in scene.step.calls if scene.writes(call)]
-    values = [value for value in scene.values if value.tool in writing]
-    identifiers = [value for value in values if value.kind is Kind.IDENTIFIER]
     return {
-        "several_writes": len(writing) > 1,
-        "writes_own_choices": math.log1p(sum(value.from_user < 1 for value in values)),
+        "reply_size": math.log1p(min(len(reply), 2000) / 150),
+        "ends_unsettled": not scene.later and not phrases.THANKS.search(history.request),
+        "refuses_after_write": bool(phrases.REFUSES.search(reply)) and any(map(scene.writes, history.calls)),
+    }
+
+
+def _ongoing_calls(scene: Scene) -> Signals:
+    """In the middle of a task the newest message says little, so these ask how much the step could get wrong."""
+    history, calls = scene.history, scene.step.calls
+    writing = [call for call in calls if scene.writes(call)]
+    if not writing:
+        return {"hands_over": any(scene.policy.hands_over(call.name) for call in calls)}
+    names = {call.name for call in writing}
+    values = [value for value in scene.values if value.tool in names]
+    identifiers = [value for value in values if value.kind is Kind.IDENTIFIER]
+    found: Signals = {
+        "several_writes": math.log2(min(len(writing), 8)),
         "writes_number": any(value.kind is Kind.NUMBER for value in values),
-        "writes_best_of": bool(writing) and any(map(phrases.ASKS_FOR_BEST.search, history.requests)),
+        "writes_best_of": any(map(phrases.ASKS_FOR_BEST.search, history.requests)),
         "writes_unread": any(share_in(value.value, history.results) < 1 for value in identifiers),
+    }
+    if all(phrases.has_failed(call.result) for call in writing):
+        return found
+    # A write that the tool let through has nothing but the model's own judgement behind it.
+    return found | {
+        "destroys": any(scene.policy.destroys(name, scene.tool(name)) for name in names),
+        "picks_record": bool(identifiers) and identifiers[0].from_user < 1,
+        "writes_after_empty_search": any(phrases.is_empty(c.result) and not scene.writes(c) for c in history.calls),
     }
 
 
@@ -118,6 +131,11 @@ def _request(scene: Scene) -> Signals:
     named = [[word for word in name_words(call.name) if word not in STOP_WORDS] for call in calls]
     found["name_asked_for"] = min(share_in(" ".join(name), history.user) for name in named)
     found["object_asked_for"] = min(share_in(" ".join(name[-1:]), history.user) for name in named)
+    others = {tool["function"]["name"] for tool in scene.step.tools or ()} - {call.name for call in calls}
+    unsaid = {stem(word) for word in content_words(request)} - {stem(word) for name in named for word in name} - passed
+    found["has_rivals"] = bool(others)
+    found["rival_named"] = min(3, max((len(unsaid & _name_stems(name)) for name in others), default=0))
+    found["parts_per_call"] = min(3, len(phrases.JOINS_REQUESTS.findall(request)) / len(calls))
     if tools:
         found["purpose_asked_for"] = min(share_in(description_of(tool["function"]), history.user) for tool in tools)
         asked = [stem(word) for word in content_words(request)]
@@ -135,6 +153,10 @@ def _request(scene: Scene) -> Signals:
             "request_not_ascii": _mean((not letter.isascii() for letter in request[:200]), 0),
         }
     return found
+
+
+def _name_stems(name: str) -> set[str]:
+    return {stem(word) for word in name_words(name)}
 
 
 def _documentation(tool: Tool) -> str:

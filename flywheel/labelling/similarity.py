@@ -123,6 +123,9 @@ def fit_of(wording: Wording, vectors: Mapping[str, Vectors]) -> Fit:
         "call_adds": call_fits.min() - fits[is_chosen].min(),
         "better_tool": max(others.max() - fits[is_chosen].min(), -0.3),
     }
+    if best_tool:
+        signals["rival_fit"] = others.max()
+        signals["rival_likeness"] = (tools[is_chosen] @ tools[others.argmax()]).max()
     if wording.request_words:
         parts = stacked(wording.sentences or wording.requests[-1:]) @ tools.T
         served = parts[:, is_chosen].max(axis=1)
@@ -144,8 +147,23 @@ def fit_of(wording: Wording, vectors: Mapping[str, Vectors]) -> Fit:
             needs = stacked(wording.needs) @ requests[-1]
             signals["needs_fit"], signals["needs_least_fit"] = needs.mean(), needs.min()
         signals["word_fit"] = (asked @ tools[is_chosen].T).max()
-    flag = _better_tool(wording, requests @ tools.T, is_chosen)
+    flag = _part_unserved(wording, vectors, tools, is_chosen) or _better_tool(wording, requests @ tools.T, is_chosen)
     return Fit({name: float(value) for name, value in signals.items()}, vector, best_tool, flag)
+
+
+def _part_unserved(
+    wording: Wording, vectors: Mapping[str, Vectors], tools: Vectors, is_chosen: NDArray[np.bool_]
+) -> Flag | None:
+    """The calls serve one sentence of the request, and another plainly names the job of a tool that nothing calls."""
+    fits = {sentence: tools @ vectors[sentence] for sentence in wording.sentences}
+    if not any(is_chosen[row.argmax()] and row.max() >= _PLAIN_FIT for row in fits.values()):
+        return None
+    for sentence, row in fits.items():
+        name = list(wording.tools)[int(row.argmax())]
+        if row.max() >= max(_PLAIN_FIT, row[is_chosen].max() + _CLEAR_LEAD) and name not in wording.also_called:
+            evidence = f"{quote(sentence)} fits {name} ({row.max():.2f}), which is not called"
+            return Flag("part_unserved", "missing_call", evidence, name)
+    return None
 
 
 def _better_tool(wording: Wording, fits: Vectors, is_chosen: NDArray[np.bool_]) -> Flag | None:
