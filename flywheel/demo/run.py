@@ -31,8 +31,8 @@ from flywheel.workspace import Workspace
 PRODUCTION = SimulatedModel("simulated-production", fault_rate=0.06)
 CANDIDATES = (SimulatedModel("simulated-better", fault_rate=0.01), SimulatedModel("simulated-worse", fault_rate=0.25))
 
-_CONVERSATIONS = 320
-_REVIEW_BUDGET = 300
+_CONVERSATIONS = 520
+_REVIEW_BUDGET = 520
 _LEFT_FOR_YOU = 12
 _CANDIDATES_HEADING = "\n\n## The demo writes its simulated candidates from here on, anew each time it starts.\n"
 
