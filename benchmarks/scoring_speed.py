@@ -3,8 +3,9 @@
     pip install --no-deps --target PEER bfcl-eval
     python benchmarks/scoring_speed.py DATA PEER
 
-DATA holds traces/calls.jsonl.gz and traces/calls.truth.jsonl.gz. Both sides start from a question and its answers
-in their own form, and from the calls with their arguments as JSON text, as a server sends them.
+DATA holds traces/calls.jsonl.gz and traces/calls.truth.jsonl.gz. Both sides start from the calls with their
+arguments as JSON text, as a server sends them, and from a list of tools in their own form. Flywheel is timed twice:
+from answers in its own form, as a set stores them, and from BFCL's, which it must first convert for each row.
 """
 
 import argparse
@@ -58,7 +59,13 @@ def read_rows(data):
             reply = row["messages"][-1]
             calls = [Call(**call["function"]) for call in reply.get("tool_calls") or ()]
             functions = [t["function"] | {"parameters": bfcl_schema(t["function"]["parameters"])} for t in row["tools"]]
-            ours = expectation_of(truth["expected"], place), calls, reply.get("content"), Situation.of(row["tools"])
+            ours = (
+                truth["expected"],
+                expectation_of(truth["expected"], place),
+                calls,
+                reply.get("content"),
+                row["tools"],
+            )
             yield ours, (functions, calls, truth["expected"], truth["category"]), truth
 
 
@@ -72,7 +79,13 @@ def main():
     ours, theirs, truths = zip(*read_rows(options.data), strict=True)
     gc.freeze()
     sides = {
-        "Flywheel": lambda: [score(*row).passed for row in ours],
+        "Flywheel, from its own answers": lambda: [
+            score(expect, calls, text, Situation.of(tools)).passed for _, expect, calls, text, tools in ours
+        ],
+        "Flywheel, from BFCL's answers": lambda: [
+            score(expectation_of(answers, ""), calls, text, Situation.of(tools)).passed
+            for answers, _, calls, text, tools in ours
+        ],
         "bfcl-eval": lambda: [check(*row) for row in theirs],
     }
     seconds, verdicts = defaultdict(list), {}
@@ -89,9 +102,11 @@ def main():
         )
         for (question, error), count in Counter((t["question_id"], t["error_type"]) for t in differing).most_common():
             print(f"  {count} of {question}, recorded as {error or 'correct'}")
-    ratio = min(seconds["bfcl-eval"]) / min(seconds["Flywheel"])
-    print(f"Flywheel is {ratio:.2f} times as fast (target: at least 1)")
-    return 0 if ratio >= 1 else 1
+    ratios = {name: min(seconds["bfcl-eval"]) / min(seconds[name]) for name in sides if name != "bfcl-eval"}
+    for name, ratio in ratios.items():
+        print(f"{name}: {ratio:.2f} times as fast as bfcl-eval")
+    print("Target: at least 1, with each side's answers in its own form")
+    return 0 if ratios["Flywheel, from its own answers"] >= 1 else 1
 
 
 if __name__ == "__main__":

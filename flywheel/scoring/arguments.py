@@ -17,12 +17,12 @@ Schema = dict[str, Any]
 
 _NUMBERS = (int, float)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_BFCL_PUNCTUATION = re.compile(r"[ ,./\-_*^]")
+_BFCL_CHARACTERS = str.maketrans("'", '"', " ,./-_*^")
 _NORMAL_FORMS: dict[str, Callable[[str], str] | None] = {
     "exact": None,
     "unicode": lambda text: unicodedata.normalize("NFC", text),
     "caseless": lambda text: " ".join(unicodedata.normalize("NFC", text).casefold().split()),
-    "bfcl": lambda text: _BFCL_PUNCTUATION.sub("", text).lower().replace("'", '"'),
+    "bfcl": lambda text: text.translate(_BFCL_CHARACTERS).lower(),
 }
 
 

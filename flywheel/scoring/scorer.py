@@ -19,7 +19,7 @@ from flywheel.scoring.score import ABSENT, Mismatch, Score
 from flywheel.scoring.text_calls import looks_like_a_call
 
 _IDENTIFIER = re.compile(r"(?=[^\d\s]*\d)[\w#@.-]{4,64}")
-_LONG_NUMBER = re.compile(r"[0-9]{19}")
+_LONG_NUMBER = re.compile(r"[0-9][0-9]{18}")  # spelt so, `re` skips ahead to a digit
 
 
 @dataclass(slots=True)
