@@ -53,6 +53,7 @@ def main():
         (runs // 4, 500, 0.05, 5, FLIP_RATE, 0, 1),
         (runs // 4, 500, 0.0, 1, 0.01, 0, 0.05),
         (runs // 10, 5000, 0.0, 1, FLIP_RATE, 0, 0.05),
+        (runs // 10, 5000, 0.02, 1, FLIP_RATE, 0, 1),  # right on the margin, where a pass must be rare
     ]
     is_met = True
     print(" runs  cases  drop  per conversation  flips    fail  inconclusive    pass  target")
