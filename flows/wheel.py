@@ -72,10 +72,13 @@ def regression() -> dict[str, str]:
 
     try:
         stage_task(promote_labels)()
+    except FlywheelError as error:  # the last version can still be run
+        note_failure("promotion", error)
+    jobs = []
+    try:
         jobs = stage_task(due_runs)()
     except FlywheelError as error:
         note_failure("the regression flow", error)
-        raise
     for candidate, set_name in jobs:
         job = f"{candidate} on {set_name}"
         try:

@@ -44,6 +44,7 @@ def summarise(
             f"  {model.name} (errs in {model.fault_rate:.0%} of calls): {result.verdict.upper()}. It passes "
             f"{percent(result.candidate_pass_rate)} of cases, and production {percent(result.baseline_pass_rate)}."
         )
+        lines += [f"    {reason}" for reason in result.decision.reasons[:2]]
     lines += ["", f"Look closer: flywheel report, flywheel clusters, flywheel gate {candidates[-1].name}"]
     return "\n".join(lines)
 
