@@ -8,6 +8,8 @@ from flywheel.errors import describe_safely
 
 logger = logging.getLogger("flywheel")
 
+COUNTS_SPAN = "flywheel.counts"  # carries the totals when there is nothing else to send, and is not traffic
+
 DROP_REASONS = {
     "dropped_memory_full": "the memory limit was reached; check the receiver, or raise max_memory_bytes",
     "dropped_rejected": "the receiver rejected them",

@@ -10,6 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from flywheel import attributes
 from flywheel.sampling import Decision
+from flywheel.sdk.counts import COUNTS_SPAN
 from flywheel.sdk.items import Item
 from flywheel.sdk.otel_logs import encode_logs
 from flywheel.sdk.span_encoder import add_attributes, encode_spans
@@ -63,10 +64,9 @@ def with_counts(body: bytes, sdk_id: str, counts: Mapping[str, int]) -> bytes:
     """Put the process's totals on a request's first resource. With nothing to send, an empty span carries them."""
     request = ExportTraceServiceRequest.FromString(body)
     if not request.resource_spans:
-        span = request.resource_spans.add().scope_spans.add().spans.add(name="flywheel.counts")
+        span = request.resource_spans.add().scope_spans.add().spans.add(name=COUNTS_SPAN)
         span.trace_id, span.span_id = secrets.token_bytes(16), secrets.token_bytes(8)
         span.start_time_unix_nano = span.end_time_unix_nano = time.time_ns()
-        add_attributes(span.attributes, {attributes.CONSENT: True, attributes.PROBABILITY: 1.0})  # it is about nobody
     totals = {attributes.SDK_COUNT_PREFIX + name: total for name, total in counts.items()}
     add_attributes(request.resource_spans[0].resource.attributes, {attributes.SDK_ID: sdk_id, **totals})
     return bytes(request.SerializeToString())

@@ -77,16 +77,16 @@ class Holding:
                 rest.open_spans, rest.scopes = segment.open_spans, set(segment.open_spans.values())
                 self._open_spans += len(rest.open_spans)
 
-    def _start(self, span: Any, scope: Scope) -> None:
-        ids = span.get_span_context()
+    def _start(self, ids_and_parent: Any, scope: Scope) -> None:
+        ids, parent = ids_and_parent
         if not ids.trace_flags & _SAMPLED_FLAG:
             return
         if self._open_spans >= MAX_OPEN_SPANS:
             self._close(next(iter(self._segments.values())))
             self._has_lost_starts = True
         segment = self._segments.get(ids.trace_id) or self._open(ids.trace_id)
-        if scope is NO_SCOPE and span.parent:  # in a thread that was handed only its parent span
-            scope = segment.open_spans.get(span.parent.span_id, NO_SCOPE)
+        if scope is NO_SCOPE and parent:  # in a thread that was handed only its parent span
+            scope = segment.open_spans.get(parent.span_id, NO_SCOPE)
         segment.open_spans[ids.span_id] = scope
         segment.scopes.add(scope)
         self._open_spans += 1

@@ -28,9 +28,10 @@ from flywheel.sdk.otel_logs import get_logger_provider
 from flywheel.sdk.owners import Owners
 from flywheel.sdk.pipeline import Options, Pipeline
 from flywheel.sdk.processors import LogTap, SpanTap
-from flywheel.sdk.scope import NO_SCOPE, Scope, as_consent, as_id, current_scope
+from flywheel.sdk.scope import NO_SCOPE, Scope, as_id, current_scope
 from flywheel.sdk.transport import Transport
 from flywheel.sdk.turns import Rules
+from flywheel.spans.identity import as_consent
 
 _DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
 _MIN_MEMORY_BYTES = 2**20

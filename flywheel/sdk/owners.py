@@ -7,15 +7,10 @@ from typing import Generic, TypeVar
 from flywheel import attributes
 from flywheel.sdk.holding import Segment
 from flywheel.sdk.items import Item
-from flywheel.sdk.scope import NO_SCOPE, Scope, as_consent, as_id
+from flywheel.sdk.scope import NO_SCOPE, Scope, as_id
+from flywheel.spans.identity import CONVERSATION_KEYS, as_consent, first_id
 
 _OUR_KEYS = frozenset((attributes.CONVERSATION_ID, attributes.USER_ID, attributes.CONSENT, attributes.PROMPT_VERSION))
-_FOREIGN_CONVERSATION_KEYS = (
-    "gen_ai.conversation.id",
-    "session.id",
-    "ai.telemetry.metadata.sessionId",
-    "traceloop.association.properties.session_id",
-)
 _REMEMBERED = 10_000
 
 Value = TypeVar("Value")
@@ -139,14 +134,7 @@ def _read_foreign_ids(items: list[Item]) -> None:
     id_of_span: dict[int, str | None] = {}
     for item in reversed(items):
         parent_id = item.span_id if item.is_log else item.source.parent and item.source.parent.span_id
-        found = id_of_span.get(parent_id) or _foreign_id(item)
+        found = id_of_span.get(parent_id) or as_id(first_id(item.attributes, CONVERSATION_KEYS))
         if found:
             id_of_span[item.span_id] = found
             item.scope = item.scope._replace(conversation_id=found)
-
-
-def _foreign_id(item: Item) -> str | None:
-    for key in _FOREIGN_CONVERSATION_KEYS:
-        if key in item.attributes:
-            return as_id(item.attributes[key])
-    return None

@@ -29,7 +29,8 @@ class _Processor:
 class SpanTap(_Processor, SpanProcessor):
     def on_start(self, span: Span, parent_context: object = None) -> None:
         if pipeline := self._owner._pipeline:
-            pipeline.inbox.put(SPAN_STARTED, span, current_scope.get(), ITEM_BYTES)
+            # Not the span itself, which would then outlive its end and weigh on the application's collector.
+            pipeline.inbox.put(SPAN_STARTED, (span.context, span.parent), current_scope.get(), ITEM_BYTES)
 
     def on_end(self, span: ReadableSpan) -> None:
         if pipeline := self._owner._pipeline:

@@ -26,8 +26,3 @@ def as_id(value: object) -> str | None:
     if value is None:
         return None
     return str(value).encode(errors="replace").decode() or None
-
-
-def as_consent(value: object) -> bool | None:
-    """Anything but a plain yes is a refusal, so that the text "false" never grants consent."""
-    return None if value is None else str(value).lower() in ("true", "1", "yes")

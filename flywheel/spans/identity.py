@@ -1,9 +1,10 @@
-"""Whose conversation a span belongs to, read without parsing its messages."""
+"""Whose conversation a span belongs to, read without parsing its messages. The SDK reads it the same way."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from flywheel import attributes as names
-from flywheel.spans.records import Attributes, LogRecord, Span
+from flywheel.spans.records import LogRecord, Span
 
 # Each in order of precedence.
 CONVERSATION_KEYS = (
@@ -40,18 +41,18 @@ def identity_of(span: Span | LogRecord) -> Identity:
     return Identity(
         first_id(own, CONVERSATION_KEYS) or first_id(resource, CONVERSATION_KEYS),
         first_id(own, USER_KEYS) or first_id(resource, USER_KEYS),
-        _consent(own.get(names.CONSENT, resource.get(names.CONSENT))),
+        as_consent(own.get(names.CONSENT, resource.get(names.CONSENT))),
     )
 
 
-def first_id(attributes: Attributes, keys: tuple[str, ...]) -> str | None:
+def first_id(attributes: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
     for key in keys:
         if key in attributes and attributes[key] not in (None, ""):
             return str(attributes[key])
     return None
 
 
-def _consent(value: Any) -> bool | None:
+def as_consent(value: object) -> bool | None:
     """Baggage and environment variables can only carry text. Any answer but a clear yes is a refusal."""
     if value is None or value == "":
         return None

@@ -5,6 +5,7 @@ import pytest
 from opentelemetry import trace
 
 import flywheel
+from flywheel.spans.identity import CONVERSATION_KEYS
 from tests.sdk.agent import CONVERSATION, LUCKY, asks, say, turn
 
 
@@ -94,3 +95,13 @@ def test_concurrent_tasks_and_threads_keep_their_own_context(start, sink, tracer
 def test_a_context_cannot_be_mistaken_for_a_decorator():
     with pytest.raises(TypeError):
         flywheel.context(consent=False)(asyncio.sleep)
+
+
+@pytest.mark.parametrize("key", CONVERSATION_KEYS)
+def test_the_sdk_knows_every_conversation_id_that_the_server_does(start, sink, tracer, key):
+    sdk = start(sample_rate=0.1)
+    for consent in (None, False, None):
+        with flywheel.context(consent=consent), tracer.start_as_current_span("request", attributes={key: LUCKY}):
+            say()
+    sdk.flush()
+    assert (sink.column(CONVERSATION), sdk.counts["refused"]) == ([LUCKY, LUCKY], 4)
