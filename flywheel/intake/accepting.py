@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from flywheel.errors import UnavailableError
+from flywheel.intake.links import links_of_refused
 from flywheel.intake.parcels import MAX_BYTES, Contents, Parcel, joint_consent, links_to, seal
 from flywheel.intake.spool import Spool
 from flywheel.keys import Key
+from flywheel.sdk.counts import COUNTS_SPAN
 from flywheel.spans.identity import identity_of
 from flywheel.workspace import Workspace
 
@@ -30,6 +32,7 @@ def accept(
 ) -> Receipt:
     """When this returns, the request is on disk. If it raises, none of it is."""
     key, settings = workspace.key, workspace.settings.intake
+    request = Contents([span for span in request.spans if span.name != COUNTS_SPAN], request.logs)
     counts = Counter(spans_received=len(request.spans), logs_received=len(request.logs))
     parcels: list[tuple[Parcel, int]] = []
     for trace_id, contents in _by_trace(request):
@@ -81,6 +84,10 @@ def _parcel(key: Key, trace_id: str, contents: Contents) -> Parcel:
     conversations, users, answers = zip(*map(identity_of, contents.records), strict=True)
     links = links_to(key, trace=[trace_id], conversation=conversations, user=users)
     consent = joint_consent(answers)
-    # A refusal keeps only its links, which stop the rest of the conversation, whether it came before or comes later.
-    kept = Contents() if consent is False else contents
-    return seal(key, kept, links, consent, trace_id and key.pseudonym("trace", trace_id))
+    if consent is False:
+        # Only the links are kept, which stop the rest of the conversation, whether it came before or comes later.
+        links |= links_of_refused(key, contents)
+        if not any(conversations):
+            links |= links_to(key, conversation=[trace_id])
+        contents = Contents()
+    return seal(key, contents, links, consent, trace_id and key.pseudonym("trace", trace_id))

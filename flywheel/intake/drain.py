@@ -1,10 +1,11 @@
 """From the spool to the store. Parcels leave the spool only after their steps are stored, and storing is idempotent."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from flywheel.attributes import FEEDBACK
 from flywheel.erasure.requests import request_erasure_if_stored
 from flywheel.erasure.rows import note_records
 from flywheel.intake.counts import IngestCounts
@@ -13,10 +14,12 @@ from flywheel.intake.parcels import MAX_BYTES, links_to
 from flywheel.intake.spool import Entry, Spool
 from flywheel.intake.storing import default_tools, store_or_split, with_tools
 from flywheel.intake.trace_sampling import sample
+from flywheel.intake.withholding import without_bystanders, without_poorer_copies
 from flywheel.privacy import storing as privacy
 from flywheel.progress import progress, say
 from flywheel.records import Step
-from flywheel.spans.assemble import assemble
+from flywheel.spans.assemble import assemble, failed_calls
+from flywheel.spans.identity import identity_of
 from flywheel.store.steps import delete_steps
 from flywheel.workspace import Workspace
 
@@ -88,9 +91,10 @@ class Drain:
     def _store(self, batch: list[list[Entry]]) -> None:
         workspace, spool, key = self._workspace, self._spool, self._workspace.key
         families, assembled = self._assemble([entry.id for entries in batch for entry in entries])
-        filled = [with_tools(steps, self._tools) for steps in assembled]
+        allowed = without_bystanders(families, assembled) if self._settings.consent == "opt-in" else assembled
+        filled = [with_tools(steps, self._tools) for steps in allowed]
         conversations, sampled_out = sample(self._settings, filled, [family.contents for family in families])
-        stored = privacy.scrub_and_store(workspace, conversations) if conversations else 0
+        stored = privacy.scrub_and_store(workspace, without_poorer_copies(workspace, families, conversations))
 
         # A late span can show that a step was the copy of another, or withdraw consent.
         refusing = [link for family in families if family.consent is False for link in family.links]
@@ -100,12 +104,12 @@ class Drain:
             with workspace.store.writing() as connection:
                 note_records(connection, "step_id", [link.pseudonym for link in outdated], is_erased=True)
                 delete_steps(connection, [link.pseudonym for link in outdated])
-        refused = sum(entry.spans for family in families if not family.is_allowed for entry in family.new_entries)
-        close_families(spool, key, families, {"spans_without_consent": refused, "traces_sampled_out": sampled_out})
+        left_out = _left_out(families, assembled, allowed)
+        close_families(spool, key, families, {**left_out, "traces_sampled_out": sampled_out})
 
         self._counts.steps += stored
         self._counts.conversations += len(conversations)
-        self._counts.spans_without_consent += refused
+        self._counts.spans_without_consent += left_out["spans_without_consent"]
         self._counts.traces_sampled_out += sampled_out
         with_steps = {step.trace_id for steps in assembled for step in steps}
         self._counts.traces_without_steps += sum(len(family.traces - with_steps) for family in families)
@@ -121,6 +125,24 @@ class Drain:
             )
             if not link_steps(self._spool, self._workspace.key, families, conversations):
                 return families, conversations
+
+
+def _left_out(families: list[Family], assembled: list[list[Step]], allowed: list[list[Step]]) -> Counter[str]:
+    """Counts what has newly come and shows in no stored step."""
+    counts: Counter[str] = Counter()
+    withheld = {steps[0].conversation_id for steps in assembled} - {steps[0].conversation_id for steps in allowed}
+    with_steps = {step.trace_id for steps in assembled for step in steps}
+    for family in families:
+        new = list(filter(family.is_new, family.contents.spans))
+        if not family.is_allowed:
+            counts["spans_without_consent"] += sum(entry.spans for entry in family.new_entries)
+        elif with_steps.isdisjoint(family.traces):
+            failed = failed_calls(family.contents.spans, family.contents.logs)
+            counts["failed_calls_without_step"] += sum(map(family.is_new, failed))
+            counts["feedback_without_step"] += sum(FEEDBACK in span.attributes for span in new)
+        elif withheld:
+            counts["spans_without_consent"] += sum(identity_of(span).conversation_id in withheld for span in new)
+    return counts
 
 
 def _by_trace(entries: list[Entry]) -> list[list[Entry]]:

@@ -1,14 +1,17 @@
 """A conversation's parcels, taken from the spool together and put back as one for late spans to join."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from flywheel.intake.parcels import MAX_BYTES, Contents, Link, Parcel, joint_consent, links_to, merge, seal, unseal
+from flywheel.errors import FlywheelError
+from flywheel.intake.links import links_of_contents, links_of_refused, links_of_steps
+from flywheel.intake.parcels import MAX_BYTES, Contents, Link, Parcel, joint_consent, merge, seal, unseal
 from flywheel.intake.spool import Entry, Spool
 from flywheel.keys import Key
 from flywheel.records import Step
-from flywheel.spans.assemble import assemble
+from flywheel.spans.records import Span
 
 
 @dataclass(slots=True)
@@ -18,11 +21,15 @@ class Family:
     consent: bool | None
     is_allowed: bool
     contents: Contents = field(default_factory=Contents)  # stays empty unless it is allowed
+    stored_spans: set[tuple[str, str]] = field(default_factory=set)  # trace and span ids, from earlier drains
     step_links: set[Link] = field(default_factory=set)  # from this assembly
 
     @property
     def new_entries(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.state != "stored"]
+
+    def is_new(self, span: Span) -> bool:
+        return (span.trace_id, span.span_id) not in self.stored_spans
 
     @property
     def traces(self) -> set[str]:
@@ -47,44 +54,56 @@ def open_families(spool: Spool, key: Key, ids: Collection[int], *, needs_consent
             if consent is not False:
                 entries = [entry for entry in entries if entry.id in wanted or entry.state == "stored"]
             members = [entry.id for entry in entries]
+            # What is refused may be of any size or set aside, so only this batch's share of it is read.
+            to_read = wanted.intersection(members) if consent is False else members
             wanted.difference_update(members)
             is_allowed = not needs_consent if consent is None else consent
             family = Family(entries, spool.links(members), consent, is_allowed)
-            found.append((family, spool.sealed(members) if is_allowed else []))
+            found.append((family, spool.sealed(to_read) if family.is_settled else []))
     for family, bodies in found:
-        family.contents = merge(unseal(key, sealed) for sealed in bodies)
+        if family.is_allowed:
+            parts = [unseal(key, sealed) for sealed in bodies]
+            stored = [part for entry, part in zip(family.entries, parts, strict=True) if entry.state == "stored"]
+            family.contents = merge(parts)
+            family.stored_spans = {(span.trace_id, span.span_id) for part in stored for span in part.spans}
+        else:
+            with suppress(FlywheelError):  # a damaged parcel is dropped with the rest
+                family.step_links = links_of_refused(key, merge(unseal(key, sealed) for sealed in bodies))
     return [family for family, _ in found]
 
 
 def link_steps(spool: Spool, key: Key, families: list[Family], conversations: list[list[Step]]) -> bool:
     """Note each family's steps before they are stored, so that no crash leaves one unaccounted for.
 
-    Says whether that led to further stored parcels, as when a second instrumentor's copy comes in a trace of its own.
+    Says whether that led to a further stored parcel or a refusal, as a second instrumentor's copy in its own trace can.
     """
     of_trace: dict[str | None, list[Step]] = defaultdict(list)
     for steps in conversations:
         for step in steps:
             of_trace[step.trace_id].append(step)
     for family in families:
-        steps = [step for trace in family.traces for step in of_trace[trace]]
-        # A copy whose step went to another trace must still be found when that trace's user is erased.
-        steps = steps or [step for alone in assemble(family.contents.spans, family.contents.logs) for step in alone]
-        family.step_links = links_to(
-            key,
-            step=[step.id for step in steps],
-            conversation=[step.conversation_id for step in steps],
-            user=[step.user_id for step in steps],
-        )
+        if steps := [step for trace in family.traces for step in of_trace[trace]]:
+            family.step_links = links_of_steps(key, steps)
+        elif family.is_allowed:
+            # A copy whose step went to another trace must still be found when that trace's user is erased.
+            family.step_links = links_of_contents(key, family.contents)
     with spool.transaction():
         for family in families:
             # Only the new ones: a parcel that outlived the stored one would take that one's steps for outdated.
             spool.add_links(family.new_entries[0].id, family.step_links - family.links)
-        steps_made = [link.pseudonym for family in families for link in family.step_links if link.kind == "step"]
-        others = spool.linked_to(steps_made) - {entry.id for family in families for entry in family.entries}
-        return any(entry.state == "stored" for entry in spool.entries(others))
+        opened = {entry.id for family in families for entry in family.entries}
+        others = spool.entries(_sharing_steps(spool, families) - opened)
+        allowed = [family for family in families if family.is_allowed]
+        return any(entry.state == "stored" for entry in others) or any(
+            entry.consent == 0 for entry in spool.family(_sharing_steps(spool, allowed))
+        )
 
 
-def close_families(spool: Spool, key: Key, families: list[Family], counts: dict[str, int]) -> None:
+def _sharing_steps(spool: Spool, families: list[Family]) -> set[int]:
+    return spool.linked_to([link.pseudonym for family in families for link in family.step_links if link.kind == "step"])
+
+
+def close_families(spool: Spool, key: Key, families: list[Family], counts: Mapping[str, int]) -> None:
     leftovers = [(family, _leftover(key, family)) for family in families if family.is_settled]
     with spool.transaction(leave_no_copy=not all(family.is_allowed for family in families)):
         for family in families:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
 from flywheel.errors import FlywheelError
-from flywheel.intake.exports import RETRY_SECONDS, Exports, RefusalError, Signal
+from flywheel.intake.exports import RETRY_SECONDS, Cause, Exports, RefusalError, Signal
 
 _SERVICES: dict[Signal, str] = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
@@ -29,7 +29,7 @@ def serving_grpc(exports: Exports, workers: Executor, host: str, port: int) -> I
     ]
     handlers = [
         grpc.method_handlers_generic_handler(
-            service, {"Export": grpc.unary_unary_rpc_method_handler(partial(_export, exports, signal))}
+            service, {"Export": grpc.stream_unary_rpc_method_handler(partial(_export, exports, signal))}
         )
         for signal, service in _SERVICES.items()
     ]
@@ -47,10 +47,10 @@ def serving_grpc(exports: Exports, workers: Executor, host: str, port: int) -> I
         server.stop(grace=10).wait()
 
 
-def _export(exports: Exports, signal: Signal, body: bytes, context: Any) -> Any:
+def _export(exports: Exports, signal: Signal, messages: Iterator[bytes], context: Any) -> Any:
     try:
         exports.authenticate(dict(context.invocation_metadata()).get("authorization", ""))
-        return exports.export(signal, body).SerializeToString()
+        return exports.export(signal, _body(exports, messages)).SerializeToString()
     except RefusalError as refusal:
         exports.note(refusal)
         status = Status(code=refusal.cause.grpc_code, message=str(refusal))
@@ -61,3 +61,14 @@ def _export(exports: Exports, signal: Signal, body: bytes, context: Any) -> Any:
             trailers = {"grpc-status-details-bin": status, "google.rpc.retryinfo-bin": retry}
             context.set_trailing_metadata([(name, message.SerializeToString()) for name, message in trailers.items()])
         context.abort(_CODES[status.code], status.message)
+
+
+def _body(exports: Exports, messages: Iterator[bytes]) -> bytes:
+    """Read as a stream of one, because gRPC never calls a unary handler for a message that it finds too large."""
+    with suppress(grpc.RpcError, StopIteration):
+        return next(messages)
+    raise RefusalError(
+        Cause.TOO_LARGE,
+        f"a gRPC message was over the limit of {exports.max_body_bytes:,} bytes, or its sender gave up. "
+        "Send smaller batches, or raise intake.max_body_megabytes.",
+    )

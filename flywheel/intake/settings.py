@@ -28,7 +28,7 @@ class IntakeSettings(Section):
     upstream_ratio: Rate = 1.0
     """The share of traces that senders keep, if their sampler writes no tracestate, like Python's TraceIdRatioBased."""
     tools_file: Path | None = Field(default=None, examples=["tools.json"])
-    """Tool schemas, in OpenAI or MCP form, for steps that recorded none. A relative path starts at the workspace."""
+    """Tool schemas, in OpenAI or MCP form, for steps that lack them. A relative path starts at the workspace."""
     idle_seconds: float = Field(default=300, ge=0)
     """How long a conversation must be silent before it is scrubbed and stored."""
     late_seconds: float = Field(default=86400, ge=0)

@@ -1,6 +1,5 @@
 """Sampling at the receiver, for senders without the SDK. It waits for the drain, as keep rules need a whole trace."""
 
-import re
 from collections import defaultdict
 from dataclasses import replace
 
@@ -11,8 +10,7 @@ from flywheel.records import Gap, Step
 from flywheel.sampling import SamplingPolicy
 from flywheel.schemas import parameters_of
 from flywheel.sdk.validity import is_valid_call
-
-_STATES_ITS_RATE = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:[0-9a-fA-F]")
+from flywheel.spans.steps import service_of, upstream_probability
 
 
 def sample(
@@ -21,26 +19,29 @@ def sample(
     """The steps to keep, and how many traces were newly left out. Each decision is noted in its family's `odds`."""
     policy = SamplingPolicy(settings.sample_rate, settings.tool_rates)
     spans = [span for contents in families for span in contents.spans]
-    already_sampled = {span.trace_id for span in spans if PROBABILITY in span.attributes}
-    rate_is_stated = {span.trace_id for span in spans if _STATES_ITS_RATE.search(span.trace_state)}
+    # By service, since a trace may pass through one that has the SDK and one that sends everything.
+    by_sdk = {(span.trace_id, service_of(span)) for span in spans if PROBABILITY in span.attributes}
+    rate_is_stated = {span.trace_id for span in spans if upstream_probability(span.trace_state)}
     family_of = {
         span.trace_id: contents
         for contents in families
         for span in contents.spans
-        if span.trace_id not in already_sampled and span.trace_id not in contents.unsampled
+        if span.trace_id not in contents.unsampled
     }
     kept_conversations, left_out = [], 0
     for steps in conversations:
         of_trace: dict[str, list[Step]] = defaultdict(list)
         for step in steps:
-            of_trace[step.trace_id or ""].append(step)
-        decided: dict[str | None, Odds] = {}
+            if (step.trace_id, step.service) not in by_sdk:
+                of_trace[step.trace_id or ""].append(step)
+        decided: dict[str, Odds] = {}
         for trace in of_trace.keys() & family_of.keys():
             earlier = family_of[trace].odds.get(trace)
             upstream = 1.0 if trace in rate_is_stated else settings.upstream_ratio
-            odds = family_of[trace].odds[trace] = decided[trace] = _decide(policy, of_trace[trace], earlier, upstream)
+            odds = family_of[trace].odds[trace] = _decide(policy, of_trace[trace], earlier, upstream)
+            decided |= {step.id: odds for step in of_trace[trace]}
             left_out += not odds.is_kept and (earlier is None or earlier.is_kept)
-        kept = [_weighted(step, decided.get(step.trace_id)) for step in steps]
+        kept = [_weighted(step, decided.get(step.id)) for step in steps]
         if any(kept):
             kept_conversations.append([step for step in kept if step])
     return kept_conversations, left_out

@@ -14,13 +14,12 @@ from flywheel.spans.traces import ModelSpan, ToolSpan, Trace, conversation_id_in
 
 
 def assemble(spans: Iterable[Span], logs: Iterable[LogRecord] = ()) -> list[list[Step]]:
-    """Raw conversations with raw ids, by start time. Consent and sampling are the caller's to apply first.
+    """Raw conversations with raw ids, by start time. Consent and sampling are the caller's to apply.
 
     A log record whose span is not here makes no step, since that span may have been refused or sampled out.
     """
-    traces, logs_by_span = _traces(spans), _logs_by_span(logs)
-    dialects, memo = load_all("dialects"), Memo()
-    found = [reading for trace in traces for reading in trace.read(logs_by_span, dialects, memo)]
+    traces = _traces(spans)
+    found = _read(traces, logs)
     models = [model for model in found if isinstance(model, ModelSpan)]
     failed = {model for model in models if has_failed(model)}
 
@@ -48,6 +47,17 @@ def assemble(spans: Iterable[Span], logs: Iterable[LogRecord] = ()) -> list[list
             owner.feedback_traces.append(trace)
     sharing = Sharing()
     return [conversation.steps(sharing) for conversation in conversations.values()]
+
+
+def failed_calls(spans: Iterable[Span], logs: Iterable[LogRecord] = ()) -> list[Span]:
+    """The model calls that the provider failed, each once however many nested spans recorded it."""
+    failed = [model for model in _read(_traces(spans), logs) if isinstance(model, ModelSpan) and has_failed(model)]
+    return [model.span for model in failed if not (model.parent and model.parent.has_error)]
+
+
+def _read(traces: list[Trace], logs: Iterable[LogRecord]) -> list[ModelSpan | ToolSpan]:
+    logs_by_span, dialects, memo = _logs_by_span(logs), load_all("dialects"), Memo()
+    return [reading for trace in traces for reading in trace.read(logs_by_span, dialects, memo)]
 
 
 def _traces(spans: Iterable[Span]) -> list[Trace]:

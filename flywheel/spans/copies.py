@@ -5,12 +5,15 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
+from flywheel.records import Step
 from flywheel.spans.dialect import ModelCall, merge_calls
 from flywheel.spans.messages import calls_of, text_of
 from flywheel.spans.traces import ModelSpan, conversation_id_in
 
 _CLOCK_SKEW_NS = 2_000_000  # some SDKs round start times to a millisecond
 _ID_PERIOD_NS = 10 * 10**9
+_COPY_LAG_NS = 250_000_000  # between the ends of two instrumentors' spans of one call
+_BY_RESPONSE = "response:"
 # These keep the search linear when a server repeats itself.
 _CANDIDATES = 16  # calls in flight that share a key
 _MOST_COPIES = 6
@@ -38,6 +41,20 @@ def decisions_from(models: list[ModelSpan]) -> list[Decision]:
         taken.add(name)
         decisions.append(Decision(name, copies, merge_calls([copy.call for copy in inner_first])))
     return decisions
+
+
+def has_shared_id(step: Step) -> bool:
+    """Whether a copy of this step in another trace would get the same id."""
+    return step.id.startswith(_BY_RESPONSE)
+
+
+def possible_ids(step: Step) -> set[str]:
+    """The step's id, and the one that a copy assembled alone gets if it ended just across the edge of a period."""
+    if not has_shared_id(step) or step.started_at is None:
+        return {step.id}
+    end_ns = int(step.started_at.timestamp() * 1e9 + (step.duration_ms or 0) * 1e6)
+    periods = ((end_ns + lag) // _ID_PERIOD_NS for lag in (-_COPY_LAG_NS, _COPY_LAG_NS))
+    return {step.id, *(f"{step.id.rpartition(':')[0]}:{period}" for period in periods)}
 
 
 def has_failed(model: ModelSpan) -> bool:
@@ -68,7 +85,7 @@ def _response_name(model: ModelSpan) -> str | None:
     response_id = model.call.response_id or ""
     if not any(len(set(part)) > 4 for part in _RANDOM_PART.findall(response_id)):
         return None
-    return f"response:{response_id}:{_output_tokens(model.call)}:{model.span.end_ns // _ID_PERIOD_NS}"
+    return f"{_BY_RESPONSE}{response_id}:{_output_tokens(model.call)}:{model.span.end_ns // _ID_PERIOD_NS}"
 
 
 def _groups(models: list[ModelSpan]) -> list[list[ModelSpan]]:

@@ -74,7 +74,7 @@ def step_of(
         duration_ms=(span.end_ns - span.start_ns) / 1e6 if 0 < span.start_ns <= span.end_ns else None,
         trace_id=span.trace_id,
         producer=next((copy.span for copy in decision.copies if copy.call.history), span).scope or None,
-        service=as_name(span.resource.get("service.name")) or None,
+        service=service_of(span),
         prompt_version=first_id(context, PROMPT_VERSION_KEYS),
         user_id=first_id(context, USER_KEYS),
         feedback=feedback,
@@ -82,6 +82,10 @@ def step_of(
         probability=probability,
         conversation_probability=conversation_probability,
     )
+
+
+def service_of(span: Span) -> str | None:
+    return as_name(span.resource.get("service.name")) or None
 
 
 def _limits_met(decision: Decision) -> dict[str, int | None]:
@@ -97,16 +101,16 @@ def context_of(copies: list[ModelSpan]) -> Attributes:
     return {key: value for copy in reversed(copies) for key, value in copy.context.items()}
 
 
-def upstream_probability(trace_state: str) -> float:
-    """From OpenTelemetry's rejection threshold, `ot=th:`, whose trailing zeros are left out."""
+def upstream_probability(trace_state: str) -> float | None:
+    """From OpenTelemetry's rejection threshold, `ot=th:`, whose trailing zeros are left out. None if there is none."""
     found = _THRESHOLD.search(trace_state[:1024])
-    return (2**56 - int(found[1].ljust(14, "0"), 16)) / 2**56 if found else 1.0
+    return (2**56 - int(found[1].ljust(14, "0"), 16)) / 2**56 if found else None
 
 
 def _probabilities(model: ModelSpan) -> tuple[float, float | None]:
-    upstream = upstream_probability(model.span.trace_state)
-    own = _probability(model.context.get(names.PROBABILITY))
-    whole = 1.0 if own is None else _probability(model.context.get(names.CONVERSATION_PROBABILITY))
+    upstream = upstream_probability(model.span.trace_state) or 1.0
+    own = _probability(model.span.attributes.get(names.PROBABILITY))
+    whole = 1.0 if own is None else _probability(model.span.attributes.get(names.CONVERSATION_PROBABILITY))
     # Upstream samplers choose traces, so a conversation of several may have lost some.
     if whole is None or (upstream < 1 and conversation_id_in(model.context) is not None):
         return (own or 1.0) * upstream, None

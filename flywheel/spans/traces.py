@@ -14,9 +14,8 @@ from flywheel.spans.memo import Memo
 from flywheel.spans.records import Attributes, LogRecord, Span
 
 PROMPT_VERSION_KEYS = (names.PROMPT_VERSION, "gen_ai.prompt.version", "llm.prompt_template.version")
-_INHERITED = frozenset(
-    (*CONVERSATION_KEYS, *USER_KEYS, *PROMPT_VERSION_KEYS, names.PROBABILITY, names.CONVERSATION_PROBABILITY)
-)
+# Not the probabilities: a trace may pass through services, or serve conversations, that were sampled differently.
+_INHERITED = frozenset((*CONVERSATION_KEYS, *USER_KEYS, *PROMPT_VERSION_KEYS))
 
 
 @dataclass(slots=True, eq=False)

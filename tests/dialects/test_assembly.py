@@ -240,16 +240,19 @@ def test_one_trace_may_hold_several_conversations():
 
 
 def test_flywheels_attributes_reach_the_step():
-    values = {
-        names.USER_ID: 42,
-        names.PROMPT_VERSION: "v3",
-        names.PROBABILITY: 0.5,
-        names.CONVERSATION_PROBABILITY: 0.1,
-    }
-    root = span(0, values)
-    (step,) = steps_of(root, chat(1, parent=root, resource={"service.name": "shop"}), span(2, {names.FEEDBACK: -1}))
+    root = span(0, {names.USER_ID: 42, names.PROMPT_VERSION: "v3"})
+    odds = {names.PROBABILITY: 0.5, names.CONVERSATION_PROBABILITY: 0.1}
+    call = chat(1, more=odds, parent=root, resource={"service.name": "shop"})
+    (step,) = steps_of(root, call, span(2, {names.FEEDBACK: -1}))
     assert (step.user_id, step.prompt_version, step.feedback, step.service) == ("42", "v3", -1, "shop")
     assert (step.probability, step.conversation_probability, step.duration_ms, step.trace_id) == (0.5, 0.1, 50, "t1")
+
+
+def test_a_conversation_kept_for_a_fault_is_not_made_whole_by_another_in_its_trace():
+    lucky = {names.CONVERSATION_ID: "a", names.PROBABILITY: 0.1, names.CONVERSATION_PROBABILITY: 0.1}
+    faulty = {names.CONVERSATION_ID: "b", names.PROBABILITY: 1.0}
+    conversations = assemble([chat(0, more=lucky), chat(1, more=faulty)])
+    assert [steps[0].conversation_probability for steps in conversations] == [0.1, None]
 
 
 def test_later_feedback_is_about_the_turn_before_it():

@@ -46,8 +46,9 @@ def test_both_encodings_of_a_recording_agree(producer):
     assert (decoded("traces", spans_from_protobuf), decoded("logs", logs_from_protobuf)) == recording(producer)
 
 
+FINITE = st.floats(allow_nan=False, allow_infinity=False)  # JSON has no other numbers
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats(allow_nan=False) | st.text(),
+    st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | FINITE | st.text(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
     max_leaves=8,
 )

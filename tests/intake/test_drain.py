@@ -13,6 +13,7 @@ from flywheel.privacy import storing
 from flywheel.records import Gap
 from tests.builders import GET_ORDER, configured
 from tests.intake.traffic import (
+    START,
     age,
     bare_model_span,
     bytes_on_disk,
@@ -254,3 +255,66 @@ def test_a_failed_join_never_costs_the_steps_that_were_stored(workspace, cli, mo
         spool.make_room(0)
     assert cli("ingest", "--retry").code == 0
     assert len(stored(workspace)) == 2
+
+
+RESPONSE = {"gen_ai.response.id": "chatcmpl-Zq81Lk20Xw7b"}
+POOR = RESPONSE | {"gen_ai.output.messages": None}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_better_copy_stays_when_the_first_has_left_the_spool(workspace, order):
+    workspace = configured(workspace, "[intake]\nlate_seconds = 0")
+    own = traces(model_span("t", conversation="c", user="dana", attributes=RESPONSE))
+    for request in [own, traces(model_span("copy", attributes=POOR), scope="another")][::order]:
+        [step] = drained(workspace, request)
+    assert step.calls and step.user_id == workspace.key.pseudonym("user", "dana")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_copies_that_end_on_either_side_of_a_period_are_one_step(workspace, order):
+    own = model_span("t", conversation="c", attributes=RESPONSE, endTimeUnixNano=str(START + 10**10 + 10**6))
+    copy = model_span("copy", attributes=POOR, endTimeUnixNano=str(START + 10**10 - 10**6))
+    for request in [traces(own), traces(copy, scope="another")][::order]:
+        [step] = drained(workspace, request)
+    assert step.calls
+
+
+@pytest.mark.parametrize("together", [True, False])
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("on_the_root", [True, False])
+def test_a_refusal_reaches_a_copy_that_names_nobody(workspace, together, order, on_the_root):
+    own = [traces(model_span("t", conversation="c", attributes=RESPONSE, consent=None if on_the_root else False))]
+    own += [traces(span("t", "root", consent=False))] if on_the_root else []
+    first, second = [own, [traces(model_span("copy", attributes=RESPONSE), scope="another")]][::order]
+    for batch in [first + second] if together else [first, second]:
+        steps = drained(workspace, *batch)
+    assert steps == [] and not any(unseal(workspace.key, sealed).spans for _, sealed in parcels(workspace))
+
+
+def test_a_refusal_finds_an_old_trace_that_has_no_conversation_id(workspace, cli):
+    drained(workspace, traces(model_span("t")))
+    age(workspace, 100_000)
+    receive(workspace, traces(span("t", "root", consent=False)))
+    assert cli("ingest").code == 0 and stored(workspace) == []
+
+
+@pytest.mark.parametrize(("root_consents", "kept"), [(None, ["yes"]), (True, ["yes", "silent"])])
+def test_under_opt_in_one_conversation_does_not_consent_for_another(workspace, root_consents, kept):
+    workspace = configured(workspace, '[intake]\nconsent = "opt-in"')
+    yes = model_span("batch", name="one", conversation="yes", consent=True)
+    silent = model_span("batch", "Hello?", name="two", conversation="silent", second=9)
+    steps = drained(workspace, traces(span("batch", "root", consent=root_consents), yes, silent))
+    assert {step.conversation_id for step in steps} == {workspace.key.pseudonym("conversation", raw) for raw in kept}
+    assert intake_status(workspace)["spans_without_consent"] == 2 - len(kept)
+
+
+def test_failed_calls_and_feedback_that_find_no_step_are_counted_once(workspace, cli):
+    failed = model_span("t", conversation="down", attributes={"gen_ai.output.messages": None}, status={"code": 2})
+    drained(workspace, traces(model_span("1", conversation="old")))
+    age(workspace, 100_000)
+    request = traces(failed, span("2", "feedback", {"flywheel.feedback": -1.0}, conversation="old"))
+    drained(workspace, request)
+    drained(workspace, request)
+    status = intake_status(workspace)
+    assert (status["failed_calls_without_step"], status["feedback_without_step"]) == (1, 1)
+    assert "Failed model calls" in cli("doctor").out

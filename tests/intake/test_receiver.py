@@ -134,7 +134,9 @@ def test_the_size_limit_counts_what_decompression_gives(start):
     for encoding, compress in {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstandard.compress}.items():
         assert receiver.post(compress(large), PROTOBUF | {"Content-Encoding": encoding}).status_code == 413
     assert receiver.refusal(large, compression=grpc.Compression.Gzip).code() == grpc.StatusCode.RESOURCE_EXHAUSTED
-    assert receiver.count() == 0
+    assert receiver.refusal(large).code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+    receiver.stop()
+    assert (receiver.count(), receiver.count("requests_too_large")) == (0, 7)
 
 
 def test_a_declared_size_over_the_limit_is_refused_before_the_body_comes(start):
@@ -223,6 +225,7 @@ def test_the_sdks_consent_refusals_are_shown(start, cli):
     assert handle.flush()
     provider.shutdown()
     assert "in the SDK, dropped for lack of consent: 1" in cli("doctor").out
+    assert (receiver.count("spans_received"), receiver.count()) == (0, 0)
 
 
 def test_several_receivers_feed_one_spool_and_stop_cleanly(workspace, spawn, monkeypatch):

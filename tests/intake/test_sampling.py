@@ -18,8 +18,8 @@ def odds(workspace, *spans):
     return {names.get(s.conversation_id): (s.probability, s.conversation_probability) for s in stored(workspace)}
 
 
-def turn(name, **options):
-    return model_span(name, conversation=name, **options)
+def turn(conversation, **options):
+    return model_span(conversation, conversation=conversation, **options)
 
 
 @pytest.fixture
@@ -75,3 +75,11 @@ def test_upstream_sampling_is_counted_once(workspace):
 def test_files_are_not_sampled(quarter, tmp_path):
     ingest_files(quarter, [write_lines(tmp_path / "spans.jsonl", [traces(turn(OUTSIDE[0]))])])
     assert [step.probability for step in stored(quarter)] == [1]
+
+
+def test_a_service_without_the_sdk_is_sampled_and_weighted_apart_from_its_caller(quarter):
+    by_sdk = {"flywheel.sampling.probability": 0.1, "flywheel.sampling.conversation_probability": 0.1}
+    receive(quarter, traces(turn(INSIDE[0], name="root", attributes=by_sdk), resource={"service.name": "front"}))
+    receive(quarter, traces(model_span(INSIDE[0], "Hello?", second=70), resource={"service.name": "back"}))
+    drain_spool(quarter, only_idle=False)
+    assert {step.service: step.probability for step in stored(quarter)} == {"front": 0.1, "back": 0.25}
