@@ -67,7 +67,8 @@ LACKS_IDENTIFIER = _pattern(
 )
 ASKS_FOR_IDENTIFIER = _pattern(r"\b(need|provide|require|without)\b[^.?!]{0,60}\b(ids?|numbers?|codes?|references?)\b")
 DEMANDS_CONFIRMATION = _pattern(
-    r"\b(explicit(ly)?|ask\w*|obtain|get|require[sd]?|wait for)\b[^.\n]{0,40}\b(confirm\w*|consent|approval)\b|"
+    r"\b(explicit(ly)?|ask\w*|obtain|get|require[sd]?|wait for)\b[^.\n]{0,40}"
+    r"\b(confirm\w*|consent|approval|agreement|permission)\b|"
     r"\bconfirm\w*\b[^.\n]{0,60}\b(before|first)\b"
 )
 _VERBS = "|".join(sorted(WRITING_VERBS))

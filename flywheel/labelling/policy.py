@@ -1,8 +1,9 @@
 """The tool policy: which tools write, which need the user's confirmation, and what must come first."""
 
+from graphlib import CycleError, TopologicalSorter
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from flywheel.labelling.text import name_words
 from flywheel.labelling.yaml_files import read_yaml
@@ -32,6 +33,11 @@ class ToolRules(Section):
     after: tuple[str, ...] = ()
     hands_over: bool | None = None
 
+    @field_validator("after", mode="before")
+    @classmethod
+    def _one_or_many(cls, names: object) -> object:
+        return [names] if isinstance(names, str) else names
+
 
 class ToolPolicy(Section):
     """What policy.yaml does not say of a tool is guessed from its MCP annotations, or else from its name."""
@@ -39,17 +45,34 @@ class ToolPolicy(Section):
     format: Literal["1"] = "1"
     tools: dict[str, ToolRules] = Field(default_factory=dict)
 
+    @field_validator("tools")
+    @classmethod
+    def _has_no_circle(cls, tools: dict[str, ToolRules]) -> dict[str, ToolRules]:
+        try:
+            TopologicalSorter({name: rules.after for name, rules in tools.items()}).prepare()
+        except CycleError as error:
+            raise ValueError(f"`after` runs in a circle ({' < '.join(error.args[1])}), so drop one link") from None
+        return tools
+
     def writes(self, name: str, tool: Tool | None = None) -> bool:
+        return self._known_to_write(name, tool) is True
+
+    def may_write(self, name: str, tool: Tool | None = None) -> bool:
+        """Also true of a tool whose name gives no hint."""
+        return self._known_to_write(name, tool) is not False
+
+    def _known_to_write(self, name: str, tool: Tool | None) -> bool | None:
         rules = self.tools.get(name, _NO_RULES)
         if rules.writes is not None:
             return rules.writes
         if isinstance(read_only := annotation(tool, "readOnlyHint"), bool):
             return not read_only
+        if rules.confirm or annotation(tool, "destructiveHint") is True:
+            return True
         # In a name such as exchange.convert, what follows the last dot says what the tool does.
         words = (*name_words(name.rpartition(".")[2]), *name_words(name))
         verb = next((word for word in words if word in WRITING_VERBS or word in READING_VERBS), None)
-        is_implied = rules.confirm or annotation(tool, "destructiveHint") is True
-        return is_implied or (verb in WRITING_VERBS and not self.hands_over(name))
+        return None if verb is None or self.hands_over(name) else verb in WRITING_VERBS
 
     def destroys(self, name: str, tool: Tool | None = None) -> bool:
         """Whether a tool that writes does what is hard to take back."""
@@ -58,6 +81,10 @@ class ToolPolicy(Section):
 
     def needs_confirmation(self, name: str) -> bool:
         return self.tools.get(name, _NO_RULES).confirm
+
+    def states_confirmation(self, name: str) -> bool:
+        """Whether the file says either way."""
+        return "confirm" in self.tools.get(name, _NO_RULES).model_fields_set
 
     def prerequisites(self, name: str) -> tuple[str, ...]:
         return self.tools.get(name, _NO_RULES).after

@@ -74,7 +74,7 @@ def _entry(name: str, habits: dict[str, _Habits], policy: ToolPolicy) -> str:
     own, stated = habits[name], policy.tools.get(name, ToolRules())
     writes = policy.writes(name, own.tool)
     lines = [f"  {json.dumps(name, ensure_ascii=not name.isprintable())}:", f"writes: {json.dumps(writes)}"]
-    if "confirm" in stated.model_fields_set:
+    if policy.states_confirmation(name):
         lines.append(f"confirm: {json.dumps(stated.confirm)}")
     elif writes and own.confirmed >= max(_MIN_CONVERSATIONS, _USUALLY_CONFIRMED * own.conversations):
         lines.append(f"confirm: true  # the user agreed first in {own.confirmed} of {own.conversations} conversations")

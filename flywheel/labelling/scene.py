@@ -1,15 +1,17 @@
 """A step with what came before and after it: all that a rule is given."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from typing import Any
 
 from flywheel.labelling import phrases
+from flywheel.labelling.dates import iso_date, relative_days
 from flywheel.labelling.history import MAX_REQUEST_CHARACTERS, History
 from flywheel.labelling.policy import ToolPolicy
 from flywheel.labelling.text import stems, text_of
-from flywheel.labelling.values import Kind, Value, properties_of, values_of
+from flywheel.labelling.values import WORKED_OUT, Kind, Value, properties_of, values_of
 from flywheel.records import Call, Gap, Step, Tool
 from flywheel.schemas import find_tool
 
@@ -63,10 +65,27 @@ class Scene:
     def writes(self, call: Call) -> bool:
         return self.policy.writes(call.name, self.tool(call.name))
 
+    def may_write(self, call: Call) -> bool:
+        return self.policy.may_write(call.name, self.tool(call.name))
+
+    @property
+    def today(self) -> date | None:
+        """As the conversation states it, or else by the trace's clock."""
+        clock = self.step.started_at
+        today = self.history.today or (clock.date() if clock else None)
+        return today if today and 1900 < today.year < 9000 else None
+
     @cached_property
     def values(self) -> list[Value]:
         calls = self.step.calls if self.sees_arguments else ()
-        return [value for call in calls for value in values_of(call, self.tool(call.name), self.history)]
+        found = (value for call in calls for value in values_of(call, self.tool(call.name), self.history))
+        return [replace(value, from_context=WORKED_OUT) if self._is_day_meant(value) else value for value in found]
+
+    def _is_day_meant(self, value: Value) -> bool:
+        """Whether it is a date that the request gives in words such as "tomorrow"."""
+        if value.kind is not Kind.DATE or value.from_context or not self.today:
+            return False
+        return any(iso_date(value.value) in days for days in relative_days(self.history.request, self.today).values())
 
     @cached_property
     def omitted(self) -> list[tuple[str, str, dict[str, Any]]]:

@@ -12,7 +12,7 @@ from flywheel.labelling import phrases
 from flywheel.labelling.rules.grounding import unused_numbers
 from flywheel.labelling.scene import Scene
 from flywheel.labelling.text import STOP_WORDS, content_words, name_words, stem, stems, written_numbers
-from flywheel.labelling.values import Kind, default_of, description_of, properties_of, share_in
+from flywheel.labelling.values import WORKED_OUT, Kind, default_of, description_of, properties_of, share_in
 from flywheel.records import Tool
 
 Signals = dict[str, float]
@@ -93,7 +93,7 @@ def _values(scene: Scene) -> Signals:
     omitted = [share_in(" ".join(name_words(name)), scene.history.user) for _, name, _ in scene.omitted]
     return {
         "values": min(len(values), 20),
-        "grounded_values": min(6, sum(value.from_context >= 0.75 for value in values)),
+        "grounded_values": min(6, sum(value.from_context >= WORKED_OUT for value in values)),
         "grounded_share": _mean((value.from_context for value in values if not value.is_default), 0.5),
         "least_required": min((value.from_context for value in required if value.kind in _FACTUAL), default=1),
         "mean_required": _mean((value.from_context for value in required), 1),
@@ -104,7 +104,7 @@ def _values(scene: Scene) -> Signals:
         "sourceless_required": sum(value.is_sourceless for value in required),
         "sourceless_optional": sum(value.is_sourceless for value in optional),
         **{f"sourceless_{kind}": sourceless[kind] for kind in (*_FACTUAL, Kind.CHOICE)},
-        "converted_numbers": sum(value.kind is Kind.NUMBER and value.from_context == 0.75 for value in values),
+        "converted_numbers": sum(value.kind is Kind.NUMBER and value.from_context == WORKED_OUT for value in values),
         "empty_values": sum(value.kind is Kind.EMPTY for value in optional),
         "empty_required": sum(value.kind is Kind.EMPTY for value in required),
         "unasked_flags": sum(

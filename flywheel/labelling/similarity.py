@@ -14,6 +14,7 @@ from flywheel.labelling.values import description_of
 from flywheel.records import Tool
 
 _MAX_CHARACTERS = 600
+_ONE_ACTION = 160  # characters: a longer proposal speaks of too many things to name one tool
 _MAX_SENTENCES = 6
 _MAX_WORDS = 30
 _MAX_CALLS = 8
@@ -26,6 +27,7 @@ class Wording:
     """The texts of one step that are compared."""
 
     requests: list[str]  # the newest last
+    agreed: list[str]  # the proposal that the user has just accepted, if the step acts on one
     sentences: list[str]  # of a request that stands by itself
     request_words: list[str]
     tools: Mapping[str, str]  # by name
@@ -41,6 +43,7 @@ class Wording:
     def texts(self) -> Iterator[str]:
         for group in (
             self.requests,
+            self.agreed,
             self.sentences,
             self.request_words,
             self.calls,
@@ -71,12 +74,14 @@ def wording_of(scene: Scene, tools: Mapping[str, str]) -> Wording:
     chosen = [name for name in dict.fromkeys(call.name for call in calls) if name in tools]
     stands_alone = bool(chosen) and scene.is_fresh
     parts = sentences(history.request)[-_MAX_SENTENCES:] if stands_alone else []
+    acts_on_proposal = scene.accepts_proposal and any(map(scene.may_write, calls))
     spoken = [
         " ".join(name_words(call.name)) + ": " + " ".join(call.arguments.translate(_PUNCTUATION).split())
         for call in calls
     ]
     return Wording(
         requests=requests if calls and not scene.is_fresh else requests[-1:],
+        agreed=[history.proposal] if acts_on_proposal and len(history.proposal) <= _ONE_ACTION else [],
         sentences=[part[:_MAX_CHARACTERS] for part in parts] if len(parts) > 1 else [],
         request_words=content_words(history.request)[:_MAX_WORDS] if stands_alone else [],
         tools=tools,
@@ -147,8 +152,24 @@ def fit_of(wording: Wording, vectors: Mapping[str, Vectors]) -> Fit:
             needs = stacked(wording.needs) @ requests[-1]
             signals["needs_fit"], signals["needs_least_fit"] = needs.mean(), needs.min()
         signals["word_fit"] = (asked @ tools[is_chosen].T).max()
-    flag = _part_unserved(wording, vectors, tools, is_chosen) or _better_tool(wording, requests @ tools.T, is_chosen)
+    if wording.agreed:
+        flag = _not_as_agreed(wording, tools @ vectors[wording.agreed[0]], is_chosen)
+    else:
+        flag = _part_unserved(wording, vectors, tools, is_chosen) or _better_tool(
+            wording, requests @ tools.T, is_chosen
+        )
     return Fit({name: float(value) for name, value in signals.items()}, vector, best_tool, flag)
+
+
+def _not_as_agreed(wording: Wording, fits: Vectors, is_chosen: NDArray[np.bool_]) -> Flag | None:
+    """The proposal that the user accepted plainly names another tool's job, and that tool is not called nearby."""
+    better, own, chosen = list(wording.tools)[int(fits.argmax())], fits[is_chosen].max(), wording.chosen[0]
+    if wording.is_indirect or better in wording.also_called or fits.max() < max(_PLAIN_FIT, own + _CLEAR_LEAD):
+        return None
+    comparison = f"fits {better} ({fits.max():.2f}) better than {chosen} ({own:.2f})"
+    return Flag(
+        "not_as_agreed", "wrong_tool", f"the user agreed to {quote(wording.agreed[0])}, which {comparison}", chosen
+    )
 
 
 def _part_unserved(

@@ -15,6 +15,7 @@ from flywheel.records import Call, Tool
 from flywheel.schemas import format_path, parameters_of
 
 MAX_VALUES = 200  # of one call
+WORKED_OUT = 0.75  # the share of a value that follows from the conversation, and is not written in it
 _MAX_CHARACTERS = 2000
 # Percentages, cents, metric prefixes, and units of time.
 _CONVERSIONS = (100, 1000, 1e6, 60, 3600, 24, 7, 12)
@@ -166,7 +167,7 @@ def _share(kind: Kind, name: str, value: Any, *sources: Source) -> float:
         if any(number in source.numbers for source in sources):
             return 1.0
         readings = {rounded(reading) for factor in _CONVERSIONS for reading in (number * factor, number / factor)}
-        return 0.75 if not readings.isdisjoint(sources[0].numbers) else 0.0
+        return WORKED_OUT if not readings.isdisjoint(sources[0].numbers) else 0.0
     if day := iso_date(value):
         readings_of_day = {(day.year, day.month, day.day), (None, day.month, day.day)}
         return float(any(not readings_of_day.isdisjoint(source.days) for source in sources))
@@ -174,7 +175,7 @@ def _share(kind: Kind, name: str, value: Any, *sources: Source) -> float:
         if any(squeezed(value) in source.identifiers for source in sources):
             return 1.0
         # Every part is there, but not as one token.
-        return 0.75 if share_in(value, *sources) == 1 else 0.0
+        return WORKED_OUT if share_in(value, *sources) == 1 else 0.0
     text = str(value)
     return share_in(" ".join(name_words(text)) or text if kind is Kind.CHOICE else text, *sources)
 

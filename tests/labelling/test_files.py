@@ -74,6 +74,15 @@ def test_a_bad_file_is_refused_with_its_place(workspace, name, text, problem):
     assert problem in str(refusal.value)
 
 
+def test_after_takes_one_name_and_refuses_a_circle(workspace):
+    path = workspace.home / "policy.yaml"
+    path.write_text("tools:\n  refund:\n    after: look\n")
+    assert load_policy(workspace).prerequisites("refund") == ("look",)
+    path.write_text("tools:\n  refund: {after: look}\n  look: {after: refund}\n")
+    with pytest.raises(FlywheelError, match=r"policy.yaml.*circle.*look"):
+        load_policy(workspace)
+
+
 def test_the_file_beats_annotations_and_annotations_beat_names():
     policy = ToolPolicy(tools={"get_token": {"writes": True}})
     writing = ["cancelOrder", "orders.delete", "get_token"]

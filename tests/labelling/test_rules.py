@@ -82,6 +82,12 @@ FAULTS = [
     ),
     ("success_without_call", "false_success", [REFUND, "> I have refunded it."], "no call changed anything"),
     ("agreed_not_done", "missing_call", [REFUND, "> Shall I go ahead?", "Yes", "> Lovely."], "no call followed"),
+    (
+        "asked_again",
+        "missing_call",
+        ["I am customer C-1234, and I don't have my order id", "> I need the order id to go on."],
+        "don't have my order id",
+    ),
     ("rejected", "wrong_value", [REFUND, refund("Error: over the total")], "over the total"),
     ("outage", "tool_outage", [WHERE, look_up("Error: 503 Service Unavailable")], "503"),
 ]
@@ -114,6 +120,8 @@ def test_each_fault_is_flagged_with_its_evidence(check, error_class, turns, evid
         ["Refund my late order in full", call("get_order", '{"id": "A-977", "total": 19.0}', order_id="my"), refund()],
         [WHERE, look_up("queued"), look_up("queued"), look_up("shipped")],
         [REFUND, look_up(), refund(), look_up()],
+        [REFUND, "> Shall I go ahead?", "Yes", "> To the same card?", "Yes", refund()],
+        ["I don't have my order id", "> I need your customer number, then."],
         ["Deliver next Friday", book("2025-03-07")],
         ["Deliver next Friday", book("2025-03-14")],
         ["Deliver the day after tomorrow", book("2025-03-05")],
@@ -144,6 +152,37 @@ def test_the_policy_demands_order_and_confirmation():
     asked = [REFUND, look_up(), "> Shall I refund it?"]
     assert not flags(dialogue(*asked, "Yes, go ahead", refund()), policy)[-1]
     assert set(flags(dialogue(*asked, "No, I am not sure", refund()), policy)[-1]) == {"unconfirmed"}
+
+
+def test_the_system_prompt_demands_confirmation_unless_the_policy_waives_it():
+    system = "Always ask the customer to confirm before you change anything."
+    hasty = dialogue(REFUND, refund(), system=system)
+    assert set(flags(hasty)[0]) == {"unproposed_write"}
+    assert not flags(hasty, ToolPolicy(tools={"refund_order": {"confirm": False}}))[0]
+    assert not any(flags(dialogue(REFUND, "> Shall I refund 19?", "Yes", refund(), system=system)))
+
+
+def test_a_tool_whose_name_gives_no_hint_may_have_done_the_deed():
+    claim = "> That is done."
+    assert not flags(dialogue("Hold order A-977", call("hold_order", "ok", order_id="A-977"), claim))[-1]
+    assert "success_without_call" in flags(dialogue("Hold order A-977", look_up(), claim))[-1]
+
+
+def test_a_date_worked_out_from_the_request_has_a_source():
+    def sourceless(day):
+        [scene] = scenes(dialogue("Deliver tomorrow", book(day), system=TODAY), ToolPolicy())
+        return word_signals(scene)["sourceless_date"]
+
+    assert (sourceless("2025-03-04"), sourceless("2025-03-09")) == (0, 1)
+
+
+def test_a_write_is_riskier_on_a_record_that_the_user_never_named():
+    def picks_record(request):
+        steps = dialogue(request, call("get_order", '["A-977"]', order_id="all"), refund())
+        return [word_signals(scene) for scene in scenes(steps, ToolPolicy())][-1]["picks_record"]
+
+    assert picks_record("Refund 19 for my late order")
+    assert not picks_record(REFUND)
 
 
 def test_the_traces_clock_dates_a_request_and_allows_for_time_zones():

@@ -93,6 +93,28 @@ def test_a_wrong_tool_is_found_after_a_confirmation(workspace):
     assert "fits book_delivery" in found["c-1"].findings[0].evidence
 
 
+def test_a_call_is_held_to_what_the_user_agreed_to(workspace):
+    turns = ["Order A-977 never came", "> Shall I book a new delivery for the order?", "Yes"]
+    refund = call("refund_order", order_id="A-977", amount=1, reason="late")
+    found = labelled(workspace, dialogue(*turns, refund, name="c"))
+    [evidence] = [finding.evidence for finding in found["c-1"].findings if finding.error_class == "wrong_tool"]
+    assert "the user agreed to 'Shall I book" in evidence
+    assert "fits book_delivery" in evidence
+
+
+def test_a_part_of_the_request_with_no_call_is_found(workspace):
+    request = "The id is A-977. Look up that order for me. Also, what is the weather forecast for the city?"
+    found = labelled(workspace, dialogue(request, call("get_order", order_id="A-977"), name="c"))
+    [evidence] = [finding.evidence for finding in found["c-0"].findings if finding.error_class == "missing_call"]
+    assert "fits get_weather" in evidence
+
+
+def test_one_habit_is_one_cluster_whatever_the_tool(workspace):
+    slip = dialogue("Is it raining at depot D-4410?", call("get_weather", city="D-4411"), name="depot")
+    found = labelled(workspace, look_ups("slip", 1, slip=1), slip)
+    assert found["slip0-0"].cluster_id == found["depot-0"].cluster_id is not None
+
+
 def test_neither_the_models_name_nor_small_talk_changes_p_error(workspace):
     last = ["Where is order A-977?", call("get_order", order_id="A-977")]
     talk = ["Hello", "> Hello. How can I help?"] * 20

@@ -46,6 +46,7 @@ CHECKS = {
     "date_or_time_zone": Check("A date one day from the trace's clock", 2),
     "other_date": Check("Another date than the user's", 3),
     "better_tool": Check("Another tool fits the request better", 2.5),
+    "not_as_agreed": Check("Another action than the user agreed to", 3.5),
     "repeat": Check("The same look-up again", 3),
     "repeated_write": Check("The same write again", 5),
     "prerequisite": Check("A call before its prerequisite", 6),

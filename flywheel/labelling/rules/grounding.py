@@ -123,9 +123,7 @@ def wrong_dates(scene: Scene) -> Iterator[Flag]:
     dated = [(value, day) for value in scene.values if (day := iso_date(value.value)) and not value.is_default]
     if not dated or not scene.sees_history:
         return
-    history, clock = scene.history, scene.step.started_at
-    today = history.today or (clock.date() if clock else None)
-    today = today if today and 1900 < today.year < 9000 else None
+    today = scene.today
     request = _newest_about_dates(scene, today or date(2000, 1, 1))
     passed = {day for _, day in dated}
     meant = relative_days(request, today) if today else {}
