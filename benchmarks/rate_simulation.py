@@ -16,10 +16,10 @@ from scipy.special import betaincinv
 
 from flywheel.progress import progress
 from flywheel.statistics.design import Hints, choose
-from flywheel.statistics.intervals import Rate, conversation_rate, step_rate
+from flywheel.statistics.intervals import Rate, conversation_rate
 from flywheel.statistics.population import Draw, Floats, Mask, Outcome, Population, unpicked
 from flywheel.statistics.settings import RateSettings
-from flywheel.statistics.verdict import Verdict, judge
+from flywheel.statistics.verdict import Verdict, judge_window
 from flywheel.statistics.weights import weigh
 
 TARGET = 0.01
@@ -41,6 +41,7 @@ class Scenario:
     unanswered: tuple[float, float] = (0, 0)  # of the picks that the labeller passed, and of those that it flagged
     cannot_tell: float = 0
     imported: int = 0  # labels a day on steps that were never drawn, all of them faults
+    looks_early: bool = False  # at a random moment before the day's draw is all answered, half the time before any
     per_conversation: bool = False  # give that rate, for one day's traffic, in place of the rate per step
 
 
@@ -136,16 +137,18 @@ def run(scenario: Scenario, seed: int) -> Iterator[Look]:
         skipped = np.where(flagged[draw.steps], scenario.unanswered[1], scenario.unanswered[0])
         answered = draw.steps[random.random(len(draw.steps)) >= skipped]
         unsure = random.random(len(answered)) < scenario.cannot_tell
-        population.outcome[answered] = np.where(unsure, Outcome.CANNOT_TELL, truths[answered])
+        answers = np.where(unsure, Outcome.CANNOT_TELL, truths[answered])
+        done = max(0, random.integers(-len(answered), len(answered))) if scenario.looks_early and today else None
+        population.outcome[answered[:done]] = answers[:done]
         if scenario.imported:
             complaints = np.flatnonzero(unpicked(population, draws) & traffic.is_fault[arrived])
             chosen = random.permutation(complaints)[: scenario.imported]
             population.outcome[chosen], population.draws_before_label[chosen] = Outcome.FAULT, len(draws)
 
         steps, weights = np.flatnonzero(population.time >= since), weigh(population, draws)
-        rate = step_rate(population, weights, steps)
-        verdict = judge(population, weights, steps, rate, TARGET)
-        truth = traffic.faults[since : today + 1].sum() / traffic.denominators[since : today + 1].sum()
+        covered, rate, verdict = judge_window(population, weights, steps, TARGET)
+        days = slice(since, population.time[covered].max() + 1)
+        truth = traffic.faults[days].sum() / traffic.denominators[days].sum()
         if scenario.per_conversation:
             whole = np.flatnonzero(traffic.is_whole)
             rate = conversation_rate(population, weights, whole, np.full(len(whole), 1 / scenario.sample_rate))
@@ -157,6 +160,7 @@ def run(scenario: Scenario, seed: int) -> Iterator[Look]:
             labels=int(np.count_nonzero(population.outcome)),
             faults_found=int((population.outcome == Outcome.FAULT).sum()),
         )
+        population.outcome[answered] = answers
 
 
 @dataclass(frozen=True)
@@ -164,6 +168,7 @@ class Summary:
     coverage: float  # at the look where it is worst
     certified: float  # at any look
     condemned: float
+    certified_last: float
     bias: float  # the rest are at the last look; this one is relative to the truth
     width: float
     faults_found: float
@@ -179,6 +184,7 @@ def summarise(scenario: Scenario, runs: int) -> Summary:
         coverage=np.mean(held, axis=0).min(),
         certified=np.mean([any(look.verdict == "meets_target" for look in looks) for looks in results]),
         condemned=np.mean([any(look.verdict == "misses_target" for look in looks) for looks in results]),
+        certified_last=np.mean([look.verdict == "meets_target" for look in last]),
         bias=np.mean([look.rate.estimate / look.truth for look in last]) - 1,
         width=np.mean([look.rate.high - look.rate.low for look in last]),
         faults_found=np.mean([look.faults_found for look in last]),
@@ -249,6 +255,7 @@ def labels_table(runs: int) -> list[str]:
     return []
 
 
+_DAILY = {"days": 20, "looks": 20, "budget": 100, "steps_a_day": 10_000, "looks_early": True}
 HARD_CASES = {
     "a labeller refitted on the answers": Scenario(0.012, "refitted"),
     "10% of plain and 50% of flagged picks unanswered": Scenario(0.012, unanswered=(0.1, 0.5)),
@@ -257,6 +264,9 @@ HARD_CASES = {
     "10 undrawn faults imported a day": Scenario(0.012, imported=10),
     "1% of traffic stored, most of it reviewed": Scenario(0.012, sample_rate=0.01),
     "the rate per conversation": Scenario(0.012, days=1, steps_a_day=80_000, per_conversation=True),
+    "the same with a useless labeller": Scenario(0.012, "useless", days=1, steps_a_day=80_000, per_conversation=True),
+    "100 picks a day for 20 days, looks before the answers": Scenario(0.002, **_DAILY),
+    "the same, exactly at the target": Scenario(0.01, **_DAILY),
     "exactly at the target, 20 looks, all traffic stored": Scenario(
         0.01, days=1, looks=20, budget=150, steps_a_day=10_000, sample_rate=1
     ),
@@ -273,13 +283,13 @@ HARD_CASES = {
 def hard_table(runs: int) -> list[str]:
     runs = max(runs // 5, 5)
     print(f"\n{runs:,} runs a row")
-    print(f"{'':52}  true rate  coverage  certified    bias   width")
+    print(f"{'':54}  true rate  coverage  certified  at the last look    bias   width")
     misses = []
     for name, scenario in HARD_CASES.items():
         got = summarise(scenario, runs)
         print(
-            f"{name:52}  {scenario.rate:9.1%}  {got.coverage:8.1%}  {got.certified:9.1%}  {got.bias:+6.1%}  "
-            f"{got.width:6.2%}",
+            f"{name:54}  {scenario.rate:9.1%}  {got.coverage:8.1%}  {got.certified:9.1%}  "
+            f"{got.certified_last:16.1%}  {got.bias:+6.1%}  {got.width:6.2%}",
             flush=True,
         )
         misses += _misses(name, scenario, got)

@@ -39,11 +39,17 @@ class _Units:
     unspoken: Floats
     guess: Floats  # the share of faults among like picks, for where there is no verdict
     if_found: Floats  # the expansion that it has, or would have had in an audit
+    dropped_weight: float  # the weight that a unit which traffic sampling dropped would have had
 
 
-def step_rate(population: Population, weights: Weights, steps: Integers, caution: float = 1) -> Rate:
-    """The rate among `steps`, in ascending order. `caution` multiplies the variance from traffic sampling."""
-    units = _steps(population, weights, steps)
+def step_rate(
+    population: Population, weights: Weights, steps: Integers, *, caution: float = 1, dropped_weight: float = 1
+) -> Rate:
+    """The rate among `steps`, in ascending order. `caution` multiplies the variance from traffic sampling.
+
+    A small group may hold only steps that keep rules saved, so `dropped_weight` tells it that others were sampled.
+    """
+    units = _steps(population, weights, steps, dropped_weight)
     return _rate(units, units.is_fault, caution)
 
 
@@ -56,9 +62,9 @@ def class_rates(population: Population, weights: Weights, steps: Integers, class
 def conversation_rate(population: Population, weights: Weights, steps: Integers, weight: Floats) -> Rate:
     """The share of conversations with a fault. `weight` gives each of `steps` the weight of its conversation.
 
-    A conversation counts as much as the likeliest of its faults that was found. That is exact when it has one
-    fault, and too much on average when it has others that were not found. So the lower bound is built on each
-    fault's share of its conversation's steps instead, which is never too much.
+    The upper bound counts a conversation as much as the likeliest of its faults that was found, which is too much on
+    average if it has others. The lower bound counts each fault's share of its conversation's steps, which is never
+    too much. The estimate counts each fault's share of the faults that its conversation is expected to have.
     """
     if not len(steps):
         return Rate()
@@ -91,8 +97,33 @@ def conversation_rate(population: Population, weights: Weights, steps: Integers,
         unspoken=np.maximum.reduceat(units.unspoken, starts) * ~may_be_fault,
         guess=np.maximum.reduceat(units.guess * (units.may_be_fault | (units.unspoken > 0)), starts),
         if_found=np.maximum.reduceat(units.if_found, starts),
+        dropped_weight=float(weight.max()),
     )
-    return _rate(_with_thin_ones_given_up(conversations), is_fault)
+    rate = _rate(_with_thin_ones_given_up(conversations), is_fault)
+    if rate.estimate is None or not units.is_open.any():
+        return rate
+    likely = np.where(is_fault, _shares_of_faults(units, starts), expansion)
+    estimate = _estimate(replace(conversations, expansion=likely), is_fault)
+    return replace(rate, estimate=float(np.clip(estimate or 0, rate.low, rate.high)))
+
+
+def _shares_of_faults(units: _Units, starts: Integers) -> Floats:
+    """For each conversation, the expansions of its faults, each divided by the number of faults that it has.
+
+    Its unlabelled steps are taken to be faulty as often as the reviewed neighbours of faults show them to be.
+    """
+
+    def total(values: Floats | Mask) -> Floats:
+        return np.add.reduceat(values.astype(float), starts)
+
+    found, others = units.expansion * units.is_fault, np.maximum(units.expansion - 1, 0) * ~units.is_open
+    own = found @ others
+    neighbours = total(found) @ total(others) - own
+    chance = (total(found) @ total(others * units.is_fault) - own) / neighbours if neighbours > 1e-6 else 0
+    # The reciprocal of the mean of 1 / (1 + B), where B is the binomial number of faults among the open steps.
+    trials = total(units.is_open) + 1
+    with_hidden = ratio(trials * chance, 1 - (1 - np.clip(chance, 0, 1)) ** trials, 1)
+    return ratio(total(found), total(units.is_fault) - 1 + with_hidden)
 
 
 def _with_thin_ones_given_up(units: _Units) -> _Units:
@@ -109,7 +140,7 @@ def _with_thin_ones_given_up(units: _Units) -> _Units:
     return replace(units, unspoken=unspoken, if_found=if_found)
 
 
-def _steps(population: Population, weights: Weights, steps: Integers) -> _Units:
+def _steps(population: Population, weights: Weights, steps: Integers, dropped_weight: float = 1) -> _Units:
     outcome, weight, expansion = population.outcome[steps], population.weight[steps], weights.expansion[steps]
     unlabelled, is_fault = outcome == Outcome.NONE, outcome == Outcome.FAULT
     cannot_tell = outcome == Outcome.CANNOT_TELL
@@ -134,6 +165,7 @@ def _steps(population: Population, weights: Weights, steps: Integers) -> _Units:
         unspoken=weights.unspoken[steps],
         guess=np.where(suspect, guesses[1], guesses[0]),
         if_found=np.where(unlabelled, ratio(np.ones(1), audited, 1), expansion),
+        dropped_weight=float(weight.max(initial=dropped_weight)),
     )
 
 
@@ -151,10 +183,12 @@ def _rate(units: _Units, counted: Mask, caution: float = 1) -> Rate:
     # Fewer faults mean a smaller denominator too, unless they are of one class and other faults are there anyway.
     is_one_class = counted.sum() < units.is_fault.sum()
     low = faults / max(faults, likely if is_one_class else _denominator(units, faults))
+    # Faults that a keep rule saved are certain, but the number of good calls that were dropped beside them is not.
+    low = min(low, float(units.weight * np.maximum(units.sure_expansion, 1) @ counted) / _most_calls(units, likely))
     most = _most_faults(units, counted | (units.may_be_fault & ~units.is_fault), denominator_noise, caution)
     high = min(1, most / likely)
     known, undecided = units.weight @ counted, units.weight @ units.is_open
-    if (units.weight == 1).all():
+    if units.dropped_weight == 1:
         # No traffic was left out, so the rate lies between "all the rest is right" and "all the rest is wrong".
         open_and_silent = units.weight @ (units.is_open & ~units.made_call)
         ceiling = (known + undecided) / (least + open_and_silent)
@@ -170,6 +204,14 @@ def _denominator(units: _Units, faults: float) -> float:
     found = units.weight * np.maximum(units.expansion, 1) * units.is_fault
     silent_part = found @ ~units.made_call / found.sum() if found.any() else 0
     return float(units.weight @ units.made_call + faults * silent_part)
+
+
+def _most_calls(units: _Units, likely: float) -> float:
+    """An upper bound on the denominator, which allows for one more sampled call than was seen."""
+    calls, extra = units.weight * units.made_call, units.dropped_weight - 1
+    dropped = calls.sum() - units.made_call.sum()
+    variance = _traffic_variance(calls, units.weight, units.conversation) + extra**2
+    return float(likely - dropped + _gamma_quantile(dropped + extra, variance, 1 - _TAIL))
 
 
 def _estimate(units: _Units, counted: Mask) -> float | None:
@@ -198,7 +240,7 @@ def _most_faults(units: _Units, faults: Mask, denominator_noise: float, caution:
     seen_together = np.add.reduceat(dropped * faults, starts).max()
     supposed_together = min(dropped.max() * _FAULTS_TOGETHER, np.add.reduceat(dropped, starts).max())
     together = float(max(seen_together, supposed_together))
-    heaviest = max(float((units.weight * units.if_found).max()), together)
+    heaviest = max(float((units.weight * units.if_found).max()), together, units.dropped_weight)
     extra = heaviest if heaviest > 1 else 0
     variance = from_review + caution * from_traffic + extra**2 + (caution - 1) * together**2
     bound = _gamma_quantile(max(unseen, 0) + extra, variance, 1 - _TAIL)

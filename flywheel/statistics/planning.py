@@ -7,11 +7,10 @@ from functools import cache
 import numpy as np
 
 from flywheel.statistics.design import Hints, choose
-from flywheel.statistics.intervals import step_rate
 from flywheel.statistics.population import Draw, Floats, Integers, Outcome, Population, unpicked
 from flywheel.statistics.reading import take_snapshot
 from flywheel.statistics.settings import RateSettings
-from flywheel.statistics.verdict import Verdict, judge
+from flywheel.statistics.verdict import Verdict, judge_window
 from flywheel.statistics.weights import SUSPECT_P_ERROR, Weights, weigh
 from flywheel.store.draws import microseconds
 from flywheel.workspace import Workspace
@@ -44,7 +43,7 @@ def plan(population: Population, draws: Sequence[Draw], hints: Hints, since: int
     steps = np.flatnonzero(population.time >= since)
 
     def verdict_of(state: Population, weights: Weights) -> Verdict:
-        return judge(state, weights, steps, step_rate(state, weights, steps), settings.target)
+        return judge_window(state, weights, steps, settings.target).verdict
 
     weights = weigh(population, draws)
     verdict = verdict_of(population, weights)

@@ -12,7 +12,7 @@ from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
 from flywheel.statistics.intervals import CONFIDENCE, class_rates, conversation_rate, step_rate
 from flywheel.statistics.population import Integers, Outcome
 from flywheel.statistics.reading import take_snapshot
-from flywheel.statistics.verdict import judge
+from flywheel.statistics.verdict import judge, judge_window, without_newest
 from flywheel.statistics.weights import Weights, weigh
 from flywheel.store.draws import Snapshot, codes_of, time_at
 from flywheel.workspace import Workspace
@@ -32,16 +32,13 @@ def build_report(workspace: Workspace, *, days: int | None = None, until: dateti
     population, steps = snapshot.population, np.flatnonzero(snapshot.in_window)
     weights = weigh(population, snapshot.draws)
 
-    def judged(among: Integers) -> dict[str, Any]:
-        rate = step_rate(population, weights, among)
-        return asdict(rate) | {"verdict": judge(population, weights, among, rate, target)}
-
-    counts = _counts(snapshot, weights, steps)
-    reached = steps[weights.audited[steps] > 0]
+    headline = judge_window(population, weights, steps, target)
+    covered = headline.steps
     window = snapshot.window
     return {
         "format": FORMAT,
-        "error_rate": judged(steps),
+        "error_rate": asdict(headline.rate) | {"verdict": headline.verdict},
+        "left_out": _left_out(snapshot, weights, steps, covered),
         "target": target,
         "confidence": CONFIDENCE,
         "denominator": DENOMINATOR,
@@ -50,16 +47,39 @@ def build_report(workspace: Workspace, *, days: int | None = None, until: dateti
             "since": window.since.isoformat() if len(steps) else None,
             "until": window.until.isoformat() if len(steps) else None,
         },
-        "counts": counts,
-        "audited_rate": judged(reached) | {"steps": len(reached)} if counts["not_reached"] and len(reached) else None,
-        "conversation_rate": _conversations(snapshot, weights, steps),
+        "counts": _counts(snapshot, weights, steps),
+        "audited_rate": _audited_rate(snapshot, weights, covered, target),
+        "conversation_rate": _conversations(snapshot, weights, covered),
         "apart": _apart(snapshot, steps),
-        "by_class": _by_class(snapshot, weights, steps, load_taxonomy(workspace)),
+        "by_class": _by_class(snapshot, weights, covered, load_taxonomy(workspace)),
         "by_tool": _worst_first(_rows(snapshot, weights, _tool_groups(snapshot))),
         "by_model": _worst_first(_rows(snapshot, weights, _column_groups(snapshot, "model", steps))),
         "by_prompt_version": _worst_first(_rows(snapshot, weights, _column_groups(snapshot, "prompt_version", steps))),
         "by_day": _rows(snapshot, weights, _day_groups(snapshot, steps)),
     }
+
+
+def _left_out(snapshot: Snapshot, weights: Weights, steps: Integers, covered: Integers) -> dict[str, Any] | None:
+    if len(covered) == len(steps):
+        return None
+    population, newest = snapshot.population, np.setdiff1d(steps, covered, assume_unique=True)
+    return {
+        "stored_after": time_at(population.stored_at[covered].max()).isoformat(),
+        "steps": len(newest),
+        "share": float(population.weight[newest].sum() / population.weight[steps].sum()),
+        "faults": int((population.outcome[newest] == Outcome.FAULT).sum()),
+        "high_with_them": step_rate(population, weights, steps).high,
+    }
+
+
+def _audited_rate(snapshot: Snapshot, weights: Weights, steps: Integers, target: float) -> dict[str, Any] | None:
+    """For a team whose review has fallen behind: the rate of the steps that it did reach."""
+    population, is_reached = snapshot.population, weights.audited[steps] > 0
+    if not is_reached.any() or (population.outcome[steps[~is_reached]] != Outcome.NONE).all():
+        return None
+    reached = steps[is_reached]
+    rate = step_rate(population, weights, reached)
+    return asdict(rate) | {"verdict": judge(population, weights, reached, rate, target), "steps": len(reached)}
 
 
 def _counts(snapshot: Snapshot, weights: Weights, steps: Integers) -> dict[str, int]:
@@ -145,12 +165,15 @@ def _day_groups(snapshot: Snapshot, steps: Integers) -> Groups:
 
 
 def _rows(snapshot: Snapshot, weights: Weights, groups: Groups) -> list[dict[str, Any]]:
-    outcome, reviewed = snapshot.population.outcome, snapshot.column("is_reviewed")
+    population, reviewed = snapshot.population, snapshot.column("is_reviewed")
+    heaviest = population.weight[snapshot.in_window].max(initial=1)
     return [
         {
             "name": name,
-            **asdict(step_rate(snapshot.population, weights, steps)),
-            "faults": int((outcome[steps] == Outcome.FAULT).sum()),
+            **asdict(
+                step_rate(population, weights, without_newest(population, weights, steps), dropped_weight=heaviest)
+            ),
+            "faults": int((population.outcome[steps] == Outcome.FAULT).sum()),
             "reviewed": int(reviewed[steps].sum()),
             "steps": len(steps),
         }

@@ -1,6 +1,6 @@
 """The verdict against the target, by a test that holds however often people look. docs/statistics.md has the proof."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,36 @@ _BETS_ON_FEW = np.sqrt(np.linspace(0.025, 0.975, 20))
 _BETS_ON_MANY = np.geomspace(0.1, 10, 20)
 # Twice the variance moves a bound from 2 standard errors to 2.8, which is about what the bets ask of the reviews.
 _CAUTION = 2
+# Review always runs behind live traffic. Past this share, a verdict on the rest would no longer describe the window.
+MOST_LEFT_OUT = 0.2
+
+
+class Judged(NamedTuple):
+    steps: Integers  # those that the rate and the verdict are about
+    rate: Rate
+    verdict: Verdict
+
+
+def judge_window(population: Population, weights: Weights, steps: Integers, target: float) -> Judged:
+    """The headline. It leaves out the newest steps while they await audit, unless there is a verdict with them."""
+
+    def judged(among: Integers) -> Judged:
+        rate = step_rate(population, weights, among)
+        return Judged(among, rate, judge(population, weights, among, rate, target))
+
+    whole, audited = judged(steps), without_newest(population, weights, steps)
+    return whole if whole.verdict != "insufficient_evidence" or len(audited) == len(steps) else judged(audited)
+
+
+def without_newest(population: Population, weights: Weights, steps: Integers) -> Integers:
+    """`steps` up to the last whose audit is at least half as far along as is usual, if those are most of them."""
+    weight, audited, stored_at = population.weight[steps], weights.audited[steps], population.stored_at[steps]
+    if not audited.any():
+        return steps
+    usual = np.quantile(audited / weight, 0.5, weights=weight, method="inverted_cdf")
+    is_audited = (audited > 0) & (audited >= np.minimum(1, usual * weight) / 2)
+    kept = stored_at <= stored_at[is_audited].max()
+    return steps[kept] if weight @ ~kept <= MOST_LEFT_OUT * weight.sum() else steps
 
 
 def judge(population: Population, weights: Weights, steps: Integers, rate: Rate, target: float) -> Verdict:
@@ -23,7 +53,7 @@ def judge(population: Population, weights: Weights, steps: Integers, rate: Rate,
     if _side(rate, target) == "insufficient_evidence":
         return "insufficient_evidence"
     is_sampled = (population.weight[steps] > 1).any()
-    side = _side(step_rate(population, weights, steps, _CAUTION) if is_sampled else rate, target)
+    side = _side(step_rate(population, weights, steps, caution=_CAUTION) if is_sampled else rate, target)
     evidence = _evidence_of_few if side == "meets_target" else _evidence_of_many
     return side if evidence(population, weights, steps, target) >= _NEEDED else "insufficient_evidence"
 

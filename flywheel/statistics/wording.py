@@ -37,7 +37,9 @@ class Table:
 def headline(report: "Report") -> list[str]:
     if not report["counts"]["steps"]:
         return ["No steps to report on. Run `flywheel ingest`, or send traces to `flywheel serve`."]
-    return [f"Error rate: {_rate(report['error_rate'])}", f"Verdict: {_verdict(report['error_rate'], report)}."]
+    left_out = report["left_out"]
+    scope = f", for the traffic stored up to {_time(left_out['stored_after'])}" if left_out else ""
+    return [f"Error rate: {_rate(report['error_rate'])}", f"Verdict: {_verdict(report['error_rate'], report)}{scope}."]
 
 
 def facts(report: "Report") -> dict[str, str]:
@@ -52,8 +54,8 @@ def facts(report: "Report") -> dict[str, str]:
     traffic = f", standing for {counts['traffic_steps']:,}" * (counts["traffic_steps"] > counts["steps"])
     by_rule = f", {counts['faults_by_rule']:,} of them by rule" * bool(counts["faults_by_rule"])
     return {
-        "Counts": f"faulty steps over {report['denominator']}",
-        "Window": f"the {_count(window['days'], 'day')} up to {window['until'][:16].replace('T', ' ')} UTC",
+        "Measures": f"faulty steps over {report['denominator']}",
+        "Window": f"the {_count(window['days'], 'day')} up to {_time(window['until'])}",
         "Traffic": f"{_count(counts['steps'], 'step')} stored{traffic}; {counts['steps_with_calls']:,} made a call",
         "Evidence": f"{counts['reviewed']:,} reviewed; {_count(counts['faults'], 'fault')} found{by_rule}",
         "Conversations": f"with a fault: {_rate(conversations)}, of {conversations['conversations']:,} kept whole",
@@ -65,12 +67,18 @@ def notes(report: "Report") -> list[str]:
     """What holds the verdict back, and what to do next."""
     counts, rate, audited = report["counts"], report["error_rate"], report["audited_rate"]
     said = []
+    if left_out := report["left_out"]:
+        said.append(
+            f"Left out until their audit is answered: the newest {_count(left_out['steps'], 'step')}, "
+            f"{percent(left_out['share'])} of the window's traffic, with {_count(left_out['faults'], 'fault')} found "
+            f"so far. With them, the upper bound would be {percent(left_out['high_with_them'])}."
+        )
     if audited:
         said.append(
             f"No answered audit has reached {_count(counts['not_reached'], 'step')}, so the upper bound counts them as "
             f"faults. The {audited['steps']:,} that audits did reach: {_rate(audited)}; {_verdict(audited, report)}."
         )
-    elif counts["not_reached"]:
+    elif counts["not_reached"] and not left_out:
         said.append("No audit has been answered yet, so the upper bound counts every step without a label as a fault.")
     if counts["unanswered"]:
         said.append(
@@ -150,6 +158,10 @@ def percent(rate: float | None) -> str:
         return "unknown"
     # A rate above zero must not be shown as none.
     return "<0.01%" if 0 < rate < 0.00005 else f"{rate:.{1 if rate >= 0.1 else 2}%}".replace("100.0", "100")
+
+
+def _time(text: str) -> str:
+    return f"{text[:16].replace('T', ' ')} UTC"
 
 
 def _target(target: float) -> str:

@@ -95,22 +95,61 @@ def test_labels_on_steps_that_were_never_drawn_speak_only_for_themselves(workspa
     assert report["counts"]["reviewed_outside_draws"] == 720
 
 
-def test_steps_that_came_after_the_last_draw_are_not_assumed_clean(cli, workspace):
+def test_the_newest_steps_are_left_out_while_they_await_audit_and_the_report_says_so(cli, workspace):
     store(workspace, 1000)
     label(workspace, drawn(workspace, 500))
-    assert build_report(workspace)["error_rate"]["verdict"] == "meets_target"
+    assert build_report(workspace)["left_out"] is None
     store(workspace, 100, prefix="new")
     report = build_report(workspace)
-    assert report["error_rate"]["high"] > 100 / 1100
-    assert report["error_rate"]["verdict"] == "insufficient_evidence"
+    assert report["error_rate"]["verdict"] == "meets_target"
+    assert (report["left_out"]["steps"], report["left_out"]["share"]) == (100, pytest.approx(1 / 11))
+    assert report["left_out"]["high_with_them"] > 1 / 11
+    assert report["by_tool"][0]["high"] == report["error_rate"]["high"]
+    assert "meets the target of under 1%, for the traffic stored up to 20" in cli("report").out
+    assert "the newest 100 steps" in cli("report").out
+    assert "No more labels are needed" in cli("review", "plan").out
+
+    picks = drawn(workspace, 50)
+    label(workspace, picks[:2])
+    assert build_report(workspace)["error_rate"]["verdict"] == "meets_target", "reviewers who have begun undo nothing"
+    label(workspace, picks[2:])
+    assert build_report(workspace)["left_out"] is None
+
+
+def test_new_faults_that_prove_a_miss_are_never_left_out(workspace):
+    store(workspace, 1000)
+    label(workspace, drawn(workspace, 500))
+    label(workspace, store(workspace, 100, prefix="new")[:20], "error", "rule")
+    report = build_report(workspace)
+    assert (report["error_rate"]["verdict"], report["left_out"]) == ("misses_target", None)
+
+
+def test_a_team_that_falls_behind_loses_its_verdict(cli, workspace):
+    store(workspace, 1000)
+    label(workspace, drawn(workspace, 500))
+    store(workspace, 300, prefix="new")
+    report = build_report(workspace)
+    assert report["error_rate"]["high"] > 300 / 1300
+    assert (report["error_rate"]["verdict"], report["left_out"]) == ("insufficient_evidence", None)
     assert (report["audited_rate"]["steps"], report["audited_rate"]["verdict"]) == (1000, "meets_target")
-    assert "has reached 100 steps" in cli("report").out
+    assert "has reached 300 steps" in cli("report").out
 
     plan = json.loads(cli("review", "plan", "--json").out)
     assert plan["from_not_reached"] >= plan["budget"] - 2
-    assert 20 < plan["budget"] < 60
+    assert 60 < plan["budget"] < 160
     label(workspace, drawn(workspace, plan["budget"]))
     assert "No more labels are needed" in cli("review", "plan").out
+
+
+def test_a_tool_seen_only_in_traces_that_a_keep_rule_saved_is_not_known_exactly(workspace):
+    store(workspace, 50, probability=0.1, conversation_probability=0.1)
+    saved = {"probability": 1.0, "conversation_probability": None}
+    label(workspace, store(workspace, 3, "bad", calls=(call("rare"),), **saved), "error")
+    label(workspace, store(workspace, 3, "good", calls=(call("flaky"),), **saved))
+    tools = named(build_report(workspace)["by_tool"])
+    # Sampling at 10% drops all of twenty other calls one time in eight.
+    assert tools["rare"]["low"] < 3 / 23
+    assert tools["flaky"]["high"] > 20 / 23
 
 
 def test_a_plan_starts_with_what_is_waiting_and_knows_when_the_store_is_too_small(cli, workspace):

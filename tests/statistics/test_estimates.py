@@ -118,6 +118,17 @@ def test_a_conversation_counts_once_however_many_faults_it_has():
     assert (rate.estimate, rate.low, rate.high) == (0.02, 0.02, 0.02)
 
 
+def test_a_conversation_is_not_counted_again_for_the_faults_that_review_missed():
+    number = np.arange(8000)
+    is_fault, estimates = number % 40 < 3, []
+    for seed in range(10):
+        steps, draws = population(8000, conversation=number // 4), []
+        shuffled = np.random.default_rng(seed).integers(0, 1000, 8000)
+        answer(steps, draw(steps, draws, 2000, seed, cluster=shuffled).steps, is_fault)
+        estimates.append(conversation_rate(steps, weigh(steps, draws), number, np.ones(8000)).estimate)
+    assert np.mean(estimates) == pytest.approx(0.1, rel=0.15)
+
+
 @given(
     rows=st.lists(
         st.tuples(st.sampled_from([1.0, 1.0, 8.0]), st.booleans(), st.sampled_from(Outcome), st.floats(0, 1)),

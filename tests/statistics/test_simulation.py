@@ -24,4 +24,9 @@ def test_hard_cases(name):
     scenario = HARD_CASES[name]
     got = summarise(replace(scenario, looks=min(scenario.looks, 7)), 12)
     assert got.coverage >= 0.8
-    assert got.certified < 0.1
+    assert (got.certified if scenario.rate >= 0.01 else got.condemned) < 0.1
+
+
+def test_a_healthy_team_that_reviews_daily_shows_it_at_any_time_of_day():
+    daily = Scenario(0.002, days=20, looks=20, budget=100, steps_a_day=5000, looks_early=True)
+    assert summarise(daily, 8).certified_last > 0.7
