@@ -36,8 +36,9 @@ def installed_python(requirements: Path = REQUIREMENTS) -> Path:
         for command in ([sys.executable, "-m", "venv", str(folder)], [*pip, "-r", str(requirements)]):
             if subprocess.run(command, stdout=output, stderr=output, env=environment, cwd=folder.parent).returncode:
                 raise UnavailableError(
-                    f"The Argilla server could not be installed: see {log}. Check that pip reaches its index and run "
-                    "the command again, or set ARGILLA_API_URL and ARGILLA_API_KEY to use a server of your own."
+                    f"The Argilla server could not be installed: see {log}. Check that pip reaches its index and that "
+                    "Python is 3.11 to 3.14, and run the command again. Or set ARGILLA_API_URL and ARGILLA_API_KEY to "
+                    "use a server of your own."
                 )
         finished.touch()
     return python
