@@ -29,11 +29,22 @@ def shared_server():
 
 @pytest.fixture
 def argilla(monkeypatch):
-    """Points Flywheel at the shared server, emptied of datasets, and gives its API as the owner."""
+    """Points Flywheel at the shared server, emptied of records, and gives its API as the owner."""
     server = shared_server()
     monkeypatch.setenv("ARGILLA_API_URL", server.url())
     monkeypatch.setenv("ARGILLA_API_KEY", server.api_key)
     api = Api(server.url(), server.api_key)
     for dataset in api.items("/me/datasets"):
-        api.call("DELETE", f"/datasets/{dataset['id']}")
+        _empty(api, dataset)
     return api
+
+
+def _empty(api, dataset):
+    """Making a dataset takes longer than most tests, so one that is as Flywheel made it only loses its records."""
+    path = f"/datasets/{dataset['id']}"
+    records = api.items(f"{path}/records?limit=100")
+    is_as_made = (dataset["name"], dataset["distribution"]["min_submitted"]) == ("review (taxonomy 1)", 1)
+    if not (is_as_made and dataset["status"] == "ready" and len(records) < 100):
+        api.call("DELETE", path)
+    elif records:
+        api.call("DELETE", f"{path}/records", params={"ids": ",".join(record["id"] for record in records)})

@@ -34,8 +34,10 @@ class Checked:
 
 def check_submissions(workspace: Workspace, submissions: Sequence[Submission]) -> list[Checked]:
     """Turn each into a label, and check its correction against the step's tools. It leaves the store free."""
-    with workspace.store.reading() as connection:
-        steps = read_steps(connection, {item.step_id for item in submissions if item.reply.correction})
+    steps = {}
+    if corrected := {item.step_id for item in submissions if item.reply.correction}:
+        with workspace.store.reading() as connection:
+            steps = read_steps(connection, corrected)
     return [_check(item, steps.get(item.step_id)) for item in submissions]
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from datetime import UTC
 from typing import Any
 
 from flywheel.records import Message, Prelabel, Step, Tool
@@ -27,6 +28,7 @@ SECTION_TITLES = {
 }
 FILTER_TITLES = {"tool": "Tool", "class": "Suspected class", "cluster": "Cluster", "model": "Model"}
 
+_BRIEF_CHARACTERS = 40
 _RECENT_MESSAGES = 8
 _LISTED_MESSAGES = 40
 _RECENT_CHARACTERS = 2500
@@ -44,7 +46,7 @@ def sections_of(step: Step, extra: dict[str, str]) -> dict[str, str]:
     history, transcript = _history(turns, step), "\n\n".join(_turn(role, text) for role, text in turns)
     marker = f">>> THE STEP IN QUESTION <<<\n{_output(step)}"
     sections = {
-        "request": _cut(next((text for role, text in reversed(turns) if role == "user"), ""), _RECENT_CHARACTERS),
+        "request": _request(turns),
         "step": _output(step),
         "result": "\n\n".join(
             f"{call.name}{' FAILED' * call.result.is_error}: {_cut(call.result.content, _RECENT_CHARACTERS)}"
@@ -56,7 +58,7 @@ def sections_of(step: Step, extra: dict[str, str]) -> dict[str, str]:
         "tools": "\n".join(_summary(tool) for tool in step.tools or () if tool["function"]["name"] not in called),
         "instructions": "\n\n".join(_text_of(m) for m in step.messages if m.get("role") in _INSTRUCTION_ROLES),
         "transcript": "" if transcript == history else transcript,
-        "about": "\n".join([f"step {step.id}", *(f"Not recorded: {gap}" for gap in step.gaps)]),
+        "about": _about(step),
     } | extra
     return {
         name: printable(_cut(text, _SECTION_CHARACTERS))
@@ -85,6 +87,24 @@ def evidence_of(prelabel: Prelabel) -> str:
 def printable(text: str) -> str:
     """The text, with a visible escape for each character that could hide something or that a server may refuse."""
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def _request(turns: list[tuple[str, str]]) -> str:
+    """The user's last message. A few words, such as a yes, come after the request and the question that they answer."""
+    asked = [number for number, (role, _) in enumerate(turns) if role == "user"]
+    if not asked:
+        return ""
+    last = asked[-1]
+    if len(asked) == 1 or len(turns[last][1]) > _BRIEF_CHARACTERS:
+        return _cut(turns[last][1], _RECENT_CHARACTERS)
+    shown = [turns[number] for number in sorted({asked[-2], last - 1, last})]
+    return "\n".join(_turn(role, _cut(text, 2 * _EARLIER_CHARACTERS)) for role, text in shown)
+
+
+def _about(step: Step) -> str:
+    # Without the day, nobody can check a call's "next Friday".
+    time = [f"Made on {step.started_at.astimezone(UTC):%A %Y-%m-%d at %H:%M} UTC"] if step.started_at else []
+    return "\n".join([f"step {step.id}", *time, *(f"Not recorded: {gap}" for gap in step.gaps)])
 
 
 def _output(step: Step) -> str:

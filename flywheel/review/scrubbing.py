@@ -20,7 +20,7 @@ def scrub_replies(workspace: Workspace, typed: Sequence[Typed]) -> list[Reply]:
     """A note or correction with no identifier stays exactly as it was typed. Bare verdicts load no name model."""
     with workspace.store.reading() as connection:
         steps = read_steps(connection, {step_id for step_id, reply in typed if reply.correction})
-    labels = []
+    labels: list[Label] = []
     for step_id, reply in typed:
         is_stored_call = step_id in steps and is_same_as(reply.correction or "", steps[step_id].calls)
         labels += _as_labels(step_id, replace(reply, correction=None) if is_stored_call else reply)
@@ -33,15 +33,16 @@ def scrub_replies(workspace: Workspace, typed: Sequence[Typed]) -> list[Reply]:
 
 def scrub_answers(workspace: Workspace, records: Sequence[Record], *, again: bool = False) -> Replacements:
     """Scrub the answers that are new, drafts and discards too. `again` also applies what was discovered later."""
+    if not (written := _written(records)):
+        return {}
     with workspace.store.reading() as connection:
         known = set(connection.execute("SELECT step_id, digest FROM scrubbed_answers").fetchall())
-    written = _written(records)
     new = list(
         dict.fromkeys((r.step_id, a.reply) for r, a in written if (r.step_id, digest_of(workspace, a)) not in known)
     )
-    scrubbed = dict(zip(new, scrub_replies(workspace, new), strict=True))
+    scrubbed = dict(zip(new, scrub_replies(workspace, new), strict=True)) if new else {}
     replies = [scrubbed.get((record.step_id, answer.reply), answer.reply) for record, answer in written]
-    if again and written:
+    if again:
         replies = _rescrub(workspace, [(r.step_id, reply) for (r, _), reply in zip(written, replies, strict=True)])
     replacements: Replacements = {}
     for (record, answer), reply in zip(written, replies, strict=True):

@@ -90,7 +90,7 @@ def test_erasing_and_refreshing_leave_no_old_text_in_the_files(workspace):
         for item in (erased, changed):
             prefilled = format_calls(item.calls)
             respond(api, workspace, shown(api)[item.id], "owner", verdict="error", correction=prefilled)
-        respond(api, workspace, shown(api)["changed"], "ana", "draft", note="Is this MARKER-TWO?")
+        respond(api, workspace, shown(api)["kept"], "owner", "draft", note="Ask ottoline.varga@example.org")
         assert all(marker in bytes_in(server.folder) for marker in (b"MARKER-ONE", b"MARKER-TWO"))
 
         assert reviewer.erase(["erased"]) == 2
@@ -102,6 +102,7 @@ def test_erasing_and_refreshing_leave_no_old_text_in_the_files(workspace):
 
         assert "STAND-IN" in shown(api)["changed"]["fields"]["request"]
         pull(workspace)
+        assert b"ottoline" not in bytes_in(server.folder)
     assert verdicts(workspace) == {"changed": "error"}
     assert standing(workspace)["changed"].correction is None
 

@@ -1,6 +1,7 @@
 """What a record shows, and how typed calls are read."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 from flywheel.connectors.argilla.forms import fenced
@@ -87,3 +88,14 @@ def test_a_long_conversation_is_short_but_keeps_where_an_argument_came_from():
     before, marked = history.split("\n>>> THE STEP IN QUESTION <<<\n")
     assert all(text in before for text in ("turn 0:", "the order is Z-9911", "500 messages left out", "turn 1999:"))
     assert "Z-9911" in marked
+
+
+def test_a_bare_yes_is_shown_with_what_it_agrees_to():
+    turns = [("user", "Cancel order A-1042."), ("assistant", "Shall I cancel it now?"), ("user", "Yes, go ahead.")]
+    agreed = step("a", messages=[{"role": role, "content": text} for role, text in turns])
+    assert sections_of(agreed, {})["request"] == "\n".join(f"{role.upper()}: {text}" for role, text in turns)
+
+
+def test_a_record_gives_the_day_that_relative_dates_count_from():
+    dated = step("a", started_at=datetime(2026, 3, 31, 12, tzinfo=UTC))
+    assert "Tuesday 2026-03-31" in sections_of(dated, {})["about"]

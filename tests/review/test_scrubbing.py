@@ -6,8 +6,9 @@ import pytest
 from flywheel.connectors.argilla.reviewer import ArgillaReviewer
 
 from flywheel.errors import UnavailableError
+from flywheel.privacy.storing import scrub_labels
 from flywheel.records import ToolResult
-from flywheel.review.sync import Pulled, pull, push
+from flywheel.review.sync import Pulled, pull, push, refresh
 from flywheel.store.labels import append_labels
 from flywheel.store.steps import write_steps
 from tests.builders import step
@@ -96,6 +97,18 @@ def test_an_identifier_that_a_note_reveals_leaves_the_record_too(workspace, argi
     respond(argilla, workspace, shown(argilla)["a"], verdict="ok", note=f"This was missed: {EMAIL}")
     pull(workspace)
     assert "ottoline" not in json.dumps(shown(argilla))
+
+
+def test_an_identifier_that_was_missed_at_first_leaves_the_answer_once_it_is_found(workspace, argilla, monkeypatch):
+    workspace = drawn(workspace, [step("a")])
+    push(workspace)
+    respond(argilla, workspace, shown(argilla)["a"], status="draft", note=f"See {EMAIL}")
+    with monkeypatch.context() as patch:
+        patch.setattr("flywheel.privacy.storing.scrub_labels", lambda _, labels: labels)
+        pull(workspace)
+    [found] = scrub_labels(workspace, [said("a", "ok", note=f"See {EMAIL}")])
+    refresh(workspace, ["a"])
+    assert EMAIL not in typed(argilla, "a")["note"] == found.note
 
 
 def test_a_late_result_leaves_a_draft_as_it_was_typed(workspace, argilla):
