@@ -89,7 +89,11 @@ def invented_records(dice):
 
 
 def message_of(kind, size, dice):
-    prose = "Order {order_id} has not come yet. Please write to {first_name} {last_name} at {email}, or call {phone}."
+    prose = (
+        "Order {order_id} has not come yet, although the confirmation said that it would be here last week. "
+        "Please ask {first_name} {last_name}. You can write to {email}, or call {phone} in the afternoon. "
+        "If {order_id} cannot be found by the end of the month, I would like my money back."
+    )
     pieces, length, records = [], 0, invented_records(dice)
     while length < size:
         pieces.append(json.dumps(next(records)) if kind == "JSON" else prose.format(**next(records)))

@@ -21,21 +21,21 @@ _ENDINGS = (
     "straße|strasse|str|gasse|weg|platz|allee|damm|straat|laan|plein|gracht|dreef|vej|gade|stræde|vägen|gatan|gränd"
     "|veien|vegen|gata|stien|katu|tie|kuja|braut|vegur|stræti"
 )
-_UNITS = "apartment|apt|suite|ste|unit|flat|floor|fl|room|building|bldg"
+_UNITS = "apartment|apto|apt|piso|suite|ste|unit|flat|floor|fl|room|building|bldg"
+STREET_TYPES = frozenset(f"{_TYPES_AFTER}|{_TYPES_BEFORE}|{_TYPES_BETWEEN}|{_UNITS}".split("|"))
 # These stay in a stand-in, which keeps "12 Main St" and "12 Main Street" one address.
-STREET_WORDS = frozenset(
-    f"{_TYPES_AFTER}|{_TYPES_BEFORE}|{_TYPES_BETWEEN}|{_UNITS}|po|box|psc|apo|fpo|dpo|nw|ne|sw|se|north|south|east|west"
-    "|th|nd|de|la|le|du|des|del|di|da|do|of|the|and".split("|")
+STREET_WORDS = STREET_TYPES.union(
+    "po box psc apo fpo dpo nw ne sw se north south east west th nd bis de la le du des del di da do of the and".split()
 )
 
 _NAME = r"(?:\p{Lu}[\p{L}\p{M}'’-]{0,30}+\.?|\d{1,3}(?:st|nd|rd|th))"
 _LINKS = "de|del|della|dei|di|da|do|dos|das|du|des|la|le|les|el|al"
 _LINK = rf"(?:{_LINKS})\ "
-_NUMBER = r"\d{1,6}+(?:[-/]\d{1,4}+)?[A-Za-z]?\b"
-_NUMBERS = rf"(?:{_NUMBER},?\ )?{_NUMBER}"
+_NUMBER = r"\d{1,6}+(?:[-/]\d{1,4}+)?(?:[A-Za-z]|\ bis)?\b"
+_NUMBERS = rf"(?:{_NUMBER}\ )?{_NUMBER}"  # a unit's or a building's may come first
 _NO_GRAMMAR = rf"(?!(?i:{'|'.join(sorted(GRAMMAR - {'new', 'long', 'great'}))})\b)"
 _LOWER = rf"{_NO_GRAMMAR}(?!(?:min(?:ute)?|hour|mile|km|lane|block|way|day|year)s?\b)(?:\p{{L}}{{1,20}}+|\d+[a-z]{{2}})"
-_UNIT = rf"(?:(?i:{_UNITS})\.?\ ?\#?|\#)\ ?(?:\d{{1,5}}[A-Za-z]?|[A-Z]\d{{0,4}})\b"
+_UNIT = rf"(?:(?i:{_UNITS})\.?\ ?\#?|\#)\ ?(?:\d{{1,5}}[A-Za-z]?|[A-Z]\d{{0,4}})\b|\d\d?[º°](?:\ ?[A-Z]\b)?"
 _STREET = regex.compile(
     rf"""(?<![\w$€£#:/.-])(?=[\d\p{{Lu}}]|[\p{{L}}.-]++\ [\d\#\p{{Lu}}]|p\.?\ ?o|us)(?:
         {_NUMBERS},?\ (?:{_NAME}\ ){{1,4}}(?=\p{{Lu}})(?i:{_TYPES_AFTER})\b(?:\.?\ (?:[NS][EW]|[NSEW])\b)?
@@ -43,6 +43,7 @@ _STREET = regex.compile(
       | (?<=(?i:at|to|is|on|address:?)\ ){_NUMBER}\ (?:{_LOWER}\ ){{1,2}}(?i:drive|dr|court|ct|place|circle)\b
       | {_NUMBERS},?\ (?=\p{{Lu}}|rue|av|ul|chemin|bou)(?i:{_TYPES_BEFORE})\.?
             (?:\ (?:{_LINK}){{0,2}}(?:[dl]['’])?{_NAME}){{1,4}}(?:,?\ {_NUMBER})?
+      | {_NUMBER},?\ (?:rue|chemin|impasse|allée|calle|rua)(?:\ (?:[dl]['’])?{_LOWER}){{1,4}}
       | (?=\p{{Lu}}|ul\.|rua|calle)(?i:{_TYPES_BEFORE})\.?(?:\ (?:{_LINK}){{0,2}}{_NAME}){{1,4}},?\ {_NUMBER}
       | (?:{_NUMBERS}\ )?(?:{_NO_GRAMMAR}{_NAME}\ ){{0,2}}
             (?:{_NAME}\ (?:{_TYPES_BETWEEN}|Stra(?:ß|ss)e|Str|Weg|Platz|Allee)
@@ -53,27 +54,39 @@ _STREET = regex.compile(
             \s{{1,3}}(?i:[adf]po\ a[aep])\ \d{{5}}
       | (?:{_NUMBERS}\ )?(?:{_NO_GRAMMAR}{_NAME}\ (?:{_LINK}){{0,2}}){{1,4}}{_NUMBER}(?=\.?,?\s{{1,4}}(?i:apt|suite)\b)
       | {_NUMBERS}(?:\ {_NAME}){{1,4}}(?=,?\s{{1,4}}(?i:apt|suite|apartment)\b)
-      | (?P<guess>(?<=(?i:(?<!(?:mail|ip|web|wallet)\ )address(?:\ is|:)|li(?:ves?|ving)\ (?:at|on)|located\ at
-                          |(?:ship|deliver|send|sent|moved?)(?:\ it)?\ to)\s{{1,4}})
+      | (?P<guess>(?<=(?i:(?<!(?:mail|ip|web|wallet)\ )address(?:\ is|:)
+                          |li(?:ves?|ving)\ (?:at|on)|located\ at)\s{{1,4}})
             (?:(?:{_NUMBERS}\ )?(?:{_NAME}\ (?:{_LINK}){{0,2}}){{1,4}}{_NUMBER}|{_NUMBERS}(?:\ {_NAME}){{1,4}}))
-      | (?P<guess>(?<=^\W{{0,6}}){_NUMBER}\ (?:{_NAME}\ ){{1,4}}{_NUMBER}(?=\.?\ ?\n))
-      | (?i:apt\.?|apartment|suite)\ \#?\d{{1,5}}[A-Za-z]?\b
+      | (?P<guess>(?<=(?i:(?:ship|deliver|send|sent|moved?)(?:\ it)?\ to)\s{{1,4}})
+            (?:{_NUMBERS}(?:\ {_NAME}){{1,4}}
+              |(?:{_NAME}\ (?:{_LINK}){{0,2}}){{1,4}}{_NUMBER}(?=,?\s{{1,2}}[\d\p{{Lu}}])))
+      | (?P<guess>(?:{_NAME}\ ){{1,3}}\d{{1,3}}[a-z]?(?=,\ \d{{5}}\ \p{{Lu}}\p{{Ll}}))
+      | (?i:apt\.?|apartment|suite|flat(?=\ \w+,))\ \#?\d{{1,5}}[A-Za-z]?\b
     )""",
-    regex.VERBOSE | regex.MULTILINE,
+    regex.VERBOSE,
 )
-_POSTCODE = r"\d{5}(?:-\d{3,4})?|[A-Z]{1,2}\d[A-Z\d]?\ \d[A-Z]{2}|[A-Z]\d[A-Z]\ ?\d[A-Z]\d|\d{4}\ ?[A-Z]{2}|\d{6}|\d{4}"
+LETTERED_POSTCODE = r"(?i:[A-Z]{1,2}\d[A-Z\d]?\ ?\d[A-Z]{2}|[A-Z]\d[A-Z]\ ?\d[A-Z]\d)"  # British or Canadian
+_POSTCODE = rf"\d{{5}}(?:-\d{{3,4}})?|{LETTERED_POSTCODE}|\d{{4}}\ ?[A-Z]{{2}}|\d{{6}}|\d{{4}}"
 _NEXT_UNIT = regex.compile(rf"\.?,?\s{{0,6}}(?P<unit>{_UNIT})", regex.VERBOSE)
-_TOWN = rf"(?:{_NAME}|{_LINKS})"
 _NEXT_POSTCODE = regex.compile(
-    rf"\.?(?P<town>(?:[\s,]{{1,8}}{_TOWN}){{0,8}}?)[\s,]{{1,8}}(?P<postcode>{_POSTCODE})(?![\w-]|[.,]\d)", regex.VERBOSE
+    rf"""\.?(?P<town>(?:[\s,]{{1,8}}(?:{_NAME}|{_LINKS})){{0,8}}?
+                   # A town in lower case counts after a street in lower case.
+                  |(?<!\p{{Lu}}.{{0,20}})(?:,?\ (?!order|ref|invoice|ticket){_LOWER}){{1,4}}?)
+        [\s,]{{1,8}}(?P<postcode>{_POSTCODE})(?![\w-]|[.,]\d)""",
+    regex.VERBOSE,
 )
 _LINE = regex.compile(r"\p{L}[^\n,]+(?<=\p{L})")
-_HAS_NUMBER_AND_WORD = regex.compile(r"\d,? \p{L}|\p{L}\.?,? #?\d")
+_JAPANESE = regex.compile(
+    r"(?<=〒\s?)(?P<postcode>\d{3}-\d{4})|(?<=[区市町村])\p{Han}{1,6}\d{1,2}(?:丁目|-)\d{1,3}(?:[-番]\d{1,4})?"
+)
+MAY_HOLD_ADDRESS = regex.compile(r"\d,? \p{L}|\p{L}\.?,? #?\d|[〒\p{Han}]\s?\d")
 
 
 def find_addresses(text: str) -> Iterator[Span]:
-    if not _HAS_NUMBER_AND_WORD.search(text):
+    if not MAY_HOLD_ADDRESS.search(text):
         return
+    if not text.isascii():
+        yield from (Span(*part.span(), POSTCODE if part["postcode"] else ADDRESS) for part in _JAPANESE.finditer(text))
     end = 0
     while street := _STREET.search(text, end):
         end = street.end()

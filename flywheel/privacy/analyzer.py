@@ -121,6 +121,8 @@ class Analyzer:
         for *_, span in sorted(map(self._ranked, results)):
             if not spans or span.start >= spans[-1].end:
                 spans.append(span)
+            elif span.kind == kinds.ADDRESS and span.end > spans[-1].end:
+                spans.append(span._replace(start=spans[-1].end))  # it began with the end of a date or a number
         return spans
 
     def _ranked(self, result: RecognizerResult) -> tuple[int, int, bool, int, Span]:

@@ -8,7 +8,24 @@ import regex
 from flywheel.privacy.tokens import Edit
 from flywheel.privacy.words import MONTHS
 
-_MONTH = "|".join([*MONTHS, "sept", *(month[:3] for month in MONTHS)])
+_CALENDARS = (
+    " ".join(MONTHS),
+    "jan feb mar apr may jun jul aug sep oct nov dec",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
+    "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
+    "januari februari maart april mei juni juli augustus september oktober november december",
+)
+# A month's name gives its number and the names of the others, in the first language that has it.
+_MONTHS = {
+    name: (number, calendar.split())
+    for calendar in reversed(_CALENDARS)
+    for number, name in enumerate(calendar.split(), start=1)
+}
+_MONTHS["sept"] = _MONTHS["sep"]
+_MONTH = "|".join(_MONTHS)
 _DAY = r"(?P<day>\d\d?)(?P<ordinal>st|nd|rd|th)?"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _DATE = regex.compile(
@@ -16,15 +33,15 @@ _DATE = regex.compile(
         {_YEAR}[-/.年]\ ?(?P<month>\d\d?)[-/.月]\ ?(?P<day>\d\d?)
       | (?P<month>\d\d?)[-/. ](?P<day>\d\d?)[-/. ]{_YEAR}
       | (?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.](?P<year>\d\d)
+      | {_YEAR},\ (?P<month>\d\d?),\ (?P<day>\d\d?)
       | {_YEAR}(?P<month>\d\d)(?P<day>\d\d)
       | (?P<month>\d\d)(?P<day>\d\d){_YEAR}
       | (?P<month>{_MONTH})\.?[ -](?:the\ )?{_DAY},?[ -](?:of\ )?{_YEAR}
-      | {_DAY}\.?[ -]?(?:of\ )?(?P<month>{_MONTH})[.,]?[ -]?{_YEAR}
+      | {_DAY}\.?[ -]?(?:(?:of|de)\ )?(?P<month>{_MONTH})[.,]?[ -]?(?:de\ )?(?:{_YEAR}|'?(?P<year>\d\d)(?!:))
       | {_YEAR},?[ -](?P<month>{_MONTH})\.?[ -]{_DAY}
     )(?!\d)""",
     regex.VERBOSE | regex.IGNORECASE,
 )
-_MONTH_NUMBERS = {month[:3]: number for number, month in enumerate(MONTHS, start=1)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +64,7 @@ class WrittenDate:
         is_padded = (old_month.isdigit() and len(old_month) == len(old_day) == 2) or old_day.startswith("0")
         new = {"month": f"{month:0{1 + is_padded}}", "day": f"{day:0{1 + is_padded}}"}
         if not old_month.isdigit():
-            name = MONTHS[month - 1] if old_month.lower() in MONTHS else MONTHS[month - 1][:3]
+            name = _MONTHS[old_month.lower()][1][month - 1]
             new["month"] = name.upper() if old_month.isupper() else name if old_month.islower() else name.title()
         if self.match["ordinal"]:
             new["ordinal"] = "th" if 10 < day < 14 else {1: "st", 2: "nd", 3: "rd"}.get(day % 10, "th")
@@ -60,7 +77,7 @@ def date_value(year: int, first: int, second: int) -> str:
 
 def dates_in(text: str) -> Iterator[WrittenDate]:
     for match in _DATE.finditer(text):
-        month = int(match["month"]) if match["month"].isdigit() else _MONTH_NUMBERS.get(match["month"][:3].lower(), 0)
+        month = int(match["month"]) if match["month"].isdigit() else _MONTHS.get(match["month"].lower(), (0,))[0]
         day = int(match["day"])
         if 0 < min(month, day) <= 12 and max(month, day) <= 31:
             yield WrittenDate(match, month, day)

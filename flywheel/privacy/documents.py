@@ -11,6 +11,7 @@ from typing import Any
 from flywheel.privacy import kinds
 from flywheel.privacy.fields import BUSINESS, meaning_of_field, meaning_of_key
 from flywheel.privacy.leaves import ITEM, Leaf, Path, leaves_of
+from flywheel.privacy.markup import split_by_markup
 from flywheel.privacy.places import Place, Source
 from flywheel.privacy.settings import FieldRule
 from flywheel.schemas import parameters_of
@@ -37,8 +38,9 @@ _DESCRIBED = re.compile(
     r"(?i)(?:the |a |an )?(?:[\w']+ ){0,2}?(date of birth|phone number|password|(?:first|last|full) name|api key)\b"
 )
 _ASKED = re.compile(
-    r"(?i)\byour (date of birth|birthday|phone number|password|(?:first |last |full )?name|zip|post(?:al)? ?code|ssn"
-    r"|social security|passport|account number|card number|pin|user ?name|user id|address)\b"
+    r"(?i)\b(?:your|the(?= \w+ (?:number|of birth)| verification)) (date of birth|birthday|(?:phone|mobile) number"
+    r"|password|(?:first |last |full )?name|zip|post(?:al)? ?code|ssn|social security|passport|pin|verification code"
+    r"|(?:account|card|policy) number|user ?name|user id|address)\b|\bwho am I (?:speak|talk|chatt)ing"
 )
 _COIN = re.compile(r"[A-Za-z ]{1,12}|0x[0-9A-Fa-f]{40}")  # a "token" may be a word or a currency
 _NUMERIC = re.compile(r"[\d .-]{7,}")
@@ -46,6 +48,7 @@ _NUMBERED_THING = re.compile(
     r"(?i)(?:order|invoice|tracking|item|product|ticket|booking|reservation|transaction|serial|part|version|sku)"
     r"(?:_?(?:id|number|no))?s?(?:\.\*)?$"
 )
+_NAMING_KEYS = {"type", "kind", "system", "key", "name", "field", "label"}
 _PROSE_IN_TOOLS = {"description", "title", "default", "example", "examples"}
 _FIXED_IN_TOOLS = {"name", "enum", "const"}
 _LONGEST_BUSINESS_VALUE = 5  # words
@@ -63,10 +66,21 @@ class Reader:
     def fields(self, text: str, place: Place) -> list[Field]:
         if place.source is Source.NAME:
             return [Field(Leaf(text, range(len(text) + 1)), place, Treatment.BUSINESS)]
-        read = _field_of_tools if place.source is Source.TOOLS else self._field
-        return [read(leaf, place) for leaf in leaves_of(text) if len(leaf.text) > 1 or self._rules]
+        leaves = [leaf for leaf in leaves_of(text) if len(leaf.text) > 1 or self._rules]
+        if place.source is Source.TOOLS:
+            return [_field_of_tools(leaf, place) for leaf in leaves]
+        # In {"type": "phone", "value": ...}, the value's real key stands beside it.
+        keys_beside = {id(leaf.siblings): leaf.text for leaf in leaves if _names_its_neighbour(leaf)}
+        fields = []
+        for leaf in leaves:
+            field = self._field(leaf, place, keys_beside.get(id(leaf.siblings)))
+            is_free = field.treatment is Treatment.PROSE and not (field.kind or leaf.is_key)
+            is_free = is_free and not any("pattern" in schema for schema in field.schemas)
+            parts = split_by_markup(leaf) if is_free else [leaf]
+            fields += [field] if len(parts) == 1 else [self._field(part, place) for part in parts if part.text]
+        return fields
 
-    def _field(self, leaf: Leaf, place: Place) -> Field:
+    def _field(self, leaf: Leaf, place: Place, key_beside: str | None = None) -> Field:
         root = self._schemas.get(place.tool) if place.source is Source.ARGUMENTS else None
         schemas = _schemas_at(root, leaf.path) if root else []
         if leaf.is_key:
@@ -79,6 +93,8 @@ class Reader:
         if action == "keep" or any(_is_choice(leaf.text, schema) for schema in schemas):
             return Field(leaf, place, Treatment.FIXED)
         meaning = _promised(schemas) or meaning_of_field(leaf.path, leaf.siblings) or _described(schemas)
+        if key_beside and leaf.path[-1:] == ("value",):
+            meaning = meaning_of_key(key_beside) or meaning
         if action == "scrub":
             return Field(leaf, place, Treatment.PROSE, kinds.CHOSEN_FIELD, schemas)
         if meaning == BUSINESS and _NUMERIC.fullmatch(leaf.text) and _NUMBERED_THING.search(".".join(leaf.path[-2:])):
@@ -100,6 +116,11 @@ class Reader:
             if fnmatchcase(place.tool, rule.tool) and any(fnmatchcase(dotted, rule.path + end) for end in ("", ".*")):
                 return rule.action
         return None
+
+
+def _names_its_neighbour(leaf: Leaf) -> bool:
+    is_label = not leaf.is_key and "value" in leaf.siblings and bool(leaf.path) and leaf.path[-1] in _NAMING_KEYS
+    return is_label and meaning_of_key(leaf.text) not in (None, BUSINESS)
 
 
 def _field_of_tools(leaf: Leaf, place: Place) -> Field:
@@ -167,5 +188,5 @@ def _described(schemas: Sequence[dict[str, Any]]) -> str | None:
 
 def _asked(question: str) -> str | None:
     """The one identifier that a question asks for."""
-    asked = {match.lower() for match in _ASKED.findall(question)}
+    asked = {match.lower() or "name" for match in _ASKED.findall(question)}
     return meaning_of_key("full name" if asked == {"name"} else asked.pop()) if len(asked) == 1 else None

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Collection
 from functools import lru_cache
+from itertools import islice
 
 from flywheel.privacy import kinds
-from flywheel.privacy.addresses import STREET_WORDS, find_addresses
+from flywheel.privacy.addresses import STREET_TYPES, find_addresses
 from flywheel.privacy.dates import dates_in
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.leaves import ITEM, Path
@@ -14,6 +15,7 @@ from flywheel.privacy.words import PLACEHOLDERS
 
 BUSINESS = "business"
 MAYBE_PERSON = "maybe a person"
+STREET_LINE = "a line of a street address"  # where a plain "address" may be a city's, a server's or a wallet's
 
 _PEOPLE = (
     "(?:customer|user|client|person|people|passenger|travell?er|guest|patient|employee|member|student|contact|recipient"
@@ -26,23 +28,25 @@ _KEYS = {
     kinds.PERSON: "(?:first|last|middle|given|family|full|sur|fore|nick|maiden|legal|real|preferred|[fl])_?name"
     "|nombre|apellido|vorname|nachname|prenom|cognome|name_on_(?:card|account)",
     kinds.EMAIL: "e_?mail(?:_?(?:address|addresse|addr|id))?",
-    kinds.PHONE: f"(?:(?:tele|cell)?phone|mobile|cell|tel|fax|msisdn|whats_?app|telefono?){_NUMBER}|contact_number",
+    kinds.PHONE: f"(?:(?:tele|cell)?phone|mobile|cell|tel|fax|msisdn|whats_?app|telefono?){_NUMBER}|contact_number"
+    "|phone_e",
     kinds.BIRTH_DATE: "dob|date_?of_?birth|birth_?(?:date|day)|born(?:_on)?",
     kinds.IP: "ip(?:_?v_?[46])?(?:_?(?:address|addr))?|remote_addr",
     kinds.POSTCODE: "zip(?:_?code)?|post(?:al)?_?code",
-    kinds.ADDRESS: r"(?:address|addr|street)(?:_?(?:line|name))?(?:_\d)?|^line_[12]|(?:house|street|apartment)_number"
-    "|apt|apartment",
+    STREET_LINE: r"street(?:_?(?:address|line|name))?|addr(?:ess)?_?line|addr(?:ess)?_\d",
+    kinds.ADDRESS: "address|addr|^line_[12]|(?:house|street|apartment)_(?:number|no)|apt|apartment",
     kinds.CARD: "(?:card|cc)_?(?:number|num|no)|(?:credit|debit)_?card|^pan|^card",
     kinds.IBAN: "iban",
-    kinds.BANK_NUMBER: "(?:account|acct|routing)_?(?:number|num|no)|bank_account|sort_code",
+    kinds.BANK_NUMBER: "(?:account|acct|routing)_?(?:number|num|no)|(?:bank|to|from|source|destination)_account"
+    "|sort_code",
     kinds.SSN: f"ssn|social_security{_NUMBER}",
     kinds.GOVERNMENT_ID: f"(?:passport|drivers?_(?:s_)?licen[cs]e|national_insurance|nino|aadhaa?r|cpf|dni){_NUMBER}"
     "|(?:national|tax|taxpayer|government|voter|patient|insurance)_?(?:id|number)(?:_number)?"
-    "|(?:licen[cs]e|identity|medical_record)_number|licen[cs]e_plate|mrn|itin|imei",
+    "|(?:licen[cs]e|identity|medical_record|policy|nhs)_(?:number|no)|licen[cs]e_plate|mrn|itin|imei|imsi|iccid",
     kinds.SECRET: "pass_?(?:word|wd|phrase|code)|pwd|secret"
     "|(?:api|access|secret|private|auth|license|app)_?key(?:_id)?"
     "|(?<!page_)(?<!next_)token(?!s)|authorization|cookie|credential|pin(?:_code)?|cv[vc]|otp"
-    "|security_(?:code|answer)|verification_code",
+    "|security_(?:code|answer)|verification_code|(?:ssn|social)_last_(?:4|four)",
     kinds.USER_ID: "(?:user|enduser|customer|member|employee|subscriber|student|session|conversation)_?(?:id|uuid)"
     "|user_?name|login|screen_name",
     MAYBE_PERSON: f"{_PEOPLE}(?:_?name)?|display_name|(?:created|signed|approved|requested|booked)_by|assigned_to",
@@ -50,10 +54,10 @@ _KEYS = {
     "|airport|(?:order|flight|tracking|invoice|serial|ticket|booking|confirmation|reference|transaction)_(?:number|no)"
     "|departure|arrival|city|town|state|province|region|country|location|date|time|timestamp|at|created|updated|day"
     "|month|year|timezone|price|amount|total|cost|fee|balance|quantity|count|currency|status|type|kind|category|class"
-    "|cabin|colou?r|size|style|material|brand|unit|version|model|language|symbol|ticker|genre|latitude|longitude"
+    "|weight|colou?r|size|style|material|brand|unit|version|model|language|symbol|ticker|genre|latitude|longitude"
     "|(?:product|item|city|company|hotel|restaurant|team|plan|tool|function|service|model|store)(?:_name)?",
 }
-_KEY_PATTERNS = [(meaning, re.compile(f"(?:^|_)(?:{keys})s?$")) for meaning, keys in _KEYS.items()]
+_KEY_PATTERNS = [(meaning, re.compile(rf"(?:^|_)(?:{keys})s?(?:_\d+)?$")) for meaning, keys in _KEYS.items()]
 _NOT_A_STREET = re.compile("(?:mac|wallet|contract|token|server|web|memory|host|url)_addr")
 _OF_A_PERSON = {kinds.EMAIL, kinds.PHONE, kinds.BIRTH_DATE, kinds.SSN, kinds.GOVERNMENT_ID}
 _OF_A_THING = {"price", "sku", "product_id", "item_id", "arguments", "parameters"}
@@ -78,6 +82,8 @@ def meaning_of_field(path: Path, siblings: Collection[str]) -> str | None:
     key, parent = keys[-1].lower(), meaning_of_key(keys[-2]) if len(keys) > 1 else None
     if key in ("first", "last", "middle", "given", "family") and len(keys) > 1 and keys[-2].lower() == "name":
         return kinds.PERSON
+    if key in ("line", "lines") and parent == kinds.ADDRESS:
+        return STREET_LINE
     if key in ("number", "value") and parent not in (None, BUSINESS):
         return parent
     if key == "name" and len(siblings) < 100:
@@ -101,6 +107,7 @@ _SHAPES = {
     kinds.USER_ID: re.compile(r"[^\n]{4,200}"),
     kinds.SECRET: re.compile(r".{3,}", re.DOTALL),
 }
+_ADDRESS_LINE = re.compile(r"[^,\n]+")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token) +")
 _TEMPLATE = re.compile(r"(?i)\W*(?:your|my|insert|enter)[ _-]\D*|x+|[<{$][\w {}-]*[>}]")
 
@@ -116,8 +123,11 @@ def value_in_field(kind: str, text: str) -> Span | None:
         return None
     if kind == kinds.BIRTH_DATE:
         return next((Span(*date.match.span(), kind) for date in dates_in(text)), None)
-    if kind == kinds.ADDRESS:
-        return None if any(find_addresses(text)) else _first_line_of_address(text, start)
+    if kind in (kinds.ADDRESS, STREET_LINE):
+        if any(find_addresses(text)):
+            return None
+        is_whole = kind == STREET_LINE and 2 < end - start < 80 and "\n" not in text
+        return Span(start, end, kinds.ADDRESS) if is_whole else _street_in_address(text, start)
     if kind == kinds.SECRET and (scheme := _SCHEME.match(text, start)):
         return None if is_placeholder(text[scheme.end() :]) else Span(scheme.end(), end, kind)
     if kind == kinds.USER_ID and "@" in text[start:end]:
@@ -128,10 +138,13 @@ def value_in_field(kind: str, text: str) -> Span | None:
     return Span(start, end, kind) if shape and shape.fullmatch(text[start:end]) else None
 
 
-def _first_line_of_address(text: str, start: int) -> Span | None:
-    line = re.split("[,\n]", text[start:], maxsplit=1)[0]
-    words = line.lower().replace(".", " ").split()
-    has_number = any(word[0].isdigit() and len(word) < 8 for word in words)
-    is_street = has_number or (len(words) > 1 and not STREET_WORDS.isdisjoint((words[0], words[-1])))
-    is_host = len(line.split()) == 1 and "." in line
-    return Span(start, start + core(line)[1], kinds.ADDRESS) if is_street and not is_host and len(words) < 10 else None
+def _street_in_address(text: str, start: int) -> Span | None:
+    """Up to the line that has the street, which a house's name may precede. The town stays."""
+    for line in islice(_ADDRESS_LINE.finditer(text, start), 2):
+        words = line[0].lower().replace(".", " ").split()
+        has_number = line.start() == start and any(word[0].isdigit() and len(word) < 8 for word in words)
+        is_street = has_number or (len(words) > 1 and not STREET_TYPES.isdisjoint((words[0], words[-1])))
+        is_host = len(line[0].split()) == 1 and "." in line[0]
+        if is_street and not is_host and len(words) < 10:
+            return Span(start, line.start() + core(line[0])[1], kinds.ADDRESS)
+    return None

@@ -1,6 +1,7 @@
 """Finds the identifiers in a batch of conversations: by keys, by patterns, and last by the name model."""
 
 import hashlib
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ _ROUNDS = (
     (Source.ASSISTANT, Source.ARGUMENTS, Source.TOOLS),
 )
 _MOST_RESULTS = 50_000
+_ALSO_SOFTWARE = re.compile(r"(?i)client|driver|manager|profile|tenant|owner")
+_LEAD_IN = re.compile(r"(?i)(?:(?:sure|yes|yeah|yep|ok|okay|so|um|it['’]?s|it|this|that|is|i['’]?m|i am)[ ,.!]+)+")
 
 
 class _Results(Generic[Result]):
@@ -127,19 +130,33 @@ class Finder:
             is_known = any(span.start <= start and span.end >= end and not span.is_guess for span in by_pattern)
             return Span(start, end, kind) if end - start > 1 and not is_known else None
         is_answer = bool(field.place.question) and not field.leaf.path
+        lead_in = _LEAD_IN.match(text) if is_answer else None
+        skipped = lead_in.end() if lead_in else 0
+        span = self._promised(field, text[skipped:], is_answer=is_answer, has_patterns=bool(by_pattern))
+        return span and span._replace(start=span.start + skipped, end=span.end + skipped)
+
+    def _promised(self, field: Field, text: str, *, is_answer: bool, has_patterns: bool) -> Span | None:
+        kind = str(field.kind)
         span = value_in_field(MAYBE_PERSON if is_answer and kind == kinds.PERSON else kind, text)
         if span and span.kind == MAYBE_PERSON:
             words = [word for word in tokens_of(text) if len(word) > 1]
             likely = [self.names.could_be_name(word) for word in words]
             is_name = all(likely) or (any(likely) and text.istitle() and not is_answer)
             if len(words) == 1 and not text.istitle():
-                is_name = self.names.is_plainly_name(words[0])
+                may_be_software = _ALSO_SOFTWARE.search("".join(field.leaf.path[-2:]))
+                is_name = self.names.is_plainly_name(words[0]) or (
+                    not may_be_software and self.names.is_unfamiliar(words[0])
+                )
             return span._replace(kind=kinds.PERSON) if is_name and 0 < len(words) < 6 else None
         if span and is_answer and kind in (kinds.SECRET, kinds.USER_ID, kinds.ADDRESS):
             is_value = len(text.split()) == 1 and any(map(str.isdigit, text))
-            return span if is_value and not by_pattern else None
-        if span and span.kind == kinds.PERSON and len(text.split()) > 6:
-            return None
+            return span if is_value and not has_patterns else None
+        if span and span.kind == kinds.ADDRESS and self.names.is_ordinary(text.lower()) and text.isalpha():
+            return None  # a street called "Main" would take the word out of the whole conversation
+        if span and span.kind == kinds.PERSON and len(words := tokens_of(text)) > 2:
+            plain = [word for word in words if len(word) > 3 and not self.names.could_be_name(word)]
+            if len(text.split()) > 6 or 2 * len(plain) > len(words):
+                return None  # a remark or the name of a thing, which is left to the name model
         return span
 
     def _unexplained(self, conversation: Conversation, sources: Sequence[Source]) -> list[tuple[Field, Sentence]]:

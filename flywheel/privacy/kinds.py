@@ -18,6 +18,7 @@ IP = "IP_ADDRESS"
 SECRET = "SECRET"
 USER_ID = "USER_ID"
 CHOSEN_FIELD = "FIELD"  # a field that the settings say to scrub
+LAST_FOUR = "LAST_FOUR"  # of a longer number in the conversation, as in "ending in 1234"
 PART = "PART"  # an argument that is a piece of an identifier, such as a phone's area code
 
 

@@ -5,6 +5,7 @@ only scans, and scrubbing edits the leaves where they stand.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -14,7 +15,7 @@ _ITEM = re.compile(
         (?P<names>\s*+:)?
       | (?P<open>[{\[(]) | (?P<close>[}\])]) | (?P<comma>,)
       | (?P<keyword>[^\W\d]\w*+)\s*+(?:=(?!=)|:(?=\s*+["'{\[]))
-      | (?P<bare>[^\s"'{}\[\](),](?:[^"'{}\[\](),\n]++|(?<=\w)["'])*+)""",
+      | (?P<bare>datetime\.date(?:time)?\([\d, ]{8,40}+\)|[^\s"'{}\[\](),](?:[^"'{}\[\](),\n]++|(?<=\w)["'])*+)""",
     re.VERBOSE | re.DOTALL,
 )
 _QUOTED = re.compile(r'"(?:[^"\\]++|\\.)*+"')
@@ -24,6 +25,8 @@ _ESCAPE = re.compile(
     r"\\(?:u([dD][89abAB]HH)\\u([dD][c-fC-F]HH)|u(HHHH)|x(HH)|(.))".replace("H", "[0-9a-fA-F]"),
 )
 _CONTROLS = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", '"': '"', "'": "'", "/": "/", "\\": "\\"}
+_TYPOGRAPHIC = str.maketrans("\u00a0\u2007\u2009\u202f\u2010\u2011\u2012", "    ---")
+_WITH_ACCENTS = re.compile(r".[\u0300-\u036f]*+", re.DOTALL)
 _DEEPEST_PATH = 32
 _DEEPEST_QUOTING = 8
 
@@ -40,6 +43,9 @@ class Leaf:
     is_key: bool = False
     is_number: bool = False
 
+    def part(self, start: int, end: int) -> "Leaf":
+        return Leaf(self.text[start:end], self.places[start : end + 1], self.path, self.siblings)
+
 
 @dataclass(slots=True)
 class _Container:
@@ -54,7 +60,19 @@ class _Container:
 
 
 def leaves_of(text: str) -> list[Leaf]:
-    return list(_split(Leaf(text, range(len(text) + 1)), 0))
+    return [leaf if leaf.text.isascii() else _plain(leaf) for leaf in _split(Leaf(text, range(len(text) + 1)), 0)]
+
+
+def _plain(leaf: Leaf) -> Leaf:
+    """With ordinary spaces and hyphens, and accents joined to their letters, as the recognizers expect."""
+    leaf.text = leaf.text.translate(_TYPOGRAPHIC)
+    if not unicodedata.is_normalized("NFC", leaf.text):
+        letters = [
+            (match.start(), unicodedata.normalize("NFC", match[0])) for match in _WITH_ACCENTS.finditer(leaf.text)
+        ]
+        leaf.places = [*(leaf.places[start] for start, letter in letters for _ in letter), leaf.places[-1]]
+        leaf.text = "".join(letter for _, letter in letters)
+    return leaf
 
 
 def _split(whole: Leaf, quoting: int) -> Iterator[Leaf]:
@@ -67,11 +85,11 @@ def _split(whole: Leaf, quoting: int) -> Iterator[Leaf]:
         while start > done and text[start - 1] in "{[(":
             start -= 1
         if start > done:
-            yield Leaf(text[done:start], whole.places[done : start + 1], whole.path, whole.siblings)
+            yield whole.part(done, start)
         found, done = _structure(whole, start, quoting)
         yield from found
     if done < len(text):
-        yield Leaf(text[done:], whole.places[done:], whole.path, whole.siblings) if done else whole
+        yield whole.part(done, len(text)) if done else whole
 
 
 def _structure(whole: Leaf, start: int, quoting: int) -> tuple[list[Leaf], int]:

@@ -23,7 +23,7 @@ class Entry:
 
 def form_of(kind: str, value: str) -> str:
     """What is hashed. A long number or an address is the same value however it is spaced and punctuated."""
-    if kind in (kinds.BIRTH_DATE, kinds.PART):
+    if kind in (kinds.BIRTH_DATE, kinds.LAST_FOUR, kinds.PART):
         return f"{kind}:{fold(value)}"
     letters = bare(value)
     is_exact = kind in _WRITTEN_ONE_WAY or (kind == kinds.USER_ID and letters.isalpha())
@@ -61,7 +61,9 @@ class Memory:
 
     def add(self, kind: str, value: str, stand_in: str) -> Entry:
         letters = bare(value)
-        return self._put(Entry(self.digest(form_of(kind, value)), self._head(letters[:2]), len(letters), kind, stand_in))
+        return self._put(
+            Entry(self.digest(form_of(kind, value)), self._head(letters[:2]), len(letters), kind, stand_in)
+        )
 
     def get(self, form: str) -> Entry | None:
         return self.entries.get(self.digest(form)) if self.entries else None

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import regex
 
@@ -20,14 +20,18 @@ _SENTENCE = regex.compile(
         (?:[.!?]|(?![\p{L}\p{M}])|(?<=\S{40}))""",
     regex.VERBOSE,
 )
-_WHOLE_WORD = regex.compile(r"(?<![\w\\]|\w['’](?=\p{Ll}{1,2}\b))\p{L}[\p{L}\p{M}]{0,39}+(?!\w|['’]t\b)")
+_WHOLE_WORD = regex.compile(
+    r"""(?<![\w\\]|\w['’](?=\p{Ll}{1,2}\b))(?!\p{Ll}{3,}+\p{Lu})\p{L}[\p{L}\p{M}]{0,39}+
+        (?!\w|['’]t\b|\.\w++[(:]|(?<=\.\w+)\()  # not camelCase, and not part of a call in a stack trace""",
+    regex.VERBOSE,
+)
 _HAS_CAPITALS = regex.compile(r"(?<=\w\W+)\b(?!I\b)\p{Lu}\p{Ll}")
 _MAY_PRECEDE_A_NAME = regex.compile(r"(?i)\b(?:is|am|i'?m|it'?s|under|for|with|to|from|ask|tell|and|by|name:?) $")
 _NAME_WORD = r"\p{L}[\p{L}\p{M}'’-]{0,30}+"
 _INTRODUCTION = regex.compile(
     rf"""(?:\b(?i:(?:my|his|her|their|your|first|last|full|middle|maiden|family|given|(?:customer|passenger|patient
                 |wife|husband|son|daughter|friend)(?:['’]s)?)\ (?:sur)?name(?:\ is|['’]s|\ was|\*{{0,2}}[:?])
-            |surname(?:\ is|:)|named\ (?:him|her)|me\ llamo|mi\ nombre\ es|je\ m['’]appelle|mon\ nom\ est
+            |surname(?:\ is|:)|me\ llamo|mi\ nombre\ es|je\ m['’]appelle|mon\ nom\ est
             |ich\ hei(?:ß|ss)e|mein\ name\ ist|mi\ chiamo|meu\ nome\ é|me\ chamo|mijn\ naam\ is|nazywam\ się
             |меня\ зовут|tên\ tôi\ là|اسمي|मेरा\ नाम|제\ 이름은)
           |\b(?:[Mm]rs?|Ms|(?<!\d\ )ms\.|Mx|[Dd]r\.(?<!\d\ [\w\ ]{{1,30}}\.)|Prof|Herr|Frau|Mme|Señora?)\.?(?=\ )
@@ -35,7 +39,24 @@ _INTRODUCTION = regex.compile(
       | (?:我叫|我的名字是|姓名[:：]\ ?|名前は)(?P<unspaced>[{UNSPACED}--\p{{Hiragana}}]{{2,4}})""",
     regex.VERBOSE | regex.VERSION1,
 )
-_HANDLE = regex.compile(r"(?<![\w.@]|^[ \t]+)@ ?(?P<handle>\p{L}\w{2,29}+)(?![(/@]|[.-]\w)", regex.MULTILINE)
+# What follows these is a name if it is no known word. The name model misses many such names, above all in lower case.
+_HINT = regex.compile(
+    rf"""\b(?i:(?:hi|hey|hello)(?:\ there)?[,!.]?\ (?:this\ is|it['’]?s|i['’]?m)|dr|doctor|attn:?|c/o
+            |(?:thanks|cheers|regards),?(?=\s[\p{{L}}\ ]{{2,40}}+\W{{0,3}}$)
+            |(?:my|our|his|her)\ (?:wife|husband|son|daughter|mother|mum|mom|father|dad|brother|sister|friend
+                |colleague|neighbou?r|landlord),?
+            |the\ (?:driver|courier|nurse|technician),
+            |(?P<needs_two_words>i['’]?m|i\ am|(?:transfer|send|pay|wire)\ \p{{Sc}}?\d[\d.,]*+(?:\ \p{{L}}{{3,7}})?\ to)
+        )\s(?P<name>{_NAME_WORD}(?:\ {_NAME_WORD})?)(?![\w@]|\.\w)
+      | ^(?i:(?:hi|hey|hello),?\ )?(?P<name>{_NAME_WORD}(?:\ {_NAME_WORD})??)\ here[,.!]""",
+    regex.VERBOSE,
+)
+_LIKE_AN_ADJECTIVE = regex.compile(r"...(?:ing|ed|ly|[^aeiou]y|[ai]ble|ous|ive|ful|less|ic|[ae]nt|ish|[ei]st)$")
+# With a space after it, "@" usually means "at", so what follows must be spelled as only handles are.
+_HANDLE = regex.compile(
+    r"(?<![\w.@]|^[ \t]+)@(?: (?=\w*?(?:[\d_]|\p{Ll}\p{Lu})))?(?P<handle>\p{L}\w{2,29}+)(?![(/@]|[.-]\w)",
+    regex.MULTILINE,
+)
 _COMPOUND = regex.compile(r"(?<![\w.@/-])(\p{L}{2,20}+)([_.])(\p{L}{2,20}+)(?:\2?\d{1,8}+)?(?![\w@(]|\.\w)")
 _BETWEEN_NAMES = regex.compile(rf"[-'’]| (?:\p{{L}}\.? |(?:{'|'.join(sorted(PARTICLES))}) ){{0,2}}")
 _HAS_VOWEL = regex.compile("[aeiouy]|[^a-z]")
@@ -184,6 +205,11 @@ class NameFinder:
                 yield Span(*match.span("unspaced"), PERSON)
             elif end := self._end_of_name(text, *match.span("name")):
                 yield Span(match.start("name"), end, PERSON)
+        for match in _HINT.finditer(text) if self._knows_words else ():
+            words = takewhile(lambda word: self.is_unfamiliar(fold(word[0])), WORD.finditer(text, *match.span("name")))
+            name = list(words)
+            if len(name) > bool(match["needs_two_words"]):
+                yield Span(name[0].start(), name[-1].end(), PERSON, is_guess=True)
         if "@" in text:
             for match in _HANDLE.finditer(text):
                 if self.could_be_name(fold(match["handle"])):
@@ -194,6 +220,13 @@ class NameFinder:
             is_known = self.is_plainly_name(first) and last in self.model.names
             if (is_known or is_numbered) and all(self.could_be_name(w) and w not in ID_PREFIXES for w in (first, last)):
                 yield Span(*match.span(), USER_ID, is_guess=not is_known)
+
+    def is_unfamiliar(self, word: str) -> bool:
+        """Whether a folded word has no likelier reading than as a name."""
+        if word in NEVER_NAMES or word in CALENDAR or self.is_ordinary(word) or len(word) < 4:
+            return False
+        is_other = word in self.model.proper_nouns or _LIKE_AN_ADJECTIVE.search(word) or not _HAS_VOWEL.search(word)
+        return word in self.model.names or not is_other
 
     def _end_of_name(self, text: str, start: int, limit: int) -> int | None:
         end, is_capitalised = None, text[start].isupper()

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import regex
 
 from flywheel.privacy import kinds
-from flywheel.privacy.addresses import find_addresses
+from flywheel.privacy.addresses import LETTERED_POSTCODE, MAY_HOLD_ADDRESS, find_addresses
 from flywheel.privacy.dates import dates_in
-from flywheel.privacy.fields import BUSINESS, MAYBE_PERSON, is_placeholder, meaning_of_key, value_in_field
+from flywheel.privacy.fields import BUSINESS, MAYBE_PERSON, STREET_LINE, is_placeholder, meaning_of_key, value_in_field
 from flywheel.privacy.kinds import Span
 
 Finder = Callable[[str], Iterator[Span]]
@@ -64,14 +64,18 @@ def _is_password(text: str) -> bool:
 
 _DATE_OR_DECIMAL = regex.compile(
     r"(?:19|20)\d\d[-./]\d\d?[-./]\d\d?(?: \d\d)?|\d\d?[-./]\d\d?[-./](?:19|20)\d\d|\d+\.\d+"
+    r"|20[1-3]\d[01]\d[0-3]\d"
 )
 _ALONE, _ENDS = r"(?<![\w#$€£-]|\d[.,])", r"(?![\w]|[-.,:]\d)"
-_THING = r"(?i:order|invoice|tracking|item|product|ticket|booking|reservation|transaction|serial|reference|isbn|sku|id)"
+_THING = (
+    "(?i:order|invoice|tracking|parcel|item|product|ticket|case|booking|reservation|transaction|serial|ref|reference"
+    "|isbn|sku|id)"
+)
 _NOT_OF_A_THING = rf"(?<!\b{_THING}s?(?i:\ (?:number|no\.?|id|is)){{0,2}}\W{{1,4}})"
 # Up to a few words, with no other number and no other noun that has a number, may part a cue from its value.
 _THEN = rf"\b(?:[^\w\n]{{1,4}}+(?!{_THING}(?<!(?i:id))\b)\p{{L}}{{1,12}}+){{0,4}}?[^\w(+]{{1,6}}+"
 _PHONE = r"(?:\+|\(\+?)?\d(?:[ ().-]{0,2}\d){5,16}+"
-_CODE = r"(?P<value>[A-Z]{0,5}+-?\d[A-Z\d]*+(?:[-./][A-Z\d]++|\ \d{2,6}+\b){0,6}+)(?!\w)"
+_CODE = r"(?P<value>(?i:[A-Z]{0,5}+-?\d[A-Z\d]*+)(?:[-./][A-Z\d]++|\ \d{2,6}+\b){0,6}+)(?!\w)"
 _IS = r"""(?:\ (?:for|of|on)(?:\ [\w@.]++){1,3}?)?(?:\ (?:is|was|to|as)\b:?|\*{0,2}\ ?[:=]|(?=\ ["'`]))[\ *]{0,4}+"""
 
 SPOKEN_EMAIL = regex.compile(
@@ -100,7 +104,7 @@ _MORE_SECRETS = (
     _shape(kinds.SECRET, r"://[^\s/:@]{0,60}+:(?P<value>[^\s/@]{3,100}+)@"),
     _shape(
         kinds.SECRET,
-        rf"""\b(?i:pass(?:word|code|phrase)|passwd|pwd|contraseña|passwort|mot\ de\ passe|senha)(?:{_IS}|\ )
+        rf"""\b(?i:pass(?:word|code|phrase)|passwd|pwd?|contraseña|passwort|mot\ de\ passe|senha)(?:{_IS}|\ )
             (?:["'`](?P<value>[^\n"'`]{{3,80}}+)["'`]|(?P<value>[^\s"'`]{{4,100}})(?<![.,;:)?*]))""",
         _is_password,
     ),
@@ -117,8 +121,10 @@ _MORE_SECRETS = (
     ),
     _shape(
         kinds.SECRET,
-        rf"\b(?:PIN|(?i:cv[vc]2?|otp|pin\ (?:code|number)|my\ pin|(?:security|verification)\ code))(?:{_IS}|\ )"
-        rf"(?P<value>\d{{3,8}}){_ENDS}",
+        rf"""\b(?:PIN|(?i:cv[vc]2?|otp|pin\ (?:code|number)|my\ pin|code\ (?:you|u|i)(?:\ \p{{L}}++){{1,3}}?
+            |(?:security|verification|2fa|sms|one.time|door|gate)\ code
+            |last\ (?:4|four)(?:\ digits)?\ of\ (?:my\ )?(?:ssn|social(?:\ security)?)(?:\ number)?))
+            (?:{_IS}|\ are\ |\ )(?P<value>\d{{3,8}}[A-Z]?){_ENDS}""",
     ),
 )
 _NUMBERS = (
@@ -146,24 +152,28 @@ _NUMBERS = (
 _ANNOUNCED_NUMBERS = (
     _shape(kinds.CARD, rf"\b(?i:card|cc|visa|mastercard|amex){_THEN}(?P<value>\d(?:[ -]?\d){{11,18}}+){_ENDS}"),
     _shape(
-        kinds.IBAN, rf"\b(?i:iban){_THEN}(?P<value>[A-Z]{{2}}\d\d(?:\ ?[A-Z\d]{{4}}){{2,7}}(?:\ ?[A-Z\d]{{1,3}})?)\b"
+        kinds.IBAN,
+        rf"""\b(?i:iban){_THEN}(?P<value>[A-Z]{{2}}\d\d(?:\ ?[A-Z\d]{{4}}){{2,7}}(?:\ ?[A-Z\d]{{1,3}})?
+            |[a-z]{{2}}\d\d\ ?[a-z\d]{{4}}(?:\ ?\d){{8,26}})\b""",
     ),
     _shape(kinds.SSN, rf"\b(?i:ssn|social\ security){_THEN}(?P<value>\d{{3}}[ -]?\d\d[ -]?\d{{4}}){_ENDS}"),
     _shape(
         kinds.GOVERNMENT_ID,
         rf"""\b(?i:passport|licen[cs]e|(?:national|tax|taxpayer|voter|patient|state)\ (?:id|identification|number)
-            |national\ insurance|id\ card|aadhaa?r|nhs|mrn|medical\ record|itin|ein|tin|dni|cpf){_THEN}{_CODE}""",
-        _digits(5, 20),
+            |national\ insurance|id\ card|aadhaa?r|nhs|mrn|medical\ record|itin|ein|tin|dni|cpf|imei|iccid
+            |(?:policy|insurance)\ (?:number|no|id)){_THEN}{_CODE}""",
+        lambda text: _digits(6 if text.isdigit() else 5, 20)(text),
     ),
     _shape(
         kinds.BANK_NUMBER,
-        rf"\b(?i:account\ (?:number|no|\#)|(?:bank|checking|savings)\ account|acct|routing|sort\ code){_THEN}{_CODE}",
+        rf"""\b(?:(?i:account\ (?:number|no|\#)|(?:bank|checking|savings)\ account|acct|routing|sort\ code){_THEN}
+            |(?i:account)(?:\ is|:)?\ (?=\d)){_CODE}""",
         _digits(6, 20),
     ),
     _shape(
         kinds.PHONE,
         rf"""\b(?i:(?:tele|cell)?phone|tel|tel[eé]fono?|téléphone|mobile|cell|fax|whatsapp|sms|dial|call(?:ed|ing)?
-            |(?:text|reach|contact|ring)\ (?:me|us|him|her|them)|messages?\ to|answering
+            |(?:text|reach|contact|ring)\ (?:me|us|him|her|them)
             |(?:my|his|her|contact|new|home|work)\ number){_THEN}(?P<value>{_PHONE})(?:x\d{{1,5}})?(?!\w|[.,:]\d)""",
         _digits(7, 15),
     ),
@@ -175,13 +185,13 @@ _ANNOUNCED_NUMBERS = (
     _shape(
         kinds.POSTCODE,
         rf"""\b(?i:zip(?:\ ?code)?|post(?:al)?\ ?code){_THEN}
-            (?P<value>\d{{4,6}}(?:-\d{{3,4}})?|[A-Z]{{1,2}}\d[A-Z\d]?\ ?\d[A-Z][A-Z\d]){_ENDS}""",
+            (?P<value>\d{{4,6}}(?:-\d{{3,4}})?|{LETTERED_POSTCODE}){_ENDS}""",
     ),
 )
 _IPS = (
     _shape(
         kinds.IP,
-        r"(?<![\w.]|(?i:version|build|release|\bv|section)\W{1,3}|==)\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)",
+        r"(?<![\w.]|(?i:version|firmware|build|release|\bv|section)\W{1,3}|==)\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)",
         _is_someones_ip,
     ),
     _shape(kinds.IP, r"(?<![\w:])[\da-fA-F]{1,4}+(?::[\da-fA-F]{0,4}+){2,7}(?![\w:])", _is_someones_ip),
@@ -201,8 +211,11 @@ _USER_IDS = (
         lambda text: not is_placeholder(text),
     ),
 )
-_BIRTH = regex.compile(r"(?i)\b(?:born|birth|dob|d\.o\.b|bday|nacimiento|naissance|geboren|geburtsdatum)")
+_BIRTH = regex.compile(
+    r"(?i)\b(?:born|birth|dob|d\.o\.b|bday|nac[ií]|nasc[ií]|naissance|née? le|nat[oa] il|geboren|geburts|geboorte)"
+)
 _ANOTHER_EVENT = regex.compile(r"(?i)\d{4}|\b(?:party|gift|dinner|book|flight|depart|died|deliver|celebrat|reserv)")
+_WRITTEN_WITH_SPACES = (kinds.ADDRESS, STREET_LINE, kinds.PHONE, kinds.IBAN, kinds.BANK_NUMBER)
 _ASSIGNMENT = regex.compile(
     r"""(?<![\w-])(?P<key>[\w-]{2,40}+)\\?["']?(?:=|:\ |\ =\ |(?<=["']):)
         (?:\\?(?P<quote>["'])(?P<value>[^\n"'\\]{1,200}+)|(?P<value>[^\s&;,"'()<>]{1,2000}+))""",
@@ -221,11 +234,11 @@ def _find_birth_dates(text: str) -> Iterator[Span]:
 def _find_assignments(text: str) -> Iterator[Span]:
     """`key=value` and `key: value` outside any structure, as in logs, URLs and environment files."""
     for match in _ASSIGNMENT.finditer(text):
-        kind = meaning_of_key(match["key"])
+        kind = kinds.USER_ID if match[0].lower().startswith("user=") else meaning_of_key(match["key"])
         if kind in (None, BUSINESS, MAYBE_PERSON):
             continue
         is_plain_word = not match["quote"] and not _is_password(match["value"])
-        is_cut_short = not match["quote"] and kind in (kinds.ADDRESS, kinds.PHONE, kinds.IBAN, kinds.BANK_NUMBER)
+        is_cut_short = not match["quote"] and kind in _WRITTEN_WITH_SPACES
         if (is_plain_word or is_cut_short) and text[match.end("key")] != "=":
             continue
         if kind and (span := value_in_field(kind, match["value"])):
@@ -252,16 +265,18 @@ FAMILIES = (
     _family("keys", r"[\w.-]{19}", _KEYS),
     _family(
         "secrets",
-        r"(?i)pass|pwd|contraseña|senha|key|token|secret|bearer|basic |://|pin\b|cv[vc]|otp|n code|y code",
+        r"(?i)pass|pw|contraseña|senha|key|token|secret|bearer|basic |://|pin\b|cv[vc]|otp|code|last (?:4|four)",
         *_MORE_SECRETS,
     ),
     _family(
-        "announced numbers", r"(?s)^(?=.*?\p{L}{2})(?=.*?\d(?:[ ().-]{0,2}\d){3}|.*?\d \d[A-Z])", *_ANNOUNCED_NUMBERS
+        "announced numbers",
+        r"(?si)^(?=.*?\p{L}{2})(?=.*?\d(?:(?:[ ().-]{0,2}\d){3}|[A-Z]? ?\d[A-Z]|[A-Z]\d))",
+        *_ANNOUNCED_NUMBERS,
     ),
     _family("numbers", r"\d(?:[ ().-]{0,2}\d){7}", *_NUMBERS),
     _family("IP addresses", r"\d\.\d{1,3}\.\d|::|:\w{1,4}:\w{1,4}:", *_IPS),
     _family("birth dates", _BIRTH.pattern, _find_birth_dates),
     _family("user ids", r"(?i)(?:user|customer|member|employee) ?(?:id|name)|login|/home/|users[/\\]", *_USER_IDS),
     _family("assignments", r"""=|: |["']:""", _find_assignments),
-    _family("addresses", r"\d,? \p{L}|\p{L}\.?,? #?\d", find_addresses),
+    _family("addresses", MAY_HOLD_ADDRESS.pattern, find_addresses),
 )

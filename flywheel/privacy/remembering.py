@@ -28,9 +28,11 @@ from flywheel.privacy.tokens import WORD, bare, core, edited, fold, overlay, tok
 from flywheel.privacy.words import MOSTLY_NOT_NAMES, NEVER_NAMES
 
 Value = tuple[str, str]  # a kind, and a raw value
+Whole = tuple[str, str, Entry]  # a raw value, the letters and digits that a piece may be cut from, and its entry
 
 _MOST_ATTEMPTS = 100
 _MOST_VALUES_SEARCHED = 200
+_KNOWN_BY_LAST_FOUR = (kinds.CARD, kinds.IBAN, kinds.BANK_NUMBER, kinds.SSN, kinds.PHONE)
 _LIMITS = ("minLength", "maxLength", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 
 
@@ -52,14 +54,15 @@ class Rememberer:
             key=lambda item: (item[1][0] != kinds.PERSON, item[1][1] in self._joined, -len(item[0]), item[0]),
         )
         self._found_forms = set(forms)
-        wholes: list[tuple[str, Entry]] = []
+        wholes: list[Whole] = []
         for form, (kind, value) in ordered:
             entry = self._memory.get(form) or self._add(kind, value, wholes)
             if kind not in (kinds.PERSON, kinds.BIRTH_DATE, kinds.IP) and len(wholes) < _MOST_VALUES_SEARCHED:
-                wholes.append((value, entry))
+                wholes.append((value, bare(value.partition("@")[0] if kind == kinds.EMAIL else value), entry))
         arguments = [field for field in self._conversation.fields() if field.place.source is Source.ARGUMENTS]
         for field in arguments if forms else ():
             self._fit_to_schema(field)
+        self._add_last_fours(forms.values())
         self._add_parts(arguments, wholes)
         self._add_half_scrubbed(forms.values())
 
@@ -125,7 +128,7 @@ class Rememberer:
         indexes = [conversation.reading.index_of(text) for text in texts]
         return {index.bare for index in indexes}.union(*(index.tokens for index in indexes))
 
-    def _add(self, kind: str, value: str, wholes: list[tuple[str, Entry]]) -> Entry:
+    def _add(self, kind: str, value: str, wholes: list[Whole]) -> Entry:
         stand_in = None
         if kind == kinds.PERSON and value in self._joined:
             first, length, last = self._joined[value]
@@ -174,7 +177,15 @@ class Rememberer:
                 text = next((trial for trial in trials if _verdict(field, trial) == verdict), text)
             self._memory.add(entry.kind, value, fold(text[start:end]))
 
-    def _add_parts(self, arguments: list[Field], wholes: list[tuple[str, Entry]]) -> None:
+    def _add_last_fours(self, values: Iterable[Value]) -> None:
+        """Remembered whether or not they occur yet, since a later turn cannot get them from the number's hash."""
+        for kind, value in values:
+            entry = self._memory.get(form_of(kind, value)) if kind in _KNOWN_BY_LAST_FOUR else None
+            old = bare(value)[-4:]
+            if entry and old.isdigit() and not self._memory.get(form_of(kinds.LAST_FOUR, old)):
+                self._memory.add(kinds.LAST_FOUR, old, bare(entry.stand_in)[-4:])
+
+    def _add_parts(self, arguments: list[Field], wholes: list[Whole]) -> None:
         """An argument that the context shows only as a piece of an identifier gets that piece of the stand-in."""
         if not wholes:
             return
@@ -217,16 +228,16 @@ def _national_number(text: str, has_plus: bool) -> str:
     return national if len(national) > 5 else digits
 
 
-def _as_piece(text: str, wholes: list[tuple[str, Entry]]) -> str | None:
+def _as_piece(text: str, wholes: list[Whole]) -> str | None:
     """The piece of a longer value's stand-in that corresponds to this piece of the value."""
-    letters = bare(text)
-    for value, entry in wholes if len(letters) > 2 else ():
-        if entry.kind == kinds.EMAIL and fold(value).endswith("@" + fold(text)):
+    letters, as_domain = bare(text), "@" + fold(text)
+    for value, whole, entry in wholes if len(letters) > 2 else ():
+        if entry.kind == kinds.EMAIL and fold(value).endswith(as_domain):
             return entry.stand_in.rpartition("@")[2]
-        whole = bare(value.partition("@")[0] if entry.kind == kinds.EMAIL else value)
-        at = whole.find(letters)
+        if (at := whole.find(letters)) < 0:
+            continue
         is_number = entry.kind == kinds.PHONE and at in (0, len(whole) - len(letters))
-        if at >= 0 and (is_number or f" {' '.join(tokens_of(text))} " in f" {' '.join(tokens_of(value))} "):
+        if is_number or f" {' '.join(tokens_of(text))} " in f" {' '.join(tokens_of(value))} ":
             piece = bare(entry.stand_in)[at : at + len(letters)]
             if piece != letters and len(piece) == len(letters) and (piece[0] != "0" or letters[0] == "0"):
                 return fold(edited(text, overlay(text, 0, len(text), piece)))

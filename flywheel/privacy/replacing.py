@@ -20,7 +20,13 @@ _AMOUNT = re.compile(r"\d+\.\d+|\d+(?:,\d{3})+(?:\.\d+)?")
 _BEFORE_A_FIGURE = re.compile(r"(?:[$€£¥A-Za-z]|\d[-.,:/])\Z")
 _AFTER_A_FIGURE = re.compile(r"[%A-Za-z]|[-.,:/]\d")
 _STARTS_SENTENCE = re.compile(r"(?:\A|[.!?:\n\"])[\s*>-]*\Z")
-_YEAR_OR_DATE = re.compile(r"19\d\d|20\d\d|\d[-/.]\d\d?[-/.]\d")
+_MAY_HOLD_DATE = re.compile(r"19\d\d|20\d\d|\d[-/.]\d\d?[-/.]\d|\d[a-z]{0,2}[ -]?[A-Za-z]{3,9}[ ,'-]{0,2}\d\d")
+_FOUR_DIGITS = re.compile(r"(?<!\d)\d{4}(?!\w|[.,]\d)")
+_BEFORE_LAST_FOUR = re.compile(
+    r"(?i)(?:\bend(?:s|ing)(?: in| with)?|last.?(?:4|four)[^\d.]{0,30}|[*x•]{2}|\.\.\.|…|card|visa|amex|account)"
+    r"(?:_|[^\w$€£¥]){0,4}\Z"
+)
+_KEY_OF_LAST_FOUR = re.compile(r"(?i)last_?(?:4|four)|ending|suffix|digits|mask|(?:card|account)(?:_?(?:id|number))?$")
 _SHORT = 4
 # Business keys under which a short number that is known as an identifier is that identifier.
 _KEYS_THAT_HOLD = {
@@ -68,7 +74,7 @@ class Replacer:
             self._candidates[text] = sorted(self._find(text), key=lambda match: (match.start, -match.end))
         candidates = self._candidates[text]
         if not candidates:
-            return self._part(field) if kinds.PART in self._memory.kinds else []
+            return self._part(field)
         certain = {position for span in found for position in range(span.start, span.end)}
         names = [match for match in candidates if match.entry.kind == kinds.PERSON]
         in_full_name = {
@@ -85,7 +91,7 @@ class Replacer:
                 field.place.source is not Source.NAME and (match.start in in_full_name or self._is_meant(field, match))
             ):
                 chosen.append(match)
-        return chosen
+        return chosen or self._part(field)
 
     def _find(self, text: str) -> Iterator[Match]:
         memory, index = self._memory, self._index_of(text)
@@ -100,14 +106,19 @@ class Replacer:
                         entry = memory.get(f"~{index.bare[position : position + length]}")
                     if entry and (not is_inside_number or entry.kind == kinds.PHONE):
                         yield Match(start, end, entry)
-        if kinds.BIRTH_DATE in memory.kinds and _YEAR_OR_DATE.search(text):
+        if kinds.BIRTH_DATE in memory.kinds and _MAY_HOLD_DATE.search(text):
             for date in dates_in(text):
                 if entry := memory.get(form_of(kinds.BIRTH_DATE, date.value)):
                     yield Match(*date.match.span(), entry, date)
+        if kinds.LAST_FOUR in memory.kinds:
+            for digits in _FOUR_DIGITS.finditer(text):
+                if entry := memory.get(form_of(kinds.LAST_FOUR, digits[0])):
+                    yield Match(*digits.span(), entry)
 
     def _part(self, field: Field) -> list[Match]:
-        is_argument = field.place.source is Source.ARGUMENTS and field.treatment is Treatment.PROSE
-        entry = self._memory.get(form_of(kinds.PART, field.leaf.text)) if is_argument else None
+        if kinds.PART not in self._memory.kinds or field.place.source is not Source.ARGUMENTS:
+            return []
+        entry = self._memory.get(form_of(kinds.PART, field.leaf.text)) if field.treatment is Treatment.PROSE else None
         return [Match(0, len(field.leaf.text), entry)] if entry and not field.leaf.is_key else []
 
     def _is_meant(self, field: Field, match: Match) -> bool:
@@ -117,7 +128,12 @@ class Replacer:
         is_business = field.treatment is Treatment.BUSINESS
         if entry.kind == kinds.BIRTH_DATE:
             return not is_business
+        if entry.kind == kinds.LAST_FOUR:
+            is_keyed = word == text and _KEY_OF_LAST_FOUR.search("".join(field.leaf.path[-1:]))
+            return bool(is_keyed or _BEFORE_LAST_FOUR.search(text[max(0, start - 48) : start]))
         if word.isdigit() and len(word) < SHORTEST_LOOSE_VALUE:
+            if field.leaf.is_number and field.place.source is Source.RESULT and entry.kind != kinds.USER_ID:
+                return False  # a measure that happens to equal a postcode or a PIN
             is_figure = len(word) <= _SHORT and (_BEFORE_A_FIGURE.search(before) or _AFTER_A_FIGURE.match(after))
             if entry.kind in _KEYS_THAT_HOLD:
                 key = "".join(field.leaf.path)

@@ -128,13 +128,14 @@ def _phone(digits: str, dice: random.Random, is_picky: bool) -> str:
 
 
 def _card(value: str, dice: random.Random, is_picky: bool) -> str:
-    """The brand's first two digits and the last four stay, as on a receipt. So does the checksum's verdict."""
+    """The first two digits, which tell the brand, stay. So does the checksum's verdict."""
     digits = bare(value)
     if len(digits) < 12 or not digits.isdecimal():
         return _scrambled(digits, dice)
     while True:
-        new = digits[:2] + _scrambled(digits, dice)[2:-4] + digits[-4:]
-        if passes_luhn(new) == passes_luhn(digits):
+        new = digits[:2] + _scrambled(digits, dice)[2:]
+        # The last four may be stored as a number, which cannot start with a zero.
+        if passes_luhn(new) == passes_luhn(digits) and new[-4] != "0" and new[-4:] != digits[-4:]:
             return new
 
 

@@ -17,7 +17,8 @@ GRAMMAR = _words(
     has have he her here him himself his how i if in is it its just let like long may me mine more much must my new no
     not now of off oh ok okay on one only or our out over per please prior said see shall she should so some soon still
     than thank thanks that the their them then there these they thing this those till to too up us very want was way we
-    well were what when where which who why will with would ya yes yet yo you your hi hey hello dear great sure god"""
+    well were what when where which who why will with would ya yes yet yo you your hi hey hello dear great sure god
+    im ive dont cant didnt wont pls plz thx ur ich je hola hallo bonjour"""
 )
 PARTICLES = _words("al bin binti da das de del della den der des di dos du el ibn la las le los ten ter van von")
 TITLES = _words("mr mrs ms miss mx dr prof sir madam jr sr md phd dds dvm ii iii iv herr frau mme")
@@ -30,6 +31,7 @@ PLACEHOLDERS = ID_PREFIXES | _words(
     """na none null nil nan undefined unknown anonymous string str text value name firstname lastname fullname username
     userid password token secret apikey key email phone address required optional redacted hidden true false yes no
     test example default guest admin root me self all any tbd notprovided notspecified missing invalid incorrect
+    expired reset changed updated
     assistant system agent bot tool"""
 )
 NEVER_NAMES = GRAMMAR - {"will", "may", "long", "an", "do", "he", "so", "can"} | TITLES | PLACEHOLDERS

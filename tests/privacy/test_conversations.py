@@ -93,6 +93,32 @@ def test_pieces_of_an_identifier_stay_grounded(exchange):
     assert all(str(value) in request for value in arguments.values())
 
 
+@pytest.mark.parametrize("said", ["card 5425 2334 3010 9903", "account number 83929903"])
+def test_the_last_four_digits_go_with_their_number_and_an_amount_stays(exchange, said):
+    request, arguments = exchange(f"Use {said}, ending in 9903 (****9903), for $9903.", last4=9903, amount=9903)
+    new = str(arguments["last4"])
+    assert new != "9903" and arguments["amount"] == 9903
+    assert request.endswith(f"{new}, ending in {new} (****{new}), for $9903.")
+
+
+def test_a_measure_stays_though_it_equals_a_postcode(scrub_step):
+    (scrubbed,) = scrub_step(step(calls=(call("act", result='{"grams": 1204}', zip=1204),))).calls
+    assert scrubbed.parsed_arguments()["zip"] != 1204 and scrubbed.result.content == '{"grams": 1204}'
+
+
+@pytest.mark.parametrize(
+    ("question", "lead_in", "value"),
+    [
+        ("Can I get the phone number on the account?", "sure its ", "6045550199"),
+        ("Who am I speaking with?", "", "tariq"),
+    ],
+)
+def test_a_brief_answer_may_have_a_lead_in(scrub_step, question, lead_in, value):
+    messages = [{"role": "assistant", "content": question}, {"role": "user", "content": lead_in + value}]
+    answer = scrub_step(step(messages=messages)).messages[1]["content"]
+    assert answer.startswith(lead_in) and value not in answer
+
+
 def test_a_postcode_goes_from_a_place_but_not_from_a_price(exchange):
     request, arguments = exchange("Weather in zip code 30022", location="30022", price=30022)
     assert request == f"Weather in zip code {arguments['location']}"
