@@ -232,7 +232,7 @@ def _as_piece(text: str, wholes: list[Whole]) -> str | None:
     """The piece of a longer value's stand-in that corresponds to this piece of the value."""
     letters, as_domain = bare(text), "@" + fold(text)
     for value, whole, entry in wholes if len(letters) > 2 else ():
-        if entry.kind == kinds.EMAIL and fold(value).endswith(as_domain):
+        if "." in text and entry.kind == kinds.EMAIL and fold(value).endswith(as_domain):
             return entry.stand_in.rpartition("@")[2]
         if (at := whole.find(letters)) < 0:
             continue

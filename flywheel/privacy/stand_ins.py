@@ -31,7 +31,7 @@ _KEY_PREFIX = re.compile(
     r"(?:[spr]k[-_](?:(?:proj|ant|live|test)[-_])?|gh[pousr]_|xox[a-z]-|hf_|a[ks]ia|aiza)(?=.{12})"
 )
 _DOCUMENTATION_NETWORKS = ("192.0.2", "198.51.100", "203.0.113")
-_PICKY_ATTEMPTS = 20  # after these, the likeable stand-ins are taken, and any of the right shape will do
+_PICKY_ATTEMPTS = 6  # after these, the likeable stand-ins are taken, and any of the right shape will do
 
 
 @cache
