@@ -69,10 +69,16 @@ def report_episodes(episodes, p_error):
     sizes = np.array([len(bag.steps) for bag in episodes.bags])
     bag_of_step, failed = np.repeat(np.arange(len(sizes)), sizes), truth_of(episodes)
     domains = np.array([bag.stratum for bag in episodes.bags])
+    customers = np.unique([bag.group for bag in episodes.bags], return_inverse=True)[1]
+    resamples = np.random.default_rng(0).exponential(size=(100, customers.max() + 1))[:, customers]
+
+    def area(risk, weights):
+        within = (domains == domain for domain in set(domains))
+        return sum(roc_auc_score(failed[own], risk[own], sample_weight=weights[own]) * own.mean() for own in within)
+
     for name, risk in (("length alone", sizes), ("p_error", np.bincount(bag_of_step, -np.log1p(-p_error)))):
-        areas = {domain: roc_auc_score(failed[domains == domain], risk[domains == domain]) for domain in set(domains)}
-        each = ", ".join(f"{domain} {area:.3f}" for domain, area in sorted(areas.items()))
-        print(f"Episodes, {name}: AUROC {np.mean([areas[domain] for domain in domains]):.3f} (target 0.75; {each})")
+        error = np.std([area(risk, weights) for weights in resamples])
+        print(f"Episodes, {name}: AUROC {area(risk, np.ones(len(risk))):.3f}, standard error {error:.3f} (target 0.75)")
     print(f"Steps flagged in successes: {(p_error[~failed[bag_of_step]] >= 0.5).mean():.1%} (target 5% at most)")
 
 

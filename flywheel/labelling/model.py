@@ -77,7 +77,8 @@ def with_checks(signals: Signals, checks: Collection[str]) -> Signals:
 
 
 def matrix_of(signals: Sequence[Signals], typical: dict[str, float]) -> Floats:
-    rows = [[found.get(name, usual) for name, usual in typical.items()] for found in signals]
+    # A merged dict keeps the order of `typical`, with any other signals after them.
+    rows = [list((typical | found).values())[: len(typical)] for found in signals]
     return np.array(rows, np.float32).reshape(len(signals), len(typical))
 
 

@@ -54,6 +54,7 @@ def name_words(name: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+", name))
 
 
+@lru_cache(maxsize=16384)
 def stem(word: str) -> str:
     return word.lstrip("0") if word.isdigit() else (word.removesuffix("s") or word)[:5]
 
