@@ -23,6 +23,7 @@ def register(commands: Commands) -> None:
     parser = command(commands, "erase", erase, json_flag=True)
     parser.add_argument("--user", action="append", default=[], metavar="ID", help="a user id, email or phone number")
     parser.add_argument("--conversation", action="append", default=[], metavar="ID", help="a conversation or row id")
+    parser.add_argument("--force", action="store_true", help="go on even if a user's id is in many conversations' text")
 
 
 def erase(options: Namespace) -> None:
@@ -36,7 +37,7 @@ def erase(options: Namespace) -> None:
         raise FlywheelError("an id is empty. Give the id that your application uses.")
     workspace = open_workspace()
     if is_named := options.user or options.conversation:
-        receipt = stage.erase(workspace, users=options.user, conversations=options.conversation)
+        receipt = stage.erase(workspace, users=options.user, conversations=options.conversation, force=options.force)
     else:
         receipt = stage.apply_retention(workspace)
     counts, time = asdict(receipt), datetime.now(UTC).isoformat(timespec="seconds")
@@ -47,7 +48,9 @@ def erase(options: Namespace) -> None:
     for name, words in _RECEIPT.items():
         print(f"  {words:<24}{counts[name]:>8,}")
     if is_named and not receipt.conversations:
-        print("Nothing matched, so check the id. Spans that come later with it are kept out.")
+        print(
+            "Nothing matched, so check the id. Later spans that carry it as their user or conversation id are kept out."
+        )
     if receipt.review_is_pending:
         print("NOT FINISHED in Argilla, which is down. `flywheel serve` tries again, and so does `flywheel erase`.")
     print("Out of reach: exported files, backups, and what was sent to candidates' providers.")

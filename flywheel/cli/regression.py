@@ -17,6 +17,7 @@ from flywheel.cli.common import (
 from flywheel.cli.score import CONTRACT_HELP
 from flywheel.cli.sets import SET_HELP
 from flywheel.errors import FlywheelError
+from flywheel.escaping import printable
 
 _RUN_HELP = "a candidate (its latest run), a run's id, or a run's file"
 
@@ -112,7 +113,7 @@ def list_runs(options: Namespace) -> None:
 def show_run(options: Namespace) -> None:
     """Score a run's saved replies, perhaps by another contract, and list its errors. Nothing is asked again."""
     from flywheel.regression.gate import run_and_cases
-    from flywheel.regression.reports import case_json, differences, printable, run_text
+    from flywheel.regression.reports import case_json, differences, run_text
     from flywheel.regression.results import score_run, scorer_for, summarise_run
     from flywheel.scoring.contract import load_contract
 

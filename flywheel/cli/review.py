@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from flywheel.cli.common import BAD_INPUT, Commands, command, group, open_workspace, print_json
 from flywheel.cli.rate import add_review_commands
+from flywheel.escaping import printable
 
 if TYPE_CHECKING:
     from flywheel.review.reviewer import Login
@@ -115,7 +116,6 @@ def status(options: Namespace) -> None:
 def agreement(options: Namespace) -> None:
     """Show how often annotators agree on the steps that two reviewed."""
     from flywheel.review import status
-    from flywheel.review.presentation import printable
 
     report = status.agreement(open_workspace())
     if options.json:

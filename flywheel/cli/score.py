@@ -5,6 +5,7 @@ from pathlib import Path
 
 from flywheel.cli.common import Commands, command, open_workspace, print_json
 from flywheel.errors import FlywheelError
+from flywheel.escaping import printable
 
 CONTRACT_HELP = "default, exact, bfcl, or a YAML file"
 
@@ -19,7 +20,7 @@ def score(options: Namespace) -> None:
     """Score saved predictions."""
     from flywheel.labelling.policy import load_policy
     from flywheel.progress import progress
-    from flywheel.regression.reports import printable, quality_lines
+    from flywheel.regression.reports import quality_lines
     from flywheel.regression.results import contract_for, scorer_for
     from flywheel.scoring.predictions import read_predictions
     from flywheel.scoring.score import summarise

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from flywheel.cli.common import Commands, command, group, open_workspace, print_json
+from flywheel.escaping import printable
 
 SET_HELP = "a set's name, a version, or an exported folder (default: the promoted set)"
 
@@ -81,7 +82,6 @@ def list_sets(options: Namespace) -> None:
 
 def show(options: Namespace) -> None:
     """Verify a version, and list its cases. With --json, print each whole case on a line."""
-    from flywheel.regression.reports import printable
     from flywheel.regression.sets import load_set
 
     for case in load_set(open_workspace(), options.set).cases:
@@ -94,7 +94,6 @@ def show(options: Namespace) -> None:
 
 def diff(options: Namespace) -> None:
     """Show the cases that were added, removed or changed between two versions."""
-    from flywheel.regression.reports import printable
     from flywheel.regression.sets import diff_sets, load_set
 
     workspace = open_workspace()
@@ -112,7 +111,6 @@ def coverage(options: Namespace) -> None:
     """Name the tools with too few cases, and the cases whose tool schema has since changed."""
     from flywheel.intake.tool_files import read_tools
     from flywheel.regression import coverage
-    from flywheel.regression.reports import printable
     from flywheel.regression.sets import load_set
 
     workspace = open_workspace()

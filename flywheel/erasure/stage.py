@@ -8,9 +8,9 @@ from datetime import timedelta
 from flywheel.erasure.discoveries import holds_discovery, rewrite_derived_rows
 from flywheel.erasure.requests import pending_count, request_erasure
 from flywheel.erasure.rows import conversations_of, delete_conversations, note_records
-from flywheel.erasure.subjects import pseudonyms_of
-from flywheel.errors import UnavailableError
-from flywheel.intake.erasure import erase_from_spool
+from flywheel.erasure.subjects import conversations_that_mention, pseudonyms_of
+from flywheel.errors import FlywheelError, UnavailableError
+from flywheel.intake.erasure import conversations_waiting, erase_from_spool
 from flywheel.privacy import storing
 from flywheel.privacy.remembered import rescrubber_for
 from flywheel.progress import say
@@ -23,6 +23,8 @@ from flywheel.workspace import Workspace
 
 # The stages that write rows about steps which they read earlier. Scrubbing is last, as others take it inside theirs.
 _WRITING_STAGES = ("label", "draw", "review", "chat-rows", storing.LOCK)
+
+MOST_MENTIONS = 20
 
 
 @dataclass
@@ -38,9 +40,22 @@ class Receipt:
     review_is_pending: bool = False  # the review tool was down, and a later erasure finishes there
 
 
-def erase(workspace: Workspace, *, users: Collection[str] = (), conversations: Collection[str] = ()) -> Receipt:
+def erase(
+    workspace: Workspace, *, users: Collection[str] = (), conversations: Collection[str] = (), force: bool = False
+) -> Receipt:
     """Remove these users and conversations everywhere, and keep their late spans out."""
     pseudonyms = pseudonyms_of(workspace, users, conversations)
+    for number, user in enumerate(users, start=1):
+        mentions = conversations_that_mention(workspace, user)
+        with workspace.store.reading() as connection:
+            only_mentions = mentions - conversations_of(connection, pseudonyms)
+        if len(only_mentions) > MOST_MENTIONS and not force:
+            raise FlywheelError(
+                f"--user number {number} occurs in the text of {len(only_mentions):,} conversations that are not "
+                "marked as that user's, so it may be a shared address, such as your own. Nothing was erased. "
+                "To erase them all, add --force."
+            )
+        pseudonyms |= mentions
     with workspace.store.writing() as connection:
         request_erasure(connection, pseudonyms, keep_out=True)
     return finish_erasures(workspace)
@@ -50,9 +65,10 @@ def apply_retention(workspace: Workspace) -> Receipt:
     """Erase the conversations whose last step is too old, by whole days, so that the store is rewritten once a day."""
     if days := workspace.settings.privacy.retention_days:
         cutoff = now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days)
+        resumed = conversations_waiting(workspace)
         with workspace.store.writing() as connection:
             query = "SELECT conversation_id FROM steps GROUP BY 1 HAVING max(time) < ?"
-            request_erasure(connection, _column(connection, query, to_column(cutoff)), keep_out=False)
+            request_erasure(connection, _column(connection, query, to_column(cutoff)) - resumed, keep_out=False)
     return finish_erasures(workspace)
 
 
@@ -87,7 +103,7 @@ def _erase_conversations(workspace: Workspace, asked: set[str], receipt: Receipt
     """Returns the conversations that the request turned out to cover."""
     with workspace.store.reading() as connection:
         stored = conversations_of(connection, asked)
-    spool = erase_from_spool(workspace, conversation_ids=asked | stored)
+    spool = erase_from_spool(workspace, asked | stored)
     with ExitStack() as stages:
         for stage in _WRITING_STAGES:
             stages.enter_context(workspace.exclusively(stage))
@@ -120,10 +136,15 @@ def _finish_in_review_tool(workspace: Workspace, receipt: Receipt) -> None:
         changed = _column(connection, "SELECT step FROM pending_records") - erased
     if erased:
         receipt.review_records += open_reviewer(workspace).erase(erased)
+        _cross_off(workspace, erased, "true")
     if changed:
         receipt.review_records += sync.refresh(workspace, changed)
-    with workspace.store.writing() as connection:
-        connection.execute("DELETE FROM pending_records")
+        _cross_off(workspace, changed, "NOT is_erased")
+
+
+def _cross_off(workspace: Workspace, step_ids: set[str], condition: str) -> None:
+    with workspace.store.writing() as connection, given(connection, "done", step=list(step_ids)):
+        connection.execute(f"DELETE FROM pending_records WHERE step IN (FROM done) AND {condition}")
 
 
 def _count(receipt: Receipt, erased: Erased) -> None:

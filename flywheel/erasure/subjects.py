@@ -1,33 +1,40 @@
 """From the ids that a person types to the pseudonyms that the store knows."""
 
+import re
 from collections.abc import Collection
 
 from flywheel.privacy import kinds
 from flywheel.privacy.memory import Memory, form_of
+from flywheel.privacy.remembering import national_number
 from flywheel.store.database import Connection, given
 from flywheel.workspace import Workspace
 
 # A name is not among them, since many people share one.
-_NAMES_ONE_PERSON = (kinds.USER_ID, kinds.EMAIL, kinds.PHONE)
+_NAMES_ONE_PERSON = [kinds.USER_ID, kinds.EMAIL, kinds.PHONE]
+_PHONE_NUMBER = re.compile(r"\+?[\d\s().-]{7,}")
 
 
 def pseudonyms_of(workspace: Workspace, users: Collection[str], conversations: Collection[str]) -> set[str]:
     """An id is the application's own, or the pseudonym that `flywheel export steps` prints."""
-    key = workspace.key
-    found = {key.pseudonym("user", raw) for raw in users} | {
-        key.pseudonym("conversation", raw) for raw in conversations
-    }
+    found = {workspace.key.pseudonym("user", raw) for raw in users}
+    found |= {workspace.key.pseudonym("conversation", raw) for raw in conversations}
     with workspace.store.reading() as connection:
-        found |= _stored(connection, "user_id", users) | _stored(connection, "conversation_id", conversations)
+        return found | _stored(connection, "user_id", users) | _stored(connection, "conversation_id", conversations)
+
+
+def conversations_that_mention(workspace: Workspace, user: str) -> set[str]:
+    """Many agents attach no user id to their spans, and the customer just says it. Scrubbing kept its keyed hash."""
+    forms = {form_of(kind, user) for kind in _NAMES_ONE_PERSON}
+    if _PHONE_NUMBER.fullmatch(user):
+        forms.add(form_of(kinds.PHONE, national_number(user, user.startswith("+"))))
+    with workspace.store.reading() as connection:
         query = "SELECT conversation_id, list(digest) FROM remembered_values WHERE list_contains(?, kind) GROUP BY 1"
-        remembered = connection.execute(query, [list(_NAMES_ONE_PERSON)]).fetchall() if users else []
-    # Many agents attach no user id to their spans, and the customer just says it.
-    forms = {form_of(kind, raw) for kind in _NAMES_ONE_PERSON for raw in users}
-    for conversation_id, digests in remembered:
-        memory = Memory(key, conversation_id)
-        if any(memory.digest(form) in digests for form in forms):
-            found.add(conversation_id)
-    return found
+        remembered = connection.execute(query, [_NAMES_ONE_PERSON]).fetchall()
+    return {
+        conversation_id
+        for conversation_id, digests in remembered
+        if not set(digests).isdisjoint(map(Memory(workspace.key, conversation_id).digest, forms))
+    }
 
 
 def _stored(connection: Connection, column: str, ids: Collection[str]) -> set[str]:

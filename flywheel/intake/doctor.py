@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from flywheel.escaping import printable
 from flywheel.records import Gap
 from flywheel.spans.producers import TOOLS_FILE, Producer, producer_of
 from flywheel.store.database import dict_rows
@@ -57,11 +58,11 @@ def diagnose(workspace: Workspace) -> str:
 
 def _describe(sender: dict[str, Any]) -> list[str]:
     producer = producer_of(sender["producer"])
-    title = _printable(sender["producer"]) or "An unnamed producer"
+    title = _shown(sender["producer"]) or "An unnamed producer"
     if producer.name:
         title = f"{producer.name} ({title})"
     if sender["service"]:
-        title += f", service {_printable(sender['service'])}"
+        title += f", service {_shown(sender['service'])}"
     examined = sender["examined"]
     lines = [
         f"{title}: {sender['steps']:,} steps, the newest at {sender['newest']:%Y-%m-%d %H:%M} UTC",
@@ -105,6 +106,5 @@ def _problems(producer: Producer, sender: dict[str, Any]) -> dict[str, tuple[str
     return problems
 
 
-def _printable(name: str) -> str:
-    """Senders choose these names, and a terminal would obey control characters in them."""
-    return "".join(character if character.isprintable() else "?" for character in name[:100])
+def _shown(name: str) -> str:
+    return printable(name[:100])

@@ -87,7 +87,7 @@ class Rememberer:
             if kind == kinds.BIRTH_DATE:
                 yield from ((kind, date.value) for date in dates_in(text))
             elif kind == kinds.PHONE:
-                yield kind, _national_number(text, has_plus)
+                yield kind, national_number(text, has_plus)
             elif kind == kinds.PERSON:
                 yield from self._names_in([word for word in WORD.findall(text) if fold(word) not in NEVER_NAMES])
             elif len(bare(text)) > 1:
@@ -216,7 +216,7 @@ class Rememberer:
                     self._memory.add(kind, half, entry.stand_in)
 
 
-def _national_number(text: str, has_plus: bool) -> str:
+def national_number(text: str, has_plus: bool) -> str:
     """A phone number's digits without the country code and trunk prefix, which are written in many ways."""
     digits = bare(text.partition("x")[0])
     if has_plus or digits.startswith("00"):

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
+from flywheel.escaping import printable
 from flywheel.regression.decision import Check, Verdict
 from flywheel.regression.gate import GateResult
 from flywheel.regression.results import CaseResult
@@ -14,11 +15,6 @@ from flywheel.regression.runs import RunHeader
 _LISTED_CASES = 25
 _LISTED_ERRORS = 4
 _LISTED_CHECKS = 8
-
-
-def printable(text: str) -> str:
-    """One line with no control characters, which could steer a terminal or break XML."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def percent(share: float | None) -> str:

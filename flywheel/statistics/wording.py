@@ -4,6 +4,8 @@ import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from flywheel.escaping import printable
+
 if TYPE_CHECKING:
     from flywheel.statistics.planning import Plan
     from flywheel.statistics.report import Report
@@ -186,7 +188,7 @@ def _count(number: int, noun: str) -> str:
 
 def _name(name: str) -> str:
     """Tool and model names come from traces, and may hold a terminal's control codes."""
-    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name[: _LONGEST_NAME + 1])
+    shown = printable(name[: _LONGEST_NAME + 1])
     return shown if len(shown) <= _LONGEST_NAME else shown[: _LONGEST_NAME - 3] + "..."
 
 

@@ -166,6 +166,28 @@ def test_a_user_is_found_by_the_id_they_said_but_not_by_name(workspace, cli, tmp
     assert [item.source_id for item in stored(workspace)] == ["two"]
 
 
+def test_a_phone_number_is_found_however_it_is_written(workspace):
+    arrive(workspace, {"one": "Call me on (415) 867-5309 about A-1042.", "stayer": REQUESTS["stayer"]})
+    assert stage.erase(workspace, users=["+14158675309"]).steps == 1
+
+
+def test_an_address_in_many_conversations_is_erased_only_by_force(workspace, cli):
+    arrive(workspace, {f"user-{number}": "I wrote to desk@acme.org." for number in range(stage.MOST_MENTIONS + 1)})
+    refused = cli("erase", "--user", "desk@acme.org")
+    assert (refused.code, len(stored(workspace))) == (2, stage.MOST_MENTIONS + 1)
+    assert "--force" in refused.err
+    cli("erase", "--user", "desk@acme.org", "--force")
+    assert stored(workspace) == []
+
+
+def test_retention_spares_an_old_conversation_that_has_just_resumed(workspace):
+    workspace = configured(workspace, "[privacy]\nretention_days = 30")
+    conversation_id = workspace.key.pseudonym("conversation", "chat")
+    write_steps(workspace.store, [step(conversation_id=conversation_id, started_at=now() - timedelta(40))])
+    receive(workspace, traces(model_span("today", conversation="chat")))
+    assert stage.apply_retention(workspace).conversations == 0
+
+
 def test_the_pseudonym_from_an_export_names_a_conversation(workspace):
     arrive(workspace, REQUESTS)
     assert stage.erase(workspace, conversations=[stored(workspace)[0].conversation_id]).steps == 1

@@ -215,9 +215,7 @@ def test_erasure_reaches_what_waits_is_set_aside_or_is_kept(workspace, poison):
 
     with Spool(workspace):  # as a running receiver holds it
         assert all(sealed in bytes_on_disk(workspace) for sealed in theirs)
-        erased = erase_from_spool(
-            workspace, user_ids=[name("user", "dana")], conversation_ids=[name("conversation", "n")]
-        )
+        erased = erase_from_spool(workspace, [name("user", "dana"), name("conversation", "n")])
         assert not any(sealed in bytes_on_disk(workspace) for sealed in theirs)
     assert (erased.spans, erased.conversation_ids) == (5, {name("conversation", raw) for raw in "kwn"})
     receive(workspace, traces(model_span("waiting")))
@@ -238,7 +236,7 @@ def test_a_copy_in_a_trace_of_its_own_is_one_step_and_is_erased_with_it(workspac
     for batch in batches:
         [step] = drained(workspace, *[(own, copy)[number] for number in batch])
     assert step.calls and step.conversation_id == workspace.key.pseudonym("conversation", "c")
-    assert erase_from_spool(workspace, user_ids=[workspace.key.pseudonym("user", "dana")]).spans == 2
+    assert erase_from_spool(workspace, [workspace.key.pseudonym("user", "dana")]).spans == 2
 
 
 @pytest.mark.parametrize("error", [UnavailableError("the name model is missing"), ValueError()])
