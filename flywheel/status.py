@@ -21,7 +21,7 @@ _WORDS = {
     "prelabelled": "Pre-labelled",
     "drawn": "Drawn for review",
     "awaiting_review": "Awaiting review",
-    "reviewed": "Reviewed by people",
+    "reviewed": "Reviewed",
     "set_versions": "Set versions",
     "runs": "Runs",
 }
