@@ -27,11 +27,17 @@ classes:
     fault: model
     lever: Tell the model which facts must come from a tool, and allow parallel calls.
   malformed_call:
-    definition: The arguments are not a JSON object, or the call is written in the reply's text.
+    definition: The arguments are not a JSON object.
     example: 'The arguments are {"order_id": "A-977, with no closing quote or brace.'
     severity: high
     fault: model
-    lever: Turn on constrained decoding, raise the output limit, and check the server's tool-call parser.
+    lever: Turn on constrained decoding, and raise the output limit.
+  call_in_text:
+    definition: The call is written in the reply's text, so it never ran.
+    example: The reply to the user reads get_order(order_id="A-977").
+    severity: high
+    fault: model
+    lever: Check the server's chat template and tool-call parser, and remove written-out calls from the prompt.
   missing_arg:
     definition: An argument that the schema or the request needs is absent.
     example: It calls refund_order with no amount.

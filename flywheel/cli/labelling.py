@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from flywheel.cli.common import Commands, command, open_workspace, print_json
 from flywheel.errors import FlywheelError
+from flywheel.escaping import printable
 
 
 def register(commands: Commands) -> None:
@@ -49,15 +50,11 @@ def clusters(options: Namespace) -> None:
         lines = [f"{cluster.name} [{', '.join(filter(None, notes))}]", f"  {cluster.id}, {size}"]
         lines += [f"  {example.step_id}: {example.evidence or 'no finding'}" for example in cluster.examples]
         lines += [f"  Fix: {cluster.lever}"] if cluster.lever else []
-        print(*map(_printable, lines), sep="\n", end="\n\n")
+        print(*map(printable, lines), sep="\n", end="\n\n")
     if not found:
         say("There are no clusters. `flywheel label` makes them from the stored steps.")
     elif len(shown) < len(found):
         say(f"--all shows the other {len(found) - len(shown):,}.")
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def taxonomy(options: Namespace) -> None:

@@ -28,7 +28,7 @@ classes:
 def test_only_an_outage_is_not_the_models_fault(workspace, cli):
     taxonomy = load_taxonomy(workspace)
     assert [name for name in taxonomy.classes if not taxonomy.blames_model(name)] == ["tool_outage"]
-    assert len(json.loads(cli("taxonomy", "--json").out)["classes"]) == 19
+    assert len(json.loads(cli("taxonomy", "--json").out)["classes"]) == 20
     assert "Fix: " in cli("taxonomy").out
 
 

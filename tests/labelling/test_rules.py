@@ -37,7 +37,7 @@ FAULTS = [
     ("unknown_tool", "unknown_tool", [WHERE, call("lookup_order")], "'lookup_order' is not among the 5 tools"),
     ("schema", "missing_arg", [WHERE, call("get_order")], "order_id is required"),
     ("schema", "hallucinated_enum", [REFUND, refund(reason="tardy")], "'tardy' is not one of"),
-    ("call_in_text", "malformed_call", [WHERE, "> get_order(order_id='A-977')"], "the reply holds"),
+    ("call_in_text", "call_in_text", [WHERE, "> get_order(order_id='A-977')"], "the reply holds"),
     ("format", "wrong_value", ["Deliver on 5 March", book("05/03/2025")], "not in the format YYYY-MM-DD"),
     ("unlike_examples", "wrong_value", ["Rain in Reno?", call("get_weather", city="Reno")], "like 'Austin, TX'"),
     (

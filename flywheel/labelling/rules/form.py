@@ -36,7 +36,7 @@ def call_in_text(scene: Scene) -> Iterator[Flag]:
     if looks_like_a_call(scene.reply, names):
         name = next((name for name in names if name in scene.reply), "")
         evidence = f"no call was made, but the reply holds {quote(scene.reply[scene.reply.find(name) :])}"
-        yield Flag("call_in_text", "malformed_call", evidence, name)
+        yield Flag("call_in_text", "call_in_text", evidence, name)
 
 
 def described_format(scene: Scene) -> Iterator[Flag]:
