@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 from flywheel.demo.playbook import Move, right_move
 from flywheel.demo.shop import PARAMETERS, TOOLS
 from flywheel.records import Message
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 # How often each kind of mistake is chosen, among those that the call allows.
 _FAULT_WEIGHTS = {
@@ -41,7 +44,8 @@ class SimulatedModel:
         due = right_move(messages)
         if due.tool is None:
             return Decision({"role": "assistant", "content": due.text}, due, None)
-        chance = random.Random(f"{self.name} {len(messages)} {[message.get('content') for message in messages[1:]]}")
+        history = _DATE.sub("", str([message.get("content") for message in messages[1:]]))
+        chance = random.Random(f"{self.name} {history}")  # the same mistakes on any day
         name, arguments, fault = due.tool, json.dumps(due.arguments), None
         if chance.random() < self.fault_rate:
             mistakes = _mistakes(due.tool, due.arguments, chance)

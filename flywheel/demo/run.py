@@ -29,7 +29,7 @@ from flywheel.status import workspace_status
 from flywheel.workspace import Workspace
 
 PRODUCTION = SimulatedModel("simulated-production", fault_rate=0.06)
-CANDIDATES = (SimulatedModel("simulated-better", fault_rate=0.01), SimulatedModel("simulated-worse", fault_rate=0.25))
+CANDIDATES = (SimulatedModel("simulated-better", fault_rate=0.01), SimulatedModel("simulated-worse", fault_rate=0.35))
 
 _CONVERSATIONS = 520
 _REVIEW_BUDGET = 520
