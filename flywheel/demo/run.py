@@ -10,7 +10,7 @@ from flywheel.demo.model_server import serving_models
 from flywheel.demo.reviewers import answer_records
 from flywheel.demo.shop import TOOLS
 from flywheel.demo.summary import summarise
-from flywheel.demo.traffic import SAMPLE_RATE, Planted, send_traffic
+from flywheel.demo.traffic import SAMPLE_RATE, Planted, recall_traffic, send_traffic
 from flywheel.errors import FlywheelError
 from flywheel.files import write_atomically
 from flywheel.intake.ingest import drain_spool
@@ -44,8 +44,7 @@ def run_demo(workspace: Workspace, *, keep_serving: bool) -> None:
         workspace = _configured(workspace, parts.enter_context(serving_models([PRODUCTION, *CANDIDATES])))
 
         say(f"1/6 A support agent with {len(TOOLS)} tools talks to customers. The SDK samples {SAMPLE_RATE:.0%}.")
-        with receiving(workspace, "127.0.0.1", 0, None) as (port, _):
-            planted = send_traffic(f"http://127.0.0.1:{port}", PRODUCTION, _CONVERSATIONS, today)
+        planted = _traffic(workspace, today)
 
         say("2/6 Presidio scrubs the traces, and DuckDB stores them.")
         drain_spool(workspace, only_idle=False)
@@ -94,6 +93,13 @@ def _configured(workspace: Workspace, base_url: str) -> Workspace:
     ]
     write_atomically(workspace.settings_path, "".join([own_settings, _CANDIDATES_HEADING, *tables]).encode())
     return Workspace(workspace.home)
+
+
+def _traffic(workspace: Workspace, today: date) -> Planted:
+    if workspace_status(workspace)["drawn"]:  # an earlier run has stored all of it
+        return recall_traffic(PRODUCTION, _CONVERSATIONS, today)
+    with receiving(workspace, "127.0.0.1", 0, None) as (port, _):
+        return send_traffic(f"http://127.0.0.1:{port}", PRODUCTION, _CONVERSATIONS, today)
 
 
 def _review(workspace: Workspace, reviewer: Reviewer, planted: Planted) -> None:

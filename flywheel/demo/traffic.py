@@ -66,6 +66,14 @@ def send_traffic(endpoint: str, model: SimulatedModel, conversations: int, today
     return planted
 
 
+def recall_traffic(model: SimulatedModel, conversations: int, today: date) -> Planted:
+    """What `send_traffic` planted, without sending it again."""
+    planted = Planted()
+    for number in range(conversations):
+        _Conversation(f"chat-{number}", model, today, TracerProvider(shutdown_on_exit=False), planted).hold()
+    return planted
+
+
 class _Conversation:
     def __init__(self, id: str, model: SimulatedModel, today: date, provider: TracerProvider, planted: Planted) -> None:
         self._id = id
