@@ -1,9 +1,9 @@
 """From an OTLP request to a queryable row: Flywheel beside Arize Phoenix, on the same requests.
 
-    python -m venv /tmp/phoenix-venv
-    /tmp/phoenix-venv/bin/pip install arize-phoenix==20.26.1 opentelemetry-sdk==1.45.0 \\
+    python -m venv phoenix-venv
+    phoenix-venv/bin/pip install arize-phoenix==20.26.1 opentelemetry-sdk==1.45.0 \\
         opentelemetry-instrumentation==0.66b0 'setuptools<81'
-    python benchmarks/ingest_speed.py DATA --phoenix /tmp/phoenix-venv
+    python benchmarks/ingest_speed.py DATA --phoenix phoenix-venv
 
 DATA holds traces/episodes.jsonl.gz. Each side first takes one episode that is not counted, so start-up is left out of
 both. Flywheel's CPU is the receiver's and the worker's together, and its disk is the whole workspace, spool included.
@@ -218,10 +218,15 @@ def main():
             print(f"With scrubbing: {scrubbed.speed / peer.speed:.2f} times Phoenix's spans per CPU-second")
     if options.scaled:
         base = spread(everything, options.scaled)
-        once, tenfold = (
-            run_flywheel(name, warm_up, Load.of([copy_of(e, n) for n in range(copies) for e in base], options.dialect))
-            for name, copies in (("Flywheel, input x1", 1), ("Flywheel, input x10", 10))
+        small, large = (
+            Load.of([copy_of(e, n) for n in range(copies) for e in base], options.dialect) for copies in (1, 10)
         )
+        # One run of the small input takes under two seconds and varies by a quarter, so each size is a median.
+        rounds = [
+            (run_flywheel("Flywheel, input x1", warm_up, small), run_flywheel("Flywheel, input x10", warm_up, large))
+            for _ in range(3)
+        ]
+        once, tenfold = (sorted(runs, key=lambda run: run.wall)[1] for runs in zip(*rounds, strict=True))
         targets.append(("Ten times the input: time", tenfold.wall / once.wall, "<=", 11))
         targets.append(("Ten times the input: CPU", tenfold.cpu / once.cpu, "<=", 11))
         targets.append(("Ten times the input: memory", tenfold.memory / once.memory, "<=", 1.5))

@@ -1,6 +1,7 @@
 """`flywheel serve` with its real Prefect server, receiver and Argilla."""
 
 import json
+import random
 import re
 import signal
 import subprocess
@@ -11,15 +12,18 @@ import httpx
 import psutil
 import pytest
 
+from flywheel.demo.customers import Customer
 from flywheel.demo.model import SimulatedModel
 from flywheel.demo.model_server import serving_models
 from flywheel.demo.reviewers import answer_records
 from flywheel.demo.traffic import send_traffic
+from flywheel.errors import FlywheelError
 from flywheel.regression.baseline import set_baseline
 from flywheel.regression.runner import run_candidate
 from flywheel.review.reviewer import open_reviewer
 from flywheel.status import workspace_status
 from tests.builders import configured, free_port
+from tests.erasure.places import files_with
 from tests.fake_model import FakeModel, Response
 
 SETTINGS = """
@@ -111,6 +115,11 @@ def test_the_flows_turn_the_wheel_and_everything_stops(workspace, spawn, webhook
     assert "bad failed the gate" in alerts
     assert "down on production did not finish" in alerts
 
+    emails = [Customer(random.Random(f"chat-{number}"), date.today()).email for number in range(40)]
+    assert "prefect/prefect.db" in " ".join(files_with(workspace.home, "flywheel-regression"))
+    assert files_with(workspace.home, *emails) == []
+    assert files_with(workspace.home / "prefect", "support agent of an online shop") == []
+
     children = psutil.Process(process.pid).children(recursive=True)
     listening = {link.laddr.ip for child in children for link in child.net_connections() if link.status == "LISTEN"}
     assert listening == {"127.0.0.1"}
@@ -118,6 +127,15 @@ def test_the_flows_turn_the_wheel_and_everything_stops(workspace, spawn, webhook
     assert process.wait(120) == 0
     assert still_running(children) == []
     assert "Traceback" not in (tmp_path / "serve.log").read_text()
+
+
+def test_a_task_that_fails_hands_prefect_no_trace_text(workspace):
+    from flywheel.flows.stage_task import stage_task
+
+    with pytest.raises(FlywheelError, match="unexpected ValueError") as caught:
+        stage_task(lambda workspace: int("Dana Whitfield")).fn()
+    assert "Dana" not in str(caught.value)
+    assert (caught.value.__context__, caught.value.__cause__) == (None, None)
 
 
 def test_nothing_outlives_a_killed_serve(workspace, spawn, tmp_path):
