@@ -1,5 +1,6 @@
 """The demo's last word: what the pipeline found, beside what was planted."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -45,7 +46,8 @@ def summarise(
             f"{percent(result.candidate_pass_rate)} of cases, and production {percent(result.baseline_pass_rate)}."
         )
         lines += [f"    {reason}" for reason in result.decision.reasons[:2]]
-    lines += ["", f"Look closer: flywheel report, flywheel clusters, flywheel gate {candidates[-1].name}"]
+    lines += ["", f"To look closer, export FLYWHEEL_HOME={shlex.quote(str(workspace.home))} and run"]
+    lines += [f"  flywheel {command}" for command in ("report", "clusters", f"gate {candidates[-1].name}")]
     return "\n".join(lines)
 
 
