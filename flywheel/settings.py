@@ -9,12 +9,16 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 from pydantic_core import to_jsonable_python
 
+from flywheel.dashboard.settings import DashboardSettings
+from flywheel.distributed.settings import DaskSettings
 from flywheel.errors import FlywheelError
 from flywheel.intake.settings import IntakeSettings
 from flywheel.labelling.settings import LabellingSettings
 from flywheel.privacy.settings import PrivacySettings
 from flywheel.regression.settings import RegressionSettings
 from flywheel.review.settings import ReviewSettings
+from flywheel.rollout.settings import RolloutSettings
+from flywheel.sandbox.settings import SandboxSettings
 from flywheel.section import Section, validated
 from flywheel.statistics.settings import RateSettings
 
@@ -63,7 +67,11 @@ class Settings(Section):
     review: ReviewSettings = ReviewSettings()
     rate: RateSettings = RateSettings()
     regression: RegressionSettings = RegressionSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    rollout: RolloutSettings = RolloutSettings()
+    dashboard: DashboardSettings = DashboardSettings()
     schedules: ScheduleSettings = ScheduleSettings()
+    dask: DaskSettings = DaskSettings()
 
 
 def read_settings(path: Path) -> Settings:

@@ -2,5 +2,7 @@
 
 from .bfcl import Bfcl
 from .chat_rows import GradedChatRows
+from .episodes import Episodes
+from .humaneval import HumanEval
 
-SET_FORMATS = (Bfcl(), GradedChatRows())
+SET_FORMATS = (Bfcl(), GradedChatRows(), Episodes(), HumanEval())

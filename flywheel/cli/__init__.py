@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from importlib.util import find_spec
 
-from flywheel.cli import erasure, intake, labelling, operations, privacy, rate, regression, review
+from flywheel.cli import dashboard, erasure, intake, labelling, operations, privacy, rate, regression, review, rollout
 from flywheel.cli.common import BAD_INPUT
 from flywheel.errors import FlywheelError, describe_safely
 from flywheel.telemetry import turn_off_telemetry
@@ -25,7 +25,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("trace-flywheel"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for area in (operations, intake, privacy, erasure, labelling, review, rate, regression):
+    for area in (operations, dashboard, intake, privacy, erasure, labelling, review, rate, rollout, regression):
         area.register(commands)
     return parser
 

@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from flywheel.distributed.models import open_model
 from flywheel.errors import FlywheelError, UnavailableError
 from flywheel.locks import locked
-from flywheel.plugins import load_named
 from flywheel.progress import progress, say
 from flywheel.regression.cases import STEP, Case, digest, lottery
 from flywheel.regression.dispatch import Dispatcher
-from flywheel.regression.models import Model
 from flywheel.regression.prompts import with_prompt_read
 from flywheel.regression.results import CaseResult, contract_for, score_run, scorer_for, summarise_run
 from flywheel.regression.runs import Attempt, Run, RunHeader, Subset, read_run, runs_folder, write_run
@@ -116,7 +115,7 @@ def run_candidate(
         job = [name, cases.name, subset, candidate.model_dump(mode="json", include=_SHAPES_REPLIES)]
         journal = runs_folder(workspace) / f"{digest(job)}.partial"
         run, troublesome = _resumed(journal, header, chosen)
-        _ask_the_rest(run, journal, candidate, chosen, troublesome)
+        _ask_the_rest(workspace, run, journal, candidate, chosen, troublesome)
         _finish(workspace, run, chosen)
         journal.unlink()
     return run.header
@@ -141,11 +140,13 @@ def _is_recent(header: RunHeader) -> bool:
     return header.started_at.date() == now().date() or now() - header.started_at < _RESUME_WITHIN
 
 
-def _ask_the_rest(run: Run, journal: Path, candidate: Candidate, cases: Sequence[Case], troublesome: set[str]) -> None:
+def _ask_the_rest(
+    workspace: Workspace, run: Run, journal: Path, candidate: Candidate, cases: Sequence[Case], troublesome: set[str]
+) -> None:
     name, repeats = run.header.candidate, run.header.repeats
     done = {(attempt.case_id, attempt.repeat) for attempt in run.attempts}
     jobs = [(case, repeat) for repeat in range(repeats) for case in cases if (case.id, repeat) not in done]
-    model: Model = load_named("models", candidate.provider)(candidate)
+    model = open_model(workspace, candidate)
     with closing(model), journal.open("ab") as file, progress(name, "requests", total=len(jobs)) as bar:
 
         def record(attempt: Attempt) -> None:

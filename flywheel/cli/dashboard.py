@@ -1,0 +1,7 @@
+"""The dashboard command."""
+
+from flywheel.cli.common import Commands
+
+
+def register(commands: Commands) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""The pages that the tech lead opens each morning."""

@@ -1,0 +1,1 @@
+"""Each module gathers what one page shows."""

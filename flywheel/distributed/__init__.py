@@ -1,0 +1,1 @@
+"""Spreading scrubbing, embedding and replay over many machines."""

@@ -1,0 +1,1 @@
+"""Whole conversations as cases, where tools answer from a recording or from mocks."""

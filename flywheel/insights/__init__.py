@@ -1,0 +1,1 @@
+"""What the dashboard shows about live traffic, kept in memory so that pages answer at once."""

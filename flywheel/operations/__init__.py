@@ -1,0 +1,1 @@
+"""Looking after a workspace: serving, metrics, backups and SQL."""

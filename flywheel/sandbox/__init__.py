@@ -1,0 +1,1 @@
+"""Code and terminal cases, which run in bubblewrap."""

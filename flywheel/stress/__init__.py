@@ -1,0 +1,1 @@
+"""Synthetic variants of cases, whose right answer is known by construction."""
