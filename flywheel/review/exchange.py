@@ -1,13 +1,13 @@
 """Review outside the review tool: a CSV of what waits, and the import of its answers."""
 
 import csv
-import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
+from flywheel.escaping import inert_cell
 from flywheel.files import Refuse, stop_at_refusal
 from flywheel.labelling.taxonomy import load_taxonomy
 from flywheel.review.answers import Submission, check_submissions, store_checked
@@ -81,7 +81,7 @@ def export_csv(workspace: Workspace, output: IO[str], *, answered: bool = False)
     writer.writeheader()
     count = 0
     for row in _answered_rows(workspace) if answered else _waiting_rows(workspace):
-        writer.writerow({name: _inert(text) for name, text in row.items()})
+        writer.writerow({name: inert_cell(text) for name, text in row.items()})
         count += 1
     return count
 
@@ -114,8 +114,3 @@ def _fitted(sections: dict[str, str]) -> dict[str, str]:
         name: text if len(text) < _CELL_CHARACTERS else f"[...] {text[-_CELL_CHARACTERS:]}"
         for name, text in sections.items()
     }
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{text}" if re.match(r"\s*[=+\-@]", text) else text

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from flywheel.errors import FlywheelError
+from flywheel.escaping import restored_cell
 from flywheel.files import MAX_RECORD_CHARACTERS, Refuse, json_records, open_text
 from flywheel.records import Verdict
 from flywheel.review.reviewer import Reply
@@ -51,7 +52,7 @@ def _csv_records(path: Path, refuse: Refuse) -> Iterator[tuple[str, Any]]:
                 if any(cell.strip() for cell in cells[len(names) :]):
                     refuse(f"{path}, line {line}: more cells than the header has. Quote cells that hold a separator.")
                 elif any(cell.strip() for cell in cells) and list(map(_name, cells)) != names:
-                    yield f"{path}, line {line}", dict(zip(names, map(_unguarded, cells), strict=False))
+                    yield f"{path}, line {line}", dict(zip(names, map(restored_cell, cells), strict=False))
                 line = header_line + reader.line_num + 1
     except csv.Error:
         refuse(f"{path}, line {line}: a quote is misplaced or never closed, so reading stopped there. Mend that row.")
@@ -72,11 +73,6 @@ def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]
         f"{path}: no header row with the columns step_id and verdict. "
         "Save it as CSV in UTF-8, or end its name with .jsonl if it is JSON."
     )
-
-
-def _unguarded(cell: str) -> str:
-    """Undo the apostrophe with which our export keeps a cell from being run as a formula."""
-    return re.sub(r"^'(?=\s*[=+\-@])", "", cell)
 
 
 def _answers_in(value: Any) -> list[dict[str, Any]]:
