@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from prefect import flow, get_run_logger
+from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
 from flywheel.erasure.stage import apply_retention, finish_erasures
@@ -21,23 +21,24 @@ from flywheel.review.daily import draw_for_today
 from flywheel.review.sync import pull, push
 from flywheel.workspace import Workspace
 
+from .recorded_flow import recorded_flow
 from .stage_task import stage_task
 
 
-@flow(name="flywheel-ingest")
+@recorded_flow
 def ingest() -> None:
     """Scrub and store the conversations that have gone idle in the spool."""
     stage_task(drain_spool)(only_idle=True)
     stage_task(finish_erasures)()  # of values that were recognised late, and of withdrawn consent
 
 
-@flow(name="flywheel-label")
+@recorded_flow
 def label() -> None:
     """Pre-label and cluster new steps."""
     stage_task(label_steps)()
 
 
-@flow(name="flywheel-review")
+@recorded_flow
 def review() -> None:
     """Take answers from Argilla, make the day's draw, and send what waits."""
     stage_task(pull)()
@@ -45,19 +46,19 @@ def review() -> None:
     stage_task(push)()
 
 
-@flow(name="flywheel-promote")
+@recorded_flow
 def promote() -> None:
     """Cut a set version from the labels."""
     stage_task(promote_labels)()
 
 
-@flow(name="flywheel-erase")
+@recorded_flow
 def erase() -> None:
     """Apply retention, and finish the erasures that wait."""
     stage_task(apply_retention)()
 
 
-@flow(name="flywheel-regression")
+@recorded_flow
 def regression() -> dict[str, str]:
     """Promote, then run and gate every candidate on the production set and on each set that has a baseline."""
     verdicts: dict[str, str] = {}
