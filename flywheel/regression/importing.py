@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from flywheel.errors import FlywheelError
-from flywheel.files import json_records
 from flywheel.labelling.policy import load_policy
 from flywheel.plugins import load_all
 from flywheel.regression.cases import Case
@@ -15,6 +14,7 @@ from flywheel.regression.sets import PROMOTED, save_set
 from flywheel.schemas import violations
 from flywheel.scoring.expectation import example_of
 from flywheel.workspace import Workspace
+from flywheel.yaml_records import records
 
 
 class SetFormat(Protocol):
@@ -24,7 +24,7 @@ class SetFormat(Protocol):
     def title(self) -> str: ...
 
     def recognises(self, path: Path, first: Any) -> bool:
-        """`first` is the file's first JSON record, or None if it has none."""
+        """`first` is the file's first JSON or YAML record, or None if it has none."""
 
     def read(self, path: Path) -> Iterable[tuple[str, Case]]:
         """Each case with its place in the file. Raises FlywheelError at the first bad one."""
@@ -59,7 +59,7 @@ def import_set(workspace: Workspace, path: Path, name: str) -> Import:
 
 def _format_of(path: Path) -> SetFormat:
     problems: list[str] = []
-    first = next((record for _, record in json_records(path, problems.append)), None)
+    first = next((record for _, record in records(path, problems.append)), None)
     formats: tuple[SetFormat, ...] = load_all("set_formats")
     for set_format in formats:
         if set_format.recognises(path, first):

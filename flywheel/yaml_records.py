@@ -1,0 +1,109 @@
+"""Records from YAML, as JSON would have them: `no`, `2026-03-01`, `007`, `0xAB` and `12:30` stay text."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from flywheel.errors import FlywheelError
+from flywheel.files import MAX_NESTING, Refuse, json_records, open_bytes, refusing_unreadable, stop_at_refusal
+
+MAX_YAML_BYTES = 16 * 2**20
+MAX_VALUES = 5_000_000  # aliases of aliases let a small file stand for an enormous one
+
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,400})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_UNQUOTED = "!unquoted"
+
+
+class Unquoted(str):
+    """A YAML scalar without quotes, whose type a schema may yet decide."""
+
+
+def is_yaml(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith((".yaml", ".yml"))
+
+
+def records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[tuple[str, Any]]:
+    """Yield (place, value) from JSON or YAML: each document, or each item of a document that is a list."""
+    for place, record in unresolved_records(path, refuse):
+        yield place, resolved(record) if is_yaml(path) else record
+
+
+def unresolved_records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[tuple[str, Any]]:
+    """The same, with YAML's bare scalars left as `Unquoted`."""
+    if not is_yaml(path):
+        yield from json_records(path, refuse)
+        return
+    with refusing_unreadable(path, refuse), open_bytes(path) as file:
+        try:
+            yield from _yaml_records(path, file.read(MAX_YAML_BYTES + 1))
+        except FlywheelError as error:
+            refuse(str(error))
+
+
+def resolved(value: Any) -> Any:
+    """Only what JSON reads as a number, a boolean or null becomes one."""
+    if isinstance(value, dict):
+        return {key: resolved(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [resolved(item) for item in value]
+    if not isinstance(value, Unquoted):
+        return value
+    return json.loads(value) if _NUMBER.fullmatch(value) else _WORDS.get(value.lower(), str(value))
+
+
+class _Loader(yaml.BaseLoader):
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        return _UNQUOTED if kind is yaml.ScalarNode and implicit[0] else ""
+
+
+def _yaml_records(path: Path, data: bytes) -> Iterator[tuple[str, Any]]:
+    if len(data) > MAX_YAML_BYTES:
+        raise FlywheelError(
+            f"{path}: over the limit of {MAX_YAML_BYTES:,} bytes for YAML. Split it, or use JSON lines."
+        )
+    budget = iter(range(MAX_VALUES))
+    try:
+        for document in yaml.compose_all(data, _Loader):
+            for node in document.value if isinstance(document, yaml.SequenceNode) else [document]:
+                if node.value != "":
+                    yield f"{path}, line {node.start_mark.line + 1}", _value(node, budget, 0)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise FlywheelError(f"{path}, line {line}: not valid YAML ({error.problem}). Mend that line.") from None
+    except yaml.YAMLError:
+        raise FlywheelError(f"{path}: not UTF-8 text, or it holds control characters. Save it as UTF-8.") from None
+    except RecursionError:
+        raise FlywheelError(f"{path}: nested deeper than the limit of {MAX_NESTING} levels. Flatten it.") from None
+
+
+def _value(node: yaml.Node, budget: Iterator[int], depth: int) -> Any:
+    if depth > MAX_NESTING:
+        raise RecursionError
+    if next(budget, None) is None:
+        raise _fault(node, f"its aliases stand for more than {MAX_VALUES:,} values")
+    if isinstance(node, yaml.ScalarNode):
+        return Unquoted(node.value) if node.tag == _UNQUOTED else node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_value(item, budget, depth + 1) for item in node.value]
+    own: dict[str, Any] = {}
+    for key, item in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise _fault(key, "a key must be text, so put a value that starts with a bracket in quotes")
+        if key.value in own:
+            raise _fault(key, "this key is given twice")
+        own[key.value] = _value(item, budget, depth + 1)
+    merged = own.pop("<<", [])
+    for base in merged if isinstance(merged, list) else [merged]:
+        if not isinstance(base, dict):
+            raise _fault(node, "<< merges only mappings")
+        own = base | own
+    return own
+
+
+def _fault(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
