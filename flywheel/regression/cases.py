@@ -66,6 +66,7 @@ class Case(Section):
     tools: SkipValidation[list[Tool]]
     writes: tuple[str, ...] = ()  # the tools with side effects
     task: dict[str, Any] = Field(default_factory=dict)  # what a kind other than "step" needs
+    checks: dict[str, Any] = Field(default_factory=dict)  # what such a kind expects of a transcript, beside `expect`
     # A digest of what a candidate is asked. A reply stays good while this does, whatever is expected of it.
     question: str = ""
 

@@ -6,16 +6,20 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from contextlib import closing
+from typing import Any, NamedTuple
 
+from flywheel.episodes.kinds import kind_of
+from flywheel.episodes.loop import play
 from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.records import Usage
-from flywheel.regression.cases import Case
+from flywheel.records import Message, Usage
+from flywheel.regression.cases import STEP, Case
 from flywheel.regression.models import Model, ProviderError, Reply, Request
 from flywheel.regression.prompts import request_for, settled
 from flywheel.regression.runs import Attempt
 from flywheel.regression.settings import Candidate
 from flywheel.store.contents import encode
+from flywheel.workspace import Workspace
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _MAX_BACKOFF_SECONDS = 30
@@ -29,8 +33,17 @@ class _Stopped(Exception):
     """Another thread has ended the run."""
 
 
+class _Paid(NamedTuple):
+    reply: Reply
+    latency_ms: float
+    cost: float | None
+
+
 class Dispatcher:
-    def __init__(self, name: str, candidate: Candidate, model: Model, record: Callable[[Attempt], None]) -> None:
+    def __init__(
+        self, workspace: Workspace, name: str, candidate: Candidate, model: Model, record: Callable[[Attempt], None]
+    ) -> None:
+        self._workspace = workspace
         self._name = name
         self._candidate = candidate
         self._model = model
@@ -66,41 +79,66 @@ class Dispatcher:
                     if not queue:
                         return
                     case, repeat = queue.popleft()
-                self._ask(case, repeat)
+                self._attempt(case, repeat)
         except _Stopped:
             return
         except BaseException:
             self._stop.set()
             raise
 
-    def _ask(self, case: Case, repeat: int) -> None:
-        request = request_for(case, self._candidate)
-        reserved = self._reserve(request)
+    def _attempt(self, case: Case, repeat: int) -> None:
         fields: dict[str, Any] = {"case_id": case.id, "conversation_id": case.conversation_id, "repeat": repeat}
+        fields["question"] = case.question
+        paid: list[_Paid] = []
         replies_before = self._replies
+
+        def ask(messages: list[Message]) -> tuple[Reply, float]:
+            nonlocal replies_before
+            replies_before = self._replies
+            paid.append(self._ask(request_for(case, messages, self._candidate)))
+            return paid[-1].reply, paid[-1].latency_ms
+
+        try:
+            if case.kind == STEP:
+                fields["reply"], fields["latency_ms"] = ask(case.messages)
+            else:
+                with closing(kind_of(case).open(self._workspace, case)) as world:
+                    transcript = play(case, world, ask)
+                fields |= {"transcript": transcript, "reply": _in_all(paid), "latency_ms": transcript.latency_ms}
+        except ProviderError as error:
+            fields |= {"error": str(error), "error_body": error.raw}
+            self._count_failure(error, case, replies_before)
+        finally:
+            # A task that is cut short starts again on resuming, but what it has spent still counts.
+            if paid or "error" in fields:
+                costs = [turn.cost for turn in paid if turn.cost is not None]
+                attempt = Attempt(**fields, cost=sum(costs) if costs else None)
+                with self._state:
+                    self._record(attempt)
+
+    def _count_failure(self, error: ProviderError, case: Case, replies_before: int) -> None:
+        with self._state:
+            # Some servers answer 500 to certain cases, every time. If others got replies meanwhile, it is up.
+            if error.is_transient and self._replies == replies_before and case.id not in self._troublesome:
+                self._failures_in_a_row += 1
+            if error.is_fatal or self._failures_in_a_row >= _FAILURES_OF_AN_OUTAGE:
+                raise UnavailableError(
+                    f"The candidate {self._name} cannot be asked: {error}. Check its server, model and key. "
+                    f"{_KEPT}, and the same command resumes."
+                ) from None
+
+    def _ask(self, request: Request) -> _Paid:
+        reserved = self._reserve(request)
         try:
             reply, seconds = self._complete(request)
             usage = Usage() if self._candidate.input_price is None else _usage_or_guess(request, reply)
-            attempt = Attempt(
-                **fields, question=case.question, reply=reply, latency_ms=1000 * seconds, cost=self._price(usage)
-            )
+            cost = self._price(usage)
             with self._state:
                 self._replies += 1
                 self._failures_in_a_row = 0
-                self._spent += attempt.cost or 0
+                self._spent += cost or 0
                 self._longest_output = max(self._longest_output or 0, usage.output_tokens or 0)
-                self._record(attempt)
-        except ProviderError as error:
-            with self._state:
-                self._record(Attempt(**fields, question=case.question, error=str(error), error_body=error.raw))
-                # Some servers answer 500 to certain cases, every time. If others got replies meanwhile, it is up.
-                if error.is_transient and self._replies == replies_before and case.id not in self._troublesome:
-                    self._failures_in_a_row += 1
-                if error.is_fatal or self._failures_in_a_row >= _FAILURES_OF_AN_OUTAGE:
-                    raise UnavailableError(
-                        f"The candidate {self._name} cannot be asked: {error}. Check its server, model and key. "
-                        f"{_KEPT}, and the same command resumes."
-                    ) from None
+            return _Paid(reply, 1000 * seconds, cost)
         finally:
             with self._state:
                 self._reserved -= reserved
@@ -163,6 +201,12 @@ class Dispatcher:
         if prices[0] is None or prices[1] is None:
             return None
         return ((usage.input_tokens or 0) * prices[0] + (usage.output_tokens or 0) * prices[1]) / 1e6
+
+
+def _in_all(paid: Sequence[_Paid]) -> Reply:
+    usages = [turn.reply.usage for turn in paid if turn.reply.usage]
+    usage = Usage(sum(u.input_tokens or 0 for u in usages), sum(u.output_tokens or 0 for u in usages))
+    return Reply(paid[-1].reply.text, usage=usage if usages else None, model=paid[-1].reply.model)
 
 
 def _usage_or_guess(request: Request, reply: Reply) -> Usage:

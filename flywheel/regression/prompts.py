@@ -31,8 +31,8 @@ def with_prompt_read(candidate: Candidate, folder: Path) -> Candidate:
     return candidate.model_copy(update={"system_prompt": prompt, "system_prompt_file": None})
 
 
-def request_for(case: Case, candidate: Candidate) -> Request:
-    messages, tools = case.messages, [_described(tool, candidate.tool_descriptions) for tool in case.tools]
+def request_for(case: Case, messages: list[Message], candidate: Candidate) -> Request:
+    tools = [_described(tool, candidate.tool_descriptions) for tool in case.tools]
     if (prompt := candidate.system_prompt) is not None:
         if case.clock:
             prompt = prompt.replace("{{today}}", case.clock.date().isoformat())

@@ -1,6 +1,6 @@
 """Scoring a run's saved replies, under its own contract or another."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import comb
@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from flywheel.episodes.kinds import Judged, kind_of
 from flywheel.records import Call, Tool
-from flywheel.regression.cases import Case
+from flywheel.regression.cases import STEP, Case
 from flywheel.regression.models import Reply
 from flywheel.regression.runs import Attempt, Run
 from flywheel.scoring.contract import Contract, load_contract
@@ -24,6 +25,11 @@ class CaseResult:
     case: Case
     attempts: list[Attempt]
     scored: list[tuple[Reply, Score]]
+
+    @property
+    def answered(self) -> list[tuple[Attempt, Score]]:
+        replied = (attempt for attempt in self.attempts if attempt.reply)
+        return [(attempt, score) for attempt, (_, score) in zip(replied, self.scored, strict=True)]
 
     @property
     def passes(self) -> int:
@@ -63,7 +69,12 @@ def score_run(run: Run, cases: Sequence[Case], scorer: Scorer) -> dict[str, Case
     results = {}
     tools: dict[int, dict[str, Tool] | None] = {}
     for case in cases:
-        if asked := attempts.get((case.id, case.question)):
+        asked = attempts.get((case.id, case.question))
+        if asked and case.kind != STEP:
+            judge = kind_of(case).judge
+            scored = [(a.reply, judge(case, a.transcript, scorer)) for a in asked if a.reply and a.transcript]
+            results[case.id] = CaseResult(case, asked, scored)
+        elif asked:
             replies = [attempt.reply for attempt in asked if attempt.reply]
             # Many cases share one list of tools, and indexing it costs more than scoring.
             if id(case.tools) not in tools:
@@ -101,4 +112,29 @@ def _quality(results: Sequence[CaseResult], contract: Contract, repeats: int) ->
         **summarise([score for result in results for _, score in result.scored], contract.weights),
         "pass_at_k": {str(k): mean(1 - comb(n - c, k) / comb(n, k) for n, c in counts if n >= k) for k in tries},
         "pass_all_k": {str(k): mean(comb(c, k) / comb(n, k) for n, c in counts if n >= k) for k in tries},
+        **({"kinds": kinds} if (kinds := _figures_by_kind(results)) else {}),
+    }
+
+
+def _figures_by_kind(results: Sequence[CaseResult]) -> dict[str, dict[str, float | None]]:
+    by_kind: dict[str, list[Judged]] = defaultdict(list)
+    for result in (result for result in results if result.case.kind != STEP):
+        for attempt, score in result.answered:
+            if attempt.transcript:
+                by_kind[result.case.kind].append((result.case, attempt.transcript, score))
+    return {name: _figures(judged) for name, judged in sorted(by_kind.items())}
+
+
+def _figures(judged: Sequence[Judged]) -> dict[str, float | None]:
+    transcripts = [transcript for _, transcript, _ in judged]
+    latencies = {
+        "call": [turn.latency_ms for transcript in transcripts for turn in transcript.turns],
+        "task": [transcript.latency_ms for transcript in transcripts],
+    }
+    return {
+        "attempts": len(judged),
+        "pass_rate": mean(score.passed for _, _, score in judged),
+        **kind_of(judged[0][0]).figures(judged),
+        "calls_per_task": mean(len(transcript.calls) for transcript in transcripts),
+        **{f"{name}_p{p}_ms": float(np.percentile(ms, p)) for name, ms in latencies.items() for p in (50, 95)},
     }

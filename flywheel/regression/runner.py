@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from flywheel.distributed.models import open_model
+from flywheel.episodes.kinds import kind_of
 from flywheel.errors import FlywheelError, UnavailableError
 from flywheel.locks import locked
 from flywheel.progress import progress, say
@@ -55,8 +56,6 @@ class Selection:
             chosen = sorted(chosen, key=lambda case: lottery(case.id))[: self.limit]
         if not chosen:
             raise FlywheelError(f"None of the {len(cases.cases)} cases of {cases.name} is left to run. Select more.")
-        if kinds := {case.kind for case in chosen} - {STEP}:
-            raise FlywheelError(f"This Flywheel cannot run cases of the kind '{min(kinds)}'. Upgrade Flywheel.")
         return chosen, "smoke" if self.smoke else "all" if len(chosen) == len(cases.cases) else "some"
 
 
@@ -99,6 +98,9 @@ def run_candidate(
     with locked(workspace.home / "locks" / "runs", shared=True), workspace.exclusively(f"run-{name}"):
         cases = load_set(workspace, set_reference)
         chosen, subset = (selection or Selection()).apply(cases, settings.sets.smoke_size)
+        for kind in sorted({case.kind for case in chosen} - {STEP}):
+            alike = [case for case in chosen if case.kind == kind]
+            kind_of(alike[0]).check(workspace, alike)
         header = RunHeader(
             format=FORMAT,
             id=f"{now():%Y%m%d-%H%M%S}-{name}-{secrets.token_hex(2)}",
@@ -130,7 +132,7 @@ def _resumed(journal: Path, header: RunHeader, cases: Sequence[Case]) -> tuple[R
         run.attempts.extend(a for a in answered if (a.case_id, a.question) in wanted and a.repeat < header.repeats)
         if run.attempts:
             header.id, header.started_at = earlier.header.id, earlier.header.started_at
-            troublesome = {attempt.case_id for attempt in earlier.attempts if not attempt.reply}
+            troublesome = {attempt.case_id for attempt in earlier.attempts if attempt.error}
             say(f"Resuming the run of {header.candidate}, which has {len(run.attempts)} replies.")
     write_run(journal, run)
     return run, troublesome
@@ -156,7 +158,7 @@ def _ask_the_rest(
             bar.update()
 
         spent = sum(attempt.cost or 0 for attempt in run.attempts)
-        Dispatcher(name, candidate, model, record).ask_all(jobs, spent, troublesome)
+        Dispatcher(workspace, name, candidate, model, record).ask_all(jobs, spent, troublesome)
     if not any(attempt.reply for attempt in run.attempts):
         raise UnavailableError(
             f"The candidate {name} answered no request: {run.attempts[0].error}. The server's own words are in "

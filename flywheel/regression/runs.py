@@ -1,14 +1,15 @@
-"""Runs on disk: one JSON line about the run, then one for each request. A baseline is a copy of such a file."""
+"""Runs on disk: one JSON line about the run, then one for each attempt. A baseline is a copy of such a file."""
 
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from flywheel.episodes.transcript import Transcript
 from flywheel.errors import FlywheelError
 from flywheel.files import json_records, write_atomically
 from flywheel.regression.cases import encode_quickly
@@ -47,13 +48,17 @@ class RunHeader(BaseModel):
 
 
 class Attempt(BaseModel):
-    """One request for one case: a reply, or the reason that there is none."""
+    """One try at one case: a reply, or the reason that there is none.
+
+    A whole task also has a transcript. Its reply holds the last text, no calls, and the usage of all turns.
+    """
 
     case_id: str
     conversation_id: str
     question: str
     repeat: int
     reply: Reply | None = None
+    transcript: Transcript | None = None
     error: str | None = None
     error_body: str | None = None
     latency_ms: float | None = None
@@ -71,6 +76,8 @@ class Attempt(BaseModel):
                 "model": reply.model,
                 "raw": reply.raw,
             }
+        if self.transcript:
+            fields["transcript"] = asdict(self.transcript)
         return encode_quickly(fields) + b"\n"
 
 
