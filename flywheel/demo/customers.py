@@ -14,6 +14,7 @@ LAST_NAMES = (
 _STREETS = ("Alder Street", "Quarry Road", "Juniper Avenue", "Harbor Lane", "Millbrook Drive")
 _GREETINGS = ("", "Hello. ", "Hi, I'm {name}. ", "Good morning, this is {name}. ", "Hi, my name is {name} ({email}). ")
 _LINKS = ("", "Thanks. ", "One more thing. ", "Okay, next question. ")
+_COMPLAINTS = ("That's not what I asked. ", "That didn't work. ", "No, you misunderstood. ")
 
 AGREEMENTS = ("Yes, go ahead.", "Yes please.", "Yes, that's right.")
 GOODBYES = ("That's all, thanks.", "Thank you, goodbye.", "Great, have a nice day.")
@@ -30,13 +31,18 @@ class Customer:
         self.known_ids: set[str] = set()
 
     def errands(self) -> list[ShopTool]:
-        return self._chance.sample(list(TOOLS.values()), self._chance.choice([1, 2, 2, 3]))
+        tools, count = list(TOOLS.values()), self._chance.choice([1, 2, 2, 3])
+        chosen = self._chance.choices(tools, [tool.often for tool in tools], k=count)
+        return list({tool.name: tool for tool in chosen}.values())
 
     def request(self, tool: ShopTool, *, is_first: bool) -> str:
         self._values = {name: self._value(name) for name in tool.parameters}
         self.known_ids |= set(self._values.values())
         opening = self._chance.choice(_GREETINGS if is_first else _LINKS).format(name=self._name, email=self.email)
         return opening + self._chance.choice(tool.requests).format(**self._values)
+
+    def request_again(self, tool: ShopTool) -> str:
+        return self._chance.choice(_COMPLAINTS) + tool.requests[0].format(**self._values)
 
     def detail(self, parameter: str) -> str:
         return DETAIL_PREFIX + self._values[parameter]

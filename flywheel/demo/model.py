@@ -15,7 +15,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 # How often each kind of mistake is chosen, among those that the call allows.
 _FAULT_WEIGHTS = {
-    "wrong_tool": 4,
+    "wrong_tool": 5,
     "hallucinated_arg": 4,
     "date_error": 12,
     "wrong_value": 8,
@@ -39,6 +39,12 @@ class Decision:
 class SimulatedModel:
     name: str
     fault_rate: float
+    text_call_share: float = 0  # of its faults: calls written out as text
+    seconds: float = 0  # the usual time to answer
+    price: float = 0  # of a million input tokens
+
+    def delay(self, chance: random.Random) -> float:
+        return self.seconds * chance.lognormvariate(0, 0.3)
 
     def decide(self, messages: list[Message]) -> Decision:
         due = right_move(messages)
@@ -48,6 +54,9 @@ class SimulatedModel:
         chance = random.Random(f"{self.name} {history}")  # the same mistakes on any day
         name, arguments, fault = due.tool, json.dumps(due.arguments), None
         if chance.random() < self.fault_rate:
+            if chance.random() < self.text_call_share:
+                text = json.dumps({"name": name, "arguments": due.arguments})
+                return Decision({"role": "assistant", "content": text}, due, "call_in_text")
             mistakes = _mistakes(due.tool, due.arguments, chance)
             [fault] = chance.choices(list(mistakes), [_FAULT_WEIGHTS[kind] for kind in mistakes])
             name, arguments = mistakes[fault]

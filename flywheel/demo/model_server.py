@@ -1,7 +1,9 @@
 """Serves simulated models as an OpenAI-compatible endpoint on loopback, so that replay runs as it would for real."""
 
 import json
+import random
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,7 +24,9 @@ def serving_models(models: Iterable[SimulatedModel]) -> Iterator[str]:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            message = by_name[request["model"]].decide(request["messages"]).message
+            model = by_name[request["model"]]
+            message = model.decide(request["messages"]).message
+            time.sleep(model.delay(random.Random(len(str(request)))))
             reason = "tool_calls" if "tool_calls" in message else "stop"
             reply = {
                 "object": "chat.completion",
@@ -38,7 +42,10 @@ def serving_models(models: Iterable[SimulatedModel]) -> Iterator[str]:
         def log_message(self, *_: Any, **__: Any) -> None:
             """One line a request would bury the demo's own output."""
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/v1"

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 
+from flywheel.demo.agent import Planted
 from flywheel.demo.playbook import right_move
-from flywheel.demo.traffic import Planted
 from flywheel.records import Call, Label, Step
 from flywheel.review.reviewer import FIRST_QUEUES, Reviewer
 from flywheel.store.steps import read_steps

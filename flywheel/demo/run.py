@@ -3,14 +3,16 @@
 import json
 import os
 from contextlib import ExitStack
-from datetime import date
+from dataclasses import replace
+from datetime import UTC, date, datetime
 
+from flywheel.demo.agent import Planted
 from flywheel.demo.model import SimulatedModel
 from flywheel.demo.model_server import serving_models
 from flywheel.demo.reviewers import answer_records
 from flywheel.demo.shop import TOOLS
 from flywheel.demo.summary import summarise
-from flywheel.demo.traffic import SAMPLE_RATE, Planted, recall_traffic, send_traffic
+from flywheel.demo.traffic import DAYS, SAMPLE_RATE, recall_traffic, send_traffic
 from flywheel.errors import FlywheelError
 from flywheel.files import write_atomically
 from flywheel.intake.ingest import drain_spool
@@ -28,10 +30,15 @@ from flywheel.serving import describe_login, serve
 from flywheel.status import workspace_status
 from flywheel.workspace import Workspace
 
-PRODUCTION = SimulatedModel("simulated-production", fault_rate=0.06)
-CANDIDATES = (SimulatedModel("simulated-better", fault_rate=0.01), SimulatedModel("simulated-worse", fault_rate=0.35))
+PRODUCTION = SimulatedModel("simulated-production", fault_rate=0.04, seconds=0.4, price=2)
+WITH_NEW_PROMPT = replace(PRODUCTION, fault_rate=0.25, text_call_share=0.3)
+CANDIDATES = (
+    SimulatedModel("simulated-better", fault_rate=0.01, seconds=0.6, price=5),
+    SimulatedModel("simulated-cheaper", fault_rate=0.12, seconds=0.25, price=0.8),
+    SimulatedModel("simulated-worse", fault_rate=0.35, seconds=0.15, price=0.2),
+)
 
-_CONVERSATIONS = 520
+_CONVERSATIONS = 500
 _REVIEW_BUDGET = 520
 _LEFT_FOR_YOU = 12
 _CANDIDATES_HEADING = "\n\n## The demo writes its simulated candidates from here on, anew each time it starts.\n"
@@ -39,11 +46,11 @@ _CANDIDATES_HEADING = "\n\n## The demo writes its simulated candidates from here
 
 def run_demo(workspace: Workspace, *, keep_serving: bool) -> None:
     today = _claim(workspace)
-    say("The agent's model, the two candidates and the reviewers are simulated. Everything else is the real thing.")
+    say("The agent's model, the candidates and the reviewers are simulated. Everything else is the real thing.")
     with ExitStack() as parts:
         workspace = _configured(workspace, parts.enter_context(serving_models([PRODUCTION, *CANDIDATES])))
 
-        say(f"1/6 A support agent with {len(TOOLS)} tools talks to customers. The SDK samples {SAMPLE_RATE:.0%}.")
+        say(f"1/6 An agent with {len(TOOLS)} tools serves {DAYS} days of customers. The SDK samples {SAMPLE_RATE:.0%}.")
         planted = _traffic(workspace, today)
 
         say("2/6 Presidio scrubs the traces, and DuckDB stores them.")
@@ -60,7 +67,7 @@ def run_demo(workspace: Workspace, *, keep_serving: bool) -> None:
         say("5/6 The labels become a regression set.")
         promotion = promote(workspace)
 
-        say("6/6 The set is replayed against production and both candidates, and the gate compares them.")
+        say("6/6 The set is replayed against production and each candidate, and the gate compares them.")
         print(summarise(workspace, planted, promotion, _gates(workspace), CANDIDATES), flush=True)
         if keep_serving:
             serve(workspace)
@@ -70,7 +77,7 @@ def run_demo(workspace: Workspace, *, keep_serving: bool) -> None:
 
 
 def _claim(workspace: Workspace) -> date:
-    """Mark the workspace as the demo's, and give the day on which its conversations take place."""
+    """Mark the workspace as the demo's, and give the day that its conversations lead up to."""
     marker = workspace.home / "demo.json"
     if not marker.exists():
         status = workspace_status(workspace)
@@ -80,7 +87,7 @@ def _claim(workspace: Workspace) -> date:
                 f"{workspace.home} holds data or candidates of yours, or ARGILLA_API_URL names your server, and the "
                 "demo would mix simulated ones in. Run: ARGILLA_API_URL= FLYWHEEL_HOME=.flywheel-demo flywheel demo"
             )
-        write_atomically(marker, json.dumps({"format": 1, "today": str(date.today())}).encode())
+        write_atomically(marker, json.dumps({"format": 1, "today": str(datetime.now(UTC).date())}).encode())
     return date.fromisoformat(json.loads(marker.read_text())["today"])
 
 
@@ -89,6 +96,7 @@ def _configured(workspace: Workspace, base_url: str) -> Workspace:
     own_settings = workspace.settings_path.read_text(encoding="utf-8-sig").partition(_CANDIDATES_HEADING)[0]
     tables = [
         f'\n[regression.candidates.{model.name}]\nmodel = "{model.name}"\nbase_url = "{base_url}"\n'
+        f"input_price = {model.price}\noutput_price = {4 * model.price}\nconcurrency = 48\n"
         for model in (PRODUCTION, *CANDIDATES)
     ]
     write_atomically(workspace.settings_path, "".join([own_settings, _CANDIDATES_HEADING, *tables]).encode())
@@ -97,9 +105,9 @@ def _configured(workspace: Workspace, base_url: str) -> Workspace:
 
 def _traffic(workspace: Workspace, today: date) -> Planted:
     if workspace_status(workspace)["drawn"]:  # an earlier run has stored all of it
-        return recall_traffic(PRODUCTION, _CONVERSATIONS, today)
+        return recall_traffic(PRODUCTION, _CONVERSATIONS, today, WITH_NEW_PROMPT)
     with receiving(workspace, "127.0.0.1", 0, None) as (port, _):
-        return send_traffic(f"http://127.0.0.1:{port}", PRODUCTION, _CONVERSATIONS, today)
+        return send_traffic(f"http://127.0.0.1:{port}", PRODUCTION, _CONVERSATIONS, today, WITH_NEW_PROMPT)
 
 
 def _review(workspace: Workspace, reviewer: Reviewer, planted: Planted) -> None:

@@ -27,6 +27,7 @@ class ShopTool:
     like: str
     requests: list[str]
     after: str | None = None
+    often: int = 1
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -58,6 +59,7 @@ TOOLS = {
     for kind in ("reads", "writes")
     for name, fields in _CATALOGUE[kind].items()
 }
+HAND_OVER = TOOLS["transfer_to_human"]
 DEFINITIONS = [tool.definition for tool in TOOLS.values()]
 
 

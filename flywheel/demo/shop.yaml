@@ -1,5 +1,6 @@
 # The demo's fictional shop. A tool's parameters are the {names} in its first request; a later request that leaves one
 # out makes the agent ask for it. `like` is the tool it gets mistaken for, and `after` is a lookup that must come first.
+# `often` says how many times as often as the rest customers ask for it.
 
 parameters:
   order_id: {type: string, description: "The order's id.", prefix: A-}
@@ -30,10 +31,12 @@ parameters:
   plan: {type: string, description: "The subscription plan.", enum: [basic, family, premium]}
   interval: {type: string, description: "How often.", enum: [weekly, monthly, quarterly]}
   priority: {type: string, description: "How soon it must be handled.", enum: [low, normal, urgent]}
+  department: {type: string, description: "Which team.", enum: [orders, billing, returns]}
   channel: {type: string, description: "How to reach the customer.", enum: [email, text, post]}
 
 reads:
   get_order:
+    often: 7
     does: Look up an order's items, total and status.
     like: track_shipment
     requests: ["What is in order {order_id}?", "Can you pull up order {order_id}?", "I'd like to check an order."]
@@ -42,6 +45,7 @@ reads:
     like: list_invoices
     requests: ["Show me the orders placed with {email} please.", "What have I ordered lately?"]
   track_shipment:
+    often: 12
     does: Say where an order's parcel is now.
     like: get_order
     requests: ["Where is the parcel for {order_id}?", "Has {order_id} left the warehouse?", "Where is my parcel?"]
@@ -70,6 +74,7 @@ reads:
     like: get_reviews
     requests: ["What is {sku} made of?", "Give me the dimensions of {sku} please."]
   check_stock:
+    often: 4
     does: Say whether a product is in stock in a size.
     like: check_store_stock
     requests: ["Is {sku} in stock in {size}?", "Do you have any {sku} left?"]
@@ -102,6 +107,7 @@ reads:
     like: get_return
     requests: ["I need the postage label for {return_id} again.", "Where do I print the label for {return_id}?"]
   get_refund_status:
+    often: 3
     does: Say whether an order's refund has been paid.
     like: get_order
     requests: ["Has the refund for {order_id} been paid?", "I'm still waiting for my money back on {order_id}, any news?"]
@@ -161,9 +167,15 @@ reads:
     does: Search the help centre's guides.
     like: search_products
     requests: ["Is there a guide to cleaning {query}?", "How should I look after {query}?"]
+  transfer_to_human:
+    does: Hand the conversation over to a person in a department.
+    like: search_help
+    often: 2
+    requests: ["Let me talk to a person in {department} please.", "Can I speak to a human from {department} instead?"]
 
 writes:
   cancel_order:
+    often: 7
     does: Cancel an order that has not shipped.
     like: hold_order
     after: get_order
@@ -173,6 +185,7 @@ writes:
     like: reschedule_delivery
     requests: ["Keep {order_id} at the warehouse and release it {date} please."]
   refund_order:
+    often: 9
     does: Refund a sum on an order.
     like: issue_store_credit
     after: get_order
@@ -183,6 +196,7 @@ writes:
     after: get_order
     requests: ["I'll take ${amount} in store credit for {order_id} instead."]
   change_quantity:
+    often: 3
     does: Change how many of a product an order holds.
     like: add_item
     requests: ["Change {sku} to {quantity} units on order {order_id} please."]
@@ -196,6 +210,7 @@ writes:
     after: get_order
     requests: ["Swap {sku} from {order_id} for a {size} one.", "The {sku} in {order_id} doesn't fit."]
   start_return:
+    often: 4
     does: Start the return of an order.
     like: cancel_order
     after: get_order
@@ -213,6 +228,7 @@ writes:
     like: reschedule_delivery
     requests: ["Switch {order_id} to {speed} shipping.", "Can {order_id} be sent another way?"]
   reschedule_delivery:
+    often: 6
     does: Move an order's delivery to another day.
     like: hold_order
     requests: ["Deliver {order_id} {date} instead, please."]
@@ -253,6 +269,7 @@ writes:
     like: change_plan
     requests: ["Ship {subscription_id} {interval} from now on."]
   pause_subscription:
+    often: 4
     does: Pause a subscription until a day.
     like: cancel_subscription
     after: get_subscription
@@ -270,7 +287,7 @@ writes:
     does: Cancel a repair appointment.
     like: cancel_return
     requests: ["I can't make appointment {booking_id}, call it off."]
-  escalate_ticket:
+  set_ticket_priority:
     does: Change the priority of a support ticket.
     like: get_ticket
     requests: ["Mark ticket {ticket_id} as {priority} please."]

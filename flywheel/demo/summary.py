@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from flywheel.demo.agent import Planted
 from flywheel.demo.model import SimulatedModel
 from flywheel.demo.reviewers import planted_faults
-from flywheel.demo.traffic import Planted
 from flywheel.regression.gate import GateResult
 from flywheel.regression.promote import Promotion
 from flywheel.regression.reports import percent
