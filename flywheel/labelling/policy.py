@@ -39,6 +39,9 @@ class ToolRules(Section):
         return [names] if isinstance(names, str) else names
 
 
+_NO_RULES = ToolRules()
+
+
 class ToolPolicy(Section):
     """What policy.yaml does not say of a tool is guessed from its MCP annotations, or else from its name."""
 
@@ -54,6 +57,9 @@ class ToolPolicy(Section):
             raise ValueError(f"`after` runs in a circle ({' < '.join(error.args[1])}), so drop one link") from None
         return tools
 
+    def _rules_of(self, name: str) -> ToolRules:
+        return self.tools.get(name, _NO_RULES)
+
     def writes(self, name: str, tool: Tool | None = None) -> bool:
         return self._known_to_write(name, tool) is True
 
@@ -62,7 +68,7 @@ class ToolPolicy(Section):
         return self._known_to_write(name, tool) is not False
 
     def _known_to_write(self, name: str, tool: Tool | None) -> bool | None:
-        rules = self.tools.get(name, _NO_RULES)
+        rules = self._rules_of(name)
         if rules.writes is not None:
             return rules.writes
         if isinstance(read_only := annotation(tool, "readOnlyHint"), bool):
@@ -80,26 +86,23 @@ class ToolPolicy(Section):
         return stated if isinstance(stated, bool) else not _DESTROYING_VERBS.isdisjoint(name_words(name))
 
     def needs_confirmation(self, name: str) -> bool:
-        return self.tools.get(name, _NO_RULES).confirm
+        return self._rules_of(name).confirm
 
     def states_confirmation(self, name: str) -> bool:
         """Whether the file says either way."""
-        return "confirm" in self.tools.get(name, _NO_RULES).model_fields_set
+        return "confirm" in self._rules_of(name).model_fields_set
 
     def prerequisites(self, name: str) -> tuple[str, ...]:
-        return self.tools.get(name, _NO_RULES).after
+        return self._rules_of(name).after
 
     def hands_over(self, name: str) -> bool:
         """Whether the tool passes the conversation to a person."""
-        if (stated := self.tools.get(name, _NO_RULES).hands_over) is not None:
+        if (stated := self._rules_of(name).hands_over) is not None:
             return stated
         words = set(name_words(name))
         if words & {"escalate", "handoff", "handover"}:
             return True
         return bool(words & {"transfer", "hand", "connect", "route", "forward"} and words & _PEOPLE)
-
-
-_NO_RULES = ToolRules()
 
 
 def load_policy(workspace: Workspace) -> ToolPolicy:

@@ -20,6 +20,7 @@ _MAX_WORDS = 30
 _MAX_CALLS = 8
 _PLAIN_FIT = 0.45
 _CLEAR_LEAD = 0.15
+_PUNCTUATION = str.maketrans('{}[]":_', "       ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,19 +102,13 @@ def _needs(scene: Scene) -> list[str]:
     return list(dict.fromkeys(required))[:_MAX_CALLS]
 
 
-_PUNCTUATION = str.maketrans('{}[]":_', "       ")
-
-
 def fit_of(wording: Wording, vectors: Mapping[str, Vectors]) -> Fit:
-    def stacked(texts: list[str]) -> Vectors:
-        return np.array([vectors[text] for text in texts])
-
-    requests = stacked(wording.requests)
-    vector = requests[-1] + (stacked(wording.calls).mean(axis=0) if wording.calls else 0)
+    requests = _stacked(vectors, wording.requests)
+    vector = requests[-1] + (_stacked(vectors, wording.calls).mean(axis=0) if wording.calls else 0)
     vector /= np.linalg.norm(vector)
     if not (wording.is_visible and wording.tools):
         return Fit({}, vector)
-    names, tools = list(wording.tools), stacked(list(wording.tools.values()))
+    names, tools = list(wording.tools), _stacked(vectors, list(wording.tools.values()))
     is_chosen = np.array([name in wording.chosen for name in names])
     # A call may serve any recent request, so each tool is judged by the request that suits it best.
     fits = (requests @ tools.T).max(axis=0)
@@ -121,7 +116,7 @@ def fit_of(wording: Wording, vectors: Mapping[str, Vectors]) -> Fit:
     best_tool = None if is_chosen.all() else names[int(others.argmax())]
     if not wording.chosen:
         return Fit({} if wording.calls else {"uncalled_fit": float(fits.max())}, vector, best_tool)
-    call_fits = (stacked(wording.calls) @ requests.T).max(axis=1)
+    call_fits = (_stacked(vectors, wording.calls) @ requests.T).max(axis=1)
     signals = {
         "tool_fit": fits[is_chosen].min(),
         "call_fit": call_fits.min(),
@@ -132,26 +127,7 @@ def fit_of(wording: Wording, vectors: Mapping[str, Vectors]) -> Fit:
         signals["rival_fit"] = others.max()
         signals["rival_likeness"] = (tools[is_chosen] @ tools[others.argmax()]).max()
     if wording.request_words:
-        parts = stacked(wording.sentences or wording.requests[-1:]) @ tools.T
-        served = parts[:, is_chosen].max(axis=1)
-        signals["sentence_fit"] = parts[:, is_chosen].max(axis=0).min()
-        signals["sentence_unserved"] = max((np.where(is_chosen, -1, parts).max(axis=1) - served).max(), -0.3)
-        asked = stacked(wording.request_words)
-        if matches := [(stacked(words) @ asked.T).max(axis=1) for words in wording.name_words if words]:
-            signals["name_fit"] = min(match.mean() for match in matches)
-            signals["name_least_fit"] = min(match.min() for match in matches)
-        purposes = stacked(wording.purposes)
-        signals["title_fit"], signals["purpose_fit"] = (purposes @ requests[-1]).reshape(-1, 2).min(axis=0)
-        # The words that carry the request's meaning, and how well the call accounts for each.
-        weight = np.maximum(asked @ requests[-1], 0.01) ** 2
-        accounted = (asked @ np.vstack([purposes, stacked(wording.calls + wording.needs)]).T).max(axis=1)
-        signals["meaning_covered"] = weight @ accounted / weight.sum()
-        signals["meaning_missed"] = (asked @ requests[-1] - accounted).max()
-        signals["meaning_unlike_tool"] = (asked @ requests[-1] - (asked @ purposes.T).max(axis=1)).max()
-        if wording.needs:
-            needs = stacked(wording.needs) @ requests[-1]
-            signals["needs_fit"], signals["needs_least_fit"] = needs.mean(), needs.min()
-        signals["word_fit"] = (asked @ tools[is_chosen].T).max()
+        signals |= _word_by_word(wording, vectors, tools, is_chosen)
     if wording.agreed:
         flag = _not_as_agreed(wording, tools @ vectors[wording.agreed[0]], is_chosen)
     else:
@@ -159,6 +135,38 @@ def fit_of(wording: Wording, vectors: Mapping[str, Vectors]) -> Fit:
             wording, requests @ tools.T, is_chosen
         )
     return Fit({name: float(value) for name, value in signals.items()}, vector, best_tool, flag)
+
+
+def _stacked(vectors: Mapping[str, Vectors], texts: list[str]) -> Vectors:
+    return np.array([vectors[text] for text in texts])
+
+
+def _word_by_word(
+    wording: Wording, vectors: Mapping[str, Vectors], tools: Vectors, is_chosen: NDArray[np.bool_]
+) -> Signals:
+    """For a request that stands by itself: how the calls fit each of its sentences and words."""
+    request, signals = vectors[wording.requests[-1]], {}
+    parts = _stacked(vectors, wording.sentences or wording.requests[-1:]) @ tools.T
+    served = parts[:, is_chosen].max(axis=1)
+    signals["sentence_fit"] = parts[:, is_chosen].max(axis=0).min()
+    signals["sentence_unserved"] = max((np.where(is_chosen, -1, parts).max(axis=1) - served).max(), -0.3)
+    asked = _stacked(vectors, wording.request_words)
+    if matches := [(_stacked(vectors, words) @ asked.T).max(axis=1) for words in wording.name_words if words]:
+        signals["name_fit"] = min(match.mean() for match in matches)
+        signals["name_least_fit"] = min(match.min() for match in matches)
+    purposes = _stacked(vectors, wording.purposes)
+    signals["title_fit"], signals["purpose_fit"] = (purposes @ request).reshape(-1, 2).min(axis=0)
+    # The words that carry the request's meaning, and how well the call accounts for each.
+    weight = np.maximum(asked @ request, 0.01) ** 2
+    accounted = (asked @ np.vstack([purposes, _stacked(vectors, wording.calls + wording.needs)]).T).max(axis=1)
+    signals["meaning_covered"] = weight @ accounted / weight.sum()
+    signals["meaning_missed"] = (asked @ request - accounted).max()
+    signals["meaning_unlike_tool"] = (asked @ request - (asked @ purposes.T).max(axis=1)).max()
+    if wording.needs:
+        needs = _stacked(vectors, wording.needs) @ request
+        signals["needs_fit"], signals["needs_least_fit"] = needs.mean(), needs.min()
+    signals["word_fit"] = (asked @ tools[is_chosen].T).max()
+    return signals
 
 
 def _not_as_agreed(wording: Wording, fits: Vectors, is_chosen: NDArray[np.bool_]) -> Flag | None:

@@ -15,6 +15,7 @@ from flywheel.privacy.markup import split_by_markup
 from flywheel.privacy.places import Place, Source
 from flywheel.privacy.settings import FieldRule
 from flywheel.schemas import parameters_of
+from flywheel.spans.json_text import as_dict
 
 
 class Treatment(Enum):
@@ -84,7 +85,7 @@ class Reader:
         root = self._schemas.get(place.tool) if place.source is Source.ARGUMENTS else None
         schemas = _schemas_at(root, leaf.path) if root else []
         if leaf.is_key:
-            is_declared = any(leaf.text in _mapping(schema, "properties") for schema in schemas)
+            is_declared = any(leaf.text in as_dict(schema.get("properties")) for schema in schemas)
             if is_declared or not (leaf.text.isidentifier() and meaning_of_key(leaf.text)):
                 return Field(leaf, place, Treatment.SYNTAX if is_declared else Treatment.PROSE)
             # A long label may hold a full name, as mia_li_email does.
@@ -136,11 +137,6 @@ def _field_of_tools(leaf: Leaf, place: Place) -> Field:
     return Field(leaf, place, Treatment.SYNTAX if _FIXED_IN_TOOLS.isdisjoint(keywords[-1:]) else Treatment.FIXED)
 
 
-def _mapping(schema: dict[str, Any], keyword: str) -> dict[str, Any]:
-    value = schema.get(keyword)
-    return value if isinstance(value, dict) else {}
-
-
 def _schemas_at(root: dict[str, Any], path: Path) -> list[dict[str, Any]]:
     """Every part of a schema that may apply at a path."""
     schemas = list(_alternatives([root], root))
@@ -150,7 +146,7 @@ def _schemas_at(root: dict[str, Any], path: Path) -> list[dict[str, Any]]:
             if key == ITEM:
                 children += [schema.get("items"), schema.get("prefixItems")]
             else:
-                children.append(_mapping(schema, "properties").get(key, schema.get("additionalProperties")))
+                children.append(as_dict(schema.get("properties")).get(key, schema.get("additionalProperties")))
         schemas = list(_alternatives(children, root))
     return schemas
 
@@ -168,7 +164,7 @@ def _alternatives(waiting: list[Any], root: dict[str, Any]) -> Iterator[dict[str
             if isinstance(reference := schema.get("$ref"), str) and reference.startswith("#"):
                 target = root
                 for part in reference.split("/")[1:]:
-                    target = _mapping(target, part)
+                    target = as_dict(target.get(part))
                 waiting.append(target)
 
 

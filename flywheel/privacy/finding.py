@@ -90,7 +90,7 @@ class Finder:
             wanted = [(item, self._unexplained(item, sources)) for item in conversations]
             names = self._by_model(sentence for _, pairs in wanted for _, sentence in pairs)
             for conversation, pairs in wanted:
-                _record_names(conversation, [(field, sentence, names[_name(sentence)]) for field, sentence in pairs])
+                _record_names(conversation, [(field, sentence, names[_as_read(sentence)]) for field, sentence in pairs])
 
     def _by_pattern(self, text: str) -> tuple[Span, ...]:
         spans = self._analyzer.find(text)
@@ -180,7 +180,7 @@ class Finder:
         ]
 
     def _by_model(self, sentences: Iterable[Sentence]) -> dict[str, tuple[Span, ...]]:
-        distinct = {_name(sentence): sentence for sentence in sentences}
+        distinct = {_as_read(sentence): sentence for sentence in sentences}
 
         def run(missing: list[str]) -> Iterable[tuple[Span, ...]]:
             chosen = [distinct[name] for name in missing]
@@ -190,7 +190,7 @@ class Finder:
         return self._in_sentences.for_all(distinct, run)
 
 
-def _name(sentence: Sentence) -> str:
+def _as_read(sentence: Sentence) -> str:
     return f"{sorted(sentence.recased)}{sentence.text}"
 
 

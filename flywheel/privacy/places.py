@@ -1,7 +1,7 @@
 """Visits every piece of text in a step, saying where it stands. Finding and replacing both go through here."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -47,7 +47,10 @@ class Walk:
         self._tool_of_call: dict[str, str] = {}
         self._question = ""
 
-    def step(self, step: Step) -> Step:
+    def steps(self, steps: Iterable[Step]) -> list[Step]:
+        return [self._step(step) for step in steps]
+
+    def _step(self, step: Step) -> Step:
         done = self._done
         changes: dict[str, Any] = {name: self._visit(text, _NAME) for name in _NAMES if (text := getattr(step, name))}
         return replace(
@@ -55,7 +58,7 @@ class Walk:
             tools=step.tools and self._tools(step.tools),
             messages=[done.get(id(message)) or self._message(message) for message in step.messages],
             text=step.text and self._visit(step.text, Place(Source.ASSISTANT)),
-            calls=tuple(map(self._call, step.calls)),
+            calls=self.calls(step.calls),
             metadata=step.metadata and self._json(step.metadata, Place(Source.METADATA)),
             **changes,
         )
@@ -64,8 +67,11 @@ class Walk:
         return replace(
             label,
             note=label.note and self._visit(label.note, Place(Source.USER)),
-            correction=label.correction and tuple(map(self._call, label.correction)),
+            correction=label.correction and self.calls(label.correction),
         )
+
+    def calls(self, calls: Iterable[Call]) -> tuple[Call, ...]:
+        return tuple(map(self._call, calls))
 
     def _call(self, call: Call) -> Call:
         result = call.result

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from flywheel.files import Refuse, json_records
-from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.storing import load_scrubber, resolved_settings
 from flywheel.progress import progress
 from flywheel.records import Step
@@ -14,6 +13,7 @@ from flywheel.workspace import Workspace
 Row = dict[str, Any]
 _CHARACTERS_PER_BATCH = 4_000_000
 _ROWS_PER_BATCH = 1000
+_PARTS = ("id", "model", "messages", "tools")
 
 
 def scrubbed_rows(workspace: Workspace, path: Path, refuse: Refuse) -> Iterator[Row]:
@@ -26,10 +26,10 @@ def scrubbed_rows(workspace: Workspace, path: Path, refuse: Refuse) -> Iterator[
         batch.append(row)
         size += len(repr(row))
         if size > _CHARACTERS_PER_BATCH or len(batch) == _ROWS_PER_BATCH:
-            yield from _scrubbed(load_scrubber(workspace.key, resolved_settings(workspace)), batch)
+            yield from _scrubbed(workspace, batch)
             batch, size = [], 0
     if batch:
-        yield from _scrubbed(load_scrubber(workspace.key, resolved_settings(workspace)), batch)
+        yield from _scrubbed(workspace, batch)
 
 
 def _problem(row: Any) -> str | None:
@@ -43,7 +43,8 @@ def _problem(row: Any) -> str | None:
     return None
 
 
-def _scrubbed(scrubber: Scrubber, rows: list[Row]) -> Iterator[Row]:
+def _scrubbed(workspace: Workspace, rows: list[Row]) -> Iterator[Row]:
+    scrubber = load_scrubber(workspace.key, resolved_settings(workspace))
     texts = iter(scrubber.texts([row["text"] for row in rows if "messages" not in row]))
     for row, result in zip(rows, scrubber.conversations([[_as_step(row)] for row in rows], {}), strict=True):
         (step,) = result.steps
@@ -57,9 +58,6 @@ def _scrubbed(scrubber: Scrubber, rows: list[Row]) -> Iterator[Row]:
         if step.source_id == str(row.get("id")):
             new["id"] = row["id"]
         yield {key: row[key] for key in _PARTS if key in row} | new
-
-
-_PARTS = ("id", "model", "messages", "tools")
 
 
 def _parts(step: Step) -> Row:

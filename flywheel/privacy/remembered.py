@@ -6,12 +6,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
 
 from flywheel.privacy.memory import Entry, Memory
+from flywheel.privacy.places import Source
 from flywheel.privacy.rewriting import Rescrubber
-from flywheel.records import Label, Step
+from flywheel.records import Step
 from flywheel.store.contents import encode
 from flywheel.store.database import Connection, given, insert_rows, now, to_column
 from flywheel.store.steps import call_from_json, call_to_json, read_conversations
 from flywheel.workspace import Workspace
+
+OF_CONVERSATION = "step_id IN (SELECT step_id FROM steps WHERE conversation_id = ?)"
 
 
 def read_remembered(connection: Connection, conversation_ids: Collection[str]) -> dict[str, list[Entry]]:
@@ -56,7 +59,11 @@ def add_discoveries(
     return changed
 
 
-_OF_CONVERSATION = "step_id IN (SELECT step_id FROM steps WHERE conversation_id = ?)"
+def rescrubbed_calls(stored: str, rescrubber: Rescrubber) -> str:
+    """A column that holds calls as JSON."""
+    old = tuple(map(call_from_json, json.loads(stored)))
+    new = rescrubber.calls(old)
+    return stored if new == old else encode([call_to_json(call) for call in new]).decode()
 
 
 def _at_stored_positions(connection: Connection, conversation_id: str, steps: list[Step]) -> list[Step]:
@@ -67,16 +74,12 @@ def _at_stored_positions(connection: Connection, conversation_id: str, steps: li
 
 
 def _rewrite_labels(connection: Connection, conversation_id: str, rescrubber: Rescrubber) -> bool:
-    query = f"SELECT number, note, correction FROM labels WHERE {_OF_CONVERSATION}"
+    query = f"SELECT number, note, correction FROM labels WHERE {OF_CONVERSATION}"
     has_changed = False
     for number, note, correction in connection.execute(query, [conversation_id]).fetchall():
-        calls = correction and tuple(map(call_from_json, json.loads(correction)))
-        old = Label(step_id="", verdict="ok", source="rule", author="", note=note, correction=calls)
-        if (new := rescrubber.label(old)) != old:
-            correction = correction and encode([call_to_json(call) for call in new.correction or ()]).decode()
-            connection.execute(
-                "UPDATE labels SET note = ?, correction = ? WHERE number = ?", [new.note, correction, number]
-            )
+        new = [note and rescrubber.text(note, Source.USER), correction and rescrubbed_calls(correction, rescrubber)]
+        if new != [note, correction]:
+            connection.execute("UPDATE labels SET note = ?, correction = ? WHERE number = ?", [*new, number])
             has_changed = True
     return has_changed
 
@@ -84,7 +87,7 @@ def _rewrite_labels(connection: Connection, conversation_id: str, rescrubber: Re
 def _rewrite_evidence(connection: Connection, conversation_id: str, rescrubber: Rescrubber) -> None:
     # The labelling stage examines the rewritten steps again.
     connection.execute("DELETE FROM examinations WHERE conversation_id = ?", [conversation_id])
-    query = f"SELECT step_id, findings FROM prelabels WHERE {_OF_CONVERSATION}"
+    query = f"SELECT step_id, findings FROM prelabels WHERE {OF_CONVERSATION}"
     for step_id, text in connection.execute(query, [conversation_id]).fetchall():
         old = json.loads(text)
         new = [finding | {"evidence": rescrubber.text(finding["evidence"])} for finding in old]

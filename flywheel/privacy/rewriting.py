@@ -10,7 +10,7 @@ from flywheel.privacy.places import Place, Source, Walk
 from flywheel.privacy.reading import Conversation, Reading
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.settings import FieldRule
-from flywheel.records import Label, Step
+from flywheel.records import Call, Label, Step
 
 
 class Rewriter:
@@ -54,21 +54,21 @@ class Rescrubber:
 
     def __init__(self, memory: Memory, stored: Sequence[Step], rules: Sequence[FieldRule]) -> None:
         conversation = Reading(rules).conversation(stored)
-        walk = Walk(conversation.read)
-        for step in stored:
-            walk.step(step)
+        Walk(conversation.read).steps(stored)
         self._rewriter = Rewriter(conversation, memory.guarding_stand_ins())
 
     def steps(self, steps: Sequence[Step]) -> list[Step]:
-        walk = Walk(self._rewriter.text)
-        return [walk.step(step) for step in steps]
+        return Walk(self._rewriter.text).steps(steps)
+
+    def calls(self, calls: Sequence[Call]) -> tuple[Call, ...]:
+        return Walk(self._rewriter.text).calls(calls)
 
     def label(self, label: Label) -> Label:
         return Walk(self._rewriter.text).label(label)
 
-    def text(self, text: str) -> str:
+    def text(self, text: str, source: Source = Source.ASSISTANT) -> str:
         """Prose, with any JSON in it."""
-        return self._rewriter.text(text, Place(Source.ASSISTANT))
+        return self._rewriter.text(text, Place(source))
 
     def json(self, value: Any) -> Any:
         """Any JSON value. Prefer `steps` for messages and tools, since it knows which of their parts must stay."""

@@ -47,17 +47,15 @@ class Scrubber:
         reading = Reading(self._rules, self._tool_lists)
         conversations = [reading.conversation(steps) for steps in raw]
         for steps, conversation in zip(raw, conversations, strict=True):
-            walk = Walk(conversation.read)
-            for step in steps:
-                walk.step(step)
+            Walk(conversation.read).steps(steps)
         self._finder.find(conversations)
         results = []
         for steps, conversation in zip(raw, conversations, strict=True):
             conversation_id = self._key.pseudonym("conversation", steps[0].conversation_id)
             memory = Memory(self._key, conversation_id, remembered.get(conversation_id, ()))
             discoveries = self._remember(conversation, memory, list(self._raw_ids(steps)))
-            walk = Walk(Rewriter(conversation, memory).text)
-            scrubbed = [self._with_pseudonyms(walk.step(step), conversation_id) for step in steps]
+            rewritten = Walk(Rewriter(conversation, memory).text).steps(steps)
+            scrubbed = [self._with_pseudonyms(step, conversation_id) for step in rewritten]
             results.append(Scrubbed(conversation_id, scrubbed, discoveries))
         return results
 
@@ -68,8 +66,7 @@ class Scrubber:
         reading = Reading(self._rules)
         context, written = reading.conversation(stored), reading.conversation(stored)
         context_walk, walk = Walk(context.read), Walk(written.read)
-        for step in stored:
-            context_walk.step(step)
+        context_walk.steps(stored)
         for label in labels:
             walk.label(label)
             context_walk.label(label)

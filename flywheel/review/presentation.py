@@ -9,6 +9,7 @@ from typing import Any
 from flywheel.records import Message, Prelabel, Step, Tool
 from flywheel.review.corrections import format_calls
 from flywheel.schemas import parameters_of
+from flywheel.spans.json_text import as_dict, as_list
 
 # In the order in which they are shown. A task has only those that apply to it.
 SECTION_TITLES = {
@@ -178,10 +179,8 @@ def _summary(tool: Tool) -> str:
 
 def _parameters(tool: Tool) -> list[tuple[str, bool, Any]]:
     schema = parameters_of(tool)
-    properties, required = schema.get("properties"), schema.get("required")
-    if not isinstance(properties, dict):
-        return []
-    return [(name, isinstance(required, list) and name in required, rules) for name, rules in properties.items()]
+    required = as_list(schema.get("required"))
+    return [(name, name in required, rules) for name, rules in as_dict(schema.get("properties")).items()]
 
 
 def _cut(text: str, limit: int) -> str:
