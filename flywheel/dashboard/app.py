@@ -1,0 +1,96 @@
+"""The web application: the guard, the pages, and the few routes around them."""
+
+from functools import partial
+from urllib.parse import parse_qsl, urlencode
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from flywheel.dashboard.access import COOKIE, SESSION_SECONDS, TOKEN_VARIABLE, Token, names_loopback
+from flywheel.dashboard.navigation import all_pages
+from flywheel.dashboard.rendering import STATIC, render, stylesheet
+from flywheel.dashboard.responses import MISSING, respond
+from flywheel.workspace import Workspace
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",  # erasure cannot reach a browser's cache
+}
+_LARGEST_FORM = 16_384
+
+
+def build_app(workspace: Workspace, token: Token | None = None) -> Starlette:
+    def show(request: Request) -> Response:
+        page = pages.get(request.url.path, MISSING)
+        return respond(workspace, page, request, can_sign_out=token is not None)
+
+    pages = all_pages()
+    open_routes = [
+        Route("/healthz", lambda _: JSONResponse({"status": "ok"})),
+        _asset("style.css", stylesheet(), "text/css"),
+        _asset("script.js", (STATIC / "script.js").read_text(encoding="utf-8"), "text/javascript"),
+        _asset("logo.svg", (STATIC / "logo.svg").read_text(encoding="utf-8"), "image/svg+xml"),
+    ]
+    if token:
+        open_routes.append(Route("/sign-in", partial(_sign_in, token), methods=["GET", "POST"]))
+        open_routes.append(Route("/sign-out", _sign_out, methods=["POST"]))
+    guard = partial(_guard, token, {route.path for route in open_routes})
+    return Starlette(
+        routes=[*open_routes, Route("/{path:path}", show)],
+        middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard), Middleware(GZipMiddleware, compresslevel=3)],
+    )
+
+
+def _asset(name: str, content: str, media_type: str) -> Route:
+    return Route(f"/static/{name}", lambda _: Response(content, media_type=media_type))
+
+
+async def _guard(token: Token | None, open_paths: set[str], request: Request, go: RequestResponseEndpoint) -> Response:
+    response: Response
+    if request.scope["path"] in open_paths or (token.admits(request) if token else names_loopback(request)):
+        response = await go(request)
+    elif not token:
+        response = PlainTextResponse(
+            f"This dashboard answers only as localhost or 127.0.0.1. To use another name, set {TOKEN_VARIABLE}.\n", 403
+        )
+    elif "text/html" in request.headers.get("accept", ""):
+        wanted = f"{request.url.path}?{request.url.query}".rstrip("?")
+        response = RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
+    else:
+        message = f"Send the header 'Authorization: Bearer TOKEN', with the value of {TOKEN_VARIABLE}.\n"
+        response = PlainTextResponse(message, 401, {"WWW-Authenticate": "Bearer"})
+    response.headers.update(_HEADERS)
+    return response
+
+
+async def _sign_in(token: Token, request: Request) -> Response:
+    if request.method != "POST":
+        return HTMLResponse(render("sign_in.html", is_wrong=False))
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _LARGEST_FORM:
+            return PlainTextResponse("The form is too large to hold just a token.\n", 413)
+    if not token.is_same(dict(parse_qsl(body.decode(errors="replace"))).get("token", "")):
+        return HTMLResponse(render("sign_in.html", is_wrong=True), 401)
+    wanted = request.query_params.get("next", "/")
+    # Only to a page of ours, or a link to the form could send people anywhere.
+    response = RedirectResponse(wanted if wanted.partition("?")[0] in all_pages() else "/", 303)
+    is_https = request.headers.get("x-forwarded-proto", request.url.scheme) == "https"
+    response.set_cookie(COOKIE, token.new_session(), SESSION_SECONDS, secure=is_https, httponly=True, samesite="lax")
+    return response
+
+
+def _sign_out(_: Request) -> Response:
+    response = RedirectResponse("/sign-in", 303)
+    response.delete_cookie(COOKIE)
+    return response

@@ -1,0 +1,60 @@
+"""Figures and sentences as the pages show them. Each is a filter in the templates. An undefined figure is a dash."""
+
+from datetime import UTC, date, datetime
+
+from markupsafe import Markup
+
+from flywheel.statistics import wording
+
+UNDEFINED = "–"
+
+
+def percent(rate: float | None) -> str:
+    return UNDEFINED if rate is None else wording.percent(rate)
+
+
+def share(rate: float | None) -> str:
+    """A rough part of a whole, which is never rounded to none or all of it."""
+    if rate is None:
+        return UNDEFINED
+    return "<1%" if 0 < rate < 0.005 else ">99%" if 0.995 <= rate < 1 else f"{rate:.0%}"
+
+
+def number(value: float | None, digits: int = 0) -> str:
+    return UNDEFINED if value is None else f"{value:,.{digits}f}"
+
+
+def count(value: float, noun: str, plural: str = "") -> str:
+    return f"{value:,.0f} {noun if round(value) == 1 else plural or noun + 's'}"
+
+
+def day(value: date | str) -> str:
+    when = date.fromisoformat(value[:10]) if isinstance(value, str) else value
+    return f"{when.day} {when:%b}"
+
+
+def moment(value: datetime | str | None) -> str:
+    """In UTC, which a time without a zone already is."""
+    if value is None:
+        return UNDEFINED
+    when = datetime.fromisoformat(value) if isinstance(value, str) else value
+    when = when.astimezone(UTC) if when.tzinfo else when
+    return f"{day(when)} {when:%Y, %H:%M}"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def prose(text: str) -> Markup:
+    """One of Flywheel's own sentences, with its `commands` set as code."""
+    parts = text.split("`")
+    return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts))
+
+
+def href(url: str | None) -> Markup:
+    """The attribute, or nothing: an <a> without one reads as plain text."""
+    return Markup('href="{}"').format(url) if url else Markup()
+
+
+FILTERS = {each.__name__: each for each in (percent, share, number, count, day, moment, words, prose, href)}

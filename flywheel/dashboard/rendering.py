@@ -1,0 +1,48 @@
+"""Templates and the stylesheet."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from flywheel.dashboard import charts, formats, transcript
+from flywheel.dashboard.navigation import SIDEBAR
+from flywheel.dashboard.view import View, Visit
+
+STATIC = Path(__file__).with_name("static")
+
+# Controls, lone surrogates, and the marks that make text read in another order than it is stored.
+_UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def render(template: str, **context: Any) -> Markup:
+    page = _environment().get_template(template).render(context)
+    return Markup(_UNSEEN.sub(lambda found: ascii(found[0])[1:-1], page))
+
+
+def content_of(view: View, visit: Visit) -> Markup:
+    return render(view.template, visit=visit, url=visit.url, **view.context)
+
+
+def stylesheet() -> str:
+    """Every stylesheet in static/ as one. base.css is first by its name."""
+    return "\n".join(path.read_text(encoding="utf-8") for path in sorted(STATIC.glob("*.css")))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(STATIC.with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(formats.FILTERS)
+    environment.globals.update(charts=charts, transcript=transcript, sidebar=SIDEBAR)
+    for name in ("icons", "ui", "chat"):
+        environment.globals[name] = environment.get_template(f"macros/{name}.html").module
+    return environment

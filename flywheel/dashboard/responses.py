@@ -1,0 +1,55 @@
+"""A page's answer to a request: HTML in the layout, a CSV file, or a page that says what is wrong."""
+
+import csv
+import io
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from flywheel.dashboard.rendering import content_of, render
+from flywheel.dashboard.view import Download, NotFoundError, Page, View, Visit
+from flywheel.errors import FlywheelError, UnavailableError, describe_safely
+from flywheel.escaping import inert_cell
+from flywheel.progress import say
+from flywheel.workspace import Workspace
+
+_PROBLEMS = [
+    (NotFoundError, 404, "Not found"),
+    (UnavailableError, 503, "Not available just now"),
+    (FlywheelError, 400, "This page cannot be shown"),
+    (Exception, 500, "Something went wrong"),
+]
+
+
+def _missing(_: Visit) -> View:
+    raise NotFoundError("There is no page at this address.")
+
+
+MISSING = Page("", _missing)
+
+
+def respond(workspace: Workspace, page: Page, request: Request, *, can_sign_out: bool) -> Response:
+    def framed(view: View, visit: Visit, status: int = 200) -> Response:
+        context = {"view": view, "visit": visit, "section": page.section or page.path, "can_sign_out": can_sign_out}
+        return HTMLResponse(render("layout.html", content=content_of(view, visit), **context), status)
+
+    visit = Visit(workspace, page.path, {name: value for name, value in request.query_params.items() if value})
+    try:
+        shown = page.show(visit)
+        return _csv(shown) if isinstance(shown, Download) else framed(shown, visit)
+    except Exception as error:
+        status, title = next((status, title) for kind, status, title in _PROBLEMS if isinstance(error, kind))
+        message = describe_safely(error)
+        if status == 500:
+            say(f"Dashboard, {page.path}: {message}")
+        # Its links keep no filter, since one of those may be the problem.
+        context = {"message": message[:1].upper() + message[1:], "back": page.section or page.path or "/"}
+        return framed(View("problem.html", title, context), Visit(workspace, page.path, {}), status)
+
+
+def _csv(download: Download) -> Response:
+    text = io.StringIO()
+    for row in (download.header, *download.rows):
+        csv.writer(text).writerow([inert_cell(cell) if isinstance(cell, str) else cell for cell in row])
+    body = text.getvalue().encode("utf-8-sig", "backslashreplace")  # without the mark, Excel does not read UTF-8
+    return Response(body, 200, {"Content-Disposition": f'attachment; filename="{download.name}"'}, "text/csv")

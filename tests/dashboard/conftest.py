@@ -1,0 +1,77 @@
+"""A dashboard to ask directly, and one to see in a browser."""
+
+import shutil
+import socket
+import threading
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import sync_playwright
+from starlette.testclient import TestClient
+
+from flywheel.dashboard.app import build_app
+from flywheel.dashboard.server import server_of
+
+_QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture
+def client(workspace):
+    return TestClient(build_app(workspace), "http://localhost")
+
+
+@pytest.fixture
+def serve():
+    """Serves a workspace on a free port until the test ends, and gives its address."""
+
+    def start(workspace, token=None):
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        server = server_of(workspace, token)
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(setattr, server, "should_exit", True)
+        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+    with ExitStack() as stack:
+        yield start
+
+
+# Not for the session: while Playwright runs, no other test in this process could start it or an event loop.
+@pytest.fixture(scope="module")
+def chromium():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def browse(chromium, serve):
+    """Opens an address. The test fails on a console error, a dialog, or a request to anywhere else."""
+    problems, contexts = [], []
+
+    def open_page(url, width=1440, expected_status=None):
+        def block(route):
+            problems.append(f"request to {route.request.url}")
+            route.abort()
+
+        def note(message):
+            if message.type == "error" and f"status of {expected_status}" not in message.text:
+                problems.append(message.text)
+
+        own = url if url.startswith("file:") else "/".join(url.split("/")[:3]) + "/"
+        contexts.append(chromium.new_context(viewport={"width": width, "height": 900}, locale="en-US"))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(60_000)
+        page.route(lambda address: not address.startswith(own), block)
+        page.on("console", note)
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("dialog", lambda dialog: (problems.append("a dialog opened"), dialog.dismiss()))
+        page.goto(url)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert problems == []
