@@ -48,23 +48,23 @@ def refusing_unreadable(path: Path, refuse: Refuse) -> Iterator[None]:
         refuse(f"{path}: {error.strerror}. Give the path of a readable file.")
 
 
-def json_records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[tuple[str, Any]]:
+def json_records(path: Path, refuse: Refuse = stop_at_refusal, limit: int | None = None) -> Iterator[tuple[str, Any]]:
     """Yield (place, value) from JSON lines, a JSON array or one indented document. Bad lines go to `refuse`."""
     with refusing_unreadable(path, refuse), open_text(path) as file:
-        yield from _records(path, file, refuse)
+        yield from _records(path, file, refuse, limit or MAX_RECORD_CHARACTERS)
 
 
-def _records(path: Path, file: IO[str], refuse: Refuse) -> Iterator[tuple[str, Any]]:
-    lines = _lines(path, file, refuse)
+def _records(path: Path, file: IO[str], refuse: Refuse, limit: int) -> Iterator[tuple[str, Any]]:
+    lines = _lines(path, file, refuse, limit)
     head = list(itertools.islice(((number, line) for number, line in lines if not line.isspace()), 2))
     if head and "\0" in head[0][1]:
         refuse(f"{path}: not UTF-8 text. Save it as UTF-8, and end its name with .gz if it is gzipped.")
     elif len(head) == 2 and _starts_a_document(head[0][1].strip(), head[1][1]):
         (start, first), (number, second) = head
         # Blank lines are put back, so that a fault is reported on its true line.
-        text = first + "\n" * (number - start - 1) + second + file.read(MAX_RECORD_CHARACTERS)
-        if len(text) > MAX_RECORD_CHARACTERS:
-            refuse(f"{path}: one document over the limit of {MAX_RECORD_CHARACTERS:,} characters. Use JSON lines.")
+        text = first + "\n" * (number - start - 1) + second + file.read(limit)
+        if len(text) > limit:
+            refuse(f"{path}: one document over the limit of {limit:,} characters. Use JSON lines.")
         else:
             yield from _parse(path, start, text, refuse)
     else:
@@ -73,15 +73,12 @@ def _records(path: Path, file: IO[str], refuse: Refuse) -> Iterator[tuple[str, A
                 yield from _parse(path, number, line, refuse)
 
 
-def _lines(path: Path, file: IO[str], refuse: Refuse) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARACTERS + 1), ""), start=1):
-        if len(line) <= MAX_RECORD_CHARACTERS:
+def _lines(path: Path, file: IO[str], refuse: Refuse, limit: int) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(iter(lambda: file.readline(limit + 1), ""), start=1):
+        if len(line) <= limit:
             yield number, line
             continue
-        refuse(
-            f"{path}, line {number}: over the limit of {MAX_RECORD_CHARACTERS:,} characters. "
-            "Write one smaller record a line."
-        )
+        refuse(f"{path}, line {number}: over the limit of {limit:,} characters. Write one smaller record a line.")
         while line and not line.endswith("\n"):
             line = file.readline(2**20)
 

@@ -11,11 +11,14 @@ import yaml
 from flywheel.errors import FlywheelError
 from flywheel.files import MAX_NESTING, Refuse, json_records, open_bytes, refusing_unreadable, stop_at_refusal
 
+MAX_JSON_CHARACTERS = 256 * 2**20  # benchmarks come as one large array
 MAX_YAML_BYTES = 16 * 2**20
 MAX_VALUES = 5_000_000  # aliases of aliases let a small file stand for an enormous one
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,400})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_LOOSE_NUMBER = re.compile(r"[-+]?([0-9]{1,400}|[0-9]{0,30}\.[0-9]+)")
+_BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _UNQUOTED = "!unquoted"
 
 
@@ -36,7 +39,7 @@ def records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[tuple[str,
 def unresolved_records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[tuple[str, Any]]:
     """The same, with YAML's bare scalars left as `Unquoted`."""
     if not is_yaml(path):
-        yield from json_records(path, refuse)
+        yield from json_records(path, refuse, MAX_JSON_CHARACTERS)
         return
     with refusing_unreadable(path, refuse), open_bytes(path) as file:
         try:
@@ -45,15 +48,48 @@ def unresolved_records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator
             refuse(str(error))
 
 
-def resolved(value: Any) -> Any:
-    """Only what JSON reads as a number, a boolean or null becomes one."""
+def resolved(value: Any, schema: Any = None) -> Any:
+    """Bare scalars take the type that a JSON Schema gives them. With none, they are typed as JSON would type them."""
     if isinstance(value, dict):
-        return {key: resolved(item) for key, item in value.items()}
+        return {key: resolved(item, _schema_of(key, schema)) for key, item in value.items()}
     if isinstance(value, list):
-        return [resolved(item) for item in value]
+        return [resolved(item, _keyword(schema, "items")) for item in value]
     if not isinstance(value, Unquoted):
         return value
-    return json.loads(value) if _NUMBER.fullmatch(value) else _WORDS.get(value.lower(), str(value))
+    plain = json.loads(value) if _NUMBER.fullmatch(value) else _WORDS.get(value.lower(), str(value))
+    types = _types(schema)
+    if plain is None or not types:
+        return plain
+    if "boolean" in types and value.lower() in _BOOLEANS and (type(plain) is bool or "string" not in types):
+        return _BOOLEANS[value.lower()]
+    if types.isdisjoint(("integer", "number")):
+        return str(value) if "string" in types else plain
+    if "string" not in types and _LOOSE_NUMBER.fullmatch(value):
+        return float(value) if "." in value else int(value)
+    return plain
+
+
+def _choices(schema: Any) -> list[dict[str, Any]]:
+    if not isinstance(schema, dict):
+        return []
+    others = schema.get("anyOf") or schema.get("oneOf")
+    return [schema, *(choice for other in (others if isinstance(others, list) else ()) for choice in _choices(other))]
+
+
+def _keyword(schema: Any, name: str) -> Any:
+    return next((choice[name] for choice in _choices(schema) if isinstance(choice.get(name), dict)), {})
+
+
+def _types(schema: Any) -> set[str]:
+    written = [choice["type"] for choice in _choices(schema) if "type" in choice]
+    return {str(name) for names in written for name in (names if isinstance(names, list) else [names])}
+
+
+def _schema_of(key: str, schema: Any) -> Any:
+    # A matcher stands in the place of a value.
+    if key in ("$one_of", "$literal"):
+        return {"items": schema} if key == "$one_of" else schema
+    return _keyword(schema, "properties").get(key) or _keyword(schema, "additionalProperties")
 
 
 class _Loader(yaml.BaseLoader):

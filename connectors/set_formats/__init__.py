@@ -1,8 +1,23 @@
-"""The file formats that `flywheel set import` reads."""
+"""The file formats that `flywheel set import` reads. The first that recognises a file reads it."""
 
+from .api_bank import ApiBank
+from .apigen import ApiGen
 from .bfcl import Bfcl
 from .chat_rows import GradedChatRows
 from .episodes import Episodes
 from .humaneval import HumanEval
+from .not_cases import NotCases
+from .plain import PlainCases
+from .toolbench import ToolBench
 
-SET_FORMATS = (Bfcl(), GradedChatRows(), Episodes(), HumanEval())
+SET_FORMATS = (
+    GradedChatRows(),
+    Episodes(),
+    HumanEval(),
+    ApiBank(),
+    ToolBench(),
+    ApiGen(),
+    PlainCases(),
+    Bfcl(),
+    NotCases(),
+)

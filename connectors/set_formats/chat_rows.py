@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from flywheel.errors import FlywheelError
-from flywheel.files import json_records
 from flywheel.regression.cases import Case
 from flywheel.scoring.predictions import expectation_in, is_graded_chat_row, last_step
 from flywheel.section import validated
+from flywheel.yaml_records import records
 
 _NO_REPLY_YET = {"role": "assistant", "content": "?"}
 
@@ -20,7 +20,7 @@ class GradedChatRows:
         return is_graded_chat_row(first)
 
     def read(self, path: Path) -> Iterator[tuple[str, Case]]:
-        for number, (place, row) in enumerate(json_records(path), start=1):
+        for number, (place, row) in enumerate(records(path), start=1):
             if not is_graded_chat_row(row) or not isinstance(row["messages"], list) or not row["messages"]:
                 raise FlywheelError(f"{place}: a case needs a list of messages, and ground_truth or expect. Add them.")
             last = row["messages"][-1]

@@ -25,7 +25,8 @@ def register(commands: Commands) -> None:
     parser.add_argument("folder", type=Path, help="a new folder, or an earlier export")
     parser.add_argument("--set", help=SET_HELP)
     parser = command(sets, "import", import_file, json_flag=True)
-    parser.add_argument("path", type=Path, help="BFCL questions, or chat rows with ground_truth")
+    parser.add_argument("path", type=Path, help="a file of cases, or a folder of such files")
+    parser.add_argument("--tools", type=Path, metavar="FILE", help="the tools, for cases that do not define theirs")
     parser.add_argument("--name", required=True, help="the set's name")
     parser = command(sets, "finetuning", finetuning, json_flag=True)
     parser.add_argument("folder", type=Path, help="where to write chat.jsonl and preferences.jsonl")
@@ -109,9 +110,9 @@ def diff(options: Namespace) -> None:
 
 def coverage(options: Namespace) -> None:
     """Name the tools with too few cases, and the cases whose tool schema has since changed."""
-    from flywheel.intake.tool_files import read_tools
     from flywheel.regression import coverage
     from flywheel.regression.sets import load_set
+    from flywheel.regression.written_tools import read_tools
 
     workspace = open_workspace()
     tools = read_tools(options.tools) if options.tools else None
@@ -141,16 +142,16 @@ def export(options: Namespace) -> None:
 
 
 def import_file(options: Namespace) -> None:
-    """Import a benchmark file as a set version.
+    """Import a benchmark or your own cases as a set version.
 
-    The file is stored as it is. Traces with personal data belong in `flywheel ingest`, which scrubs them.
+    They are stored as they are. Traces with personal data belong in `flywheel ingest`, which scrubs them.
     """
     from flywheel.progress import say
     from flywheel.regression.importing import import_set
 
-    done = import_set(open_workspace(), options.path, options.name)
-    for warning in done.warnings:
-        say(warning)
+    done = import_set(open_workspace(), options.path, options.name, options.tools)
+    for warning in [*done.warnings, *(f"Not imported: {reason}" for reason in done.skipped)]:
+        say(printable(warning))
     if done.left_out:
         say(f"Left out {done.left_out} near-duplicates of exported fine-tuning data.")
     if options.json:

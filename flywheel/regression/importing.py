@@ -1,33 +1,49 @@
-"""Importing a benchmark file as a set version."""
+"""Importing a file of cases, or a folder of such files, as a set version."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import inspect
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from flywheel.errors import FlywheelError
 from flywheel.labelling.policy import load_policy
 from flywheel.plugins import load_all
-from flywheel.regression.cases import Case
+from flywheel.progress import progress
+from flywheel.records import Tool
+from flywheel.regression.cases import STEP, Case
 from flywheel.regression.holdout import TrainingLedger
-from flywheel.regression.sets import PROMOTED, save_set
-from flywheel.schemas import violations
-from flywheel.scoring.expectation import example_of
+from flywheel.regression.import_checks import problems_of
+from flywheel.regression.sets import EXPORTED_MANIFEST, PROMOTED, save_set
+from flywheel.regression.written_tools import read_tools
 from flywheel.workspace import Workspace
 from flywheel.yaml_records import records
+
+_DATA_FILE = re.compile(r".+\.(json|jsonl|ndjson|ya?ml)(\.gz)?", re.IGNORECASE)
+_TOOLS_FILE = re.compile(r"(.+\.)?tools\.(json|jsonl|ya?ml)")
+
+
+class NoCasesError(FlywheelError):
+    """The file is sound, but holds no case that can be run. A folder is imported without it, and names it."""
 
 
 class SetFormat(Protocol):
     """A connector registers an instance, or a tuple of them, under the entry point group `flywheel.set_formats`."""
 
     @property
-    def title(self) -> str: ...
+    def title(self) -> str:
+        """Empty for a format that is only recognised in order to refuse it."""
 
     def recognises(self, path: Path, first: Any) -> bool:
         """`first` is the file's first JSON or YAML record, or None if it has none."""
 
-    def read(self, path: Path) -> Iterable[tuple[str, Case]]:
-        """Each case with its place in the file. Raises FlywheelError at the first bad one."""
+    def read(self, path: Path) -> Iterable[tuple[str, Case | str]]:
+        """Each case, or a note for the user, with its place in the file. Raises FlywheelError at the first bad case.
+
+        A reader that has a parameter `tools` is given those of --tools, or None.
+        """
 
 
 @dataclass(frozen=True)
@@ -36,25 +52,57 @@ class Import:
     cases: int
     left_out: int  # near-duplicates of fine-tuning data
     warnings: list[str]
+    skipped: list[str]  # the files of a folder that hold no case, each with the reason
 
 
-def import_set(workspace: Workspace, path: Path, name: str) -> Import:
-    """All of the file is imported, or none. It is stored as it is, without scrubbing."""
+@dataclass
+class _Found:
+    cases: dict[str, tuple[str, Case]] = field(default_factory=dict)  # by id, with the place
+    notes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # the places of each
+    skipped: list[str] = field(default_factory=list)
+
+
+def import_set(workspace: Workspace, path: Path, name: str, tools_path: Path | None = None) -> Import:
+    """All of the cases are imported, or none. They are stored as they are, without scrubbing."""
     if name == PROMOTED:
         raise FlywheelError(f"The name {PROMOTED} belongs to the set that `promote` cuts. Choose another --name.")
     policy = load_policy(workspace)
-    cases: dict[str, Case] = {}
-    warnings = []
-    for place, case in _format_of(path).read(path):
-        if case.id in cases:
-            raise FlywheelError(f"{place}: an earlier case has the same id. Give each case an id of its own.")
-        tools = case.situation.tools or {}
-        writes = case.writes or tuple(name for name, tool in tools.items() if policy.writes(name, tool))
-        cases[case.id] = case.model_copy(update={"writes": writes})
-        warnings += [f"{place}: the expected answer {problem}." for problem in _problems(case)]
+    tools = read_tools(tools_path) if tools_path else None
+    found = _read_folder(path, tools, tools_path) if path.is_dir() else _read_file(path, tools)
+    warnings = [
+        f"{places[0]}{f' and {len(places) - 1} more' if places[1:] else ''}: {note}."
+        for note, places in found.notes.items()
+    ]
+    cases = []
+    for place, case in progress("Checking cases", "cases", found.cases.values()):
+        offered = (case.situation.tools or {}) if case.kind == STEP else {}
+        writes = case.writes or tuple(name for name, tool in offered.items() if policy.writes(name, tool))
+        cases.append(case.model_copy(update={"writes": writes}))
+        warnings += [f"{place}: {problem}." for problem in problems_of(case)]
     with workspace.exclusively("sets"):
-        kept = TrainingLedger(workspace).untrained(list(cases.values()))
-        return Import(save_set(workspace, name, kept).version, len(kept), len(cases) - len(kept), warnings)
+        kept = TrainingLedger(workspace).untrained(cases)
+        version = save_set(workspace, name, kept).version
+    return Import(version, len(kept), len(cases) - len(kept), warnings, found.skipped)
+
+
+def _read_file(path: Path, tools: list[Tool] | None) -> _Found:
+    found, read = _Found(), _format_of(path).read
+    takes_tools = "tools" in inspect.signature(read).parameters
+    if tools and not takes_tools:
+        found.notes["its format defines its own tools, so --tools was not used"].append(str(path))
+    for place, item in progress(
+        f"Reading {path.name}", "cases", read(path, **({"tools": tools} if takes_tools else {}))
+    ):
+        if isinstance(item, str):
+            found.notes[item].append(place)
+        elif item.id in found.cases:
+            earlier = found.cases[item.id][0].removeprefix(f"{path}, ")
+            raise FlywheelError(f"{place}: id: an earlier case has the same id ({earlier}). Give each its own.")
+        else:
+            found.cases[item.id] = place, item
+    if not found.cases:
+        raise NoCasesError(f"{path}: holds no case{''.join(f'; {note}' for note in found.notes)}.")
+    return found
 
 
 def _format_of(path: Path) -> SetFormat:
@@ -64,17 +112,52 @@ def _format_of(path: Path) -> SetFormat:
     for set_format in formats:
         if set_format.recognises(path, first):
             return set_format
-    known = "; ".join(set_format.title for set_format in formats)
-    raise FlywheelError(problems[0] if problems else f"{path}: holds no cases in a known format. Use one of: {known}.")
+    if problems:
+        raise FlywheelError(problems[0])
+    known = "; ".join(set_format.title for set_format in formats if set_format.title)
+    raise NoCasesError(f"{path}: holds no cases in a known format. Use one of: {known}.")
 
 
-def _problems(case: Case) -> list[str]:
-    tools = case.situation.tools or {}
-    problems = []
-    for call in (call for answer in case.expect.answers for call in answer):
-        if call.name not in tools:
-            problems.append("calls a tool that is not offered")
-        elif call.arguments is not None:
-            found = violations(tools[call.name], example_of(call.arguments))
-            problems += [f"breaks its schema ({violation.error_class} at {violation.path!r})" for violation in found]
-    return list(dict.fromkeys(problems))
+def _read_folder(folder: Path, tools: list[Tool] | None, tools_path: Path | None) -> _Found:
+    if (folder / EXPORTED_MANIFEST).exists() and (folder / "cases").is_dir():
+        raise FlywheelError(f"{folder} is an exported set, which needs no import. Give the folder as --set.")
+    found, refusals = _Found(), {}
+    used = {tools_path.resolve()} if tools_path else set()
+    for path in progress("Reading the folder", "files", list(_data_files(folder))):
+        try:
+            own = _read_file(path, tools)
+        except FlywheelError as error:
+            refusals[path.resolve()] = error
+            continue
+        used |= {
+            (path.parent / name).resolve() for _, case in own.cases.values() for name in case.task.get("files", ())
+        }
+        _join(found, own, path, folder)
+    # What a code case brings along is not a file of cases, and may be broken on purpose.
+    for refusal in (refusal for path, refusal in refusals.items() if path not in used):
+        if not isinstance(refusal, NoCasesError):
+            raise refusal
+        found.skipped.append(str(refusal))
+    if not found.cases:
+        raise FlywheelError("\n".join([f"{folder}: no JSON or YAML file in it holds a case.", *found.skipped]))
+    return found
+
+
+def _data_files(folder: Path) -> Iterator[Path]:
+    for path in sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__"))):
+        if path.is_dir() and not path.is_symlink():
+            yield from _data_files(path)
+        elif path.is_file() and _DATA_FILE.fullmatch(path.name) and not _TOOLS_FILE.fullmatch(path.name):
+            yield path
+
+
+def _join(found: _Found, own: _Found, path: Path, folder: Path) -> None:
+    prefix = ""
+    if not found.cases.keys().isdisjoint(own.cases):
+        prefix = f"{path.relative_to(folder).as_posix()}:"
+        own.notes["an earlier file uses some of its ids, so its ids start with its path"].append(str(path))
+    for place, case in own.cases.values():
+        renamed = case.model_copy(update={"id": prefix + case.id, "conversation_id": prefix + case.conversation_id})
+        found.cases[renamed.id] = place, renamed
+    for note, places in own.notes.items():
+        found.notes[note] += places

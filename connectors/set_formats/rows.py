@@ -1,0 +1,38 @@
+"""What several formats share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
+
+from flywheel.records import Message
+from flywheel.spans.json_text import as_text, parse_loosely
+
+Text = Annotated[str, StringConstraints(pattern=r"\S")]
+# Tables keep a list or an object in a column as JSON text.
+Embedded = BeforeValidator(lambda value: value if (parsed := parse_loosely(value)) is None else parsed)
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+def has_fields(record: Any, *names: str) -> bool:
+    return isinstance(record, dict) and all(name in record for name in names)
+
+
+def stem(path: Path) -> str:
+    return Path(path.name.removesuffix(".gz")).stem
+
+
+def call_message(id: str, name: str, arguments: Any, text: str | None) -> Message:
+    function = {"name": name, "arguments": as_text(arguments)}
+    return {"role": "assistant", "content": text, "tool_calls": [{"id": id, "type": "function", "function": function}]}
+
+
+def question_in(messages: list[Message]) -> list[Message]:
+    """Without what the assistant said just before its call, which is part of the reply."""
+    end = len(messages)
+    while end and messages[end - 1]["role"] == "assistant":
+        end -= 1
+    return messages[:end]
