@@ -1,1 +1,1 @@
-"""What the dashboard shows about live traffic, kept in memory so that pages answer at once."""
+"""The figures behind the dashboard, from a copy in memory that follows the store."""

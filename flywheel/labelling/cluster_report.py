@@ -12,7 +12,7 @@ from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
 from flywheel.store.database import dict_rows, scalar
 from flywheel.workspace import Workspace
 
-_WEEK = timedelta(days=7)
+WEEK = timedelta(days=7)
 
 Trend = Literal["rising", "falling", "steady"]
 
@@ -75,7 +75,7 @@ def list_clusters(workspace: Workspace) -> list[Cluster]:
             return []
         oldest, newest = (scalar(connection, f"SELECT {end}(time) FROM steps") for end in ("min", "max"))
         volume = "SELECT coalesce(sum(1 / probability), 0) FROM steps WHERE time > ? AND time <= ?"
-        weeks = [scalar(connection, volume, [end - _WEEK, end]) for end in (newest, newest - _WEEK)]
+        weeks = [scalar(connection, volume, [end - WEEK, end]) for end in (newest, newest - WEEK)]
     return [_cluster(row, _Traffic(oldest, newest, *weeks), taxonomy) for row in rows]
 
 
@@ -87,7 +87,7 @@ def _cluster(row: dict[str, Any], traffic: _Traffic, taxonomy: Taxonomy) -> Clus
         daily[time.date()] = daily.get(time.date(), 0) + weight
     return Cluster(
         id=row["cluster_id"],
-        name=_name(row["check_name"], row["subjects"]),
+        name=cluster_name(row["check_name"], Counter(row["subjects"])),
         error_class=row["error_class"],
         fault=entry.fault if entry else "model",
         lever=entry.lever if entry else None,
@@ -95,7 +95,7 @@ def _cluster(row: dict[str, Any], traffic: _Traffic, taxonomy: Taxonomy) -> Clus
         weighted_size=row["weighted_size"],
         expected_faults=row["expected_faults"],
         confirmed=row["confirmed"],
-        is_new=row["first_seen"] > max(traffic.newest - _WEEK, traffic.oldest + timedelta(days=1)),
+        is_new=is_new(row["first_seen"], traffic.oldest, traffic.newest),
         trend=_trend(members, traffic),
         daily={day.isoformat(): weight for day, weight in daily.items()},
         examples=[
@@ -105,20 +105,34 @@ def _cluster(row: dict[str, Any], traffic: _Traffic, taxonomy: Taxonomy) -> Clus
     )
 
 
-def _name(check: str, subjects: list[str]) -> str:
+def is_new(first_seen: datetime, oldest: datetime, newest: datetime) -> bool:
+    """`oldest` and `newest` are the times of all stored steps. What was there on their first day is not new."""
+    return first_seen > max(newest - WEEK, oldest + timedelta(days=1))
+
+
+def cluster_name(check: str, subjects: Counter[str]) -> str:
     title = CHECKS[check].title if check in CHECKS else f"Flagged by {check}"
-    places = [subject.strip().replace(" ", ".", 1) for subject, _ in Counter(subjects).most_common() if subject]
+    ordered = sorted(filter(None, subjects), key=lambda subject: (-subjects[subject], subject))
+    places = [subject.strip().replace(" ", ".", 1) for subject in ordered]
     others = f" and {len(places) - 2} more" if len(places) > 2 else ""
     return f"{title}: {', '.join(places[:2])}{others}" if places else title
 
 
 def _trend(members: list[tuple[datetime, float]], traffic: _Traffic) -> Trend | None:
-    """Whether the cluster's share of the traffic moved by more than two standard errors."""
-    if not traffic.last_week:
+    recent = [(time, weight) for time, weight in members if time > traffic.newest - 2 * WEEK]
+    this_week = sum(weight for time, weight in recent if time > traffic.newest - WEEK)
+    total, squares = sum(weight for _, weight in recent), sum(weight**2 for _, weight in recent)
+    return trend_of(this_week, total, squares, traffic.this_week, traffic.last_week)
+
+
+def trend_of(
+    this_week: float, both_weeks: float, squares: float, traffic: float, traffic_before: float
+) -> Trend | None:
+    """Whether a share of the traffic moved by more than two standard errors. The first three sum its steps' weights."""
+    if not traffic or not traffic_before:
         return None
-    recent = [(time, weight) for time, weight in members if time > traffic.newest - 2 * _WEEK]
-    share = traffic.this_week / (traffic.this_week + traffic.last_week)
-    excess = sum(weight * ((time > traffic.newest - _WEEK) - share) for time, weight in recent)
-    if abs(excess) <= 2 * math.sqrt(share * (1 - share) * sum(weight**2 for _, weight in recent)):
+    share = traffic / (traffic + traffic_before)
+    excess = this_week - share * both_weeks
+    if abs(excess) <= 2 * math.sqrt(share * (1 - share) * squares):
         return "steady"
     return "rising" if excess > 0 else "falling"

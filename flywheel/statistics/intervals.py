@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammaincinv
 
-from flywheel.statistics.population import Floats, Integers, Mask, Outcome, Population, ratio
+from flywheel.statistics.population import Clumping, Floats, Integers, Mask, Outcome, Population, clumping_of, ratio
 from flywheel.statistics.weights import Weights
 
 CONFIDENCE = 0.95
@@ -27,6 +27,8 @@ class _Units:
     """Steps, or whole conversations."""
 
     weight: Floats
+    mass: Floats  # the weight of all its copies
+    clumping: Clumping
     conversation: Integers
     made_call: Mask
     is_reached: Mask
@@ -85,6 +87,8 @@ def conversation_rate(population: Population, weights: Weights, steps: Integers,
     shares = np.add.reduceat(units.expansion * units.is_fault, starts) / lengths
     conversations = _Units(
         weight=weight[starts],
+        mass=weight[starts],
+        clumping=clumping_of(weight[starts], any_of(units.made_call), np.arange(len(starts))),
         conversation=np.arange(len(starts)),
         made_call=any_of(units.made_call),
         is_reached=any_of(units.is_reached),
@@ -153,6 +157,8 @@ def _steps(population: Population, weights: Weights, steps: Integers, dropped_we
     guesses = ratio(faults.astype(float), total.astype(float), faults.sum() / total.sum() if total.any() else 0)
     return _Units(
         weight=weight,
+        mass=population.mass(steps),
+        clumping=population.clumping(steps),
         conversation=population.conversation[steps],
         made_call=population.made_call[steps],
         is_reached=audited > 0,
@@ -170,14 +176,14 @@ def _steps(population: Population, weights: Weights, steps: Integers, dropped_we
 
 
 def _rate(units: _Units, counted: Mask, caution: float = 1) -> Rate:
-    calls = units.weight * units.made_call
+    calls = units.mass * units.made_call
     # A step that made no call joins the denominator only by being a fault.
     silent_faults = units.weight * (units.is_fault & ~units.made_call)
     if not calls.any() and not silent_faults.any():
         return Rate()
     least = calls.sum() + silent_faults.sum()
     likely = max(least, calls.sum() + silent_faults @ units.expansion)
-    denominator_noise = _traffic_variance(calls, units.weight, units.conversation) / least**2
+    denominator_noise = units.clumping.call_variance / least**2
 
     faults = _fewest_faults(units, counted, denominator_noise, caution)
     # Fewer faults mean a smaller denominator too, unless they are of one class and other faults are there anyway.
@@ -187,10 +193,10 @@ def _rate(units: _Units, counted: Mask, caution: float = 1) -> Rate:
     low = min(low, float(units.weight * np.maximum(units.sure_expansion, 1) @ counted) / _most_calls(units, likely))
     most = _most_faults(units, counted | (units.may_be_fault & ~units.is_fault), denominator_noise, caution)
     high = min(1, most / likely)
-    known, undecided = units.weight @ counted, units.weight @ units.is_open
+    known, undecided = units.weight @ counted, units.mass @ units.is_open
     if units.dropped_weight == 1:
         # No traffic was left out, so the rate lies between "all the rest is right" and "all the rest is wrong".
-        open_and_silent = units.weight @ (units.is_open & ~units.made_call)
+        open_and_silent = units.mass @ (units.is_open & ~units.made_call)
         ceiling = (known + undecided) / (least + open_and_silent)
         high = min(max(high, known / least), ceiling)
         low = min(low, high) if undecided else high
@@ -203,14 +209,14 @@ def _denominator(units: _Units, faults: float) -> float:
     """The denominator if there are this many faults, and as large a part of them made no call as of those found."""
     found = units.weight * np.maximum(units.expansion, 1) * units.is_fault
     silent_part = found @ ~units.made_call / found.sum() if found.any() else 0
-    return float(units.weight @ units.made_call + faults * silent_part)
+    return float(units.mass @ units.made_call + faults * silent_part)
 
 
 def _most_calls(units: _Units, likely: float) -> float:
     """An upper bound on the denominator, which allows for one more sampled call than was seen."""
-    calls, extra = units.weight * units.made_call, units.dropped_weight - 1
-    dropped = calls.sum() - units.made_call.sum()
-    variance = _traffic_variance(calls, units.weight, units.conversation) + extra**2
+    extra = units.dropped_weight - 1
+    dropped = (units.mass * (1 - 1 / units.weight)) @ units.made_call
+    variance = units.clumping.call_variance + extra**2
     return float(likely - dropped + _gamma_quantile(dropped + extra, variance, 1 - _TAIL))
 
 
@@ -218,7 +224,7 @@ def _estimate(units: _Units, counted: Mask) -> float | None:
     """The rate among the steps that audits reached. Picks with no verdict count as like picks turned out."""
     if not (units.answered & units.is_reached).any():
         return None
-    weight = units.weight * units.is_reached
+    weight = units.mass * units.is_reached
     found = weight * units.expansion * units.is_fault
     no_verdict = units.expansion * (units.may_be_fault & ~units.is_fault) + units.unspoken
     guessed = weight * no_verdict * units.guess
@@ -235,16 +241,15 @@ def _fewest_faults(units: _Units, faults: Mask, denominator_noise: float, cautio
 def _most_faults(units: _Units, faults: Mask, denominator_noise: float, caution: float) -> float:
     """As in the exact Poisson bound, allow for one more than was seen: a fault, or a conversation full of them."""
     unseen, from_review, from_traffic = _unseen_faults(units, faults, units.expansion, denominator_noise)
-    starts = _starts(units.conversation)
     dropped = units.weight - 1  # the steps of the traffic that each stands for besides itself
-    seen_together = np.add.reduceat(dropped * faults, starts).max()
-    supposed_together = min(dropped.max() * _FAULTS_TOGETHER, np.add.reduceat(dropped, starts).max())
+    seen_together = np.add.reduceat(dropped * faults, _starts(units.conversation)).max()
+    supposed_together = min(dropped.max() * _FAULTS_TOGETHER, units.clumping.most_dropped)
     together = float(max(seen_together, supposed_together))
     heaviest = max(float((units.weight * units.if_found).max()), together, units.dropped_weight)
     extra = heaviest if heaviest > 1 else 0
     variance = from_review + caution * from_traffic + extra**2 + (caution - 1) * together**2
     bound = _gamma_quantile(max(unseen, 0) + extra, variance, 1 - _TAIL)
-    return int(faults.sum()) + bound + float(units.weight @ units.unspoken)
+    return int(faults.sum()) + bound + float(units.mass @ units.unspoken)
 
 
 def _unseen_faults(

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from flywheel.statistics.design import Hints, choose
-from flywheel.statistics.population import Draw, Floats, Integers, Outcome, Population, unpicked
+from flywheel.statistics.population import Draw, Floats, Integers, Mask, Outcome, Population, unpicked
 from flywheel.statistics.reading import take_snapshot
 from flywheel.statistics.settings import RateSettings
 from flywheel.statistics.verdict import Verdict, judge_window
@@ -39,8 +39,16 @@ def plan_review(workspace: Workspace, *, days: int | None = None) -> Plan:
     return plan(snapshot.population, snapshot.draws, snapshot.hints(), since, workspace.settings.rate)
 
 
-def plan(population: Population, draws: Sequence[Draw], hints: Hints, since: int, settings: RateSettings) -> Plan:
-    steps = np.flatnonzero(population.time >= since)
+def plan(
+    population: Population,
+    draws: Sequence[Draw],
+    hints: Hints,
+    since: int,
+    settings: RateSettings,
+    among: Mask | bool = True,
+) -> Plan:
+    """Every step that `among` leaves out must be a pick, so that no rehearsed draw can take it."""
+    steps = np.flatnonzero((population.time >= since) & among)
 
     def verdict_of(state: Population, weights: Weights) -> Verdict:
         return judge_window(state, weights, steps, settings.target).verdict

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,13 @@ class Outcome(IntEnum):
     CANNOT_TELL = 3
 
 
+class Clumping(NamedTuple):
+    """All that a rate needs to know of which unlabelled steps share a conversation."""
+
+    call_variance: float  # of the weighted number of calls, from traffic sampling
+    most_dropped: float  # the most steps of the traffic that one conversation stands for besides its own
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Population:
     """One element per stored step. The steps of a conversation lie together."""
@@ -36,6 +44,22 @@ class Population:
     outcome: Integers
     by_rule: Mask  # a rule labelled it, even if a person has since overruled that
     draws_before_label: Integers  # how many draws came before a person's first label
+
+    def copies(self, steps: Integers) -> Floats:
+        """How many stored steps each element is. Only a condensed population has more than one."""
+        return np.ones(len(steps))
+
+    def mass(self, steps: Integers) -> Floats:
+        """How many steps of the traffic each element stands for."""
+        return self.weight[steps] * self.copies(steps)
+
+    def clumping(self, steps: Integers) -> Clumping:
+        return clumping_of(self.weight[steps], self.made_call[steps], self.conversation[steps])
+
+
+def clumping_of(weight: Floats, made_call: Mask, conversation: Integers) -> Clumping:
+    calls = np.bincount(conversation, made_call * np.sqrt(weight * (weight - 1)))
+    return Clumping(float(np.square(calls).sum()), float(np.bincount(conversation, weight - 1).max(initial=0)))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,6 +86,7 @@ class Cohorts:
 
     of_step: Integers
     size: Floats
+    round: Integers  # how many draws came before its steps were stored
     audited: Floats  # [t, cohort]: the chance that one of the first t draws audits a step, if nothing else takes it
 
 
@@ -70,7 +95,8 @@ def cohorts_of(population: Population, draws: Sequence[Draw]) -> Cohorts:
     stored_by = np.array([draw.stored_by for draw in draws], dtype=np.int64)
     size_class = np.rint(np.log(population.weight) * _SIZES_PER_E_FOLD).astype(np.int64)
     key = size_class * (len(draws) + 1) + np.searchsorted(np.sort(since), population.time, side="right")
-    key = key * (len(draws) + 1) + np.searchsorted(np.sort(stored_by), population.stored_at)
+    rounds = np.searchsorted(np.sort(stored_by), population.stored_at)
+    key = key * (len(draws) + 1) + rounds
     keys = np.unique(key)
     of_step = np.searchsorted(keys, key)
     member = np.zeros(len(keys), dtype=np.int64)
@@ -80,7 +106,7 @@ def cohorts_of(population: Population, draws: Sequence[Draw]) -> Cohorts:
     in_frame = (population.time[member] >= since[:, None]) & (population.stored_at[member] <= stored_by[:, None])
     levels = np.array([draw.audit_level for draw in draws])[:, None] * in_frame
     reached = np.maximum.accumulate(np.vstack([np.zeros(len(keys)), levels]))
-    return Cohorts(of_step, size, np.minimum(1, reached * size))
+    return Cohorts(of_step, size, rounds[member], np.minimum(1, reached * size))
 
 
 def unpicked(population: Population, draws: Sequence[Draw]) -> Mask:

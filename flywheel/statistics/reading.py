@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from flywheel.labelling.taxonomy import load_taxonomy
+from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
 from flywheel.store.draws import Snapshot, read_snapshot, window_of
 from flywheel.workspace import Workspace
 
@@ -11,9 +11,13 @@ def take_snapshot(
     workspace: Workspace, days: int | None = None, until: datetime | None = None, *, hints: bool = False
 ) -> Snapshot:
     """The window's steps with their labels and draws."""
-    taxonomy = load_taxonomy(workspace)
-    names = [name for current, entry in taxonomy.classes.items() for name in (current, *entry.replaces)]
-    excused = [name for name in names if not taxonomy.blames_model(name)]
+    excused = excused_classes(load_taxonomy(workspace))
     with workspace.store.reading() as connection:
         window = window_of(connection, days or workspace.settings.rate.window_days, until)
         return read_snapshot(connection, window, excused, hints=hints)
+
+
+def excused_classes(taxonomy: Taxonomy) -> list[str]:
+    """Those that are not the model's fault, under their old names too."""
+    names = [name for current, entry in taxonomy.classes.items() for name in (current, *entry.replaces)]
+    return [name for name in names if not taxonomy.blames_model(name)]

@@ -19,44 +19,46 @@ from flywheel.workspace import Workspace
 
 FORMAT = 1
 DENOMINATOR = "steps that made a call or should have"
-_DAY = 86_400_000_000  # in microseconds
+DAY = 86_400_000_000  # in microseconds
 
 Report = dict[str, Any]
 
 
 def build_report(workspace: Workspace, *, days: int | None = None, until: datetime | None = None) -> Report:
     """What `flywheel report --json` prints. docs/statistics.md describes each field."""
-    target = workspace.settings.rate.target
-    days = days or workspace.settings.rate.window_days
     snapshot = take_snapshot(workspace, days, until)
-    population, steps = snapshot.population, np.flatnonzero(snapshot.in_window)
-    weights = weigh(population, snapshot.draws)
+    steps, weights = np.flatnonzero(snapshot.in_window), weigh(snapshot.population, snapshot.draws)
+    summary, covered = summarise(snapshot, weights, workspace.settings.rate.target)
+    return summary | {
+        "conversation_rate": _conversations(snapshot, weights, covered),
+        "apart": _apart(snapshot, steps),
+        "by_class": class_rows(snapshot, weights, covered, load_taxonomy(workspace)),
+        "by_tool": worst_first(_rows(snapshot, weights, _tool_groups(snapshot))),
+        "by_model": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "model", steps))),
+        "by_prompt_version": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "prompt_version", steps))),
+        "by_day": _rows(snapshot, weights, _day_groups(snapshot, steps)),
+    }
 
-    headline = judge_window(population, weights, steps, target)
-    covered = headline.steps
-    window = snapshot.window
+
+def summarise(snapshot: Snapshot, weights: Weights, target: float) -> tuple[Report, Integers]:
+    """The report without its breakdowns, and the steps that its rate covers."""
+    steps, window = np.flatnonzero(snapshot.in_window), snapshot.window
+    headline = judge_window(snapshot.population, weights, steps, target)
     return {
         "format": FORMAT,
         "error_rate": asdict(headline.rate) | {"verdict": headline.verdict},
-        "left_out": _left_out(snapshot, weights, steps, covered),
+        "left_out": _left_out(snapshot, weights, steps, headline.steps),
         "target": target,
         "confidence": CONFIDENCE,
         "denominator": DENOMINATOR,
         "window": {
-            "days": days,
+            "days": (window.until - window.since).days + 1,
             "since": window.since.isoformat() if len(steps) else None,
             "until": window.until.isoformat() if len(steps) else None,
         },
         "counts": _counts(snapshot, weights, steps),
-        "audited_rate": _audited_rate(snapshot, weights, covered, target),
-        "conversation_rate": _conversations(snapshot, weights, covered),
-        "apart": _apart(snapshot, steps),
-        "by_class": _by_class(snapshot, weights, covered, load_taxonomy(workspace)),
-        "by_tool": _worst_first(_rows(snapshot, weights, _tool_groups(snapshot))),
-        "by_model": _worst_first(_rows(snapshot, weights, _column_groups(snapshot, "model", steps))),
-        "by_prompt_version": _worst_first(_rows(snapshot, weights, _column_groups(snapshot, "prompt_version", steps))),
-        "by_day": _rows(snapshot, weights, _day_groups(snapshot, steps)),
-    }
+        "audited_rate": _audited_rate(snapshot, weights, headline.steps, target),
+    }, headline.steps
 
 
 def _left_out(snapshot: Snapshot, weights: Weights, steps: Integers, covered: Integers) -> dict[str, Any] | None:
@@ -65,8 +67,8 @@ def _left_out(snapshot: Snapshot, weights: Weights, steps: Integers, covered: In
     population, newest = snapshot.population, np.setdiff1d(steps, covered, assume_unique=True)
     return {
         "stored_after": time_at(population.stored_at[covered].max()).isoformat(),
-        "steps": len(newest),
-        "share": float(population.weight[newest].sum() / population.weight[steps].sum()),
+        "steps": int(population.copies(newest).sum()),
+        "share": float(population.mass(newest).sum() / population.mass(steps).sum()),
         "faults": int((population.outcome[newest] == Outcome.FAULT).sum()),
         "high_with_them": step_rate(population, weights, steps).high,
     }
@@ -79,7 +81,8 @@ def _audited_rate(snapshot: Snapshot, weights: Weights, steps: Integers, target:
         return None
     reached = steps[is_reached]
     rate = step_rate(population, weights, reached)
-    return asdict(rate) | {"verdict": judge(population, weights, reached, rate, target), "steps": len(reached)}
+    verdict = judge(population, weights, reached, rate, target)
+    return asdict(rate) | {"verdict": verdict, "steps": int(population.copies(reached).sum())}
 
 
 def _counts(snapshot: Snapshot, weights: Weights, steps: Integers) -> dict[str, int]:
@@ -98,8 +101,9 @@ def _counts(snapshot: Snapshot, weights: Weights, steps: Integers) -> dict[str, 
         "unanswered": picked & unlabelled,
         "not_reached": unlabelled & (weights.audited[steps] == 0),
     }
-    totals = {"steps": len(steps), "traffic_steps": round(population.weight[steps].sum())}
-    return totals | {name: int(mask.sum()) for name, mask in masks.items()}
+    copies = population.copies(steps)
+    totals = {"steps": int(copies.sum()), "traffic_steps": round(population.mass(steps).sum())}
+    return totals | {name: int(copies @ mask) for name, mask in masks.items()}
 
 
 def _conversations(snapshot: Snapshot, weights: Weights, steps: Integers) -> dict[str, Any]:
@@ -122,7 +126,7 @@ def _apart(snapshot: Snapshot, steps: Integers) -> dict[str, Any]:
     }
 
 
-def _by_class(snapshot: Snapshot, weights: Weights, steps: Integers, taxonomy: Taxonomy) -> list[dict[str, Any]]:
+def class_rows(snapshot: Snapshot, weights: Weights, steps: Integers, taxonomy: Taxonomy) -> list[dict[str, Any]]:
     faults = steps[snapshot.population.outcome[steps] == Outcome.FAULT]
     members: dict[str | None, set[int]] = {}
     for step, classes in zip(faults, snapshot.table["classes"].take(faults).to_pylist(), strict=True):
@@ -131,13 +135,13 @@ def _by_class(snapshot: Snapshot, weights: Weights, steps: Integers, taxonomy: T
             members.setdefault(name, set()).add(step)
     rates = class_rates(snapshot.population, weights, steps, [np.array(sorted(found)) for found in members.values()])
     rows = zip(members.items(), rates, strict=True)
-    return _worst_first([{"name": name, **asdict(rate), "faults": len(found)} for (name, found), rate in rows])
+    return worst_first([{"name": name, **asdict(rate), "faults": len(found)} for (name, found), rate in rows])
 
 
 Groups = Iterator[tuple[str | None, Integers]]
 
 
-def _split(codes: Integers, steps: Integers) -> Iterator[tuple[int, Integers]]:
+def split_by(codes: Integers, steps: Integers) -> Iterator[tuple[int, Integers]]:
     order = np.argsort(codes, kind="stable")
     for part in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
         if len(part):
@@ -146,7 +150,7 @@ def _split(codes: Integers, steps: Integers) -> Iterator[tuple[int, Integers]]:
 
 def _column_groups(snapshot: Snapshot, column: str, steps: Integers) -> Groups:
     codes, names = codes_of(snapshot.table[column])
-    return ((names[code], group) for code, group in _split(codes[steps], steps))
+    return ((names[code], group) for code, group in split_by(codes[steps], steps))
 
 
 def _tool_groups(snapshot: Snapshot) -> Groups:
@@ -155,32 +159,35 @@ def _tool_groups(snapshot: Snapshot) -> Groups:
     codes, names = codes_of(pyarrow.compute.list_flatten(tool_names))
     steps = np.repeat(np.arange(len(tool_names)), pyarrow.compute.list_value_length(tool_names).to_numpy())
     wanted = snapshot.in_window[steps]
-    for code, group in _split(codes[wanted], steps[wanted]):
+    for code, group in split_by(codes[wanted], steps[wanted]):
         yield names[code], group[np.diff(group, prepend=-1) > 0]
 
 
 def _day_groups(snapshot: Snapshot, steps: Integers) -> Groups:
-    days = snapshot.population.time[steps] // _DAY
-    return ((time_at(day * _DAY).date().isoformat(), group) for day, group in _split(days, steps))
+    days = snapshot.population.time[steps] // DAY
+    return ((time_at(day * DAY).date().isoformat(), group) for day, group in split_by(days, steps))
 
 
 def _rows(snapshot: Snapshot, weights: Weights, groups: Groups) -> list[dict[str, Any]]:
-    population, reviewed = snapshot.population, snapshot.column("is_reviewed")
-    heaviest = population.weight[snapshot.in_window].max(initial=1)
-    return [
-        {
-            "name": name,
-            **asdict(
-                step_rate(population, weights, without_newest(population, weights, steps), dropped_weight=heaviest)
-            ),
-            "faults": int((population.outcome[steps] == Outcome.FAULT).sum()),
-            "reviewed": int(reviewed[steps].sum()),
-            "steps": len(steps),
-        }
-        for name, steps in groups
-    ]
+    heaviest = snapshot.population.weight[snapshot.in_window].max(initial=1)
+    return [group_row(snapshot, weights, name, steps, heaviest) for name, steps in groups]
 
 
-def _worst_first(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def group_row(
+    snapshot: Snapshot, weights: Weights, name: str | None, steps: Integers, heaviest: float
+) -> dict[str, Any]:
+    """`heaviest` is the greatest weight in the window, of which the group is a part."""
+    population = snapshot.population
+    rate = step_rate(population, weights, without_newest(population, weights, steps), dropped_weight=heaviest)
+    return {
+        "name": name,
+        **asdict(rate),
+        "faults": int((population.outcome[steps] == Outcome.FAULT).sum()),
+        "reviewed": int(snapshot.column("is_reviewed")[steps].sum()),
+        "steps": int(population.copies(steps).sum()),
+    }
+
+
+def worst_first(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """By the lower bound, so that one fault in a rare group does not outrank a proven problem."""
     return sorted(rows, key=lambda row: (-(row["low"] or 0), -row.get("steps", 0), row["name"] or ""))

@@ -38,14 +38,15 @@ def judge_window(population: Population, weights: Weights, steps: Integers, targ
 
 
 def without_newest(population: Population, weights: Weights, steps: Integers) -> Integers:
-    """`steps` up to the last whose audit is at least half as far along as is usual, if those are most of them."""
-    weight, audited, stored_at = population.weight[steps], weights.audited[steps], population.stored_at[steps]
+    """`steps` up to the last draw whose audit is at least half as far along as is usual, if those are most of them."""
+    weight, mass = population.weight[steps], population.mass(steps)
+    audited, rounds = weights.audited[steps], weights.round[steps]
     if not audited.any():
         return steps
-    usual = np.quantile(audited / weight, 0.5, weights=weight, method="inverted_cdf")
+    usual = np.quantile(audited / weight, 0.5, weights=mass, method="inverted_cdf")
     is_audited = (audited > 0) & (audited >= np.minimum(1, usual * weight) / 2)
-    kept = stored_at <= stored_at[is_audited].max()
-    return steps[kept] if weight @ ~kept <= MOST_LEFT_OUT * weight.sum() else steps
+    kept = rounds <= rounds[is_audited].max()
+    return steps[kept] if mass @ ~kept <= MOST_LEFT_OUT * mass.sum() else steps
 
 
 def judge(population: Population, weights: Weights, steps: Integers, rate: Rate, target: float) -> Verdict:
@@ -69,7 +70,7 @@ def _evidence_of_few(population: Population, weights: Weights, steps: Integers, 
     outcome = population.outcome[steps]
     found = steps[(outcome == Outcome.FAULT) | (outcome == Outcome.CANNOT_TELL)]
     hidden = steps[outcome == Outcome.NONE]
-    weight, audited = population.weight[hidden], weights.audited[hidden]
+    weight, audited = population.mass(hidden), weights.audited[hidden] * population.copies(hidden)
     needed = _room(population, steps, found, target)
     if needed > weight.sum():
         return np.inf
@@ -84,7 +85,7 @@ def _evidence_of_many(population: Population, weights: Weights, steps: Integers,
     outcome = population.outcome[steps]
     found = steps[outcome == Outcome.FAULT]
     hidden = steps[(outcome == Outcome.NONE) | (outcome == Outcome.CANNOT_TELL)]
-    weight, audited = population.weight[hidden], weights.audited[hidden]
+    weight, audited = population.mass(hidden), weights.audited[hidden] * population.copies(hidden)
     allowed = _room(population, steps, found, target) / (1 - target)
     if allowed < 0:
         return np.inf
@@ -96,7 +97,7 @@ def _evidence_of_many(population: Population, weights: Weights, steps: Integers,
 def _room(population: Population, steps: Integers, found: Integers, target: float) -> float:
     """The weight of faults that would have to be hidden for the rate to reach the target."""
     weight, made_call = population.weight, population.made_call
-    denominator = weight[steps] @ made_call[steps] + weight[found] @ ~made_call[found]
+    denominator = population.mass(steps) @ made_call[steps] + weight[found] @ ~made_call[found]
     return float(target * denominator - weight[found].sum())
 
 

@@ -15,6 +15,7 @@ class Weights:
     """One element per step."""
 
     audited: Floats  # its chance of having been audited and answered; 0 if no answered audit has reached it
+    round: Integers  # how many draws came before it was stored
     expansion: Floats  # the stored steps that its label stands for; 0 without a label
     unspoken: Floats  # the stored steps that it would stand for, if it has no label and no label speaks for it
     suspect: Mask  # it was picked while the labeller suspected it
@@ -59,7 +60,15 @@ def weigh(population: Population, draws: Sequence[Draw]) -> Weights:
     for_itself = np.flatnonzero(labelled & (population.by_rule | (audited == 0)))
     expansion[for_itself], stake[for_itself], credit[for_itself] = 1, 0, 0
     unspoken[~labelled & (audited == 0)] = 1
-    return Weights(audited=audited, expansion=expansion, unspoken=unspoken, suspect=suspect, stake=stake, credit=credit)
+    return Weights(
+        audited=audited,
+        round=cohorts.round[cohorts.of_step],
+        expansion=expansion,
+        unspoken=unspoken,
+        suspect=suspect,
+        stake=stake,
+        credit=credit,
+    )
 
 
 def _mostly_audit(draw: Draw) -> Mask:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow
+import pyarrow.compute
 
 from flywheel.records import Gap
 from flywheel.statistics.design import Hints
@@ -18,39 +19,53 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Nobody can judge a decision that was not recorded, so such steps are neither drawn nor in the rate.
 _IS_INCOMPLETE = f"list_has_any(gaps, ['{Gap.OUTPUT}', '{Gap.ARGUMENTS}'])"
 
-# Picks from outside the window come too: they tell how much of each draw was answered.
-_STEPS = f"""
-WITH settled AS (SELECT step_id, verdict, source, classes FROM current_labels WHERE source != 'model'),
+STEP_COLUMNS = f"""
+    step_id, hash(conversation_id) AS conversation, epoch_us(time) AS time, epoch_us(stored_at) AS stored_at,
+    1 / probability AS weight, coalesce(1 / conversation_probability, 0) AS conversation_weight,
+    len(tool_names) > 0 AS made_call, {_IS_INCOMPLETE} AS is_incomplete"""
+
+# A row for each step that was picked, or that a person or a rule has labelled.
+ANSWERS = f"""
+WITH settled AS (FROM current_labels WHERE source != 'model'),
 ruled AS (SELECT DISTINCT step_id, true AS by_rule FROM standing_labels WHERE source = 'rule'),
 earliest AS (SELECT step_id, min(number) AS first_label FROM labels WHERE source = 'person' GROUP BY step_id)
 SELECT
-    steps.rowid AS row, step_id, hash(conversation_id) AS conversation, epoch_us(time) AS time,
-    epoch_us(stored_at) AS stored_at, 1 / steps.probability AS weight, len(tool_names) > 0 AS made_call,
-    coalesce(1 / conversation_probability, 0) AS conversation_weight, has_tool_error,
-    time BETWEEN $since AND $until AS in_window, {_IS_INCOMPLETE} AS is_incomplete,
-    coalesce(verdict = 'error' AND len(classes) > 0 AND list_has_all($excused, classes), false) AS is_excused,
+    step_id, verdict, source, classes, correction, by_rule, first_label, draw_id, source = 'person' AS is_reviewed,
+    verdict = 'error' AND len(classes) > 0 AND list_has_all($excused, classes) AS is_excused,
     CASE
-        WHEN verdict IS NULL THEN {Outcome.NONE}
         WHEN verdict = 'cannot_tell' THEN {Outcome.CANNOT_TELL}
         WHEN verdict = 'ok' OR is_excused THEN {Outcome.OK}
-        ELSE {Outcome.FAULT}
-    END AS outcome,
-    coalesce(by_rule, false) AS by_rule, coalesce(first_label, 0) AS first_label,
-    coalesce(source = 'person', false) AS is_reviewed, coalesce(draw_id, 0) AS draw_id, {{columns}}
-FROM steps
-LEFT JOIN settled USING (step_id) LEFT JOIN ruled USING (step_id) LEFT JOIN earliest USING (step_id)
-LEFT JOIN picks USING (step_id) {{joins}}
+        WHEN verdict = 'error' THEN {Outcome.FAULT}
+    END AS outcome
+FROM settled FULL JOIN ruled USING (step_id) FULL JOIN earliest USING (step_id) FULL JOIN picks USING (step_id)
+"""
+_WITHOUT_ANSWER = {
+    "outcome": Outcome.NONE.value,
+    "by_rule": False,
+    "first_label": 0,
+    "draw_id": 0,
+    "is_reviewed": False,
+    "is_excused": False,
+}
+ANSWER_COLUMNS = (*_WITHOUT_ANSWER, "classes")
+
+# Picks from outside the window come too: they tell how much of each draw was answered.
+_STEPS = f"""
+SELECT
+    steps.rowid AS row, {STEP_COLUMNS}, has_tool_error, time BETWEEN $since AND $until AS in_window,
+    {", ".join(_WITHOUT_ANSWER)}, {{columns}}
+FROM steps LEFT JOIN ({ANSWERS}) USING (step_id) {{joins}}
 WHERE time BETWEEN $since AND $until OR draw_id IS NOT NULL
 """
 
 # Suspects are near-duplicates if their last message, tools and evidence differ only in case, digits and punctuation.
-_HINT_JOINS = r"""
+LIKENESS = r"hash(tool_names, regexp_replace(lower(concat(try(body ->> 'content'), findings)), '[^\pL]+', '', 'g'))"
+SUSPECT_LIFT = 2  # over the average p_error
+_HINT_JOINS = f"""
 LEFT JOIN prelabels USING (step_id)
 LEFT JOIN (
-    SELECT step_id, hash(
-        tool_names, regexp_replace(lower(concat(try(body ->> 'content'), findings)), '[^\pL]+', '', 'g')
-    ) AS likeness
-    FROM (SELECT * FROM prelabels WHERE p_error > 2 * (SELECT avg(p_error) FROM prelabels))
+    SELECT step_id, {LIKENESS} AS likeness
+    FROM (SELECT * FROM prelabels WHERE p_error > {SUSPECT_LIFT} * (SELECT avg(p_error) FROM prelabels))
     JOIN steps USING (step_id) JOIN threads USING (thread) JOIN contents ON id = messages[message_count]
 ) USING (step_id)
 """
@@ -62,6 +77,19 @@ _GROUP_COLUMNS = "tool_names, model, prompt_version, classes"
 class Window:
     since: datetime
     until: datetime
+
+    @classmethod
+    def ending(cls, until: datetime, days: int) -> "Window":
+        return cls(until - timedelta(days=days, microseconds=-1), until)
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """The draws, as they are stored."""
+
+    draws: list[dict[str, Any]]
+    picks: pyarrow.Table
+    last_label: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -105,14 +133,28 @@ def time_at(microseconds: int) -> datetime:
 def window_of(connection: Connection, days: int, until: datetime | None = None) -> Window:
     """The days up to `until`, or up to the newest step."""
     until = until or time_at(scalar(connection, "SELECT coalesce(epoch_us(max(time)), 0) FROM steps"))
-    return Window(until - timedelta(days=days, microseconds=-1), until)
+    return Window.ending(until, days)
 
 
 def read_snapshot(connection: Connection, window: Window, excused: Sequence[str], *, hints: bool = False) -> Snapshot:
     """`excused` names the classes that are not the model's fault. The table has the hints, or else the breakdowns."""
     query = _STEPS.format(columns=_HINT_COLUMNS if hints else _GROUP_COLUMNS, joins=_HINT_JOINS if hints else "")
     parameters = {"since": to_column(window.since), "until": to_column(window.until), "excused": list(excused)}
-    table = connection.sql(query, params=parameters).to_arrow_table()
+    return snapshot_of(connection.sql(query, params=parameters).to_arrow_table(), window, read_history(connection))
+
+
+def read_history(connection: Connection) -> History:
+    return History(
+        dict_rows(connection, "FROM draws ORDER BY draw_id"),
+        connection.sql("FROM picks ORDER BY draw_id, position").to_arrow_table(),
+        scalar(connection, "SELECT coalesce(max(number), 0) FROM labels"),
+    )
+
+
+def snapshot_of(table: pyarrow.Table, window: Window, history: History) -> Snapshot:
+    """`table` has STEP_COLUMNS and ANSWER_COLUMNS, `in_window`, and `row`, which grows in the order of arrival."""
+    for name, default in _WITHOUT_ANSWER.items():
+        table = table.set_column(table.column_names.index(name), name, table[name].fill_null(default))
     incomplete = table["is_incomplete"].to_numpy()
     incomplete_steps = int((incomplete & table["in_window"].to_numpy()).sum())
     # Ids are keyed, so only the order of arrival makes one seed give the same draw from the same input anywhere.
@@ -122,30 +164,29 @@ def read_snapshot(connection: Connection, window: Window, excused: Sequence[str]
     together = np.argsort(conversation, kind="stable")
     table = table.take(order[together])
 
-    stored = dict_rows(connection, "SELECT * FROM draws ORDER BY draw_id")
+    last_labels = [row["last_label"] for row in history.draws]
     population = Population(
         **{name: table[name].to_numpy() for name in ("weight", "made_call", "time", "stored_at", "outcome", "by_rule")},
         conversation=conversation[together],
-        draws_before_label=np.searchsorted([row["last_label"] for row in stored], table["first_label"].to_numpy()),
+        draws_before_label=np.searchsorted(last_labels, table["first_label"].to_numpy()),
     )
     return Snapshot(
         window=window,
         population=population,
-        draws=_read_draws(connection, stored, table),
+        draws=_draws(history, table),
         in_window=table["in_window"].to_numpy(),
         incomplete_steps=incomplete_steps,
-        last_label=scalar(connection, "SELECT coalesce(max(number), 0) FROM labels"),
+        last_label=history.last_label,
         table=table,
     )
 
 
-def _read_draws(connection: Connection, stored: list[dict[str, Any]], table: pyarrow.Table) -> list[Draw]:
-    picked = np.flatnonzero(table["draw_id"].to_numpy())
-    with given(connection, "picked", step_id=table["step_id"].take(picked).to_pylist(), step=picked.tolist()):
-        query = "SELECT picks.*, step::BIGINT AS step FROM picks JOIN picked USING (step_id) ORDER BY draw_id, position"
-        picks = connection.sql(query).to_arrow_table()
+def _draws(history: History, table: pyarrow.Table) -> list[Draw]:
+    stored, picked = history.draws, np.flatnonzero(table["draw_id"].to_numpy())
+    found = pyarrow.compute.index_in(history.picks["step_id"], table["step_id"].take(picked))
+    picks = history.picks.filter(found.is_valid())
     columns = {name: picks[name].to_numpy() for name in ("probability", "audit_probability", "is_audit", "p_error")}
-    columns["steps"] = picks["step"].to_numpy()
+    columns["steps"] = picked[found.drop_null().to_numpy()]
     ends = np.searchsorted(picks["draw_id"].to_numpy(), [0, *(row["draw_id"] for row in stored)], side="right")
     return [
         Draw(

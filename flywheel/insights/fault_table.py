@@ -1,0 +1,92 @@
+"""The few steps that a person, a rule or the labeller holds to be faults."""
+
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow
+import pyarrow.compute as compute
+
+from flywheel.insights.columns import SEPARATOR, Names, array, is_among
+from flywheel.insights.questions import NONE, Scope
+from flywheel.insights.reading import Reading
+from flywheel.labelling.cluster_report import cluster_name
+from flywheel.records import LabelSource
+from flywheel.statistics.population import Floats, Integers, Mask
+
+SOURCES: tuple[LabelSource, ...] = ("person", "rule", "model")
+_BETWEEN_PAIR = "\x1e"
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterFacts:
+    name: str
+    error_class: str
+
+
+class FaultTable:
+    """A row a step, oldest first. A label overrules the labeller, so a step that a person found sound has no row."""
+
+    def __init__(
+        self,
+        marked: Integers,
+        answers: pyarrow.Table,
+        notes: pyarrow.Table,
+        p_error: Floats,
+        tools: Names,
+        reading: Reading,
+    ) -> None:
+        is_error = is_among(answers["verdict"], "error")
+        is_fault = is_error | (np.asarray(notes["cluster_id"].is_valid()) & ~is_among(answers["verdict"], "ok"))
+        answers, notes, is_error = answers.filter(is_fault), notes.filter(is_fault), is_error[is_fault]
+        self.step: Integers = marked[is_fault]
+        self.source: Integers = np.where(is_error, is_among(answers["source"], "rule"), SOURCES.index("model"))
+        self.p_error: Floats = np.where(is_error, 1, np.nan_to_num(p_error[self.step]))
+        self.rank: Integers = np.lexsort((-self.step, -self.p_error)).argsort()  # the surest first, then the newest
+        labelled = compute.binary_join(answers["classes"], SEPARATOR)
+        classes = compute.if_else(is_error, labelled, notes["error_class"])
+        self.classes = Names(classes, lambda name: reading.taxonomy.current_name(name or NONE))
+        self.clusters = Names(notes["cluster_id"])
+        self.pairs = Names(self._mistakes(answers, notes, tools))
+        self.first_of_cluster: Integers = np.full(len(self.clusters.names), len(p_error))
+        np.minimum.at(self.first_of_cluster, self.clusters.spread(np.arange(len(self.step)))[1], self.step)
+        self.facts = _facts(reading.guesses.clusters)
+
+    def _mistakes(self, answers: pyarrow.Table, notes: pyarrow.Table, tools: Names) -> pyarrow.ChunkedArray:
+        """A person's word is their correction alone, so that the labeller's guess is never counted as theirs."""
+        called, due = notes["mistake"].flatten()[::-1]
+        is_guess = (self.source == SOURCES.index("model")) & array(compute.not_equal(due, ""), False)
+        pairs = np.full(len(self.step), None, object)
+        pairs[is_guess] = compute.binary_join_element_wise(called, due, _BETWEEN_PAIR).filter(is_guess).to_pylist()
+        corrected = np.flatnonzero(np.asarray(answers["correction"].is_valid()) & (self.source == 0))
+        for row, correction in zip(corrected, answers["correction"].take(corrected).to_pylist(), strict=True):
+            made, right = set(tools.of(self.step[row])) - {NONE}, {call["name"] for call in json.loads(correction)}
+            swaps = [_BETWEEN_PAIR.join([wrong, name]) for wrong in made - right for name in right - made]
+            pairs[row] = SEPARATOR.join(swaps) or None
+        return pyarrow.chunked_array([pyarrow.array(pairs, pyarrow.string())])
+
+    def within(self, scope: Scope, rows: Integers) -> Integers:
+        keep: Mask = self.source[rows] == SOURCES.index(scope.source) if scope.source else np.ones(len(rows), bool)
+        pair = scope.pair and _BETWEEN_PAIR.join(scope.pair)
+        for names, name in (self.classes, scope.error_class), (self.clusters, scope.cluster_id), (self.pairs, pair):
+            if name:
+                keep &= names.has(name, rows)
+        return rows[keep]
+
+
+def pair_of(name: str) -> tuple[str, str]:
+    called, _, due = name.partition(_BETWEEN_PAIR)
+    return called, due
+
+
+def _facts(clusters: pyarrow.Table) -> dict[str, ClusterFacts]:
+    subjects: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    classes: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in clusters.to_pylist():
+        subjects[row["cluster_id"], row["check_name"]][row["subject"]] += row["steps"]
+        classes[row["cluster_id"]][row["error_class"]] += row["steps"]
+    return {
+        cluster_id: ClusterFacts(cluster_name(check, counts), classes[cluster_id].most_common(1)[0][0])
+        for (cluster_id, check), counts in subjects.items()
+    }

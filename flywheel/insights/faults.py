@@ -1,0 +1,206 @@
+"""Faults by class, tool, pair of tools and cluster. Every count says who found them."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from flywheel.insights.fault_table import SOURCES, pair_of
+from flywheel.insights.questions import NONE, Scope
+from flywheel.insights.view import View
+from flywheel.labelling.cluster_report import WEEK, Trend, is_new, trend_of
+from flywheel.labelling.taxonomy import ErrorClass
+from flywheel.statistics.intervals import Rate
+from flywheel.statistics.population import Integers
+from flywheel.statistics.report import class_rows
+from flywheel.store.draws import time_at
+
+_EXAMPLES = 3
+_EVERY_FAULT = Scope()
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """The first three count stored steps."""
+
+    by_people: int
+    by_rule: int
+    suspected: int  # by the labeller, with no label that settles it
+    expected_faults: float  # in the real traffic, with each suspect counted by its p_error
+
+    @property
+    def steps(self) -> int:
+        return self.by_people + self.by_rule + self.suspected
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ErrorClassRow:
+    name: str
+    entry: ErrorClass | None
+    rate: Rate  # as in the report's by_class
+    reviewed_share: float | None  # of the error rate. A fault may have two classes, so shares can sum to over 1
+    expected_share: float | None  # of the expected faults. None for a class that does not blame the model
+    tally: Tally
+    trend: Trend | None  # of all its steps, suspects too: the last week's share of the traffic against the one before
+    series: list[float]  # expected faults in each of the view's periods
+
+
+@dataclass(frozen=True, slots=True)
+class Matrix:
+    tools: list[str]
+    classes: list[str]
+    cells: dict[tuple[str, str], Tally]
+
+
+@dataclass(frozen=True, slots=True)
+class Confusion:
+    called: str
+    due: str
+    tally: Tally
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    step_id: str
+    conversation_id: str
+    evidence: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ClusterRow:
+    id: str
+    name: str
+    error_class: str
+    entry: ErrorClass | None
+    tally: Tally
+    first_seen: datetime  # this and is_new ignore the filters
+    is_new: bool
+    trend: Trend | None
+    series: list[float]
+    examples: list[Example]
+
+
+def classes(view: View) -> list[ErrorClassRow]:
+    """Those with the most expected faults first."""
+    table, taxonomy, (summary, covered) = view.mirror.faults, view.taxonomy, view.summary
+    reviewed = {row["name"] or NONE: row for row in class_rows(view.snapshot, view.mirror.weights, covered, taxonomy)}
+    rows, codes = table.classes.spread(view.fault_rows)
+    names, tallies, courses = table.classes.names, _tallies(view, rows, codes), _courses(view, rows, codes)
+    blamed = sum(tally.expected_faults for code, tally in tallies.items() if taxonomy.blames_model(names[code]))
+
+    def row(code: int, name: str) -> ErrorClassRow:
+        rate = Rate(*(reviewed[name][part] for part in ("estimate", "low", "high"))) if name in reviewed else Rate()
+        whole = summary["error_rate"]["estimate"]
+        return ErrorClassRow(
+            name=name,
+            entry=taxonomy.classes.get(name),
+            rate=rate,
+            reviewed_share=min(1, rate.estimate / whole) if whole and rate.estimate is not None else None,
+            expected_share=tallies[code].expected_faults / blamed if blamed and taxonomy.blames_model(name) else None,
+            tally=tallies[code],
+            trend=courses[code][0],
+            series=courses[code][1],
+        )
+
+    return [row(code, names[code]) for code in tallies]
+
+
+def matrix(view: View) -> Matrix:
+    """A step counts under each tool that it called, or under NONE."""
+    table, tools = view.mirror.faults, view.mirror.names["tool"]
+    rows, class_codes = table.classes.spread(view.fault_rows)
+    repeats, tool_codes = tools.spread(table.step[rows], np.arange(len(rows)))
+    width = len(table.classes.names)
+    cells = _tallies(view, rows[repeats], tool_codes * width + class_codes[repeats])
+    return Matrix(
+        [tools.names[code] for code in _tallies(view, rows[repeats], tool_codes)],
+        [table.classes.names[code] for code in _tallies(view, rows, class_codes)],
+        {(tools.names[code // width], table.classes.names[code % width]): tally for code, tally in cells.items()},
+    )
+
+
+def confusions(view: View) -> list[Confusion]:
+    """From people's corrections, and from the labeller's findings on steps that no label has settled."""
+    pairs = view.mirror.faults.pairs
+    tallies = _tallies(view, *pairs.spread(view.fault_rows))
+    return [
+        Confusion(*pair_of(pairs.names[code]), tally) for code, tally in tallies.items() if pairs.names[code] != NONE
+    ]
+
+
+def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
+    """The clusters with steps in the scope, counting only those, with the most expected faults first."""
+    mirror, table = view.mirror, view.mirror.faults
+    rows, codes = table.clusters.spread(table.within(scope, view.fault_rows))
+    courses, examples = _courses(view, rows, codes), _examples(view, rows, codes)
+    found = []
+    for code, tally in _tallies(view, rows, codes).items():
+        if facts := table.facts.get(table.clusters.names[code]):
+            first_seen = time_at(mirror.time[table.first_of_cluster[code]])
+            error_class = view.taxonomy.current_name(facts.error_class)
+            found.append(
+                ClusterRow(
+                    id=table.clusters.names[code],
+                    name=facts.name,
+                    error_class=error_class,
+                    entry=view.taxonomy.classes.get(error_class),
+                    tally=tally,
+                    first_seen=first_seen,
+                    is_new=is_new(first_seen, mirror.span.since, mirror.span.until),
+                    trend=courses[code][0],
+                    series=courses[code][1],
+                    examples=examples[code],
+                )
+            )
+    return found
+
+
+def strongest_evidence(findings: str | None) -> str | None:
+    return next((finding["evidence"] for finding in json.loads(findings or "[]")), None)
+
+
+def _tallies(view: View, rows: Integers, codes: Integers) -> dict[int, Tally]:
+    """For each code, with the most expected faults first."""
+    table = view.mirror.faults
+    expected = np.bincount(codes, view.mirror.weight[table.step[rows]] * table.p_error[rows])
+    counts = np.bincount(codes * len(SOURCES) + table.source[rows], minlength=len(expected) * len(SOURCES))
+    counts = counts.reshape(-1, len(SOURCES))
+    present = np.flatnonzero(counts.any(axis=1))
+    present = present[np.argsort(-expected[present], kind="stable")]
+    columns = present.tolist(), *counts[present].T.tolist(), expected[present].tolist()
+    return {code: Tally(*figures) for code, *figures in zip(*columns, strict=True)}
+
+
+def _courses(view: View, rows: Integers, codes: Integers) -> list[tuple[Trend | None, list[float]]]:
+    """Each code's trend and series."""
+    if not len(rows):
+        return []
+    mirror, size, periods = view.mirror, codes.max() + 1, len(view.periods)
+    steps = mirror.faults.step[rows]
+    weight = mirror.weight[steps]
+    series = np.bincount(codes * periods + view.period_of(steps), weight * mirror.faults.p_error[rows], size * periods)
+    last_week, this_week = view.last_two(WEEK)
+    traffic = float(mirror.weight[this_week].sum()), float(mirror.weight[last_week].sum())
+    is_recent, is_newest = (steps >= part[:1].min(initial=mirror.size) for part in (last_week, this_week))
+    sums = (
+        np.bincount(codes, part, size).tolist()
+        for part in (weight * is_newest, weight * is_recent, weight**2 * is_recent)
+    )
+    trends = [trend_of(newest, recent, squares, *traffic) for newest, recent, squares in zip(*sums, strict=True)]
+    return list(zip(trends, series.reshape(size, periods).tolist(), strict=True))
+
+
+def _examples(view: View, rows: Integers, codes: Integers) -> dict[int, list[Example]]:
+    """The surest steps of each code."""
+    table = view.mirror.faults
+    order = np.argsort(codes * len(table.step) + table.rank[rows])
+    ordered = codes[order]
+    chosen = order[np.arange(len(order)) - np.searchsorted(ordered, ordered) < _EXAMPLES]
+    steps = table.step[rows[chosen]]
+    ids = view.mirror.reading.steps.select(["step_id", "conversation_id"]).take(steps).to_pylist()
+    findings = view.mirror.notes(steps)["findings"].to_pylist()
+    examples: dict[int, list[Example]] = {}
+    for code, row, text in zip(codes[chosen].tolist(), ids, findings, strict=True):
+        examples.setdefault(code, []).append(Example(**row, evidence=strongest_evidence(text)))
+    return examples

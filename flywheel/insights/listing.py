@@ -1,0 +1,144 @@
+"""Lists of steps, newest first."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from flywheel.errors import FlywheelError
+from flywheel.insights import searching
+from flywheel.insights.columns import array
+from flywheel.insights.faults import strongest_evidence
+from flywheel.insights.questions import DIMENSIONS, NONE, Scope
+from flywheel.insights.view import View
+from flywheel.labelling.text import text_of
+from flywheel.records import LabelSource, Verdict
+from flywheel.statistics.population import Integers
+from flywheel.store.database import Connection, scalar
+from flywheel.store.draws import time_at
+
+LONGEST_SEARCH = 200
+_EXCERPT = 300
+_ROWS_PER_VISIT = 1000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StepRow:
+    step_id: str
+    conversation_id: str
+    time: datetime
+    service: str
+    model: str
+    prompt_version: str
+    tools: tuple[str, ...]
+    request: str  # the start of the last message that it saw
+    reply: str  # the start of what it said and called
+    verdict: Verdict | None
+    source: LabelSource | None  # of the verdict, which is never the model's
+    classes: tuple[str, ...]  # the verdict's, or else the one that the labeller suspects
+    p_error: float | None
+    cluster_id: str | None
+    evidence: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class StepPage:
+    rows: list[StepRow]
+    total: int | None  # unknown for a search
+    cursor: str | None  # asks for the next page
+    searched_back_to: datetime | None  # set if a search stopped with older steps unread and its page not full
+
+
+def steps(
+    view: View, scope: Scope | None = None, text: str = "", cursor: str | None = None, limit: int = 50
+) -> StepPage:
+    """The view's steps, or with a scope its faults. `text` is a phrase, or the id of a step, conversation or row."""
+    if len(text := text.strip()) > LONGEST_SEARCH:
+        raise FlywheelError(f"A search can have up to {LONGEST_SEARCH} characters. Search for a part of it.")
+    mirror = view.mirror
+    listed = view.steps if scope is None else mirror.faults.step[mirror.faults.within(scope, view.fault_rows)]
+    older = listed[: np.searchsorted(listed, _place(view, cursor))][::-1]
+    if not len(older):
+        return StepPage([], None if text else len(listed), None, None)
+    with view.workspace.store.reading() as connection:
+        found, read = _search(view, connection, text, older) if text else (older, len(older))
+        shown = found[:limit]
+        contents = _contents(view, shown)
+        bodies = searching.bodies(connection, np.concatenate(contents)) if len(shown) else {}
+    rows = _rows(view, shown, *([json.loads(bodies.get(number, "{}")) for number in ids] for ids in contents))
+    last = shown[-1] if len(found) > limit else older[read - 1] if read < len(older) else None
+    return StepPage(
+        rows,
+        None if text else len(listed),
+        None if last is None else f"{mirror.time[last]}_{mirror.reading.steps['row'][last]}",
+        time_at(mirror.time[last]) if last is not None and len(found) <= limit else None,
+    )
+
+
+def all_steps(view: View, scope: Scope | None = None, text: str = "") -> Iterator[StepRow]:
+    """Every page in turn. The store is free between them."""
+    cursor = None
+    while True:
+        page = steps(view, scope, text, cursor, _ROWS_PER_VISIT)
+        yield from page.rows
+        if not (cursor := page.cursor):
+            return
+
+
+def _place(view: View, cursor: str | None) -> int:
+    """A cursor names a step by its time and arrival, so that it holds while other steps come and go."""
+    if not cursor:
+        return view.stored
+    if not (match := re.fullmatch(r"(-?[0-9]{1,18})_([0-9]{1,18})", cursor)):
+        raise FlywheelError("The address names no page of steps. Start again from the first page.")
+    start, end = np.searchsorted(view.mirror.time, [int(match[1]), int(match[1]) + 1])
+    return int(start + np.searchsorted(array(view.mirror.reading.steps["row"])[start:end], int(match[2])))
+
+
+def _search(view: View, connection: Connection, text: str, steps: Integers) -> tuple[Integers, int]:
+    """The steps that match, and how many were read."""
+    table, key = view.mirror.reading.steps, scalar(connection, "SELECT hash(?::VARCHAR)", [text])
+    is_named = np.logical_or.reduce([array(table[name]) == key for name in ("key", "conversation", "source_key")])
+    named = steps[is_named[steps]] if is_named.any() else steps[:0]
+    # A row's id may be as plain as "7", so its steps are added to the matches and do not replace them.
+    requests, outputs = _contents(view, steps[: searching.STEPS_PER_SEARCH])
+    read = searching.reach(requests, outputs)
+    found = steps[:read][searching.mentions(connection, text, requests[:read], outputs[:read])]
+    return (np.union1d(found, named)[::-1], read) if len(found) or not len(named) else (named, len(steps))
+
+
+def _contents(view: View, steps: Integers) -> tuple[Integers, Integers]:
+    table = view.mirror.reading.steps
+    return array(table["request"])[steps], array(table["output"])[steps]
+
+
+def _rows(view: View, steps: Integers, requests: list[Any], outputs: list[Any]) -> list[StepRow]:
+    mirror = view.mirror
+    ids = mirror.reading.steps.select(["step_id", "conversation_id"]).take(steps).to_pylist()
+    answers = mirror.answers(steps).select(["verdict", "source", "classes"]).to_pylist()
+    notes = mirror.notes(steps).select(["error_class", "cluster_id", "findings"]).to_pylist()
+    rows = []
+    for step, names, answer, note, request, output in zip(steps, ids, answers, notes, requests, outputs, strict=True):
+        classes = answer["classes"] if answer["verdict"] else filter(None, [note["error_class"]])
+        calls = (f"{call['name']}({call['arguments']})" for call in output.get("calls", ()))
+        rows.append(
+            StepRow(
+                **names,
+                **{name: mirror.names[name].of(step)[0] for name in DIMENSIONS},
+                time=time_at(mirror.time[step]),
+                tools=tuple(name for name in mirror.names["tool"].of(step) if name != NONE),
+                request=text_of(request)[:_EXCERPT],
+                reply=" ".join(filter(None, [output.get("text"), *calls]))[:_EXCERPT],
+                verdict=answer["verdict"],
+                source=answer["source"],
+                classes=tuple(map(view.taxonomy.current_name, classes)),
+                p_error=None if np.isnan(mirror.p_error[step]) else float(mirror.p_error[step]),
+                cluster_id=note["cluster_id"],
+                evidence=strongest_evidence(note["findings"]),
+            )
+        )
+    return rows

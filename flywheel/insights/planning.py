@@ -1,0 +1,74 @@
+"""Labels still needed, as `flywheel review plan` works them out, but without holding the store for long."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow
+
+from flywheel.insights import searching
+from flywheel.insights.columns import array
+from flywheel.insights.view import View
+from flywheel.statistics.planning import Plan, plan
+from flywheel.statistics.population import Integers
+from flywheel.store.database import given
+from flywheel.store.draws import LIKENESS, SUSPECT_LIFT, microseconds
+
+
+def evident_plan(view: View) -> Plan | None:
+    """The plan, if it takes no rehearsal."""
+    summary = view.summary[0]
+    verdict, has_steps = summary["error_rate"]["verdict"], summary["counts"]["steps"] > 0
+    if verdict == "insufficient_evidence" and has_steps:
+        return None
+    return Plan(verdict=verdict, expected_verdict=verdict, labels_needed=0 if has_steps else None)
+
+
+def rehearsed_plan(view: View) -> Plan:
+    """It supposes that all new labels go to the view's steps."""
+    mirror = view.mirror
+    in_view = np.zeros(mirror.size, bool)
+    in_view[view.steps] = True
+    is_picked = np.zeros(mirror.size, bool)
+    is_picked[mirror.elements.column("step")[mirror.elements.column("draw_id") > 0]] = True
+    steps = np.flatnonzero(in_view | is_picked)
+    snapshot = mirror.snapshot(steps, view.window, in_view[steps])
+
+    steps, tools = snapshot.column("step"), mirror.names["tool"]
+    first_tools = pyarrow.array([value[0] for value in tools.values])
+    hints = {
+        "p_error": mirror.p_error[steps],
+        "cluster_id": mirror.notes(steps)["cluster_id"],
+        "tool": first_tools.take(pyarrow.array(tools.codes[steps], mask=~mirror.made_call[steps])),
+        "likeness": _likeness(view, steps),
+    }
+    return plan(
+        snapshot.population,
+        snapshot.draws,
+        replace(snapshot, table=pyarrow.table(hints)).hints(),
+        microseconds(view.window.since),
+        view.workspace.settings.rate,
+        snapshot.in_window,
+    )
+
+
+def _likeness(view: View, steps: Integers) -> pyarrow.Array:
+    mirror = view.mirror
+    average = np.nansum(mirror.p_error) / max(mirror.prelabelled, 1)
+    requests = array(mirror.reading.steps["request"])[steps]
+    waiting = np.flatnonzero(mirror.p_error[steps] > SUSPECT_LIFT * average)
+    waiting = waiting[np.argsort(requests[waiting])]
+    likeness = np.zeros(len(steps), np.uint64)
+    while len(waiting):
+        batch, waiting = np.split(waiting, [searching.reach(requests[waiting], requests[waiting])])
+        columns = {
+            "place": batch.tolist(),
+            "id": requests[batch].tolist(),
+            "tool_names": mirror.names["tool"].codes[steps[batch]].tolist(),
+            "findings": mirror.notes(steps[batch])["findings"].fill_null("[]"),
+        }
+        contents = searching.of_contents("id, body", requests[batch], "true")
+        with view.workspace.store.reading() as connection, given(connection, "suspects", **columns):
+            query = f"SELECT place, {LIKENESS} AS likeness FROM suspects JOIN ({contents}) USING (id)"
+            found = connection.execute(query).fetchnumpy()
+        likeness[found["place"]] = found["likeness"]
+    return pyarrow.array(likeness, mask=likeness == 0)

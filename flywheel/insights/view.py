@@ -1,0 +1,95 @@
+"""The steps that some filters select, as of one moment."""
+
+from dataclasses import replace
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from flywheel.insights.columns import Rows
+from flywheel.insights.mirror import Mirror
+from flywheel.insights.questions import Filters
+from flywheel.statistics.condensed import Condensed
+from flywheel.statistics.population import Integers, Mask
+from flywheel.statistics.report import DAY, Report, summarise
+from flywheel.store.draws import Snapshot, Window, microseconds, time_at
+from flywheel.workspace import Workspace
+
+_MOST_PERIODS = 92
+
+
+class View:
+    """Make one for each request, and pass it to the functions of this package."""
+
+    def __init__(self, workspace: Workspace, mirror: Mirror, filters: Filters) -> None:
+        self.workspace, self.mirror, self.filters = workspace, mirror, filters
+        self.as_of, self.taxonomy = mirror.reading.as_of, mirror.reading.taxonomy
+        self.choices, self.stored = mirror.choices, mirror.size
+        until = datetime.combine(filters.until, time.max, UTC) if filters.until else mirror.span.until
+        days = min(filters.days or workspace.settings.rate.window_days, until.toordinal() - 1)
+        since = datetime.combine(filters.since, time.min, UTC) if filters.since else None
+        self.window = Window(since, until) if since else Window.ending(until, days)
+        start, end = np.searchsorted(mirror.time, [microseconds(self.window.since), microseconds(until) + 1])
+        self._range = slice(start, max(start, end))
+
+        self._first_day, last_day = mirror.time[[start, end - 1]] // DAY if start < end else (0, -1)
+        weeks = -(-int(last_day - self._first_day + 1) // (7 * _MOST_PERIODS))
+        self.period_days = 1 if last_day - self._first_day < _MOST_PERIODS else 7 * weeks
+        days_on_axis = range(self._first_day, last_day + 1, self.period_days)
+        self.periods: list[date] = [time_at(day * DAY).date() for day in days_on_axis]
+
+    @cached_property
+    def steps(self) -> Integers:
+        """Oldest first."""
+        return np.flatnonzero(self._matches(self._range, self._range.stop - self._range.start)) + self._range.start
+
+    @property
+    def size(self) -> int:
+        return len(self.steps)
+
+    @cached_property
+    def fault_rows(self) -> Integers:
+        step = self.mirror.faults.step
+        rows = np.arange(*np.searchsorted(step, [self._range.start, self._range.stop]))
+        return rows[self._matches(step[rows], len(rows))]
+
+    def _matches(self, rows: Rows, count: int) -> Mask:
+        mask = np.ones(count, bool)
+        for dimension, names in self.mirror.names.items():
+            if name := getattr(self.filters, dimension):
+                mask &= names.has(name, rows)
+        return mask
+
+    def period_of(self, steps: Integers) -> Integers:
+        return np.asarray((self.mirror.time[steps] // DAY - self._first_day) // self.period_days)
+
+    def split_at(self, times: list[datetime]) -> list[Integers]:
+        """The steps before the first of these times, from there to the second, and so on to the end."""
+        places = np.searchsorted(self.mirror.time, [microseconds(moment) for moment in times])
+        return np.split(self.steps, np.searchsorted(self.steps, places))
+
+    def by_period(self) -> list[Integers]:
+        starts = [datetime.combine(day, time.min, UTC) for day in self.periods]
+        return self.split_at(starts)[1:]
+
+    def last_two(self, length: timedelta) -> tuple[Integers, Integers]:
+        end = min(self.window.until, self.mirror.span.until) if self.size else self.mirror.span.until
+        _, earlier, later = self.split_at([end - count * length + timedelta.resolution for count in (2, 1)])
+        return earlier, later
+
+    def condensed(self, steps: Integers) -> Snapshot:
+        """These steps for the statistics, which then cost as little for a million as for a few."""
+        mirror = self.mirror
+        steps = steps[mirror.is_complete[steps]]
+        population = Condensed.of(mirror.elements.population, mirror.element[steps], mirror.conversation[steps])
+        return replace(mirror.elements, window=self.window, population=population, in_window=population.counts > 0)
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return self.condensed(self.steps)
+
+    @cached_property
+    def summary(self) -> tuple[Report, Any]:
+        """The report's summary, and the elements of `snapshot` that its rate covers."""
+        return summarise(self.snapshot, self.mirror.weights, self.workspace.settings.rate.target)
