@@ -12,7 +12,6 @@ _ALWAYS = {
     "spans_waiting": "Spans waiting in the spool",
 }
 _WHEN_ANY = {
-    "oldest_waiting_seconds": "Seconds that the oldest has waited",
     "traces_set_aside": "Traces set aside (`flywheel ingest --retry` tries them again)",
     "traces_sampled_out": "Traces left out by sampling at the receiver",
     "spans_without_consent": "Spans dropped for lack of consent",
@@ -41,20 +40,27 @@ def intake_status(workspace: Workspace) -> dict[str, int]:
     return {name: int(value) for name, value in status.items()}
 
 
+def left_out(status: dict[str, int]) -> dict[str, tuple[str, int]]:
+    """What was dropped, refused, set aside or sampled out: the words and the value of each count that is not zero."""
+    in_sdk = {
+        name: f"Spans and logs in the SDK, {_SDK_WORDS.get(name, name.removeprefix('sdk_').replace('_', ' '))}"
+        for name in status
+        if name.startswith("sdk_")
+    }
+    return {name: (words, status[name]) for name, words in (_WHEN_ANY | in_sdk).items() if status[name]}
+
+
 def describe_intake(workspace: Workspace) -> str:
     status = intake_status(workspace)
     lines = [f"{words}: {status[name]:,}" for name, words in _ALWAYS.items()]
     lines.append(f"Spool: {status['spool_bytes'] / 2**20:,.1f} of {workspace.settings.intake.spool_megabytes:,g} MB")
-    lines += [f"{words}: {status[name]:,}" for name, words in _WHEN_ANY.items() if status[name]]
+    if status["oldest_waiting_seconds"]:
+        lines.append(f"Seconds that the oldest has waited: {status['oldest_waiting_seconds']:,}")
+    lines += [f"{words}: {value:,}" for words, value in left_out(status).values()]
     with Spool(workspace) as spool, spool.transaction():
         problems = spool.rows(
             """SELECT count(DISTINCT trace), problem FROM parcels WHERE state = 'aside'
                GROUP BY problem ORDER BY 1 DESC LIMIT 10"""
         )
     lines += [f"Set aside, {traces:,}: {problem}" for traces, problem in problems]
-    lines += [
-        f"Spans and logs in the SDK, {_SDK_WORDS.get(name, name.removeprefix('sdk_').replace('_', ' '))}: {value:,}"
-        for name, value in status.items()
-        if name.startswith("sdk_")
-    ]
     return "\n".join(["Intake", *(f"  {line}" for line in lines)])

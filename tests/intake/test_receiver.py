@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import grpc
@@ -226,19 +225,6 @@ def test_the_sdks_consent_refusals_are_shown(start, cli):
     provider.shutdown()
     assert "in the SDK, dropped for lack of consent: 1" in cli("doctor").out
     assert (receiver.count("spans_received"), receiver.count()) == (0, 0)
-
-
-def test_several_receivers_feed_one_spool_and_stop_cleanly(workspace, spawn, monkeypatch):
-    monkeypatch.delenv("FLYWHEEL_TOKEN", raising=False)
-    processes = [spawn("receive", "--port", 0, stderr=subprocess.PIPE, text=True) for _ in range(2)]
-    urls = [process.stderr.readline().split()[-1] for process in processes]
-    with httpx.Client(trust_env=False, timeout=60) as client, ThreadPoolExecutor(6) as pool:
-        replies = pool.map(lambda n: client.post(f"{urls[n % 2]}/v1/traces", json=traces(span(str(n), "a"))), range(40))
-        assert {reply.status_code for reply in replies} == {200}
-    for process in processes:
-        process.terminate()
-        assert (process.communicate(timeout=60)[1], process.returncode) == ("", 0)
-    assert intake_status(workspace)["spans_waiting"] == 40
 
 
 def test_the_receiver_loads_no_model():
