@@ -1,9 +1,11 @@
 """A Prefect server of the workspace's own, on loopback."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +13,7 @@ from contextlib import contextmanager, suppress
 import httpx
 
 from flywheel.errors import FlywheelError
+from flywheel.progress import say
 from flywheel.workspace import Workspace
 
 _STOP_SECONDS = 10
@@ -30,17 +33,31 @@ def local_server(workspace: Workspace) -> Iterator[None]:
     )
     command = [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
     server = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+    is_wanted = threading.Event()
     try:
         while not _is_healthy(address):
             if server.poll() is not None:
                 raise FlywheelError("The Prefect server stopped while it was starting.")
             time.sleep(0.2)
+        is_wanted.set()
+        threading.Thread(target=_stop_with, args=(server, is_wanted), daemon=True).start()
         yield
     finally:
+        is_wanted.clear()
         server.terminate()
         with suppress(subprocess.TimeoutExpired):
             server.wait(_STOP_SECONDS)
         server.kill()
+
+
+def _stop_with(server: subprocess.Popen[bytes], is_wanted: threading.Event) -> None:
+    """No flow runs without the server, so this process ends too, and `flywheel serve` starts both again."""
+    server.wait()
+    if is_wanted.is_set():
+        say("The Prefect server stopped.")
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_STOP_SECONDS)  # Prefect's runner tries to say goodbye to it, for minutes
+        os._exit(1)
 
 
 def _usable_port(workspace: Workspace) -> int:

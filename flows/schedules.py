@@ -2,8 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
+from uuid import UUID
 
 import httpx
+from prefect import get_client
+from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
@@ -33,7 +36,7 @@ async def _run(workspace: Workspace, on_ready: Callable[[], None]) -> None:
                 concurrency_limit=_ONE_AT_A_TIME,
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )
-            await runner.aadd_deployment(deployment)
+            await _free_slot(await runner.aadd_deployment(deployment))
     except httpx.HTTPError as error:
         raise FlywheelError(
             f"The Prefect server did not take the flows ({type(error).__name__}). "
@@ -41,3 +44,10 @@ async def _run(workspace: Workspace, on_ready: Callable[[], None]) -> None:
         ) from None
     on_ready()
     await runner.start()
+
+
+async def _free_slot(deployment_id: UUID) -> None:
+    """A run that was killed with its server keeps the slot for ever, and every later run would be cancelled."""
+    async with get_client() as client:
+        if limit := (await client.read_deployment(deployment_id)).global_concurrency_limit:
+            await client.update_global_concurrency_limit(limit.name, GlobalConcurrencyLimitUpdate(active_slots=0))
