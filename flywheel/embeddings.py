@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flywheel.distributed.cluster import spread
 from flywheel.errors import UnavailableError
 from flywheel.locks import locked
 from flywheel.progress import say
@@ -26,11 +27,10 @@ _MAX_CHARACTERS = 8 * MAX_TOKENS
 
 
 class Embedder:
-    def __init__(self, model: str) -> None:
+    def __init__(self, folder: Path) -> None:
         import onnxruntime
         from tokenizers import Tokenizer
 
-        folder = _converted(model)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(MAX_TOKENS)
@@ -60,7 +60,23 @@ def load_embedder(workspace: Workspace) -> Embedder:
 
 @cache
 def embedder_for(model: str) -> Embedder:
-    return Embedder(model)
+    return _embedder_in(_converted(model))
+
+
+def embed_in_bulk(workspace: Workspace, texts: Sequence[str]) -> Vectors:
+    """The same vectors as `load_embedder` gives, from the Dask cluster if there is one."""
+    if not workspace.settings.dask.address:
+        return load_embedder(workspace).embed(texts)
+    return np.array(
+        spread(workspace, _embed_on_worker, _converted(workspace.settings.labelling.embedding_model), texts)
+    )
+
+
+def _embed_on_worker(model: Path, texts: Sequence[str]) -> list[Vectors]:
+    return list(_embedder_in(model).embed(texts))
+
+
+_embedder_in = cache(Embedder)
 
 
 def _converted(model: str) -> Path:

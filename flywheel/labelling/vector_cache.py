@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flywheel.embeddings import Vectors, load_embedder
+from flywheel.embeddings import Vectors, embed_in_bulk
 from flywheel.store.database import given
 from flywheel.workspace import Workspace
 
@@ -25,7 +25,7 @@ def cached_vectors(workspace: Workspace, owners: Mapping[str, str]) -> dict[str,
         new: dict[str, list[Any]] = {
             "conversation_id": [owners[text] for text in texts],
             "hash": [hashes[text] for text in texts],
-            "vector": [vector.tobytes() for vector in load_embedder(workspace).embed(texts).astype(np.float16)],
+            "vector": [vector.tobytes() for vector in embed_in_bulk(workspace, texts).astype(np.float16)],
         }
         with workspace.store.writing() as connection, given(connection, "new", **new):
             # The conversation may have been erased while its texts were being embedded.

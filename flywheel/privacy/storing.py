@@ -1,11 +1,13 @@
 """The only door into the store for traces, and for what people write about them."""
 
+import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flywheel.distributed.cluster import spread
 from flywheel.erasure.requests import without_erased
 from flywheel.keys import Key
 from flywheel.privacy.memory import Entry
@@ -18,10 +20,13 @@ from flywheel.store.steps import StepBatch, read_conversations
 from flywheel.workspace import Workspace
 
 if TYPE_CHECKING:
-    from flywheel.privacy.scrubber import Scrubbed, Scrubber
+    from flywheel.privacy.scrubber import Remembered, Scrubbed, Scrubber
+
+_Scrub = Callable[[Sequence[Sequence[Step]], "Remembered"], list["Scrubbed"]]
 
 # Held from reading what is remembered until adding to it, so that two processes never give one value two stand-ins.
 LOCK = "scrub"
+_WORKER_TURN = threading.Lock()  # a Dask worker may have several threads, and a Scrubber is for one
 
 
 def resolved_settings(workspace: Workspace) -> PrivacySettings:
@@ -46,7 +51,7 @@ def _scrubber(key: Key, settings_json: str) -> "Scrubber":
 def scrub_and_store(workspace: Workspace, conversations: Iterable[Sequence[Step]]) -> int:
     """Scrub raw conversations and store them, all or none. Returns how many of their steps were new or changed.
 
-    Raises UnavailableError if the name model is missing or fails.
+    Raises UnavailableError if the name model is missing or fails, or the Dask cluster is down.
     """
     joined: dict[str, list[Step]] = defaultdict(list)
     for steps in conversations:
@@ -54,13 +59,32 @@ def scrub_and_store(workspace: Workspace, conversations: Iterable[Sequence[Step]
             joined[step.conversation_id].append(step)
     if not joined:
         return 0
-    key = workspace.key
-    scrubber = load_scrubber(key, resolved_settings(workspace))
+    key, settings = workspace.key, resolved_settings(workspace)
+    if workspace.settings.dask.address:
+        scrub: _Scrub = partial(_scrub_on_cluster, workspace, settings)
+    else:
+        scrub = load_scrubber(key, settings).conversations
     with workspace.exclusively(LOCK):
         allowed = without_erased(workspace, joined)
         with workspace.store.reading() as connection:
             remembered = read_remembered(connection, [key.pseudonym("conversation", raw) for raw in joined])
-        return store_scrubbed(workspace, scrubber.conversations(allowed, remembered))
+        return store_scrubbed(workspace, scrub(allowed, remembered))
+
+
+def _scrub_on_cluster(
+    workspace: Workspace, settings: PrivacySettings, raw: Sequence[Sequence[Step]], remembered: "Remembered"
+) -> list["Scrubbed"]:
+    from flywheel.privacy.name_model import converted_name_model
+
+    work = partial(_scrub_on_worker, workspace.key, settings, remembered)
+    return spread(workspace, work, converted_name_model(settings.name_model), raw)
+
+
+def _scrub_on_worker(
+    key: Key, settings: PrivacySettings, remembered: "Remembered", model: Path, raw: Sequence[Sequence[Step]]
+) -> list["Scrubbed"]:
+    with _WORKER_TURN:
+        return load_scrubber(key, settings.model_copy(update={"name_model": str(model)})).conversations(raw, remembered)
 
 
 def store_scrubbed(workspace: Workspace, results: Sequence["Scrubbed"]) -> int:

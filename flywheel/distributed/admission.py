@@ -1,0 +1,98 @@
+"""Which workers may have our batches: those with a safe link, our versions and our model."""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from flywheel.distributed import worker
+from flywheel.distributed.sealing import new_secret
+from flywheel.distributed.settings import DaskSettings
+from flywheel.errors import UnavailableError
+
+NOTHING_LOST = "Nothing was lost, and the next run picks up this work."
+SAME_INSTALL = "Install the same Flywheel, with its server extra, on the scheduler and every worker, and restart them."
+
+_INSTALL_SECONDS = 600
+
+
+class Session:
+    """The secret that opens our batches goes only to admitted workers, and never in the same message as a batch."""
+
+    def __init__(self, client: Any, settings: DaskSettings, model: Path | None) -> None:
+        self.id, self.secret = secrets.token_hex(8), new_secret()
+        self._client, self._settings, self._model = client, settings, model
+        self.model_digest = _digest(model) if model else None
+
+    def workers(self) -> list[str]:
+        """The addresses of those that take work. If there are none, it waits a while for one."""
+        deadline = time.monotonic() + self._settings.wait_seconds
+        while True:
+            scheduler = self._client.sync(
+                self._client.scheduler.identity, n_workers=-1, callback_timeout=self._settings.wait_seconds
+            )
+            check_links(self._settings, [scheduler["address"], *scheduler["workers"]])
+            if running := [address for address, item in scheduler["workers"].items() if item["status"] == "running"]:
+                return running
+            if time.monotonic() > deadline:
+                raise UnavailableError(
+                    f"The Dask cluster at {self._settings.address} has no worker that takes work. "
+                    f"Start one with `dask worker`, or remove dask.address to work on this machine. {NOTHING_LOST}"
+                )
+            time.sleep(0.2)
+
+    def admit_workers(self) -> list[str]:
+        introductions = self._ask(self.workers(), worker.introduce, self.model_digest)
+        for address, (theirs, _) in introductions.items():
+            differences = [
+                f"{name} is {theirs.get(name)} there and {ours} here"
+                for name, ours in worker.versions().items()
+                if theirs.get(name) != ours
+            ]
+            if differences:
+                raise UnavailableError(
+                    f"The Dask worker {address} could give other results: {', '.join(differences)}. "
+                    f"{SAME_INSTALL} {NOTHING_LOST}"
+                )
+        ready = [address for address, (_, lacks_model) in introductions.items() if not lacks_model]
+        if self._model and (lacking := [address for address in introductions if address not in ready]):
+            ready += self._ask(
+                lacking, worker.install, self.model_digest, _files(self._model), seconds=_INSTALL_SECONDS
+            )
+        return list(self._ask(ready, worker.admit, self.id, self.secret))
+
+    def _ask(self, workers: list[str], function: Callable[..., Any], *arguments: Any, seconds: float = 0) -> Any:
+        """Each worker's answer by its address, without those that have just died."""
+        timeout = self._settings.wait_seconds + seconds + 60  # the scheduler keeps calling a dead one for 30 seconds
+        answers = self._client.run(function, *arguments, workers=workers, on_error="return", callback_timeout=timeout)
+        for address, answer in answers.items():
+            if isinstance(answer, UnavailableError):
+                raise answer
+            if isinstance(answer, Exception) and not isinstance(answer, OSError):
+                raise UnavailableError(
+                    f"The Dask worker {address} cannot run Flywheel ({type(answer).__name__}). "
+                    f"{SAME_INSTALL} {NOTHING_LOST}"
+                )
+        return {address: answer for address, answer in answers.items() if not isinstance(answer, OSError)}
+
+
+def check_links(settings: DaskSettings, addresses: list[str]) -> None:
+    """A scheduler that is reached on loopback may still listen on the network, and have its workers there."""
+    for address in addresses:
+        if not settings.allows(address):
+            raise UnavailableError(
+                f"The Dask cluster listens at {address}, off loopback and unencrypted. Start it with TLS or with "
+                f"--host 127.0.0.1, or set dask.allow_unencrypted = true. {NOTHING_LOST}"
+            )
+
+
+def _files(model: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in sorted(model.iterdir())}
+
+
+@cache
+def _digest(model: Path) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(data).digest() for data in _files(model).values())).hexdigest()[:32]

@@ -1,0 +1,25 @@
+"""Batches and results travel encrypted, since Dask logs what it cannot read and spills results to disk."""
+
+import os
+import pickle
+from typing import Any
+
+import zstandard
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+_NONCE_BYTES = 12
+
+
+def new_secret() -> bytes:
+    return AESGCM.generate_key(256)
+
+
+def seal(secret: bytes, value: Any) -> bytes:
+    nonce = os.urandom(_NONCE_BYTES)
+    return nonce + AESGCM(secret).encrypt(nonce, zstandard.compress(pickle.dumps(value), 1), None)
+
+
+def unseal(secret: bytes, sealed: bytes) -> Any:
+    return pickle.loads(
+        zstandard.decompress(AESGCM(secret).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None))
+    )

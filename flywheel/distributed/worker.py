@@ -1,0 +1,74 @@
+"""What runs on a Dask worker. It has Flywheel installed, and neither the workspace nor a Prefect server."""
+
+import hashlib
+import platform
+import tempfile
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from flywheel.distributed.sealing import seal, unseal
+from flywheel.errors import FlywheelError, UnavailableError, describe_safely
+from flywheel.files import write_atomically
+from flywheel.locks import locked
+from flywheel.telemetry import turn_off_telemetry
+from flywheel.workspace import cache_folder
+
+# What a result depends on, besides the model and the settings, which are sent.
+_LIBRARIES = "trace-flywheel onnxruntime phonenumbers presidio-analyzer regex tokenizers".split()
+_SOURCES = "distributed/*.py privacy/*.py embeddings.py keys.py records.py regression/models.py".split()
+_MOST_SESSIONS = 256
+
+_secrets: dict[str, bytes] = {}  # by session, oldest first
+
+
+@cache
+def versions() -> dict[str, str]:
+    """The code has a hash of its own, since two checkouts can have one version number."""
+    files = [path for pattern in _SOURCES for path in sorted(Path(__file__).parent.parent.glob(pattern))]
+    code = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
+    python = ".".join(platform.python_version_tuple()[:2])
+    return {"Python": python, **{name: version(name) for name in _LIBRARIES}, "Flywheel's code": code}
+
+
+def received_model(digest: str) -> Path:
+    return cache_folder("received-models") / digest
+
+
+def introduce(model: str | None) -> tuple[dict[str, str], bool]:
+    """This worker's versions, and whether it lacks the model."""
+    return versions(), model is not None and not received_model(model).exists()
+
+
+def install(model: str, files: dict[str, bytes]) -> None:
+    folder = received_model(model)
+    try:
+        with locked(folder.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            if not folder.exists():
+                for name, data in files.items():
+                    write_atomically(Path(scratch, "ready", name), data)
+                Path(scratch, "ready").rename(folder)
+    except OSError as error:
+        raise UnavailableError(
+            f"The Dask worker {platform.node()} cannot keep a model in {folder.parent}: {error.strerror}. "
+            "Set its FLYWHEEL_CACHE to a folder that it can write."
+        ) from None
+
+
+def admit(session: str, secret: bytes) -> None:
+    turn_off_telemetry()
+    _secrets[session] = secret
+    if len(_secrets) > _MOST_SESSIONS:  # one that is still in use is admitted again
+        del _secrets[next(iter(_secrets))]
+
+
+def perform(session: str, sealed: bytes) -> bytes | None:
+    """A sealed result or error, or None from a worker that is not admitted yet. Dask would log what this raised."""
+    if (secret := _secrets.get(session)) is None:
+        return None
+    try:
+        return seal(secret, unseal(secret, sealed)())
+    except (UnavailableError, OSError, ImportError) as error:
+        return seal(secret, UnavailableError(f"On the Dask worker {platform.node()}: {describe_safely(error)}"))
+    except Exception as error:
+        return seal(secret, FlywheelError(f"On the Dask worker {platform.node()}: {describe_safely(error)}"))
