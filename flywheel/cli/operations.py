@@ -1,6 +1,9 @@
 """Commands for the whole workspace."""
 
+import os
+import sys
 from argparse import Namespace
+from pathlib import Path
 
 from flywheel.cli.common import Commands, command, group, open_workspace, print_json
 
@@ -9,8 +12,26 @@ def register(commands: Commands) -> None:
     command(commands, "demo", demo).add_argument("--once", action="store_true", help="exit instead of serving")
     command(commands, "serve", serve)
     command(commands, "status", status, json_flag=True)
-    exports = group(commands, "export", "Print stored data.")
+
+    parser = command(commands, "sql", sql)
+    parser.add_argument("query", metavar="QUERY", help="one SELECT in DuckDB's SQL, or - to read it from stdin")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--csv", action="store_true", help="print CSV")
+    formats.add_argument("--json", action="store_true", help="print JSON lines")
+
+    exports = group(commands, "export", "Take stored data out.")
     command(exports, "steps", export_steps)
+    command(exports, "parquet", export_parquet).add_argument("folder", type=Path, metavar="FOLDER")
+
+    command(commands, "backup", backup).add_argument("file", type=Path, metavar="FILE", help="a new .zip file")
+    parser = command(commands, "restore", restore)
+    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument("--check", action="store_true", help="only verify the backup and its key")
+    parser.add_argument("--replace", action="store_true", help="delete the data of the workspace that is there")
+    parser.add_argument("--without-key", action="store_true", help="the key is lost: restore what can be read")
+    parser.add_argument(
+        "--erasures-from", type=Path, metavar="PATH", help="a workspace or a later backup whose erasures to repeat"
+    )
 
 
 def demo(options: Namespace) -> None:
@@ -43,3 +64,53 @@ def export_steps(options: Namespace) -> None:
 
     for step in exported_steps(open_workspace()):
         print_json(step)
+
+
+def sql(options: Namespace) -> None:
+    """Run one read-only query.
+
+    `flywheel sql "SHOW TABLES"` lists the views, and `flywheel sql "DESCRIBE steps"` the columns of one.
+    """
+    from flywheel.operations.query import querying
+    from flywheel.operations.row_formats import print_csv, print_json_lines, print_table
+
+    query = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if options.query == "-" else options.query
+    write = print_csv if options.csv else print_json_lines if options.json else print_table
+    with querying(open_workspace(), query) as (names, rows):
+        write(names, rows)
+
+
+def export_parquet(options: Namespace) -> None:
+    """Write each view of `flywheel sql` to a Parquet file."""
+    from flywheel.operations import views
+
+    rows = views.export_parquet(open_workspace(), options.folder)
+    lines = [f"{options.folder / view}.parquet: {count:,} rows" for view, count in rows.items()]
+    print(*lines, "`flywheel erase` does not reach these files.", sep="\n", file=sys.stderr)
+
+
+def backup(options: Namespace) -> None:
+    """Write the whole workspace, but for its key, to one file. It is safe while serving."""
+    from flywheel.operations.backup import back_up
+
+    back_up(_home(), options.file)
+
+
+def restore(options: Namespace) -> None:
+    """Verify a backup, and make the workspace from it."""
+    from flywheel.operations import restore as restoring
+
+    if options.check:
+        restoring.check(options.file, without_key=options.without_key)
+    else:
+        restoring.restore(
+            options.file,
+            _home(),
+            replace=options.replace,
+            without_key=options.without_key,
+            erasures_from=options.erasures_from,
+        )
+
+
+def _home() -> Path:
+    return Path(os.environ.get("FLYWHEEL_HOME") or ".flywheel").expanduser().resolve()

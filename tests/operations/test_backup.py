@@ -1,0 +1,241 @@
+import hashlib
+import json
+import random
+import shutil
+import sqlite3
+import subprocess
+import threading
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import pytest
+
+from flywheel.erasure.stage import erase
+from flywheel.errors import FlywheelError
+from flywheel.intake.health import intake_status
+from flywheel.intake.ingest import drain_spool
+from flywheel.locks import locked
+from flywheel.operations.backup import back_up
+from flywheel.operations.restore import check, restore
+from flywheel.regression.baseline import load_baseline, set_baseline
+from flywheel.regression.runner import run_candidate
+from flywheel.regression.sets import load_set
+from flywheel.store.steps import write_steps
+from flywheel.workspace import Workspace
+from tests.builders import step
+from tests.erasure.places import tables_with
+from tests.fake_model import FakeModel
+from tests.intake.traffic import hex_id, model_span, receive, stored, traces
+from tests.regression.shop import order_set, right_answer, with_candidates
+
+
+@pytest.fixture(scope="module")
+def backup(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("backup")
+    workspace = Workspace(folder / "home")
+    write_steps(workspace.store, [step()])
+    (workspace.home / "policy.yaml").write_text("# mine\n")
+    back_up(workspace.home, folder / "backup.zip")
+    return folder / "backup.zip"
+
+
+def rewritten(backup, path, *, manifest=lambda found: None, files=()):
+    """The backup as someone without the key could change it, with every checksum made to fit."""
+    with zipfile.ZipFile(backup) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    listed = json.loads(members["manifest.json"])
+    for name, data in dict(files).items():
+        members[f"workspace/{name}"] = data
+        listed["files"][name] = {"size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+    manifest(listed)
+    members["manifest.json"] = json.dumps(listed).encode()
+    members["manifest.seal"] = hashlib.sha256(members["manifest.json"]).digest() + members["manifest.seal"][32:]
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return path
+
+
+def contents(home):
+    files = (path for path in home.rglob("*") if path.is_file() and path.parent.name != "locks")
+    return {str(path.relative_to(home)): path.read_bytes() for path in files}
+
+
+def test_a_workspace_comes_back_whole_and_without_its_key(workspace, cli, tmp_path, monkeypatch):
+    home = workspace.home
+    monkeypatch.setenv("FLYWHEEL_KEY_FILE", str(key := home / "kept here by mistake.key"))
+    write_steps(workspace.store, [step()])
+    order_set(workspace, 3)
+    with FakeModel(right_answer) as server:
+        workspace = with_candidates(workspace, server)
+        set_baseline(workspace, run_candidate(workspace, "old").id)
+    (tmp_path / "repository").mkdir()
+    (tmp_path / "repository" / "limit.py").write_text("# my rule\n")
+    (tmp_path / "repository" / "loop").symlink_to(home)
+    (home / "rules").symlink_to(tmp_path / "repository")
+    (home / "argilla").mkdir()
+    with closing(sqlite3.connect(home / "argilla" / "argilla.db", isolation_level=None)) as argilla:
+        argilla.executescript("PRAGMA journal_mode = WAL; CREATE TABLE answers AS SELECT 'only in the log'")
+        made = cli("backup", tmp_path / "new folder" / "backup.zip")
+    assert "THE KEY IS NOT IN THE BACKUP" in made.err
+    assert str(key) in made.err
+    [path] = (tmp_path / "new folder").iterdir()
+    assert path.stat().st_mode & 0o077 == 0
+
+    monkeypatch.setenv("FLYWHEEL_HOME", str(tmp_path / "again"))
+    assert cli("restore", "--check", path).code == 0
+    assert not (tmp_path / "again").exists()
+    assert "erased after that time is back" in cli("restore", path).err
+    before, after = contents(home), contents(tmp_path / "again")
+    assert after.pop("rules/limit.py") == b"# my rule\n"
+    del before[key.name], before["argilla/argilla.db"], after["argilla/argilla.db"]
+    assert after == before
+    again = Workspace()
+    assert (len(stored(again)), len(load_set(again).cases), len(load_baseline(again, "orders").attempts)) == (1, 3, 3)
+    with closing(sqlite3.connect(again.home / "argilla" / "argilla.db")) as argilla:
+        assert argilla.execute("SELECT * FROM answers").fetchall() == [("only in the log",)]
+
+
+def test_each_acknowledged_span_is_restored_once_though_ingest_ran(workspace, tmp_path):
+    acknowledged, is_done = [], threading.Event()
+
+    def send_and_store():
+        while not is_done.is_set():
+            name = f"trace-{len(acknowledged)}"
+            receive(workspace, traces(model_span(name)))
+            acknowledged.append(hex_id(name, 32))
+            if len(acknowledged) % 3 == 0:
+                drain_spool(workspace, only_idle=False)
+
+    due = {}
+    with ThreadPoolExecutor() as pool:
+        traffic = pool.submit(send_and_store)
+        try:
+            for number in (2, 3, 6):
+                while len(acknowledged) < number and not traffic.done():
+                    is_done.wait(0.005)
+                due[number] = set(acknowledged)
+                back_up(workspace.home, tmp_path / f"{number}.zip")
+        finally:
+            is_done.set()
+        traffic.result()
+    for number, wanted in due.items():
+        restore(tmp_path / f"{number}.zip", tmp_path / str(number))
+        again = Workspace(tmp_path / str(number))
+        drain_spool(again, only_idle=False)
+        found = [item.trace_id for item in stored(again)]
+        assert wanted <= set(found)
+        assert len(found) == len(set(found)) == intake_status(again)["spans_received"]
+
+
+@pytest.mark.parametrize("source", ["replaced", "workspace", "later backup"])
+def test_people_who_were_erased_since_are_erased_again(workspace, tmp_path, source):
+    pseudonym = workspace.key.pseudonym
+    users = {"ana": "Where is my kayak?", "ben": "Where is my lamp?"}
+    write_steps(workspace.store, [step(user, text, user_id=pseudonym("user", user)) for user, text in users.items()])
+    receive(workspace, traces(model_span("waiting", user="ana", conversation="new")))
+    back_up(workspace.home, tmp_path / "before.zip")
+    erase(workspace, users=["ana"])
+
+    home = workspace.home if source == "replaced" else tmp_path / "again"
+    if source == "later backup":
+        back_up(workspace.home, tmp_path / "after.zip")
+    origin = {"workspace": workspace.home, "later backup": tmp_path / "after.zip"}.get(source)
+    restore(tmp_path / "before.zip", home, replace=source == "replaced", erasures_from=origin)
+    again = Workspace(home)
+    assert [item.id for item in stored(again)] == ["ben"]
+    assert tables_with(again, "kayak") == []
+    assert intake_status(again)["spans_waiting"] == 0
+
+
+def test_a_workspace_is_replaced_only_when_asked_and_when_unused(backup, workspace, cli, spawn):
+    write_steps(workspace.store, [step("newer")])
+    order_set(workspace, 1)
+    (workspace.home / "notes.txt").write_text("mine")
+    before = contents(workspace.home)
+    assert "add --replace" in cli("restore", backup).err
+    with locked(workspace.home / "locks" / "serve"):
+        assert "is being served" in cli("restore", "--replace", backup).err
+    assert contents(workspace.home) == before
+
+    receiver = spawn("receive", "--port", 0, stderr=subprocess.PIPE)
+    assert b"Receiving" in receiver.stderr.readline()
+    assert "is being served" in cli("restore", "--replace", backup).err
+    receiver.terminate()
+    receiver.wait()
+
+    workspace.store.path.write_bytes(b"damaged, which is why it is restored")
+    assert "erasures cannot be repeated" in cli("restore", "--replace", backup).err
+    assert [item.id for item in stored(Workspace())] == ["step-1"]
+    assert set(contents(workspace.home)) == set(contents(backup.parent / "home")) | {"notes.txt"}
+
+
+def test_a_folder_of_other_files_is_never_replaced(backup, tmp_path):
+    (tmp_path / "thesis.txt").write_text("years of work")
+    with pytest.raises(FlywheelError, match="is not a workspace"):
+        restore(backup, tmp_path, replace=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+def test_a_backup_needs_a_workspace_and_a_new_place_outside_it(backup, workspace, tmp_path):
+    for home, path, words in [
+        (tmp_path / "typo", tmp_path / "new.zip", "is not a workspace"),
+        (workspace.home, backup, "exists already"),
+        (workspace.home, workspace.home / "new.zip", "inside the workspace"),
+    ]:
+        with pytest.raises(FlywheelError, match=words):
+            back_up(home, path)
+
+
+def test_the_key_is_checked(backup, tmp_path, monkeypatch):
+    (tmp_path / "other.key").write_text("the key of another workspace, long enough")
+    for name in ("other.key", "missing.key"):
+        monkeypatch.setenv("FLYWHEEL_KEY_FILE", str(tmp_path / name))
+        with pytest.raises(FlywheelError, match="not the key of this backup"):
+            restore(backup, tmp_path / "again")
+    assert not (tmp_path / "again").exists()
+    restore(backup, tmp_path / "again", without_key=True)
+    assert len(stored(Workspace(tmp_path / "again"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "without_key", "words"),
+    [
+        ({"files": {"rules/new.py": b"print()"}}, False, "altered by someone"),
+        ({"files": {"../outside": b""}}, True, "leaves the workspace"),
+        ({"files": {"sets/../../outside": b""}}, True, "leaves the workspace"),
+        ({"files": {"/outside": b""}}, True, "leaves the workspace"),
+        ({"manifest": lambda found: found["files"].pop("policy.yaml")}, True, "does not list"),
+        ({"manifest": lambda found: found["files"]["policy.yaml"].update(sha256="0")}, True, "policy.yaml is missing"),
+        ({"manifest": lambda found: found["files"].update(gone={"size": 1, "sha256": ""})}, True, "gone is missing"),
+        ({"manifest": lambda found: found.update(format=2, files="of another shape")}, False, "Upgrade Flywheel"),
+        ({"manifest": lambda found: found.update(store_format=999)}, False, "Upgrade Flywheel"),
+    ],
+)
+def test_an_altered_or_newer_backup_changes_nothing(backup, tmp_path, monkeypatch, change, without_key, words):
+    if without_key:
+        monkeypatch.setenv("FLYWHEEL_KEY_FILE", str(tmp_path / "lost.key"))
+    path = rewritten(backup, tmp_path / "changed.zip", **change)
+    with pytest.raises(FlywheelError, match=words):
+        restore(path, tmp_path / "again", without_key=without_key)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_cut_or_damaged_backup_is_refused_unless_its_files_are_intact(backup, tmp_path):
+    whole, path, chance = backup.read_bytes(), tmp_path / "damaged.zip", random.Random(0)
+    for length in (0, 100, len(whole) // 2, len(whole) - 1):
+        path.write_bytes(whole[:length])
+        with pytest.raises(FlywheelError, match="cut short"):
+            check(path)
+    refused = 0
+    for place in [len(whole) // 2, *chance.sample(range(len(whole) - 1500, len(whole)), 60)]:
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << chance.randrange(8)]) + whole[place + 1 :])
+        with suppress(FlywheelError):
+            restore(path, tmp_path / "again")
+        if (tmp_path / "again").exists():
+            assert contents(tmp_path / "again") == contents(backup.parent / "home")
+            shutil.rmtree(tmp_path / "again")
+        else:
+            refused += 1
+    assert refused > 30
