@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringC
 
 from flywheel.errors import FlywheelError
 from flywheel.regression.cases import Case, Provenance
-from flywheel.sandbox.freezing import Freezer, looks_like_test, paths_in, tests_among, words_of
+from flywheel.sandbox.freezing import Freezer, is_named, looks_like_test, paths_in, tests_among, words_of
 from flywheel.sandbox.tasks import CODE, KINDS, TERMINAL, WORKSPACE, Check, CheckKind, Task, inside_workspace
 from flywheel.sandbox.tools import TOOLS, WRITES
 from flywheel.scoring.expectation import Expectation
@@ -107,7 +107,7 @@ def case_of(id: str, prompt: str, task: Task, origin: str, *, critical: bool = F
         messages=[{"role": "system", "content": _SYSTEM}, {"role": "user", "content": request.strip()}],
         tools=TOOLS,
         writes=WRITES,
-        task=task.model_dump(mode="json", exclude_defaults=True),
+        task=task.model_copy(update={"prompt": prompt}).model_dump(mode="json", exclude_defaults=True),
     )
 
 
@@ -126,8 +126,8 @@ def _code_task(record: _CodeRecord, place: str, freezer: Freezer) -> Task:
     hidden = _freeze(freezer, expected.hidden_files, f"{place}: expected.hidden_files")
     # Tests that only the command names still have to come along.
     for path, is_run in paths_in(command):
-        is_test = looks_like_test(f"{path}/") or looks_like_test(path) or is_run
-        if is_test and path not in record.prompt and os.path.lexists(freezer.folder / path):
+        is_test = looks_like_test(f"{path}/") or (is_run and not is_named(path, record.prompt))
+        if (is_test or looks_like_test(path)) and os.path.lexists(freezer.folder / path):
             hidden |= set(freezer.add(path, f"{place}: expected.sandbox_command")) - shown
     if expected.test_files is None:
         tests = tests_among(shown, command, record.prompt)

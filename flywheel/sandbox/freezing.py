@@ -16,6 +16,7 @@ MAX_CASE_BYTES = 8 * 2**20
 _CLUTTER = {"__pycache__", "node_modules"}
 _TEST_FOLDER = re.compile(r"_*(tests?|specs?|testdata)_*", re.IGNORECASE)
 _TEST_NAME = re.compile(r"tests?([_.-].*)?|.+[_.-](tests?|spec)\.\w+|\w+Tests?\.\w+|conftest\.py")
+_RECIPES = {"make": "Makefile", "npm": "package.json", "yarn": "package.json", "pnpm": "package.json"}
 _INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh|node|ruby|perl|php")
 
 
@@ -87,6 +88,10 @@ def paths_in(command: str) -> Iterator[tuple[str, bool]]:
             before = word
 
 
+def is_named(name: str, prompt: str) -> bool:
+    return name in prompt and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", prompt))
+
+
 def looks_like_test(path: str) -> bool:
     *folders, name = path.split("/")
     return bool(_TEST_NAME.fullmatch(name)) or any(map(_TEST_FOLDER.fullmatch, folders))
@@ -96,7 +101,6 @@ def tests_among(paths: Collection[str], command: str, prompt: str) -> set[str]:
     """Files named as tests are, and so is what the command runs, unless it is the very file to work on."""
     tests = set(filter(looks_like_test, paths))
     scripts = {path for path, is_run in paths_in(command) if is_run and path in paths}
-    if "make" in words_of(command):
-        scripts |= {"Makefile"} & set(paths)
-    mentioned = {path for path in set(paths) - tests if path.rpartition("/")[2] in prompt}
+    scripts |= {_RECIPES[word] for word in words_of(command) if word in _RECIPES} & set(paths)
+    mentioned = {path for path in set(paths) - tests if is_named(path.rpartition("/")[2], prompt)}
     return tests | (scripts if mentioned - scripts else scripts - mentioned)

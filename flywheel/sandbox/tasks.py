@@ -50,6 +50,7 @@ class Check(Section):
 
 
 class Task(Section):
+    prompt: str = ""  # a file that it names is the candidate's to write, whatever the name
     files: dict[str, File] = Field(default_factory=dict)
     command: str | None = None
     checks: tuple[Check, ...] = ()
@@ -61,3 +62,8 @@ class Task(Section):
     def tests(self) -> list[str]:
         """The tests that the candidate can see."""
         return [path for path, file in self.files.items() if file.role == "test"]
+
+    @property
+    def judges(self) -> dict[str, File]:
+        """All the tests, hidden or not."""
+        return {path: file for path, file in self.files.items() if file.role != "work"}

@@ -1,0 +1,161 @@
+"""One sandbox, seen from the host. Its files live in its own memory, so the host has no path to any of them."""
+
+import base64
+import json
+import os
+import shlex
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple, Self
+
+from flywheel.errors import FlywheelError
+from flywheel.sandbox import bubblewrap
+from flywheel.sandbox.tasks import WORKSPACE, File
+from flywheel.sandbox.view import OWN_FOLDER, View, view_for
+from flywheel.workspace import Workspace
+
+_GRACE_SECONDS = 60
+_PROGRAMS = {name: File.of(Path(__file__).with_name(name).read_bytes()) for name in ("keeper.py", "witness.py")}
+# More commands than cores would make a time limit depend on the candidate's concurrency.
+_CORES = threading.BoundedSemaphore(os.cpu_count() or 1)
+_ETC = {
+    "/etc/passwd": f"sandbox:x:{bubblewrap.NOBODY}:{bubblewrap.NOBODY}::/tmp:/bin/bash\n",
+    "/etc/group": f"sandbox:x:{bubblewrap.NOBODY}:\n",
+    "/etc/hosts": "127.0.0.1 localhost sandbox\n",
+}
+_ENVIRONMENT = {
+    "HOME": "/tmp",
+    "USER": "sandbox",
+    "LANG": "C.UTF-8",
+    "TZ": "UTC",
+    "TERM": "dumb",
+    "PYTHONPATH": WORKSPACE,
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONHASHSEED": "0",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+class Refused(Exception):
+    """The keeper could not do it, as when a file is missing."""
+
+
+class Broken(Exception):
+    """The keeper has stopped answering."""
+
+
+class Entry(NamedTuple):
+    kind: str  # file, executable, link or folder
+    data: bytes
+
+    @classmethod
+    def of(cls, file: File) -> Self:
+        return cls("executable" if file.executable else "file", file.data)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    output: str
+    limit: str | None  # what it was stopped for: time, memory, output or disk
+    seconds: float
+
+    @property
+    def passed(self) -> bool:
+        return self.code == 0 and not self.limit
+
+    def __str__(self) -> str:
+        ending = f"stopped at the limit of {self.limit}" if self.limit else f"exit code {self.code}"
+        return f"{self.output.rstrip()}\n[{ending}]".lstrip("\n")
+
+
+class Sandbox:
+    """Open it and close it in one thread, since it dies with the thread that opened it."""
+
+    def __init__(self, workspace: Workspace, tests: Mapping[str, File] | None = None) -> None:
+        """`tests` are laid in /workspace so that nothing inside can change, remove or move them."""
+        settings, view = workspace.settings.sandbox, view_for(workspace)
+        self._disk_bytes = settings.disk_megabytes * 2**20
+        fixed = {f"{WORKSPACE}/{path}": file for path, file in (tests or {}).items()}
+        disks = dict.fromkeys((WORKSPACE, "/tmp", "/dev/shm"), self._disk_bytes)
+        # A mount point cannot be renamed, so each folder above a test is one.
+        above = {str(folder) for path in fixed for folder in PurePosixPath(path).parents[:-2]}
+        disks |= {folder: max(self._disk_bytes // len(above), 4096) for folder in above}
+        setup = {
+            "become": bubblewrap.must_change_user() and bubblewrap.NOBODY,
+            "environment": _ENVIRONMENT | {"PATH": ":".join([f"{OWN_FOLDER}/bin", *view.search_path])},
+            "disks": list(disks),
+            "disk_bytes": self._disk_bytes,
+            "memory_bytes": settings.memory_megabytes * 2**20,
+            "output_bytes": settings.output_kilobytes * 2**10,
+            "processes": settings.processes,
+        }
+        with tempfile.TemporaryDirectory() as scratch:
+            self._process = bubblewrap.start(view, disks, fixed | _own_files(view, list(fixed)), Path(scratch))
+            try:
+                self._exchange(setup, 0)
+            except Broken:
+                reason = self._end().strip().rpartition("\n")[2].rstrip(".") or "it gave no reason"
+                raise FlywheelError(
+                    f"The sandbox does not start ({reason}). It needs bubblewrap 0.7 or later, and leave to make user "
+                    "namespaces, which a container or AppArmor may deny: docs/code.md has the settings. "
+                    + bubblewrap.NEVER_BARE
+                ) from None
+
+    def ask(self, action: str, /, **arguments: Any) -> Any:
+        """Call a method of the keeper."""
+        answer = self._exchange([action, arguments], arguments.get("seconds", 0))
+        if "error" in answer:
+            raise Refused(answer["error"])
+        return answer["value"]
+
+    def run(self, command: str, seconds: float) -> Outcome:
+        with _CORES:
+            return Outcome(**self.ask("run", command=command, seconds=seconds))
+
+    def snapshot(self) -> dict[str, Entry]:
+        self.run(f"chmod -R u+rwX {WORKSPACE}", _GRACE_SECONDS)
+        return {path: Entry(kind, base64.b64decode(data)) for path, (kind, data) in self.ask("snapshot").items()}
+
+    def restore(self, entries: Mapping[str, Entry]) -> None:
+        self.ask("restore", entries={path: (e.kind, base64.b64encode(e.data).decode()) for path, e in entries.items()})
+
+    def close(self) -> None:
+        self._end()
+
+    def _exchange(self, request: Any, seconds: float) -> Any:
+        assert self._process.stdin and self._process.stdout
+        deadline = threading.Timer(seconds + _GRACE_SECONDS, self._process.kill)
+        deadline.daemon = True
+        deadline.start()
+        try:
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
+            self._process.stdin.flush()
+            return json.loads(self._process.stdout.readline(2 * self._disk_bytes + 2**24))
+        except (OSError, ValueError):
+            raise Broken from None
+        finally:
+            deadline.cancel()
+
+    def _end(self) -> str:
+        """The keeper leaves when its input ends, and takes the sandbox with it. Gives bwrap's last words."""
+        with suppress(subprocess.TimeoutExpired):
+            return self._process.communicate(timeout=2)[1].decode(errors="replace")
+        self._process.kill()
+        return self._process.communicate()[1].decode(errors="replace")
+
+
+def _own_files(view: View, tests: list[str]) -> dict[str, File]:
+    """`python` and `pytest` always mean the chosen Python, which runs tests under the witness."""
+    witness = f" {OWN_FOLDER}/witness.py" if tests else ""
+    python = File(content=f'#!/bin/sh\nexec {shlex.quote(view.python)}{witness} "$@"\n', executable=True)
+    pytest = File(content=f'#!/bin/sh\nexec {OWN_FOLDER}/bin/python -m pytest "$@"\n', executable=True)
+    files = {"bin/python": python, "bin/python3": python, "bin/pytest": pytest, **_PROGRAMS}
+    files["tests.json"] = File(content=json.dumps(tests))
+    own = {f"{OWN_FOLDER}/{name}": file for name, file in files.items()}
+    return own | {path: File(content=text) for path, text in _ETC.items()}

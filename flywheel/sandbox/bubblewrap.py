@@ -1,0 +1,86 @@
+"""Starting bwrap, with the keeper as its first process."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from flywheel.errors import FlywheelError
+from flywheel.sandbox.syscalls import seccomp_filter
+from flywheel.sandbox.tasks import WORKSPACE, File
+from flywheel.sandbox.view import OWN_FOLDER, View, read_only
+
+NOBODY = 65534
+NEVER_BARE = "Code and terminal cases are never run without it."
+
+_ISOLATION = "--unshare-all --unshare-user --as-pid-1 --die-with-parent --new-session --hostname sandbox --cap-drop ALL"
+_TO_CHANGE_USER = "--cap-add CAP_SETUID --cap-add CAP_SETGID --cap-add CAP_CHOWN"
+
+
+def find_bwrap() -> str:
+    if sys.platform != "linux":
+        raise FlywheelError(f"The sandbox needs Linux. Use a Linux machine or virtual machine. {NEVER_BARE}")
+    if not (path := shutil.which("bwrap")):
+        raise FlywheelError(
+            f"The sandbox needs bwrap, which is not on PATH. Install it: apt-get install bubblewrap. {NEVER_BARE}"
+        )
+    return path
+
+
+def must_change_user() -> bool:
+    """Root is exempt from the limit on processes. In a container with a single user, root is so only in name."""
+    return os.geteuid() == 0 and any(first <= NOBODY < first + count for first, count in _ids("uid_map"))
+
+
+def _ids(name: str) -> list[tuple[int, int]]:
+    lines = Path("/proc/self", name).read_text().splitlines()
+    return [(int(first), int(count)) for first, _, count in map(str.split, lines)]
+
+
+def start(view: View, disks: Mapping[str, int], fixed: Mapping[str, File], scratch: Path) -> subprocess.Popen[bytes]:
+    """`disks` are the writable folders, with their sizes. `fixed` files are read-only, and pass through `scratch`."""
+    arguments = [find_bwrap(), *_ISOLATION.split(), "--proc", "/proc", "--dev", "/dev"]
+    for folder in sorted(disks):
+        arguments += ["--size", str(disks[folder]), "--tmpfs", folder]
+    arguments += view.mounts
+    for number, (path, file) in enumerate(fixed.items()):
+        (source := scratch / str(number)).write_bytes(file.data)
+        source.chmod(0o555 if file.executable else 0o444)
+        arguments += read_only(source, Path(path))
+    arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE]
+    keeper = ["--", view.python, "-I", "-S", "-X", "utf8", f"{OWN_FOLDER}/keeper.py"]
+    (scratch / "filter").write_bytes(seccomp_filter())
+    with (scratch / "filter").open("rb") as rules:
+        arguments += ["--seccomp", str(rules.fileno())]
+        if must_change_user():
+            return _start_with_every_user(arguments, keeper, rules.fileno())
+        return _spawn([*arguments, "--uid", str(NOBODY), "--gid", str(NOBODY), *keeper], rules.fileno())
+
+
+def _spawn(arguments: list[str], *descriptors: int) -> subprocess.Popen[bytes]:
+    # With no environment from the start, there is none to be read in /proc.
+    pipe = subprocess.PIPE
+    return subprocess.Popen(arguments, stdin=pipe, stdout=pipe, stderr=pipe, env={}, cwd="/", pass_fds=descriptors)
+
+
+def _start_with_every_user(arguments: list[str], keeper: list[str], rules: int) -> subprocess.Popen[bytes]:
+    """bwrap must stay root to reach a Python under /root, and by itself it maps no second user for the keeper."""
+    with ExitStack() as stack:
+        (told, tell), (wait, release) = (
+            (stack.enter_context(os.fdopen(ends[0], "rb")), stack.enter_context(os.fdopen(ends[1], "wb", 0)))
+            for ends in (os.pipe(), os.pipe())
+        )
+        pause = ["--info-fd", str(tell.fileno()), "--userns-block-fd", str(wait.fileno())]
+        process = _spawn([*arguments, *_TO_CHANGE_USER.split(), *pause, *keeper], rules, tell.fileno(), wait.fileno())
+        tell.close()
+        with suppress(OSError, ValueError):  # bwrap then fails, and says why
+            child = json.load(told)["child-pid"]
+            for name in ("uid_map", "gid_map"):
+                same = "".join(f"{first} {first} {count}\n" for first, count in _ids(name))
+                Path(f"/proc/{child}", name).write_text(same)
+        release.write(b"1")
+    return process

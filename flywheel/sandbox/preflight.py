@@ -1,0 +1,115 @@
+"""Finding out that a case cannot be run here, before a model is paid to try it."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from itertools import pairwise
+
+from flywheel.errors import FlywheelError
+from flywheel.progress import say
+from flywheel.regression.cases import Case
+from flywheel.sandbox import witness
+from flywheel.sandbox.box import Broken, Entry, Refused, Sandbox
+from flywheel.sandbox.freezing import is_named, looks_like_test, paths_in, words_of
+from flywheel.sandbox.tasks import Task
+from flywheel.sandbox.trial import try_work
+from flywheel.sandbox.view import view_for
+from flywheel.workspace import Workspace
+
+_PROBE_SECONDS = 60
+_REHEARSAL_SECONDS = 10
+_FIND_MODULE = "python -I -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))'"
+# Only at the margin: an indented import may be optional.
+_IMPORT = re.compile(r"^(?:import (\w+)(?=[ \t]*$|[.,;]| +as | +#)|from (\w+)[\w.]* import )", re.MULTILINE)
+_NOT_FOUND = re.compile(r"([^\s:]+): (?:command )?not found|^make: ([^\s:]+): No such file", re.MULTILINE)
+_BAD_USAGE = re.compile(r"error: (unrecognized arguments: .*)")
+_ADD_A_PROGRAM = "Install it under /usr, or add its folder to sandbox.read_only_folders."
+
+
+def preflight(workspace: Workspace, cases: Sequence[Case]) -> None:
+    tasks = {case.id: Task.model_validate(case.task) for case in cases}
+    python, disk_bytes = view_for(workspace).python, workspace.settings.sandbox.disk_megabytes * 2**20
+    with closing(Sandbox(workspace)) as box:
+        if not box.run("python -c pass", _PROBE_SECONDS).passed:
+            raise FlywheelError(
+                f"{python} does not run in the sandbox. Let every user read its files, or set sandbox.python."
+            )
+        probed = set()
+        for id, task in tasks.items():
+            if sum(len(file.data) + 4096 for file in task.files.values()) > disk_bytes:
+                raise FlywheelError(f"Case {id}: its files do not fit in the sandbox. Raise sandbox.disk_megabytes.")
+            if missing := _missing_tests(task):
+                raise FlywheelError(
+                    f"Case {id}: {missing}, so the candidate would write the tests that judge it. Put them beside "
+                    "the case, list them in repo_context, and import it again."
+                )
+            for probe, problem in _needs(task, python):
+                if probe not in probed and not box.run(probe, _PROBE_SECONDS).passed:
+                    raise FlywheelError(f"Case {id}: {problem}")
+                probed.add(probe)
+    for id in _one_of_each_command(tasks):
+        _rehearse(workspace, id, tasks[id])
+
+
+def _missing_tests(task: Task) -> str | None:
+    for path, _ in paths_in(task.command or ""):
+        is_there = any(f"{name}/".startswith(f"{path}/") for name in task.files)
+        is_a_path = re.fullmatch(r"[\w./-]+", path) and ("." in path or "/" in path)
+        if is_a_path and looks_like_test(path) and not is_there and not is_named(path.split("/")[-1], task.prompt):
+            words = words_of(task.command or "")
+            if not any(before in (">", ">>", "-o") and word.endswith(path) for before, word in pairwise(words)):
+                return f"its command names {path}, which the case does not hold"
+    runs_tests = {"pytest", "unittest"} & set(words_of(task.command or "")) and "doctest" not in (task.command or "")
+    return "it holds no tests" if runs_tests and not task.judges and "test" not in task.prompt.lower() else None
+
+
+def _needs(task: Task, python: str) -> Iterator[tuple[str, str]]:
+    """Commands that pass if the sandbox has what the case needs, each with what to say if not."""
+    if not task.command:
+        return
+    words = [word for word in words_of(task.command) if not re.match(r"\w+=", word)]
+    programs = [word for before, word in pairwise([";", *words]) if before in (";", "&&", "|", "(")]
+    for program in programs:
+        if re.fullmatch(r"/(?!workspace/|tmp/)[\w./+-]+|\w[\w.+-]*", program):
+            yield f"command -v {shlex.quote(program)}", f"the sandbox has no program {program}. {_ADD_A_PROGRAM}"
+    run = {b for a, flag, b in zip(words, words[1:], words[2:], strict=False) if "python" in a and flag == "-m"}
+    sources = "\n".join(file.content for path, file in task.judges.items() if path.endswith(".py"))
+    modules = {name.partition(".")[0] for name in run} | {a or b for a, b in _IMPORT.findall(sources.replace("\r", ""))}
+    own = {part.partition(".")[0] for path in task.files for part in path.split("/")}
+    for module in sorted(modules | ({"pytest"} & set(programs))):
+        is_to_be_written = is_named(f"{module}.py", task.prompt) or is_named(module, task.prompt)
+        if module == "pytest" or not (module in own or is_to_be_written):
+            fix = "Install it there, or set sandbox.python. If the candidate is to write it, name it in the prompt."
+            yield f"{_FIND_MODULE} {shlex.quote(module)}", f"its tests need {module}, which {python} lacks. {fix}"
+
+
+def _one_of_each_command(tasks: Mapping[str, Task]) -> list[str]:
+    """Commands that differ only in the files that they name count as one."""
+    first: dict[tuple[str, ...], str] = {}
+    for id, task in tasks.items():
+        if task.command:
+            first.setdefault(tuple(word for word in words_of(task.command) if word not in task.files), id)
+    return list(first.values())
+
+
+def _rehearse(workspace: Workspace, id: str, task: Task) -> None:
+    """The tests should fail on the files as given, but not for want of a program or a plugin."""
+    given = {path: Entry.of(file) for path, file in task.files.items() if file.role == "work"}
+    try:
+        trial = try_work(workspace, task, given, min(task.timeout_seconds or _REHEARSAL_SECONDS, _REHEARSAL_SECONDS))
+    except (Refused, Broken):
+        raise FlywheelError(
+            f"Case {id}: its files do not fit beside its tests. Raise sandbox.disk_megabytes."
+        ) from None
+    outcome = trial.outcome
+    if trial.objection == witness.NO_TESTS:
+        raise FlywheelError(f"Case {id}: its command finds no tests. Name their file or folder in sandbox_command.")
+    if outcome.code == 4 and (usage := _BAD_USAGE.search(outcome.output)):
+        raise FlywheelError(f"Case {id}: pytest says: {usage[1]}. Install the plugin, or change sandbox_command.")
+    if outcome.code in (2, 127) and (found := _NOT_FOUND.search(outcome.output)):
+        program = found[1] or found[2]
+        if re.fullmatch(r"[\w.+-]+", program) and not is_named(program, task.prompt):
+            raise FlywheelError(f"Case {id}: the sandbox has no program {program}. {_ADD_A_PROGRAM}")
+    if outcome.passed and not trial.objection:
+        say(f"Case {id}: its tests pass before any work is done, so a candidate that does nothing passes it.")
