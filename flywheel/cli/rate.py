@@ -13,7 +13,7 @@ _MOST_DAYS = 36500
 def register(commands: Commands) -> None:
     parser = _with_days(command(commands, "report", report, json_flag=True))
     parser.add_argument("--until", type=_end_of_day, metavar="DATE", help="end the window with this day, in UTC")
-    parser.add_argument("--html", type=Path, metavar="FILE", help="also write the report as one self-contained page")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write the dashboard as one file to share")
 
 
 def add_review_commands(review_commands: Commands) -> None:
@@ -26,14 +26,18 @@ def add_review_commands(review_commands: Commands) -> None:
 def report(options: Namespace) -> None:
     """Show the error rate, its interval, and the verdict against the target."""
     from flywheel.progress import say
-    from flywheel.statistics.page import report_page
     from flywheel.statistics.report import build_report
     from flywheel.statistics.wording import report_text
 
-    built = build_report(open_workspace(), days=options.days, until=options.until)
+    workspace = open_workspace()
+    built = build_report(workspace, days=options.days, until=options.until)
     if options.html:
-        options.html.write_text(report_page(built), encoding="utf-8")
-        say(f"Wrote {options.html}.")
+        from flywheel.dashboard.sharing import shared_copy
+
+        filters = {"days": options.days, "until": options.until and options.until.date()}
+        copy = shared_copy(workspace, {name: str(value) for name, value in filters.items() if value})
+        options.html.write_text(copy, encoding="utf-8")
+        say(f"Wrote {options.html}. It holds figures and names of tools, and no conversations.")
     if options.json:
         print_json(built)
     else:

@@ -1,5 +1,7 @@
 """The web application: the guard, the pages, and the few routes around them."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 from urllib.parse import parse_qsl, urlencode
 
@@ -15,6 +17,8 @@ from flywheel.dashboard.access import COOKIE, SESSION_SECONDS, TOKEN_VARIABLE, T
 from flywheel.dashboard.navigation import all_pages
 from flywheel.dashboard.rendering import STATIC, render, stylesheet
 from flywheel.dashboard.responses import MISSING, respond
+from flywheel.dashboard.view import Visit
+from flywheel.insights.live import Insights
 from flywheel.workspace import Workspace
 
 _HEADERS = {
@@ -30,10 +34,16 @@ _LARGEST_FORM = 16_384
 
 def build_app(workspace: Workspace, token: Token | None = None) -> Starlette:
     def show(request: Request) -> Response:
-        page = pages.get(request.url.path, MISSING)
-        return respond(workspace, page, request, can_sign_out=token is not None)
+        page = pages.get(request.scope["path"], MISSING)
+        query = {name: value for name, value in request.query_params.items() if value}
+        return respond(page, Visit(workspace, insights, page.path, query), can_sign_out=token is not None)
 
-    pages = all_pages()
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        with insights.refreshing():
+            yield
+
+    pages, insights = all_pages(), Insights(workspace)
     open_routes = [
         Route("/healthz", lambda _: JSONResponse({"status": "ok"})),
         _asset("style.css", stylesheet(), "text/css"),
@@ -47,6 +57,7 @@ def build_app(workspace: Workspace, token: Token | None = None) -> Starlette:
     return Starlette(
         routes=[*open_routes, Route("/{path:path}", show)],
         middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard), Middleware(GZipMiddleware, compresslevel=3)],
+        lifespan=lifespan,
     )
 
 

@@ -2,16 +2,16 @@
 
 import csv
 import io
+from dataclasses import replace
 
-from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from flywheel.dashboard.filters import read_filters
 from flywheel.dashboard.rendering import content_of, render
 from flywheel.dashboard.view import Download, NotFoundError, Page, View, Visit
 from flywheel.errors import FlywheelError, UnavailableError, describe_safely
 from flywheel.escaping import inert_cell
 from flywheel.progress import say
-from flywheel.workspace import Workspace
 
 _PROBLEMS = [
     (NotFoundError, 404, "Not found"),
@@ -28,13 +28,13 @@ def _missing(_: Visit) -> View:
 MISSING = Page("", _missing)
 
 
-def respond(workspace: Workspace, page: Page, request: Request, *, can_sign_out: bool) -> Response:
+def respond(page: Page, visit: Visit, *, can_sign_out: bool) -> Response:
     def framed(view: View, visit: Visit, status: int = 200) -> Response:
-        context = {"view": view, "visit": visit, "section": page.section or page.path, "can_sign_out": can_sign_out}
+        context = {"view": view, "visit": visit, "page": page, "status": status, "can_sign_out": can_sign_out}
         return HTMLResponse(render("layout.html", content=content_of(view, visit), **context), status)
 
-    visit = Visit(workspace, page.path, {name: value for name, value in request.query_params.items() if value})
     try:
+        read_filters(visit.query)  # every link carries them, so a bad one is told at once
         shown = page.show(visit)
         return _csv(shown) if isinstance(shown, Download) else framed(shown, visit)
     except Exception as error:
@@ -42,9 +42,11 @@ def respond(workspace: Workspace, page: Page, request: Request, *, can_sign_out:
         message = describe_safely(error)
         if status == 500:
             say(f"Dashboard, {page.path}: {message}")
-        # Its links keep no filter, since one of those may be the problem.
         context = {"message": message[:1].upper() + message[1:], "back": page.section or page.path or "/"}
-        return framed(View("problem.html", title, context), Visit(workspace, page.path, {}), status)
+        # Other filters may find what is missing. Any other problem may lie in the filters, so its links drop them.
+        return framed(
+            View("problem.html", title, context), visit if status == 404 else replace(visit, query={}), status
+        )
 
 
 def _csv(download: Download) -> Response:

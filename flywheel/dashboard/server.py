@@ -33,7 +33,6 @@ def server_of(workspace: Workspace, token: Token | None) -> uvicorn.Server:
         log_config=None,
         access_log=False,  # an address may hold the words of a search
         server_header=False,
-        lifespan="off",
         ws="none",
         timeout_graceful_shutdown=5,
     )

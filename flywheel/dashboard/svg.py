@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from markupsafe import Markup, escape
 
 _MOST_STEPS = 5
+_MOST_LABELS = 7
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,15 @@ def tag(element: str, /, *children: str, **attributes: object) -> Markup:
 def stretched(*children: str, **attributes: object) -> Markup:
     """Paths take no percentages, so they are drawn in a square of 100 that is stretched to fit."""
     return tag("svg", *children, viewBox="0 0 100 100", preserveAspectRatio="none", **attributes)
+
+
+def labels_along(places: Sequence[float], labels: Sequence[str]) -> Markup:
+    every = math.ceil(len(labels) / _MOST_LABELS) or 1
+    texts = [
+        tag("text", label, x=f"{place:.2f}%", y="100%", dy=18)
+        for place, label in zip(places[::every], labels[::every], strict=True)
+    ]
+    return tag("g", *texts, class_=f"labels{' many' * (len(texts) > 4)}")
 
 
 def frame(title: str, parts: Sequence[str], height: int, legend: Sequence[tuple[str, str]]) -> Markup:

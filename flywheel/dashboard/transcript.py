@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from itertools import dropwhile
 from typing import Any
 
 from markupsafe import Markup
 
-from flywheel.records import Call, Message
+from flywheel.records import Call, Message, Step
 
 _LONGEST_TEXT = 20_000
 _ONE_LINE = 72
@@ -27,12 +28,39 @@ def as_call(call: Call | Mapping[str, Any]) -> Call:
         return call
     function = call.get("function") or call
     arguments = function.get("arguments", "")
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    text = arguments if isinstance(arguments, str) else as_json(arguments)
     return Call(str(function.get("name")), text, str(call.get("id") or ""))
 
 
-def laid_out(text: str) -> str:
-    """Long JSON, indented. Any other text stays as it is."""
+def new_messages(step: Step, previous: Step | None) -> list[Message]:
+    """What the step saw, less what the step before it saw, said and got back."""
+    if previous is None:
+        return step.messages
+    pairs = enumerate(zip(step.messages, previous.messages, strict=False))
+    common = next((n for n, (one, other) in pairs if one != other), min(len(step.messages), len(previous.messages)))
+    rest = step.messages[common:]
+    echoes = [n for n, message in enumerate(rest) if _is_output_of(message, previous)]
+    if not echoes:
+        return rest
+    # An agent that trims its history or rewrites its instructions sends older turns again before the echo.
+    echo = echoes[0] if common == len(previous.messages) else echoes[-1]
+    changed = [message for message in rest[:echo] if message not in previous.messages]
+    has_results = all(call.result for call in previous.calls)
+    return changed + list(dropwhile(lambda message: has_results and message.get("role") == "tool", rest[echo + 1 :]))
+
+
+def _is_output_of(message: Message, step: Step) -> bool:
+    names = [as_call(call).name for call in message.get("tool_calls") or ()]
+    is_same = names == [call.name for call in step.calls] and bool(names or text_of(message) == (step.text or ""))
+    return message.get("role") == "assistant" and is_same
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def laid_out(text: str, marks: Iterable[str] = ()) -> str:
+    """Long JSON, indented, unless that would break up a mark. Any other text stays as it is."""
     if not _ONE_LINE < len(text) <= _LONGEST_TEXT:
         return text
     try:
@@ -42,7 +70,8 @@ def laid_out(text: str) -> str:
         return text
     # Reading JSON can hide the very fault, such as a key given twice.
     is_faithful = "".join(indented.split()) == "".join(text.split())
-    return indented if is_faithful and len(indented) <= _LONGEST_TEXT else text
+    keeps_marks = all(mark in indented for mark in marks if mark in text)
+    return indented if is_faithful and keeps_marks and len(indented) <= _LONGEST_TEXT else text
 
 
 def marked(text: str, marks: Iterable[str] = ()) -> Markup:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
+from flywheel.dashboard.filters import FILTER_NAMES, read_filters, whole_number
 from flywheel.errors import FlywheelError
+from flywheel.insights.live import Insights
+from flywheel.insights.view import View as Data
 from flywheel.workspace import Workspace
-
-FILTER_NAMES = ("days", "since", "until", "service", "model", "prompt_version", "tool")
 
 
 class NotFoundError(FlywheelError):
@@ -16,30 +18,45 @@ class NotFoundError(FlywheelError):
 
 
 @dataclass(frozen=True, slots=True)
+class SharedCopy:
+    data: Data  # one for all its pages, so that their figures agree
+    place_of: Callable[[str, dict[str, str]], str | None]  # the link to a path and query, if the copy holds that page
+
+
+@dataclass(frozen=True)
 class Visit:
     """One request for a page, from a browser or for the shared copy."""
 
     workspace: Workspace
+    insights: Insights
     path: str
     query: Mapping[str, str]  # without empty values
-    place_in_copy: Callable[[str, dict[str, str]], str | None] | None = None
+    copy: SharedCopy | None = None
+
+    @cached_property
+    def data(self) -> Data:
+        """The traffic that the filters select."""
+        return self.copy.data if self.copy else self.insights.view(read_filters(self.query))
 
     @property
     def is_shared(self) -> bool:
         """Erasure cannot reach the shared copy, so a page must then show no trace text."""
-        return self.place_in_copy is not None
+        return self.copy is not None
 
     def url(self, path: str, **parameters: object) -> str | None:
         """A link that keeps the filters, but for those given as None. None if the shared copy lacks that page."""
         kept = {name: self.query[name] for name in FILTER_NAMES if name in self.query}
         query = {name: str(value) for name, value in (kept | parameters).items() if value is not None}
-        if self.place_in_copy:
-            return self.place_in_copy(path, query)
+        if self.copy:
+            return self.copy.place_of(path, query)
         return f"{path}?{urlencode(query, errors='replace')}" if query else path
 
     def again(self, **changes: object) -> str | None:
         """A link to this page with some parameters changed."""
         return self.url(self.path, **{**self.query, **changes})
+
+    def unfiltered(self) -> str | None:
+        return self.again(**dict.fromkeys([*FILTER_NAMES, "page", "cursor"]))
 
     def required(self, name: str) -> str:
         if name not in self.query:
@@ -47,10 +64,7 @@ class Visit:
         return self.query[name]
 
     def number(self, name: str, default: int, most: int = 1_000_000) -> int:
-        text = self.query.get(name, str(default))
-        if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= most):
-            raise FlywheelError(f"`{name}` must be a whole number from 1 to {most:,}.")
-        return int(text)
+        return whole_number(self.query, name, most) or default
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,8 @@ from starlette.testclient import TestClient
 
 from flywheel.dashboard.app import build_app
 from flywheel.dashboard.server import server_of
+from flywheel.workspace import Workspace
+from tests.dashboard import traffic
 
 _QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
@@ -75,3 +77,17 @@ def browse(chromium, serve):
     for context in contexts:
         context.close()
     assert problems == []
+
+
+@pytest.fixture(scope="session")
+def labelled_store(tmp_path_factory):
+    workspace = Workspace(tmp_path_factory.mktemp("shop"))
+    traffic.fill(workspace)
+    return workspace.home / "store.duckdb"
+
+
+@pytest.fixture
+def shop(workspace, labelled_store):
+    """The test's workspace, holding what traffic.py describes."""
+    shutil.copy(labelled_store, workspace.home)
+    return workspace

@@ -1,4 +1,4 @@
-// Every page works without this. It adds the theme switch, the charts' readings and the / key.
+// Every page works without this. It adds the theme switch, the charts' readings and two shortcuts.
 const root = document.documentElement;
 if (localStorage.theme) root.dataset.theme = localStorage.theme;
 
@@ -24,6 +24,14 @@ addEventListener("pointermove", ({ target, clientX, clientY }) => {
   document.body.append(tip);
   tip.style.left = `${Math.max(8, Math.min(clientX + 14, innerWidth - tip.offsetWidth - 24))}px`;
   tip.style.top = `${Math.max(8, clientY - tip.offsetHeight - 10)}px`;
+});
+
+// A choice by pointer applies at once. Arrow keys pass through other options on their way, so they wait for Apply.
+let usesKeys = false;
+addEventListener("keydown", () => (usesKeys = true));
+addEventListener("pointerdown", () => (usesKeys = false));
+addEventListener("change", ({ target }) => {
+  if (!usesKeys && target.matches(".filters select")) target.form.requestSubmit();
 });
 
 // Fields left empty stay out of the address.

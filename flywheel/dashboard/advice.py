@@ -1,0 +1,66 @@
+"""What to do next, the most pressing first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from flywheel.dashboard.formats import count
+from flywheel.dashboard.view import Visit
+from flywheel.insights.faults import ClusterRow
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    title: str
+    text: str
+    url: str | None = None
+    command: str | None = None
+
+
+def next_steps(visit: Visit, summary: dict[str, Any], clusters: Sequence[ClusterRow]) -> list[Advice]:
+    return [*_on_evidence(visit, summary), *_on_faults(visit, clusters), *_on_releases(visit, summary)][:3]
+
+
+def _on_evidence(visit: Visit, summary: dict[str, Any]) -> Iterator[Advice]:
+    counts, filters = summary["counts"], visit.data.filters
+    if counts["unanswered"]:
+        title = f"Answer {count(counts['unanswered'], 'drawn step')}"
+        yield Advice(title, "The interval stays wider until they are reviewed.", visit.url("/health"))
+    if summary["error_rate"]["verdict"] != "insufficient_evidence":
+        return
+    plan = visit.insights.plan(visit.data)
+    if plan is None:
+        yield Advice("Review more steps", "The number is still being worked out.", command="flywheel review plan")
+    elif plan.labels_needed is None:
+        yield Advice("Store more traffic", "Reviewing every step here would not settle it. Or choose a longer time.")
+    elif plan.budget:
+        hope = ", if audits find no new fault" * plan.assumes_clean_audits
+        title, text = f"Review about {count(plan.budget, 'more step')}", f"That should settle the verdict{hope}."
+        if filters.service or filters.model or filters.prompt_version or filters.tool or filters.since or filters.until:
+            yield Advice(title, f"{text} They must come from the filtered traffic, and a draw takes from all of it.")
+        else:
+            days = f" --days {filters.days}" * bool(filters.days)
+            yield Advice(title, text, command=f"flywheel review draw --budget {plan.budget}{days}")
+    elif plan.cannot_tell:
+        title = f"Decide {count(plan.cannot_tell, 'open verdict')}"
+        yield Advice(title, "Steps that are disputed or undecided count against the target.", visit.url("/health"))
+
+
+def _on_faults(visit: Visit, clusters: Sequence[ClusterRow]) -> Iterator[Advice]:
+    """The largest cluster that is the model's fault, and the largest that is new or rising."""
+    own = [cluster for cluster in clusters if cluster.entry and cluster.entry.fault == "model"]
+    growing = [cluster for cluster in own[1:] if cluster.is_new or cluster.trend == "rising"]
+    for cluster in own[:1] + growing[:1]:
+        kind = "largest" if cluster is own[0] else "new" if cluster.is_new else "rising"
+        verb = "Fix" if cluster.tally.by_people or cluster.tally.by_rule else "Check"
+        lever = cluster.entry.lever if cluster.entry else ""
+        title = cluster.name.partition(": ")[0]
+        yield Advice(
+            f"{verb} the {kind} cluster: {title[:1].lower()}{title[1:]}", lever, visit.url("/cluster", id=cluster.id)
+        )
+
+
+def _on_releases(visit: Visit, summary: dict[str, Any]) -> Iterator[Advice]:
+    if summary["counts"]["reviewed"]:
+        text = "Replay the reviewed steps against a candidate before it ships."
+        yield Advice("Test the next release", text, visit.url("/regression"))

@@ -1,0 +1,51 @@
+"""Faults that share a cause, and so a fix."""
+
+from flywheel.dashboard.formats import words
+from flywheel.dashboard.view import NotFoundError, Page, View, Visit
+from flywheel.insights import faults, listing
+from flywheel.insights.questions import Scope
+
+_CLUSTERS_A_PAGE = 100
+_STEPS_SHOWN = 12
+
+
+def clusters(visit: Visit) -> View:
+    if not visit.data.size:
+        return View("no_traffic.html", "Clusters")
+    found, page = faults.clusters(visit.data, Scope()), visit.number("page", 1)
+    end = page * _CLUSTERS_A_PAGE
+    context = {"clusters": found[end - _CLUSTERS_A_PAGE : end], "total": len(found), "page": page, "end": end}
+    return View(
+        "clusters.html", "Clusters", context, lead="Faults that share a cause, and so a fix. The largest first."
+    )
+
+
+def cluster(visit: Visit) -> View:
+    scope = Scope(cluster_id=visit.required("id"))
+    if not (found := faults.clusters(visit.data, scope)):
+        raise NotFoundError(
+            "That cluster has no step in this traffic. The filters may leave them all out, "
+            "or its steps may have been erased or found sound."
+        )
+    row = found[0]
+    context = {
+        "cluster": row,
+        "steps": None if visit.is_shared else listing.steps(visit.data, scope, limit=_STEPS_SHOWN),
+        "all_steps": visit.url("/search", cluster=row.id),
+    }
+    its_class = (words(row.error_class), visit.url("/taxonomy/class", name=row.error_class))
+    title, _, places = row.name.partition(": ")
+    return View(
+        "cluster.html",
+        title,
+        context,
+        lead=f"In {places}." if places else "",
+        trail=[("Clusters", visit.url("/clusters")), its_class],
+        actions=[("Export CSV", visit.url("/search.csv", cluster=row.id))],
+    )
+
+
+PAGES = [
+    Page("/clusters", clusters, is_filtered=True, is_shared=True),
+    Page("/cluster", cluster, section="/clusters", is_filtered=True, is_shared=True),
+]

@@ -1,0 +1,74 @@
+"""One conversation, step by step, with the evidence marked in its text."""
+
+from dataclasses import dataclass
+
+from flywheel.dashboard.evidence import marks_of
+from flywheel.dashboard.formats import count, moment, words
+from flywheel.dashboard.transcript import new_messages
+from flywheel.dashboard.view import NotFoundError, Page, View, Visit
+from flywheel.insights import conversations
+from flywheel.insights.conversations import ReviewedStep
+from flywheel.labelling.rules import FLAGGED
+from flywheel.records import Message
+
+_STEPS_AROUND = 30
+_MESSAGES_A_STEP = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A step, and the messages that led to it."""
+
+    number: int
+    of: ReviewedStep
+    messages: list[Message]
+    messages_left_out: int
+    marks: list[str]
+
+
+def conversation(visit: Visit) -> View:
+    wanted = visit.required("id")
+    if not (found := conversations.conversation(visit.data, wanted)):
+        raise NotFoundError("No conversation or step has that id. It may have been erased.")
+    steps = found.steps
+    chosen = next((n for n, each in enumerate(steps) if each.step.id == wanted), None)
+    if chosen is None:
+        chosen = max(range(len(steps)), key=lambda n: _suspicion(steps[n]))
+    turns = []
+    for n in range(max(chosen - _STEPS_AROUND, 0), min(chosen + _STEPS_AROUND + 1, len(steps))):
+        messages = new_messages(steps[n].step, steps[n - 1].step if n else None)
+        # Evidence may quote anything that the chosen step saw, and what the user said next.
+        marks = _marks(steps[chosen]) if n <= chosen + 1 else []
+        left_out = max(len(messages) - _MESSAGES_A_STEP, 0)
+        turns.append(Turn(n + 1, steps[n], messages[left_out:], left_out, marks))
+    focus = next(turn for turn in turns if turn.number == chosen + 1)
+    label, prelabel = focus.of.label, focus.of.prelabel
+    classes = label.classes if label else (prelabel.error_class,) if prelabel and prelabel.error_class else ()
+    names = [visit.data.taxonomy.current_name(name) for name in classes]
+    trail = [("Search", visit.url("/search"))]
+    if prelabel and prelabel.cluster_id and names:
+        its_class = (words(names[0]), visit.url("/taxonomy/class", name=names[0]))
+        trail = [its_class, ("Cluster", visit.url("/cluster", id=prelabel.cluster_id))]
+    first = steps[0].step
+    return View(
+        "conversation.html",
+        "Conversation",
+        {"steps": steps, "turns": turns, "focus": focus, "classes": names, "flagged": FLAGGED},
+        lead=f"{count(len(steps), 'step')} from {moment(first.started_at or first.stored_at)} UTC. "
+        "Personal details are stand-ins.",
+        trail=trail,
+        actions=[("Open in Argilla", focus.of.link)],
+    )
+
+
+def _suspicion(step: ReviewedStep) -> float:
+    if step.label:
+        return 2 * (step.label.verdict == "error")
+    return step.prelabel.p_error if step.prelabel else 0
+
+
+def _marks(step: ReviewedStep) -> list[str]:
+    return marks_of(step.prelabel.findings) if step.prelabel else []
+
+
+PAGES = [Page("/conversation", conversation, section="/search")]

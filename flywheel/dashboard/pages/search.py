@@ -1,0 +1,67 @@
+"""Finding steps by their words, their ids or their faults."""
+
+from itertools import islice
+
+from flywheel.dashboard.view import Download, Page, View, Visit
+from flywheel.errors import FlywheelError
+from flywheel.insights import listing
+from flywheel.insights.questions import Scope
+from flywheel.records import LabelSource
+
+_SHOWN: dict[str, tuple[str, LabelSource | None]] = {
+    "faults": ("Faults and suspects", None),
+    "reviewed": ("Reviewed faults", "person"),
+    "rule": ("By rule", "rule"),
+    "guessed": ("Model’s guesses", "model"),
+}
+_LONGEST_TEXT = 200
+_MOST_EXPORTED = 10_000
+_COLUMNS = (
+    "step_id conversation_id time service model prompt_version tools request reply "
+    "verdict verdict_source classes guessed_p_error cluster_id evidence"
+).split()
+
+
+def search(visit: Visit) -> View:
+    if not visit.data.stored:
+        return View("no_traffic.html", "Search")
+    scope, text = _question(visit)
+    context = {
+        "found": listing.steps(visit.data, scope, text, visit.query.get("cursor")),
+        "text": text,
+        "scope": scope,
+        "views": _SHOWN,
+        "longest": _LONGEST_TEXT,
+    }
+    export = visit.url("/search.csv", **{**visit.query, "cursor": None})
+    return View("search.html", "Search", context, actions=[(f"Export CSV (up to {_MOST_EXPORTED:,})", export)])
+
+
+def search_csv(visit: Visit) -> Download:
+    rows = islice(listing.all_steps(visit.data, *_question(visit)), _MOST_EXPORTED)
+    return Download("steps.csv", _COLUMNS, map(_cells, rows))
+
+
+def _cells(row: listing.StepRow) -> list[object]:
+    origin = [row.step_id, row.conversation_id, row.time.isoformat(), row.service, row.model, row.prompt_version]
+    judged = [row.verdict, row.source, ", ".join(row.classes), row.p_error, row.cluster_id, row.evidence]
+    return [*origin, ", ".join(row.tools), row.request, row.reply, *judged]
+
+
+def _question(visit: Visit) -> tuple[Scope | None, str]:
+    query = visit.query
+    show, text = query.get("show"), query.get("q", "").strip()
+    if show and show not in _SHOWN:
+        raise FlywheelError(f"In the address, `show` must be one of {', '.join(_SHOWN)}.")
+    if len(text) > _LONGEST_TEXT:
+        raise FlywheelError(f"Search for at most {_LONGEST_TEXT} characters.")
+    scope = Scope(
+        error_class=query.get("class"),
+        cluster_id=query.get("cluster"),
+        pair=(visit.required("called"), visit.required("due")) if "called" in query or "due" in query else None,
+        source=_SHOWN[show][1] if show else None,
+    )
+    return scope if show or scope != Scope() else None, text
+
+
+PAGES = [Page("/search", search, is_filtered=True), Page("/search.csv", search_csv, section="/search")]

@@ -1,0 +1,73 @@
+"""In which ways the agent goes wrong: classes, the tools that they strike, and the tools that it mixes up."""
+
+from typing import Any
+
+from flywheel.dashboard.formats import words
+from flywheel.dashboard.view import NotFoundError, Page, View, Visit
+from flywheel.insights import faults, listing
+from flywheel.insights.questions import NONE, Scope
+
+_STEPS_SHOWN = 10
+
+
+def taxonomy(visit: Visit) -> View:
+    data = visit.data
+    if not data.size:
+        return View("no_traffic.html", "Taxonomy")
+    context = {"classes": faults.classes(data), "matrix": faults.matrix(data), "confusions": faults.confusions(data)}
+    return View("taxonomy.html", "Taxonomy", context, lead="The ways in which the agent goes wrong, and where.")
+
+
+def tools(visit: Visit) -> View:
+    context = {"matrix": faults.matrix(visit.data), "confusions": faults.confusions(visit.data)}
+    return View("tools.html", "Faults by tool", context, trail=[("Taxonomy", visit.url("/taxonomy"))])
+
+
+def error_class(visit: Visit) -> View:
+    data = visit.data
+    name = data.taxonomy.current_name(visit.required("name"))
+    row = next((row for row in faults.classes(data) if row.name == name), None)
+    entry, scope = data.taxonomy.classes.get(name), Scope(error_class=name)
+    if not (row or entry or name == NONE):
+        raise NotFoundError("The taxonomy has no class of that name.")
+    cells = faults.matrix(data).cells
+    struck = [(tool, tally) for (tool, found), tally in cells.items() if found == name]
+    context = {"row": row, "entry": entry, "name": name, "struck": struck}
+    return View(
+        "class.html",
+        words(name),
+        context | _members(visit, scope, {"class": name}),
+        lead=entry.definition if entry else "Faults that were given no class of today’s taxonomy.",
+        trail=[("Taxonomy", visit.url("/taxonomy"))],
+        actions=[("Export CSV", visit.url("/search.csv", **{"class": name}))],
+    )
+
+
+def pair(visit: Visit) -> View:
+    called, due = visit.required("called"), visit.required("due")
+    found = next((each for each in faults.confusions(visit.data) if (each.called, each.due) == (called, due)), None)
+    context = {"confusion": found, "entry": visit.data.taxonomy.classes.get("wrong_tool")}
+    return View(
+        "pair.html",
+        f"{called} in place of {due}",
+        context | _members(visit, Scope(pair=(called, due)), {"called": called, "due": due}),
+        lead="The agent called the first tool where the second was due.",
+        trail=[("Taxonomy", visit.url("/taxonomy"))],
+        actions=[("Export CSV", visit.url("/search.csv", called=called, due=due))],
+    )
+
+
+def _members(visit: Visit, scope: Scope, in_search: dict[str, str]) -> dict[str, Any]:
+    return {
+        "clusters": faults.clusters(visit.data, scope),
+        "steps": None if visit.is_shared else listing.steps(visit.data, scope, limit=_STEPS_SHOWN),
+        "all_steps": visit.url("/search", **in_search),
+    }
+
+
+PAGES = [
+    Page("/taxonomy", taxonomy, is_filtered=True, is_shared=True),
+    Page("/taxonomy/tools", tools, section="/taxonomy", is_filtered=True, is_shared=True),
+    Page("/taxonomy/class", error_class, section="/taxonomy", is_filtered=True, is_shared=True),
+    Page("/taxonomy/pair", pair, section="/taxonomy", is_filtered=True, is_shared=True),
+]

@@ -1,0 +1,40 @@
+"""The shared copy: the pages that hold no trace text, as one file with no script and no requests."""
+
+from datetime import UTC, datetime
+
+from markupsafe import Markup
+
+from flywheel.dashboard.filters import FILTER_NAMES, read_filters
+from flywheel.dashboard.navigation import all_pages
+from flywheel.dashboard.rendering import content_of, render, stylesheet
+from flywheel.dashboard.view import SharedCopy, View, Visit
+from flywheel.insights.live import Insights
+from flywheel.workspace import Workspace
+
+_MOST_PAGES = 150
+
+
+def shared_copy(workspace: Workspace, filters: dict[str, str]) -> str:
+    """Starts at the overview and follows the links, nearest first. A link to a page that it lacks is plain text."""
+
+    def place_of(path: str, query: dict[str, str]) -> str | None:
+        is_same_traffic = all(query.get(name) == filters.get(name) for name in FILTER_NAMES)
+        if not (is_same_traffic and path in pages and pages[path].is_shared):
+            return None
+        if (path, query) not in wanted:
+            if len(wanted) == _MOST_PAGES:
+                return None
+            wanted.append((path, query))
+        return f"#page-{wanted.index((path, query))}"
+
+    pages, insights, made_at = all_pages(), Insights(workspace), datetime.now(UTC)
+    copy = SharedCopy(insights.view(read_filters(filters)), place_of)
+    wanted, sheets = [("/", filters)], []
+    for number, (path, query) in enumerate(wanted):  # it grows as pages ask for links
+        visit, page = Visit(workspace, insights, path, query, copy), pages[path]
+        view = page.show(visit)
+        assert isinstance(view, View)
+        context = {"view": view, "visit": visit, "page": page, "number": number, "made_at": made_at}
+        sheets.append(render("shared_page.html", content=content_of(view, visit), **context))
+    # The overview comes last, since the stylesheet can only hide it from an earlier page that is the target.
+    return render("shared.html", sheets=sheets[1:] + sheets[:1], stylesheet=Markup(stylesheet()))

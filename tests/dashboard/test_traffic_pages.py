@@ -1,0 +1,158 @@
+import csv
+import html
+import io
+import json
+import re
+
+import pytest
+
+from flywheel.dashboard.navigation import all_pages
+from flywheel.statistics.wording import percent
+from flywheel.store.steps import write_steps
+from tests.builders import step
+from tests.dashboard.traffic import FORMULA, MISCOPIED, NOON
+
+
+def text_of(response, status=200):
+    assert response.status_code == status, response.text[-1500:]
+    main = re.search("<main.*</main>", response.text, re.DOTALL)[0]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", main)).split())
+
+
+def rows_of(response):
+    return list(csv.DictReader(io.StringIO(response.content.decode("utf-8-sig"), newline="")))
+
+
+@pytest.mark.parametrize("path", ["/", "/rates", "/taxonomy", "/taxonomy/tools", "/clusters", "/search"])
+def test_an_empty_workspace_says_what_to_do(client, path):
+    assert "flywheel ingest" in text_of(client.get(path))
+
+
+def test_the_overview_agrees_with_the_report(shop, client, cli):
+    for query, options in (("", []), ("?days=3&until=2026-03-30", ["--days", 3, "--until", "2026-03-30"])):
+        report = json.loads(cli("report", "--json", *options).out)
+        estimate, low, high = (percent(report["error_rate"][name]) for name in ("estimate", "low", "high"))
+        text = text_of(client.get(f"/{query}"))
+        assert f"95% interval {low} to {high}" in text
+        assert estimate in text.lower()
+        assert f"Steps stored {report['counts']['steps']} " in text
+
+
+def test_thin_evidence_comes_with_the_command_that_would_settle_it(workspace, client):
+    write_steps(workspace.store, [step(f"s{n}", started_at=NOON) for n in range(600)])
+    text = text_of(client.get("/"))
+    assert "not enough evidence to say whether the error rate is under 1%" in text
+    assert re.search(r"Review about (\d+) more steps.*flywheel review draw --budget \1", text)
+
+
+def test_every_link_leads_to_a_page(shop, client):
+    waiting, kinds = ["/"], set()
+    for url in waiting:
+        response = client.get(url)
+        assert response.status_code == 200, url
+        for link in map(html.unescape, re.findall(r'<a [^>]*href="(/[^"]*)"', response.text)):
+            path, _, query = link.partition("?")
+            if (kind := (path, *re.findall(r"(\w+)=", query)[:2])) not in kinds:
+                kinds.add(kind)
+                waiting.append(link)
+    assert {kind[0] for kind in kinds} >= {"/cluster", "/conversation", "/taxonomy/pair", "/search.csv", "/rates.csv"}
+    assert {kind[0] for kind in kinds} <= set(all_pages())
+
+
+@pytest.mark.parametrize(
+    ("query", "count"),
+    [
+        ("", 36),
+        ("prompt_version=v1", 14),
+        ("since=2026-03-29&until=2026-03-30", 6),
+        ("service=shop&tool=get_order&q=AUNT", 4),
+        ("show=reviewed", 3),
+        ("called=get_order&due=refund_order", 1),
+        ("model=another", 0),
+    ],
+)
+def test_search_and_its_export_select_the_same_steps(shop, client, query, count):
+    assert client.get(f"/search?{query}").text.count('href="/conversation?') == count
+    assert len(rows_of(client.get(f"/search.csv?{query}"))) == count
+
+
+def test_an_export_keeps_formulas_as_text_and_guesses_apart_from_verdicts(shop, client):
+    rows = {row["step_id"]: row for row in rows_of(client.get("/search.csv"))}
+    assert (rows["formula"]["request"], rows["formula"]["reply"]) == (f"'{FORMULA}", "'@mention")
+    sources = [rows[id]["verdict_source"] for id in ("miscopied-0", "broken", "miscopied-1")]
+    assert sources == ["person", "rule", ""]
+    assert (rows["miscopied-1"]["verdict"], float(rows["miscopied-1"]["guessed_p_error"]) > 0.5) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("id", "badge"),
+    [("miscopied-0", "Fault, reviewed"), ("broken", "Fault, by rule"), ("miscopied-1", "Model’s guess")],
+)
+def test_a_verdict_says_whose_it_is(shop, client, id, badge):
+    text = text_of(client.get(f"/conversation?id={id}"))
+    assert set(re.findall("Fault, reviewed|Fault, by rule|Model’s guess", text)) == {badge}
+
+
+def test_a_step_that_was_sent_for_review_links_to_its_record(shop, client, monkeypatch):
+    monkeypatch.setenv("ARGILLA_API_URL", "http://localhost/argilla")  # only written into the link
+    monkeypatch.setenv("ARGILLA_API_KEY", "unused")
+    assert 'href="http://localhost/argilla/dataset/the-dataset/' in client.get("/conversation?id=miscopied-0").text
+    assert "Open in Argilla" not in client.get("/conversation?id=miscopied-1").text
+
+
+@pytest.mark.parametrize(
+    ("url", "status", "advice"),
+    [
+        ("/?days=0", 400, "whole number from 1"),
+        (f"/?days={'9' * 5000}", 400, "whole number from 1"),
+        ("/taxonomy?since=yesterday", 400, "such as 2026-01-31"),
+        ("/?until=9999-12-31", 400, "from 1970 to 2999"),
+        ("/?since=2026-03-02&until=2026-03-01", 400, "Swap them"),
+        ("/rates?by=colour", 400, "one of tool, model"),
+        ("/search?show=all", 400, "one of faults"),
+        ("/search?cursor=x", 400, "Start again"),
+        (f"/search?q={'x' * 201}", 400, "at most 200"),
+        ("/cluster", 400, "lacks id"),
+        ("/cluster?id=x", 404, "no step in this traffic"),
+        ("/taxonomy/class?name=x", 404, "no class of that name"),
+        ("/conversation?id=x", 404, "may have been erased"),
+        ("/nowhere", 404, "no page at this address"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_address_gets_a_page_that_says_why(shop, client, url, status, advice):
+    assert advice in text_of(client.get(url), status)
+
+
+def test_filters_that_match_nothing_stay_in_the_bar(shop, client):
+    response = client.get("/?model=retired")
+    assert "No steps match these filters" in text_of(response)
+    assert '<option value="retired" selected>' in response.text
+
+
+def test_a_long_conversation_is_shown_around_the_chosen_step_with_each_message_once(workspace, client):
+    messages, steps = [], []
+    for n in range(100):
+        messages = [*messages, {"role": "user", "content": f"question-{n}."}]
+        steps.append(step(f"s{n}", conversation_id="long", index=n, messages=messages, text=f"answer-{n}.", calls=()))
+        messages = [*messages, {"role": "assistant", "content": f"answer-{n}."}]
+    write_steps(workspace.store, steps)
+    text = text_of(client.get("/conversation?id=s50"))
+    assert re.findall(r"(question|answer)-(\d+)", text) == [
+        (kind, str(n)) for n in range(20, 81) for kind in ("question", "answer")
+    ]
+    assert all(words in text for words in ("Earlier steps", "Later steps", "Step 51 of 100"))
+
+
+def test_the_shared_copy_holds_no_trace_text_and_no_dead_link(shop, cli, tmp_path):
+    cli("report", "--html", tmp_path / "copy.html", "--days", 2)
+    copy = (tmp_path / "copy.html").read_text()
+    assert "29 Mar to 31 Mar 2026" in copy
+    assert "get_order.order_id" in copy
+    assert not any(text in copy for text in (MISCOPIED[:15], "A-104", "miscopied-", "SUM(", "<script"))
+    assert set(re.findall('href="(.*?)"', copy)) == {f"#{id}" for id in re.findall(' id="(.*?)"', copy)}
+
+
+def test_an_empty_workspace_can_be_shared(cli, tmp_path):
+    assert cli("report", "--html", tmp_path / "copy.html").code == 0
+    assert "No traces yet" in (tmp_path / "copy.html").read_text()
