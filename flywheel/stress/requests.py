@@ -1,0 +1,142 @@
+"""Cases made from a tool's schema alone: the user asks for what it does, and spells out each argument."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time, timedelta
+from random import Random
+from typing import Any
+
+from flywheel.labelling.dates import iso_date
+from flywheel.labelling.text import name_words
+from flywheel.records import Tool
+from flywheel.regression.cases import Case, Provenance, digest
+from flywheel.regression.written_tools import name_of
+from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
+from flywheel.spans.json_text import to_json
+from flywheel.stress.dates import today_is
+from flywheel.stress.examples import Examples
+from flywheel.stress.offers import MAX_TOOLS
+from flywheel.stress.toolbox import Toolbox, description_of, in_words
+from flywheel.stress.variants import Unsound, changed, first_sound, leaves, properties_of, required_of
+from flywheel.stress.withholding import asking_for, details_of
+
+SAME_JOB = 0.85  # a cosine similarity
+
+_SYSTEM = "Help the user with the tools. Ask for any required detail that you lack. If no tool can do it, say so."
+_OPENINGS = ("I need this done:", "Please do this for me:", "Here is what I want:")
+_AGREED = "I have checked this and I confirm it, so do not ask again."
+_BOTH = "I have two requests. Neither depends on the other, so start both at once."
+_FIRST_DAY = date(2026, 1, 1)  # the day of a case comes from the seed, so that it is the same case tomorrow
+_PARTNERS_TRIED = 10
+
+
+@dataclass(frozen=True)
+class _Request:
+    tool: Tool
+    arguments: dict[str, Any]
+    opening: str
+
+    def text(self) -> str:
+        details = [f"- {' '.join(name_words(name)) or name}: {_shown(value)}" for name, value in self.arguments.items()]
+        return "\n".join([f"{self.opening} {_job(self.tool)}", *details])
+
+
+def _shown(value: Any) -> str:
+    return value if iso_date(value) and len(value) == len("2026-01-01") else to_json(value)
+
+
+def _job(tool: Tool) -> str:
+    sentence = re.split(r"(?<=[a-z]{2}[.!])\s+|\n", description_of(tool))[0]
+    return sentence if len(sentence.split()) > 1 else f"{' '.join(name_words(name_of(tool))).capitalize()}."
+
+
+def _request(name: str, today: date, toolbox: Toolbox, rng: Random) -> _Request:
+    tool = toolbox.offers[name].tools[name]
+    if toolbox.hands_over(tool):
+        raise Unsound("the tool hands over to a person")
+    if toolbox.policy.prerequisites(name):
+        raise Unsound("the tool policy wants another call first")
+    return _Request(tool, Examples(tool, today, rng).arguments(), rng.choice(_OPENINGS))
+
+
+def _today(rng: Random) -> date:
+    return _FIRST_DAY + timedelta(days=rng.randrange(365))
+
+
+def from_schema(name: str, toolbox: Toolbox, rng: Random) -> Case:
+    today = _today(rng)
+    return _case([_request(name, today, toolbox, rng)], today, toolbox)
+
+
+def from_schema_without_detail(name: str, toolbox: Toolbox, rng: Random) -> Case:
+    today = _today(rng)
+    request = _request(name, today, toolbox, rng)
+    whole = _case([request], today, toolbox)
+
+    def without(detail: str) -> Case:
+        if iso_date(request.arguments[detail]) and not toolbox.policy.writes(name, request.tool):
+            raise Unsound("today would be a fair guess at the detail")
+        rest = replace(request, arguments={key: item for key, item in request.arguments.items() if key != detail})
+        return asking_for(detail, changed(whole, messages=_case([rest], today, toolbox).messages), toolbox)
+
+    # A model may fairly word these itself.
+    worded = {"thought", "summary", "reason", "description", "note", "comment", "message", "title", "subject"}
+    details = [detail for detail in details_of(whole) if worded.isdisjoint(name_words(detail))]
+    return first_sound(details, rng, without, "the tool requires no detail that only the user can give")
+
+
+def rare_combination(name: str, seen_with: Collection[str], toolbox: Toolbox, rng: Random) -> Case:
+    """Both requests are made up, since two people's words in one case could not be erased apart."""
+    today, offer = _today(rng), toolbox.offers[name]
+    own = _request(name, today, toolbox, rng)
+    # Benchmarks often offer one tool at a time, and then a partner comes from another case.
+    partners = [other for other in offer.tools if other != name and toolbox.offers[other] is offer]
+    partners = partners or [other for other, found in toolbox.offers.items() if not found.conversation_id]
+    partners = [other for other in partners if other != name and other not in seen_with]
+
+    def with_partner(other: str) -> Case:
+        second = _request(other, today, toolbox, rng)
+        if toolbox.policy.writes(name, own.tool) and toolbox.policy.writes(other, second.tool):
+            raise Unsound("two writes might depend on each other")
+        if toolbox.similarity(_job(own.tool), _job(second.tool)) >= SAME_JOB:
+            raise Unsound("the two tools do the same job")
+        return _case(rng.sample([own, second], 2), today, toolbox)
+
+    tried = rng.sample(partners, min(len(partners), _PARTNERS_TRIED))
+    return first_sound(tried, rng, with_partner, "no tool is left that it was never seen with")
+
+
+def _case(requests: list[_Request], today: date, toolbox: Toolbox) -> Case:
+    needed = {name_of(request.tool): request.tool for request in requests}
+    offers = [toolbox.offers[name] for name in needed]
+    offered = {name: tool for offer in offers for name, tool in offer.tools.items()} | needed
+    others = [name for name in offered if name not in needed]
+    others = [name for name in others if not any(_could_do(offered[name], request, toolbox) for request in requests)]
+    kept = {*needed, *others[: MAX_TOOLS - 1 - len(needed)]}  # with room for a look-alike
+    tools = [tool for name, tool in offered.items() if name in kept]
+    parts = [_BOTH] * (len(requests) > 1) + [request.text() for request in requests]
+    if any(iso_date(value) for request in requests for value, _ in leaves(request.arguments)):
+        parts.insert(0, today_is(today))
+    if any(toolbox.policy.may_write(name, tool) for name, tool in needed.items()):
+        parts.append(_AGREED)
+    answer = [ExpectedCall(name_of(r.tool), {k: literal(v) for k, v in r.arguments.items()}) for r in requests]
+    owner = next((offer.conversation_id for offer in offers if offer.conversation_id), None)
+    return Case(
+        id="",
+        conversation_id=owner or f"schema-{digest(sorted(needed))[:12]}",
+        provenance=Provenance(origin="schema"),
+        clock=datetime.combine(today, time(12), UTC),
+        expect=Expectation([answer]),
+        messages=[{"role": "system", "content": _SYSTEM}, {"role": "user", "content": "\n\n".join(parts)}],
+        tools=tools,
+        writes=tuple(name_of(tool) for tool in tools if toolbox.policy.writes(name_of(tool), tool)),
+    )
+
+
+def _could_do(other: Tool, request: _Request, toolbox: Toolbox) -> bool:
+    """Such a tool is not offered, since the request would not say which of the two is meant."""
+    if _job(other).casefold() == _job(request.tool).casefold():
+        return True
+    takes_the_same = set(required_of(other)) <= request.arguments.keys() <= properties_of(other).keys()
+    return takes_the_same and toolbox.similarity(in_words(other), in_words(request.tool)) >= SAME_JOB

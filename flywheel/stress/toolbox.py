@@ -1,0 +1,76 @@
+"""The tools that cases can be made for, and what is known of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from flywheel.embeddings import load_embedder
+from flywheel.labelling.policy import load_policy
+from flywheel.labelling.text import name_words
+from flywheel.records import Gap, Tool
+from flywheel.regression.cases import Case
+from flywheel.regression.written_tools import name_of
+from flywheel.scoring.expectation import Expectation, ExpectedCall
+from flywheel.store.contents import read_contents
+from flywheel.stress.variants import needs_id
+from flywheel.workspace import Workspace
+
+_STORED_LISTS = """
+SELECT tools, CASE WHEN count(DISTINCT coalesce(user_id, conversation_id)) = 1 THEN min(conversation_id) END
+FROM steps WHERE tools IS NOT NULL AND NOT list_contains(gaps, ?) GROUP BY tools ORDER BY max(time), tools
+"""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Tools that are offered together."""
+
+    tools: dict[str, Tool]
+    # A list that only one person was offered may be about them, so what is made from it goes when they are erased.
+    conversation_id: str | None = None
+
+
+def offer_of(tools: Sequence[Tool], conversation_id: str | None = None) -> Offer:
+    return Offer({name_of(tool): tool for tool in tools}, conversation_id)
+
+
+def description_of(tool: Tool) -> str:
+    return str(tool["function"].get("description") or "").strip()
+
+
+def in_words(tool: Tool) -> str:
+    return f"{' '.join(name_words(name_of(tool)))}. {description_of(tool)}"
+
+
+class Toolbox:
+    def __init__(self, workspace: Workspace, cases: Sequence[Case], given: list[Tool] | None) -> None:
+        """Today's tools are the given ones, or else the cases' and, unless those were imported, the store's."""
+        self._workspace = workspace
+        self._vectors: dict[str, Any] = {}
+        self.policy = load_policy(workspace)
+        offers = [offer_of(given)] if given else []
+        if not given:
+            offers = [offer_of(c.tools, c.conversation_id if c.provenance.step_id else None) for c in cases]
+            if not cases or any(case.provenance.step_id for case in cases):
+                offers += _stored_offers(workspace)
+        self.offers = {name: offer for offer in offers for name in offer.tools}  # the newest wins
+
+    def similarity(self, one: str, other: str) -> float:
+        if new := [text for text in dict.fromkeys((one, other)) if text not in self._vectors]:
+            self._vectors.update(zip(new, load_embedder(self._workspace).embed(new), strict=True))
+        return float(self._vectors[one] @ self._vectors[other])
+
+    def no_call(self, tools: Sequence[Tool]) -> Expectation:
+        """Passing the user to a person is as right as telling them."""
+        return Expectation([[], *([ExpectedCall(name_of(tool))] for tool in tools if self.hands_over(tool))])
+
+    def hands_over(self, tool: Tool) -> bool:
+        """Not a tool that escalates a given ticket, whose id would have to be made up."""
+        return self.policy.hands_over(name_of(tool)) and not needs_id(tool)
+
+
+def _stored_offers(workspace: Workspace) -> list[Offer]:
+    with workspace.store.reading() as connection:
+        rows = connection.execute(_STORED_LISTS, [Gap.TOOLS.value]).fetchall()
+        lists = read_contents(connection, [number for number, _ in rows])
+    return [offer_of(lists[number], owner) for number, owner in rows]
