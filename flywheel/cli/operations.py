@@ -42,8 +42,8 @@ def demo(options: Namespace) -> None:
 
 
 def serve(options: Namespace) -> None:
-    """Run the receiver, Argilla and the scheduled flows, until stopped."""
-    from flywheel import serving
+    """Run the dashboard, the receiver, Argilla and the scheduled flows, until stopped."""
+    from flywheel.operations import serving
 
     serving.serve(open_workspace())
 

@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -24,6 +24,7 @@ from flywheel.workspace import Workspace
 # What the stages wrote goes even if the backup has none. Other files go only if the backup has them.
 _STATE = ("store.*", "spool.sqlite*", "argilla", "sets", "runs", "baselines", "flow_runs", "alerts.jsonl", "demo.json")
 _NOT_DATA = {"locks", "lost+found", RESTORING}
+_SETTINGS = "flywheel.toml"
 
 
 def check(path: Path, *, without_key: bool = False) -> None:
@@ -53,6 +54,7 @@ def restore(
                 with Store(unpacked / STORE).writing() as connection:
                     request_erasure(connection, since, keep_out=True)
             _swap(unpacked, home)
+            _place_settings(unpacked / _SETTINGS, home / _SETTINGS, replace)
         say(f"Restored {_describe(archive)}, to {home}.")
     if since:
         receipt = finish_erasures(Workspace(home))
@@ -82,9 +84,9 @@ def _verify(archive: Archive, without_key: bool) -> None:
 
 
 def _refuse_to_overwrite(home: Path, backup: Path, replace: bool) -> None:
-    if not home.exists() or _NOT_DATA.issuperset(path.name for path in home.iterdir()):
+    if not home.exists() or {path.name for path in home.iterdir()} <= {*_NOT_DATA, _SETTINGS}:
         return
-    if not any((home / name).exists() for name in ("flywheel.toml", "key.fingerprint")):
+    if not any((home / name).exists() for name in (_SETTINGS, "key.fingerprint")):
         raise FlywheelError(f"{home} holds files, and is not a workspace. Set FLYWHEEL_HOME to a new or empty folder.")
     if not replace:
         raise FlywheelError(
@@ -155,7 +157,7 @@ def _unpack(archive: Archive, folder: Path) -> None:
 
 def _swap(unpacked: Path, home: Path) -> None:
     """Entry by entry, since the workspace may be a mounted volume. The store is never absent, for its erasures."""
-    new = {path.name for path in unpacked.iterdir()} - _NOT_DATA
+    new = {path.name for path in unpacked.iterdir()} - {*_NOT_DATA, _SETTINGS}
     old = {path.name for pattern in _STATE for path in home.glob(pattern)} | new
     discarded = unpacked / RESTORING
     discarded.mkdir(exist_ok=True)
@@ -165,3 +167,13 @@ def _swap(unpacked: Path, home: Path) -> None:
     for name in sorted(new, key=lambda name: name != "key.fingerprint"):
         (unpacked / name).replace(home / name)
     sync_folder(home)
+
+
+def _place_settings(restored: Path, present: Path, replace: bool) -> None:
+    """Settings that were put in an empty folder on purpose stay, and so do those that are mounted there."""
+    if replace or not present.exists():
+        with suppress(OSError):
+            restored.replace(present)
+    if restored.exists() and present.read_bytes() != restored.read_bytes():
+        say(f"{present} stays as it was. The backup's is {restored.replace(present.with_suffix('.restored.toml'))}.")
+    sync_folder(present.parent)

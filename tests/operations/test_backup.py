@@ -171,6 +171,13 @@ def test_a_workspace_is_replaced_only_when_asked_and_when_unused(backup, workspa
     assert set(contents(workspace.home)) == set(contents(backup.parent / "home")) | {"notes.txt"}
 
 
+def test_settings_that_wait_in_an_empty_folder_stay(backup, tmp_path):
+    (tmp_path / "flywheel.toml").write_text("[rate]\ntarget = 0.02")
+    restore(backup, tmp_path)
+    assert (Workspace(tmp_path).settings.rate.target, len(stored(Workspace(tmp_path)))) == (0.02, 1)
+    assert (tmp_path / "flywheel.restored.toml").read_text() == (backup.parent / "home" / "flywheel.toml").read_text()
+
+
 def test_a_folder_of_other_files_is_never_replaced(backup, tmp_path):
     (tmp_path / "thesis.txt").write_text("years of work")
     with pytest.raises(FlywheelError, match="is not a workspace"):

@@ -1,0 +1,72 @@
+"""The supervisor, on parts that do one awkward thing each. tests/wheel/test_serve.py has the real ones."""
+
+import socket
+import time
+
+import psutil
+import pytest
+
+from flywheel.errors import FlywheelError
+from flywheel.operations import supervisor
+from flywheel.operations.supervisor import Part, PartState, Supervisor, part_states
+from tests.builders import configured
+
+
+def part(program):
+    return Part("toy", ["-S", "-c", f"import os, signal, subprocess, sys, time\n{program}"], "Up: ", is_chatty=True)
+
+
+def tend_until(parts, condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        parts.tend()
+
+
+def test_pauses_grow_while_a_part_keeps_dying(workspace, monkeypatch, capsys):
+    monkeypatch.setattr(supervisor, "FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(supervisor, "LONGEST_PAUSE_SECONDS", 0.04)
+    with Supervisor(workspace) as parts:
+        parts.start(part("print('Up: here'); os.kill(os.getpid(), 9)"))
+        tend_until(parts, lambda: parts.states["toy"].restarts >= 4)
+    said = capsys.readouterr().err
+    assert [line.split()[7] for line in said.splitlines() if "stopped" in line][:4] == ["0.01", "0.02", "0.04", "0.04"]
+    assert "ended by signal 9" in said
+
+
+def test_a_part_that_cannot_start_is_named_with_its_reason(workspace):
+    with pytest.raises(FlywheelError, match="the toy did not start: no luck"), Supervisor(workspace) as parts:
+        parts.start(part("sys.exit('flywheel: no luck')"))
+
+
+def test_a_stubborn_part_and_its_children_are_ended(workspace, monkeypatch, capsys):
+    monkeypatch.setattr(supervisor, "STOP_SECONDS", 0.1)
+    program = """
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+print("Up:", os.getpid(), subprocess.Popen(["sleep", "600"]).pid)
+time.sleep(600)"""
+    with Supervisor(workspace) as parts:
+        parts.start(part(program))
+        processes = [psutil.Process(int(word)) for word in capsys.readouterr().err.split()[1:]]
+        assert part_states(workspace) == {"toy": PartState(is_up=True, restarts=0)}
+    assert part_states(workspace) == {}
+    assert all(item.status() == psutil.STATUS_ZOMBIE for item in psutil.wait_procs(processes, 1)[1])
+
+
+def test_logs_are_bounded_and_hold_no_greeting(workspace, monkeypatch):
+    monkeypatch.setattr(supervisor, "LOG_BYTES", 50_000)
+    with Supervisor(workspace) as parts:
+        parts.start(part("print('x' * 10**6); print('Up: password'); time.sleep(600)"))
+    logs = [path.read_text() for path in (workspace.home / "logs").glob("toy.*")]
+    assert [(0 < len(text) <= 50_000, "password" in text) for text in logs] == [(True, False)] * 2
+
+
+def test_a_port_in_use_stops_serve_and_names_the_setting(workspace, cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        configured(workspace, f"[dashboard]\nport = 0\n[intake]\nport = {port}\ngrpc = false")
+        outcome = cli("serve")
+    assert outcome.code == 2
+    assert f"the receiver did not start: cannot listen on 127.0.0.1:{port}" in outcome.err
+    assert "[intake]" in outcome.err
+    assert part_states(workspace) == {}
