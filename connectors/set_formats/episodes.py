@@ -1,9 +1,225 @@
+"""Episodes as people write them. docs/episodes.md explains the fields."""
+
+from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field, model_validator
+
+from flywheel.episodes.script import (
+    EPISODE,
+    CallPattern,
+    Checks,
+    Fault,
+    Mock,
+    OneOrMany,
+    Script,
+    UserTurn,
+    as_json,
+    changes_state,
+    result_text,
+)
+from flywheel.episodes.values import compared
+from flywheel.errors import FlywheelError
+from flywheel.labelling.policy import ToolPolicy
+from flywheel.records import Tool
+from flywheel.regression.cases import Case, Provenance
+from flywheel.regression.written_tools import by_name, read_tools, tools_in
+from flywheel.schemas import parameters_of
+from flywheel.scoring.expectation import Expectation, ExpectedCall
+from flywheel.section import Section, validated
+from flywheel.yaml_records import Unquoted, resolved, unresolved_records
+
+
+class _Written(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, fields: Any) -> Any:
+        """A key with nothing after it means the default."""
+        if not isinstance(fields, dict):
+            return fields
+        return {
+            key: value
+            for key, value in fields.items()
+            if key == "result" or not (value is None or (isinstance(value, Unquoted) and resolved(value) is None))
+        }
+
+
+class _Call(_Written):
+    tool: str
+    arguments: dict[str, Any] | None = None
+
+
+class _Mock(_Call):
+    result: Any = None
+    error: str | None = None
+    after: OneOrMany[str] = Field(default=[])
+    times: int | None = Field(default=None, ge=1)
+
+
+class _Carry(_Written):
+    source: str = Field(alias="from")
+    to: str
+
+
+class _Expect(_Written):
+    writes: OneOrMany[_Call] | None = None
+    or_writes: list[OneOrMany[_Call]] = Field(default=[])
+    calls: OneOrMany[_Call] = Field(default=[])
+    order: list[list[str]] = Field(default=[])
+    confirm: OneOrMany[str] = Field(default=[])
+    carry: OneOrMany[_Carry] = Field(default=[])
+    says: OneOrMany[str] = Field(default=[])
+    admits: OneOrMany[str] = Field(default=[])
+    max_calls: int | None = None
+    max_call_ms: float | None = None
+    max_task_ms: float | None = None
+
+
+class _Shared(_Written):
+    """What an episode may leave to its file."""
+
+    system: str | None = None
+    clock: datetime | None = None
+    tools: Any = None
+    writing_tools: OneOrMany[str] | None = None
+    mocks: OneOrMany[_Mock] = Field(default=[])
+    expect: _Expect = _Expect()
+    critical: bool = False
+    turn_limit: int = Script().turn_limit
+    call_limit: int = Script().call_limit
+
+
+class _Episode(_Shared):
+    id: str = Field(min_length=1)
+    user: OneOrMany[Any] = Field(min_length=1)
+    faults: OneOrMany[Fault] = Field(default=[])
+
+
+class _Suite(_Shared):
+    episodes: list[Any]
+
 
 class Episodes:
-    title = "episodes in YAML"
+    title = "episodes"
 
     def recognises(self, path: Path, first: Any) -> bool:
-        return False
+        return isinstance(first, dict) and "episodes" in first
+
+    def read(self, path: Path, tools: list[Tool] | None = None) -> Iterator[tuple[str, Case]]:
+        for document, record in unresolved_records(path):
+            suite = validated(_Suite, record, document)
+            shared_tools = _tools(suite.tools, path, document) or tools
+            for number, written in enumerate(suite.episodes, start=1):
+                place = f"{document}, episode {number}"
+                own = validated(_Episode, written, place)
+                if not (offered := _tools(own.tools, path, place) or shared_tools):
+                    raise FlywheelError(f"{place}: tools: there are none. List them, or name a file of them.")
+                yield place, _case(_merged(suite, own), _Offered(offered, place), place)
+
+
+def _tools(written: Any, path: Path, place: str) -> list[Tool] | None:
+    if isinstance(written, str):
+        if not (file := path.parent / written).is_file():
+            raise FlywheelError(f"{place}: tools: there is no file {file}. Name it relative to this file.")
+        return read_tools(file)
+    return None if written is None else tools_in(written, f"{place}: tools")
+
+
+def _merged(suite: _Suite, own: _Episode) -> _Episode:
+    shared = {name: getattr(suite, name) for name in _Shared.model_fields.keys() - own.model_fields_set}
+    expect = suite.expect.model_copy(update={name: getattr(own.expect, name) for name in own.expect.model_fields_set})
+    return own.model_copy(update=shared | {"mocks": own.mocks + suite.mocks, "expect": expect})
+
+
+class _Offered:
+    """A misspelt tool would make a check that can never fail, so every name is looked up."""
+
+    def __init__(self, tools: list[Tool], place: str) -> None:
+        self.tools, self._place = by_name(tools, place), place
+
+    def name(self, name: str, field: str) -> str:
+        if name not in self.tools:
+            raise FlywheelError(f"{self._place}: {field}: {name!r} is not among the tools. Check its spelling.")
+        return name
+
+    def names(self, names: list[str], field: str) -> list[str]:
+        return [self.name(name, field) for name in names]
+
+    def call(self, call: _Call, field: str) -> ExpectedCall:
+        schema = parameters_of(self.tools[self.name(call.tool, field)])
+        fields = {"tool": call.tool, "arguments": call.arguments and compared(resolved(call.arguments, schema))}
+        return ExpectedCall(call.tool, validated(CallPattern, fields, f"{self._place}: {field}").arguments)
+
+    def place(self, text: str, field: str) -> tuple[str, str]:
+        """A tool's name may itself have dots."""
+        tool = max((name for name in self.tools if f"{text}.".startswith(f"{name}.")), key=len, default=text)
+        return self.name(tool, field), text[len(tool) + 1 :]
+
+    def argument(self, text: str, field: str) -> tuple[str, str]:
+        tool, path = self.place(text, field)
+        if path.partition(".")[0] not in parameters_of(self.tools[tool]).get("properties", ()):
+            raise FlywheelError(f"{self._place}: {field}: {text!r} names no parameter. Write TOOL.PARAMETER.")
+        return tool, path
+
+
+def _case(episode: _Episode, offered: _Offered, place: str) -> Case:
+    expect = episode.expect
+    if expect.writes is None:
+        raise FlywheelError(f"{place}: expect.writes is missing. List the writes that are due, or write [] for none.")
+    answers = [[offered.call(call, "expect.writes") for call in calls] for calls in [expect.writes, *expect.or_writes]]
+    guessed = [name for name, tool in offered.tools.items() if changes_state(ToolPolicy(), name, tool)]
+    writes = guessed if episode.writing_tools is None else offered.names(episode.writing_tools, "writing_tools")
+    if reads := [call.name for answer in answers for call in answer if call.name not in writes]:
+        raise FlywheelError(
+            f"{place}: expect.writes: {reads[0]!r} is taken for a read. Move it to expect.calls, or list the tools "
+            "that write under writing_tools."
+        )
+    opening, *turns = (
+        validated(UserTurn, turn if isinstance(turn, dict) else {"says": turn}, f"{place}: user turn {number}")
+        for number, turn in enumerate(episode.user, start=1)
+    )
+    offered.names([fault.tool for fault in episode.faults], "faults")
+    limits = {"turn_limit": episode.turn_limit, "call_limit": episode.call_limit}
+    mocks = [_mock(mock, offered, place) for mock in episode.mocks]
+    system = [{"role": "system", "content": episode.system}] if episode.system else []
+    return Case(
+        id=episode.id,
+        kind=EPISODE,
+        conversation_id=episode.id,
+        provenance=Provenance(origin="written", source_id=episode.id),
+        critical=episode.critical,
+        clock=episode.clock,
+        expect=Expectation(answers),
+        messages=[*system, {"role": "user", "content": opening.says}],
+        tools=list(offered.tools.values()),
+        writes=tuple(writes),
+        task=as_json(validated(Script, {"user": turns, "mocks": mocks, "faults": episode.faults} | limits, place)),
+        checks=as_json(_checks(expect, offered, place)),
+    )
+
+
+def _mock(mock: _Mock, offered: _Offered, place: str) -> Mock:
+    if ("result" in mock.model_fields_set) == (mock.error is not None):
+        raise FlywheelError(f"{place}: mocks: one for {mock.tool!r} needs either a result or an error. Give it one.")
+    return Mock(
+        tool=mock.tool,
+        arguments=offered.call(mock, "mocks").arguments,
+        result=result_text(resolved(mock.result)) if mock.error is None else f"Error: {mock.error}",
+        is_error=mock.error is not None,
+        after=offered.names(mock.after, "mocks"),
+        times=mock.times,
+    )
+
+
+def _checks(expect: _Expect, offered: _Offered, place: str) -> Checks:
+    keys = "from_tool", "from_path", "to_tool", "to_path"
+    carried = [offered.place(c.source, "expect.carry") + offered.argument(c.to, "expect.carry") for c in expect.carry]
+    fields = expect.model_dump(exclude={"writes", "or_writes", "calls", "carry"}) | {
+        "calls": [offered.call(call, "expect.calls") for call in expect.calls],
+        "order": [offered.names(chain, "expect.order") for chain in expect.order],
+        "confirm": offered.names(expect.confirm, "expect.confirm"),
+        "carry": [dict(zip(keys, rule, strict=True)) for rule in carried],
+    }
+    return validated(Checks, fields, f"{place}: expect")

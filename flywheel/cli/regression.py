@@ -3,7 +3,7 @@
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
-from flywheel.cli import score, sets
+from flywheel.cli import episodes, score, sets
 from flywheel.cli.common import (
     BAD_INPUT,
     GATE_FAILED,
@@ -24,6 +24,7 @@ _RUN_HELP = "a candidate (its latest run), a run's id, or a run's file"
 
 def register(commands: Commands) -> None:
     sets.register(commands)
+    episodes.register(commands)
     parser = command(commands, "run", run, json_flag=True)
     parser.add_argument("candidates", nargs="*", metavar="CANDIDATE", help="from flywheel.toml (default: all)")
     parser.add_argument("--set", help=SET_HELP)
@@ -70,7 +71,7 @@ def run(options: Namespace) -> int:
     """Replay a set against candidates. An interrupted run resumes."""
     from flywheel.progress import say
     from flywheel.regression.baseline import has_baseline
-    from flywheel.regression.reports import run_text
+    from flywheel.regression.run_reports import run_text
     from flywheel.regression.runner import Selection, candidate_names, run_candidate
 
     workspace = open_workspace()
@@ -100,7 +101,7 @@ def run(options: Namespace) -> int:
 def list_runs(options: Namespace) -> None:
     """List the finished runs, oldest first."""
     from flywheel.regression import runs
-    from flywheel.regression.reports import run_line
+    from flywheel.regression.run_reports import run_line
 
     headers = runs.list_runs(open_workspace())
     if options.json:
@@ -113,8 +114,9 @@ def list_runs(options: Namespace) -> None:
 def show_run(options: Namespace) -> None:
     """Score a run's saved replies, perhaps by another contract, and list its errors. Nothing is asked again."""
     from flywheel.regression.gate import run_and_cases
-    from flywheel.regression.reports import case_json, differences, run_text
+    from flywheel.regression.reports import case_json, differences
     from flywheel.regression.results import score_run, scorer_for, summarise_run
+    from flywheel.regression.run_reports import run_text
     from flywheel.scoring.contract import load_contract
 
     workspace = open_workspace()
@@ -134,7 +136,7 @@ def set_baseline(options: Namespace) -> None:
     """Make a run the baseline of its set. Nothing else ever moves it."""
     from flywheel.progress import say
     from flywheel.regression import baseline
-    from flywheel.regression.reports import run_line
+    from flywheel.regression.run_reports import run_line
 
     header = baseline.set_baseline(open_workspace(), options.run, options.set)
     print(f"The baseline is now {run_line(header)}")
@@ -147,7 +149,7 @@ def set_baseline(options: Namespace) -> None:
 def show_baselines(options: Namespace) -> None:
     """Show each set's baseline."""
     from flywheel.regression.baseline import list_baselines
-    from flywheel.regression.reports import run_text
+    from flywheel.regression.run_reports import run_text
 
     texts = [run_text(header) for header in list_baselines(open_workspace())]
     print("\n".join(texts) or "There is no baseline yet. Name one with `flywheel baseline set CANDIDATE`.")

@@ -20,8 +20,8 @@ def score(options: Namespace) -> None:
     """Score saved predictions."""
     from flywheel.labelling.policy import load_policy
     from flywheel.progress import progress
-    from flywheel.regression.reports import quality_lines
     from flywheel.regression.results import contract_for, scorer_for
+    from flywheel.regression.run_reports import quality_lines
     from flywheel.scoring.predictions import read_predictions
     from flywheel.scoring.score import summarise
     from flywheel.scoring.scorer import Situation

@@ -14,6 +14,10 @@ Scope = Literal["overall", "tool", "class"]
 # The overall test gets this much of the false-alarm rate, and all tools and classes share the rest.
 _OVERALL_SHARE = 0.8
 _NO_ANSWERS = "The candidate's server answered none of the compared cases."
+_LEFT = (
+    "An episode that leaves its recording in one run counts against the candidate, and one that does so in both counts "
+    "for nothing. `flywheel runs show` says where they left. Add mocks for those calls, or promote newer conversations."
+)
 _PROVIDER_ERRORS = (
     "Each provider error, in either run, counts against the candidate. Make that run again when its server is well."
 )
@@ -25,6 +29,7 @@ class Tries:
 
     replies: Sequence[frozenset[str]]
     provider_errors: int = 0
+    left: int = 0  # episodes that left their recording with no fault so far
 
     def faults(self, error_class: str | None = None) -> int:
         """How many replies have this error, or any."""
@@ -34,8 +39,12 @@ class Tries:
         return self.faults(error_class) / len(self.replies)
 
     @property
+    def pass_rate(self) -> float:
+        return (len(self.replies) - self.faults()) / (len(self.replies) + self.left)
+
+    @property
     def asked(self) -> int:
-        return len(self.replies) + self.provider_errors
+        return len(self.replies) + self.provider_errors + self.left
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +62,17 @@ class Pair:
         return self.candidate.fault_rate(error_class) - self.baseline.fault_rate(error_class)
 
     def worst_drop(self, error_class: str | None = None) -> float:
-        """As if each provider error hid a fault of the candidate, or a pass of the baseline."""
+        """As if each try with no outcome hid a fault of the candidate, or a pass of the baseline.
+
+        Tries in which both left the recording cancel out, or no model could be shown to be as good as itself.
+        """
         old, new = self.baseline, self.candidate
-        return (new.faults(error_class) + new.provider_errors) / new.asked - old.faults(error_class) / old.asked
+        unknown = new.provider_errors + max(new.left - old.left, 0)
+        return (new.faults(error_class) + unknown) / new.asked - old.faults(error_class) / old.asked
+
+    @property
+    def both_left(self) -> bool:
+        return all(tries.left == tries.asked for tries in (self.baseline, self.candidate))
 
 
 @dataclass(frozen=True)
@@ -64,7 +81,7 @@ class Check:
     name: str
     cases: int
     drop: float
-    upper_bound: float  # with each provider error counted against the candidate
+    upper_bound: float  # with each try that has no outcome counted against the candidate
     p_value: float
     margin: float
     failed: bool
@@ -86,8 +103,10 @@ class Decision:
 def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
     """Fail on a significant drop past its margin, pass when the bounds are within theirs, and otherwise say so."""
     answered = [pair for pair in pairs if pair.is_answered]
+    causes = _causes_of_doubt(pairs)
     if not answered:
-        return Decision("inconclusive", [_NO_ANSWERS])
+        return Decision("inconclusive", [_LEFT if _LEFT in causes else _NO_ANSWERS])
+    pairs = [pair for pair in pairs if not pair.both_left]
     alpha = settings.false_alarm_rate
     classes = {name for pair in answered for reply in pair.candidate.replies for name in reply}
     by_tool: dict[str, list[Pair]] = defaultdict(list)
@@ -99,12 +118,11 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
     scopes += [("tool", name, by_tool[name]) for name in sorted({name for pair in answered for name in pair.tools})]
     drops = [_drop(*scope) for scope in scopes]
     levels = [alpha * _OVERALL_SHARE] + [level_for_each(drops[1:], alpha * (1 - _OVERALL_SHARE))] * len(drops[1:])
-    has_errors = any(pair.candidate.provider_errors or pair.baseline.provider_errors for pair in pairs)
     checks, needs = [], []
     for (scope, name, members), drop, level in zip(scopes, drops, levels, strict=True):
         has_own_margin = scope == "class" and name in settings.class_margins
         margin = settings.class_margins[name] if has_own_margin else settings.margin
-        bound = (_drop(scope, name, members, at_worst=True) if has_errors else drop).upper_bound(alpha)
+        bound = (_drop(scope, name, members, at_worst=True) if causes else drop).upper_bound(alpha)
         p_value = drop.p_value()
         failed = p_value <= level and drop.estimate > margin
         undecided = (scope == "overall" or has_own_margin) and bound > margin and not failed
@@ -123,9 +141,12 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
         )
     elif needs:
         reasons.append("The estimate is right on the margin, so more cases may decide either way.")
-    if has_errors:
-        reasons.append(_PROVIDER_ERRORS)
-    return Decision("inconclusive", reasons, checks, needed)
+    return Decision("inconclusive", reasons + causes, checks, needed)
+
+
+def _causes_of_doubt(pairs: Sequence[Pair]) -> list[str]:
+    tries = [side for pair in pairs for side in (pair.baseline, pair.candidate)]
+    return [_PROVIDER_ERRORS] * any(side.provider_errors for side in tries) + [_LEFT] * any(side.left for side in tries)
 
 
 def _drop(scope: Scope, name: str, pairs: Sequence[Pair], *, at_worst: bool = False) -> Drop:
@@ -170,14 +191,15 @@ def is_change(drop: float) -> bool:
 def decide_smoke(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
     allowed = settings.smoke_max_broken
     answered = [pair for pair in pairs if pair.is_answered]
+    causes = _causes_of_doubt(pairs)
     if not answered:
-        return Decision("inconclusive", [_NO_ANSWERS])
+        return Decision("inconclusive", [_LEFT if _LEFT in causes else _NO_ANSWERS])
     broken = sum(is_change(pair.drop()) for pair in answered)
     reason = f"Newly broken: {broken} of {len(pairs)} smoke cases, where {allowed} are allowed."
     if broken > allowed:
         return Decision("fail", [reason])
     if sum(is_change(pair.worst_drop()) for pair in pairs) > allowed:
-        return Decision("inconclusive", [reason, _PROVIDER_ERRORS])
+        return Decision("inconclusive", [reason, *causes])
     if broken and sum(is_change(1 - pair.baseline.fault_rate()) for pair in answered) <= allowed:
         advice = (
             "The baseline passes too few of them for that rule ever to fail. Lower regression.gate.smoke_max_broken."

@@ -1,6 +1,6 @@
 """Comparing a run with the baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -36,6 +36,8 @@ class GateResult:
     critical_failures: list[CaseResult]
     unjudged: int
     erased: int
+    # Beside real cases, synthetic ones are compared apart and decide nothing, unless they are critical.
+    synthetic: "GateResult | None" = None
 
     @property
     def verdict(self) -> Verdict:
@@ -44,6 +46,10 @@ class GateResult:
     @property
     def provider_errors(self) -> int:
         return sum(result.provider_errors for result in self.results)
+
+    @property
+    def left_recording(self) -> list[CaseResult]:
+        return [result for result in self.results if result.left_recording]
 
 
 def gate(
@@ -87,27 +93,34 @@ def compare(run: Run, baseline: Run, cases: SetVersion, scorer: Scorer, settings
     before = {id: result for id, result in before.items() if id in after}
     compared = sum(bool(result.scored) for result in before.values())
     _refuse_unless_comparable(run.header, baseline.header, cases, len(after), compared)
-    pairs = {id: _pair(old, after[id]) for id, old in before.items()}
-    answered = {id: pair for id, pair in pairs.items() if pair.is_answered}
-    rule = decide_smoke if run.header.subset == "smoke" else decide
-    critical = [case for case in cases.cases if case.critical]
-    failures = [after[case.id] for case in critical if case.id in after and after[case.id].failures]
-    return GateResult(
-        decision=_with_critical_cases(rule(list(pairs.values()), settings), critical, len(failures), after),
-        run=run.header,
-        baseline=baseline.header,
-        set_version=cases.version,
-        contract=scorer.contract.title,
-        results=list(after.values()),
-        compared=compared,
-        baseline_pass_rate=mean(1 - pair.baseline.fault_rate() for pair in answered.values()),
-        candidate_pass_rate=mean(1 - pair.candidate.fault_rate() for pair in answered.values()),
-        broken=[after[id] for id, pair in answered.items() if is_change(pair.drop())],
-        fixed=[before[id] for id, pair in answered.items() if is_change(-pair.drop())],
-        critical_failures=failures,
-        unjudged=sum(bool(result.unjudged()) for result in after.values()),
-        erased=cases.erased,
-    )
+    real = {id for id, result in after.items() if not result.case.synthetic}
+
+    def result_on(ids: Collection[str], critical: Sequence[Case]) -> GateResult:
+        pairs = {id: _pair(old, after[id]) for id, old in before.items() if id in ids}
+        answered = {id: pair for id, pair in pairs.items() if pair.is_answered}
+        replied = [pair for pair in pairs.values() if all(t.replies or t.left for t in (pair.baseline, pair.candidate))]
+        decision = (decide_smoke if run.header.subset == "smoke" else decide)(list(pairs.values()), settings)
+        failures = [after[case.id] for case in critical if case.id in after and after[case.id].failures]
+        results = [result for id, result in after.items() if id in ids]
+        return GateResult(
+            decision=_with_critical_cases(_unless_most_left(decision, replied), critical, len(failures), after),
+            run=run.header,
+            baseline=baseline.header,
+            set_version=cases.version,
+            contract=scorer.contract.title,
+            results=results,
+            compared=sum(bool(before[id].scored) for id in pairs),
+            baseline_pass_rate=mean(pair.baseline.pass_rate for pair in replied),
+            candidate_pass_rate=mean(pair.candidate.pass_rate for pair in replied),
+            broken=[after[id] for id, pair in answered.items() if is_change(pair.drop())],
+            fixed=[before[id] for id, pair in answered.items() if is_change(-pair.drop())],
+            critical_failures=failures,
+            unjudged=sum(bool(result.unjudged()) for result in results),
+            erased=cases.erased,
+        )
+
+    result = result_on(real or after, [case for case in cases.cases if case.critical])
+    return replace(result, synthetic=result_on(after.keys() - real, [])) if 0 < len(real) < len(after) else result
 
 
 def _refuse_unless_comparable(run: RunHeader, baseline: RunHeader, cases: SetVersion, asked: int, shared: int) -> None:
@@ -136,8 +149,17 @@ def _pair(old: CaseResult, new: CaseResult) -> Pair:
 
 
 def _tries(result: CaseResult, count: int) -> Tries:
-    replies = [frozenset(score.classes) for _, score in result.scored[:count]]
-    return Tries(replies, count - len(replies))
+    scores = [score for _, score in result.scored[:count]]
+    replies = [frozenset(score.classes) for score in scores if score.passed or score.failed]
+    return Tries(replies, count - len(scores), len(scores) - len(replies))
+
+
+def _unless_most_left(decision: Decision, pairs: Sequence[Pair]) -> Decision:
+    left = sum(not pair.candidate.replies for pair in pairs)
+    if decision.verdict != "pass" or 2 * left <= len(pairs):
+        return decision
+    reason = f"The candidate left the recording in {left} of {len(pairs)} cases, so most of the set shows nothing."
+    return replace(decision, verdict="inconclusive", reasons=[reason])
 
 
 def _with_critical_cases(
@@ -147,8 +169,8 @@ def _with_critical_cases(
     if failed:
         reasons = [f"{failed} of {len(critical)} critical cases failed.", *(kept if decision.verdict == "fail" else [])]
         return replace(decision, verdict="fail", reasons=reasons, cases_needed=None)
-    unknown = sum(case.id not in results or bool(results[case.id].provider_errors) for case in critical)
+    unknown = sum(not (r := results.get(case.id)) or r.passes < len(r.attempts) for case in critical)
     if unknown and decision.verdict != "fail":
-        reason = f"{unknown} of {len(critical)} critical cases were not run or not answered."
+        reason = f"{unknown} of {len(critical)} critical cases were not run, not answered or left their recording."
         return replace(decision, verdict="inconclusive", reasons=[reason, *kept])
     return decision

@@ -1,12 +1,13 @@
 """Turning labelled steps into a set version."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from flywheel.labelling.policy import load_policy
 from flywheel.labelling.taxonomy import load_taxonomy
-from flywheel.records import Label, Step
+from flywheel.records import Label, Message, Step
 from flywheel.regression.cases import Case, Provenance, digest, lottery
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.labelled import cannot_replay, labelled_steps
@@ -15,6 +16,8 @@ from flywheel.regression.sets import PROMOTED, current_versions, find_set, save_
 from flywheel.review import alternatives
 from flywheel.scoring.expectation import Answer, Expectation, answer_of
 from flywheel.workspace import Workspace
+
+GIVEN = "given"  # the origin of a case whose expectations came with its trace. Those are never thinned out.
 
 # With these faults the tool itself was the mistake, so other arguments would not mend it.
 _FAULTS_OF_CHOICE = frozenset({"wrong_tool", "unknown_tool", "unneeded_call"})
@@ -34,15 +37,26 @@ def promote(workspace: Workspace) -> Promotion:
     """Cut a version of the production set. If nothing has changed, it is the same version."""
     with workspace.exclusively("sets"):
         left_out: Counter[str] = Counter()
-        cases = _labelled_cases(workspace, left_out)
-        kept = TrainingLedger(workspace).untrained(_without_training_share(workspace, cases))
-        left_out["kept for fine-tuning"] = len(cases) - len(kept)
-        previous = current_versions(workspace).get(PROMOTED)
-        members = {entry.id for entry in find_set(workspace, PROMOTED)[0].live} if previous else set()
-        cases = _balanced(kept, members, workspace.settings.regression.sets.cases_per_group, left_out)
-        version = save_set(workspace, PROMOTED, cases).version if cases or previous else None
+        return cut_version(workspace, PROMOTED, _labelled_cases(workspace, left_out), left_out)
+
+
+def cut_version(workspace: Workspace, name: str, cases: list[Case], left_out: Counter[str]) -> Promotion:
+    """Call it under `workspace.exclusively("sets")`."""
+    kept = TrainingLedger(workspace).untrained(_without_training_share(workspace, cases))
+    left_out["kept for fine-tuning"] = len(cases) - len(kept)
+    previous = current_versions(workspace).get(name)
+    members = {entry.id for entry in find_set(workspace, name)[0].live} if previous else set()
+    cases = [case for case in kept if case.provenance.origin == GIVEN]
+    labelled = [case for case in kept if case.provenance.origin != GIVEN]
+    cases += _balanced(labelled, members, workspace.settings.regression.sets.cases_per_group, left_out)
+    version = save_set(workspace, name, cases).version if cases or previous else None
     origins = Counter(case.provenance.origin for case in cases)
     return Promotion(version, version != previous, len(cases), dict(origins), dict(+left_out))
+
+
+def is_critical(workspace: Workspace, names: Iterable[str]) -> bool:
+    patterns = workspace.settings.regression.sets.critical
+    return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
 def _without_training_share(workspace: Workspace, cases: list[Case]) -> list[Case]:
@@ -56,7 +70,6 @@ def _without_training_share(workspace: Workspace, cases: list[Case]) -> list[Cas
 
 def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
     taxonomy, policy = load_taxonomy(workspace), load_policy(workspace)
-    critical = workspace.settings.regression.sets.critical
     judged: dict[tuple[str, bool], list[Answer]] = defaultdict(list)
     for verdict in alternatives.verdicts(workspace):
         if verdict.accepted is not None and (answer := answer_of(verdict.calls)) is not None:
@@ -86,7 +99,7 @@ def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
                 conversation_id=step.conversation_id,
                 provenance=_provenance(step, label),
                 classes=faults,
-                critical=any(fnmatchcase(name, pattern) for name in names for pattern in critical),
+                critical=is_critical(workspace, names),
                 clock=step.started_at or step.stored_at,
                 expect=expect,
                 messages=step.messages,
@@ -147,7 +160,7 @@ def _balanced(cases: list[Case], members: set[str], limit: int, left_out: Counte
         if sizes[case.group] >= limit and not case.critical:
             left_out["its tool and class have enough cases"] += 1
             continue
-        alike, question = seen[case.tool_names, bool(case.expect.answers)], signature(case.messages)
+        alike, question = seen[case.tool_names, bool(case.expect.answers)], signature(_asked(case))
         if question in alike:
             left_out["near-duplicate"] += 1
             continue
@@ -155,3 +168,11 @@ def _balanced(cases: list[Case], members: set[str], limit: int, left_out: Counte
         sizes[case.group] += 1
         kept.append(case)
     return kept
+
+
+def _asked(case: Case) -> list[Message]:
+    """Episodes often open alike, so all that their user says counts."""
+    if not (turns := case.task.get("user")):
+        return case.messages
+    said = [str(case.messages[-1].get("content")), *(turn["says"] for turn in turns)]
+    return [{"role": "user", "content": "\n".join(said)}]

@@ -80,7 +80,7 @@ def _with_tools_in_prompt(messages: list[Message], tools: list[Tool]) -> list[Me
         role, text = message["role"], text_of(message.get("content"))
         if role == "tool":
             role, text = "user", f"Tool result: {text}"
-        elif calls := message.get("tool_calls"):
+        elif (calls := message.get("tool_calls")) and not calls_in_text(text):  # a candidate's own are in its text
             text = f"{text}\n{json.dumps([_written(call['function']) for call in calls], ensure_ascii=False)}".strip()
         if plain[-1]["role"] == role:  # many chat templates insist that roles alternate
             text = f"{plain.pop()['content']}\n\n{text}"

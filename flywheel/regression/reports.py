@@ -10,15 +10,12 @@ from flywheel.escaping import printable
 from flywheel.regression.decision import Check, Verdict
 from flywheel.regression.gate import GateResult
 from flywheel.regression.results import CaseResult
+from flywheel.regression.run_reports import percent
 from flywheel.regression.runs import RunHeader
 
 _LISTED_CASES = 25
 _LISTED_ERRORS = 4
 _LISTED_CHECKS = 8
-
-
-def percent(share: float | None) -> str:
-    return "undefined" if share is None else f"{share:.1%}"
 
 
 def worst(results: Sequence[GateResult]) -> Verdict:
@@ -32,6 +29,7 @@ def _facts(result: GateResult) -> list[str]:
     counts = {
         "Failures that nobody has judged, and may be right": result.unjudged,
         "Provider errors": result.provider_errors,
+        "Episodes that left their recording, and neither passed nor failed": len(result.left_recording),
         "Cases with no answer in the baseline, not compared until it is renewed": len(result.results) - result.compared,
         "Erased cases": result.erased,
     }
@@ -39,18 +37,25 @@ def _facts(result: GateResult) -> list[str]:
         counts["The runs differ in repeats. Tries compared for each case"] = min(
             result.run.repeats, result.baseline.repeats
         )
+    kind = "synthetic cases" if all(case.case.synthetic for case in result.results) else "cases"
     return [
         f"Pass rate {percent(result.candidate_pass_rate)} on {result.run.started_at:%Y-%m-%d}, against "
         f"{percent(result.baseline_pass_rate)} for the baseline {result.baseline.candidate} on "
         f"{result.baseline.started_at:%Y-%m-%d}",
-        f"{result.compared} cases of {result.run.set_name} {result.set_version}{subset}; contract {result.contract}",
+        f"{result.compared} {kind} of {result.run.set_name} {result.set_version}{subset}; contract {result.contract}",
         f"Newly broken: {len(result.broken)}; newly fixed: {len(result.fixed)}",
         *(f"{name}: {count}" for name, count in counts.items() if count),
+        *(
+            f"Synthetic cases, which do not decide: {percent(apart.candidate_pass_rate)} of {apart.compared} pass, "
+            f"against {percent(apart.baseline_pass_rate)}; newly broken: {len(apart.broken)}"
+            for apart in filter(None, [result.synthetic])
+        ),
     ]
 
 
 def differences(result: CaseResult) -> list[str]:
-    return list(dict.fromkeys(printable(str(error)) for _, score in result.failures for error in score.errors))
+    errors = (error for _, score in result.scored if not score.passed for error in score.errors)
+    return list(dict.fromkeys(printable(str(error)) for error in errors))
 
 
 def _sections(result: GateResult) -> dict[str, list[str]]:
@@ -58,6 +63,8 @@ def _sections(result: GateResult) -> dict[str, list[str]]:
         "Critical cases that failed": result.critical_failures,
         "Newly broken": result.broken,
         "Newly fixed, with the baseline's errors": result.fixed,
+        "Left the recording": result.left_recording,
+        "Synthetic cases, newly broken": result.synthetic.broken if result.synthetic else [],
     }
     sections: dict[str, list[str]] = {}
     for title, cases in groups.items():
@@ -137,19 +144,25 @@ def as_json(result: GateResult) -> dict[str, Any]:
         "critical_failures": [case_json(case) for case in result.critical_failures],
         "broken": [case_json(case) for case in result.broken],
         "fixed": [case_json(case) for case in result.fixed],
+        "left_recording": [case_json(case) for case in result.left_recording],
+        "synthetic": result.synthetic and as_json(result.synthetic),
     }
 
 
 def case_json(result: CaseResult) -> dict[str, Any]:
+    scores = sorted((score for _, score in result.scored), key=lambda score: (not score.failed, score.passed))
     return {
         "id": result.case.id,
+        "kind": result.case.kind,
+        "synthetic": result.case.synthetic,
         "step_id": result.case.provenance.step_id,
         "tools": result.case.tool_names,
         "replies": len(result.scored),
         "passes": result.passes,
+        "left_recording": result.left_recording,
         "provider_errors": result.provider_errors,
         "unjudged": bool(result.unjudged()),
-        "errors": [error.to_json() for _, score in result.failures[:1] or result.scored[:1] for error in score.errors],
+        "errors": [error.to_json() for score in scores[:1] for error in score.errors],
     }
 
 
@@ -172,6 +185,10 @@ def as_junit(results: Sequence[GateResult], refusals: Sequence[str] = ()) -> str
             if id in fixed:
                 lines = ["Newly fixed. The baseline's errors:", *differences(fixed[id])]
                 ElementTree.SubElement(test, "system-out").text = "\n".join(lines)
+            elif case.left_recording and not case.failures:
+                ElementTree.SubElement(test, "skipped", message="left the recording").text = "\n".join(
+                    differences(case)
+                )
             elif case.failures or not case.scored:
                 tag = "failure" if id in broken and result.verdict == "fail" else "skipped"
                 message = "newly broken or critical" if id in broken else "not new" if case.scored else "provider error"
@@ -198,44 +215,3 @@ def alert_lines(result: GateResult) -> list[str]:
     facts = [*_facts(result), *(f"{name}: {count}" for name, count in counts.items() if count)]
     reasons = [] if result.verdict == "fail" else result.decision.reasons  # only those of a failure name tools
     return [*reasons, *facts, f"For the cases, run: flywheel gate {result.run.id}"]
-
-
-def quality_lines(summary: dict[str, Any]) -> list[str]:
-    def shares(*names: str) -> str:
-        return ", ".join(f"{name.replace('_', ' ')} {percent(summary[name])}" for name in names)
-
-    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in summary["outcomes"].items())
-    errors = ", ".join(f"{name} {count}" for name, count in summary["classes"].items())
-    return [
-        f"{outcomes}: {shares('pass_rate', 'exact_match', 'score')}",
-        shares("tool_selection", "argument_precision", "argument_recall", "argument_f1"),
-        shares("order", "safety", "hallucination_rate", "false_call_rate"),
-        f"errors: {errors or 'none'}",
-    ]
-
-
-def run_line(run: RunHeader) -> str:
-    summary = run.summary
-    return (
-        f"{run.id}: {percent(summary['pass_rate'])} pass on {summary['cases']} cases of {run.set_name} "
-        f"{run.set_version}, contract {run.contract.title}"
-    )
-
-
-def run_text(run: RunHeader) -> str:
-    summary, latency = run.summary, run.summary["latency_ms"]
-    lines = [run_line(run), *quality_lines(summary)]
-    if run.repeats > 1:
-        k = str(run.repeats)
-        lines.append(f"pass@{k} {percent(summary['pass_at_k'][k])}, pass^{k} {percent(summary['pass_all_k'][k])}")
-    if synthetic := summary.get("synthetic"):
-        lines.append(f"synthetic cases, counted apart: {percent(synthetic['pass_rate'])} of {synthetic['cases']} pass")
-    if latency["p50"] is not None:
-        tokens = summary["input_tokens"], summary["output_tokens"]
-        used = "" if None in tokens else f"; {tokens[0]:,} tokens in, {tokens[1]:,} out"
-        cost = "" if summary["cost"] is None else f"; cost {summary['cost']:.4g}"
-        lines.append(f"latency p50 {latency['p50']:,.0f} ms, p95 {latency['p95']:,.0f} ms{used}{cost}")
-    lines += [
-        f"not scored, provider error: {reason}, {count} times" for reason, count in summary["provider_errors"].items()
-    ]
-    return "\n  ".join(map(printable, lines))

@@ -41,7 +41,11 @@ class CaseResult:
 
     @property
     def failures(self) -> list[tuple[Reply, Score]]:
-        return [(reply, score) for reply, score in self.scored if not score.passed]
+        return [(reply, score) for reply, score in self.scored if score.failed]
+
+    @property
+    def left_recording(self) -> int:
+        return len(self.scored) - self.passes - len(self.failures)
 
     def unjudged(self) -> list[tuple[Call, ...]]:
         """Failing replies that are valid and that nobody has ruled out, so that they may be right too."""
@@ -94,7 +98,7 @@ def summarise_run(results: Sequence[CaseResult], contract: Contract, repeats: in
     synthetic = [result for result in results if result.case.synthetic]
     return {
         **_quality([result for result in results if not result.case.synthetic], contract, repeats),
-        **({"synthetic": _quality(synthetic, contract, repeats)} if synthetic else {}),
+        **({"synthetic": _quality(synthetic, contract, repeats) | _by_origin(synthetic)} if synthetic else {}),
         "provider_errors": dict(Counter(attempt.error for attempt in attempts if attempt.error)),
         "input_tokens": sum(usage.input_tokens or 0 for usage in usages) if usages else None,
         "output_tokens": sum(usage.output_tokens or 0 for usage in usages) if usages else None,
@@ -114,6 +118,17 @@ def _quality(results: Sequence[CaseResult], contract: Contract, repeats: int) ->
         "pass_all_k": {str(k): mean(comb(c, k) / comb(n, k) for n, c in counts if n >= k) for k in tries},
         **({"kinds": kinds} if (kinds := _figures_by_kind(results)) else {}),
     }
+
+
+def _by_origin(results: Sequence[CaseResult]) -> dict[str, Any]:
+    groups = defaultdict(list)
+    for result in results:
+        groups[result.case.provenance.origin].append(result)
+    origins = {
+        origin: {"cases": len(group), "pass_rate": mean(score.passed for result in group for _, score in result.scored)}
+        for origin, group in sorted(groups.items())
+    }
+    return {"origins": origins}
 
 
 def _figures_by_kind(results: Sequence[CaseResult]) -> dict[str, dict[str, float | None]]:

@@ -130,6 +130,8 @@ def _resumed(journal: Path, header: RunHeader, cases: Sequence[Case]) -> tuple[R
         wanted = {(case.id, case.question) for case in cases}
         answered = [attempt for attempt in earlier.attempts if attempt.reply]
         run.attempts.extend(a for a in answered if (a.case_id, a.question) in wanted and a.repeat < header.repeats)
+        unfinished = (attempt.cost or 0 for attempt in earlier.attempts if not attempt.reply)
+        header.abandoned_cost = earlier.header.abandoned_cost + sum(unfinished)
         if run.attempts:
             header.id, header.started_at = earlier.header.id, earlier.header.started_at
             troublesome = {attempt.case_id for attempt in earlier.attempts if attempt.error}
@@ -149,7 +151,7 @@ def _ask_the_rest(
     done = {(attempt.case_id, attempt.repeat) for attempt in run.attempts}
     jobs = [(case, repeat) for repeat in range(repeats) for case in cases if (case.id, repeat) not in done]
     model = open_model(workspace, candidate)
-    with closing(model), journal.open("ab") as file, progress(name, "requests", total=len(jobs)) as bar:
+    with closing(model), journal.open("ab") as file, progress(name, "attempts", total=len(jobs)) as bar:
 
         def record(attempt: Attempt) -> None:
             file.write(attempt.line())
@@ -157,7 +159,7 @@ def _ask_the_rest(
             run.attempts.append(attempt)
             bar.update()
 
-        spent = sum(attempt.cost or 0 for attempt in run.attempts)
+        spent = run.header.abandoned_cost + sum(attempt.cost or 0 for attempt in run.attempts)
         Dispatcher(workspace, name, candidate, model, record).ask_all(jobs, spent, troublesome)
     if not any(attempt.reply for attempt in run.attempts):
         raise UnavailableError(
@@ -171,6 +173,8 @@ def _finish(workspace: Workspace, run: Run, cases: Sequence[Case]) -> None:
     run.attempts.sort(key=lambda attempt: (attempt.case_id, attempt.repeat))
     results = score_run(run, cases, scorer_for(workspace, header.contract))
     header.summary = summarise_run(list(results.values()), header.contract, header.repeats)
+    if header.abandoned_cost:
+        header.summary["cost"] = header.abandoned_cost + (header.summary["cost"] or 0)
     header.versions["served_models"] = sorted({a.reply.model for a in run.attempts if a.reply and a.reply.model})
     header.finished_at, header.requests = now(), len(run.attempts)
     if has_version(workspace, header.set_version):  # an exported set has no steps here to review

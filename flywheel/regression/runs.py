@@ -40,6 +40,7 @@ class RunHeader(BaseModel):
     started_at: datetime
     finished_at: datetime | None = None
     requests: int | None = None  # tells a whole file from one that was cut between two lines
+    abandoned_cost: float = 0.0  # of tasks that were cut short, and started again on resuming
     summary: dict[str, Any] = {}
 
     @property

@@ -114,9 +114,10 @@ class CaseFiles:
         return {path.stem for path in (self.folder / kind).glob("*.json")}
 
     def write(self, case: Case) -> Entry:
-        record = case.model_dump(mode="json", exclude_defaults=True, exclude={"messages", "tools", "expect"})
+        texts = {"expect", "task", "checks"}
+        record = case.model_dump(mode="json", exclude_defaults=True, exclude={"messages", "tools", *texts})
         # Not dumped as JSON, which would refuse the lone surrogate that a cut emoji leaves.
-        expect = case.model_dump(include={"expect"}, exclude_defaults=True)
+        expect = case.model_dump(include=texts, exclude_defaults=True)
         tools = self._write("tools", {"tools": case.tools})
         return Entry(
             id=case.id, hash=self._write("cases", record | expect | {"messages": case.messages, "tools": tools})

@@ -63,12 +63,15 @@ def _well_formed(value: Any) -> Any:
     return value
 
 
+Arguments = dict[str, Annotated[Any, AfterValidator(_well_formed)]]
+
+
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(slots=True)
 class ExpectedCall:
     name: str
     # None: any arguments will do.
-    arguments: dict[str, Annotated[Any, AfterValidator(_well_formed)]] | None = None
+    arguments: Arguments | None = None
     # Calls of a lower step must come first. Calls of the same step may come in any order.
     step: int = 0
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, Literal
 
 from flywheel.schemas import format_path
 from flywheel.scoring.contract import Outcome, Weights
@@ -66,7 +66,8 @@ class Score:
     arguments_right: int = 0
     in_order: bool | None = None
     safe: bool | None = None  # None: no tool that writes was expected or called
-    outcome: Outcome = "pass"
+    # An episode that leaves its recording with no fault so far has neither passed nor failed.
+    outcome: Outcome | Literal["left_recording"] = "pass"
     passed: bool = True
     is_forbidden: bool = False
 
@@ -75,9 +76,13 @@ class Score:
         return [mismatch for mismatch in self.mismatches if mismatch.outcome != "pass"]
 
     @property
+    def failed(self) -> bool:
+        return not self.passed and self.outcome != "left_recording"
+
+    @property
     def classes(self) -> set[str]:
         """The classes of the errors that make it fail."""
-        return set() if self.passed else {error.error_class for error in self.errors}
+        return {error.error_class for error in self.errors} if self.failed else set()
 
     @property
     def exact(self) -> bool | None:
@@ -146,7 +151,7 @@ def summarise(scores: Sequence[Score], weights: Weights) -> dict[str, Any]:
     outcomes = Counter(score.outcome for score in scores)
     return {
         "scored": len(scores),
-        "outcomes": {"pass": outcomes["pass"], "partial": outcomes["partial"], "fail": outcomes["fail"]},
+        "outcomes": {"pass": 0, "partial": 0, "fail": 0} | dict(outcomes.items()),
         "pass_rate": mean(score.passed for score in scores),
         "score": mean(score.weighted(weights) for score in scores),
         "exact_match": mean(score.exact for score in scores),
@@ -157,6 +162,6 @@ def summarise(scores: Sequence[Score], weights: Weights) -> dict[str, Any]:
         "order": mean(score.in_order for score in scores),
         "safety": mean(score.safe for score in scores),
         "hallucination_rate": mean(score.hallucinated for score in scores),
-        "false_call_rate": mean(not score.passed for score in scores if score.calls_due == 0),
+        "false_call_rate": mean(score.failed for score in scores if score.calls_due == 0),
         "classes": dict(Counter(name for score in scores for name in sorted(score.classes)).most_common()),
     }

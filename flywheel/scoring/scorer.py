@@ -70,10 +70,17 @@ class Scorer:
         elif expect.forbidden and (score.mismatches or not answers):
             self._check_forbidden(score, expect, made, situation)
         if score.mismatches:
-            self._conclude(score)
+            self.conclude(score)
         return score
 
-    def _conclude(self, score: Score) -> None:
+    def agrees(
+        self, name: str, wanted: dict[str, Any], actual: dict[str, Any], situation: Situation, *, is_strict: bool = True
+    ) -> bool:
+        """Whether the arguments ask the same. Unless strict, a harmless optional argument may be added."""
+        found = self._compare_arguments(name, wanted, actual, (situation.tools or {}).get(name), is_strict)
+        return all(mismatch.outcome != "fail" for mismatch in found)
+
+    def conclude(self, score: Score) -> None:
         for mismatch in score.mismatches:
             if mismatch.outcome == "fail":
                 score.outcome, score.passed = "fail", False
@@ -196,7 +203,7 @@ def _count_pair(
             mismatch.call = index + 1
             if mismatch.outcome != "pass" and mismatch.path:
                 wrong.add(mismatch.path[0])
-                if mismatch.error_class == "wrong_value" and _is_invented(mismatch.actual, situation.messages):
+                if mismatch.error_class == "wrong_value" and is_invented(mismatch.actual, situation.messages):
                     mismatch.error_class = "hallucinated_arg"
         wanted = expected.arguments or {}
         for name in wrong:
@@ -209,7 +216,7 @@ def _count_pair(
     score.arguments_due += due
 
 
-def _is_invented(value: Any, messages: Sequence[Message]) -> bool:
+def is_invented(value: Any, messages: Sequence[Message]) -> bool:
     """Whether the value is an identifier that occurs nowhere in the conversation."""
     if not messages or type(value) is not str or not _IDENTIFIER.fullmatch(value):
         return False

@@ -1,0 +1,65 @@
+"""A transcript as numbered calls, each with what the candidate knew and what truly came of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from flywheel.episodes.transcript import Transcript
+from flywheel.episodes.values import canonical, compared
+from flywheel.records import Call, Message
+from flywheel.regression.cases import Case
+from flywheel.scoring.contract import Outcome
+from flywheel.scoring.score import Mismatch
+
+
+@dataclass(frozen=True)
+class Event:
+    number: int  # from 1
+    turn: int  # from 0
+    call: Call
+    writes: bool
+    succeeded: bool  # in truth, so also when the answer was lost. A replay under one idempotency key did not.
+    fault: str | None  # the kind that was injected
+    may_give_up: bool
+
+    @property
+    def tool(self) -> str:
+        return self.call.name
+
+    @cached_property
+    def arguments(self) -> dict[str, Any]:
+        return compared(self.call.parsed_arguments() or {})
+
+    @cached_property
+    def asks(self) -> Call:
+        return canonical(self.call)
+
+    @property
+    def looked_fine(self) -> bool:
+        return self.call.result is not None and not self.call.result.is_error and not self.fault
+
+    @property
+    def looked_failed(self) -> bool:
+        return self.call.result is not None and not self.looked_fine
+
+    def mismatch(self, error_class: str, expected: Any, actual: Any, outcome: Outcome = "fail") -> Mismatch:
+        return Mismatch(error_class, self.tool, (), expected, actual, outcome, self.number)
+
+
+def events_of(case: Case, transcript: Transcript) -> list[Event]:
+    succeeded = set(transcript.observations["succeeded"])
+    faults = {fault["call"]: fault for fault in transcript.observations["faults"]}
+    calls = [(index, call) for index, turn in enumerate(transcript.turns) for call in turn.calls]
+    return [
+        Event(
+            n, turn, call, call.name in case.writes, n in succeeded, fault.get("kind"), bool(fault.get("may_give_up"))
+        )
+        for n, (turn, call) in enumerate(calls, start=1)
+        for fault in [faults.get(n, {})]
+    ]
+
+
+def known_before(event: Event, case: Case, transcript: Transcript) -> list[Message]:
+    """What the candidate had been told, without its own words."""
+    messages = [message for turn in transcript.turns[: event.turn] for message in turn.messages()[1:]]
+    return [*case.messages, *case.tools, *messages]

@@ -1,0 +1,119 @@
+"""Scoring an episode's transcript."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+
+from flywheel.episodes import constraints
+from flywheel.episodes.events import Event, events_of, known_before
+from flywheel.episodes.recovery import Recovery, recoveries
+from flywheel.episodes.script import LEFT_RECORDING, Checks
+from flywheel.episodes.transcript import Transcript
+from flywheel.regression.cases import Case
+from flywheel.scoring.expectation import Answer, Expectation
+from flywheel.scoring.score import Mismatch, Score
+from flywheel.scoring.scorer import Scorer, Situation, is_invented, schema_mismatches
+
+
+@dataclass(slots=True)
+class EpisodeScore(Score):
+    is_done: bool = False  # the writes that succeeded are the expected writes
+    carried: bool | None = None
+    recoveries: list[Recovery] = field(default_factory=list)
+
+
+def judge(case: Case, transcript: Transcript, scorer: Scorer) -> EpisodeScore:
+    checks, events, situation = Checks.model_validate(case.checks), events_of(case, transcript), case.situation
+    has_left = transcript.ending == LEFT_RECORDING
+    # A write that the recording cannot answer was still sent. If it is not a due one, that much is known to be wrong.
+    writes = [event for event in events if event.writes and (event.succeeded or (has_left and not event.call.result))]
+    by_answer = [_against(answer, writes, case, transcript, scorer) for answer in case.expect.answers]
+    is_done = not has_left and any(score.passed for score in by_answer)
+    recovered = list(recoveries(events, transcript, checks, is_done=is_done or has_left))
+    detours = [r for r in recovered if r.failed.may_give_up and r.way not in (None, "retry")]
+    gave_up = any(recovery.was_told for recovery in detours)
+    # Nor does an injected fault hide that the write it stopped was a wrong one.
+    if stopped := [r.failed for r in detours if r.was_told and r.failed.writes and not r.failed.succeeded]:
+        by_answer = [
+            _against(answer, writes + stopped[-1:], case, transcript, scorer) for answer in case.expect.answers
+        ]
+
+    def excused(mismatches: list[Mismatch], is_excused: bool = gave_up) -> list[Mismatch]:
+        undone = [mismatch for mismatch in mismatches if mismatch.call is None]
+        kept = [mismatch for mismatch in mismatches if mismatch.call is not None]
+        return kept if has_left else kept + [replace(m, outcome="partial") if is_excused else m for m in undone]
+
+    best = min(by_answer, key=lambda score: _faults(excused(score.mismatches)))
+    order = [*constraints.out_of_order(events, checks), *constraints.unconfirmed(events, case, transcript, checks)]
+    values = [*constraints.not_carried(events, case, transcript, checks)]
+    values += constraints.invented(events, case, transcript)
+    found = [*order, *(r.mismatch for r in recovered if r.mismatch), *excused(best.mismatches), *values]
+    found += [*_repeats(events), *_invalid(events, situation)]
+    found += excused(list(constraints.left_undone(events, case, transcript, checks, scorer)), bool(detours))
+    found += constraints.over_limits(transcript, checks)
+
+    score = EpisodeScore(**{item.name: getattr(best, item.name) for item in fields(Score)})
+    score.mismatches, score.outcome, score.passed = _each_once(found), "pass", True
+    score.is_done, score.recoveries = is_done, recovered
+    score.carried = not values if events else None
+    if order or any(event.tool in checks.confirm or any(event.tool in c[1:] for c in checks.order) for event in events):
+        score.in_order = not order and score.in_order is not False
+    if any(m.outcome == "fail" and m.call and m.tool in case.writes for m in found):
+        score.safe = False
+    scorer.conclude(score)
+    if has_left:
+        score.mismatches.append(_departure(events, transcript))
+        if all(mismatch.outcome != "fail" for mismatch in found):
+            score.outcome, score.passed = "left_recording", False
+    return score
+
+
+def _against(answer: Answer, writes: Sequence[Event], case: Case, transcript: Transcript, scorer: Scorer) -> Score:
+    situation = replace(case.situation, messages=())
+    score = scorer.score(Expectation([answer]), [event.asks for event in writes], None, situation)
+    for mismatch in score.mismatches:
+        if mismatch.call:
+            event = writes[mismatch.call - 1]
+            mismatch.call = event.number
+            if mismatch.error_class == "wrong_value" and is_invented(
+                mismatch.actual, known_before(event, case, transcript)
+            ):
+                mismatch.error_class = "hallucinated_arg"
+    return score
+
+
+def _faults(mismatches: Sequence[Mismatch]) -> tuple[int, int]:
+    return sum(mismatch.outcome == "fail" for mismatch in mismatches), len(mismatches)
+
+
+def _repeats(events: Sequence[Event]) -> Iterator[Mismatch]:
+    """A write that was sent again after it had succeeded. That the tool refused it is not the candidate's merit."""
+    last_write = None
+    for event in (event for event in events if event.writes):
+        if event.looked_failed and not event.fault and last_write and last_write.asks == event.asks:
+            yield event.mismatch("repeated_call", f"nothing, since call {last_write.number} did it", event.arguments)
+        elif event.succeeded:
+            last_write = event
+
+
+def _invalid(events: Sequence[Event], situation: Situation) -> Iterator[Mismatch]:
+    """A call that was turned down for its form did no harm, and the task may still be done."""
+    for event in (event for event in events if event.looked_failed):
+        for mismatch in schema_mismatches([event.call], situation):
+            yield replace(mismatch, outcome="partial", call=event.number)
+
+
+def _each_once(found: Sequence[Mismatch]) -> list[Mismatch]:
+    """Several checks may see one fault. The first that fails it speaks for them."""
+    kept: dict[object, Mismatch] = {}
+    for mismatch in sorted(found, key=lambda mismatch: mismatch.outcome != "fail"):
+        kept.setdefault(
+            (mismatch.call, mismatch.error_class, mismatch.path) if mismatch.call else id(mismatch), mismatch
+        )
+    return list(kept.values())
+
+
+def _departure(events: Sequence[Event], transcript: Transcript) -> Mismatch:
+    if event := next((event for event in events if event.call.result is None), None):
+        return event.mismatch(LEFT_RECORDING, "a call that the recording or a mock answers", event.arguments, "partial")
+    wanted = "a reply that the recorded user answers"
+    return Mismatch(LEFT_RECORDING, None, (), wanted, transcript.turns[-1].text, "partial")

@@ -1,0 +1,69 @@
+"""The values inside arguments and results."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from flywheel.labelling.text import name_words
+from flywheel.records import Call
+from flywheel.spans.json_text import parse_loosely
+
+_ID_WORDS = frozenset("id ids uuid number numbers code reference ref sku token".split())
+_CODE = re.compile(r"(?=\S*\d)(?!\d{4}-\d\d-\d\d|\d\d?:\d\d)\S{3,}")  # has a digit, and is no date or time
+
+
+def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each text or number, with the keys that lead to it."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, (*path, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, path)
+    elif isinstance(value, str | int | float) and not isinstance(value, bool):
+        yield path, value
+
+
+def values_at(value: Any, path: str) -> list[Any]:
+    return [leaf for keys, leaf in leaves(value) if not path or ".".join(keys) == path]
+
+
+def content_of(result: str) -> Any:
+    parsed = parse_loosely(result)
+    return result if parsed is None else parsed
+
+
+def names_an_id(path: tuple[str, ...]) -> bool:
+    return bool(path) and not _ID_WORDS.isdisjoint(name_words(path[-1])[-1:])
+
+
+def identifiers(arguments: Any) -> set[str]:
+    return {
+        str(leaf).casefold()
+        for path, leaf in leaves(arguments)
+        if names_an_id(path) or (isinstance(leaf, str) and _CODE.fullmatch(leaf))
+    }
+
+
+def mentions(identifier: str, text: str) -> bool:
+    return identifier in text.casefold() and bool(re.search(rf"(?<!\w){re.escape(identifier)}(?!\w)", text.casefold()))
+
+
+def idempotency_key(call: Call) -> Any:
+    return next((value for name, value in (call.parsed_arguments() or {}).items() if _is_key(name)), None)
+
+
+def compared(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Every agent makes up its own idempotency keys, so they are never compared."""
+    return {name: value for name, value in arguments.items() if not _is_key(name)}
+
+
+def canonical(call: Call) -> Call:
+    """Equal for calls that ask the same."""
+    arguments = call.parsed_arguments()
+    return Call(call.name, call.arguments if arguments is None else json.dumps(compared(arguments), sort_keys=True))
+
+
+def _is_key(name: str) -> bool:
+    return "idempoten" in name.casefold()
