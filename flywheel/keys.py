@@ -44,10 +44,10 @@ def load_key(home: Path) -> Key:
             path = key_path(fresh.fingerprint)
             if not path.exists():
                 write_atomically(path, fresh.secret + b"\n", replace=False)
-            write_atomically(marker, _read(path).fingerprint.encode())
+            write_atomically(marker, read_key(path).fingerprint.encode())
     fingerprint = marker.read_text().strip()
     path = key_path(fingerprint)
-    if not path.exists() or (key := _read(path)).fingerprint != fingerprint:
+    if not path.exists() or (key := read_key(path)).fingerprint != fingerprint:
         raise FlywheelError(
             f"{path} is missing or is not the key of the workspace {home} (fingerprint {fingerprint}). "
             "Restore the key there, or set FLYWHEEL_KEY_FILE to where it is."
@@ -55,7 +55,7 @@ def load_key(home: Path) -> Key:
     return key
 
 
-def _read(path: Path) -> Key:
+def read_key(path: Path) -> Key:
     secret = path.read_bytes().strip()
     if len(secret) < 32:
         raise FlywheelError(f"{path}: a key needs at least 32 characters. Make one with `openssl rand -hex 32`.")

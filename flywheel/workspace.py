@@ -12,9 +12,13 @@ from flywheel.settings import Settings, commented_defaults, read_settings
 from flywheel.store.database import Store
 
 
+def workspace_home(home: Path | None = None) -> Path:
+    return Path(home or os.environ.get("FLYWHEEL_HOME") or ".flywheel").expanduser().resolve()
+
+
 class Workspace:
     def __init__(self, home: Path | None = None) -> None:
-        self.home = Path(home or os.environ.get("FLYWHEEL_HOME") or ".flywheel").expanduser().resolve()
+        self.home = workspace_home(home)
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.settings_path = self.home / "flywheel.toml"
         if not self.settings_path.exists():

@@ -38,16 +38,17 @@ class ArgillaReviewer:
 
     def login(self) -> Login:
         if self._external:
-            return Login(self._external.url, self._external.call("GET", "/me")["username"], None)
+            return Login(_for_browsers(self._external.url), self._external.call("GET", "/me")["username"], None)
         return Login(self._api().url, OWNER, self._local.password)
 
     def add_annotator(self, name: str) -> Login:
         _, is_new = self._annotator(name)
         password = self._password(name)
-        return Login(self._api().url, name, password if is_new or self._can_sign_in(name, password) else None)
+        url = _for_browsers(self._external.url) if self._external else self._api().url
+        return Login(url, name, password if is_new or self._can_sign_in(name, password) else None)
 
     def link(self, dataset: str, step_id: str, is_answered: bool) -> str | None:
-        url = self._external.url if self._external else self._local.url()
+        url = _for_browsers(self._external.url) if self._external else self._local.url()
         status = "submitted" if is_answered else "pending"
         return url and f"{url}/dataset/{dataset}/annotation-mode?page=1&status={status}&search={quote(step_id)}"
 
@@ -163,3 +164,8 @@ def _external_api() -> Api | None:
     if not api_key:
         raise FlywheelError("ARGILLA_API_URL is set without ARGILLA_API_KEY. Set it to the key of an Argilla owner.")
     return Api(url, api_key)
+
+
+def _for_browsers(api_url: str) -> str:
+    """Inside a container network, the API's address is not one that people can open."""
+    return os.environ.get("ARGILLA_PUBLIC_URL", "").strip().rstrip("/") or api_url

@@ -1,5 +1,6 @@
 """Late discoveries: a value that scrubbing recognised only after copies of it had been made."""
 
+import json
 from collections.abc import Mapping
 
 from flywheel.privacy.remembered import OF_CONVERSATION, rescrubbed_calls
@@ -21,5 +22,6 @@ def rewrite_derived_rows(connection: Connection, conversation_id: str, rescrubbe
 
 
 def holds_discovery(case: Case, rescrubbers: Mapping[str, Rescrubber]) -> bool:
-    frozen = case.model_dump(mode="json", include={"messages", "tools", "expect"})
+    # Through JSON, so that tuples are lists on both sides.
+    frozen = json.loads(json.dumps(case.model_dump(include={"messages", "tools", "expect", "task", "checks"})))
     return bool(rescrubbers[case.conversation_id].json(frozen) != frozen)

@@ -89,19 +89,26 @@ class NameModel:
 
 
 def load_name_model(source: str) -> NameModel:
-    """The model with this Hugging Face id, or in the folder with this absolute path."""
+    return _load(converted_name_model(source))
+
+
+def converted_name_model(source: str) -> Path:
+    """The converted files of the model with this Hugging Face id, or in the folder with this absolute path."""
+    if Path(source).is_absolute() and Path(source, DESCRIPTION_FILE).exists():  # as a Dask worker is sent them
+        return Path(source)
     files = sorted(Path(source).glob("*.*")) if Path(source).is_absolute() else []
     identity = repr([source, *((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)])
     name = f"{Path(source).name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}-v{_FORMAT_VERSION}"
-    return _load(source, cache_folder("name-models") / name)
-
-
-@cache
-def _load(source: str, folder: Path) -> NameModel:
+    folder = cache_folder("name-models") / name
     if not folder.exists():
         with locked(folder.with_name(f"{folder.name}.lock")):
             if not folder.exists():
                 _export(source, folder)
+    return folder
+
+
+@cache
+def _load(folder: Path) -> NameModel:
     try:
         return NameModel(folder)
     except Exception:

@@ -11,10 +11,10 @@ from pydantic import TypeAdapter
 from flywheel.intake.receiver import receiving
 from flywheel.labelling.policy import load_policy
 from flywheel.labelling.taxonomy import load_taxonomy
+from flywheel.regression.results import contract_for, scorer_for
 from flywheel.review.reviewer import open_reviewer
-from flywheel.scoring.contract import load_contract
 from flywheel.scoring.expectation import Expectation
-from flywheel.scoring.scorer import Scorer, Situation
+from flywheel.scoring.scorer import Situation
 from flywheel.store.steps import write_steps
 from tests.argilla_server import argilla  # noqa: F401
 from tests.builders import GET_ORDER, call, configured, free_port, step, write_lines
@@ -88,9 +88,9 @@ def test_the_policy_the_taxonomy_and_the_rule_take_effect(workspace, cli):
     assert load_taxonomy(workspace).current_name("hallucinated_enum") == "type_mismatch"
 
 
-def test_the_expectation_takes_a_near_amount_and_no_other():
+def test_the_expectation_takes_a_near_amount_and_no_other(workspace):
     expected = TypeAdapter(Expectation).validate_json(*examples("scoring", "json"))
-    scorer = Scorer(load_contract("default"))
+    scorer = scorer_for(workspace, contract_for(workspace))
 
     def passes(amount):
         calls = (
