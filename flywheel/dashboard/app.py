@@ -18,7 +18,9 @@ from flywheel.dashboard.navigation import all_pages
 from flywheel.dashboard.rendering import STATIC, render, stylesheet
 from flywheel.dashboard.responses import MISSING, respond
 from flywheel.dashboard.view import Visit
+from flywheel.errors import describe_safely
 from flywheel.insights.live import Insights
+from flywheel.operations.metrics import CONTENT_TYPE, Metrics
 from flywheel.workspace import Workspace
 
 _HEADERS = {
@@ -38,12 +40,19 @@ def build_app(workspace: Workspace, token: Token | None = None) -> Starlette:
         query = {name: value for name, value in request.query_params.items() if value}
         return respond(page, Visit(workspace, insights, page.path, query), can_sign_out=token is not None)
 
+    def measure(_: Request) -> Response:
+        try:
+            return Response(metrics.render(), media_type=CONTENT_TYPE)
+        except Exception as error:  # or the server would log its message
+            return PlainTextResponse(f"{describe_safely(error)}\n", 500)
+
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         with insights.refreshing():
             yield
 
     pages, insights = all_pages(), Insights(workspace)
+    metrics = Metrics(workspace, insights)
     open_routes = [
         Route("/healthz", lambda _: JSONResponse({"status": "ok"})),
         _asset("style.css", stylesheet(), "text/css"),
@@ -55,7 +64,7 @@ def build_app(workspace: Workspace, token: Token | None = None) -> Starlette:
         open_routes.append(Route("/sign-out", _sign_out, methods=["POST"]))
     guard = partial(_guard, token, {route.path for route in open_routes})
     return Starlette(
-        routes=[*open_routes, Route("/{path:path}", show)],
+        routes=[*open_routes, Route("/metrics", measure), Route("/{path:path}", show)],
         middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard), Middleware(GZipMiddleware, compresslevel=3)],
         lifespan=lifespan,
     )

@@ -12,6 +12,7 @@ from flywheel.records import Call, Message, Step
 
 _LONGEST_TEXT = 20_000
 _ONE_LINE = 72
+_DEEPEST_MARGIN = 8
 
 
 def text_of(message: Message) -> str:
@@ -64,14 +65,25 @@ def laid_out(text: str, marks: Iterable[str] = ()) -> str:
     if not _ONE_LINE < len(text) <= _LONGEST_TEXT:
         return text
     try:
-        value = json.loads(text)
-        indented = json.dumps(value, indent=2, ensure_ascii=False)
+        indented = _indented(json.loads(text), "")
     except (ValueError, RecursionError):
         return text
     # Reading JSON can hide the very fault, such as a key given twice.
     is_faithful = "".join(indented.split()) == "".join(text.split())
     keeps_marks = all(mark in indented for mark in marks if mark in text)
     return indented if is_faithful and keeps_marks and len(indented) <= _LONGEST_TEXT else text
+
+
+def _indented(value: Any, margin: str) -> str:
+    """What fits on a line stays on one."""
+    line, inner = as_json(value), margin + "  "
+    if len(line) <= _ONE_LINE or len(margin) > _DEEPEST_MARGIN or not isinstance(value, dict | list):
+        return line
+    pairs = (
+        [(f"{as_json(key)}: ", value[key]) for key in value] if isinstance(value, dict) else [("", v) for v in value]
+    )
+    items = ",\n".join(inner + key + _indented(item, inner) for key, item in pairs)
+    return f"{line[0]}\n{items}\n{margin}{line[-1]}"
 
 
 def marked(text: str, marks: Iterable[str] = ()) -> Markup:

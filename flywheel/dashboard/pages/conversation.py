@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from flywheel.dashboard.evidence import marks_of
-from flywheel.dashboard.formats import count, moment, words
+from flywheel.dashboard.formats import count, moment
 from flywheel.dashboard.transcript import new_messages
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.insights import conversations
@@ -45,10 +45,6 @@ def conversation(visit: Visit) -> View:
     label, prelabel = focus.of.label, focus.of.prelabel
     classes = label.classes if label else (prelabel.error_class,) if prelabel and prelabel.error_class else ()
     names = [visit.data.taxonomy.current_name(name) for name in classes]
-    trail = [("Search", visit.url("/search"))]
-    if prelabel and prelabel.cluster_id and names:
-        its_class = (words(names[0]), visit.url("/taxonomy/class", name=names[0]))
-        trail = [its_class, ("Cluster", visit.url("/cluster", id=prelabel.cluster_id))]
     first = steps[0].step
     return View(
         "conversation.html",
@@ -56,8 +52,7 @@ def conversation(visit: Visit) -> View:
         {"steps": steps, "turns": turns, "focus": focus, "classes": names, "flagged": FLAGGED},
         lead=f"{count(len(steps), 'step')} from {moment(first.started_at or first.stored_at)} UTC. "
         "Personal details are stand-ins.",
-        trail=trail,
-        actions=[("Open in Argilla", focus.of.link)],
+        trail=[("Search", visit.url("/search"))],
     )
 
 

@@ -12,7 +12,6 @@ from flywheel.statistics import wording
 
 _BREAKDOWNS = {"tool": "Tool", "model": "Model", "prompt_version": "Prompt", "service": "Service", "day": "Day"}
 _COLUMNS = ("name", "estimate", "low", "high", "faults", "reviewed", "steps")
-_ROWS_A_PAGE = 500
 
 
 def overview(visit: Visit) -> View:
@@ -36,12 +35,11 @@ def overview(visit: Visit) -> View:
 def breakdown(visit: Visit) -> View:
     if not visit.data.size:
         return View("no_traffic.html", "Error rates")
-    (by, rows), page = _rows(visit), visit.number("page", 1)
-    shown = rows if visit.is_shared else rows[(page - 1) * _ROWS_A_PAGE : page * _ROWS_A_PAGE]
+    by, rows = _rows(visit)
     return View(
         "rates.html",
         f"Error rate by {_BREAKDOWNS[by].lower()}",
-        {"by": by, "titles": _BREAKDOWNS, "rows": shown, "page": page, "has_more": len(rows) > page * _ROWS_A_PAGE},
+        {"by": by, "titles": _BREAKDOWNS, "rows": rows},
         lead="Weighted to the real traffic, from reviewed steps and certain rules. The model’s guesses do not count.",
         trail=[("Overview", visit.url("/"))],
         actions=[("Export CSV", visit.url("/rates.csv", by=by))],

@@ -19,6 +19,8 @@ def taxonomy(visit: Visit) -> View:
 
 
 def tools(visit: Visit) -> View:
+    if not visit.data.size:
+        return View("no_traffic.html", "Faults by tool")
     context = {"matrix": faults.matrix(visit.data), "confusions": faults.confusions(visit.data)}
     return View("tools.html", "Faults by tool", context, trail=[("Taxonomy", visit.url("/taxonomy"))])
 
