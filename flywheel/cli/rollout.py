@@ -1,7 +1,47 @@
 """The rollout command."""
 
-from flywheel.cli.common import Commands
+from argparse import Namespace
+from dataclasses import asdict
+
+from flywheel.cli.common import Commands, command, open_workspace, print_json
+from flywheel.errors import FlywheelError
 
 
 def register(commands: Commands) -> None:
-    pass
+    parser = command(commands, "rollout", rollout, json_flag=True)
+    parser.add_argument("--days", type=int, metavar="N", help="the window's length, in place of [rate] window_days")
+    parser.add_argument("--new", metavar="NAME", help="only this model or prompt version")
+    parser.add_argument("--old", metavar="NAME", help="compare with this version")
+    parser.add_argument("--all-traffic", action="store_true", help="also use the time when only one of them was live")
+    parser.add_argument("--alert", action="store_true", help="raise the alerts that are due, as the label flow does")
+
+
+def rollout(options: Namespace) -> None:
+    """Compare model or prompt versions in live traffic: errors, user retries and hand-overs."""
+    from pydantic_core import to_jsonable_python
+
+    from flywheel.insights.live import Insights
+    from flywheel.insights.questions import Filters
+    from flywheel.rollout.alerts import raise_alerts, read_alerts
+    from flywheel.rollout.comparison import compare
+    from flywheel.rollout.pairing import find_pairs
+    from flywheel.rollout.wording import rollout_text
+
+    if options.days is not None and options.days < 1:
+        raise FlywheelError("--days must be 1 or more.")
+    workspace = open_workspace()
+    if options.alert:
+        raise_alerts(workspace)
+    view, alerts = Insights(workspace).view(Filters(days=options.days)), read_alerts(workspace)
+    pairs = find_pairs(view, options.old, options.new)
+    comparisons = [compare(view, pair.with_all_traffic() if options.all_traffic else pair) for pair in pairs]
+    if options.json:
+        print_json(to_jsonable_python({"format": 1, "comparisons": list(map(asdict, comparisons)), "alerts": alerts}))
+        return
+    print(rollout_text(comparisons))
+    if alerts:
+        print(
+            "\nLatest alerts",
+            *(f"  {alert.raised_at:%Y-%m-%d %H:%M}  {alert.title}" for alert in alerts[-5:]),
+            sep="\n",
+        )

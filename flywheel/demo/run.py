@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -13,11 +14,12 @@ from flywheel.demo.reviewers import answer_records
 from flywheel.demo.shop import TOOLS
 from flywheel.demo.summary import summarise
 from flywheel.demo.traffic import DAYS, SAMPLE_RATE, recall_traffic, send_traffic
-from flywheel.errors import FlywheelError
+from flywheel.errors import FlywheelError, UnavailableError
 from flywheel.files import write_atomically
 from flywheel.intake.ingest import drain_spool
 from flywheel.intake.receiver import receiving
 from flywheel.labelling.stage import label_steps
+from flywheel.operations.serving import describe_login, serve
 from flywheel.progress import say
 from flywheel.regression.baseline import set_baseline
 from flywheel.regression.gate import GateResult, gate
@@ -26,7 +28,7 @@ from flywheel.regression.runner import run_candidate
 from flywheel.review import sync
 from flywheel.review.drawing import draw
 from flywheel.review.reviewer import Reviewer, open_reviewer
-from flywheel.serving import describe_login, serve
+from flywheel.rollout.alerts import raise_alerts
 from flywheel.status import workspace_status
 from flywheel.workspace import Workspace
 
@@ -63,17 +65,22 @@ def run_demo(workspace: Workspace, *, keep_serving: bool) -> None:
         reviewer = open_reviewer(workspace)
         parts.enter_context(reviewer.running())
         _review(workspace, reviewer, planted)
+        _alert(workspace)
 
         say("5/6 The labels become a regression set.")
         promotion = promote(workspace)
 
         say("6/6 The set is replayed against production and each candidate, and the gate compares them.")
         print(summarise(workspace, planted, promotion, _gates(workspace), CANDIDATES), flush=True)
+        home = f"FLYWHEEL_HOME={shlex.quote(str(workspace.home))}"
         if keep_serving:
+            print(f"For commands such as `flywheel report`, export {home}")
+            print("All of this is in the dashboard. Open it at this address:", flush=True)
             serve(workspace)
         else:
             print(describe_login(reviewer))
             print("Argilla stops now. `flywheel demo` brings it back with the schedules, and keeps serving.")
+            print(f"To see all of this in the dashboard, run: {home} flywheel dashboard")
 
 
 def _claim(workspace: Workspace) -> date:
@@ -119,6 +126,13 @@ def _review(workspace: Workspace, reviewer: Reviewer, planted: Planted) -> None:
         drawn = [step_id for (step_id,) in connection.execute(query).fetchall()]
     answer_records(workspace, reviewer, planted, drawn[:-_LEFT_FOR_YOU])
     sync.pull(workspace)
+
+
+def _alert(workspace: Workspace) -> None:
+    try:
+        raise_alerts(workspace)
+    except UnavailableError as error:  # the dashboard shows them all the same
+        say(str(error))
 
 
 def _gates(workspace: Workspace) -> list[GateResult]:

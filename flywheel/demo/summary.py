@@ -1,6 +1,5 @@
 """The demo's last word: what the pipeline found, beside what was planted."""
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -8,9 +7,15 @@ from typing import Any
 from flywheel.demo.agent import Planted
 from flywheel.demo.model import SimulatedModel
 from flywheel.demo.reviewers import planted_faults
+from flywheel.demo.traffic import SERVICE
+from flywheel.insights.live import Insights
 from flywheel.regression.gate import GateResult
 from flywheel.regression.promote import Promotion
-from flywheel.regression.reports import percent
+from flywheel.regression.run_reports import percent
+from flywheel.rollout.alerts import read_alerts
+from flywheel.rollout.comparison import compare
+from flywheel.rollout.pairing import find_pairs
+from flywheel.rollout.wording import TITLES
 from flywheel.statistics.report import build_report
 from flywheel.status import workspace_status
 from flywheel.store.labels import current_labels
@@ -19,6 +24,11 @@ from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
 
 _FLAGGED_FROM = 0.5
+_ROLLOUT_COUNTS = [
+    ("error_rate", "faults", "decisions"),
+    ("retries", "retries", "conversations"),
+    ("hand_overs", "hand_overs", "conversations"),
+]
 
 
 def summarise(
@@ -38,6 +48,8 @@ def summarise(
         "",
         *_faults(workspace, planted),
         "",
+        *_rollout(workspace, planted),
+        "",
         f"Gate, on set version {promotion.version} ({promotion.cases} cases)",
     ]
     for model, result in zip(candidates, gates, strict=True):
@@ -46,9 +58,7 @@ def summarise(
             f"{percent(result.candidate_pass_rate)} of cases, and production {percent(result.baseline_pass_rate)}."
         )
         lines += [f"    {reason}" for reason in result.decision.reasons[:2]]
-    lines += ["", f"To look closer, export FLYWHEEL_HOME={shlex.quote(str(workspace.home))} and run"]
-    lines += [f"  flywheel {command}" for command in ("report", "clusters", f"gate {candidates[-1].name}")]
-    return "\n".join(lines)
+    return "\n".join([*lines, ""])
 
 
 def _rate(planted: Planted, report: dict[str, Any]) -> list[str]:
@@ -59,6 +69,19 @@ def _rate(planted: Planted, report: dict[str, Any]) -> list[str]:
         f"  Measured  {percent(rate['estimate'])} (95% interval {percent(rate['low'])} to {percent(rate['high'])}): "
         f"{rate['verdict'].replace('_', ' ')}, with a target of {percent(report['target'])}",
     ]
+
+
+def _rollout(workspace: Workspace, planted: Planted) -> list[str]:
+    view = Insights(workspace).view()
+    pair = next(pair for pair in find_pairs(view, *sorted(planted.rollout)) if pair.service == SERVICE)
+    measures = compare(view, pair).measures
+    lines = [f"{f'Prompt {pair.old} and {pair.new}':<26}{'planted':>16}{'measured':>20}"]
+    for name, hits, total in _ROLLOUT_COUNTS:
+        truth = [planted.rollout[version][hits] / planted.rollout[version][total] for version in (pair.old, pair.new)]
+        measured = [measures[name].old.estimate, measures[name].new.estimate]
+        old_and_new = [" and ".join(map(percent, rates)) for rates in (truth, measured)]
+        lines.append(f"  {TITLES[name]:<24}{old_and_new[0]:>16}{old_and_new[1]:>20}")
+    return lines + [f"  Alert: {alert.title}" for alert in read_alerts(workspace)]
 
 
 def _faults(workspace: Workspace, planted: Planted) -> list[str]:

@@ -1,0 +1,101 @@
+"""The gate's verdict for the pages. Scoring a large run takes seconds, so it is done aside and remembered.
+
+What is remembered is figures and ids. The cases' text is read for each request, so it goes when it is erased.
+"""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from flywheel.dashboard.run_history import History, StoredRun, stamp_of
+from flywheel.errors import FlywheelError, describe_safely
+from flywheel.regression.decision import Decision
+from flywheel.regression.gate import GateResult, gate, run_and_cases
+from flywheel.regression.results import CaseResult, score_run, scorer_for
+from flywheel.regression.sets import sets_folder
+from flywheel.workspace import Workspace
+
+_PATIENCE_SECONDS = 0.4
+_one_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Gated:
+    decision: Decision | None = None  # None for the baseline itself, or with a problem
+    problem: str | None = None
+    compared: int = 0
+    pass_rate: float | None = None  # on the compared cases, like the next
+    baseline_pass_rate: float | None = None
+    unjudged: int = 0
+    cases: dict[str, list[str]] = field(default_factory=dict)  # ids: critical, broken, fixed and failing
+    synthetic: "Gated | None" = None  # of a set that also has real cases
+
+
+def gated(workspace: Workspace, history: History, runs: Sequence[StoredRun], *, in_full: bool) -> list[Gated | None]:
+    """Each run against its set's present baseline. Unless `in_full`, None stands for one that is not ready yet."""
+    futures = []
+    for run in runs:
+        baseline = history.baselines.get(run.header.set_name)
+        manifest = sets_folder(workspace) / "versions" / f"{run.header.set_version}.json"
+        inputs = (
+            run.stamp,
+            baseline and baseline.stamp,
+            manifest.exists() and stamp_of(manifest),
+            stamp_of(workspace.settings_path),
+        )
+        is_baseline = baseline is not None and baseline.header.id == run.header.id
+        futures.append(_started(workspace.home, run.path, is_baseline, inputs))
+    wait(futures, None if in_full else _PATIENCE_SECONDS)
+    return [future.result() if future.done() else None for future in futures]
+
+
+@lru_cache(maxsize=256)
+def _started(home: Path, run: Path, is_baseline: bool, _inputs: object) -> Future[Gated]:
+    future: Future[Gated] = Future()
+
+    def work() -> None:
+        with _one_at_a_time:
+            try:
+                future.set_result(_gate(Workspace(home), run, is_baseline))
+            except Exception as error:
+                future.set_result(Gated(problem=describe_safely(error)))
+
+    threading.Thread(target=work, name="flywheel-gate", daemon=True).start()
+    return future
+
+
+def _gate(workspace: Workspace, path: Path, is_baseline: bool) -> Gated:
+    problem = None
+    if not is_baseline:
+        try:
+            return _digest(gate(workspace, path))
+        except FlywheelError as error:
+            problem = str(error)
+    run, version = run_and_cases(workspace, path, None)
+    results = score_run(run, version.cases, scorer_for(workspace, run.header.contract)).values()
+    return Gated(problem=problem, cases={"failing": _ids([result for result in results if result.failures])})
+
+
+def _digest(result: GateResult) -> Gated:
+    return Gated(
+        decision=result.decision,
+        compared=result.compared,
+        pass_rate=result.candidate_pass_rate,
+        baseline_pass_rate=result.baseline_pass_rate,
+        unjudged=result.unjudged,
+        cases={
+            "critical": _ids(result.critical_failures),
+            "broken": _ids(result.broken),
+            "fixed": _ids(result.fixed),
+            "failing": _ids([case for case in result.results if case.failures]),
+        },
+        synthetic=result.synthetic and _digest(result.synthetic),
+    )
+
+
+def _ids(results: Sequence[CaseResult]) -> list[str]:
+    """Like cases stand together."""
+    return [result.case.id for result in sorted(results, key=lambda result: (result.case.tool_names, result.case.id))]

@@ -1,0 +1,99 @@
+"""The candidates of a set: their verdicts, their pass rates against cost and latency, and their history."""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any
+
+from flywheel.dashboard import formats
+from flywheel.dashboard.charts import Dot, Series
+from flywheel.dashboard.gating import Gated, gated
+from flywheel.dashboard.run_history import StoredRun, read_history
+from flywheel.dashboard.view import NotFoundError, Page, View, Visit
+from flywheel.regression.sets import PROMOTED, current_versions
+
+LEAD = "How candidates score on frozen cases. A set leans toward known faults, so this is not the production rate."
+TONES = {"pass": "good", "fail": "bad", "inconclusive": "warn"}
+
+_MOST_CANDIDATES, _MOST_LINES, _RUNS_A_PAGE = 12, 6, 10
+_CHART_SPAN = timedelta(days=365)
+
+
+def regression(visit: Visit) -> View:
+    workspace = visit.workspace
+    history = read_history(workspace)
+    sets = sorted({run.header.set_name for run in history.runs}, key=lambda name: (name != PROMOTED, name))
+    if not sets:
+        has_candidates = bool(workspace.settings.regression.candidates)
+        context = {"has_set": bool(current_versions(workspace)), "has_candidates": has_candidates}
+        return View("regression_empty.html", "Regression", context | {"problems": history.problems}, LEAD)
+    if (name := visit.query.get("set", sets[0])) not in sets:
+        raise NotFoundError("No run was made on a set of that name.")
+
+    runs = [run for run in history.runs if run.header.set_name == name]
+    baseline = history.baselines.get(name)
+    candidates = _latest_of_each(runs)[:_MOST_CANDIDATES]
+    verdicts = gated(workspace, history, candidates, in_full=visit.is_shared)
+    rows: list[tuple[StoredRun, Gated | None]] = list(zip(candidates, verdicts, strict=True))
+    if baseline and all(run.header.id != baseline.header.id for run in candidates):
+        rows.append((baseline, Gated()))
+    baseline_id = baseline and baseline.header.id
+    rows.sort(key=lambda row: (row[0].header.id != baseline_id, -(row[0].pass_rate or 0)))
+
+    def dots(measure: Callable[[StoredRun], float | None]) -> list[Dot]:
+        return [
+            Dot(
+                run.header.candidate + " (baseline)" * (run.header.id == baseline_id),
+                x,
+                run.pass_rate,
+                tone=TONES[result.decision.verdict] if result and result.decision else "neutral",
+                url=visit.url("/regression/run", id=run.header.id),
+            )
+            for run, result in rows
+            if run.header.subset == "all" and run.pass_rate is not None and (x := measure(run)) is not None
+        ]
+
+    page = visit.number("page", 1)
+    return View(
+        "regression.html",
+        "Regression",
+        {
+            "sets": sets,
+            "set_name": name,
+            "baseline": baseline,
+            "rows": rows,
+            "is_waiting": None in verdicts,
+            "failed": [run for run, result in rows if result and result.decision and result.decision.verdict == "fail"],
+            "by_cost": dots(lambda run: run.cost),
+            "by_latency": dots(StoredRun.latency),
+            "runs": runs[(page - 1) * _RUNS_A_PAGE : page * _RUNS_A_PAGE],
+            "run_count": len(runs),
+            "page": page,
+            "has_more": len(runs) > page * _RUNS_A_PAGE,
+            "problems": history.problems,
+            **_over_time(runs),
+        },
+        LEAD,
+    )
+
+
+def _latest_of_each(runs: Sequence[StoredRun]) -> list[StoredRun]:
+    latest: dict[str, StoredRun] = {}
+    for run in runs:
+        latest.setdefault(run.header.candidate, run)
+    return list(latest.values())
+
+
+def _over_time(runs: Sequence[StoredRun]) -> dict[str, Any]:
+    """Each candidate's last whole run of each day. Days with no run at all are left out."""
+    since = runs[0].header.ended_at - _CHART_SPAN
+    whole = [run for run in runs if run.header.subset == "all" and run.header.ended_at > since]
+    names = sorted(run.header.candidate for run in _latest_of_each(whole)[:_MOST_LINES])
+    rates = {(run.header.candidate, run.header.ended_at.date()): run.pass_rate for run in reversed(whole)}
+    days = sorted({day for name, day in rates if name in names})
+    return {
+        "days": [formats.day(day) for day in days],
+        "lines": [Series(name, [rates.get((name, day)) for day in days]) for name in names],
+    }
+
+
+PAGES = [Page("/regression", regression, is_shared=True)]

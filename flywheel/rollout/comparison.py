@@ -1,0 +1,155 @@
+"""Two versions in live traffic: their rates, the change in each, and whether it calls for a rollback."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import numpy as np
+
+from flywheel.insights.rates import rows_of
+from flywheel.insights.servings import Versioned
+from flywheel.insights.view import View
+from flywheel.labelling.policy import load_policy
+from flywheel.rollout.evidence import Sample, difference, reviewed_share, weighted_share
+from flywheel.rollout.pairing import Footing, Pair
+from flywheel.statistics.intervals import Rate
+from flywheel.statistics.population import Floats, Integers, ratio
+from flywheel.statistics.report import DAY
+from flywheel.store.draws import time_at
+
+Verdict = Literal["past_threshold", "within_threshold", "insufficient_evidence"]
+Counts = dict[str, tuple[Integers, Integers]]  # by measure: each serving's hits, and what they are out of
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    name: str
+    conversations: int  # stored
+    whole_conversations: int  # which all but the error rate rest on
+    steps: int
+    reviewed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    old: Rate
+    new: Rate
+    change: Rate  # its bounds hold for all looks and all measures together
+    threshold: float
+    verdict: Verdict
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Comparison:
+    """What `flywheel rollout --json` prints for each pair. docs/rollout.md describes each field."""
+
+    dimension: Versioned
+    service: str
+    old: Version
+    new: Version
+    footing: Footing
+    since: datetime
+    until: datetime
+    verdict: Verdict
+    rests_on_prelabels: bool
+    measures: dict[str, Measure]
+
+
+def counts_of(view: View, pair: Pair) -> Counts:
+    table, tools, policy = pair.servings, view.mirror.names["tool"], load_policy(view.workspace)
+    hands_over = np.array([any(map(policy.hands_over, names)) for names in tools.values], bool)
+    return {
+        "flagged": (table.flagged, table.decisions),
+        "retries": (table.was_retried, table.is_prelabelled),
+        "hand_overs": (table.count(hands_over.take(tools.codes)) > 0, np.ones(len(table.start), bool)),
+    }  # type: ignore[return-value]
+
+
+def compare(view: View, pair: Pair, counts: Counts | None = None) -> Comparison:
+    table, settings = pair.servings, view.workspace.settings.rollout
+    whole = [rows[table.weight[rows] > 0] for rows in pair.compared]
+    weights = _weights(pair, whole)
+    samples = {
+        name: [
+            weighted_share(hits[rows].astype(float), totals[rows].astype(float), weight)
+            for rows, weight in zip(whole, weights, strict=True)
+        ]
+        for name, (hits, totals) in (counts or counts_of(view, pair)).items()
+    }
+    side = np.zeros(len(table.start), np.int8)
+    side[pair.compared[0]], side[pair.compared[1]] = 1, 2
+    side_of_step = side.take(table.of_step)
+    reviewed = rows_of(
+        view, [(pair.old, np.flatnonzero(side_of_step == 1)), (pair.new, np.flatnonzero(side_of_step == 2))]
+    )
+    samples["error_rate"] = [
+        reviewed_share(Rate(row["estimate"], row["low"], row["high"]), flagged.trials_below)
+        for row, flagged in zip(reviewed, samples["flagged"], strict=True)
+    ]
+    thresholds = {
+        "error_rate": settings.error_threshold,
+        "flagged": settings.error_threshold,
+        "retries": settings.retry_threshold,
+        "hand_overs": settings.hand_over_threshold,
+    }
+    alpha = settings.false_alarm_rate / len(thresholds)
+    measures = {name: judge(samples[name], threshold, alpha) for name, threshold in thresholds.items()}
+    verdict, rests_on_prelabels = _overall(measures)
+    old, new = (
+        Version(row["name"], len(rows), len(kept), row["steps"], row["reviewed"])
+        for row, rows, kept in zip(reviewed, pair.compared, whole, strict=True)
+    )
+    return Comparison(
+        dimension=pair.dimension,
+        service=pair.service,
+        old=old,
+        new=new,
+        footing=pair.footing,
+        since=time_at(table.start[min(rows[0] for rows in pair.compared)]),
+        until=time_at(table.start[max(rows[-1] for rows in pair.compared)]),
+        verdict=verdict,
+        rests_on_prelabels=rests_on_prelabels,
+        measures=measures,
+    )
+
+
+def judge(samples: list[Sample], threshold: float, alpha: float) -> Measure:
+    old, new = samples
+    change, verdict = difference(old, new, alpha), "insufficient_evidence"
+    if change.low is not None and change.low > threshold:
+        verdict = "past_threshold"
+    elif change.high is not None and change.high <= threshold:
+        verdict = "within_threshold"
+    return Measure(old.rate, new.rate, change, threshold, verdict)  # type: ignore[arg-type]
+
+
+def deciding(measures: dict[str, Measure]) -> dict[str, Measure]:
+    """Pre-labels stand in for the error rate only until people's labels settle it."""
+    left_out = "error_rate" if measures["error_rate"].verdict == "insufficient_evidence" else "flagged"
+    return {name: measure for name, measure in measures.items() if name != left_out}
+
+
+def _overall(measures: dict[str, Measure]) -> tuple[Verdict, bool]:
+    verdicts = {name: measure.verdict for name, measure in deciding(measures).items()}
+    if "past_threshold" in verdicts.values():
+        return "past_threshold", verdicts.get("flagged") == "past_threshold"
+    if set(verdicts.values()) == {"within_threshold"}:
+        return "within_threshold", "flagged" in verdicts
+    return "insufficient_evidence", False
+
+
+def _weights(pair: Pair, whole: list[Integers]) -> list[Floats]:
+    """Sampling weights, scaled so that both versions have the same mix of days, as Mantel and Haenszel's do.
+
+    Otherwise a bad day would be blamed on whichever version then had more of the traffic.
+    """
+    table = pair.servings
+    weights = [table.weight[rows] for rows in whole]
+    if pair.footing != "side_by_side":
+        return weights
+    first, last = (table.start[pair.compared[0][end]] // DAY for end in (0, -1))
+    days = [table.start[rows] // DAY - first for rows in whole]
+    old, new = (
+        np.bincount(day, weight, last - first + 1).astype(float) for day, weight in zip(days, weights, strict=True)
+    )
+    return [weight * ratio(other, old + new)[day] for weight, day, other in zip(weights, days, (new, old), strict=True)]
