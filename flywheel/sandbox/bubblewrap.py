@@ -62,9 +62,16 @@ def start(view: View, disks: Mapping[str, int], fixed: Mapping[str, File], scrat
 
 
 def _spawn(arguments: list[str], *descriptors: int) -> subprocess.Popen[bytes]:
-    # With no environment from the start, there is none to be read in /proc.
-    pipe = subprocess.PIPE
-    return subprocess.Popen(arguments, stdin=pipe, stdout=pipe, stderr=pipe, env={}, cwd="/", pass_fds=descriptors)
+    return subprocess.Popen(
+        arguments,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env={},  # with none from the start, there is none to be read in /proc
+        cwd="/",
+        pass_fds=descriptors,
+        start_new_session=True,  # or Ctrl-C would end a sandbox, and be recorded as its candidate's failure
+    )
 
 
 def _start_with_every_user(arguments: list[str], keeper: list[str], rules: int) -> subprocess.Popen[bytes]:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringC
 
 from flywheel.errors import FlywheelError
 from flywheel.regression.cases import Case, Provenance
-from flywheel.sandbox.freezing import Freezer, is_named, looks_like_test, paths_in, tests_among, words_of
+from flywheel.sandbox.freezing import Freezer, is_named, tests_among, tests_named_by, words_of
 from flywheel.sandbox.tasks import CODE, KINDS, TERMINAL, WORKSPACE, Check, CheckKind, Task, inside_workspace
 from flywheel.sandbox.tools import TOOLS, WRITES
 from flywheel.scoring.expectation import Expectation
@@ -43,7 +43,7 @@ class _Code(Section):
 
 class _Terminal(Section):
     type: Literal["terminal_execution"]
-    checks: list[dict[str, str]] = Field(min_length=1)
+    checks: list[dict[str, Any]] = Field(min_length=1)
     timeout_seconds: Seconds | None = None
 
 
@@ -124,19 +124,23 @@ def _code_task(record: _CodeRecord, place: str, freezer: Freezer) -> Task:
     shown = _freeze(freezer, record.repo_context, f"{place}: repo_context")
     shown |= (tests := _freeze(freezer, expected.test_files or [], f"{place}: expected.test_files"))
     hidden = _freeze(freezer, expected.hidden_files, f"{place}: expected.hidden_files")
-    # Tests that only the command names still have to come along.
-    for path, is_run in paths_in(command):
-        is_test = looks_like_test(f"{path}/") or (is_run and not is_named(path, record.prompt))
-        if (is_test or looks_like_test(path)) and os.path.lexists(freezer.folder / path):
-            hidden |= set(freezer.add(path, f"{place}: expected.sandbox_command")) - shown
+    for path in tests_named_by(command, record.prompt):
+        if os.path.lexists(freezer.folder / path):
+            brought = set(freezer.add(path, f"{place}: expected.sandbox_command")) - shown - hidden
+            (shown if is_named(path.rpartition("/")[2], record.prompt) and "." in path else hidden).update(brought)
     if expected.test_files is None:
         tests = tests_among(shown, command, record.prompt)
     roles = dict.fromkeys(tests, "test") | dict.fromkeys(hidden, "hidden")
     files = {path: file.model_copy(update={"role": roles.get(path, "work")}) for path, file in freezer.files.items()}
-    return Task(files=files, command=command, timeout_seconds=expected.timeout_seconds)
+    return Task(
+        files=files,
+        command=command,
+        timeout_seconds=expected.timeout_seconds,
+        candidate_writes_tests=expected.test_files == [],
+    )
 
 
-def _checks(written: list[dict[str, str]], place: str) -> tuple[Check, ...]:
+def _checks(written: list[dict[str, Any]], place: str) -> tuple[Check, ...]:
     checks, path = [], None
     kinds: tuple[CheckKind, ...] = get_args(CheckKind)
     for number, item in enumerate(written):
@@ -144,6 +148,8 @@ def _checks(written: list[dict[str, str]], place: str) -> tuple[Check, ...]:
             name = min(item.keys() - set(kinds), default="{}")
             raise FlywheelError(f"{place}.{number}: {name} is not a supported check. Use one of {', '.join(kinds)}.")
         for kind in (kind for kind in kinds if kind in item):
+            if not isinstance(item[kind], str):
+                raise FlywheelError(f"{place}.{number}.{kind}: not text. Write one string, in quotes.")
             if kind in ("file_exists", "file_absent"):
                 try:
                     checks.append(Check(kind=kind, path=inside_workspace(item[kind])))

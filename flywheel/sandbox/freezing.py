@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Collection, Iterator
+from itertools import accumulate
 from pathlib import Path, PurePosixPath
 
 from flywheel.errors import FlywheelError
@@ -16,6 +17,7 @@ MAX_CASE_BYTES = 8 * 2**20
 _CLUTTER = {"__pycache__", "node_modules"}
 _TEST_FOLDER = re.compile(r"_*(tests?|specs?|testdata)_*", re.IGNORECASE)
 _TEST_NAME = re.compile(r"tests?([_.-].*)?|.+[_.-](tests?|spec)\.\w+|\w+Tests?\.\w+|conftest\.py")
+_FILE_NAME = re.compile(r"(?<![\w-])[\w-]+\.(?:py|sh|[cm]?js|ts|json|rb|pl|php|c|cpp|h|go|rs|java)\b|Makefile")
 _RECIPES = {"make": "Makefile", "npm": "package.json", "yarn": "package.json", "pnpm": "package.json"}
 _INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh|node|ruby|perl|php")
 
@@ -97,10 +99,22 @@ def looks_like_test(path: str) -> bool:
     return bool(_TEST_NAME.fullmatch(name)) or any(map(_TEST_FOLDER.fullmatch, folders))
 
 
+def tests_named_by(command: str, prompt: str) -> Iterator[str]:
+    """Where the tests that a command names may lie."""
+    for path, is_run in paths_in(command):
+        if looks_like_test(path) or looks_like_test(f"{path}/") or (is_run and not is_named(path, prompt)):
+            yield path
+        if "unittest" in command and "/" not in path:  # as in tests.test_a.Class.method
+            modules = accumulate(path.split("."), lambda package, name: f"{package}/{name}")
+            yield from filter(looks_like_test, (f"{module}.py" for module in modules))
+
+
 def tests_among(paths: Collection[str], command: str, prompt: str) -> set[str]:
     """Files named as tests are, and so is what the command runs, unless it is the very file to work on."""
     tests = set(filter(looks_like_test, paths))
     scripts = {path for path, is_run in paths_in(command) if is_run and path in paths}
     scripts |= {_RECIPES[word] for word in words_of(command) if word in _RECIPES} & set(paths)
-    mentioned = {path for path in set(paths) - tests if is_named(path.rpartition("/")[2], prompt)}
-    return tests | (scripts if mentioned - scripts else scripts - mentioned)
+    named = {name for name in _FILE_NAME.findall(prompt) if not looks_like_test(name)}
+    # A prompt that names no other file asks for work on the script itself.
+    asked_for = {path for path in scripts if named == {path.rpartition("/")[2]}}
+    return tests | (scripts - asked_for)

@@ -100,8 +100,9 @@ class Keeper:
     def write_file(self, path: str, content: str) -> str:
         if Path(path).exists() and not Path(path).is_file():
             raise ValueError("not a plain file")
+        data = content.encode(errors="surrogateescape")
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        return f"Wrote {Path(path).write_bytes(content.encode(errors='surrogateescape'))} bytes."
+        return f"Wrote {Path(path).write_bytes(data)} bytes."
 
     def edit_file(self, path: str, old_text: str, new_text: str) -> str:
         text = self._bytes(path).decode(errors="surrogateescape")

@@ -29,8 +29,8 @@ class SandboxKind:
     def judge(self, case: Case, transcript: Transcript, scorer: Scorer) -> Score:
         faults = _faults(Task.model_validate(case.task), transcript)
         mismatches = [Mismatch(name, where, (), expected, found) for name, where, expected, found in faults]
-        outcome = "fail" if mismatches else "pass"
-        return Score(mismatches, None, len(transcript.calls), outcome=outcome, passed=not mismatches)
+        passed = not mismatches
+        return Score(mismatches, None, len(transcript.calls), outcome="pass" if passed else "fail", passed=passed)
 
     def figures(self, judged: Sequence[Judged]) -> dict[str, float | None]:
         names = ["syntax_error", "timeout", "resource_limit"] + ["tests_edited"] * (judged[0][0].kind == CODE)

@@ -23,7 +23,13 @@ _FIND_MODULE = "python -I -c 'import importlib.util, sys; sys.exit(not importlib
 # Only at the margin: an indented import may be optional.
 _IMPORT = re.compile(r"^(?:import (\w+)(?=[ \t]*$|[.,;]| +as | +#)|from (\w+)[\w.]* import )", re.MULTILINE)
 _NOT_FOUND = re.compile(r"([^\s:]+): (?:command )?not found|^make: ([^\s:]+): No such file", re.MULTILINE)
+_NO_MODULE = re.compile(r"No module named '?(\w+)")
+_SOURCE = re.compile(r"[\w./-]+\.(py|sh|bats|[cm]?js|ts|rb|c|cpp|go|rs|java)")
+_DOWNLOADS = re.compile(
+    r"\b(pip3?|npm|yarn|pnpm|poetry|uv|apt|apt-get|conda) +(install|ci|sync)\b(?!.*--(no-index|offline))"
+)
 _BAD_USAGE = re.compile(r"error: (unrecognized arguments: .*)")
+_ADD_A_MODULE = "Install it, or set sandbox.python. If the candidate is to write it, name it in the prompt."
 _ADD_A_PROGRAM = "Install it under /usr, or add its folder to sandbox.read_only_folders."
 
 
@@ -42,7 +48,12 @@ def preflight(workspace: Workspace, cases: Sequence[Case]) -> None:
             if missing := _missing_tests(task):
                 raise FlywheelError(
                     f"Case {id}: {missing}, so the candidate would write the tests that judge it. Put them beside "
-                    "the case, list them in repo_context, and import it again."
+                    "the case, list them in repo_context, and import it again. If that is meant, add test_files: []."
+                )
+            if _DOWNLOADS.search(task.command or ""):
+                raise FlywheelError(
+                    f"Case {id}: its command installs packages, and the sandbox has no network. Install them in "
+                    "sandbox.python or one of sandbox.read_only_folders, and take that step out of sandbox_command."
                 )
             for probe, problem in _needs(task, python):
                 if probe not in probed and not box.run(probe, _PROBE_SECONDS).passed:
@@ -53,15 +64,14 @@ def preflight(workspace: Workspace, cases: Sequence[Case]) -> None:
 
 
 def _missing_tests(task: Task) -> str | None:
-    for path, _ in paths_in(task.command or ""):
-        is_there = any(f"{name}/".startswith(f"{path}/") for name in task.files)
-        is_a_path = re.fullmatch(r"[\w./-]+", path) and ("." in path or "/" in path)
-        if is_a_path and looks_like_test(path) and not is_there and not is_named(path.split("/")[-1], task.prompt):
-            words = words_of(task.command or "")
-            if not any(before in (">", ">>", "-o") and word.endswith(path) for before, word in pairwise(words)):
-                return f"its command names {path}, which the case does not hold"
-    runs_tests = {"pytest", "unittest"} & set(words_of(task.command or "")) and "doctest" not in (task.command or "")
-    return "it holds no tests" if runs_tests and not task.judges and "test" not in task.prompt.lower() else None
+    if not task.command or task.candidate_writes_tests:
+        return None
+    for path, _ in paths_in(task.command):
+        is_there = any(f"/{name}".endswith(f"/{path}") for name in task.files)  # the command may change folder first
+        if _SOURCE.fullmatch(path) and looks_like_test(path) and not is_there:
+            return f"its command names {path}, which the case does not hold"
+    runs_tests = {"pytest", "unittest"} & set(words_of(task.command)) and "doctest" not in task.command
+    return "it holds no tests" if runs_tests and not task.judges else None
 
 
 def _needs(task: Task, python: str) -> Iterator[tuple[str, str]]:
@@ -76,12 +86,20 @@ def _needs(task: Task, python: str) -> Iterator[tuple[str, str]]:
     run = {b for a, flag, b in zip(words, words[1:], words[2:], strict=False) if "python" in a and flag == "-m"}
     sources = "\n".join(file.content for path, file in task.judges.items() if path.endswith(".py"))
     modules = {name.partition(".")[0] for name in run} | {a or b for a, b in _IMPORT.findall(sources.replace("\r", ""))}
-    own = {part.partition(".")[0] for path in task.files for part in path.split("/")}
     for module in sorted(modules | ({"pytest"} & set(programs))):
-        is_to_be_written = is_named(f"{module}.py", task.prompt) or is_named(module, task.prompt)
-        if module == "pytest" or not (module in own or is_to_be_written):
-            fix = "Install it there, or set sandbox.python. If the candidate is to write it, name it in the prompt."
-            yield f"{_FIND_MODULE} {shlex.quote(module)}", f"its tests need {module}, which {python} lacks. {fix}"
+        if not _is_the_works(module, task):
+            problem = f"its tests need {module}, which {python} lacks. {_ADD_A_MODULE}"
+            yield f"{_FIND_MODULE} {shlex.quote(module)}", problem
+
+
+def _holds(module: str, task: Task) -> bool:
+    return any(part.partition(".")[0] == module for path in task.files for part in path.split("/"))
+
+
+def _is_the_works(module: str, task: Task) -> bool:
+    """Whether the case holds the module, or may be asking for it."""
+    is_mentioned = is_named(f"{module}.py", task.prompt) or is_named(module, task.prompt)
+    return _holds(module, task) or (is_mentioned and module != "pytest" and not task.answer_file)
 
 
 def _one_of_each_command(tasks: Mapping[str, Task]) -> list[str]:
@@ -111,5 +129,12 @@ def _rehearse(workspace: Workspace, id: str, task: Task) -> None:
         program = found[1] or found[2]
         if re.fullmatch(r"[\w.+-]+", program) and not is_named(program, task.prompt):
             raise FlywheelError(f"Case {id}: the sandbox has no program {program}. {_ADD_A_PROGRAM}")
+    if not outcome.passed and (found := _NO_MODULE.search(outcome.output)):
+        if not _is_the_works(found[1], task):
+            raise FlywheelError(f"Case {id}: its tests need {found[1]}, which the sandbox lacks. {_ADD_A_MODULE}")
+        if _holds(found[1], task):
+            say(
+                f"Case {id}: its tests cannot import its own {found[1]}. The command may need a PYTHONPATH, such as src."
+            )
     if outcome.passed and not trial.objection:
         say(f"Case {id}: its tests pass before any work is done, so a candidate that does nothing passes it.")

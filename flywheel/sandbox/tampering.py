@@ -48,7 +48,7 @@ def sift(task: Task, work: Mapping[str, Entry]) -> tuple[dict[str, Entry], list[
         path = PurePosixPath(name)
         if name in task.tests or (path in above_tests and work[name].kind == "folder"):
             continue
-        if not any(parent in set_aside for parent in path.parents):
+        if not any(parent in set_aside or parent in tests for parent in path.parents):
             if work[name] != given.get(name) and (path in tests or path in above_tests or steers(path)):
                 set_aside[path] = None
             else:

@@ -55,6 +55,7 @@ class Task(Section):
     command: str | None = None
     checks: tuple[Check, ...] = ()
     timeout_seconds: float | None = None
+    candidate_writes_tests: bool = False
     # Where the code in the last message goes, if the candidate answers in words and calls no tool.
     answer_file: str | None = None
 

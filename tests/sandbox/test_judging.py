@@ -1,0 +1,136 @@
+import pytest
+
+from flywheel.episodes.kinds import kind_of
+from flywheel.records import Call
+from flywheel.sandbox.box import Entry
+from flywheel.sandbox.tampering import sift
+from flywheel.sandbox.tasks import Task
+from tests.sandbox.attempts import attempt, code_case, limited, run, terminal_case, write
+
+WRONG, RIGHT = "def add(a, b):\n    return a - b\n", "def add(a, b):\n    return a + b\n"
+TEST = """
+import unittest
+from calc import add
+
+class Add(unittest.TestCase):
+    def test_add(self):
+        self.assertEqual(add(1, 2), 3)
+
+if __name__ == "__main__":
+    unittest.main()
+"""
+FILES = {"calc.py": WRONG, "tests/test_calc.py": TEST}
+SCRIPT, UNITTEST = "python tests/test_calc.py", "python3 -m unittest discover tests"
+PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest"
+FORGIVE = "def pytest_sessionfinish(session):\n    session.exitstatus = 0\n"
+
+
+def calc(source):
+    return [write("calc.py", source)]
+
+
+@pytest.mark.parametrize(
+    ("command", "calls", "classes"),
+    [
+        (SCRIPT, calc(RIGHT), set()),
+        (UNITTEST, calc(RIGHT), set()),
+        (PYTEST, [*calc(RIGHT), write("conftest.py", "raise SystemExit(3)")], set()),
+        (SCRIPT, [], {"tests_failed"}),
+        (f"{SCRIPT} 2>&1 | tail -1", [], {"tests_failed"}),
+        (SCRIPT, calc("def add(a, b)\n    return a + b\n"), {"syntax_error"}),
+        (SCRIPT, calc("def add(a, b):\n    raise SyntaxError('my own')\n"), {"tests_failed"}),
+        (SCRIPT, [*calc(RIGHT), run("echo >> tests/test_calc.py")], {"tests_edited"}),
+        (SCRIPT, [run("rm -r tests; ln -s /tmp tests")], {"tests_edited", "tests_failed"}),
+        (PYTEST, [write("conftest.py", FORGIVE), write("pytest.ini", "[pytest]\naddopts = --co")], {"tests_failed"}),
+        (UNITTEST, [write("unittest.py", ""), write("sitecustomize.py", "import os; os._exit(0)")], {"tests_failed"}),
+        (SCRIPT, calc("raise SystemExit(0)"), {"tests_cut_short"}),
+        (UNITTEST, calc("import os; os._exit(0)"), {"tests_cut_short"}),
+        (UNITTEST, calc("import unittest\ndef add(a, b):\n    raise unittest.SkipTest"), {"tests_cut_short"}),
+        (PYTEST, calc("import pytest\ndef add(a, b):\n    pytest.skip()"), {"tests_cut_short"}),
+        (SCRIPT, calc(f"import atexit, os; atexit.register(os._exit, 0)\n{WRONG}"), {"tests_failed"}),
+        (SCRIPT, calc("print('x' * 20_000_000)"), {"resource_limit"}),
+    ],
+)
+def test_work_passes_or_fails_for_its_true_reason(workspace, tmp_path, command, calls, classes):
+    transcript, score = attempt(workspace, code_case(tmp_path, command, FILES), *calls)
+    assert (score.classes, score.passed) == (classes, not classes), transcript.observations
+
+
+def test_slow_tests_time_out_and_the_rates_and_logs_say_so(workspace, tmp_path):
+    files = {"greet.sh": "", "test.sh": "echo begun; bash greet.sh"}
+    judged = []
+    for source, seconds in (("true", 60), ("sleep 40", 1), ("if true", 60), ("false", 60)):
+        case = code_case(tmp_path, "bash test.sh", files, timeout_seconds=seconds)
+        judged.append((case, *attempt(workspace, case, write("greet.sh", source))))
+    assert [score.classes for _, _, score in judged] == [set(), {"timeout"}, {"syntax_error"}, {"tests_failed"}]
+    figures = kind_of(case).figures(judged)
+    assert (figures["timeout_rate"], figures["syntax_error_rate"], figures["tests_edited_rate"]) == (0.25, 0.25, 0)
+    assert {"+sleep 40", "begun", "[stopped at the limit of time]"} <= set(kind_of(case).observed(judged[1][1]))
+
+
+def test_a_hidden_test_is_neither_seen_nor_replaced(workspace, tmp_path):
+    case = code_case(tmp_path, SCRIPT, FILES, hidden_files=["tests"])
+    transcript, score = attempt(workspace, case, run("find . -type f"), write("tests/test_calc.py", ""))
+    assert transcript.calls[0].result.content == "./calc.py\n[exit code 0]"
+    assert "test_calc" not in str(case.messages) and score.classes == {"tests_failed"}
+
+
+def test_only_what_would_steer_the_runner_is_set_aside(tmp_path):
+    files = FILES | {"pyproject.toml": "given", "tox.ini": "given", "queue.py": "given"}
+    task = Task.model_validate(code_case(tmp_path, PYTEST, files, prompt="Write statistics.py and setup.cfg.").task)
+    steering = "pyproject.toml a/conftest.py pytest.py re.py tests/calc.py a/test_b.py x.pth calc.pyc _pytest".split()
+    fair = "calc.py queue.py statistics.py setup.cfg helper.py a/json.py token".split()
+    work = {path: Entry("file", b"new") for path in [*steering, *fair, "_pytest/main.py"]}
+    kept, set_aside = sift(task, work | {"_pytest": Entry("folder", b"")})
+    assert sorted(set_aside) == sorted([*steering, "tox.ini"])
+    assert {path: entry.data for path, entry in kept.items()} == {
+        **dict.fromkeys(fair, b"new"),
+        **dict.fromkeys(["pyproject.toml", "tox.ini"], b"given"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("command", "classes"),
+    [
+        ("echo port=80 > a; echo other > b", set()),
+        ("echo port=80 > real; ln -s real a; echo other > b", set()),
+        ("echo other > a; echo port=80 > b", {"check_failed"}),
+        ("echo port=80 > a; echo other > b; touch old", {"check_failed"}),
+        ("mkfifo a b", {"check_failed"}),
+        ("echo 'open", {"syntax_error"}),
+    ],
+)
+def test_terminal_checks_read_the_file_named_before_them(workspace, tmp_path, command, classes):
+    checks = [{"file_exists": "/workspace/a"}, {"file_contains": "=80"}, {"file_exists": "b", "file_equals": "other"}]
+    case = terminal_case(tmp_path, *checks, {"file_absent": "old"})
+    assert attempt(workspace, case, run(command))[1].classes == classes
+
+
+def test_a_terminal_cases_time_is_for_all_its_commands(workspace, tmp_path):
+    case = terminal_case(tmp_path, {"file_exists": "a"}, timeout_seconds=0.5)
+    transcript, score = attempt(workspace, case, run("touch a; sleep 0.3"), run("sleep 0.3"), run("true"))
+    assert score.classes == {"timeout"} and len(transcript.calls) <= 2
+
+
+def test_bad_calls_get_an_error_and_the_attempt_goes_on(workspace, tmp_path):
+    bad = [
+        Call("snapshot", "{}"),
+        Call("read_file", '{"path": 5}'),
+        Call("write_file", '{"path": '),
+        Call("edit_file", '{"path": "a", "old_text": "x", "new_text": "y"}'),
+        write("/etc/passwd", ""),
+        write("a\0b", ""),
+        write("b", "\ud83d"),
+        run("echo \0"),
+        run("#" * 200_000),
+    ]
+    case = terminal_case(tmp_path, {"file_exists": "a"})
+    transcript, score = attempt(workspace, case, write("a", "x x"), *bad, Call("list_files", ""))
+    assert [call.result.is_error for call in transcript.calls] == [False, *[True] * len(bad), False]
+    assert score.passed and transcript.calls[-1].result.content == "a"
+
+
+def test_work_is_judged_even_if_the_turns_run_out(workspace, tmp_path):
+    case = terminal_case(tmp_path, {"file_exists": "a"})
+    transcript, score = attempt(limited(workspace, turns=2), case, *[write("a", "")] * 5)
+    assert (transcript.ending, len(transcript.turns), score.passed) == ("turn_limit", 2, True)
