@@ -22,6 +22,7 @@ _BETWEEN_PAIR = "\x1e"
 @dataclass(frozen=True, slots=True)
 class ClusterFacts:
     name: str
+    check: str
     error_class: str
 
 
@@ -87,6 +88,6 @@ def _facts(clusters: pyarrow.Table) -> dict[str, ClusterFacts]:
         subjects[row["cluster_id"], row["check_name"]][row["subject"]] += row["steps"]
         classes[row["cluster_id"]][row["error_class"]] += row["steps"]
     return {
-        cluster_id: ClusterFacts(cluster_name(check, counts), classes[cluster_id].most_common(1)[0][0])
+        cluster_id: ClusterFacts(cluster_name(check, counts), check, classes[cluster_id].most_common(1)[0][0])
         for (cluster_id, check), counts in subjects.items()
     }

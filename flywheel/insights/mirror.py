@@ -11,6 +11,7 @@ from flywheel.insights.columns import Names, array
 from flywheel.insights.fault_table import FaultTable
 from flywheel.insights.questions import DIMENSIONS
 from flywheel.insights.reading import Reading
+from flywheel.insights.servings import servings_of
 from flywheel.statistics.condensed import representatives
 from flywheel.statistics.population import Floats, Integers, Mask
 from flywheel.statistics.weights import weigh
@@ -49,6 +50,7 @@ class Mirror:
         self.was_retried[marked] = array(notes["was_retried"], False)
         self.faults = FaultTable(marked, self.answers(marked), notes, self.p_error, self.names["tool"], reading)
         self._condense()
+        self.servings = servings_of(self)
 
     def answers(self, steps: Integers) -> pyarrow.Table:
         """A row for each of the steps, all null where it has none. So too for notes."""

@@ -18,8 +18,8 @@ from flywheel.workspace import Workspace
 
 STEPS_PER_VISIT = 100_000
 
-_LAST_OF_VISIT = f"""
-SELECT coalesce(min(revision) FILTER (steps_so_far >= {STEPS_PER_VISIT}), max(revision)) FROM (
+_LAST_OF_VISIT = """
+SELECT coalesce(min(revision) FILTER (steps_so_far >= ?), max(revision)) FROM (
     SELECT revision, sum(count(*)) OVER (ORDER BY revision) AS steps_so_far FROM steps WHERE revision > ? GROUP BY 1
 )"""
 
@@ -100,7 +100,7 @@ def _read_steps(store: Store, earlier: Reading | None) -> tuple[pyarrow.Table, i
     steps, revision = (earlier.steps, earlier.revision) if earlier else (None, 0)
     while True:
         with store.reading() as connection:
-            last = scalar(connection, _LAST_OF_VISIT, [revision]) or revision
+            last = scalar(connection, _LAST_OF_VISIT, [STEPS_PER_VISIT, revision]) or revision
             new = connection.sql(_STEPS, params=[revision, last]).to_arrow_table()
             [(stored, newest)] = connection.sql("SELECT count(*), coalesce(max(revision), 0) FROM steps").fetchall()
         steps, revision = _merged(steps, new), last
