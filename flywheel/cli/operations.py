@@ -1,6 +1,5 @@
 """Commands for the whole workspace."""
 
-import os
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -92,25 +91,23 @@ def export_parquet(options: Namespace) -> None:
 def backup(options: Namespace) -> None:
     """Write the whole workspace, but for its key, to one file. It is safe while serving."""
     from flywheel.operations.backup import back_up
+    from flywheel.workspace import workspace_home
 
-    back_up(_home(), options.file)
+    back_up(workspace_home(), options.file)
 
 
 def restore(options: Namespace) -> None:
     """Verify a backup, and make the workspace from it."""
     from flywheel.operations import restore as restoring
+    from flywheel.workspace import workspace_home
 
     if options.check:
         restoring.check(options.file, without_key=options.without_key)
     else:
         restoring.restore(
             options.file,
-            _home(),
+            workspace_home(),
             replace=options.replace,
             without_key=options.without_key,
             erasures_from=options.erasures_from,
         )
-
-
-def _home() -> Path:
-    return Path(os.environ.get("FLYWHEEL_HOME") or ".flywheel").expanduser().resolve()

@@ -13,7 +13,7 @@ from flywheel.erasure.requests import request_erasure
 from flywheel.erasure.stage import finish_erasures
 from flywheel.errors import FlywheelError
 from flywheel.files import sync_folder
-from flywheel.keys import Key, key_path
+from flywheel.keys import key_path, read_key
 from flywheel.locks import locked
 from flywheel.operations.archive import Archive, in_megabytes, opened_archive
 from flywheel.operations.backup import RESTORING, SPOOL, STORE, erased_pseudonyms, scratch_folder
@@ -71,7 +71,7 @@ def _describe(archive: Archive) -> str:
 def _verify(archive: Archive, without_key: bool) -> None:
     fingerprint = archive.manifest.key_fingerprint
     path = key_path(fingerprint)
-    if path.is_file() and (key := Key(path.read_bytes().strip())).fingerprint == fingerprint:
+    if path.is_file() and (key := read_key(path)).fingerprint == fingerprint:
         archive.verify_signature(key)
     elif without_key:
         say("Without the key, only checksums are verified, and the workspace cannot receive, review or erase.")

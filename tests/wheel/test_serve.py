@@ -92,10 +92,11 @@ def still_running(processes):
     return [item for item in processes if item.is_running() and item.status() != psutil.STATUS_ZOMBIE]
 
 
-def kill_every_part(workspace, process):
+def kill_every_part(workspace, process, log):
     """The process that holds each port, which for Argilla and Prefect is not the one that `serve` started."""
     children = psutil.Process(process.pid).children(recursive=True)
-    listeners = [child for child in children if any(link.status == "LISTEN" for link in child.net_connections())]
+    ports = {httpx.URL(address_of(part, log)).port for part in ("Dashboard", "Receiving", "Review", "Flows")}
+    listeners = [child for child in children if any(link.laddr.port in ports for link in child.net_connections())]
     assert len(listeners) == 4
     for listener in listeners:
         listener.kill()
@@ -127,7 +128,7 @@ def test_the_wheel_turns_though_every_part_is_killed(workspace, spawn, cli, webh
         with workspace.exclusively("drain"):  # so that the run is under way when its scheduler dies
             start_flow(prefect, "ingest")
             until(lambda: last_runs(workspace)["ingest"])
-            kill_every_part(workspace, process)
+            kill_every_part(workspace, process, log)
         prefect.base_url = f"{address_of('Flows', log)}/api"
         for name in ("ingest", "label", "review"):
             assert run_flow(prefect, name)["type"] == "COMPLETED"

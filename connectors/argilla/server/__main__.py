@@ -8,13 +8,17 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
+
+_LOG_BYTES = 5 * 2**20
 
 
 def main(listener: int, users_lock: Path) -> None:
     # An exit, unlike the signal's default action, lets the cleaning below happen.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     threading.Thread(target=_stop_when_unused, args=(users_lock,), daemon=True).start()
+    threading.Thread(target=_bound_log, daemon=True).start()
     # Importing Argilla copies its UI to a temp folder that it never removes.
     scratch = Path("scratch").absolute()
     shutil.rmtree(scratch, ignore_errors=True)
@@ -31,6 +35,15 @@ def _stop_when_unused(users_lock: Path) -> None:
     # Never closed, so that a newcomer waits for this server to be gone and then starts its own.
     fcntl.flock(os.open(users_lock, os.O_RDONLY), fcntl.LOCK_EX)
     os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _bound_log() -> None:
+    """Standard error is a file, since this server outlives whoever could read a pipe."""
+    while True:
+        time.sleep(10)
+        if os.fstat(sys.stderr.fileno()).st_size > _LOG_BYTES:
+            os.ftruncate(sys.stderr.fileno(), 0)
+            os.lseek(sys.stderr.fileno(), 0, os.SEEK_SET)
 
 
 def _serve(listener: socket.socket) -> None:
