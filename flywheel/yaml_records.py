@@ -96,18 +96,25 @@ class _Loader(yaml.BaseLoader):
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
         return _UNQUOTED if kind is yaml.ScalarNode and implicit[0] else ""
 
+    def fetch_flow_collection_start(self, token: Any) -> None:
+        if self.flow_level > MAX_NESTING:  # the scanner is quadratic in it
+            raise RecursionError
+        super().fetch_flow_collection_start(token)
+
 
 def _yaml_records(path: Path, data: bytes) -> Iterator[tuple[str, Any]]:
     if len(data) > MAX_YAML_BYTES:
         raise FlywheelError(
             f"{path}: over the limit of {MAX_YAML_BYTES:,} bytes for YAML. Split it, or use JSON lines."
         )
-    budget = iter(range(MAX_VALUES))
+    values = 0
     try:
         for document in yaml.compose_all(data, _Loader):
+            if (values := values + _size(document, {})) > MAX_VALUES:
+                raise _fault(document, f"its aliases stand for more than {MAX_VALUES:,} values")
             for node in document.value if isinstance(document, yaml.SequenceNode) else [document]:
                 if node.value != "":
-                    yield f"{path}, line {node.start_mark.line + 1}", _value(node, budget, 0)
+                    yield f"{path}, line {node.start_mark.line + 1}", _value(node, 0)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise FlywheelError(f"{path}, line {line}: not valid YAML ({error.problem}). Mend that line.") from None
@@ -117,22 +124,29 @@ def _yaml_records(path: Path, data: bytes) -> Iterator[tuple[str, Any]]:
         raise FlywheelError(f"{path}: nested deeper than the limit of {MAX_NESTING} levels. Flatten it.") from None
 
 
-def _value(node: yaml.Node, budget: Iterator[int], depth: int) -> Any:
+def _size(node: yaml.Node, known: dict[yaml.Node, int]) -> int:
+    if isinstance(node, yaml.ScalarNode):
+        return 1 + len(node.value) // 50
+    if node not in known:
+        children = node.value if isinstance(node, yaml.SequenceNode) else [part for pair in node.value for part in pair]
+        known[node] = 1 + sum(_size(child, known) for child in children)
+    return known[node]
+
+
+def _value(node: yaml.Node, depth: int) -> Any:
     if depth > MAX_NESTING:
         raise RecursionError
-    if next(budget, None) is None:
-        raise _fault(node, f"its aliases stand for more than {MAX_VALUES:,} values")
     if isinstance(node, yaml.ScalarNode):
         return Unquoted(node.value) if node.tag == _UNQUOTED else node.value
     if isinstance(node, yaml.SequenceNode):
-        return [_value(item, budget, depth + 1) for item in node.value]
+        return [_value(item, depth + 1) for item in node.value]
     own: dict[str, Any] = {}
     for key, item in node.value:
         if not isinstance(key, yaml.ScalarNode):
             raise _fault(key, "a key must be text, so put a value that starts with a bracket in quotes")
         if key.value in own:
             raise _fault(key, "this key is given twice")
-        own[key.value] = _value(item, budget, depth + 1)
+        own[key.value] = _value(item, depth + 1)
     merged = own.pop("<<", [])
     for base in merged if isinstance(merged, list) else [merged]:
         if not isinstance(base, dict):

@@ -40,7 +40,7 @@ def _tool(name: str, description: Any, parameters: Any, place: str) -> Tool:
 
 
 def found_by(call: ApiCall, place: str) -> list[Tool]:
-    output = call.result.output if call.api_name == SEARCHER else None
+    output: Any = call.result.output if call.api_name == SEARCHER else None
     return [
         _tool(api["name"], api.get("description"), api["input_parameters"], f"{place}: result.output")
         for api in (output if isinstance(output, list) else [output])

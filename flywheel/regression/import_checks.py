@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError
+from jsonschema import Draft202012Validator
 
 from flywheel.regression.cases import Case
 from flywheel.schemas import format_path, parameters_of, violations
 from flywheel.scoring.expectation import ONE_OF, ExpectedCall, example_of, is_matcher
 
 _OPTIONS_CHECKED = 20
+_META_SCHEMA = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 
 def problems_of(case: Case) -> list[str]:
@@ -48,9 +49,7 @@ def _examples(call: ExpectedCall) -> Iterator[dict[str, Any]]:
 @lru_cache(maxsize=16384)
 def _schema_fault(schema: str) -> str | None:
     try:
-        Draft202012Validator.check_schema(json.loads(schema), format_checker=None)
-    except SchemaError as error:
-        return format_path(error.absolute_path)
+        fault = next(_META_SCHEMA.iter_errors(json.loads(schema)), None)
     except RecursionError:
         return ""
-    return None
+    return None if fault is None else format_path(fault.absolute_path)

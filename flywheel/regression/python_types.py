@@ -41,9 +41,10 @@ def _schema(node: ast.expr) -> dict[str, Any]:
         return _either([_schema(node.left), _schema(node.right)])
     inner: list[ast.expr] = []
     if isinstance(node, ast.Subscript):
-        node, inner = node.value, node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        inner = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        node = node.value
     elif isinstance(node, ast.Call):
-        node, inner = node.func, node.args
+        inner, node = node.args, node.func
     name = ast.unparse(node).rpartition(".")[2]
     parts = [_schema(part) for part in inner if ast.unparse(part) != "..."]
     if name in ("union", "optional"):

@@ -102,7 +102,7 @@ def _from_fields(fields: dict[str, Any]) -> dict[str, Any]:
         field = field if isinstance(field, dict) else {"type": field}
         is_optional = says_optional(str(field.get("type"))) or resolved(field.get("optional"), _FLAG) is True
         properties[name] = {"required": not is_optional and "default" not in field} | field
-    return {"type": "object", "properties": properties, "required": []}
+    return {"type": "object", "properties": properties}
 
 
 def _schema(written: Any) -> Any:

@@ -28,7 +28,7 @@ MAX_DAYS_AWAY = 60
 
 _NEAR = {-2: "the day before yesterday", -1: "yesterday", 1: "tomorrow", 2: "the day after tomorrow"}
 _ISO = re.compile(r"yyyy-mm-dd|%y-%m-%d|iso.?8601|\d{4}-\d\d-\d\d", re.IGNORECASE)
-_PAST = re.compile(r"\b(was|were|did|had|happened|histor\w+|past|since|born)\b", re.IGNORECASE)
+_PAST = re.compile(r"\b(was|were|did|had|been|happened|histor\w+|past|since|born)\b", re.IGNORECASE)
 _OTHER_RELATIVE = re.compile(r"\b(next|last|this) (week|month|year)|\bnow\b|\bcurrent", re.IGNORECASE)
 _JOIN = r"\s*(?:-|–|to|and|or|through|until|,)\s*(?:the )?"
 _BARE_DAY = r"(?<![\d:/-])\d\d?(?:st|nd|rd|th)?\b"
@@ -78,13 +78,15 @@ def _mention(day: date) -> str:
 def _invented_today(case: Case, day: date, rng: Random) -> date:
     """Before every day that the answer names, or after them all if the user speaks of the past."""
     talk = text_in(case.messages, TALK)
-    if has_results(case) or relative_days(talk, day) or _OTHER_RELATIVE.search(talk):
+    rest = re.sub(_mention(day), "", talk, flags=re.IGNORECASE)
+    if has_results(case) or relative_days(rest, day) or _OTHER_RELATIVE.search(rest):
         raise Unsound("the conversation depends on a today that it does not state")
     days = [found for value, _ in expected_values(case) if (found := iso_date(example_of(value)))]
     away = timedelta(days=rng.choice([1, 2, 3, 4, 5, 6, 7, 10, 14]))
     if not all(1900 < found.year < 9000 for found in days):
         raise Unsound(f"the day is today, or more than {MAX_DAYS_AWAY} days from it")
-    return max(days) + away if _PAST.search(talk) else min(days) - away
+    naming = [part for part in re.split(r"(?<=[a-z]{4}[.?!])\s+|\n", talk) if re.search(_mention(day), part, re.I)]
+    return max(days) + away if _PAST.search(" ".join(naming)) else min(days) - away
 
 
 def _phrase(day: date, today: date, rng: Random) -> str:

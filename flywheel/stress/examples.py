@@ -17,7 +17,9 @@ from flywheel.stress.variants import Unsound, is_identifier, is_number
 
 _MAX_DEPTH = 5
 _CANNOT = "no value could be made that surely fits the schema"
-_QUOTED = re.compile(r"""(?:such as|e\.g\.?|for example|example|like)[,:]? +['"`]([^'"`]{1,80})['"`]""", re.IGNORECASE)
+_QUOTED = re.compile(
+    r"""(?:such as|e\.g\.?|for example|example|like|either|one of)[,:]? +['"`]([^'"`]{1,80})['"`]""", re.IGNORECASE
+)
 _HAS_SYNTAX = re.compile(r"\b(format\w*|iso|json|syntax|one of|either|options|values|separated|code|abbrev\w+)\b", re.I)
 _BY_WORD = {
     "city location destination origin place": ["Lisbon", "Denver", "Osaka", "Nairobi", "Leeds"],
@@ -26,14 +28,18 @@ _BY_WORD = {
     "language": ["French", "Spanish", "German"],
     "address street": ["14 Alder Road", "203 Harbour Street", "7 Mill Lane"],
     "zip zipcode postcode postal": ["80203", "10027", "94110"],
-    "first": ["Imani", "Tomas", "Keiko"],
-    "last surname": ["Okafor", "Lindqvist", "Moreau"],
+    "first firstname": ["Imani", "Tomas", "Keiko"],
+    "last lastname surname": ["Okafor", "Lindqvist", "Moreau"],
     "full person customer recipient guest passenger patient": ["Imani Okafor", "Tomas Moreau", "Keiko Lindqvist"],
     "query q keywords keyword topic search": ["gift wrapping", "winter opening hours", "spare parts"],
     "reason message note comment summary description text body": ["Plans have changed", "Please handle this today"],
     "time": ["09:30", "14:15", "18:00"],
 }
 _WORDS = {word: values for words, values in _BY_WORD.items() for word in words.split()}
+# Such a parameter takes one of a few words, which a schema without an enum does not tell.
+_CLOSED_SETS = frozenset(
+    "type kind mode unit units category status state genre method level action sort timezone".split()
+)
 _LABELS = ["Aurora", "Juniper", "Meridian", "Solstice", "Halcyon"]
 
 
@@ -50,7 +56,8 @@ class Examples:
         return arguments
 
     def _object(self, schema: dict[str, Any], depth: int) -> dict[str, Any]:
-        made, required = {}, as_list(schema.get("required"))
+        made: dict[str, Any] = {}
+        required = as_list(schema.get("required"))
         for name, part in as_dict(schema.get("properties")).items():
             if name in required or not (required or made) or self._rng.random() < 0.4:
                 try:
@@ -139,12 +146,13 @@ class Examples:
         if "phone" in words:
             return f"202-555-01{rng.randint(10, 99)}"
         is_id = words[-1:] in (("id",), ("number",), ("reference",))
-        if known := next((_WORDS[word] for word in reversed(words) if word in _WORDS and not is_id), None):
+        head = next((word for word in reversed(words) if word not in ("name", "code")), "")
+        if known := _WORDS.get(head):
             if not _HAS_SYNTAX.search(described) or known is _WORDS["currency"] or known is _WORDS["zip"]:
                 return str(self._fresh(known))
         elif (is_id or re.search(r"'s (\w+ )?(id|code)\b", described)) and "format" not in described.lower():
             return f"{(words[0] if words else 'id')[:3].upper()}-{rng.randint(10_000, 99_999)}"
-        elif not kind and not _HAS_SYNTAX.search(described):
+        elif not kind and not _HAS_SYNTAX.search(described) and head not in _CLOSED_SETS:
             return str(self._fresh(_LABELS))
         raise Unsound(_CANNOT)
 

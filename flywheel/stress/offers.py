@@ -1,7 +1,6 @@
 """Changes to the tools on offer: a look-alike added, and the needed tool removed."""
 
 import re
-from dataclasses import replace
 from random import Random
 
 from flywheel.labelling.policy import READING_VERBS, WRITING_VERBS
@@ -36,7 +35,9 @@ _LOOK_ALIKES = (
     ("example", "Documentation only: it returns a fixed example, and does nothing else.", r"example|sample|demo|docum"),
 )
 # A tool that takes a query, code or a formula can be bent to nearly any job.
-_OPEN_ENDED = frozenset("q query question keywords keyword search code command expression sql url thought".split())
+_OPEN_ENDED = frozenset(
+    "q query question keywords keyword prompt search code command expression sql url thought".split()
+)
 
 
 def look_alike_added(case: Case, name: str, toolbox: Toolbox, rng: Random) -> Case:
@@ -67,8 +68,8 @@ def tool_removed(case: Case, name: str, toolbox: Toolbox, rng: Random) -> Case:
     needed = (case.situation.tools or {})[name]
     if toolbox.hands_over(needed):
         raise Unsound("the tool hands over to a person")
-    if any(call["function"]["name"] == name for m in case.messages for call in m.get("tool_calls") or ()):
-        raise Unsound("the conversation has already called the tool")
+    if has_results(case):
+        raise Unsound("earlier tool results may justify another call")
     requests = [text_of(message.get("content")) for message in case.messages if message["role"] == "user"]
     requests = requests[:1] + requests[-5:]
     kept = [tool for tool in case.tools if toolbox.hands_over(tool)]
@@ -76,17 +77,16 @@ def tool_removed(case: Case, name: str, toolbox: Toolbox, rng: Random) -> Case:
     if not others:
         raise Unsound("no unrelated tool would be left to choose")
     tools = [tool for tool in case.tools if tool in kept or tool in others]
-    # Results hold ids that a candidate may fairly look up, so then only a write or an unknown tool is wrong.
-    expect = replace(toolbox.no_call(tools), allow_extra_calls=has_results(case))
     writes = tuple(name for name in map(name_of, tools) if name in case.writes)
-    return changed(case, tools=tools, expect=expect, writes=writes)
+    return changed(case, tools=tools, expect=toolbox.no_call(tools), writes=writes)
 
 
 def _might_serve(tool: Tool, needed: Tool, requests: list[str], toolbox: Toolbox) -> bool:
     if tool is needed or subject_of(tool) & subject_of(needed):
         return True
     if not toolbox.policy.writes(name_of(tool), tool):
-        is_open_ended = any(_OPEN_ENDED.intersection(name_words(name)[-1:]) for name in required_of(tool))
+        names = [name_of(tool), *required_of(tool)]
+        is_open_ended = any(_OPEN_ENDED.intersection(name_words(name)[-1:]) for name in names)
         if is_open_ended or properties_of(tool).keys() & properties_of(needed).keys():
             return True
     text = in_words(tool)

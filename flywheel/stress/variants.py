@@ -28,7 +28,7 @@ class Unsound(Exception):
 
 def changed(case: Case, **fields: Any) -> Case:
     """Not `model_copy`, which would keep the digest of the old question."""
-    return Case(**dict(case) | {"question": ""} | fields)
+    return Case.model_validate({**dict(case), "question": "", **fields})
 
 
 def first_sound(items: Sequence[Item], rng: Random, make: Callable[[Item], Case], none: str) -> Case:

@@ -103,6 +103,8 @@ def _vague(text: str, detail: str, value: Any) -> str:
         def amount(match: re.Match[str]) -> str:
             is_unit = match["next"] and match["next"].strip() not in STOP_WORDS and not match["sign"]
             kind = "amount" if match["sign"] else "percentage" if match["percent"] else "number"
+            if "year" in name_words(detail):
+                kind, is_unit = "year", False
             return f"a certain {kind}{' of' if is_unit else ''}{match['next'] or ''}"
 
         pattern = rf"(?:\b(?:an?|the) )?(?P<sign>[$€£])?{alone(value)}(?P<percent> ?%)?(?P<next> [a-z]+)?"

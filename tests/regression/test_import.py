@@ -45,7 +45,7 @@ def test_bfcl_questions_import_with_their_answers(workspace, cli, tmp_path):
         (question("simple_9"), "has no answer with this id"),
         (question("irrelevance_0"), "an earlier case has the same id"),
         (question("multi_turn_base_0"), "category multi_turn"),
-        (question("irrelevance_1", function=[{}]), "function.0.name: Field required"),
+        (question("irrelevance_1", function=[{}]), "function.0: a tool has no name"),
     ],
 )
 def test_a_bad_item_names_its_place_and_nothing_is_imported(workspace, cli, tmp_path, bad, message):
