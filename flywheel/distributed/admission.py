@@ -58,10 +58,10 @@ class Session:
                     f"{SAME_INSTALL} {NOTHING_LOST}"
                 )
         ready = [address for address, (_, lacks_model) in introductions.items() if not lacks_model]
-        if self._model and (lacking := [address for address in introductions if address not in ready]):
-            ready += self._ask(
-                lacking, worker.install, self.model_digest, _files(self._model), seconds=_INSTALL_SECONDS
-            )
+        if self._model and (lacking := introductions.keys() - ready):
+            files = _files(self._model)
+            for address in lacking:  # one at a time, or the scheduler would hold a copy for each
+                ready += self._ask([address], worker.install, self.model_digest, files, seconds=_INSTALL_SECONDS)
         return list(self._ask(ready, worker.admit, self.id, self.secret))
 
     def _ask(self, workers: list[str], function: Callable[..., Any], *arguments: Any, seconds: float = 0) -> Any:
