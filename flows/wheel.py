@@ -19,6 +19,7 @@ from flywheel.regression.runner import run_candidate
 from flywheel.regression.sets import PROMOTED, current_versions
 from flywheel.review.daily import draw_for_today
 from flywheel.review.sync import pull, push
+from flywheel.rollout.alerts import raise_alerts
 from flywheel.workspace import Workspace
 
 from .recorded_flow import recorded_flow
@@ -34,8 +35,9 @@ def ingest() -> None:
 
 @recorded_flow
 def label() -> None:
-    """Pre-label and cluster new steps."""
+    """Pre-label and cluster new steps, and alert on a rollout that goes wrong or a new cluster."""
     stage_task(label_steps)()
+    stage_task(raise_alerts)()
 
 
 @recorded_flow

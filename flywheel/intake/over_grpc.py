@@ -38,7 +38,8 @@ def serving_grpc(exports: Exports, workers: Executor, host: str, port: int) -> I
         bound = server.add_insecure_port(f"{host}:{port}")
     except RuntimeError:
         raise FlywheelError(
-            f"cannot listen for gRPC on {host}:{port}. Give another --grpc-port, or set intake.grpc to false."
+            f"cannot listen for gRPC on {host}:{port}. "
+            "Give another --grpc-port, or set `grpc_port` under [intake], or `grpc = false`."
         ) from None
     server.start()
     try:

@@ -39,7 +39,9 @@ def receiving(workspace: Workspace, host: str, port: int, grpc_port: int | None)
             listener = stack.enter_context(socket.create_server((address, port), family=family, backlog=2048))
         except OSError as error:
             reason = os.strerror(error.errno or 0)
-            raise FlywheelError(f"cannot listen on {host}:{port}: {reason}. Give another --port.") from None
+            raise FlywheelError(
+                f"cannot listen on {host}:{port}: {reason}. Give another --port, or set `port` under [intake]."
+            ) from None
         exports = Exports(workspace, stack.enter_context(Spool(workspace)), token)
         stack.enter_context(_tidying(exports))
         url_host = f"[{address}]" if family == socket.AF_INET6 else address
