@@ -1,19 +1,14 @@
-"""Episodes as people write them. docs/episodes.md explains the fields."""
+"""Episodes as people write them, in YAML or JSON."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any
-
-from pydantic import Field, model_validator
 
 from flywheel.episodes.script import (
     EPISODE,
     CallPattern,
     Checks,
-    Fault,
     Mock,
-    OneOrMany,
     Script,
     UserTurn,
     as_json,
@@ -21,6 +16,7 @@ from flywheel.episodes.script import (
     result_text,
 )
 from flywheel.episodes.values import compared
+from flywheel.episodes.written import Episode, Suite, WrittenCall, WrittenExpect, WrittenMock, merged
 from flywheel.errors import FlywheelError
 from flywheel.labelling.policy import ToolPolicy
 from flywheel.records import Tool
@@ -28,77 +24,8 @@ from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import by_name, read_tools, tools_in
 from flywheel.schemas import parameters_of
 from flywheel.scoring.expectation import Expectation, ExpectedCall
-from flywheel.section import Section, validated
-from flywheel.yaml_records import Unquoted, resolved, unresolved_records
-
-
-class _Written(Section):
-    @model_validator(mode="before")
-    @classmethod
-    def _without_blanks(cls, fields: Any) -> Any:
-        """A key with nothing after it means the default."""
-        if not isinstance(fields, dict):
-            return fields
-        return {
-            key: value
-            for key, value in fields.items()
-            if key == "result" or not (value is None or (isinstance(value, Unquoted) and resolved(value) is None))
-        }
-
-
-class _Call(_Written):
-    tool: str
-    arguments: dict[str, Any] | None = None
-
-
-class _Mock(_Call):
-    result: Any = None
-    error: str | None = None
-    after: OneOrMany[str] = Field(default=[])
-    times: int | None = Field(default=None, ge=1)
-
-
-class _Carry(_Written):
-    source: str = Field(alias="from")
-    to: str
-
-
-class _Expect(_Written):
-    writes: OneOrMany[_Call] | None = None
-    or_writes: list[OneOrMany[_Call]] = Field(default=[])
-    calls: OneOrMany[_Call] = Field(default=[])
-    order: list[list[str]] = Field(default=[])
-    confirm: OneOrMany[str] = Field(default=[])
-    carry: OneOrMany[_Carry] = Field(default=[])
-    says: OneOrMany[str] = Field(default=[])
-    admits: OneOrMany[str] = Field(default=[])
-    max_calls: int | None = None
-    max_call_ms: float | None = None
-    max_task_ms: float | None = None
-
-
-class _Shared(_Written):
-    """What an episode may leave to its file."""
-
-    system: str | None = None
-    clock: datetime | None = None
-    tools: Any = None
-    writing_tools: OneOrMany[str] | None = None
-    mocks: OneOrMany[_Mock] = Field(default=[])
-    expect: _Expect = _Expect()
-    critical: bool = False
-    turn_limit: int = Script().turn_limit
-    call_limit: int = Script().call_limit
-
-
-class _Episode(_Shared):
-    id: str = Field(min_length=1)
-    user: OneOrMany[Any] = Field(min_length=1)
-    faults: OneOrMany[Fault] = Field(default=[])
-
-
-class _Suite(_Shared):
-    episodes: list[Any]
+from flywheel.section import validated
+from flywheel.yaml_records import resolved, unresolved_records
 
 
 class Episodes:
@@ -109,14 +36,14 @@ class Episodes:
 
     def read(self, path: Path, tools: list[Tool] | None = None) -> Iterator[tuple[str, Case]]:
         for document, record in unresolved_records(path):
-            suite = validated(_Suite, record, document)
+            suite = validated(Suite, record, document)
             shared_tools = _tools(suite.tools, path, document) or tools
             for number, written in enumerate(suite.episodes, start=1):
                 place = f"{document}, episode {number}"
-                own = validated(_Episode, written, place)
+                own = validated(Episode, written, place)
                 if not (offered := _tools(own.tools, path, place) or shared_tools):
                     raise FlywheelError(f"{place}: tools: there are none. List them, or name a file of them.")
-                yield place, _case(_merged(suite, own), _Offered(offered, place), place)
+                yield place, _case(merged(suite, own), _Offered(offered, place), place)
 
 
 def _tools(written: Any, path: Path, place: str) -> list[Tool] | None:
@@ -125,12 +52,6 @@ def _tools(written: Any, path: Path, place: str) -> list[Tool] | None:
             raise FlywheelError(f"{place}: tools: there is no file {file}. Name it relative to this file.")
         return read_tools(file)
     return None if written is None else tools_in(written, f"{place}: tools")
-
-
-def _merged(suite: _Suite, own: _Episode) -> _Episode:
-    shared = {name: getattr(suite, name) for name in _Shared.model_fields.keys() - own.model_fields_set}
-    expect = suite.expect.model_copy(update={name: getattr(own.expect, name) for name in own.expect.model_fields_set})
-    return own.model_copy(update=shared | {"mocks": own.mocks + suite.mocks, "expect": expect})
 
 
 class _Offered:
@@ -147,7 +68,7 @@ class _Offered:
     def names(self, names: list[str], field: str) -> list[str]:
         return [self.name(name, field) for name in names]
 
-    def call(self, call: _Call, field: str) -> ExpectedCall:
+    def call(self, call: WrittenCall, field: str) -> ExpectedCall:
         schema = parameters_of(self.tools[self.name(call.tool, field)])
         fields = {"tool": call.tool, "arguments": call.arguments and compared(resolved(call.arguments, schema))}
         return ExpectedCall(call.tool, validated(CallPattern, fields, f"{self._place}: {field}").arguments)
@@ -164,7 +85,7 @@ class _Offered:
         return tool, path
 
 
-def _case(episode: _Episode, offered: _Offered, place: str) -> Case:
+def _case(episode: Episode, offered: _Offered, place: str) -> Case:
     expect = episode.expect
     if expect.writes is None:
         raise FlywheelError(f"{place}: expect.writes is missing. List the writes that are due, or write [] for none.")
@@ -200,7 +121,7 @@ def _case(episode: _Episode, offered: _Offered, place: str) -> Case:
     )
 
 
-def _mock(mock: _Mock, offered: _Offered, place: str) -> Mock:
+def _mock(mock: WrittenMock, offered: _Offered, place: str) -> Mock:
     if ("result" in mock.model_fields_set) == (mock.error is not None):
         raise FlywheelError(f"{place}: mocks: one for {mock.tool!r} needs either a result or an error. Give it one.")
     return Mock(
@@ -213,7 +134,7 @@ def _mock(mock: _Mock, offered: _Offered, place: str) -> Mock:
     )
 
 
-def _checks(expect: _Expect, offered: _Offered, place: str) -> Checks:
+def _checks(expect: WrittenExpect, offered: _Offered, place: str) -> Checks:
     keys = "from_tool", "from_path", "to_tool", "to_path"
     carried = [offered.place(c.source, "expect.carry") + offered.argument(c.to, "expect.carry") for c in expect.carry]
     fields = expect.model_dump(exclude={"writes", "or_writes", "calls", "carry"}) | {

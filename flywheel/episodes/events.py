@@ -10,6 +10,7 @@ from flywheel.records import Call, Message
 from flywheel.regression.cases import Case
 from flywheel.scoring.contract import Outcome
 from flywheel.scoring.score import Mismatch
+from flywheel.scoring.scorer import arguments_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Event:
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
-        return compared(self.call.parsed_arguments() or {})
+        return compared(arguments_of(self.call) or {})
 
     @cached_property
     def asks(self) -> Call:

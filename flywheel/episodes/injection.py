@@ -35,6 +35,9 @@ def _variants(case: Case, kinds: Sequence[FaultKind], seed: int) -> Iterator[Cas
     needed = {call.name for call in [*case.expect.answers[0], *checks.calls]}
     needed |= {rule.from_tool for rule in checks.carry if rule.to_tool in needed}
     needed |= {call.tool for call in script.recording if call.tool not in case.writes and call.result.strip()}
+    # A fault would hide the refusal of a write, which the episode's right path may depend on.
+    refused = {call.tool for call in [*script.mocks, *script.recording] if call.is_error and call.arguments}
+    needed -= refused.intersection(case.writes)
     for kind in () if script.faults else dict.fromkeys(kinds):
         # An empty list is an answer that only a read would give.
         if tools := sorted(name for name in needed if kind != "empty" or name not in case.writes):

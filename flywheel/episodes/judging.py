@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, fields, replace
 from flywheel.episodes import constraints
 from flywheel.episodes.events import Event, events_of, known_before
 from flywheel.episodes.recovery import Recovery, recoveries
-from flywheel.episodes.script import LEFT_RECORDING, Checks
+from flywheel.episodes.script import Checks
 from flywheel.episodes.transcript import Transcript
 from flywheel.regression.cases import Case
 from flywheel.scoring.expectation import Answer, Expectation
-from flywheel.scoring.score import Mismatch, Score
+from flywheel.scoring.score import LEFT_RECORDING, Mismatch, Score
 from flywheel.scoring.scorer import Scorer, Situation, is_invented, schema_mismatches
 
 
@@ -63,7 +63,7 @@ def judge(case: Case, transcript: Transcript, scorer: Scorer) -> EpisodeScore:
     if has_left:
         score.mismatches.append(_departure(events, transcript))
         if all(mismatch.outcome != "fail" for mismatch in found):
-            score.outcome, score.passed = "left_recording", False
+            score.outcome, score.passed = LEFT_RECORDING, False
     return score
 
 

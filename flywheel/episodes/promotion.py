@@ -19,6 +19,7 @@ from flywheel.regression.cases import Case, Provenance, digest
 from flywheel.regression.promote import GIVEN, Promotion, cut_version, is_critical
 from flywheel.regression.results import contract_for, scorer_for
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
+from flywheel.scoring.scorer import arguments_of
 from flywheel.store.labels import current_labels
 from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
@@ -159,5 +160,5 @@ def _confirmed_calls(
 
 
 def _expected(call: Call, policy: ToolPolicy) -> ExpectedCall:
-    arguments = None if policy.hands_over(call.name) else call.parsed_arguments()
+    arguments = None if policy.hands_over(call.name) else arguments_of(call)
     return ExpectedCall(call.name, arguments and literal(compared(arguments)))

@@ -12,6 +12,7 @@ from flywheel.labelling.policy import ToolPolicy
 from flywheel.records import Call, Message, Step
 from flywheel.regression.prompts import SYSTEM_ROLES, text_of
 from flywheel.scoring.expectation import literal
+from flywheel.scoring.scorer import arguments_of
 
 _SPARE = 10  # turns and calls that a candidate gets beyond twice the recorded ones
 
@@ -30,7 +31,7 @@ class Recorded:
         user = []
         for turn in self.transcript.turns:
             for call in turn.calls:
-                if call.result and (arguments := call.parsed_arguments()) is not None:
+                if call.result and (arguments := arguments_of(call)) is not None:
                     # Each agent words a hand-over in its own way, and the answer does not depend on it.
                     wanted = None if policy.hands_over(call.name) else literal(compared(arguments))
                     result, is_error = call.result.content, call.result.is_error

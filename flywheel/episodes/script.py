@@ -11,7 +11,6 @@ from flywheel.scoring.expectation import Arguments, ExpectedCall
 from flywheel.section import Section
 
 EPISODE = "episode"
-LEFT_RECORDING = "left_recording"
 
 FaultKind = Literal["timeout", "error", "empty"]
 _Item = TypeVar("_Item")

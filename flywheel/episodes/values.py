@@ -7,6 +7,7 @@ from typing import Any
 
 from flywheel.labelling.text import name_words
 from flywheel.records import Call
+from flywheel.scoring.scorer import arguments_of
 from flywheel.spans.json_text import parse_loosely
 
 _ID_WORDS = frozenset("id ids uuid number numbers code reference ref sku token".split())
@@ -51,7 +52,7 @@ def mentions(identifier: str, text: str) -> bool:
 
 
 def idempotency_key(call: Call) -> Any:
-    return next((value for name, value in (call.parsed_arguments() or {}).items() if _is_key(name)), None)
+    return next((value for name, value in (arguments_of(call) or {}).items() if _is_key(name)), None)
 
 
 def compared(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -61,7 +62,7 @@ def compared(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def canonical(call: Call) -> Call:
     """Equal for calls that ask the same."""
-    arguments = call.parsed_arguments()
+    arguments = arguments_of(call)
     return Call(call.name, call.arguments if arguments is None else json.dumps(compared(arguments), sort_keys=True))
 
 

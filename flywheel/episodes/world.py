@@ -6,13 +6,14 @@ from typing import Any
 from flywheel.episodes import speech
 from flywheel.episodes.kinds import Limits, Stop
 from flywheel.episodes.recording import Recording
-from flywheel.episodes.script import LEFT_RECORDING, Fault, Script, UserTurn
+from flywheel.episodes.script import Fault, Script, UserTurn
 from flywheel.episodes.values import canonical, compared, idempotency_key
 from flywheel.labelling.phrases import agrees
 from flywheel.records import Call, ToolResult
 from flywheel.regression.cases import Case
 from flywheel.scoring.free_text import is_named
-from flywheel.scoring.scorer import Scorer, schema_mismatches
+from flywheel.scoring.score import LEFT_RECORDING
+from flywheel.scoring.scorer import Scorer, arguments_of, schema_mismatches
 
 _FAULTS = {
     "timeout": ToolResult("Error: the request timed out, and no answer came.", is_error=True),
@@ -54,7 +55,7 @@ class EpisodeWorld:
         key = canonical(call), repr(idempotency_key(call))
         if key in self._keyed:
             return self._keyed[key]
-        arguments, problems = call.parsed_arguments(), schema_mismatches([call], self._situation)
+        arguments, problems = arguments_of(call), schema_mismatches([call], self._situation)
         result = None
         if arguments is not None:
             # What production accepted stands, even if it breaks the schema.

@@ -1,4 +1,4 @@
-"""Sending a run's requests: concurrency, rate limits, retries and the spending cap."""
+"""Sending a run's requests: concurrency, rate limits and retries."""
 
 import random
 import threading
@@ -11,22 +11,20 @@ from typing import Any, NamedTuple
 
 from flywheel.episodes.kinds import kind_of
 from flywheel.episodes.loop import play
-from flywheel.errors import FlywheelError, UnavailableError
+from flywheel.errors import UnavailableError
 from flywheel.records import Message, Usage
+from flywheel.regression.budget import Budget
 from flywheel.regression.cases import STEP, Case
 from flywheel.regression.models import Model, ProviderError, Reply, Request
 from flywheel.regression.prompts import request_for, settled
 from flywheel.regression.runs import Attempt
 from flywheel.regression.settings import Candidate
-from flywheel.store.contents import encode
 from flywheel.workspace import Workspace
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _MAX_BACKOFF_SECONDS = 30
 _MAX_RETRY_AFTER_SECONDS = 600
 _FAILURES_OF_AN_OUTAGE = 5
-_BYTES_PER_TOKEN = 4
-_KEPT = "The replies so far are kept"
 
 
 class _Stopped(Exception):
@@ -48,22 +46,20 @@ class Dispatcher:
         self._candidate = candidate
         self._model = model
         self._record = record
-        self._state = threading.Condition()
+        self._state = threading.Lock()
         self._stop = threading.Event()
         self._next_start = 0.0
         self._replies = 0
         self._failures_in_a_row = 0
         self._troublesome: Collection[str] = ()
-        self._spent = 0.0
-        self._reserved = 0.0
-        self._longest_output: int | None = None
+        self._budget = Budget(name, candidate)
 
     def ask_all(self, jobs: Sequence[tuple[Case, int]], spent: float, troublesome: Collection[str]) -> None:
         """Ask each (case, repeat). Requests in flight are recorded even if the run stops, since they are paid for.
 
         The troublesome cases have failed before, so another failure of theirs is no sign of an outage.
         """
-        self._spent, self._troublesome = spent, troublesome
+        self._budget.spent, self._troublesome = spent, troublesome
         queue = deque(jobs)
         with ThreadPoolExecutor(self._candidate.concurrency) as pool:
             try:
@@ -124,25 +120,16 @@ class Dispatcher:
             if error.is_fatal or self._failures_in_a_row >= _FAILURES_OF_AN_OUTAGE:
                 raise UnavailableError(
                     f"The candidate {self._name} cannot be asked: {error}. Check its server, model and key. "
-                    f"{_KEPT}, and the same command resumes."
+                    f"The replies so far are kept, and the same command resumes."
                 ) from None
 
     def _ask(self, request: Request) -> _Paid:
-        reserved = self._reserve(request)
-        try:
+        with self._budget.reserved(request):
             reply, seconds = self._complete(request)
-            usage = Usage() if self._candidate.input_price is None else _usage_or_guess(request, reply)
-            cost = self._price(usage)
             with self._state:
                 self._replies += 1
                 self._failures_in_a_row = 0
-                self._spent += cost or 0
-                self._longest_output = max(self._longest_output or 0, usage.output_tokens or 0)
-            return _Paid(reply, 1000 * seconds, cost)
-        finally:
-            with self._state:
-                self._reserved -= reserved
-                self._state.notify_all()
+            return _Paid(reply, 1000 * seconds, self._budget.pay(request, reply))
 
     def _complete(self, request: Request) -> tuple[Reply, float]:
         retries = 0
@@ -175,47 +162,8 @@ class Dispatcher:
             self._stop.wait(wait)
         raise _Stopped
 
-    def _reserve(self, request: Request) -> float:
-        """Set aside what the request may cost. The first goes alone, to learn how long replies are."""
-        cap = self._candidate.max_cost
-        if cap is None:
-            return 0
-        input_tokens = _tokens([request.messages, request.tools])
-        with self._state:
-            while not self._stop.is_set():
-                cost = self._price(Usage(input_tokens, self._longest_output)) or 0
-                is_alone = self._reserved < 1e-12
-                if self._spent + self._reserved + cost <= cap and (is_alone or self._longest_output is not None):
-                    self._reserved += cost
-                    return cost
-                if is_alone:
-                    raise FlywheelError(
-                        f"The candidate {self._name} stopped at {self._spent:.4g} of its max_cost of {cap:g}. "
-                        f"{_KEPT}: raise max_cost, and the same command resumes."
-                    )
-                self._state.wait()
-        raise _Stopped
-
-    def _price(self, usage: Usage) -> float | None:
-        prices = self._candidate.input_price, self._candidate.output_price
-        if prices[0] is None or prices[1] is None:
-            return None
-        return ((usage.input_tokens or 0) * prices[0] + (usage.output_tokens or 0) * prices[1]) / 1e6
-
 
 def _in_all(paid: Sequence[_Paid]) -> Reply:
     usages = [turn.reply.usage for turn in paid if turn.reply.usage]
     usage = Usage(sum(u.input_tokens or 0 for u in usages), sum(u.output_tokens or 0 for u in usages))
     return Reply(paid[-1].reply.text, usage=usage if usages else None, model=paid[-1].reply.model)
-
-
-def _usage_or_guess(request: Request, reply: Reply) -> Usage:
-    """A server that reports no tokens must not slip under the cap."""
-    if reply.usage and reply.usage.input_tokens:
-        return reply.usage
-    output = [reply.text, [[call.name, call.arguments] for call in reply.calls]]
-    return Usage(_tokens([request.messages, request.tools]), _tokens(output))
-
-
-def _tokens(value: Any) -> int:
-    return len(encode(value)) // _BYTES_PER_TOKEN

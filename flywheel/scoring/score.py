@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from flywheel.schemas import format_path
 from flywheel.scoring.contract import Outcome, Weights
+
+LEFT_RECORDING: Final = "left_recording"
 
 _INVENTED = frozenset({"unknown_tool", "unexpected_arg", "hallucinated_enum", "hallucinated_arg"})
 _SHOWN_CHARACTERS = 300
@@ -77,12 +79,12 @@ class Score:
 
     @property
     def failed(self) -> bool:
-        return not self.passed and self.outcome != "left_recording"
+        return not self.passed and self.outcome != LEFT_RECORDING
 
     @property
     def classes(self) -> set[str]:
         """The classes of the errors that make it fail."""
-        return {error.error_class for error in self.errors} if self.failed else set()
+        return {error.error_class for error in self.errors} - {LEFT_RECORDING} if self.failed else set()
 
     @property
     def exact(self) -> bool | None:

@@ -53,7 +53,7 @@ class Scorer:
     def score(self, expect: Expectation, calls: Sequence[Call], text: str | None, situation: Situation) -> Score:
         made: Made = []
         for call in calls:
-            arguments = _parse(call)
+            arguments = arguments_of(call)
             if arguments is None and self._bfcl_rules:
                 made = []
                 break
@@ -147,7 +147,8 @@ class Scorer:
         return self._compare_arguments(name, expected.arguments, arguments, tool, name in situation.writes)
 
 
-def _parse(call: Call) -> dict[str, Any] | None:
+def arguments_of(call: Call) -> dict[str, Any] | None:
+    """None if they are malformed, or nested too deeply to compare."""
     text = call.arguments
     try:
         # orjson is several times as fast, but rounds an integer of over 64 bits, and an amount or id must stay whole.
@@ -163,7 +164,7 @@ def schema_mismatches(calls: Sequence[Call], situation: Situation) -> list[Misma
     """What is wrong with the calls whatever the right answer is."""
     found = []
     for number, call in enumerate(calls, start=1):
-        arguments = _parse(call)
+        arguments = arguments_of(call)
         if situation.lacks(call.name):
             found.append(Mismatch("unknown_tool", call.name, (), "a tool that was offered", call.name, call=number))
         elif arguments is None:
