@@ -36,15 +36,21 @@ class HumanEval:
     def recognises(self, path: Path, first: Any) -> bool:
         return isinstance(first, dict) and ("entry_point" in first or {"task_id", "prompt", "test"} <= first.keys())
 
-    def read(self, path: Path) -> Iterator[tuple[str, Case]]:
+    def read(self, path: Path) -> Iterator[tuple[str, Case | str]]:
         for place, record in records(path):
             problem = validated(_Problem, record, place)
+            if not _as_module(problem.prompt):
+                yield place, "the prompt is not valid Python, even with a body added, so look for stray characters"
             files = {_SOLUTION: File(content=problem.prompt), _TEST: File(content=_test(problem, place), role="hidden")}
             task = Task(files=files, command=f"python {_TEST}", timeout_seconds=_TIMEOUT_SECONDS, answer_file=_SOLUTION)
             prompt = (
                 f"Complete `{problem.entry_point}` in {_SOLUTION}, which now holds:\n\n```python\n{problem.prompt}\n```"
             )
             yield place, case_of(problem.task_id, prompt, task, "HumanEval")
+
+
+def _as_module(prompt: str) -> str | None:
+    return next(filter(parses, (prompt, f"{prompt}\n    pass")), None)
 
 
 def _test(problem: _Problem, place: str) -> str:
@@ -59,6 +65,6 @@ def _test(problem: _Problem, place: str) -> str:
     if not has_check and not re.search(r"^assert\b", problem.test, re.MULTILINE):
         raise FlywheelError(f"{place}: test: it would check nothing. Define check(candidate), or write assertions.")
     # Tests may call the prompt's other functions. They get the originals, which the candidate cannot redefine.
-    helpers = next(filter(parses, (problem.prompt, f"{problem.prompt}\n    pass")), "from solution import *")
+    helpers = _as_module(problem.prompt) or "from solution import *"
     ending = f"import solution\ncheck(solution.{name})\n" if has_check else ""
     return f"{helpers}\n\nfrom solution import {name}\n\n{problem.test}\n\n{ending}"

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from flywheel.errors import FlywheelError
 from flywheel.regression.cases import Case, Provenance
@@ -28,7 +28,13 @@ def _one_command(command: str) -> str:
     return command
 
 
-Text = Annotated[str, StringConstraints(pattern=r"\S")]
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is blank, so fill it in")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
 Paths = Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])]
 Seconds = Annotated[float, Field(gt=0, le=3600)]
 

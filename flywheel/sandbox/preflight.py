@@ -133,8 +133,6 @@ def _rehearse(workspace: Workspace, id: str, task: Task) -> None:
         if not _is_the_works(found[1], task):
             raise FlywheelError(f"Case {id}: its tests need {found[1]}, which the sandbox lacks. {_ADD_A_MODULE}")
         if _holds(found[1], task):
-            say(
-                f"Case {id}: its tests cannot import its own {found[1]}. The command may need a PYTHONPATH, such as src."
-            )
+            say(f"Case {id}: its tests cannot import its own {found[1]}. The command may need PYTHONPATH.")
     if outcome.passed and not trial.objection:
         say(f"Case {id}: its tests pass before any work is done, so a candidate that does nothing passes it.")

@@ -125,3 +125,9 @@ def test_a_problem_is_answered_in_words_or_in_its_file(workspace, tmp_path, call
 def test_a_bad_problem_names_its_line_and_field(tmp_path, fields):
     with pytest.raises(FlywheelError, match=f"problems.jsonl, line 1: {next(iter(fields))}: "):
         problem_case(tmp_path, **fields)
+
+
+def test_a_prompt_that_is_not_python_is_imported_with_a_note(tmp_path):
+    (tmp_path / "problems.jsonl").write_text(json.dumps(PROBLEM | {"prompt": "def\xa0half(n):\n"}))
+    [(_, note), (_, case)] = HumanEval().read(tmp_path / "problems.jsonl")
+    assert "not valid Python" in note and case.id == "own/0"

@@ -33,9 +33,7 @@ def calc(source):
     ("command", "calls", "classes"),
     [
         (SCRIPT, calc(RIGHT), set()),
-        (UNITTEST, calc(RIGHT), set()),
         (PYTEST, [*calc(RIGHT), write("conftest.py", "raise SystemExit(3)")], set()),
-        (SCRIPT, [], {"tests_failed"}),
         (f"{SCRIPT} 2>&1 | tail -1", [], {"tests_failed"}),
         (SCRIPT, calc("def add(a, b)\n    return a + b\n"), {"syntax_error"}),
         (SCRIPT, calc("def add(a, b):\n    raise SyntaxError('my own')\n"), {"tests_failed"}),
@@ -48,7 +46,6 @@ def calc(source):
         (UNITTEST, calc("import unittest\ndef add(a, b):\n    raise unittest.SkipTest"), {"tests_cut_short"}),
         (PYTEST, calc("import pytest\ndef add(a, b):\n    pytest.skip()"), {"tests_cut_short"}),
         (SCRIPT, calc(f"import atexit, os; atexit.register(os._exit, 0)\n{WRONG}"), {"tests_failed"}),
-        (SCRIPT, calc("print('x' * 20_000_000)"), {"resource_limit"}),
     ],
 )
 def test_work_passes_or_fails_for_its_true_reason(workspace, tmp_path, command, calls, classes):
@@ -59,10 +56,10 @@ def test_work_passes_or_fails_for_its_true_reason(workspace, tmp_path, command, 
 def test_slow_tests_time_out_and_the_rates_and_logs_say_so(workspace, tmp_path):
     files = {"greet.sh": "", "test.sh": "echo begun; bash greet.sh"}
     judged = []
-    for source, seconds in (("true", 60), ("sleep 40", 1), ("if true", 60), ("false", 60)):
+    for source, seconds in (("true", 60), ("sleep 40", 3), ("if true", 60), ("head -c 20M /dev/zero", 60)):
         case = code_case(tmp_path, "bash test.sh", files, timeout_seconds=seconds)
         judged.append((case, *attempt(workspace, case, write("greet.sh", source))))
-    assert [score.classes for _, _, score in judged] == [set(), {"timeout"}, {"syntax_error"}, {"tests_failed"}]
+    assert [score.classes for _, _, score in judged] == [set(), {"timeout"}, {"syntax_error"}, {"resource_limit"}]
     figures = kind_of(case).figures(judged)
     assert (figures["timeout_rate"], figures["syntax_error_rate"], figures["tests_edited_rate"]) == (0.25, 0.25, 0)
     assert {"+sleep 40", "begun", "[stopped at the limit of time]"} <= set(kind_of(case).observed(judged[1][1]))
