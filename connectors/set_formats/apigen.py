@@ -31,7 +31,7 @@ class ApiGen:
     title = "APIGen or Web3 rows of {query, answers, tools}"
 
     def recognises(self, path: Path, first: Any) -> bool:
-        return has_fields(first, "answers", "query") or has_fields(first, "answers", "tools")
+        return has_fields(first) and len(first.keys() & {"query", "answers", "tools"}) > 1 and "expected" not in first
 
     def read(self, path: Path) -> Iterator[tuple[str, Case | str]]:
         for number, (place, record) in enumerate(records(path), start=1):

@@ -7,7 +7,7 @@ from pydantic import AliasChoices, BeforeValidator, Field
 from flywheel.errors import FlywheelError
 from flywheel.records import Tool
 from flywheel.schemas import parameters_of
-from flywheel.scoring.expectation import ANY, ONE_OF, OPTIONAL, Expectation, ExpectedCall
+from flywheel.scoring.expectation import ANY, ONE_OF, OPTIONAL, Expectation, ExpectedCall, is_matcher
 from flywheel.section import Section, validated
 from flywheel.spans.json_text import as_dict
 from flywheel.yaml_records import resolved
@@ -70,6 +70,8 @@ def expectation_of(expected: Any, tools: dict[str, Tool], place: str) -> Expecta
     else:
         written = validated(_Calls, {"expected": [expected] if fields else expected}, place).expected
         calls = [(call.function, call.arguments if "arguments" in call.model_fields_set else None) for call in written]
+    if any(is_matcher(arguments) for _, arguments in calls):
+        raise FlywheelError(f"{place}: expected: a matcher stands for one argument's value. Put it under its name.")
     answer = [
         {"name": name, "arguments": resolved(arguments, parameters_of(tools[name]) if name in tools else None)}
         for name, arguments in calls

@@ -8,7 +8,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
 from flywheel.records import Message
 from flywheel.spans.json_text import as_text, parse_loosely
 
-Text = Annotated[str, StringConstraints(pattern=r"\S")]
+# Tables turn the id 7 into 7.0.
+_Whole = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)
+Text = Annotated[str, StringConstraints(pattern=r"\S"), _Whole]
 # Tables keep a list or an object in a column as JSON text.
 Embedded = BeforeValidator(lambda value: value if (parsed := parse_loosely(value)) is None else parsed)
 

@@ -120,13 +120,15 @@ def diff(options: Namespace) -> None:
 
 def coverage(options: Namespace) -> None:
     """Name the tools with too few cases, and the cases whose tool schema has since changed."""
-    from flywheel.regression import coverage
+    from flywheel.intake import tool_files
+    from flywheel.regression import coverage, written_tools
     from flywheel.regression.sets import load_set
-    from flywheel.regression.written_tools import read_tools
 
     workspace = open_workspace()
-    tools = read_tools(options.tools) if options.tools else None
-    found = coverage.coverage(workspace, load_set(workspace, options.set), tools)
+    version = load_set(workspace, options.set)
+    # Read as the set's own tools were, since an import rewrites schemas and would make them all look changed.
+    reader = tool_files if any(case.provenance.step_id for case in version.cases) else written_tools
+    found = coverage.coverage(workspace, version, reader.read_tools(options.tools) if options.tools else None)
     if options.json:
         print_json(asdict(found))
         return

@@ -23,6 +23,10 @@ def problems_of(case: Case) -> list[str]:
         if (fault := _schema_fault(json.dumps(parameters_of(tool)))) is not None
     ]
     for call in (call for answer in case.expect.answers for call in answer):
+        try:
+            json.dumps(call.arguments, allow_nan=False)
+        except ValueError:
+            problems.append(f"the expected answer holds NaN or Infinity in {call.name!r}, which JSON cannot express")
         if call.name not in tools:
             problems.append(f"the expected answer calls {call.name!r}, which is not offered")
             continue

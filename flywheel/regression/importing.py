@@ -114,6 +114,8 @@ def _format_of(path: Path) -> SetFormat:
             return set_format
     if problems:
         raise FlywheelError(problems[0])
+    if first is None:
+        raise NoCasesError(f"{path}: is empty.")
     known = "; ".join(set_format.title for set_format in formats if set_format.title)
     raise NoCasesError(f"{path}: holds no cases in a known format. Use one of: {known}.")
 

@@ -102,11 +102,13 @@ class _Maker:
 
     def add(self, name: str, kind: str) -> None:
         """Real cases are varied first, a cluster's own before the others. The schema makes up the rest."""
-        seed, wanted = f"{self._plan.seed} {kind} {name}", self._plan.count
+        seed, wanted = f"{self._plan.seed} {kind} {name!a}", self._plan.count
         real = self._sources[name] if kind in _CHANGES else []
         for case in sorted(real, key=lambda c: (c.provenance.step_id not in self._members, lottery(seed + c.id))):
             if wanted:
-                wanted -= self._try(name, kind, case.id, partial(self._vary, case, name, kind, Random(seed + case.id)))
+                wanted -= self._try(
+                    name, kind, case.id, partial(self._vary, case, name, kind, Random(f"{seed} {case.id!a}"))
+                )
         for number in range(wanted):
             self._try(name, kind, None, partial(self._invent, name, kind, Random(f"{seed} {number}")))
 
