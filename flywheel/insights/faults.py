@@ -6,10 +6,11 @@ from datetime import datetime
 
 import numpy as np
 
-from flywheel.insights.fault_table import SOURCES, pair_of
+from flywheel.insights.fault_table import pair_of
 from flywheel.insights.questions import NONE, Scope
+from flywheel.insights.tallies import Tally, courses_of, tallies_of
 from flywheel.insights.view import View
-from flywheel.labelling.cluster_report import WEEK, Trend, is_new, trend_of
+from flywheel.labelling.cluster_report import Trend, is_new
 from flywheel.labelling.taxonomy import ErrorClass
 from flywheel.statistics.intervals import Rate
 from flywheel.statistics.population import Integers
@@ -18,20 +19,6 @@ from flywheel.store.draws import time_at
 
 _EXAMPLES = 3
 _EVERY_FAULT = Scope()
-
-
-@dataclass(frozen=True, slots=True)
-class Tally:
-    """The first three count stored steps."""
-
-    by_people: int
-    by_rule: int
-    suspected: int  # by the labeller, with no label that settles it
-    expected_faults: float  # in the real traffic, with each suspect counted by its p_error
-
-    @property
-    def steps(self) -> int:
-        return self.by_people + self.by_rule + self.suspected
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -86,7 +73,7 @@ def classes(view: View) -> list[ErrorClassRow]:
     table, taxonomy, (summary, covered) = view.mirror.faults, view.taxonomy, view.summary
     reviewed = {row["name"] or NONE: row for row in class_rows(view.snapshot, view.mirror.weights, covered, taxonomy)}
     rows, codes = table.classes.spread(view.fault_rows)
-    names, tallies, courses = table.classes.names, _tallies(view, rows, codes), _courses(view, rows, codes)
+    names, tallies, courses = table.classes.names, tallies_of(view, rows, codes), courses_of(view, rows, codes)
     blamed = sum(tally.expected_faults for code, tally in tallies.items() if taxonomy.blames_model(names[code]))
 
     def row(code: int, name: str) -> ErrorClassRow:
@@ -112,10 +99,10 @@ def matrix(view: View) -> Matrix:
     rows, class_codes = table.classes.spread(view.fault_rows)
     repeats, tool_codes = tools.spread(table.step[rows], np.arange(len(rows)))
     width = len(table.classes.names)
-    cells = _tallies(view, rows[repeats], tool_codes * width + class_codes[repeats])
+    cells = tallies_of(view, rows[repeats], tool_codes * width + class_codes[repeats])
     return Matrix(
-        [tools.names[code] for code in _tallies(view, rows[repeats], tool_codes)],
-        [table.classes.names[code] for code in _tallies(view, rows, class_codes)],
+        [tools.names[code] for code in tallies_of(view, rows[repeats], tool_codes)],
+        [table.classes.names[code] for code in tallies_of(view, rows, class_codes)],
         {(tools.names[code // width], table.classes.names[code % width]): tally for code, tally in cells.items()},
     )
 
@@ -123,7 +110,7 @@ def matrix(view: View) -> Matrix:
 def confusions(view: View) -> list[Confusion]:
     """From people's corrections, and from the labeller's findings on steps that no label has settled."""
     pairs = view.mirror.faults.pairs
-    tallies = _tallies(view, *pairs.spread(view.fault_rows))
+    tallies = tallies_of(view, *pairs.spread(view.fault_rows))
     return [
         Confusion(*pair_of(pairs.names[code]), tally) for code, tally in tallies.items() if pairs.names[code] != NONE
     ]
@@ -133,9 +120,9 @@ def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
     """The clusters with steps in the scope, counting only those, with the most expected faults first."""
     mirror, table = view.mirror, view.mirror.faults
     rows, codes = table.clusters.spread(table.within(scope, view.fault_rows))
-    courses, examples = _courses(view, rows, codes), _examples(view, rows, codes)
+    courses, examples = courses_of(view, rows, codes), _examples(view, rows, codes)
     found = []
-    for code, tally in _tallies(view, rows, codes).items():
+    for code, tally in tallies_of(view, rows, codes).items():
         if facts := table.facts.get(table.clusters.names[code]):
             first_seen = time_at(mirror.time[table.first_of_cluster[code]])
             error_class = view.taxonomy.current_name(facts.error_class)
@@ -158,37 +145,6 @@ def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
 
 def strongest_evidence(findings: str | None) -> str | None:
     return next((finding["evidence"] for finding in json.loads(findings or "[]")), None)
-
-
-def _tallies(view: View, rows: Integers, codes: Integers) -> dict[int, Tally]:
-    """For each code, with the most expected faults first."""
-    table = view.mirror.faults
-    expected = np.bincount(codes, view.mirror.weight[table.step[rows]] * table.p_error[rows])
-    counts = np.bincount(codes * len(SOURCES) + table.source[rows], minlength=len(expected) * len(SOURCES))
-    counts = counts.reshape(-1, len(SOURCES))
-    present = np.flatnonzero(counts.any(axis=1))
-    present = present[np.argsort(-expected[present], kind="stable")]
-    columns = present.tolist(), *counts[present].T.tolist(), expected[present].tolist()
-    return {code: Tally(*figures) for code, *figures in zip(*columns, strict=True)}
-
-
-def _courses(view: View, rows: Integers, codes: Integers) -> list[tuple[Trend | None, list[float]]]:
-    """Each code's trend and series."""
-    if not len(rows):
-        return []
-    mirror, size, periods = view.mirror, codes.max() + 1, len(view.periods)
-    steps = mirror.faults.step[rows]
-    weight = mirror.weight[steps]
-    series = np.bincount(codes * periods + view.period_of(steps), weight * mirror.faults.p_error[rows], size * periods)
-    last_week, this_week = view.last_two(WEEK)
-    traffic = float(mirror.weight[this_week].sum()), float(mirror.weight[last_week].sum())
-    is_recent, is_newest = (steps >= part[:1].min(initial=mirror.size) for part in (last_week, this_week))
-    sums = (
-        np.bincount(codes, part, size).tolist()
-        for part in (weight * is_newest, weight * is_recent, weight**2 * is_recent)
-    )
-    trends = [trend_of(newest, recent, squares, *traffic) for newest, recent, squares in zip(*sums, strict=True)]
-    return list(zip(trends, series.reshape(size, periods).tolist(), strict=True))
 
 
 def _examples(view: View, rows: Integers, codes: Integers) -> dict[int, list[Example]]:

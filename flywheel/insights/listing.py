@@ -35,7 +35,7 @@ class StepRow:
     model: str
     prompt_version: str
     tools: tuple[str, ...]
-    request: str  # the start of the last message that it saw
+    request: str  # the start of the message that opened its turn
     reply: str  # the start of what it said and called
     verdict: Verdict | None
     source: LabelSource | None  # of the verdict, which is never the model's
@@ -67,9 +67,12 @@ def steps(
     with view.workspace.store.reading() as connection:
         found, read = _search(view, connection, text, older) if text else (older, len(older))
         shown = found[:limit]
-        contents = _contents(view, shown)
+        requests, outputs = _contents(view, shown)
+        contents = requests, _contents(view, _first_of_turn(view, shown))[0], outputs
         bodies = searching.bodies(connection, np.concatenate(contents)) if len(shown) else {}
-    rows = _rows(view, shown, *([json.loads(bodies.get(number, "{}")) for number in ids] for ids in contents))
+    latest, opening, replies = ([json.loads(bodies.get(number, "{}")) for number in ids] for ids in contents)
+    asked = [own if own.get("role") == "user" else first for own, first in zip(latest, opening, strict=True)]
+    rows = _rows(view, shown, asked, replies)
     last = shown[-1] if len(found) > limit else older[read - 1] if read < len(older) else None
     return StepPage(
         rows,
@@ -114,6 +117,20 @@ def _search(view: View, connection: Connection, text: str, steps: Integers) -> t
 def _contents(view: View, steps: Integers) -> tuple[Integers, Integers]:
     table = view.mirror.reading.steps
     return array(table["request"])[steps], array(table["output"])[steps]
+
+
+def _first_of_turn(view: View, steps: Integers) -> Integers:
+    """A turn goes on for as long as its steps make calls."""
+    mirror = view.mirror
+    is_wanted = np.zeros(mirror.conversations, bool)
+    is_wanted[mirror.conversation[steps]] = True
+    first: dict[int, int] = {}
+    open_turns: dict[int, int] = {}
+    for step in np.flatnonzero(is_wanted.take(mirror.conversation)).tolist():
+        first[step] = open_turns.pop(mirror.conversation[step], step)
+        if mirror.made_call[step]:
+            open_turns[mirror.conversation[step]] = first[step]
+    return np.array([first[step] for step in steps], np.int64)
 
 
 def _rows(view: View, steps: Integers, requests: list[Any], outputs: list[Any]) -> list[StepRow]:

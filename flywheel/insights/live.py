@@ -4,8 +4,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from flywheel.errors import describe_safely
 from flywheel.insights.mirror import Mirror
 from flywheel.insights.planning import evident_plan, rehearsed_plan
 from flywheel.insights.questions import Filters
@@ -13,14 +15,15 @@ from flywheel.insights.reading import read_store
 from flywheel.insights.view import View
 from flywheel.progress import say
 from flywheel.statistics.planning import Plan
+from flywheel.store.database import now
 from flywheel.workspace import Workspace
 
 # Up to this many steps, a page waits for the newest figures, since that takes a fraction of a second.
 FEW_STEPS = 20_000
 _POLL_SECONDS = 0.5
-_REST = 5  # times as long as the work before it, which leaves most of a core to ingest
+_REST = 4  # times as long as the work before it, which leaves most of a core to ingest
 _LONGEST_REST = 30  # seconds, since the work may have been a wait for a writer
-_PLAN_SECONDS = 300  # how long a plan is kept while traffic comes in and no answer does
+_PLAN_LIFE = timedelta(minutes=10)  # on a large store, while traffic comes in and no answer does
 _PLANS_KEPT = 100
 _UNFILTERED = Filters()
 
@@ -32,8 +35,8 @@ class _Stamp(NamedTuple):
 
 class _KnownPlan(NamedTuple):
     plan: Plan
-    basis: object
-    made_at: float
+    read_at: datetime
+    answers: tuple[int, int]
 
 
 class Insights:
@@ -46,36 +49,34 @@ class Insights:
         self._is_in_background = False
         self._plans: dict[Filters, _KnownPlan] = {}
         self._wanted: Filters | None = None
+        self._considered: tuple[Filters, _Stamp] | None = None  # so that an idle dashboard does no work
 
     def view(self, filters: Filters = _UNFILTERED) -> View:
         """While `refreshing`, a large store's view may be some seconds old, but is never from before an erasure."""
-        latest = self._latest
-        if latest and self._is_in_background and latest[1].size > FEW_STEPS and latest[0].file == self._stamp().file:
-            return View(self._workspace, latest[1], filters)
+        asked_at, stamp, latest = now(), self._stamp(), self._latest
+        if latest and latest[0] == stamp:
+            return View(self._workspace, latest[1], filters, asked_at)
+        if latest and self._must_not_wait(latest[1]) and latest[0].file == stamp.file:
+            return View(self._workspace, latest[1], filters, latest[1].reading.as_of)
         del latest  # or the old mirror would stay in memory beside the new
-        return View(self._workspace, self._refresh(), filters)
+        return View(self._workspace, self._refresh(), filters, asked_at)
 
     def plan(self, view: View) -> Plan | None:
         """The labels still needed among the view's steps, or None until the background has worked that out."""
         if evident := evident_plan(view):
             return evident
-        can_wait = view.stored <= FEW_STEPS or not self._is_in_background
-        known = self._plans.get(view.filters)
-        if known and known.basis == _basis(view, exact=can_wait):
-            if not can_wait and time.monotonic() > known.made_at + _PLAN_SECONDS:
-                self._wanted = view.filters
-            return known.plan
-        if can_wait:
-            return self._rehearse(view, exact=True)
-        self._wanted = view.filters  # only the latest wish counts, so that no backlog can form
-        return None
+        if not self._must_not_wait(view.mirror):
+            return self._known_plan(view, timedelta(0)) or self._make_plan(view)
+        if not (plan := self._known_plan(view, _PLAN_LIFE)):
+            self._wanted = view.filters  # only the latest wish counts, so that no backlog can form
+        return plan
 
     @contextmanager
     def refreshing(self) -> Iterator[None]:
         stop = threading.Event()
         threads = [
             threading.Thread(target=_repeat, args=(work, stop), name="insights", daemon=True)
-            for work in (self._refresh, self._plan_what_is_wanted)
+            for work in (self._refresh, self._plan_ahead)
         ]
         self._is_in_background = True
         for thread in threads:
@@ -83,10 +84,13 @@ class Insights:
         try:
             yield
         finally:
-            self._is_in_background = False
             stop.set()
             for thread in threads:
                 thread.join()
+            self._is_in_background = False
+
+    def _must_not_wait(self, mirror: Mirror) -> bool:
+        return self._is_in_background and mirror.size > FEW_STEPS
 
     def _refresh(self) -> Mirror:
         with self._lock:
@@ -103,22 +107,29 @@ class Insights:
         changes = tuple(path.stat().st_mtime_ns for path in (store, taxonomy) if path.exists())
         return _Stamp(store.stat().st_ino if store.exists() else 0, changes)
 
-    def _plan_what_is_wanted(self) -> None:
-        if filters := self._wanted:
-            self._rehearse(self.view(filters), exact=False)
-            if self._wanted == filters:
-                self._wanted = None
+    def _plan_ahead(self) -> None:
+        """The plan that a page last missed, or else the overview's, which is renewed before it lapses."""
+        filters, self._wanted = self._wanted or _UNFILTERED, None
+        if (latest := self._latest) and self._must_not_wait(latest[1]) and self._considered != (filters, latest[0]):
+            self._considered = filters, latest[0]
+            view = View(self._workspace, latest[1], filters, now())
+            if not (self._known_plan(view, _PLAN_LIFE / 2) or evident_plan(view)):
+                self._make_plan(view)
 
-    def _rehearse(self, view: View, *, exact: bool) -> Plan:
-        known = _KnownPlan(rehearsed_plan(view), _basis(view, exact=exact), time.monotonic())
+    def _known_plan(self, view: View, life: timedelta) -> Plan | None:
+        known, read_at = self._plans.get(view.filters), view.mirror.reading.as_of
+        is_good = known and known.answers == _answers(view) and read_at - known.read_at <= life
+        return known.plan if known and is_good else None
+
+    def _make_plan(self, view: View) -> Plan:
+        known = _KnownPlan(rehearsed_plan(view), view.mirror.reading.as_of, _answers(view))
         self._plans = dict([*self._plans.items()][-_PLANS_KEPT:]) | {view.filters: known}
         return known.plan
 
 
-def _basis(view: View, *, exact: bool) -> object:
-    """What a plan must have been made from to be shown. Unless `exact`, newer traffic does not outdate it."""
-    reading = view.mirror.reading
-    return view.as_of if exact else (reading.counts["reviewed"], reading.counts["drawn"])
+def _answers(view: View) -> tuple[int, int]:
+    counts = view.mirror.reading.counts
+    return counts["reviewed"], counts["drawn"]
 
 
 def _repeat(work: Callable[[], object], stop: threading.Event) -> None:
@@ -127,7 +138,7 @@ def _repeat(work: Callable[[], object], stop: threading.Event) -> None:
         started = time.monotonic()
         try:
             work()
-        except Exception as error:  # its message may quote trace text, and the next try may well succeed
-            say(f"The dashboard's figures could not be brought up to date ({type(error).__name__}). Trying again.")
-            stop.wait(10)
-        rest = min(max(_POLL_SECONDS, _REST * (time.monotonic() - started)), _LONGEST_REST)
+            rest = min(max(_POLL_SECONDS, _REST * (time.monotonic() - started)), _LONGEST_REST)
+        except Exception as error:  # the next try may well succeed
+            say(f"The dashboard's figures could not be brought up to date: {describe_safely(error)}")
+            rest = _LONGEST_REST

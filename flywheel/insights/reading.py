@@ -32,6 +32,11 @@ SELECT
 FROM steps LEFT JOIN (SELECT thread, messages FROM threads) USING (thread) WHERE revision > $1 AND revision <= $2
 """
 
+# A late discovery rewrites findings in place.
+_LABELLERS_RUN = """
+SELECT count(*), (SELECT max(state) FROM labeller), (SELECT max(noticed_at) FROM pending_purges) FROM prelabels
+"""
+
 _NOTES = r"""
 SELECT
     hash(step_id) AS key, findings, p.error_class, cluster_id,
@@ -52,7 +57,7 @@ GROUP BY ALL
 class Guesses:
     """The labeller's work, which each of its runs replaces whole."""
 
-    run: tuple[int, str | None]
+    run: tuple[object, ...]
     p_errors: pyarrow.Table
     notes: pyarrow.Table  # of the steps that have a finding or a cluster
     clusters: pyarrow.Table
@@ -82,7 +87,7 @@ def read_store(workspace: Workspace, earlier: Reading | None) -> Reading:
         answers = connection.sql(query, params={"excused": excused_classes(taxonomy)}).to_arrow_table()
         history = read_history(connection)
         counts = {"erasures_pending": pending_count(connection), "drawn": len(history.picks)}
-        [run] = connection.sql("SELECT count(*), (SELECT max(state) FROM labeller) FROM prelabels").fetchall()
+        [run] = connection.sql(_LABELLERS_RUN).fetchall()
     return Reading(
         as_of=as_of,
         taxonomy=taxonomy,
@@ -127,7 +132,7 @@ def _merged(old: pyarrow.Table | None, new: pyarrow.Table) -> pyarrow.Table:
     return pyarrow.concat_tables([kept, new])
 
 
-def _read_guesses(store: Store, run: tuple[int, str | None]) -> Guesses:
+def _read_guesses(store: Store, run: tuple[object, ...]) -> Guesses:
     def read(query: str) -> pyarrow.Table:
         with store.reading() as connection:
             table = connection.sql(query).to_arrow_table()

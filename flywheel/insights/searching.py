@@ -9,7 +9,7 @@ from flywheel.store.database import Connection, given
 
 # The store unpacks text this many rows at a time, however few of them are wanted.
 _BLOCK = 2048
-BLOCKS_PER_SEARCH = 40
+BLOCKS_PER_SEARCH = 150
 STEPS_PER_SEARCH = 100_000
 
 # The rest of a JSON string, and what follows one that is neither a key nor a message's role.

@@ -1,9 +1,9 @@
 """The steps that some filters select, as of one moment."""
 
+import math
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -22,9 +22,9 @@ _MOST_PERIODS = 92
 class View:
     """Make one for each request, and pass it to the functions of this package."""
 
-    def __init__(self, workspace: Workspace, mirror: Mirror, filters: Filters) -> None:
+    def __init__(self, workspace: Workspace, mirror: Mirror, filters: Filters, as_of: datetime) -> None:
         self.workspace, self.mirror, self.filters = workspace, mirror, filters
-        self.as_of, self.taxonomy = mirror.reading.as_of, mirror.reading.taxonomy
+        self.as_of, self.taxonomy = as_of, mirror.reading.taxonomy
         self.choices, self.stored = mirror.choices, mirror.size
         until = datetime.combine(filters.until, time.max, UTC) if filters.until else mirror.span.until
         days = min(filters.days or workspace.settings.rate.window_days, until.toordinal() - 1)
@@ -33,8 +33,9 @@ class View:
         start, end = np.searchsorted(mirror.time, [microseconds(self.window.since), microseconds(until) + 1])
         self._range = slice(start, max(start, end))
 
-        self._first_day, last_day = mirror.time[[start, end - 1]] // DAY if start < end else (0, -1)
-        weeks = -(-int(last_day - self._first_day + 1) // (7 * _MOST_PERIODS))
+        first, last = (int(mirror.time[start]), int(mirror.time[end - 1])) if start < end else (0, -1)
+        self._first_day, last_day = first // DAY, last // DAY
+        weeks = math.ceil((last_day - self._first_day + 1) / (7 * _MOST_PERIODS))
         self.period_days = 1 if last_day - self._first_day < _MOST_PERIODS else 7 * weeks
         days_on_axis = range(self._first_day, last_day + 1, self.period_days)
         self.periods: list[date] = [time_at(day * DAY).date() for day in days_on_axis]
@@ -42,7 +43,9 @@ class View:
     @cached_property
     def steps(self) -> Integers:
         """Oldest first."""
-        return np.flatnonzero(self._matches(self._range, self._range.stop - self._range.start)) + self._range.start
+        steps = np.flatnonzero(self._matches(self._range, self._range.stop - self._range.start))
+        steps += self._range.start
+        return steps
 
     @property
     def size(self) -> int:
@@ -81,8 +84,10 @@ class View:
     def condensed(self, steps: Integers) -> Snapshot:
         """These steps for the statistics, which then cost as little for a million as for a few."""
         mirror = self.mirror
-        steps = steps[mirror.is_complete[steps]]
-        population = Condensed.of(mirror.elements.population, mirror.element[steps], mirror.conversation[steps])
+        steps = steps[mirror.is_complete.take(steps)]
+        population = Condensed.of(
+            mirror.elements.population, mirror.element.take(steps), mirror.conversation.take(steps)
+        )
         return replace(mirror.elements, window=self.window, population=population, in_window=population.counts > 0)
 
     @cached_property
@@ -90,6 +95,6 @@ class View:
         return self.condensed(self.steps)
 
     @cached_property
-    def summary(self) -> tuple[Report, Any]:
+    def summary(self) -> tuple[Report, Integers]:
         """The report's summary, and the elements of `snapshot` that its rate covers."""
         return summarise(self.snapshot, self.mirror.weights, self.workspace.settings.rate.target)

@@ -34,13 +34,9 @@ class Condensed(Population):
 
     def clumping(self, steps: Integers) -> Clumping:
         if (key := steps.tobytes()) not in self._known:
-            is_sampled = np.zeros(len(self.weight), bool)
-            is_sampled[steps] = self.weight[steps] > 1
-            sampled = np.flatnonzero(is_sampled[self.element_of_step])
-            elements = self.element_of_step[sampled]
-            self._known[key] = clumping_of(
-                self.weight[elements], self.made_call[elements], self.conversation_of_step[sampled]
-            )
+            weight = np.ones(len(self.weight))  # a step that stands only for itself adds nothing
+            weight[steps] = self.weight[steps]
+            self._known[key] = clumping_of(weight, self.made_call, self.conversation_of_step, self.element_of_step)
         return self._known[key]
 
 

@@ -215,7 +215,7 @@ def _denominator(units: _Units, faults: float) -> float:
 def _most_calls(units: _Units, likely: float) -> float:
     """An upper bound on the denominator, which allows for one more sampled call than was seen."""
     extra = units.dropped_weight - 1
-    dropped = (units.mass * (1 - 1 / units.weight)) @ units.made_call
+    dropped = float(units.mass * (1 - 1 / units.weight) @ units.made_call)
     variance = units.clumping.call_variance + extra**2
     return float(likely - dropped + _gamma_quantile(dropped + extra, variance, 1 - _TAIL))
 

@@ -57,9 +57,16 @@ class Population:
         return clumping_of(self.weight[steps], self.made_call[steps], self.conversation[steps])
 
 
-def clumping_of(weight: Floats, made_call: Mask, conversation: Integers) -> Clumping:
-    calls = np.bincount(conversation, made_call * np.sqrt(weight * (weight - 1)))
-    return Clumping(float(np.square(calls).sum()), float(np.bincount(conversation, weight - 1).max(initial=0)))
+def clumping_of(
+    weight: Floats, made_call: Mask, conversation: Integers, element: Integers | slice = np.s_[:]
+) -> Clumping:
+    """`conversation` is of each step, and `element` says where in the other two to find that step."""
+    if weight.max(initial=1) == 1:
+        return Clumping(0, 0)
+    calls = np.bincount(conversation, (made_call * np.sqrt(weight * (weight - 1)))[element])
+    return Clumping(
+        float(np.einsum("i,i", calls, calls)), float(np.bincount(conversation, (weight - 1)[element]).max())
+    )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -11,7 +11,7 @@ from flywheel.insights import listing, searching
 from flywheel.insights.live import Insights
 from flywheel.insights.questions import Filters
 from flywheel.store.contents import encode
-from flywheel.store.steps import conversation_batches, write_steps
+from flywheel.store.steps import conversation_batches, read_steps, write_steps
 from tests.builders import call, step
 
 VISIBLE = st.characters(exclude_categories="CZ")
@@ -55,6 +55,14 @@ def test_any_part_of_an_argument_is_found(before, part, after, is_ascii):
     body = encode({"text": None, "calls": [{"id": "", "name": "f", "arguments": arguments, "result": None}]}).decode()
     duckdb.execute("CREATE OR REPLACE TEMP TABLE contents AS SELECT 1 AS id, ? AS body", [body])
     assert searching.mentions(duckdb.default_connection(), part, np.array([1]), np.array([1])).all()
+
+
+def test_a_row_shows_what_the_user_last_asked(simulated):
+    rows = listing.steps(Insights(simulated).view(), limit=200).rows
+    with simulated.store.reading() as connection:
+        steps = read_steps(connection, [row.step_id for row in rows])
+    for row in rows:
+        assert row.request == [item for item in steps[row.step_id].messages if item["role"] == "user"][-1]["content"]
 
 
 def test_a_search_that_stops_says_where_and_goes_on_from_there(simulated, monkeypatch):

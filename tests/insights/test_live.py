@@ -43,7 +43,7 @@ def test_following_changes_gives_what_a_fresh_start_gives(own_copy, monkeypatch)
     view = insights.view()
     assert [row.step_id for row in listing.steps(insights.view(Filters(model="other"))).rows] == [changed]
     assert not {deleted, cleared} & {row.step_id for row in listing.steps(view, Scope()).rows}
-    monkeypatch.setattr(reading, "STEPS_PER_VISIT", 500)
+    monkeypatch.setattr(reading, "STEPS_PER_VISIT", 1500)
     assert everything(view) == everything(Insights(own_copy).view())
 
 
@@ -67,8 +67,8 @@ def test_the_background_catches_up_and_plans(own_copy, as_if_large):
     workspace = configured(own_copy, "[rate]\ntarget = 0.04")
     insights = Insights(workspace)
     with insights.refreshing():
-        view = insights.view()
+        view = insights.view(Filters(days=4))
         assert insights.plan(view) is None
-        assert eventually(lambda: insights.plan(view)) == plan_review(workspace)
+        assert eventually(lambda: insights.plan(view)) == plan_review(workspace, days=4)
         write_steps(workspace.store, [step()])
         assert eventually(lambda: insights.view().stored - view.stored) == 1
