@@ -113,6 +113,8 @@ class Examples:
         number: float = self._number if is_whole else self._number + self._rng.choice([0.25, 0.5, 0.75])
         if "year" in words:
             number = self._day.year - self._rng.randint(1, 5)
+        elif words & {"total", "max", "maximum"}:  # above its parts, wherever they are listed
+            number += 20
         elif not is_whole and words & {"rate", "probability", "ratio", "p", "alpha", "threshold"}:
             number = self._rng.choice([0.05, 0.1, 0.25])
         low, high = (
