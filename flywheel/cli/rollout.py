@@ -34,6 +34,10 @@ def rollout(options: Namespace) -> None:
         raise_alerts(workspace)
     view, alerts = Insights(workspace).view(Filters(days=options.days)), read_alerts(workspace)
     pairs = find_pairs(view, options.old, options.new)
+    if not pairs and (options.old or options.new):
+        raise FlywheelError(
+            "No service has such a pair of versions in this window. `flywheel rollout` lists the pairs."
+        )
     comparisons = [compare(view, pair.with_all_traffic() if options.all_traffic else pair) for pair in pairs]
     if options.json:
         print_json(to_jsonable_python({"format": 1, "comparisons": list(map(asdict, comparisons)), "alerts": alerts}))

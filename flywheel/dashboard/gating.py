@@ -18,7 +18,7 @@ from flywheel.regression.results import CaseResult, score_run, scorer_for
 from flywheel.regression.sets import sets_folder
 from flywheel.workspace import Workspace
 
-_PATIENCE_SECONDS = 0.4
+_PATIENCE_SECONDS = 0.3
 _one_at_a_time = threading.Lock()
 
 
@@ -76,7 +76,12 @@ def _gate(workspace: Workspace, path: Path, is_baseline: bool) -> Gated:
             problem = str(error)
     run, version = run_and_cases(workspace, path, None)
     results = score_run(run, version.cases, scorer_for(workspace, run.header.contract)).values()
-    return Gated(problem=problem, cases={"failing": _ids([result for result in results if result.failures])})
+    is_mixed = len({case.synthetic for case in version.cases}) > 1
+    own, apart = (
+        {"failing": _ids([each for each in results if each.failures and (is_mixed and each.case.synthetic) == side])}
+        for side in (False, True)
+    )
+    return Gated(problem=problem, cases=own, synthetic=Gated(cases=apart) if is_mixed else None)
 
 
 def _digest(result: GateResult) -> Gated:

@@ -16,7 +16,7 @@ from flywheel.demo.shop import DEFINITIONS, HAND_OVER, ShopError, run_tool
 from flywheel.records import Message
 
 _SCHEMA_TOKENS = rough_tokens(DEFINITIONS)
-_RETRY_CHANCE, _HAND_OVER_CHANCE = 0.7, 0.3  # of a customer whose errand went wrong
+_RETRY_CHANCE, _HAND_OVER_CHANCE = 0.7, 0.4  # of a customer whose errand went wrong
 _NEW_INSTRUCTION = " Be quick, and write out what you do."
 
 

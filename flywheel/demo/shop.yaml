@@ -170,7 +170,6 @@ reads:
   transfer_to_human:
     does: Hand the conversation over to a person in a department.
     like: search_help
-    often: 2
     requests: ["Let me talk to a person in {department} please.", "Can I speak to a human from {department} instead?"]
 
 writes:

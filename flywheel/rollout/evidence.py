@@ -29,15 +29,17 @@ def weighted_share(hits: Floats, totals: Floats, weight: Floats) -> Sample:
     if not total:
         return Sample(Rate(), 0, 0)
     share = min(1.0, float(weight @ hits) / total)
-    if 0 < share < 1:
-        spread = max(float(weight**2 @ (hits - share * totals) ** 2), share * (1 - share) * float(weight**2 @ totals))
-        trials = share * (1 - share) * total**2 / spread
-    else:  # nothing shows how alike a conversation's steps are, so each conversation counts once
-        trials = total**2 / float(weight**2 @ totals**2)
+    sizes, variance = (weight * totals) ** 2, share * (1 - share)
+    # With no hit, or nothing else, nothing shows how alike a conversation's steps are. Each conversation counts once.
+    trials = cautious = total**2 / float(sizes.sum())
+    if variance:
+        spread = max(float(weight**2 @ (hits - share * totals) ** 2), variance * float(weight**2 @ totals))
+        # A few conversations tell little of the spread, so the test allows for one more that is all hits.
+        trials, cautious = (variance * total**2 / (spread + more) for more in (0, float(sizes[sizes > 0].mean())))
     found, missed = share * trials, (1 - share) * trials
     low = float(betaincinv(found, missed + 1, _TAIL)) if found else 0.0
     high = float(betaincinv(found + 1, missed, 1 - _TAIL)) if missed else 1.0
-    return Sample(Rate(share, low, high), trials, trials)
+    return Sample(Rate(share, low, high), cautious, cautious)
 
 
 def reviewed_share(rate: Rate, most_trials: float) -> Sample:

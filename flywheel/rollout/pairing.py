@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 
-from flywheel.errors import FlywheelError
 from flywheel.insights.questions import NONE
 from flywheel.insights.servings import Servings, Versioned
 from flywheel.insights.view import View
@@ -46,8 +45,6 @@ def find_pairs(view: View, old: str | None = None, new: str | None = None) -> li
     pairs = [
         pair for dimension, table in view.mirror.servings.items() for pair in _pairs(view, dimension, table, old, new)
     ]
-    if not pairs and (old or new):
-        raise FlywheelError("No service has two such models or prompt versions in this window. Check both names.")
     return sorted(pairs, key=lambda pair: -pair.servings.first_start[pair.servings.release[pair.selected[1][0]]])
 
 

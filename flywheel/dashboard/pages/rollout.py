@@ -20,7 +20,7 @@ from flywheel.store.draws import microseconds
 
 _LEAD = "A new model or prompt beside the old one, in live traffic."
 _MOST_ALERTS = 10
-_TONES = "sky", "accent"
+_TONES = "neutral", "accent"
 
 
 def rollout(visit: Visit) -> View:

@@ -1,0 +1,77 @@
+import json
+
+import pytest
+
+from flywheel.errors import UnavailableError
+from flywheel.rollout.alerts import raise_alerts, read_alerts
+from tests.fake_model import FakeModel, Response
+from tests.rollout.traffic import served, store
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    with FakeModel(lambda body: {}) as server:
+        monkeypatch.setenv("FLYWHEEL_WEBHOOK_URL", server.url)
+        yield server
+
+
+def test_a_rollback_alert_waits_for_evidence_survives_an_outage_and_fires_once(workspace, webhook):
+    store(workspace, served("v1", [0], 5), served("v2", [0], 5, retried=3))
+    assert (raise_alerts(workspace), webhook.requests) == (0, [])
+
+    store(workspace, served("v1", [1], 80), served("v2", [1], 80, retried=40))
+    webhook.answer = lambda body: Response({}, 503)
+    with pytest.raises(UnavailableError):
+        raise_alerts(workspace)
+    assert [alert.delivery for alert in read_alerts(workspace)] == ["waiting"]
+
+    webhook.answer = lambda body: {}
+    raise_alerts(workspace)
+    store(workspace, served("v1", [2], 20), served("v2", [2], 20, flagged=20, retried=20))
+    assert raise_alerts(workspace) == 0
+    assert [alert.delivery for alert in read_alerts(workspace)] == ["sent"]
+    assert len(webhook.requests) == 2
+    assert "Roll back prompt v2" in webhook.requests[1]["text"]
+
+
+def test_no_alert_is_raised_for_a_version_that_is_gone_or_was_never_beside_the_old(workspace):
+    store(
+        workspace,
+        served("v1", [0, 3], 60) + served("v2", [0], 60, retried=60),
+        served("v1", [2], 60, service="help") + served("v2", [3], 60, retried=60, service="help"),
+    )
+    assert raise_alerts(workspace) == 0
+
+
+def test_an_alert_holds_no_free_text_from_the_traffic(workspace, webhook):
+    fields = {"service": "https://secret.example"}
+    store(workspace, served("v1", [0], 60, **fields), served("for secret Dana", [0], 60, retried=60, **fields))
+    assert raise_alerts(workspace) == 1
+    assert "secret" not in json.dumps(webhook.requests) + (workspace.home / "alerts.jsonl").read_text()
+
+
+def test_only_a_cluster_that_the_traffic_did_not_have_raises_an_alert(workspace, webhook):
+    store(
+        workspace,
+        *(served("v1", [0, 20], 6, flagged=6, cluster=f"old-{number}") for number in range(5)),
+        served("v1", range(20), 10),
+        served("v1", [20], 3, flagged=3, cluster="small"),
+    )
+    assert raise_alerts(workspace) == 0
+
+    store(workspace, *(served("v1", [21], 6, flagged=6, cluster=f"new-{number}") for number in range(7)))
+    assert raise_alerts(workspace) == 7
+    [message] = webhook.requests
+    assert "(and 6 more)" in message["text"]
+    assert "secret_tool" not in message["text"]
+
+    with workspace.store.writing() as connection:  # as when the clusters are founded anew
+        for table in ("prelabels", "clusters"):
+            connection.execute(f"UPDATE {table} SET cluster_id = cluster_id || '-again'")
+    assert raise_alerts(workspace) == 0
+
+
+def test_a_young_workspace_has_no_new_clusters(workspace):
+    late = (served("v1", [2, 3, 4], 2, flagged=2, cluster=f"late-{number}") for number in range(8))
+    store(workspace, served("v1", range(5), 20), *late)
+    assert raise_alerts(workspace) == 0
