@@ -10,6 +10,7 @@ import yaml
 
 from flywheel.errors import FlywheelError
 from flywheel.files import MAX_NESTING, Refuse, json_records, open_bytes, refusing_unreadable, stop_at_refusal
+from flywheel.section import Model, validated
 
 MAX_JSON_CHARACTERS = 256 * 2**20  # benchmarks come as one large array
 MAX_YAML_BYTES = 16 * 2**20
@@ -41,11 +42,31 @@ def unresolved_records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator
     if not is_yaml(path):
         yield from json_records(path, refuse, MAX_JSON_CHARACTERS)
         return
-    with refusing_unreadable(path, refuse), open_bytes(path) as file:
+    with refusing_unreadable(path, refuse):
         try:
-            yield from _yaml_records(path, file.read(MAX_YAML_BYTES + 1))
+            yield from _yaml_records(path, _bounded_bytes(path))
         except FlywheelError as error:
             refuse(str(error))
+
+
+def read_yaml(model: type[Model], path: Path) -> Model:
+    """One mapping. Scalars stay text for pydantic to convert, so that a tool named `on` or a version 1.10 survives."""
+    documents = [document for _, document in _yaml_records(path, _bounded_bytes(path))]
+    if len(documents) > 1:
+        raise FlywheelError(f"{path}: holds a list or several documents. Write one mapping.")
+    return validated(model, _without_blanks(documents[0]) if documents else {}, path)
+
+
+def _without_blanks(value: Any) -> Any:
+    """A key with nothing after it means the default."""
+    if isinstance(value, dict):
+        return {key: _without_blanks(item) for key, item in value.items() if item != ""}
+    return value
+
+
+def _bounded_bytes(path: Path) -> bytes:
+    with open_bytes(path) as file:
+        return file.read(MAX_YAML_BYTES + 1)
 
 
 def resolved(value: Any, schema: Any = None) -> Any:

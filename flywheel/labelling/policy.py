@@ -6,10 +6,10 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from flywheel.labelling.text import name_words
-from flywheel.labelling.yaml_files import read_yaml
 from flywheel.records import Tool
 from flywheel.section import Section
 from flywheel.workspace import Workspace
+from flywheel.yaml_records import read_yaml
 
 WRITING_VERBS = frozenset(
     """activate add adjust apply approve archive assign block book buy cancel change charge clear close commit create

@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 from pydantic import Field, StringConstraints
 
 from flywheel.errors import FlywheelError
-from flywheel.labelling.yaml_files import read_yaml
 from flywheel.section import Section, validated
 from flywheel.workspace import Workspace
+from flywheel.yaml_records import read_yaml
 
 SHIPPED = Path(str(files("flywheel.taxonomy")))
 

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from flywheel.errors import FlywheelError
 from flywheel.labelling.taxonomy import SHIPPED as TAXONOMY_FOLDER
-from flywheel.labelling.yaml_files import read_yaml
 from flywheel.section import Section
+from flywheel.yaml_records import read_yaml
 
 SHIPPED = ("default", "exact", "bfcl")
 

@@ -61,8 +61,8 @@ def test_any_edit_is_a_new_version(workspace):
         ("policy", "tools:\n  a: {}\n  a: {}", "line 3: not valid YAML (this key is given twice)"),
         ("policy", "tools:\n  a: {write: true}", "tools.a.write: no such field"),
         ("policy", "tools: [", "line 1: not valid YAML"),
-        ("policy", "a: &a [x, x]\nb: [*a, *a]", "line 2: not valid YAML (aliases"),
-        ("policy", "[" * 5000, "nested too deeply"),
+        ("policy", "- a: {}\n- b: {}", "Write one mapping"),
+        ("policy", "[" * 5000, "nested deeper than the limit"),
     ],
     ids=lambda value: value[:20],
 )
