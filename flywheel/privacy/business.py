@@ -47,6 +47,10 @@ class BusinessValues:
             for value in self._holding(tokens[0])
         )
 
+    def name_a_tool(self, word: str) -> bool:
+        """Whether a word in lower case is part of the name of a tool or a parameter."""
+        return any(value in self._folded_fixed for value in map(fold, self._holding(word)))
+
     def claim(self, text: str, start: int, end: int) -> bool:
         """Whether a lone name or short number in prose means the business value that is spelled the same."""
         word = text[start:end]

@@ -30,6 +30,7 @@ _ROUNDS = (
     (Source.ASSISTANT, Source.ARGUMENTS, Source.TOOLS),
 )
 _MOST_RESULTS = 50_000
+_SECTION_CHARACTERS = 1000
 _ALSO_SOFTWARE = re.compile(r"(?i)client|driver|manager|profile|tenant|owner")
 _LEAD_IN = re.compile(r"(?i)(?:(?:sure|yes|yeah|yep|ok|okay|so|um|it['’]?s|it|this|that|is|i['’]?m|i am)[ ,.!]+)+")
 
@@ -117,11 +118,21 @@ class Finder:
                 and not field.leaf.is_number
                 and not (whole and whole.end == len(text))
             ):
-                survey.sentences.extend((field, sentence) for sentence in sentences_of(text, source is Source.USER))
+                sentences = sentences_of(text, source is Source.USER)
+                survey.sentences.extend((field, one) for one in sentences if not self._is_heading(field, one))
             if source is Source.TOOLS:
                 survey.vocabulary.update(word for word in WORD.findall(text) if word.islower())
         survey.vocabulary.difference_update(survey.vocabulary & self.names.model.names)
         return survey
+
+    def _is_heading(self, field: Field, sentence: Sentence) -> bool:
+        """A common word on a line of its own, such as "Bill", in instructions that go on to use it in lower case."""
+        word = sentence.text.lower()
+        return (
+            field.place.source is Source.INSTRUCTIONS
+            and self.names.is_ordinary(word)
+            and word in WORD.findall(field.leaf.text, sentence.start, sentence.start + _SECTION_CHARACTERS)
+        )
 
     def _by_key(self, field: Field, by_pattern: Sequence[Span]) -> Span | None:
         text, kind = field.leaf.text, str(field.kind)

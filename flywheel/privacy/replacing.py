@@ -145,6 +145,8 @@ class Replacer:
             return False  # a few letters of some code
         if is_business or self._business.claim(text, start, end):
             return False
+        if field.place.source is Source.TOOLS and self._business.name_a_tool(word):
+            return False  # get_bill still describes a bill when the customer is Bill
         if fold(word) not in MOSTLY_NOT_NAMES:
             return True
         is_date = fold(word) in CALENDAR and any(map(str.isdigit, before[-6:] + after))

@@ -263,3 +263,20 @@ def test_an_email_goes_whatever_surrounds_it(scrubber, before, after):
     text = f"{before} ravi.k@acme.org {after}"
     ((scrubbed, spans),) = scrubber.texts([text])
     assert "ravi" not in scrubbed and "ravi.k@acme.org" in [text[span.start : span.end] for span in spans]
+
+
+GET_BILL = tool("get_bill", "Get a bill. Bill ids start with B.", bill_id="string")
+
+
+def test_a_heading_in_the_instructions_is_not_a_name(scrub_step):
+    messages = [
+        {"role": "system", "content": "You serve a phone company.\n\n### Bill\nEach bill has a total."},
+        {"role": "user", "content": "I want to pay my bill."},
+    ]
+    assert scrub_step(step(messages=messages, tools=[GET_BILL], calls=())).messages == messages
+
+
+def test_a_tool_keeps_its_own_word_when_the_customer_bears_it(scrub_step):
+    scrubbed = scrub_step(step(request="My name is Bill Okafor.", tools=[GET_BILL], calls=()))
+    assert "Bill" not in scrubbed.messages[0]["content"]
+    assert scrubbed.tools[0]["function"]["description"].startswith("Get a bill.")
