@@ -27,7 +27,7 @@ def report(options: Namespace) -> None:
     """Show the error rate, its interval, and the verdict against the target."""
     from flywheel.progress import say
     from flywheel.statistics.report import build_report
-    from flywheel.statistics.wording import report_text
+    from flywheel.statistics.wording import facts, report_text
 
     workspace = open_workspace()
     built = build_report(workspace, days=options.days, until=options.until)
@@ -35,7 +35,7 @@ def report(options: Namespace) -> None:
         from flywheel.dashboard.sharing import shared_copy
 
         filters = {"days": options.days, "until": options.until and options.until.date()}
-        copy = shared_copy(workspace, {name: str(value) for name, value in filters.items() if value})
+        copy = shared_copy(workspace, {name: str(value) for name, value in filters.items() if value}, facts(built))
         options.html.write_text(copy, encoding="utf-8")
         say(f"Wrote {options.html}. It holds figures and names of tools, and no conversations.")
     if options.json:

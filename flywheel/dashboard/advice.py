@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from flywheel.dashboard.formats import count
+from flywheel.dashboard.formats import count, moment
 from flywheel.dashboard.view import Visit
 from flywheel.insights.faults import ClusterRow
+from flywheel.rollout.alerts import read_alerts
+
+_FRESH = timedelta(days=7)
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +22,15 @@ class Advice:
 
 
 def next_steps(visit: Visit, summary: dict[str, Any], clusters: Sequence[ClusterRow]) -> list[Advice]:
-    return [*_on_evidence(visit, summary), *_on_faults(visit, clusters), *_on_releases(visit, summary)][:3]
+    fixes, evidence = list(_on_faults(visit, clusters)), list(_on_evidence(visit, summary))
+    is_open = summary["error_rate"]["verdict"] == "insufficient_evidence"
+    return [*_on_alerts(visit), *(evidence + fixes if is_open else fixes + evidence), *_on_releases(visit, summary)][:3]
+
+
+def _on_alerts(visit: Visit) -> Iterator[Advice]:
+    rollbacks = [alert for alert in read_alerts(visit.workspace) if alert.kind == "rollback"]
+    if rollbacks and rollbacks[-1].raised_at > datetime.now(UTC) - _FRESH:
+        yield Advice(rollbacks[-1].title, f"Raised on {moment(rollbacks[-1].raised_at)} UTC.", visit.url("/rollout"))
 
 
 def _on_evidence(visit: Visit, summary: dict[str, Any]) -> Iterator[Advice]:

@@ -83,7 +83,7 @@ async def _guard(token: Token | None, open_paths: set[str], request: Request, go
             f"This dashboard answers only as localhost or 127.0.0.1. To use another name, set {TOKEN_VARIABLE}.\n", 403
         )
     elif "text/html" in request.headers.get("accept", ""):
-        wanted = f"{request.url.path}?{request.url.query}".rstrip("?")
+        wanted = f"{request.scope['path']}?{request.query_params}".rstrip("?")
         response = RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
     else:
         message = f"Send the header 'Authorization: Bearer TOKEN', with the value of {TOKEN_VARIABLE}.\n"
@@ -105,7 +105,7 @@ async def _sign_in(token: Token, request: Request) -> Response:
     wanted = request.query_params.get("next", "/")
     # Only to a page of ours, or a link to the form could send people anywhere.
     response = RedirectResponse(wanted if wanted.partition("?")[0] in all_pages() else "/", 303)
-    is_https = request.headers.get("x-forwarded-proto", request.url.scheme) == "https"
+    is_https = request.headers.get("x-forwarded-proto", request.scope["scheme"]) == "https"
     response.set_cookie(COOKIE, token.new_session(), SESSION_SECONDS, secure=is_https, httponly=True, samesite="lax")
     return response
 

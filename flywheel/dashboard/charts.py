@@ -17,7 +17,7 @@ Values = Sequence[float | None]
 Format = Callable[[float], str]
 
 _MOST_DOTS = 45
-_BAND_ROOM = 1.5  # one day's vast interval must not flatten every other day
+_BAND_ROOM = 2  # one day's vast interval must not flatten every other day
 _TONES = ("accent", "teal", "orange", "pink", "sky", "neutral")
 
 
@@ -29,6 +29,7 @@ class Series:
     highs: Values = ()
     tone: str = ""  # by default, each series has the next colour
     is_dashed: bool = False
+    is_stepped: bool = False  # each value holds for the whole width of its label
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +55,11 @@ def line(
     height: int = 200,
 ) -> Markup:
     """Lines over evenly spaced labels, each with the band of its interval. None leaves a gap."""
-    values = _known(*(each.values for each in series), [target])
+    values = _known(*(each.values for each in series))
     bounds = _known(*(each.lows for each in series), *(each.highs for each in series))
-    top = min(max(values + bounds, default=0), _BAND_ROOM * max(values, default=0) or math.inf)
-    axis = Axis.around(0 if from_zero else min(values + bounds, default=0), top)
+    highest = max(_known(values, [target]), default=0)
+    top = min(max([highest, *bounds]), _BAND_ROOM * highest or math.inf)
+    axis = Axis.around(0 if from_zero else min(_known(values, bounds, [target]), default=0), top)
     places = [100 * (n + 0.5) / len(labels) for n in range(len(labels))]
     parts = [_grid(axis, shown), labels_along(places, labels)]
     for each, tone in _toned(series):
@@ -71,7 +73,7 @@ def line(
         parts.append(tag("rect", x=f"{place - width / 2:.2f}%", width=f"{width:.2f}%", height="100%", data_tip=tip))
     legend = [(each.name, f"tone-{tone}{' dashed' * each.is_dashed}") for each, tone in _toned(series)]
     cut = ", cut off at the top" * (max(bounds, default=0) > axis.ticks[-1] * 1.001)
-    legend += [(f"95% interval{cut}", f"tone-{_toned(series)[0][1]} band")] if bounds else []
+    legend += [(f"95% interval{cut}", f"tone-{tone} band") for each, tone in _toned(series) if each.highs][:1]
     legend += [] if target is None else [(f"{target_name} {_ticks(shown)(target)}", "tone-ink dashed")]
     return frame(title, parts, height, legend)
 
@@ -150,20 +152,21 @@ def _trace(series: Series, places: list[float], axis: Axis) -> Iterator[Markup]:
         found = groupby(range(len(columns[0])), lambda n: all(column[n] is not None for column in columns))
         return (list(run) for is_known, run in found if is_known)
 
-    def points(run: list[int], values: Values, reach: float = 0) -> list[str]:
-        pairs = [(places[n], values[n]) for n in run]
-        pairs = [(pairs[0][0] - reach, pairs[0][1]), *pairs, (pairs[-1][0] + reach, pairs[-1][1])]
-        return [f"{x:.2f},{axis.down(y or 0):.2f}" for x, y in pairs]
+    def points(run: list[int], values: Values) -> list[str]:
+        # A lone interval needs a width too.
+        reach = 50 / len(places) if series.is_stepped else min(25 / len(places), 1.5) * (len(run) == 1)
+        return [
+            f"{places[n] + side:.2f},{axis.down(values[n] or 0):.2f}" for n in run for side in sorted({-reach, reach})
+        ]
 
-    reach = min(25 / max(len(places), 1), 1.5)  # so that a lone interval has a width
     bands = [
-        tag("polygon", points=" ".join(points(run, series.highs, reach) + points(run, series.lows, reach)[::-1]))
+        tag("polygon", points=" ".join(points(run, series.highs) + points(run, series.lows)[::-1]))
         for run in runs(series.lows, series.highs)
     ]
     lines = [tag("polyline", points=" ".join(points(run, series.values))) for run in runs(series.values)]
     yield stretched(*bands, *lines)
     for run in runs(series.values):
-        if len(run) == 1 or (len(places) <= _MOST_DOTS and not series.is_dashed):
+        if not series.is_stepped and (len(run) == 1 or len(places) <= _MOST_DOTS):
             for n in run:
                 y = f"{axis.down(series.values[n] or 0):.2f}%"
                 yield tag("circle", cx=f"{places[n]:.2f}%", cy=y, r=3.5, class_="dot")

@@ -11,11 +11,11 @@ from flywheel.dashboard.view import SharedCopy, View, Visit
 from flywheel.insights.live import Insights
 from flywheel.workspace import Workspace
 
-_MOST_PAGES = 150
+_MOST_PAGES = 200
 
 
-def shared_copy(workspace: Workspace, filters: dict[str, str]) -> str:
-    """Starts at the overview and follows the links, nearest first. A link to a page that it lacks is plain text."""
+def shared_copy(workspace: Workspace, filters: dict[str, str], facts: dict[str, str]) -> str:
+    """Starts at the overview, which ends with the report's `facts`, and follows the links, the nearest first."""
 
     def place_of(path: str, query: dict[str, str]) -> str | None:
         is_same_traffic = all(query.get(name) == filters.get(name) for name in FILTER_NAMES)
@@ -34,7 +34,7 @@ def shared_copy(workspace: Workspace, filters: dict[str, str]) -> str:
         visit, page = Visit(workspace, insights, path, query, copy), pages[path]
         view = page.show(visit)
         assert isinstance(view, View)
-        context = {"view": view, "visit": visit, "page": page, "number": number, "made_at": made_at}
+        context = {"view": view, "visit": visit, "page": page, "number": number, "made_at": made_at, "facts": facts}
         sheets.append(render("shared_page.html", content=content_of(view, visit), **context))
     # The overview comes last, since the stylesheet can only hide it from an earlier page that is the target.
     return render("shared.html", sheets=sheets[1:] + sheets[:1], stylesheet=Markup(stylesheet()))

@@ -86,11 +86,12 @@ def _indented(value: Any, margin: str) -> str:
     return f"{line[0]}\n{items}\n{margin}{line[-1]}"
 
 
-def marked(text: str, marks: Iterable[str] = ()) -> Markup:
-    """The text, escaped, with a <mark> around each of `marks` that stands there as a whole."""
+def marked(text: str, marks: Iterable[str] = (), *, whole: bool = True) -> Markup:
+    """The text, escaped, with a <mark> around each of `marks` in it: if `whole`, not inside a longer word."""
     if (left_out := len(text) - _LONGEST_TEXT) > 0:
         half = _LONGEST_TEXT // 2
         text = f"{text[:half]}\n[… {left_out:,} characters left out …]\n{text[-half:]}"
     wanted = "|".join(map(re.escape, sorted(filter(None, marks), key=len, reverse=True)))
-    parts = re.split(rf"(?<![^\W_])({wanted})(?![^\W_])", text, flags=re.IGNORECASE) if wanted else [text]
+    pattern = rf"(?<![^\W_])({wanted})(?![^\W_])" if whole else f"({wanted})"
+    parts = re.split(pattern, text, flags=re.IGNORECASE) if wanted else [text]
     return Markup().join(Markup("<mark>{}</mark>").format(part) if n % 2 else part for n, part in enumerate(parts))

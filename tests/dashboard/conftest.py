@@ -41,17 +41,17 @@ def serve():
 
 # Not for the session: while Playwright runs, no other test in this process could start it or an event loop.
 @pytest.fixture(scope="module")
-def chromium():
+def tab():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET)
-        yield browser
+        yield browser.new_page(locale="en-US")  # a new window costs more than most tests
         browser.close()
 
 
 @pytest.fixture
-def browse(chromium, serve):
+def browse(tab, serve):
     """Opens an address. The test fails on a console error, a dialog, or a request to anywhere else."""
-    problems, contexts = [], []
+    problems = []
 
     def open_page(url, width=1440, expected_status=None):
         def block(route):
@@ -62,20 +62,25 @@ def browse(chromium, serve):
             if message.type == "error" and f"status of {expected_status}" not in message.text:
                 problems.append(message.text)
 
+        stack.close()
         own = url if url.startswith("file:") else "/".join(url.split("/")[:3]) + "/"
-        contexts.append(chromium.new_context(viewport={"width": width, "height": 900}, locale="en-US"))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(60_000)
-        page.route(lambda address: not address.startswith(own), block)
-        page.on("console", note)
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("dialog", lambda dialog: (problems.append("a dialog opened"), dialog.dismiss()))
-        page.goto(url)
-        return page
+        tab.route(lambda address: not address.startswith(own), block)
+        stack.callback(tab.unroute_all)
+        listeners = {
+            "console": note,
+            "pageerror": lambda error: problems.append(str(error)),
+            "dialog": lambda dialog: (problems.append("a dialog opened"), dialog.dismiss()),
+        }
+        for event, listener in listeners.items():
+            tab.on(event, listener)
+            stack.callback(tab.remove_listener, event, listener)
+        tab.set_default_timeout(60_000)
+        tab.set_viewport_size({"width": width, "height": 900})
+        tab.goto(url)
+        return tab
 
-    yield open_page
-    for context in contexts:
-        context.close()
+    with ExitStack() as stack:
+        yield open_page
     assert problems == []
 
 

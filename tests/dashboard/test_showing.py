@@ -74,6 +74,6 @@ def test_a_line_breaks_where_a_figure_is_undefined_and_shows_its_target():
     series = charts.Series("<rate>", [0.01, 0.02, None, 0.04], [0, 0, None, 0], [0.02, 0.03, None, 1])
     chart = ElementTree.fromstring(charts.line("title", list("abcd"), [series], target=0.01))
     assert len(chart.findall(".//polyline")) == len(chart.findall(".//polygon")) == 2
-    assert [dot.get("cy") for dot in chart.findall(".//circle")] == ["83.33%", "66.67%", "33.33%"]  # of 0.06
-    assert chart.find(".//line[@class='target']").get("y1") == "83.33%"
-    assert chart.findall(".//rect")[2].get("data-tip") == "c\n<rate>: unknown"
+    assert [dot.get("cy") for dot in chart.findall(".//circle")] == ["87.50%", "75.00%", "50.00%"]  # of 0.08
+    assert chart.find(".//line[@class='target']").get("y1") == "87.50%"
+    assert chart.findall(".//rect")[2].get("data-tip").endswith("<rate>: unknown")

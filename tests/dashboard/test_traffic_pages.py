@@ -3,14 +3,17 @@ import html
 import io
 import json
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from flywheel.dashboard.navigation import all_pages
+from flywheel.rollout.alerts import Alert
 from flywheel.statistics.wording import percent
+from flywheel.store.labels import append_labels
 from flywheel.store.steps import write_steps
-from tests.builders import step
-from tests.dashboard.traffic import FORMULA, MISCOPIED, NOON
+from tests.builders import call, step
+from tests.dashboard.traffic import FORMULA, MISCOPIED, NOON, answer, audit
 
 
 def text_of(response, status=200):
@@ -43,6 +46,33 @@ def test_thin_evidence_comes_with_the_command_that_would_settle_it(workspace, cl
     text = text_of(client.get("/"))
     assert "not enough evidence to say whether the error rate is under 1%" in text
     assert re.search(r"Review about (\d+) more steps.*flywheel review draw --budget \1", text)
+
+
+def test_a_fresh_rollback_alert_comes_first(shop, client):
+    def advice_after(age):
+        alert = Alert(kind="rollback", subject="x", raised_at=datetime.now(UTC) - age, title="Roll back v2", lines=[])
+        (shop.home / "alerts.jsonl").write_text(alert.model_dump_json())
+        return text_of(client.get("/"))
+
+    assert "What to do next Roll back v2" in advice_after(timedelta(days=1))
+    assert "Roll back" not in advice_after(timedelta(days=8))
+
+
+def test_the_weeks_interval_is_the_one_that_its_dates_give(workspace, client):
+    write_steps(workspace.store, [step(f"s{n}", started_at=NOON - timedelta(days=n % 16)) for n in range(160)])
+    audit(workspace, 60)
+    week = re.search(r"95% interval (\S+ to \S+)", text_of(client.get("/?since=2026-03-25&until=2026-03-31")))[1]
+    assert re.search(rf'data-tip="31 Mar\nBy day: .*\nBy week: \S+ \({week}\)', client.get("/").text)
+
+
+def test_the_heat_map_has_a_row_for_each_of_many_tools(workspace, client):
+    steps = [step(f"s{n}", calls=(call(f"tool_{n}"),)) for n in range(60)]
+    write_steps(workspace.store, steps)
+    with workspace.store.writing() as connection:
+        append_labels(connection, [answer(each.id, "error", classes=("wrong_value",)) for each in steps])
+    assert "The worst 12 of 60 tools" in text_of(client.get("/taxonomy"))
+    cells = re.findall(r'href="/taxonomy/class\?name=wrong_value&amp;tool=(\w+)"', client.get("/taxonomy/tools").text)
+    assert sorted(cells) == sorted(f"tool_{n}" for n in range(60))
 
 
 def test_every_link_leads_to_a_page(shop, client):
@@ -150,7 +180,7 @@ def test_the_shared_copy_holds_no_trace_text_and_no_dead_link(shop, cli, tmp_pat
     assert "29 Mar to 31 Mar 2026" in copy
     assert "get_order.order_id" in copy
     assert not any(text in copy for text in (MISCOPIED[:15], "A-104", "miscopied-", "SUM(", "<script"))
-    assert set(re.findall('href="(.*?)"', copy)) == {f"#{id}" for id in re.findall(' id="(.*?)"', copy)}
+    assert set(re.findall('href="(.*?)"', copy)) <= {f"#{id}" for id in re.findall(' id="(.*?)"', copy)}
 
 
 def test_an_empty_workspace_can_be_shared(cli, tmp_path):

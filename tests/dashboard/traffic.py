@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from flywheel.labelling.stage import label_steps
 from flywheel.records import Call, Label
+from flywheel.review.drawing import draw
 from flywheel.store.database import insert_rows
 from flywheel.store.labels import append_labels
 from flywheel.store.steps import write_steps
@@ -23,7 +24,9 @@ def fill(workspace):
         return step(id, **{"started_at": NOON - timedelta(days=days_ago), "service": "shop"} | fields)
 
     steps = [made(f"sound-{n}", n % 14, prompt_version=f"v{1 + n % 2}") for n in range(28)]
-    steps += [made(f"miscopied-{n}", n, request=MISCOPIED, prompt_version="v2") for n in range(4)]
+    write_steps(workspace.store, steps)
+    audit(workspace, 20)
+    steps = [made(f"miscopied-{n}", n, request=MISCOPIED, prompt_version="v2") for n in range(4)]
     steps += [
         made("mistaken", request="Refund order A-1042, which came late."),
         made("broken", calls=(Call("get_order", '{"order_id": "A-10'),)),
@@ -42,10 +45,9 @@ def fill(workspace):
     write_steps(workspace.store, steps)
     refund = (call("refund_order", order_id="A-1042", amount=5, reason="late"),)
     answers = [
-        *(_answer(f"sound-{n}", "ok") for n in range(10)),
-        _answer("miscopied-0", "error", classes=("hallucinated_arg",)),
-        _answer("mistaken", "error", classes=("wrong_tool",), correction=refund),
-        _answer(steps[-1].id, "error", classes=("wrong_tool",), correction=refund, note=HOSTILE),
+        answer("miscopied-0", "error", classes=("hallucinated_arg",)),
+        answer("mistaken", "error", classes=("wrong_tool",), correction=refund),
+        answer(steps[-1].id, "error", classes=("wrong_tool",), correction=refund, note=HOSTILE),
     ]
     with workspace.store.writing() as connection:
         append_labels(connection, answers)
@@ -54,5 +56,11 @@ def fill(workspace):
     label_steps(workspace)
 
 
-def _answer(step_id, verdict, **fields):
+def audit(workspace, budget):
+    picks = draw(workspace, budget, seed=1)
+    with workspace.store.writing() as connection:
+        append_labels(connection, [answer(pick.step_id, "ok") for pick in picks])
+
+
+def answer(step_id, verdict, **fields):
     return Label(step_id=step_id, verdict=verdict, source="person", author="ana", **fields)

@@ -2,15 +2,19 @@
 
 from typing import Any, Literal, cast
 
+import numpy as np
+
 from flywheel.dashboard import charts
 from flywheel.dashboard.advice import next_steps
 from flywheel.dashboard.view import Download, Page, View, Visit
 from flywheel.errors import FlywheelError
 from flywheel.insights import faults, rates
 from flywheel.insights.questions import Dimension, Scope
+from flywheel.insights.view import View as Data
 from flywheel.statistics import wording
 
 _BREAKDOWNS = {"tool": "Tool", "model": "Model", "prompt_version": "Prompt", "service": "Service", "day": "Day"}
+_WEEK = 7
 _COLUMNS = ("name", "estimate", "low", "high", "faults", "reviewed", "steps")
 
 
@@ -18,18 +22,35 @@ def overview(visit: Visit) -> View:
     data = visit.data
     if not data.size:
         return View("no_traffic.html", "Overview")
-    summary, trend, clusters = rates.summary(data), rates.trend(data), faults.clusters(data, Scope())
-    bounds = ([row[column] for row in trend] for column in ("estimate", "low", "high"))
+    summary, clusters = rates.summary(data), faults.clusters(data, Scope())
     context = {
         "summary": summary,
         "notes": wording.notes(summary),
         "advice": next_steps(visit, summary, clusters),
-        "trend": charts.Series("Error rate", *bounds),
+        "trend": _trend(data),
         "classes": faults.classes(data),
         "clusters": clusters,
         "tools": rates.breakdown(data, "tool"),
     }
     return View("overview.html", "Overview", context)
+
+
+def _trend(data: Data) -> list[charts.Series]:
+    """One day's reviews are few and its interval is vast, so over two weeks or more the band is the week's."""
+    by_day, days = _columns(rates.trend(data)), data.by_period()
+    if data.period_days > 1 or len(days) < 2 * _WEEK:
+        return [charts.Series("Error rate", *by_day)]
+    weeks = [days[max(end - _WEEK, 0) : end] for end in range(len(days), 0, -_WEEK)][::-1]
+    rows = rates.rows_of(data, [("", np.concatenate(week)) for week in weeks])
+    by_week = _columns([row for row, week in zip(rows, weeks, strict=True) for _ in week])
+    return [
+        charts.Series("By day", by_day[0], tone="faint"),
+        charts.Series("By week", *by_week, tone="accent", is_stepped=True),
+    ]
+
+
+def _columns(rows: list[rates.Row]) -> tuple[charts.Values, charts.Values, charts.Values]:
+    return [row["estimate"] for row in rows], [row["low"] for row in rows], [row["high"] for row in rows]
 
 
 def breakdown(visit: Visit) -> View:
