@@ -41,6 +41,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("run", help=_RUN_HELP)
     parser.add_argument("--set", help=f"{SET_HELP.partition(' (')[0]} (default: the run's version)")
     parser.add_argument("--contract", metavar="NAME", help=f"{CONTRACT_HELP} (default: the run's)")
+    parser.add_argument("--case", metavar="ID", help="only this case, with what it expects and all that happened")
 
     baseline = group(commands, "baseline", "Name, show and export the run that the gate compares with.")
     parser = command(baseline, "set", set_baseline)
@@ -114,7 +115,7 @@ def list_runs(options: Namespace) -> None:
 def show_run(options: Namespace) -> None:
     """Score a run's saved replies, perhaps by another contract, and list its errors. Nothing is asked again."""
     from flywheel.regression.gate import run_and_cases
-    from flywheel.regression.reports import case_json, differences
+    from flywheel.regression.reports import case_json, case_text, differences
     from flywheel.regression.results import score_run, scorer_for, summarise_run
     from flywheel.regression.run_reports import run_text
     from flywheel.scoring.contract import load_contract
@@ -124,9 +125,13 @@ def show_run(options: Namespace) -> None:
     header = saved.header
     header.contract = load_contract(options.contract) if options.contract else header.contract
     results = list(score_run(saved, cases.cases, scorer_for(workspace, header.contract)).values())
+    if options.case and not (results := [result for result in results if result.case.id == options.case]):
+        raise FlywheelError(f"The run has no case {options.case}. `flywheel set show` lists the set's cases.")
     header.summary, header.set_version = summarise_run(results, header.contract, header.repeats), cases.version
     if options.json:
         print_json(header.model_dump(mode="json") | {"rows": [case_json(result) for result in results]})
+    elif options.case:
+        print(case_text(results[0]))
     else:
         lines = [f"{printable(result.case.id)}: {line}" for result in results for line in differences(result)]
         print(*lines, run_text(header), sep="\n")

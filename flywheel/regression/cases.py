@@ -87,6 +87,11 @@ class Case(Section):
         return names or ((NO_CALL,) if self.expect.answers else (ANY_CALL,))
 
     @property
+    def judges_calls(self) -> bool:
+        """A code case, say, is judged by its outcome alone."""
+        return self.kind == STEP or bool(self.expect.answers)
+
+    @property
     def group(self) -> tuple[str, str]:
         """The tool and error class that a set is balanced over."""
         return self.tool_names[0], min(self.classes, default="")

@@ -93,6 +93,9 @@ def compare(run: Run, baseline: Run, cases: SetVersion, scorer: Scorer, settings
     before = {id: result for id, result in before.items() if id in after}
     compared = sum(bool(result.scored) for result in before.values())
     _refuse_unless_comparable(run.header, baseline.header, cases, len(after), compared)
+    if not any(case.judges_calls for case in cases.cases):
+        margins = {name: margin for name, margin in settings.class_margins.items() if name != "wrong_tool"}
+        settings = settings.model_copy(update={"class_margins": margins})
     real = {id for id, result in after.items() if not result.case.synthetic}
 
     def result_on(ids: Collection[str], critical: Sequence[Case]) -> GateResult:
@@ -145,7 +148,8 @@ def _refuse_unless_comparable(run: RunHeader, baseline: RunHeader, cases: SetVer
 def _pair(old: CaseResult, new: CaseResult) -> Pair:
     """Both sides get the same number of tries. Otherwise chance differences are lopsided, and look significant."""
     count = min(len(old.attempts), len(new.attempts))
-    return Pair(old.case.conversation_id, old.case.tool_names, _tries(old, count), _tries(new, count))
+    tools = old.case.tool_names if old.case.judges_calls else ()
+    return Pair(old.case.conversation_id, tools, _tries(old, count), _tries(new, count))
 
 
 def _tries(result: CaseResult, count: int) -> Tries:

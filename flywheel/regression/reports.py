@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 from flywheel.escaping import printable
 from flywheel.regression.decision import Check, Verdict
+from flywheel.regression.describing import describe
 from flywheel.regression.gate import GateResult
 from flywheel.regression.results import CaseResult
 from flywheel.regression.run_reports import percent
@@ -56,6 +57,15 @@ def _facts(result: GateResult) -> list[str]:
 def differences(result: CaseResult) -> list[str]:
     errors = (error for _, score in result.scored if not score.passed for error in score.errors)
     return list(dict.fromkeys(printable(str(error)) for error in errors))
+
+
+def case_text(result: CaseResult) -> str:
+    blocks = {"Expected": describe(result.case).expected}
+    blocks |= {f"Try {attempt.repeat + 1}": describe(result.case, attempt).actual for attempt in result.attempts}
+    blocks[f"Passed {result.passes} of {len(result.attempts)}"] = differences(result)
+    return "\n".join(
+        "\n  ".join([title, *map(printable, "\n".join(lines).splitlines())]) for title, lines in blocks.items()
+    )
 
 
 def _sections(result: GateResult) -> dict[str, list[str]]:

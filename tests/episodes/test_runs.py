@@ -55,6 +55,9 @@ def test_a_run_keeps_transcripts_and_totals_and_can_be_erased(workspace, cli, ep
     asked, answered = next(body["messages"][-2:] for body in server.requests if body["messages"][-1]["role"] == "tool")
     assert asked["tool_calls"][0]["id"] == answered["tool_call_id"]
     assert json.loads(cli("runs", "show", "old", "--json").out)["summary"] == summary
+    shown = cli("runs", "show", "old", "--case", "e1").out
+    assert (shown.count("  user: Yes, please.\n"), shown.splitlines()[-1]) == (2, "Passed 2 of 2")
+    assert cli("runs", "show", "old", "--case", "e9").code == 2
     erased = erase_conversations(workspace, ["c0", "c1"])
     assert (erased.cases, erased.replies) == (2, 4)
     assert not any(b"A-101" in path.read_bytes() for path in workspace.home.rglob("*.json*"))
