@@ -49,7 +49,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=400)
     runs, chance = parser.parse_args().runs, np.random.default_rng(1)
-    print("| Measure | Old | New | New share | Alerts | Median conversations | Plain interval |\n" + "| --- " * 7 + "|")
+    print("| Measure | Old | New | New share | Alerts | Median conversations until then | 95% intervals |")
+    print("| --- " * 7 + "|")
     for title, old, new, threshold, share, per_call in CASES:
         found = [first_alerts(old, new, threshold, share, per_call, chance) for _ in range(runs)]
         looks = [look for look, _ in found if look]

@@ -12,10 +12,12 @@ from pathlib import Path
 
 from flywheel.dashboard.run_history import History, StoredRun, stamp_of
 from flywheel.errors import FlywheelError, describe_safely
+from flywheel.regression.baseline import load_baseline
 from flywheel.regression.decision import Decision
-from flywheel.regression.gate import GateResult, gate, run_and_cases
+from flywheel.regression.gate import GateResult, compare
 from flywheel.regression.results import CaseResult, score_run, scorer_for
-from flywheel.regression.sets import sets_folder
+from flywheel.regression.runs import read_run
+from flywheel.regression.sets import load_set, sets_folder
 from flywheel.workspace import Workspace
 
 _PATIENCE_SECONDS = 0.3
@@ -30,7 +32,7 @@ class Gated:
     pass_rate: float | None = None  # on the compared cases, like the next
     baseline_pass_rate: float | None = None
     unjudged: int = 0
-    cases: dict[str, list[str]] = field(default_factory=dict)  # ids: critical, broken, fixed and failing
+    cases: dict[str, list[str]] = field(default_factory=dict)  # lists of ids, such as broken and fixed
     synthetic: "Gated | None" = None  # of a set that also has real cases
 
 
@@ -68,14 +70,18 @@ def _started(home: Path, run: Path, is_baseline: bool, _inputs: object) -> Futur
 
 
 def _gate(workspace: Workspace, path: Path, is_baseline: bool) -> Gated:
-    problem = None
+    """Not by `gate`, which would read every other run's header, and fail with any that is damaged."""
+    run, problem = read_run(path), None
+    version, scorer = load_set(workspace, run.header.set_version), scorer_for(workspace, run.header.contract)
     if not is_baseline:
         try:
-            return _digest(gate(workspace, path))
+            baseline = load_baseline(workspace, version.name)
+            if baseline.header.contract == run.header.contract:
+                return _digest(compare(run, baseline, version, scorer, workspace.settings.regression.gate))
+            problem = "The baseline was scored by another contract. `flywheel gate --contract` scores both by one."
         except FlywheelError as error:
             problem = str(error)
-    run, version = run_and_cases(workspace, path, None)
-    results = score_run(run, version.cases, scorer_for(workspace, run.header.contract)).values()
+    results = score_run(run, version.cases, scorer).values()
     is_mixed = len({case.synthetic for case in version.cases}) > 1
     own, apart = (
         {"failing": _ids([each for each in results if each.failures and (is_mixed and each.case.synthetic) == side])}
@@ -95,6 +101,7 @@ def _digest(result: GateResult) -> Gated:
             "critical": _ids(result.critical_failures),
             "broken": _ids(result.broken),
             "fixed": _ids(result.fixed),
+            "left_recording": _ids(result.left_recording),
             "failing": _ids([case for case in result.results if case.failures]),
         },
         synthetic=result.synthetic and _digest(result.synthetic),

@@ -53,6 +53,7 @@ class StoredRun:
 class History:
     runs: list[StoredRun]  # newest first
     baselines: dict[str, StoredRun]  # by set
+    unfinished: list[StoredRun]
     problems: list[str]  # of files that cannot be read
 
     def find(self, run_id: str) -> StoredRun | None:
@@ -69,17 +70,20 @@ def stamp_of(path: Path) -> Stamp:
 def read_history(workspace: Workspace) -> History:
     problems = []
 
-    def readable(folder: Path) -> list[StoredRun]:
+    def readable(folder: Path, pattern: str = "*.jsonl") -> list[StoredRun]:
         found = []
-        for path in folder.glob("*.jsonl"):
+        for path in folder.glob(pattern):
             try:
                 found.append(_stored(path, stamp_of(path)))
+            except FileNotFoundError:  # it has just finished
+                continue
             except FlywheelError as error:
                 problems.append(str(error))
         return found
 
     runs = sorted(readable(runs_folder(workspace)), key=lambda run: run.header.ended_at, reverse=True)
-    return History(runs, {run.header.set_name: run for run in readable(baselines_folder(workspace))}, problems)
+    baselines = {run.header.set_name: run for run in readable(baselines_folder(workspace))}
+    return History(runs, baselines, readable(runs_folder(workspace), "*.partial"), problems)
 
 
 @lru_cache(maxsize=20_000)

@@ -33,7 +33,7 @@ from flywheel.status import workspace_status
 from flywheel.workspace import Workspace
 
 PRODUCTION = SimulatedModel("simulated-production", fault_rate=0.04, seconds=0.4, price=2)
-WITH_NEW_PROMPT = replace(PRODUCTION, fault_rate=0.25, text_call_share=0.3)
+WITH_NEW_PROMPT = replace(PRODUCTION, fault_rate=0.32, text_call_share=0.3)
 CANDIDATES = (
     SimulatedModel("simulated-better", fault_rate=0.01, seconds=0.6, price=5),
     SimulatedModel("simulated-cheaper", fault_rate=0.12, seconds=0.25, price=0.8),

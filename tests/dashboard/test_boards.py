@@ -18,7 +18,7 @@ from flywheel.review.drawing import draw
 from flywheel.rollout.alerts import raise_alerts
 from flywheel.workspace import Workspace
 from tests.builders import configured, free_port
-from tests.fake_model import FakeModel, completion
+from tests.fake_model import FakeModel, Response, completion
 from tests.regression.shop import order_case, with_candidates, wrong_on
 from tests.rollout.traffic import served, store
 
@@ -107,11 +107,19 @@ def test_the_verdict_follows_the_baseline_and_a_damaged_run_hides_no_other(works
     page = text_of(client.get("/regression"))
     assert "failed the gate" not in page
     assert "A run cannot be read" in page
+    assert "+50.0" in page
     shutil.rmtree(workspace.home / "baselines")
     assert "has no baseline" in text_of(client.get("/regression"))
     assert "All failing · 20 Synthetic, all failing · 1" in text_of(
         client.get("/regression/run", params={"id": failed_run})
     )
+
+
+def test_an_outage_does_not_pass_for_the_last_good_run(workspace, failed_run, cli, client):
+    with FakeModel(lambda body: Response({}, 401)) as down:
+        with_candidates(workspace, down)
+        assert cli("run", "old").code == 2
+    assert "The latest run of old has not finished" in text_of(client.get("/regression"))
 
 
 def test_a_page_does_not_wait_for_a_slow_gate(failed_run, client, monkeypatch):

@@ -3,7 +3,9 @@ from datetime import date
 
 from flywheel.demo.customers import AGREEMENTS, Customer
 from flywheel.demo.playbook import SYSTEM_PROMPT, right_move
+from flywheel.demo.run import PRODUCTION, WITH_NEW_PROMPT
 from flywheel.demo.shop import TOOLS
+from flywheel.demo.traffic import recall_traffic
 from flywheel.schemas import violations
 from flywheel.store.steps import write_steps
 from tests.builders import step
@@ -37,3 +39,11 @@ def test_the_demo_keeps_out_of_a_workspace_in_use(workspace, cli):
     assert outcome.code == 2
     assert "FLYWHEEL_HOME=" in outcome.err
     assert workspace.settings_path.read_text() == settings
+
+
+def test_the_same_faults_and_a_worse_prompt_are_planted_on_any_day():
+    planted, later = (recall_traffic(PRODUCTION, 120, day, WITH_NEW_PROMPT) for day in (TODAY, date(2031, 7, 9)))
+    assert planted == later
+    old, new = planted.rollout["v1"], planted.rollout["v2"]
+    for name in ("faults", "retries", "hand_overs"):
+        assert new[name] / new["conversations"] > old[name] / old["conversations"]

@@ -1,7 +1,7 @@
 """The candidates of a set: their verdicts, their pass rates against cost and latency, and their history."""
 
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from flywheel.dashboard import formats
@@ -15,6 +15,7 @@ LEAD = "How candidates score on frozen cases. A set leans toward known faults, s
 TONES = {"pass": "good", "fail": "bad", "inconclusive": "warn"}
 
 _MOST_CANDIDATES, _MOST_LINES, _RUNS_A_PAGE = 12, 6, 10
+_NEVER = datetime.min.replace(tzinfo=UTC)
 _CHART_SPAN = timedelta(days=365)
 
 
@@ -42,7 +43,7 @@ def regression(visit: Visit) -> View:
     def dots(measure: Callable[[StoredRun], float | None]) -> list[Dot]:
         return [
             Dot(
-                run.header.candidate + " (baseline)" * (run.header.id == baseline_id),
+                "Baseline" if run.header.id == baseline_id else run.header.candidate,
                 x,
                 run.pass_rate,
                 tone=TONES[result.decision.verdict] if result and result.decision else "neutral",
@@ -52,6 +53,7 @@ def regression(visit: Visit) -> View:
             if run.header.subset == "all" and run.pass_rate is not None and (x := measure(run)) is not None
         ]
 
+    ended = {run.header.candidate: run.header.ended_at for run in reversed(runs)}
     page = visit.number("page", 1)
     return View(
         "regression.html",
@@ -61,6 +63,11 @@ def regression(visit: Visit) -> View:
             "set_name": name,
             "baseline": baseline,
             "rows": rows,
+            "unfinished": [
+                run.header
+                for run in history.unfinished
+                if run.header.set_name == name and run.header.started_at > ended.get(run.header.candidate, _NEVER)
+            ],
             "is_waiting": None in verdicts,
             "failed": [run for run, result in rows if result and result.decision and result.decision.verdict == "fail"],
             "by_cost": dots(lambda run: run.cost),

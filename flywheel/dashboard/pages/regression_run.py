@@ -1,6 +1,7 @@
 """One run beside the baseline, and one of its cases with the expected and the actual reply."""
 
 import json
+from itertools import count
 from typing import Any, NamedTuple
 
 from flywheel.dashboard import formats
@@ -16,7 +17,13 @@ from flywheel.scoring.expectation import Answer
 from flywheel.scoring.score import ABSENT, Mismatch, Score
 
 _CASES_A_PAGE, _MOST_CHECKS = 15, 8
-_LISTS = {"critical": "Critical", "broken": "Newly broken", "fixed": "Newly fixed", "failing": "All failing"}
+_LISTS = {
+    "critical": "Critical",
+    "broken": "Newly broken",
+    "fixed": "Newly fixed",
+    "left_recording": "Left the recording",
+    "failing": "All failing",
+}
 _QUALITIES = {
     "pass_rate": "Pass rate",
     "exact_match": "Exact match",
@@ -47,8 +54,16 @@ class Side(NamedTuple):
         ]
 
     @property
-    def lines(self) -> list[str]:
-        return describe(self.result.case, self.attempt).actual
+    def lines(self) -> list[tuple[str, str]]:
+        """Each with its style. A call that an error names stands out."""
+        at_fault, numbers = {error.call for error in self.errors}, count(1)
+
+        def style(line: str) -> str:
+            if line.startswith(("  ", "says: ", "user: ")):
+                return "detail" if line.startswith(" ") else "said"
+            return "at-fault" if next(numbers) in at_fault else ""
+
+        return [(style(line), line.lstrip()) for line in describe(self.result.case, self.attempt).actual]
 
 
 def run_page(visit: Visit) -> View:
@@ -110,7 +125,7 @@ def case_page(visit: Visit) -> View:
             "baseline": baseline,
             "case": case,
             "is_step": case.kind == STEP,
-            "expected": describe(case).expected,
+            "expected": [("", line) for line in describe(case).expected],
             "side": side,
             "old": old,
             "errors": at_fault.differences,
