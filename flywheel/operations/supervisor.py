@@ -120,8 +120,9 @@ class _Running:
                 self.restarts += 1
                 self._start()
         elif self._keeper.poll() is not None or (not self.is_up and now > self._started + _START_SECONDS):
+            is_late = self._keeper.returncode is None
             self.stop()
-            cause = f"{self._last_words} (see {self._log})"
+            cause = f"{f'it took over {_START_SECONDS} s' if is_late else self._last_words} (see {self._log})"
             if not self.greeting:
                 raise FlywheelError(f"the {self.part.name} did not start: {cause}")
             was_steady = self._up_since is not None and now > self._up_since + _STEADY_SECONDS

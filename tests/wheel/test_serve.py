@@ -79,12 +79,15 @@ def address_of(part, log):
 
 def start_flow(prefect, name):
     deployment = prefect.get(f"/deployments/name/flywheel-{name}/default").json()
-    return prefect.post(f"/deployments/{deployment['id']}/create_flow_run", json={}).json()
+    # Prefect answers 503 while its SQLite file is locked, and its own client then tries again.
+    while (reply := prefect.post(f"/deployments/{deployment['id']}/create_flow_run", json={})).status_code == 503:
+        time.sleep(1)
+    return reply.raise_for_status().json()
 
 
 def run_flow(prefect, name):
     run, ends = start_flow(prefect, name), ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
-    until(lambda: prefect.get(f"/flow_runs/{run['id']}").json()["state_type"] in ends)
+    until(lambda: prefect.get(f"/flow_runs/{run['id']}").json().get("state_type") in ends)
     return prefect.get(f"/flow_runs/{run['id']}").json()["state"]
 
 
@@ -175,7 +178,7 @@ def test_the_wheel_turns_though_every_part_is_killed(workspace, spawn, cli, webh
 
     children = psutil.Process(process.pid).children(recursive=True)
     listening = {link.laddr.ip for child in children for link in child.net_connections() if link.status == "LISTEN"}
-    assert listening == {"127.0.0.1"}
+    assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
     process.kill()
     until(lambda: not still_running(children), 120)
     assert "Traceback" not in log.read_text()
