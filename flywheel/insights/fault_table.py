@@ -11,7 +11,7 @@ import pyarrow.compute as compute
 from flywheel.insights.columns import SEPARATOR, Names, array, is_among
 from flywheel.insights.questions import NONE, Scope
 from flywheel.insights.reading import Reading
-from flywheel.labelling.cluster_report import cluster_name
+from flywheel.labelling.cluster_report import cluster_class, cluster_name
 from flywheel.records import LabelSource
 from flywheel.statistics.population import Floats, Integers, Mask
 
@@ -52,7 +52,7 @@ class FaultTable:
         self.pairs = Names(self._mistakes(answers, notes, tools))
         self.first_of_cluster: Integers = np.full(len(self.clusters.names), len(p_error))
         np.minimum.at(self.first_of_cluster, self.clusters.spread(np.arange(len(self.step)))[1], self.step)
-        self.facts = _facts(reading.guesses.clusters)
+        self.facts = self._facts(reading)
 
     def _mistakes(self, answers: pyarrow.Table, notes: pyarrow.Table, tools: Names) -> pyarrow.ChunkedArray:
         """A person's word is their correction alone, so that the labeller's guess is never counted as theirs."""
@@ -67,6 +67,20 @@ class FaultTable:
             pairs[row] = SEPARATOR.join(swaps) or None
         return pyarrow.chunked_array([pyarrow.array(pairs, pyarrow.string())])
 
+    def _facts(self, reading: Reading) -> dict[str, ClusterFacts]:
+        subjects: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        guessed: dict[str, Counter[str]] = defaultdict(Counter)
+        labelled: dict[str, Counter[str]] = defaultdict(Counter)
+        for row in reading.guesses.clusters.to_pylist():
+            subjects[row["cluster_id"], row["check_name"]][row["subject"]] += row["steps"]
+            guessed[row["cluster_id"]][reading.taxonomy.current_name(row["error_class"])] += row["steps"]
+        for row in np.flatnonzero(self.source == SOURCES.index("person")).tolist():
+            labelled[self.clusters.of(row)[0]].update(name for name in self.classes.of(row) if name != NONE)
+        return {
+            name: ClusterFacts(cluster_name(check, counts), check, cluster_class(labelled[name], guessed[name]))
+            for (name, check), counts in subjects.items()
+        }
+
     def within(self, scope: Scope, rows: Integers) -> Integers:
         keep: Mask = self.source[rows] == SOURCES.index(scope.source) if scope.source else np.ones(len(rows), bool)
         pair = scope.pair and _BETWEEN_PAIR.join(scope.pair)
@@ -79,15 +93,3 @@ class FaultTable:
 def pair_of(name: str) -> tuple[str, str]:
     called, _, due = name.partition(_BETWEEN_PAIR)
     return called, due
-
-
-def _facts(clusters: pyarrow.Table) -> dict[str, ClusterFacts]:
-    subjects: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    classes: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in clusters.to_pylist():
-        subjects[row["cluster_id"], row["check_name"]][row["subject"]] += row["steps"]
-        classes[row["cluster_id"]][row["error_class"]] += row["steps"]
-    return {
-        cluster_id: ClusterFacts(cluster_name(check, counts), check, classes[cluster_id].most_common(1)[0][0])
-        for (cluster_id, check), counts in subjects.items()
-    }

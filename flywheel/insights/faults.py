@@ -125,13 +125,12 @@ def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
     for code, tally in tallies_of(view, rows, codes).items():
         if facts := table.facts.get(table.clusters.names[code]):
             first_seen = time_at(mirror.time[table.first_of_cluster[code]])
-            error_class = view.taxonomy.current_name(facts.error_class)
             found.append(
                 ClusterRow(
                     id=table.clusters.names[code],
                     name=facts.name,
-                    error_class=error_class,
-                    entry=view.taxonomy.classes.get(error_class),
+                    error_class=facts.error_class,
+                    entry=view.taxonomy.classes.get(facts.error_class),
                     tally=tally,
                     first_seen=first_seen,
                     is_new=is_new(first_seen, mirror.span.since, mirror.span.until),

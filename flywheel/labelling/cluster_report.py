@@ -20,12 +20,14 @@ Trend = Literal["rising", "falling", "steady"]
 _CLUSTERS = """
 WITH members AS (
     SELECT p.cluster_id, p.step_id, p.error_class, p.findings, e.subject, s.time, 1 / s.probability AS weight,
-           CASE l.verdict WHEN 'error' THEN 1 ELSE p.p_error END AS p_error, l.verdict IS NOT NULL AS is_reviewed
+           CASE l.verdict WHEN 'error' THEN 1 ELSE p.p_error END AS p_error, l.verdict IS NOT NULL AS is_reviewed,
+           l.classes
     FROM prelabels p JOIN steps s USING (step_id) JOIN examinations e USING (step_id)
     LEFT JOIN (FROM current_labels WHERE source = 'person' AND verdict != 'cannot_tell') l USING (step_id)
     WHERE p.cluster_id IS NOT NULL AND l.verdict IS DISTINCT FROM 'ok'
 )
-SELECT cluster_id, check_name, mode(members.error_class) AS error_class, count(*) AS steps,
+SELECT cluster_id, check_name, list(members.error_class) AS guessed, flatten(list(classes)) AS labelled,
+       count(*) AS steps,
        sum(weight) AS weighted_size, sum(weight * p_error) AS expected_faults, count_if(is_reviewed) AS confirmed,
        min(time) AS first_seen, list(time ORDER BY step_id) AS times, list(weight ORDER BY step_id) AS weights,
        list(members.subject ORDER BY step_id) AS subjects,
@@ -80,7 +82,8 @@ def list_clusters(workspace: Workspace) -> list[Cluster]:
 
 
 def _cluster(row: dict[str, Any], traffic: _Traffic, taxonomy: Taxonomy) -> Cluster:
-    entry = taxonomy.classes.get(taxonomy.current_name(row["error_class"]))
+    error_class = cluster_class(*(Counter(map(taxonomy.current_name, row[name])) for name in ("labelled", "guessed")))
+    entry = taxonomy.classes.get(error_class)
     members = list(zip(row["times"], row["weights"], strict=True))
     daily: dict[date, float] = {}
     for time, weight in sorted(members):
@@ -88,7 +91,7 @@ def _cluster(row: dict[str, Any], traffic: _Traffic, taxonomy: Taxonomy) -> Clus
     return Cluster(
         id=row["cluster_id"],
         name=cluster_name(row["check_name"], Counter(row["subjects"])),
-        error_class=row["error_class"],
+        error_class=error_class,
         fault=entry.fault if entry else "model",
         lever=entry.lever if entry else None,
         steps=row["steps"],
@@ -108,6 +111,11 @@ def _cluster(row: dict[str, Any], traffic: _Traffic, taxonomy: Taxonomy) -> Clus
 def is_new(first_seen: datetime, oldest: datetime, newest: datetime) -> bool:
     """`oldest` and `newest` are the times of all stored steps. What was there on their first day is not new."""
     return first_seen > max(newest - WEEK, oldest + timedelta(days=1))
+
+
+def cluster_class(labelled: Counter[str], guessed: Counter[str]) -> str:
+    """The class that people gave most of its steps, since that decides the lever. The labeller's breaks a tie."""
+    return max(labelled | guessed, key=lambda name: (labelled[name], guessed[name], name))
 
 
 def cluster_name(check: str, subjects: Counter[str]) -> str:

@@ -81,6 +81,7 @@ def test_clusters_are_those_of_the_command(simulated, insights):
     for row in rows:
         cluster = listed[row.id]
         assert (row.name, row.is_new, row.trend) == (cluster.name, cluster.is_new, cluster.trend)
+        assert row.error_class == cluster.error_class
         assert (row.tally.steps, row.tally.by_people) == (cluster.steps, cluster.confirmed)
         assert sum(row.series) == pytest.approx(row.tally.expected_faults)
         if not row.tally.by_rule:

@@ -7,6 +7,7 @@ from flywheel.insights import conversations, faults, listing, rates
 from flywheel.insights.live import Insights
 from flywheel.insights.questions import NONE, Filters, Scope
 from flywheel.insights.tallies import Tally
+from flywheel.labelling.cluster_report import list_clusters
 from flywheel.labelling.stage import label_steps
 from flywheel.records import Label
 from flywheel.store.database import insert_rows
@@ -108,6 +109,11 @@ def test_the_labellers_own_findings_name_the_tool_that_was_due(workspace):
     ]
     [cluster] = faults.clusters(view, Scope(pair=("get_weather", "refund_order")))
     assert cluster.examples[0].step_id == "step-1"
+
+    with workspace.store.writing() as connection:
+        append_labels(connection, [label("step-1", classes=("date_error",))])
+    [cluster] = faults.clusters(Insights(workspace).view())
+    assert cluster.error_class == list_clusters(workspace)[0].error_class == "date_error"
 
 
 @pytest.mark.parametrize(
