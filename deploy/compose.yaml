@@ -50,6 +50,10 @@ x-dask: &dask
   <<: *flywheel
   profiles: [dask]
   secrets: [dask.crt, dask.key]
+  environment:
+    # These feed only Dask's dashboard, and use CPU while idle.
+    DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED: "False"
+    DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL: 1s
   healthcheck:
     <<: *checked
     test: [CMD, curl, -fsS, "http://127.0.0.1:8787/health"]
@@ -88,6 +92,8 @@ services:
       PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS: http://127.0.0.1:4200
       # In memory, a restart during a run would leave that flow's one slot taken.
       PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
+      PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED: events,flow_runs
+      PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD: P30D
       PREFECT_SERVER_UI_API_URL: /api
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /prefect/ui
       PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT: "false"

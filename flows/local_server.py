@@ -28,6 +28,8 @@ def local_server(workspace: Workspace) -> Iterator[None]:
         PREFECT_API_URL=f"{address}/api",
         PREFECT_HOME=str(folder),
         PREFECT_SERVER_UI_STATIC_DIRECTORY=str(folder / "ui"),
+        PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED="events,flow_runs",
+        PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD="P30D",
         # By default any web page could call the API, and a deployment can run code.
         PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS=address,
     )

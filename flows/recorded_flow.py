@@ -30,7 +30,7 @@ def _through_task_runner(address: str, options: dict[str, Any]) -> Iterator[Any]
     Batches go to its client as plain calls. As Prefect tasks, they would hand the workers Prefect's credentials, and
     need a way back to a server that may listen on loopback alone.
     """
-    from prefect_dask import DaskTaskRunner
+    from prefect_dask.task_runners import DaskTaskRunner
 
     with DaskTaskRunner(address=address, client_kwargs=options) as runner:
         yield runner.client

@@ -46,7 +46,8 @@ class Session:
 
     def admit_workers(self) -> list[str]:
         introductions = self._ask(self.workers(), worker.introduce, self.model_digest)
-        for address, (theirs, _) in introductions.items():
+        for address, (theirs, listens_at, _) in introductions.items():
+            check_links(self._settings, [listens_at])
             differences = [
                 f"{name} is {theirs.get(name)} there and {ours} here"
                 for name, ours in worker.versions().items()
@@ -57,7 +58,7 @@ class Session:
                     f"The Dask worker {address} could give other results: {', '.join(differences)}. "
                     f"{SAME_INSTALL} {NOTHING_LOST}"
                 )
-        ready = [address for address, (_, lacks_model) in introductions.items() if not lacks_model]
+        ready = [address for address, (*_, lacks_model) in introductions.items() if not lacks_model]
         if self._model and (lacking := introductions.keys() - ready):
             files = _files(self._model)
             for address in lacking:  # one at a time, or the scheduler would hold a copy for each
@@ -80,12 +81,12 @@ class Session:
 
 
 def check_links(settings: DaskSettings, addresses: list[str]) -> None:
-    """A scheduler that is reached on loopback may still listen on the network, and have its workers there."""
+    """Dask listens on every interface by default, and runs the code of anyone who connects."""
     for address in addresses:
         if not settings.allows(address):
             raise UnavailableError(
-                f"The Dask cluster listens at {address}, off loopback and unencrypted. Start it with TLS or with "
-                f"--host 127.0.0.1, or set dask.allow_unencrypted = true. {NOTHING_LOST}"
+                f"The Dask cluster listens at {address}, off loopback and unencrypted. Start the scheduler and the "
+                f"workers with TLS or with --host 127.0.0.1, or set dask.allow_unencrypted = true. {NOTHING_LOST}"
             )
 
 

@@ -6,6 +6,7 @@ import tempfile
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from flywheel.distributed.sealing import seal, unseal
 from flywheel.errors import FlywheelError, UnavailableError, describe_safely
@@ -35,9 +36,9 @@ def received_model(digest: str) -> Path:
     return cache_folder("received-models") / digest
 
 
-def introduce(model: str | None) -> tuple[dict[str, str], bool]:
-    """This worker's versions, and whether it lacks the model."""
-    return versions(), model is not None and not received_model(model).exists()
+def introduce(model: str | None, dask_worker: Any) -> tuple[dict[str, str], str, bool]:
+    """This worker's versions, where it listens, and whether it lacks the model. Dask supplies `dask_worker`."""
+    return versions(), dask_worker.listen_address, model is not None and not received_model(model).exists()
 
 
 def install(model: str, files: dict[str, bytes]) -> None:

@@ -74,6 +74,8 @@ class Stack:
             environment |= dict.fromkeys(["FLYWHEEL_CACHE", "HF_HOME", "FLYWHEEL_HOME"], str(folder / "cache"))
             environment |= {"FLYWHEEL_KEY_FILE": str(folder / "no-key"), "HF_HUB_OFFLINE": "1"}
         program, *arguments = shlex.split(self.localised(service["command"]))
+        if name == "dask-worker":
+            arguments += ["--host", "127.0.0.1"]
         with (folder / "log").open("w") as log:
             process = subprocess.Popen(
                 [Path(sys.executable).with_name(program), *arguments, *options],

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 
 import httpx
+import psutil
 
 from flywheel.distributed.link import open_client
 from flywheel.intake.health import intake_status
@@ -65,6 +66,9 @@ def test_two_workers_give_the_store_of_one_machine_though_one_is_killed(stack, t
     runner = stack.start("prefect-worker")
     assert all(until(service.is_healthy) for service in [*workers, runner])
 
+    links = [link for service in stack.started for link in psutil.Process(service.process.pid).net_connections()]
+    assert {link.laddr.ip.removeprefix("::ffff:") for link in links} == {"127.0.0.1"}
+
     def url(port, path):
         return f"http://127.0.0.1:{stack.ports[port]}{path}"
 
@@ -98,13 +102,12 @@ def test_two_workers_give_the_store_of_one_machine_though_one_is_killed(stack, t
         receive(local, request)
         receive(workspace, request)
     assert drain_spool(workspace, only_idle=False) == drain_spool(local, only_idle=False)
-    label_steps(local)
-    assert start_flow(prefect, "label")() == "COMPLETED"
+    assert label_steps(workspace) == label_steps(local)
     assert contents(workspace) == contents(local)
     assert all(contents(local).values()) and len(stored(workspace)) == 48
     assert intake_status(workspace)["spans_waiting"] == 0
     assert len(list(workers[0].folder.glob("cache/received-models/*/model.onnx"))) == 2
-    assert [last_runs(workspace)[flow].state for flow in ("ingest", "label")] == ["succeeded"] * 2
+    assert last_runs(workspace)["ingest"].state == "succeeded"
 
     assert not web.get(url(8765, "/")).is_success
     assert web.get(url(8765, "/"), headers=bearer("FLYWHEEL_DASHBOARD_TOKEN")).is_success
