@@ -44,7 +44,7 @@ def _on_evidence(visit: Visit, summary: dict[str, Any]) -> Iterator[Advice]:
     if plan is None:
         yield Advice("Review more steps", "The number is still being worked out.", command="flywheel review plan")
     elif plan.labels_needed is None:
-        yield Advice("Store more traffic", "Reviewing every step here would not settle it. Or choose a longer time.")
+        yield Advice("Store more traffic, or choose a longer time", "Reviewing all these steps would not settle it.")
     elif plan.budget:
         hope = ", if audits find no new fault" * plan.assumes_clean_audits
         title, text = f"Review about {count(plan.budget, 'more step')}", f"That should settle the verdict{hope}."

@@ -25,6 +25,8 @@ def interval(
     parts = [tag("line", x1=0, x2="100%", y1=8, y2=8, class_="track")]
     if low is not None and high is not None:
         parts.append(tag("line", x1=at(low), x2=at(high), y1=8, y2=8, class_="range"))
+        if high > most:
+            parts.append(tag("text", "›", x="100%", y=12, dx=5, class_="beyond"))
     if target is not None:
         parts.append(tag("line", x1=at(target), x2=at(target), y1=0, y2=16, class_="goal"))
     if estimate is not None:

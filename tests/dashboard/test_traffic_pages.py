@@ -6,14 +6,23 @@ import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from starlette.testclient import TestClient
 
+from flywheel.dashboard.app import build_app
 from flywheel.dashboard.navigation import all_pages
 from flywheel.rollout.alerts import Alert
 from flywheel.statistics.wording import percent
 from flywheel.store.labels import append_labels
 from flywheel.store.steps import write_steps
+from flywheel.workspace import Workspace
 from tests.builders import call, step
 from tests.dashboard.traffic import FORMULA, MISCOPIED, NOON, answer, audit
+
+
+@pytest.fixture(scope="module")
+def reader(labelled_store):
+    """A client for the tests that change nothing in the shop."""
+    return TestClient(build_app(Workspace(labelled_store.parent)), "http://localhost")
 
 
 def text_of(response, status=200):
@@ -75,10 +84,10 @@ def test_the_heat_map_has_a_row_for_each_of_many_tools(workspace, client):
     assert sorted(cells) == sorted(f"tool_{n}" for n in range(60))
 
 
-def test_every_link_leads_to_a_page(shop, client):
+def test_every_link_leads_to_a_page(reader):
     waiting, kinds = ["/"], set()
     for url in waiting:
-        response = client.get(url)
+        response = reader.get(url)
         assert response.status_code == 200, url
         for link in map(html.unescape, re.findall(r'<a [^>]*href="(/[^"]*)"', response.text)):
             path, _, query = link.partition("?")
@@ -101,13 +110,13 @@ def test_every_link_leads_to_a_page(shop, client):
         ("model=another", 0),
     ],
 )
-def test_search_and_its_export_select_the_same_steps(shop, client, query, count):
-    assert client.get(f"/search?{query}").text.count('href="/conversation?') == count
-    assert len(rows_of(client.get(f"/search.csv?{query}"))) == count
+def test_search_and_its_export_select_the_same_steps(reader, query, count):
+    assert reader.get(f"/search?{query}").text.count('href="/conversation?') == count
+    assert len(rows_of(reader.get(f"/search.csv?{query}"))) == count
 
 
-def test_an_export_keeps_formulas_as_text_and_guesses_apart_from_verdicts(shop, client):
-    rows = {row["step_id"]: row for row in rows_of(client.get("/search.csv"))}
+def test_an_export_keeps_formulas_as_text_and_guesses_apart_from_verdicts(reader):
+    rows = {row["step_id"]: row for row in rows_of(reader.get("/search.csv"))}
     assert (rows["formula"]["request"], rows["formula"]["reply"]) == (f"'{FORMULA}", "'@mention")
     sources = [rows[id]["verdict_source"] for id in ("miscopied-0", "broken", "miscopied-1")]
     assert sources == ["person", "rule", ""]
@@ -118,8 +127,8 @@ def test_an_export_keeps_formulas_as_text_and_guesses_apart_from_verdicts(shop, 
     ("id", "badge"),
     [("miscopied-0", "Fault, reviewed"), ("broken", "Fault, by rule"), ("miscopied-1", "Model’s guess")],
 )
-def test_a_verdict_says_whose_it_is(shop, client, id, badge):
-    text = text_of(client.get(f"/conversation?id={id}"))
+def test_a_verdict_says_whose_it_is(reader, id, badge):
+    text = text_of(reader.get(f"/conversation?id={id}"))
     assert set(re.findall("Fault, reviewed|Fault, by rule|Model’s guess", text)) == {badge}
 
 
@@ -150,12 +159,12 @@ def test_a_step_that_was_sent_for_review_links_to_its_record(shop, client, monke
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_a_bad_address_gets_a_page_that_says_why(shop, client, url, status, advice):
-    assert advice in text_of(client.get(url), status)
+def test_a_bad_address_gets_a_page_that_says_why(reader, url, status, advice):
+    assert advice in text_of(reader.get(url), status)
 
 
-def test_filters_that_match_nothing_stay_in_the_bar(shop, client):
-    response = client.get("/?model=retired")
+def test_filters_that_match_nothing_stay_in_the_bar(reader):
+    response = reader.get("/?model=retired")
     assert "No steps match these filters" in text_of(response)
     assert '<option value="retired" selected>' in response.text
 
