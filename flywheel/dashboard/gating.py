@@ -104,7 +104,7 @@ def _digest(result: GateResult) -> Gated:
             "left_recording": _ids(result.left_recording),
             "failing": _ids([case for case in result.results if case.failures]),
         },
-        synthetic=result.synthetic and _digest(result.synthetic),
+        synthetic=_digest(result.synthetic) if result.synthetic else None,
     )
 
 

@@ -103,7 +103,7 @@ def _configured(workspace: Workspace, base_url: str) -> Workspace:
     own_settings = workspace.settings_path.read_text(encoding="utf-8-sig").partition(_CANDIDATES_HEADING)[0]
     tables = [
         f'\n[regression.candidates.{model.name}]\nmodel = "{model.name}"\nbase_url = "{base_url}"\n'
-        f"input_price = {model.price}\noutput_price = {4 * model.price}\nconcurrency = 48\n"
+        f"input_price = {model.price}\noutput_price = {4 * model.price}\nconcurrency = 32\n"
         for model in (PRODUCTION, *CANDIDATES)
     ]
     write_atomically(workspace.settings_path, "".join([own_settings, _CANDIDATES_HEADING, *tables]).encode())

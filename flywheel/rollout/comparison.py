@@ -13,12 +13,12 @@ from flywheel.labelling.policy import load_policy
 from flywheel.rollout.evidence import Sample, difference, reviewed_share, weighted_share
 from flywheel.rollout.pairing import Footing, Pair
 from flywheel.statistics.intervals import Rate
-from flywheel.statistics.population import Floats, Integers, ratio
+from flywheel.statistics.population import Floats, Integers, Mask, ratio
 from flywheel.statistics.report import DAY
 from flywheel.store.draws import time_at
 
 Verdict = Literal["past_threshold", "within_threshold", "insufficient_evidence"]
-Counts = dict[str, tuple[Integers, Integers]]  # by measure: each serving's hits, and what they are out of
+Counts = dict[str, tuple[Integers | Mask, Integers | Mask]]  # by measure: each serving's hits, and what they are out of
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ def counts_of(view: View, pair: Pair) -> Counts:
         "flagged": (table.flagged, table.decisions),
         "retries": (table.was_retried, table.is_prelabelled),
         "hand_overs": (table.count(hands_over.take(tools.codes)) > 0, np.ones(len(table.start), bool)),
-    }  # type: ignore[return-value]
+    }
 
 
 def compare(view: View, pair: Pair, counts: Counts | None = None) -> Comparison:
@@ -93,7 +93,7 @@ def compare(view: View, pair: Pair, counts: Counts | None = None) -> Comparison:
         "hand_overs": settings.hand_over_threshold,
     }
     alpha = settings.false_alarm_rate / len(thresholds)
-    measures = {name: judge(samples[name], threshold, alpha) for name, threshold in thresholds.items()}
+    measures = {name: _judge(samples[name], threshold, alpha) for name, threshold in thresholds.items()}
     verdict, rests_on_prelabels = _overall(measures)
     old, new = (
         Version(row["name"], len(rows), len(kept), row["steps"], row["reviewed"])
@@ -113,14 +113,15 @@ def compare(view: View, pair: Pair, counts: Counts | None = None) -> Comparison:
     )
 
 
-def judge(samples: list[Sample], threshold: float, alpha: float) -> Measure:
+def _judge(samples: list[Sample], threshold: float, alpha: float) -> Measure:
     old, new = samples
-    change, verdict = difference(old, new, alpha), "insufficient_evidence"
+    change = difference(old, new, alpha)
+    verdict: Verdict = "insufficient_evidence"
     if change.low is not None and change.low > threshold:
         verdict = "past_threshold"
     elif change.high is not None and change.high <= threshold:
         verdict = "within_threshold"
-    return Measure(old.rate, new.rate, change, threshold, verdict)  # type: ignore[arg-type]
+    return Measure(old.rate, new.rate, change, threshold, verdict)
 
 
 def deciding(measures: dict[str, Measure]) -> dict[str, Measure]:

@@ -68,7 +68,7 @@ def _pairs(view: View, dimension: Versioned, table: Servings, old: str | None, n
         tried = (_pair(view, dimension, table, rows[releases == other], own) for other in rivals[:_MOST_RIVALS])
         busiest = next(tried)
         fair = (pair for pair in chain([busiest], tried) if pair.footing != "same_conversations")
-        pairs.append(replace(next(fair, busiest), rivals=tuple(others)[-_MOST_RIVALS:]))
+        pairs.append(replace(next(fair, busiest), rivals=tuple(others)[-MOST_PAIRS:]))
     return pairs
 
 

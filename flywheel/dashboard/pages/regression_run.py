@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 from flywheel.dashboard import formats
 from flywheel.dashboard.gating import Gated, gated
+from flywheel.dashboard.run_figures import figures_beside
 from flywheel.dashboard.run_history import History, StoredRun, case_results, read_history
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
+from flywheel.episodes.kinds import kind_of
 from flywheel.regression.cases import STEP
 from flywheel.regression.decision import Check
 from flywheel.regression.describing import describe
@@ -23,15 +25,6 @@ _LISTS = {
     "fixed": "Newly fixed",
     "left_recording": "Left the recording",
     "failing": "All failing",
-}
-_QUALITIES = {
-    "pass_rate": "Pass rate",
-    "exact_match": "Exact match",
-    "tool_selection": "Tool selection",
-    "argument_f1": "Arguments (F1)",
-    "safety": "Safe writes",
-    "hallucination_rate": "Invented values or tools",
-    "false_call_rate": "Calls where none was due",
 }
 
 
@@ -63,7 +56,11 @@ class Side(NamedTuple):
                 return "detail" if line.startswith(" ") else "said"
             return "at-fault" if next(numbers) in at_fault else ""
 
-        return [(style(line), line.lstrip()) for line in describe(self.result.case, self.attempt).actual]
+        case, transcript = self.result.case, self.attempt.transcript
+        lines, observed = describe(case, self.attempt).actual, kind_of(case).observed(transcript) if transcript else []
+        return [(style(line), line.lstrip()) for line in lines[: len(lines) - len(observed)]] + [
+            ("observed" + {"+": " added", "-": " removed"}.get(line[:1], ""), line or " ") for line in observed
+        ]
 
 
 def run_page(visit: Visit) -> View:
@@ -86,7 +83,7 @@ def run_page(visit: Visit) -> View:
             "is_baseline": baseline is None and header.set_name in history.baselines,
             "result": result,
             "checks": _largest_drops(result.decision.checks) if result and result.decision else [],
-            "figures": _figures(run, baseline),
+            "figures": figures_beside(run, baseline),
             "lists": lists,
             "chosen": chosen,
             "cases": [_side(found[id]) for id in shown if id in found],
@@ -181,6 +178,8 @@ def _is_call(value: Any) -> bool:
 
 
 def _shown(value: Any) -> str:
+    if isinstance(value, str) and "\n" in value.strip():  # such as a test's output
+        return value
     return f"{value['name']} {_shown(value['arguments'])}" if _is_call(value) else json.dumps(value, ensure_ascii=False)
 
 
@@ -197,28 +196,6 @@ def _largest_drops(checks: list[Check]) -> list[Check]:
     shown = [check for check in checks if check.scope == "overall" or check.undecided or check.drop > 0]
     shown.sort(key=lambda check: (check.scope != "overall", not (check.failed or check.undecided), check.p_value))
     return shown[: max(_MOST_CHECKS, sum(check.failed for check in shown))]
-
-
-def _figures(run: StoredRun, baseline: StoredRun | None) -> list[tuple[str, str, str]]:
-    """A title, the baseline's figure and the run's."""
-    after, before = _named_figures(run), _named_figures(baseline) if baseline else {}
-    return [(title, before.get(title, formats.UNDEFINED), figure) for title, figure in after.items()]
-
-
-def _named_figures(run: StoredRun) -> dict[str, str]:
-    quality = run.quality
-    figures = {title: formats.percent(quality.get(name)) for name, title in _QUALITIES.items()}
-    if (tries := run.header.repeats) > 1:
-        figures[f"Passes in one of {tries} tries"] = formats.percent(quality["pass_at_k"].get(str(tries)))
-        figures[f"Passes in all {tries} tries"] = formats.percent(quality["pass_all_k"].get(str(tries)))
-    for kind, values in quality.get("kinds", {}).items():
-        for name, value in values.items():
-            title = f"{formats.words(kind)}: {name.removesuffix('_ms').replace('_', ' ')}"
-            if name.endswith("_rate"):
-                figures[title] = formats.percent(value)
-            elif value is not None:
-                figures[title] = f"{value:,.0f} ms" if name.endswith("_ms") else f"{round(value, 2):,g}"
-    return {title: figure for title, figure in figures.items() if figure != formats.UNDEFINED}
 
 
 PAGES = [

@@ -38,14 +38,13 @@ def rollout(visit: Visit) -> View:
 
     pair, counts = chosen[0], counts_of(data, chosen[0])
     comparison = compare(data, pair.with_all_traffic() if query.get("traffic") == "all" else pair, counts)
+    rivals = [] if visit.is_shared else dict.fromkeys([*pair.rivals, pair.old])
     has_services = len({each.service for each in pairs}) > 1
     context |= {
         "comparison": comparison,
         "deciding": deciding(comparison.measures),
         "tabs": [_tab(visit, each, pair, has_services) for each in pairs],
-        "rivals": [
-            (name[:40], _url(visit, pair, old=name), name == pair.old) for name in pair.rivals * (not visit.is_shared)
-        ],
+        "rivals": [(name[:40], _url(visit, pair, old=name), name == pair.old) for name in rivals],
         "spans": [
             ("While both were live", visit.again(traffic=None), "traffic" not in query),
             ("All their traffic", visit.again(traffic="all"), "traffic" in query),
