@@ -12,11 +12,11 @@ from flywheel.intake.ingest import drain_spool
 from flywheel.labelling.stage import label_steps
 from flywheel.regression import alerts
 from flywheel.regression.baseline import has_baseline
+from flywheel.regression.daily import due_runs, promote_daily_episodes
 from flywheel.regression.gate import gate
 from flywheel.regression.promote import promote as promote_labels
 from flywheel.regression.reports import alert_lines
 from flywheel.regression.runner import run_candidate
-from flywheel.regression.sets import PROMOTED, current_versions
 from flywheel.review.daily import draw_for_today
 from flywheel.review.sync import pull, push
 from flywheel.rollout.alerts import raise_alerts
@@ -62,7 +62,7 @@ def erase() -> None:
 
 @recorded_flow
 def regression() -> dict[str, str]:
-    """Promote, then run and gate every candidate on the production set and on each set that has a baseline."""
+    """Promote, then run and gate every candidate on the production set and on regression.daily_sets."""
     verdicts: dict[str, str] = {}
     failures: list[str] = []
 
@@ -75,6 +75,7 @@ def regression() -> dict[str, str]:
 
     try:
         stage_task(promote_labels)()
+        stage_task(promote_daily_episodes)()
     except FlywheelError as error:  # the last version can still be run
         note_failure("promotion", error)
     jobs = []
@@ -100,18 +101,13 @@ class FinishedRun:
     set_name: str
 
 
-def due_runs(workspace: Workspace) -> list[tuple[str, str]]:
-    sets = [name for name in current_versions(workspace) if name == PROMOTED or has_baseline(workspace, name)]
-    return [(candidate, name) for name in sets for candidate in workspace.settings.regression.candidates]
-
-
 def replay(workspace: Workspace, candidate: str, set_name: str) -> FinishedRun:
     return FinishedRun(run_candidate(workspace, candidate, set_name).id, set_name)
 
 
 def judge(workspace: Workspace, run: FinishedRun) -> str:
     if not has_baseline(workspace, run.set_name):
-        return "not gated: name a baseline with `flywheel baseline set CANDIDATE`"
+        return f"not gated: name a baseline with `flywheel baseline set CANDIDATE --set {run.set_name}`"
     result = gate(workspace, run.id)
     # Erasure cannot reach Prefect's database, so the cases' text stays out of it.
     report = [f"## `{result.run.candidate}`: {result.verdict.upper()}", *(f"- {line}" for line in alert_lines(result))]

@@ -26,7 +26,7 @@ def alert_regression(result: GateResult) -> int:
     """Does nothing unless the gate failed."""
     if result.verdict != "fail":
         return 0
-    return send_alert(f"Flywheel: {result.run.candidate} failed the gate", alert_lines(result))
+    return send_alert(f"Flywheel: {result.run.candidate} failed the gate on {result.run.set_name}", alert_lines(result))
 
 
 def alert_failure(job: str, error: BaseException) -> int:

@@ -94,5 +94,7 @@ class RegressionSettings(Section):
     """How replies are scored: default, exact, bfcl, or a YAML file, relative to the workspace."""
     repeats: int = Field(default=1, ge=1, le=100)
     """How often a run asks each case."""
+    daily_sets: list[Name] = Field(default=[], examples=[["episodes", "code", "stress"]])
+    """Further sets that the daily flow runs and gates, beside production. It also promotes episodes, if named."""
     sets: SetSettings = SetSettings()
     gate: GateSettings = GateSettings()

@@ -1,0 +1,21 @@
+"""What the daily flow does with the sets that `regression.daily_sets` names."""
+
+from flywheel.episodes.promotion import EPISODES, promote_episodes
+from flywheel.regression.promote import Promotion
+from flywheel.regression.sets import PROMOTED, current_versions
+from flywheel.workspace import Workspace
+
+
+def promote_daily_episodes(workspace: Workspace) -> Promotion | None:
+    return promote_episodes(workspace) if EPISODES in workspace.settings.regression.daily_sets else None
+
+
+def due_runs(workspace: Workspace) -> list[tuple[str, str]]:
+    """Each candidate with each set. Production comes last, since a command that names no set takes the latest run."""
+    settings = workspace.settings.regression
+    named = [name for name in dict.fromkeys(settings.daily_sets) if name != PROMOTED]
+    # A promoted set may have no version yet. Any other that is missing is misspelt, and its run must say so.
+    awaited = {PROMOTED, EPISODES} - current_versions(workspace).keys()
+    return [
+        (candidate, name) for name in [*named, PROMOTED] if name not in awaited for candidate in settings.candidates
+    ]
