@@ -5,7 +5,7 @@ from typing import Any
 import anthropic
 
 from flywheel.records import Call, Message, Tool, Usage
-from flywheel.regression.models import Reply, Request
+from flywheel.regression.models import REASONING, Reply, Request
 from flywheel.regression.prompts import SYSTEM_ROLES, text_of
 from flywheel.regression.settings import Candidate
 from flywheel.scoring.text_calls import arguments_text
@@ -41,11 +41,12 @@ class AnthropicModel:
             text = "".join(block["text"] for block in raw["content"] if block["type"] == "text")
             uses = [block for block in raw["content"] if block["type"] == "tool_use"]
             calls = tuple(Call(names.inward(str(use["name"])), arguments_text(use.get("input"))) for use in uses)
+            thinking = [block for block in raw["content"] if block["type"] in ("thinking", "redacted_thinking")]
         except (KeyError, TypeError):
             raise unreadable("no readable content", raw) from None
         tokens = token_count(raw.get("usage"), *_INPUT_TOKENS), token_count(raw.get("usage"), "output_tokens")
         usage = Usage(*tokens) if any(tokens) else None
-        return Reply(text or None, calls, usage, str(raw.get("model") or "") or None, raw)
+        return Reply(text or None, calls, usage, str(raw.get("model") or "") or None, raw, thinking)
 
     def close(self) -> None:
         self._client.close()
@@ -74,7 +75,8 @@ def _blocks(message: Message) -> list[dict[str, Any]]:
     text = text_of(message["content"])
     if message["role"] == "tool":
         return [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": text}]
-    blocks: list[dict[str, Any]] = [{"type": "text", "text": text}] if text.strip() else []
+    blocks: list[dict[str, Any]] = list(message.get(REASONING, ()))
+    blocks += [{"type": "text", "text": text}] if text.strip() else []
     for item in message.get("tool_calls", ()):
         call = Call(**item["function"])
         blocks.append({"type": "tool_use", "id": item["id"], "name": call.name, "input": call.parsed_arguments() or {}})

@@ -6,13 +6,15 @@ from typing import Any
 import httpx2
 import openai
 
-from flywheel.records import Usage
-from flywheel.regression.models import Reply, Request
+from flywheel.records import Message, Usage
+from flywheel.regression.models import REASONING, Reply, Request
 from flywheel.regression.settings import Candidate
 
 from .chat_message import text_and_calls
 from .http import api_key, post, token_count, unreadable
 from .wire import ToolNames, safe_messages, safe_tools
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")
 
 
 class OpenAIModel:
@@ -37,7 +39,8 @@ class OpenAIModel:
 
     def complete(self, request: Request) -> Reply:
         names = ToolNames(request)
-        body = {"model": self._model, "messages": safe_messages(request, names), **request.parameters}
+        messages = list(map(_with_reasoning, safe_messages(request, names)))
+        body = {"model": self._model, "messages": messages, **request.parameters}
         if request.tools:
             body["tools"] = [{"type": "function", "function": function} for function in safe_tools(request, names)]
         raw = post(openai, *self._client(), body)
@@ -50,11 +53,26 @@ class OpenAIModel:
                 raise unreadable("an error in its choice", raw)
             # No other finish_reason is consulted: many servers say "stop" though there are calls.
             text, calls = text_and_calls(choice["message"], names.inward)
+            reasoning = _reasoning(choice["message"])
         except (KeyError, TypeError, AttributeError):
             raise unreadable("no readable message", raw) from None
         tokens = token_count(raw.get("usage"), "prompt_tokens"), token_count(raw.get("usage"), "completion_tokens")
-        return Reply(text, calls, Usage(*tokens) if any(tokens) else None, str(raw.get("model") or "") or None, raw)
+        usage = Usage(*tokens) if any(tokens) else None
+        return Reply(text, calls, usage, str(raw.get("model") or "") or None, raw, reasoning)
 
     def close(self) -> None:
         for client, _ in self._clients.values():
             client.close()
+
+
+def _reasoning(message: Message) -> list[dict[str, Any]] | None:
+    """Of the message, then of each call. A thinking model's server refuses a call that comes back without it."""
+    parts = [message, *(message.get("tool_calls") or ())]
+    found = [{name: part[name] for name in _REASONING_FIELDS if part.get(name) is not None} for part in parts]
+    return found if any(found) else None
+
+
+def _with_reasoning(message: Message) -> Message:
+    for part, fields in zip([message, *message.get("tool_calls", ())], message.pop(REASONING, ()), strict=False):
+        part.update(fields)
+    return message

@@ -1,11 +1,12 @@
 """Names and ids that every server accepts, on the way out and back."""
 
 import hashlib
+import json
 import re
 from functools import lru_cache
 
-from flywheel.records import Message, Tool
-from flywheel.regression.models import Request
+from flywheel.records import Call, Message, Tool
+from flywheel.regression.models import REASONING, Request
 from flywheel.regression.prompts import text_of
 
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
@@ -44,7 +45,7 @@ def safe_tools(request: Request, names: ToolNames) -> list[Tool]:
 
 
 def safe_messages(request: Request, names: ToolNames) -> list[Message]:
-    """Only standard fields, and call ids of nine letters and digits that never repeat, as the strictest servers ask."""
+    """Only standard fields and REASONING, and call ids of nine letters and digits, as the strictest servers ask."""
     messages: list[Message] = []
     waiting: list[tuple[str | None, str]] = []  # the recorded and the new id of each call with no result yet
     count = 0
@@ -63,11 +64,19 @@ def safe_messages(request: Request, names: ToolNames) -> list[Message]:
             count += 1
             waiting.append((call.get("id"), f"call{count:05d}"))
             name, arguments = call["function"]["name"], text_of(call["function"].get("arguments"))
-            function = {"name": names.outward(name), "arguments": arguments or "{}"}
+            function = {"name": names.outward(name), "arguments": _as_object(arguments)}
             calls.append({"id": waiting[-1][1], "type": "function", "function": function})
-        fields = {"content": content, "tool_calls": calls} if calls else {"content": content or ""}
-        messages.append({"role": role, **fields})
+        blank = "(no reply)" if role == "assistant" else ""  # some servers refuse an empty one
+        fields = {"content": content, "tool_calls": calls} if calls else {"content": content or blank}
+        messages.append({"role": role, **fields, **({REASONING: message[REASONING]} if REASONING in message else {})})
     return messages + _missing_results(waiting)
+
+
+def _as_object(arguments: str) -> str:
+    """Servers refuse a history with malformed arguments, which would turn the model's mistake into their own error."""
+    if Call("", arguments).parsed_arguments() is None:
+        return json.dumps({"malformed_arguments": arguments})
+    return arguments.strip() or "{}"
 
 
 def _missing_results(waiting: list[tuple[str | None, str]]) -> list[Message]:

@@ -8,7 +8,7 @@ from flywheel.episodes.kinds import Stop, World
 from flywheel.episodes.transcript import CALL_LIMIT, FINISHED, TURN_LIMIT, Transcript, Turn
 from flywheel.records import Message
 from flywheel.regression.cases import Case
-from flywheel.regression.models import Reply
+from flywheel.regression.models import REASONING, Reply
 
 Ask = Callable[[list[Message]], tuple[Reply, float]]  # gives the reply and its milliseconds
 
@@ -34,5 +34,6 @@ def play(case: Case, world: World, ask: Ask) -> Transcript:
             ending = str(stop)
         tools_ms += 1000 * (time.perf_counter() - start)
         turns.append(Turn(reply.text, tuple(calls), user, latency_ms, reply.raw))
-        messages = messages + turns[-1].messages()
+        said, *heard = turns[-1].messages()
+        messages = [*messages, said | {REASONING: reply.reasoning} if reply.reasoning else said, *heard]
     return Transcript(tuple(turns), ending, world.observe(), tools_ms)

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 from flywheel.records import Call, Message, Tool, Usage
 from flywheel.regression.settings import Candidate
 
+REASONING = "own_reasoning"
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -23,6 +25,8 @@ class Reply:
     usage: Usage | None = None
     model: str | None = None  # as the server names it, often with a date
     raw: Any = None
+    # What the server wants back with this reply in a whole task. Its message then holds it under REASONING.
+    reasoning: Any = None
 
 
 class ProviderError(Exception):
