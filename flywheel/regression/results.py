@@ -113,6 +113,7 @@ def _quality(results: Sequence[CaseResult], contract: Contract, repeats: int) ->
     # The unbiased estimates from n tries with c passes: that some of k tries pass, and that all k do.
     return {
         "cases": len(results),
+        "judges_calls": any(result.case.judges_calls for result in results),
         **summarise([score for result in results for _, score in result.scored], contract.weights),
         "pass_at_k": {str(k): mean(1 - comb(n - c, k) / comb(n, k) for n, c in counts if n >= k) for k in tries},
         "pass_all_k": {str(k): mean(comb(c, k) / comb(n, k) for n, c in counts if n >= k) for k in tries},

@@ -18,6 +18,8 @@ def quality_lines(summary: dict[str, Any]) -> list[str]:
 
     outcomes = ", ".join(f"{count} {outcome.replace('_', ' the ')}" for outcome, count in summary["outcomes"].items())
     errors = ", ".join(f"{name} {count}" for name, count in summary["classes"].items())
+    if not summary.get("judges_calls", True):
+        return [f"{outcomes}: {shares('pass_rate')}", f"errors: {errors or 'none'}"]
     return [
         f"{outcomes}: {shares('pass_rate', 'exact_match', 'score')}",
         shares("tool_selection", "argument_precision", "argument_recall", "argument_f1"),

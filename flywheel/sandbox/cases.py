@@ -9,7 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from flywheel.errors import FlywheelError
 from flywheel.regression.cases import Case, Provenance
-from flywheel.sandbox.freezing import Freezer, is_named, tests_among, tests_named_by, words_of
+from flywheel.sandbox.commands import is_named, only_defines_tests, paths_in, tests_among, tests_named_by, words_of
+from flywheel.sandbox.freezing import Freezer
 from flywheel.sandbox.tasks import CODE, KINDS, TERMINAL, WORKSPACE, Check, CheckKind, Task, inside_workspace
 from flywheel.sandbox.tools import TOOLS, WRITES
 from flywheel.scoring.expectation import Expectation
@@ -138,6 +139,12 @@ def _code_task(record: _CodeRecord, place: str, freezer: Freezer) -> Task:
         tests = tests_among(shown, command, record.prompt)
     roles = dict.fromkeys(tests, "test") | dict.fromkeys(hidden, "hidden")
     files = {path: file.model_copy(update={"role": roles.get(path, "work")}) for path, file in freezer.files.items()}
+    for path, is_run in paths_in(command):
+        if is_run and path in roles and path.endswith(".py") and only_defines_tests(files[path].data):
+            raise FlywheelError(
+                f"{place}: expected.sandbox_command: {path} defines tests but runs none, so wrong work would pass. "
+                f"Write `pytest {path}`."
+            )
     return Task(
         files=files,
         command=command,
@@ -154,16 +161,18 @@ def _checks(written: list[dict[str, Any]], place: str) -> tuple[Check, ...]:
             name = min(item.keys() - set(kinds), default="{}")
             raise FlywheelError(f"{place}.{number}: {name} is not a supported check. Use one of {', '.join(kinds)}.")
         for kind in (kind for kind in kinds if kind in item):
-            if not isinstance(item[kind], str):
+            # 1.10 and true have lost their spelling by now, but a whole number has not.
+            if type(item[kind]) not in (str, int):
                 raise FlywheelError(f"{place}.{number}.{kind}: not text. Write one string, in quotes.")
+            text = str(item[kind])
             if kind in ("file_exists", "file_absent"):
                 try:
-                    checks.append(Check(kind=kind, path=inside_workspace(item[kind])))
+                    checks.append(Check(kind=kind, path=inside_workspace(text)))
                 except ValueError as error:
                     raise FlywheelError(f"{place}.{number}.{kind}: {error}.") from None
                 path = checks[-1].path if kind == "file_exists" else None
             elif path is None:
                 raise FlywheelError(f"{place}.{number}.{kind}: names no file. Put a file_exists check before it.")
             else:
-                checks.append(Check(kind=kind, path=path, text=item[kind]))
+                checks.append(Check(kind=kind, path=path, text=text))
     return tuple(checks)

@@ -11,7 +11,7 @@ from flywheel.progress import say
 from flywheel.regression.cases import Case
 from flywheel.sandbox import witness
 from flywheel.sandbox.box import Broken, Entry, Refused, Sandbox
-from flywheel.sandbox.freezing import is_named, looks_like_test, paths_in, words_of
+from flywheel.sandbox.commands import is_named, looks_like_test, paths_in, sources_named_in, words_of
 from flywheel.sandbox.tasks import Task
 from flywheel.sandbox.trial import try_work
 from flywheel.sandbox.view import view_for
@@ -85,7 +85,8 @@ def _needs(task: Task, python: str) -> Iterator[tuple[str, str]]:
             yield f"command -v {shlex.quote(program)}", f"the sandbox has no program {program}. {_ADD_A_PROGRAM}"
     run = {b for a, flag, b in zip(words, words[1:], words[2:], strict=False) if "python" in a and flag == "-m"}
     sources = "\n".join(file.content for path, file in task.judges.items() if path.endswith(".py"))
-    modules = {name.partition(".")[0] for name in run} | {a or b for a, b in _IMPORT.findall(sources.replace("\r", ""))}
+    imported = {a or b for a, b in _IMPORT.findall(sources.replace("\r", ""))}
+    modules = {name.partition(".")[0] for name in run} | (imported & {"pytest"} if _starts_bare(task) else imported)
     for module in sorted(modules | ({"pytest"} & set(programs))):
         if not _is_the_works(module, task):
             problem = f"its tests need {module}, which {python} lacks. {_ADD_A_MODULE}"
@@ -100,6 +101,12 @@ def _is_the_works(module: str, task: Task) -> bool:
     """Whether the case holds the module, or may be asking for it."""
     is_mentioned = is_named(f"{module}.py", task.prompt) or is_named(module, task.prompt)
     return _holds(module, task) or (is_mentioned and module != "pytest" and not task.answer_file)
+
+
+def _starts_bare(task: Task) -> bool:
+    """With no source given or named, only the tests' imports tell the candidate which module to write."""
+    has_source = any(file.role == "work" and path.endswith(".py") for path, file in task.files.items())
+    return bool(task.tests) and not has_source and not sources_named_in(task.prompt)
 
 
 def _one_of_each_command(tasks: Mapping[str, Task]) -> list[str]:
@@ -130,9 +137,11 @@ def _rehearse(workspace: Workspace, id: str, task: Task) -> None:
         if re.fullmatch(r"[\w.+-]+", program) and not is_named(program, task.prompt):
             raise FlywheelError(f"Case {id}: the sandbox has no program {program}. {_ADD_A_PROGRAM}")
     if not outcome.passed and (found := _NO_MODULE.search(outcome.output)):
-        if not _is_the_works(found[1], task):
-            raise FlywheelError(f"Case {id}: its tests need {found[1]}, which the sandbox lacks. {_ADD_A_MODULE}")
         if _holds(found[1], task):
             say(f"Case {id}: its tests cannot import its own {found[1]}. The command may need PYTHONPATH.")
+        elif not _is_the_works(found[1], task):
+            if not _starts_bare(task):
+                raise FlywheelError(f"Case {id}: its tests need {found[1]}, which the sandbox lacks. {_ADD_A_MODULE}")
+            say(f"Case {id}: its tests import {found[1]}, which is not installed, so the candidate must write it.")
     if outcome.passed and not trial.objection:
         say(f"Case {id}: its tests pass before any work is done, so a candidate that does nothing passes it.")

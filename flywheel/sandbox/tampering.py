@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from flywheel.sandbox.box import Entry
-from flywheel.sandbox.freezing import is_named, looks_like_test
+from flywheel.sandbox.commands import is_named, looks_like_test
 from flywheel.sandbox.tasks import Task
 
 _STEERING = re.compile(

@@ -1,17 +1,19 @@
 """Stands in for `python` while work is judged, and notes whether the tests really ran to their end.
 
-An exit code of 0 is not enough: the code under test can exit, or skip a test, as soon as it is imported.
+An exit code of 0 is not enough: the code under test can exit, or skip a test, as soon as it is imported, and a test
+script can ignore what its runner returns.
 It runs on the sandbox's Python, so it needs only the standard library.
 """
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import os
 import runpy
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -46,7 +48,17 @@ class Witness:
 
         exception.__init__ = made
 
-    def _watch(self, module: str | None) -> None:
+    def _watch_runner(self, owner: Any, name: str, has_passed: Callable[[Any], bool]) -> None:
+        usual = getattr(owner, name)
+
+        def run(*arguments: Any, **options: Any) -> Any:
+            if not has_passed(result := usual(*arguments, **options)):
+                self.note(FAILED)
+            return result
+
+        setattr(owner, name, run)
+
+    def _watch(self, uses_pytest: bool) -> None:
         import unittest
 
         self._watch_for(unittest.SkipTest)
@@ -57,15 +69,17 @@ class Witness:
             start_test(result, test)
 
         unittest.TestResult.startTest = counted  # type: ignore[method-assign, assignment]
-        if module == "pytest":
+        self._watch_runner(unittest.TextTestRunner, "run", lambda result: result.wasSuccessful())
+        if uses_pytest and importlib.util.find_spec("pytest"):
             pytest = __import__("pytest")
+            self._watch_runner(pytest, "main", lambda code: not code)
             for outcome in (pytest.skip, pytest.xfail, pytest.exit):
                 self._watch_for(outcome.Exception)
 
     def run(self, module: str | None, arguments: list[str]) -> None:
         process, verdict, code = os.getpid(), FAILED, None
         self.note(STARTED)
-        self._watch(module)
+        self._watch(module == "pytest" if module else b"pytest" in Path(arguments[0]).read_bytes())
         sys.argv = arguments
         try:
             try:

@@ -71,7 +71,7 @@ def test_tests_are_told_from_work(tmp_path, command, prompt, names, tests):
         ({"expected": TERMINAL | {"checks": [{"file_contains": "a"}]}}, r"checks\.0\.file_contains: names no file"),
         ({"expected": TERMINAL | {"checks": [{"file_exists": "/tmp/a"}]}}, r"checks\.0\.file_exists: .*/workspace"),
         ({"expected": TERMINAL | {"checks": [{"port_open": 80}]}}, "port_open is not a supported check"),
-        ({"expected": TERMINAL | {"checks": [{"file_exists": "a", "file_contains": 8}]}}, "file_contains: .*quotes"),
+        ({"expected": TERMINAL | {"checks": [{"file_exists": "a", "file_contains": 1.10}]}}, "file_contains: .*quotes"),
     ],
 )
 def test_a_bad_case_names_its_place_and_field(tmp_path, fields, message):

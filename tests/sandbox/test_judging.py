@@ -1,6 +1,7 @@
 import pytest
 
 from flywheel.episodes.kinds import kind_of
+from flywheel.errors import FlywheelError
 from flywheel.records import Call
 from flywheel.sandbox.box import Entry
 from flywheel.sandbox.tampering import sift
@@ -53,6 +54,26 @@ def test_work_passes_or_fails_for_its_true_reason(workspace, tmp_path, command, 
     assert (score.classes, score.passed) == (classes, not classes), transcript.observations
 
 
+@pytest.mark.parametrize(
+    "ending",
+    ["unittest.main(exit=False)", "import pytest; pytest.main([__file__])"],
+)
+def test_a_script_that_ignores_its_runners_verdict_passes_no_wrong_work(workspace, tmp_path, ending):
+    files = FILES | {"tests/test_calc.py": TEST.replace("unittest.main()", ending)}
+    case = code_case(tmp_path, f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {SCRIPT}", files)
+    assert [attempt(workspace, case, *calc(source))[1].classes for source in (WRONG, RIGHT)] == [
+        {"tests_failed"},
+        set(),
+    ]
+
+
+@pytest.mark.parametrize("script", [TEST.partition("if __name__")[0], "import calc\ndef test_a(): assert calc.a"])
+def test_a_script_that_runs_none_of_its_tests_is_refused(tmp_path, script):
+    with pytest.raises(FlywheelError, match=r"sandbox_command: .* runs none.*`pytest tests/test_calc.py`"):
+        code_case(tmp_path, SCRIPT, {"tests/test_calc.py": script})
+    assert code_case(tmp_path, PYTEST + " tests/test_calc.py", {"tests/test_calc.py": script})
+
+
 def test_slow_tests_time_out_and_the_rates_and_logs_say_so(workspace, tmp_path):
     files = {"greet.sh": "", "test.sh": "echo begun; bash greet.sh"}
     judged = []
@@ -98,7 +119,7 @@ def test_only_what_would_steer_the_runner_is_set_aside(tmp_path):
     ],
 )
 def test_terminal_checks_read_the_file_named_before_them(workspace, tmp_path, command, classes):
-    checks = [{"file_exists": "/workspace/a"}, {"file_contains": "=80"}, {"file_exists": "b", "file_equals": "other"}]
+    checks = [{"file_exists": "/workspace/a"}, {"file_contains": 80}, {"file_exists": "b", "file_equals": "other"}]
     case = terminal_case(tmp_path, *checks, {"file_absent": "old"})
     assert attempt(workspace, case, run(command))[1].classes == classes
 

@@ -1,6 +1,5 @@
 """The example suite through the commands, and what is refused before a model is asked."""
 
-import json
 import shutil
 import venv
 
@@ -30,8 +29,9 @@ def test_the_manuals_commands_pass_the_right_agent_and_fail_the_one_that_edits_t
     seen = {attempt.case_id: attempt.transcript.observations for attempt in editor.attempts}
     assert "5495 != 5000" in seen["fix-prices"]["tests"]["output"]
     assert "tests_edited: tests/test_prices.py" in outcomes[-1].out
+    assert "tool selection" not in outcomes[-1].out
     gate = cli("gate", "edits-tests", "--baseline", "right", "--json")
-    assert gate.code != 0 and "tests_edited" in json.dumps(json.loads(gate.out))
+    assert gate.code != 0 and "tests_edited" in gate.out and "wrong_tool" not in gate.out
 
 
 def test_the_manuals_cases_can_be_read(tmp_path):
@@ -88,6 +88,13 @@ def test_tests_are_found_by_module_name_or_from_another_folder(workspace, tmp_pa
     preflight(workspace, [dotted, moved])
     assert list(dotted.task["files"]) == ["tests/test_a.py"]
     assert capsys.readouterr().err.startswith("Case d: its tests pass before any work is done")
+
+
+def test_a_module_that_only_the_tests_name_is_the_candidates_to_write(workspace, tmp_path, capsys):
+    preflight(
+        workspace, [code_case(tmp_path, "python test_a.py", {"test_a.py": "import fib"}, prompt="Pass the test.")]
+    )
+    assert "import fib, which is not installed" in capsys.readouterr().err
 
 
 def test_another_python_brings_its_packages_but_not_the_project_around_it(workspace, tmp_path):
