@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from flywheel.insights.questions import NONE
 from flywheel.statistics.population import Integers, Mask
+from flywheel.statistics.report import split_by
 
 SEPARATOR = "\x1f"
 
@@ -48,6 +49,12 @@ class Names:
         sizes = self._sizes.take(codes)
         shift = np.cumsum(self._sizes).take(codes) - np.cumsum(sizes)
         return np.repeat(items, sizes), self._members[np.repeat(shift, sizes) + np.arange(sizes.sum())]
+
+    def split(self, rows: Integers) -> dict[str, Integers]:
+        """The rows that have each name, in order."""
+        rows, numbers = self.spread(rows)
+        small = numbers.astype(np.min_scalar_type(len(self.names)))  # these sort in linear time
+        return {self.names[number]: part for number, part in split_by(small, rows)}
 
     def busiest_first(self) -> list[str]:
         rows = np.repeat(np.bincount(self.codes, minlength=len(self.values)), self._sizes)

@@ -108,9 +108,9 @@ def _search(view: View, connection: Connection, text: str, steps: Integers) -> t
     is_named = np.logical_or.reduce([array(table[name]) == key for name in ("key", "conversation", "source_key")])
     named = steps[is_named[steps]] if is_named.any() else steps[:0]
     # A row's id may be as plain as "7", so its steps are added to the matches and do not replace them.
-    requests, outputs = _contents(view, steps[: searching.STEPS_PER_SEARCH])
-    read = searching.reach(requests, outputs)
-    found = steps[:read][searching.mentions(connection, text, requests[:read], outputs[:read])]
+    contents = np.column_stack(_contents(view, steps[: searching.STEPS_PER_SEARCH]))
+    places, read = searching.search(connection, text, contents, view.mirror.reading.repeated)
+    found = steps[places]
     return (np.union1d(found, named)[::-1], read) if len(found) or not len(named) else (named, len(steps))
 
 

@@ -11,6 +11,7 @@ from flywheel.errors import describe_safely
 from flywheel.insights.mirror import Mirror
 from flywheel.insights.planning import evident_plan, rehearsed_plan
 from flywheel.insights.questions import Filters
+from flywheel.insights.rates import summary
 from flywheel.insights.reading import read_store
 from flywheel.insights.view import View
 from flywheel.progress import say
@@ -44,28 +45,27 @@ class Insights:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._latest: tuple[_Stamp, Mirror] | None = None
+        self._latest: tuple[_Stamp, View] | None = None  # without filters
         self._lock = threading.Lock()
         self._is_in_background = False
         self._plans: dict[Filters, _KnownPlan] = {}
         self._wanted: Filters | None = None
-        self._considered: tuple[Filters, _Stamp] | None = None  # so that an idle dashboard does no work
 
     def view(self, filters: Filters = _UNFILTERED) -> View:
         """While `refreshing`, a large store's view may be some seconds old, but is never from before an erasure."""
         asked_at, stamp, latest = now(), self._stamp(), self._latest
         if latest and latest[0] == stamp:
-            return View(self._workspace, latest[1], filters, asked_at)
+            return latest[1].under(filters, asked_at)
         if latest and self._must_not_wait(latest[1]) and latest[0].file == stamp.file:
-            return View(self._workspace, latest[1], filters, latest[1].reading.as_of)
+            return latest[1].under(filters, latest[1].as_of)
         del latest  # or the old mirror would stay in memory beside the new
-        return View(self._workspace, self._refresh(), filters, asked_at)
+        return self._refresh().under(filters, asked_at)
 
     def plan(self, view: View) -> Plan | None:
         """The labels still needed among the view's steps, or None until the background has worked that out."""
         if evident := evident_plan(view):
             return evident
-        if not self._must_not_wait(view.mirror):
+        if not self._must_not_wait(view):
             return self._known_plan(view, timedelta(0)) or self._make_plan(view)
         if not (plan := self._known_plan(view, _PLAN_LIFE)):
             self._wanted = view.filters  # only the latest wish counts, so that no backlog can form
@@ -89,17 +89,19 @@ class Insights:
                 thread.join()
             self._is_in_background = False
 
-    def _must_not_wait(self, mirror: Mirror) -> bool:
-        return self._is_in_background and mirror.size > FEW_STEPS
+    def _must_not_wait(self, view: View) -> bool:
+        return self._is_in_background and view.stored > FEW_STEPS
 
-    def _refresh(self) -> Mirror:
+    def _refresh(self) -> View:
         with self._lock:
             stamp = self._stamp()  # taken first, so that a write during the reading leads to another
             if self._latest and self._latest[0].file != stamp.file:
                 self._latest = None
             if not self._latest or self._latest[0] != stamp:
-                reading = read_store(self._workspace, self._latest[1].reading if self._latest else None)
-                self._latest = stamp, Mirror(reading)
+                reading = read_store(self._workspace, self._latest[1].mirror.reading if self._latest else None)
+                view = View(self._workspace, Mirror(reading), _UNFILTERED, reading.as_of)
+                summary(view)  # worked out now, since most pages start from it
+                self._latest = stamp, view
             return self._latest[1]
 
     def _stamp(self) -> _Stamp:
@@ -110,9 +112,8 @@ class Insights:
     def _plan_ahead(self) -> None:
         """The plan that a page last missed, or else the overview's, which is renewed before it lapses."""
         filters, self._wanted = self._wanted or _UNFILTERED, None
-        if (latest := self._latest) and self._must_not_wait(latest[1]) and self._considered != (filters, latest[0]):
-            self._considered = filters, latest[0]
-            view = View(self._workspace, latest[1], filters, now())
+        if (latest := self._latest) and self._must_not_wait(latest[1]):
+            view = latest[1].under(filters, now())
             if not (self._known_plan(view, _PLAN_LIFE / 2) or evident_plan(view)):
                 self._make_plan(view)
 

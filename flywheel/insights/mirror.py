@@ -32,6 +32,7 @@ class Mirror:
         self.is_complete: Mask = ~array(steps["is_incomplete"])
         self.names = {name: Names(steps[name]) for name in (*DIMENSIONS, "tool")}
         self.choices = {name: names.busiest_first() for name, names in self.names.items()}
+        self.steps_of_tool = self.names["tool"].split(np.flatnonzero(self.made_call))
         self.span = Window(*(time_at(self.time[end] if self.size else 0) for end in (0, -1)))
         conversations = steps["conversation"].combine_chunks().dictionary_encode()
         self.conversation: Integers = np.asarray(conversations.indices, np.int64)

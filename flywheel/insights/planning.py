@@ -26,12 +26,10 @@ def evident_plan(view: View) -> Plan | None:
 def rehearsed_plan(view: View) -> Plan:
     """It supposes that all new labels go to the view's steps."""
     mirror = view.mirror
-    in_view = np.zeros(mirror.size, bool)
-    in_view[view.steps] = True
     is_picked = np.zeros(mirror.size, bool)
     is_picked[mirror.elements.column("step")[mirror.elements.column("draw_id") > 0]] = True
-    steps = np.flatnonzero(in_view | is_picked)
-    snapshot = mirror.snapshot(steps, view.window, in_view[steps])
+    steps = np.flatnonzero(view.holds | is_picked)
+    snapshot = mirror.snapshot(steps, view.window, view.holds[steps])
 
     steps, tools = snapshot.column("step"), mirror.names["tool"]
     first_tools = pyarrow.array([value[0] for value in tools.values])
@@ -59,7 +57,7 @@ def _likeness(view: View, steps: Integers) -> pyarrow.Array:
     waiting = waiting[np.argsort(requests[waiting])]
     likeness = np.zeros(len(steps), np.uint64)
     while len(waiting):
-        batch, waiting = np.split(waiting, [searching.reach(requests[waiting], requests[waiting])])
+        batch, waiting = np.split(waiting, [searching.reach(requests[waiting])])
         columns = {
             "place": batch.tolist(),
             "id": requests[batch].tolist(),

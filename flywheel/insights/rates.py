@@ -1,6 +1,6 @@
 """The error rate under any filters. It rests on people's and rules' labels, and is worked out as the report's is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from flywheel.insights.questions import Dimension
 from flywheel.insights.view import View
 from flywheel.statistics.population import Integers
-from flywheel.statistics.report import Report, group_row, split_by, worst_first
+from flywheel.statistics.report import Report, group_row, worst_first
 
 Row = dict[str, Any]
 
@@ -27,15 +27,12 @@ def trend(view: View) -> list[Row]:
 
 def breakdown(view: View, dimension: Dimension | Literal["tool"]) -> list[Row]:
     """A row for each of the busiest values, worst first."""
-    return worst_first(rows_of(view, groups(view, dimension)))
-
-
-def groups(view: View, dimension: Dimension | Literal["tool"]) -> Iterator[tuple[str, Integers]]:
-    """The steps of the MOST_GROUPS busiest values. A step is under each tool that it called."""
-    names = view.mirror.names[dimension]
-    steps, codes = names.spread(view.steps[view.mirror.made_call[view.steps]] if dimension == "tool" else view.steps)
-    found = split_by(codes.astype(np.min_scalar_type(len(names.names))), steps)  # small numbers sort in linear time
-    return ((names.names[code], group) for code, group in sorted(found, key=lambda item: -len(item[1]))[:MOST_GROUPS])
+    if dimension == "tool":  # a step is under each tool that it called
+        groups = {name: steps[view.holds.take(steps)] for name, steps in view.mirror.steps_of_tool.items()}
+    else:
+        groups = view.mirror.names[dimension].split(view.steps)
+    busiest = sorted(groups.items(), key=lambda group: -len(group[1]))[:MOST_GROUPS]
+    return worst_first(rows_of(view, [(name, steps) for name, steps in busiest if len(steps)]))
 
 
 def rows_of(view: View, named_steps: Iterable[tuple[str, Integers]]) -> list[Row]:

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+import numpy as np
 import pyarrow
 import pyarrow.compute as compute
 
 from flywheel.erasure.requests import pending_count
 from flywheel.insights.columns import SEPARATOR
 from flywheel.insights.questions import DIMENSIONS, NONE
+from flywheel.insights.searching import read_repeated
 from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
 from flywheel.review.status import AgreementReport, agreement, review_status
 from flywheel.statistics.reading import excused_classes
@@ -26,7 +28,7 @@ SELECT coalesce(min(revision) FILTER (steps_so_far >= ?), max(revision)) FROM (
 _STEPS = f"""
 SELECT
     {STEP_COLUMNS}, hash(step_id) AS key, conversation_id, hash(source_id) AS source_key,
-    (revision << 32) + steps.rowid AS row, output, coalesce(messages[message_count], output) AS request,
+    (revision << 32) + steps.rowid AS row, output, coalesce(messages[message_count], 0) AS request,
     {", ".join(f"coalesce(nullif({name}, ''), '{NONE}') AS {name}" for name in DIMENSIONS)},
     coalesce(nullif(array_to_string(tool_names, '{SEPARATOR}'), ''), '{NONE}') AS tool
 FROM steps LEFT JOIN (SELECT thread, messages FROM threads) USING (thread) WHERE revision > $1 AND revision <= $2
@@ -65,12 +67,13 @@ class Guesses:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reading:
-    """Tables name a step by `key`, the hash of its id. Messages stay in the store."""
+    """Tables name a step by `key`, the hash of its id. Messages stay in the store, but for short repeated ones."""
 
     as_of: datetime
     taxonomy: Taxonomy
     revision: int
     steps: pyarrow.Table  # oldest first
+    repeated: pyarrow.Table
     answers: pyarrow.Table
     history: History
     guesses: Guesses
@@ -82,6 +85,7 @@ def read_store(workspace: Workspace, earlier: Reading | None) -> Reading:
     """Read only what `earlier` lacks."""
     as_of, store, taxonomy = now(), workspace.store, load_taxonomy(workspace)
     steps, revision = _read_steps(store, earlier)
+    uses = np.concatenate([steps["request"], steps["output"]])
     with store.reading() as connection:
         query = f"SELECT hash(step_id) AS key, * FROM ({ANSWERS})"
         answers = connection.sql(query, params={"excused": excused_classes(taxonomy)}).to_arrow_table()
@@ -93,6 +97,7 @@ def read_store(workspace: Workspace, earlier: Reading | None) -> Reading:
         taxonomy=taxonomy,
         revision=revision,
         steps=steps,
+        repeated=read_repeated(store, uses, earlier and earlier.repeated),
         answers=answers.combine_chunks(),
         history=history,
         guesses=earlier.guesses if earlier and earlier.guesses.run == run else _read_guesses(store, run),

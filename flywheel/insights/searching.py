@@ -1,34 +1,60 @@
-"""Reading steps' text from the store, and searching it. No copy of it is kept, so erasure has none to reach."""
+"""Reading steps' text from the store, and searching it."""
 
 import re
 
 import numpy as np
+import pyarrow
 
-from flywheel.statistics.population import Integers, Mask
-from flywheel.store.database import Connection, given
+from flywheel.statistics.population import Integers
+from flywheel.store.database import Connection, Store, given
 
 # The store unpacks text this many rows at a time, however few of them are wanted.
 _BLOCK = 2048
 BLOCKS_PER_SEARCH = 150
 STEPS_PER_SEARCH = 100_000
+_LONGEST_HELD = 1000  # bytes
 
 # The rest of a JSON string, and what follows one that is neither a key nor a message's role.
 _END_OF_TEXT = r'(?:[^"\\]|\\.)*"(?:[}\]]|,"(?:calls|name|arguments|result|is_error)")'
 
 
-def reach(requests: Integers, outputs: Integers) -> int:
-    """How many of these steps, in this order, one search can read. Both are ids of contents."""
-    blocks = np.column_stack([requests, outputs]).ravel() // _BLOCK
+def read_repeated(store: Store, uses: Integers, earlier: pyarrow.Table | None) -> pyarrow.Table:
+    """The texts that several steps share, such as "Yes, please". A long one's body is null.
+
+    Each lies where it first occurred, so even a search of the last hour would have to unpack blocks of every age.
+    """
+    wanted = np.flatnonzero(np.bincount(uses)[1:] > 1) + 1
+    known = earlier or pyarrow.schema({"id": pyarrow.int64(), "body": pyarrow.string()}).empty_table()
+    parts = [known.filter(np.isin(known["id"], wanted))]
+    wanted = wanted[~np.isin(wanted, known["id"])]
+    while len(wanted):
+        batch, wanted = np.split(wanted, [reach(wanted)])
+        query = of_contents(
+            f"id, if(strlen(body) <= {_LONGEST_HELD}, body, NULL) AS body", batch, "id IN (FROM wanted)"
+        )
+        with store.reading() as connection, given(connection, "wanted", id=batch.tolist()):
+            parts.append(connection.sql(query).to_arrow_table())
+    return pyarrow.concat_tables(parts).combine_chunks()
+
+
+def reach(ids: Integers) -> int:
+    """How many of these contents, in this order, one short visit to the store can read."""
+    blocks = ids // _BLOCK
     first_uses = np.full(blocks.max(initial=0) + 1, len(blocks))
     np.minimum.at(first_uses, blocks, np.arange(len(blocks)))
-    return int(np.sort(first_uses)[BLOCKS_PER_SEARCH] // 2) if len(first_uses) > BLOCKS_PER_SEARCH else len(requests)
+    return int(np.sort(first_uses)[BLOCKS_PER_SEARCH]) if len(first_uses) > BLOCKS_PER_SEARCH else len(ids)
 
 
-def mentions(connection: Connection, text: str, requests: Integers, outputs: Integers) -> Mask:
-    """Which of these steps have the text in their last message or in their output, whatever its case and spacing."""
-    query = of_contents("id", np.concatenate([requests, outputs]), "regexp_matches(body, $1, 'i')")
+def search(connection: Connection, text: str, contents: Integers, repeated: pyarrow.Table) -> tuple[Integers, int]:
+    """Which steps have the text, in any case and spacing, and how many were read. A row has one step's contents."""
+    held = repeated.drop_null()
+    stored = np.where(np.isin(contents, held["id"]), 0, contents)
+    read = reach(stored.ravel()) // contents.shape[1]
+    matches = "regexp_matches(body, $1, 'i')"
+    query = f"SELECT id FROM held WHERE {matches} UNION ALL {of_contents('id', stored[:read].ravel(), matches)}"
+    connection.register("held", held)
     found = connection.execute(query, [_pattern(text)]).fetchnumpy()["id"]
-    return np.isin(requests, found) | np.isin(outputs, found)
+    return np.flatnonzero(np.isin(contents[:read], found).any(axis=1)), read
 
 
 def bodies(connection: Connection, ids: Integers) -> dict[int, str]:

@@ -1,5 +1,6 @@
 """The steps that some filters select, as of one moment."""
 
+import copy
 import math
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
@@ -40,16 +41,27 @@ class View:
         days_on_axis = range(self._first_day, last_day + 1, self.period_days)
         self.periods: list[date] = [time_at(day * DAY).date() for day in days_on_axis]
 
+    def under(self, filters: Filters, as_of: datetime) -> "View":
+        """Another view of the same mirror. With the same filters, it keeps what this one has worked out."""
+        view = copy.copy(self) if filters == self.filters else View(self.workspace, self.mirror, filters, as_of)
+        view.as_of = as_of
+        return view
+
+    @cached_property
+    def holds(self) -> Mask:
+        """For each stored step, whether it is selected."""
+        mask = np.zeros(self.stored, bool)
+        mask[self._range] = self._matches(self._range, self._range.stop - self._range.start)
+        return mask
+
     @cached_property
     def steps(self) -> Integers:
         """Oldest first."""
-        steps = np.flatnonzero(self._matches(self._range, self._range.stop - self._range.start))
-        steps += self._range.start
-        return steps
+        return np.flatnonzero(self.holds)
 
     @property
     def size(self) -> int:
-        return len(self.steps)
+        return int(np.count_nonzero(self.holds))
 
     @cached_property
     def fault_rows(self) -> Integers:

@@ -2,6 +2,7 @@ import json
 
 import duckdb
 import numpy as np
+import pyarrow
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -54,7 +55,8 @@ def test_any_part_of_an_argument_is_found(before, part, after, is_ascii):
     arguments = json.dumps({"note": before + part + after}, ensure_ascii=is_ascii)
     body = encode({"text": None, "calls": [{"id": "", "name": "f", "arguments": arguments, "result": None}]}).decode()
     duckdb.execute("CREATE OR REPLACE TEMP TABLE contents AS SELECT 1 AS id, ? AS body", [body])
-    assert searching.mentions(duckdb.default_connection(), part, np.array([1]), np.array([1])).all()
+    nothing = pyarrow.table({"id": [0], "body": [""]})
+    assert len(searching.search(duckdb.default_connection(), part, np.array([[1]]), nothing)[0]) == 1
 
 
 def test_a_row_shows_what_the_user_last_asked(simulated):
