@@ -57,7 +57,8 @@ class Comparison:
 
 def counts_of(view: View, pair: Pair) -> Counts:
     table, tools, policy = pair.servings, view.mirror.names["tool"], load_policy(view.workspace)
-    hands_over = np.array([any(map(policy.hands_over, names)) for names in tools.values], bool)
+    to_people = set(filter(policy.hands_over, tools.names))
+    hands_over = np.array([not to_people.isdisjoint(names) for names in tools.values], bool)
     return {
         "flagged": (table.flagged, table.decisions),
         "retries": (table.was_retried, table.is_prelabelled),

@@ -1,7 +1,8 @@
 """Which version each new one is compared with, and on which of their conversations."""
 
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Literal
 
 import numpy as np
@@ -30,7 +31,6 @@ class Pair:
     footing: Footing
     is_live: bool  # the new version served in the last day of traffic
     servings: Servings
-    rivals: tuple[str, ...] = field(default=(), kw_only=True)  # other versions that could stand as the old one
     selected: tuple[Integers, Integers]  # the rows of the old and of the new version that the view selects
     compared: tuple[Integers, Integers]
 
@@ -40,36 +40,56 @@ class Pair:
         return replace(self, footing=footing, compared=self.selected)
 
 
+@dataclass(frozen=True, slots=True)
+class Release:
+    """A version in one service. Listing these is cheap, and pairing one is not."""
+
+    dimension: Versioned
+    service: str
+    name: str
+    number: int
+    others: dict[str, int]  # the numbers of the service's other versions, oldest first
+    rows: Integers  # of all versions, that the view selects
+
+    def rivals(self, old: str | None) -> list[int]:
+        return [number for name, number in self.others.items() if (name == old if old else number < self.number)]
+
+
 def find_pairs(view: View, old: str | None = None, new: str | None = None) -> list[Pair]:
     """Each recent version beside the one that it challenges, newest first. Either may be named."""
-    pairs = [
-        pair for dimension, table in view.mirror.servings.items() for pair in _pairs(view, dimension, table, old, new)
-    ]
-    return sorted(pairs, key=lambda pair: -pair.servings.first_start[pair.servings.release[pair.selected[1][0]]])
+    return [pair_of(view, release, old) for release in find_releases(view, old, new)]
 
 
-def _pairs(view: View, dimension: Versioned, table: Servings, old: str | None, new: str | None) -> list[Pair]:
-    rows = _selected(view, table)
+def find_releases(view: View, old: str | None = None, new: str | None = None) -> list[Release]:
+    """Those that have a rival, newest first."""
+    tables, found = view.mirror.servings, []
+    for dimension, table in tables.items():
+        rows = _selected(view, table)
+        by_service: dict[str, dict[str, int]] = defaultdict(dict)
+        present = np.flatnonzero(np.bincount(table.release[rows])).tolist()
+        named = [(*table.releases[number], number) for number in present if table.releases[number][1] != NONE]
+        for service, name, number in named:
+            by_service[service][name] = number
+        releases = (
+            Release(dimension, service, name, number, {k: n for k, n in by_service[service].items() if k != name}, rows)
+            for service, name, number in reversed(named)
+            if new in (None, name)
+        )
+        found += list(islice((release for release in releases if release.rivals(old)), MOST_PAIRS))
+    return sorted(found, key=lambda release: -tables[release.dimension].first_start[release.number])
+
+
+def pair_of(view: View, release: Release, old: str | None = None) -> Pair:
+    table, rows = view.mirror.servings[release.dimension], release.rows
     releases = table.release[rows]
-    present = [int(number) for number in np.flatnonzero(np.bincount(releases)) if table.releases[number][1] != NONE]
-    pairs: list[Pair] = []
-    for number in reversed(present):
-        service, name = table.releases[number]
-        if new not in (None, name) or len(pairs) == MOST_PAIRS:
-            continue
-        others = {table.releases[other][1]: other for other in present if table.releases[other][0] == service}
-        del others[name]
-        rivals = [other for rival, other in others.items() if (rival == old if old else other < number)]
-        if not rivals:
-            continue
-        own = rows[releases == number]
-        meanwhile = np.bincount(releases[(rows >= own[0]) & (rows <= own[-1])], minlength=len(table.releases))
-        rivals.sort(key=lambda other: (meanwhile[other], table.last_start[other]), reverse=True)
-        tried = (_pair(view, dimension, table, rows[releases == other], own) for other in rivals[:_MOST_RIVALS])
-        busiest = next(tried)
-        fair = (pair for pair in chain([busiest], tried) if pair.footing != "same_conversations")
-        pairs.append(replace(next(fair, busiest), rivals=tuple(others)[-MOST_PAIRS:]))
-    return pairs
+    own = rows[releases == release.number]
+    meanwhile = np.bincount(
+        releases[slice(*np.searchsorted(rows, [own[0], own[-1] + 1]))], minlength=len(table.releases)
+    )
+    rivals = sorted(release.rivals(old), key=lambda other: (meanwhile[other], table.last_start[other]), reverse=True)
+    tried = (_pair(view, release.dimension, table, rows[releases == other], own) for other in rivals[:_MOST_RIVALS])
+    busiest = next(tried)
+    return next((pair for pair in chain([busiest], tried) if pair.footing != "same_conversations"), busiest)
 
 
 def _selected(view: View, table: Servings) -> Integers:

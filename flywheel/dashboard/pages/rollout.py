@@ -13,7 +13,7 @@ from flywheel.insights.view import View as Data
 from flywheel.rollout import wording
 from flywheel.rollout.alerts import read_alerts
 from flywheel.rollout.comparison import Counts, compare, counts_of, deciding
-from flywheel.rollout.pairing import Pair, find_pairs
+from flywheel.rollout.pairing import MOST_PAIRS, Pair, Release, find_releases, pair_of
 from flywheel.statistics.population import Floats, Integers
 from flywheel.statistics.report import DAY
 from flywheel.store.draws import microseconds
@@ -25,26 +25,28 @@ _TONES = "neutral", "accent"
 
 def rollout(visit: Visit) -> View:
     data, query = visit.data, visit.query
-    pairs = find_pairs(data)
+    releases = find_releases(data)
     context: dict[str, Any] = {"wording": wording, "has_steps": data.stored > 0, **_alerts(visit)}
-    chosen = [
-        pair
-        for pair in (find_pairs(data, query["old"], query.get("new")) if "old" in query else pairs)
-        if (pair.dimension, pair.service, pair.new)
-        == (query.get("by", pair.dimension), query.get("in", pair.service), query.get("new", pair.new))
-    ] or pairs
-    if not chosen:
+    named = [
+        release
+        for release in (find_releases(data, query.get("old"), query["new"]) if "new" in query else [])
+        if (release.dimension, release.service)
+        == (query.get("by", release.dimension), query.get("in", release.service))
+    ]
+    if not named and not releases:
         return View("rollout.html", "Rollout", context | {"comparison": None}, _LEAD)
 
-    pair, counts = chosen[0], counts_of(data, chosen[0])
+    release = (named or releases)[0]
+    pair = pair_of(data, release, query.get("old") if named else None)
+    counts = counts_of(data, pair)
     comparison = compare(data, pair.with_all_traffic() if query.get("traffic") == "all" else pair, counts)
-    rivals = [] if visit.is_shared else dict.fromkeys([*pair.rivals, pair.old])
-    has_services = len({each.service for each in pairs}) > 1
+    rivals = [] if visit.is_shared else dict.fromkeys([*list(release.others)[-MOST_PAIRS:], pair.old])
+    has_services = len({each.service for each in releases}) > 1
     context |= {
         "comparison": comparison,
         "deciding": deciding(comparison.measures),
-        "tabs": [_tab(visit, each, pair, has_services) for each in pairs],
-        "rivals": [(name[:40], _url(visit, pair, old=name), name == pair.old) for name in rivals],
+        "tabs": [_tab(visit, each, release, has_services) for each in releases],
+        "rivals": [(name[:40], _url(visit, release, old=name), name == pair.old) for name in rivals],
         "spans": [
             ("While both were live", visit.again(traffic=None), "traffic" not in query),
             ("All their traffic", visit.again(traffic="all"), "traffic" in query),
@@ -65,14 +67,14 @@ def _alerts(visit: Visit) -> dict[str, Any]:
         return {"alerts": [], "alerts_problem": str(error)}
 
 
-def _url(visit: Visit, pair: Pair, **more: str) -> str | None:
-    return visit.url("/rollout", by=pair.dimension, new=pair.new, **{"in": pair.service}, **more)
+def _url(visit: Visit, release: Release, **more: str) -> str | None:
+    return visit.url("/rollout", by=release.dimension, new=release.name, **{"in": release.service}, **more)
 
 
-def _tab(visit: Visit, pair: Pair, shown: Pair, has_services: bool) -> tuple[str, str | None, bool]:
-    title = f"{wording.KINDS[pair.dimension].capitalize()} {pair.new[:40]}" + f" in {pair.service[:30]}" * has_services
-    is_shown = (pair.dimension, pair.service, pair.new) == (shown.dimension, shown.service, shown.new)
-    return title, _url(visit, pair), is_shown
+def _tab(visit: Visit, release: Release, shown: Release, has_services: bool) -> tuple[str, str | None, bool]:
+    title = f"{wording.KINDS[release.dimension].capitalize()} {release.name[:40]}"
+    is_shown = (release.dimension, release.number) == (shown.dimension, shown.number)
+    return title + f" in {release.service[:30]}" * has_services, _url(visit, release), is_shown
 
 
 def _by_period(data: Data, pair: Pair, counts: Counts) -> dict[str, Any]:
