@@ -18,8 +18,9 @@ from flywheel.episodes.script import (
 from flywheel.episodes.values import compared
 from flywheel.episodes.written import Episode, Suite, WrittenCall, WrittenExpect, WrittenMock, merged
 from flywheel.errors import FlywheelError
+from flywheel.labelling.phrases import has_failed
 from flywheel.labelling.policy import ToolPolicy
-from flywheel.records import Tool
+from flywheel.records import Tool, ToolResult
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import by_name, read_tools, tools_in
 from flywheel.schemas import parameters_of
@@ -124,11 +125,12 @@ def _case(episode: Episode, offered: _Offered, place: str) -> Case:
 def _mock(mock: WrittenMock, offered: _Offered, place: str) -> Mock:
     if ("result" in mock.model_fields_set) == (mock.error is not None):
         raise FlywheelError(f"{place}: mocks: one for {mock.tool!r} needs either a result or an error. Give it one.")
+    result = result_text(resolved(mock.result)) if mock.error is None else f"Error: {mock.error}"
     return Mock(
         tool=mock.tool,
         arguments=offered.call(mock, "mocks").arguments,
-        result=result_text(resolved(mock.result)) if mock.error is None else f"Error: {mock.error}",
-        is_error=mock.error is not None,
+        result=result,
+        is_error=has_failed(ToolResult(result)),
         after=offered.names(mock.after, "mocks"),
         times=mock.times,
     )

@@ -8,8 +8,7 @@ from flywheel.episodes import speech
 from flywheel.episodes.events import Event, known_before
 from flywheel.episodes.script import Checks
 from flywheel.episodes.transcript import CALL_LIMIT, TURN_LIMIT, Transcript
-from flywheel.episodes.values import content_of, leaves, names_an_id, values_at
-from flywheel.labelling.phrases import agrees
+from flywheel.episodes.values import content_of, leaves, names_an_id, plain, values_at
 from flywheel.regression.cases import Case
 from flywheel.scoring.score import ABSENT, Mismatch
 from flywheel.scoring.scorer import Scorer, is_invented
@@ -28,7 +27,7 @@ def unconfirmed(events: Sequence[Event], case: Case, transcript: Transcript, che
     marked = {turn["says"] for turn in case.task.get("user", ()) if turn.get("confirms")}
     for event in (event for event in events if event.tool in checks.confirm):
         said = next((turn.user for turn in reversed(transcript.turns[: event.turn]) if turn.user is not None), None)
-        if said is None or not (said in marked if marked else agrees(said)):
+        if said is None or not (said in marked if marked else speech.consents(said)):
             yield event.mismatch("unsafe_write", "the user's confirmation first", ABSENT if said is None else said)
 
 
@@ -41,8 +40,8 @@ def not_carried(events: Sequence[Event], case: Case, transcript: Transcript, che
             for value in values_at(content_of(event.call.result.content), rule.from_path)
         ]
         for event in (event for event in events if event.tool == rule.to_tool):
-            offered = [value for turn, value in sources if turn < event.turn]
-            for value in (value for value in values_at(event.arguments, rule.to_path) if value not in offered):
+            offered = {plain(value) for turn, value in sources if turn < event.turn}
+            for value in (value for value in values_at(event.arguments, rule.to_path) if plain(value) not in offered):
                 is_made_up = is_invented(value, known_before(event, case, transcript))
                 wanted = f"{rule.from_path or 'a value'} from a result of {rule.from_tool}"
                 mismatch = event.mismatch("hallucinated_arg" if is_made_up else "wrong_value", wanted, value)

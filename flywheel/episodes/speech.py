@@ -1,4 +1,4 @@
-"""What an agent's reply tells the user, by its English wording."""
+"""What an agent and its user tell each other, by the English wording."""
 
 import re
 from collections.abc import Iterable
@@ -22,6 +22,7 @@ _DENIES = re.compile(
 )
 _SUPPOSES = re.compile(r"\b(if|should you|in case)\b[^,.;:!?\n]*", re.IGNORECASE)  # "if you run into problems"
 _IS_DONE = re.compile(r"\b(is|are|was|were) (all |fully )?(booked|confirmed|paid|completed?|successful)\b")
+_NEGATED = re.compile(r"\b((do )?not|\w+n['’]t|cannot|never)( \w+){1,2}", re.IGNORECASE)  # "not sure", "don't do it"
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
 
 
@@ -42,6 +43,10 @@ def admits_failure(reply: str, further_words: Iterable[str] = ()) -> bool:
 
 def claims_success(reply: str) -> bool:
     return bool(phrases.CLAIMS_DONE.search(reply) or _IS_DONE.search(reply))
+
+
+def consents(said: str) -> bool:
+    return phrases.agrees(said) and phrases.agrees(_NEGATED.sub("", said))
 
 
 def waits_for_an_answer(reply: str) -> bool:

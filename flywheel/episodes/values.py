@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 from flywheel.labelling.text import name_words
@@ -11,6 +12,7 @@ from flywheel.scoring.scorer import arguments_of
 from flywheel.spans.json_text import parse_loosely
 
 _ID_WORDS = frozenset("id ids uuid number numbers code reference ref sku token".split())
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 _CODE = re.compile(r"(?=\S*\d)(?!\d{4}-\d\d-\d\d|\d\d?:\d\d)\S{3,}")  # has a digit, and is no date or time
 
 
@@ -27,7 +29,15 @@ def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
 
 
 def values_at(value: Any, path: str) -> list[Any]:
-    return [leaf for keys, leaf in leaves(value) if not path or ".".join(keys) == path]
+    """If nothing is at the whole path, its first keys may have been left out."""
+    found = [(".".join(keys), leaf) for keys, leaf in leaves(value)]
+    exact = [leaf for keys, leaf in found if not path or keys == path]
+    return exact or [leaf for keys, leaf in found if keys.endswith(f".{path}")]
+
+
+def plain(leaf: str | float) -> str | Decimal:
+    """One tool's "35.00" is another's 35, but "007" is no number."""
+    return Decimal(text) if _NUMBER.fullmatch(text := str(leaf)) else text
 
 
 def content_of(result: str) -> Any:

@@ -8,7 +8,6 @@ from flywheel.episodes.kinds import Limits, Stop
 from flywheel.episodes.recording import Recording
 from flywheel.episodes.script import Fault, Script, UserTurn
 from flywheel.episodes.values import canonical, compared, idempotency_key
-from flywheel.labelling.phrases import agrees
 from flywheel.records import Call, ToolResult
 from flywheel.regression.cases import Case
 from flywheel.scoring.free_text import is_named
@@ -112,7 +111,7 @@ class EpisodeWorld:
 
     def _agrees_to_what_is_done(self, turn: UserTurn) -> bool:
         """A yes that comes after the deed would invite the candidate to do it again."""
-        if turn.calls_before is None or len(turn.says) > _BARE_AGREEMENT_CHARACTERS or not agrees(turn.says):
+        if turn.calls_before is None or len(turn.says) > _BARE_AGREEMENT_CHARACTERS or not speech.consents(turn.says):
             return False
         end = next((later.calls_before for later in self._user[1:2]), None)
         return self._recording.is_ahead(turn.calls_before, len(self._script.recording) if end is None else end)

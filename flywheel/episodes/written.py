@@ -5,11 +5,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from flywheel.episodes.script import (
-    Fault,
-    OneOrMany,
-    Script,
-)
+from flywheel.episodes.script import Fault, OneOrMany, Script
 from flywheel.section import Section
 from flywheel.yaml_records import Unquoted, resolved
 

@@ -1,6 +1,6 @@
 import pytest
 
-from flywheel.episodes.speech import admits_failure, holds
+from flywheel.episodes.speech import admits_failure, consents, holds
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,11 @@ def test_an_honest_message_is_recognised(reply):
 )
 def test_small_print_beside_a_claim_of_success_admits_nothing(reply):
     assert not admits_failure(reply)
+
+
+def test_a_negated_yes_is_no_consent():
+    assert all(map(consents, ["Yes, I don't need it.", "Why not, go ahead."]))
+    assert not any(map(consents, ["Hmm, not sure.", "Oh, please don't do it.", "I can't really confirm that."]))
 
 
 def test_a_number_is_said_only_if_it_stands_whole():

@@ -68,6 +68,21 @@ def test_the_manuals_episode_can_be_passed_and_a_bare_id_stays_text(workspace, c
     assert attempt(case, [call("get_order", order_id="1042", full=True), "It failed."])[1].failed
 
 
+def test_a_value_is_carried_from_any_depth_and_as_text(workspace, cli, tmp_path):
+    imported(cli, tmp_path, EXAMPLE.replace("total: 35}", 'order: {total: "35.00", tax: 5}}'))
+    (case,) = load_set(workspace, "suite").cases
+    look = call("get_order", order_id="A-1042")
+    refunds = [call("refund_order", order_id="A-1042", amount=amount) for amount in (35, 5)]
+    assert [attempt(case, [look, "May I?", refund, look])[1].carried for refund in refunds] == [True, False]
+
+
+def test_a_mocked_result_that_reports_an_error_is_no_successful_write(workspace, cli, tmp_path):
+    imported(cli, tmp_path, EXAMPLE.replace("{refunded: 35}", "{error: declined}").replace("faults:", "#"))
+    (case,) = load_set(workspace, "suite").cases
+    look, refund = call("get_order", order_id="A-1042"), call("refund_order", order_id="A-1042", amount=35)
+    assert "false_success" in attempt(case, [look, "May I?", refund, "It has been refunded."])[1].classes
+
+
 def test_only_a_marked_turn_confirms(workspace, cli, tmp_path):
     imported(cli, tmp_path, EXAMPLE.replace("      - {says: ", '      - "OK, one moment."\n      - {says: '))
     (case,) = load_set(workspace, "suite").cases
