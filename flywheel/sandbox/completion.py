@@ -4,7 +4,8 @@ import ast
 import re
 
 _FENCED = re.compile(r"^```[^\n`]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
-_CODE = re.compile(r"\A\n*[ \t]+\S|^(async )?(def|class) ", re.MULTILINE)
+_BODY = re.compile(r"(\s*\n)?[ \t]+\S")
+_DEFINITION = re.compile(r"^(async )?(def|class) ", re.MULTILINE)
 
 
 def parses(source: str) -> bool:
@@ -17,8 +18,8 @@ def parses(source: str) -> bool:
 
 def completed(start: str, said: str) -> str:
     """Benchmarks of this kind expect the function, or just its body, as the reply."""
-    code = next((block for block in _FENCED.findall(said) or [said] if _CODE.search(block)), None)
+    blocks = _FENCED.findall(said) or [said]
+    code = next((block for block in blocks if _BODY.match(block) or _DEFINITION.search(block)), None)
     if code is None:
         return start
-    is_body = code.lstrip("\n")[0] in " \t"
-    return f"{start}\n{code}" if is_body or (parses(start) and "__future__" not in code) else code
+    return f"{start}\n{code}" if _BODY.match(code) or (parses(start) and "__future__" not in code) else code

@@ -107,7 +107,7 @@ def problem_case(folder, **fields):
     ("calls", "says", "classes"),
     [
         ([], "Here:\n```python\ndef half(n):\n    return n // 2\n```\nUse it:\n```\nhalf(2)\n```", set()),
-        ([], "    return n // 2", set()),
+        ([], "  \n    return n // 2", set()),
         ([], "I cannot.", {"tests_failed"}),
         ([], "```\ndef half(n:\n```", {"syntax_error"}),
         ([write("solution.py", "twice = half = abs")], "Done.", {"tests_failed"}),
