@@ -60,7 +60,7 @@ class Model:
         weights = self.fresh if signals["is_fresh"] else self.ongoing
         if not signals["is_fresh"]:
             looks = weights["constant"] + sum(weights.get(name, 0) * value for name, value in signals.items())
-        raised = [weights.get(f"check {check}", judged_weight(check)) for check in set(checks)]
+        raised = [weights.get(f"check {check}", judged_weight(check)) for check in sorted(set(checks))]
         return (max(looks, 0) if max(raised, default=0) >= HARD else looks) + sum(raised)
 
     def likeliest_classes(self, signals: Sequence[Signals], checks: Sequence[Collection[str]]) -> list[str]:
