@@ -48,6 +48,7 @@ schedules = {prefect_port = 0, ingest = "* * * * *", label = "1-59/3 * * * *", r
 PAGES = [*(entry.path for entries in SIDEBAR.values() for entry in entries), "/metrics"]
 PARTS = {"dashboard": "dashboard", "receive": "receiver", "reviewer_part": "reviewer", "flows": "scheduler"}
 FLAT_SHARE, FLAT_MEGABYTES = 0.10, 5  # a part may grow by the larger of these
+BEHIND_SECONDS = 180  # three runs of the ingest flow
 
 
 def conversation(number):
@@ -197,6 +198,7 @@ def soak(folder, minutes, rate):
         "Serve": {
             "parts that grew": len(growing),
             "restarts": restarts,
+            "times that ingest was behind": sum(seconds > BEHIND_SECONDS for seconds in backlog),
             "failed flow runs": len(failed_flows),
             "processes left behind": left_behind,
         },

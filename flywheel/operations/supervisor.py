@@ -101,6 +101,10 @@ class Supervisor:
 
 
 class _Running:
+    _keeper: subprocess.Popen[bytes]
+    _up_since: float | None
+    _due: float | None  # when to start it again
+
     def __init__(self, workspace: Workspace, part: Part) -> None:
         self.part, self._workspace = part, workspace
         self.greeting = ""
@@ -143,8 +147,7 @@ class _Running:
 
     def _start(self) -> None:
         self._started, self._last_words = time.monotonic(), "it gave no reason."
-        self._up_since: float | None = None
-        self._due: float | None = None
+        self._up_since = self._due = None
         keeper = [Path(__file__).with_name("keeper.py"), _keepers_lock(self._workspace), STOP_SECONDS]
         self._keeper = subprocess.Popen(
             [sys.executable, "-I", "-S", *map(str, keeper), sys.executable, "-P", *self.part.arguments],
