@@ -28,6 +28,7 @@ _STEADY_SECONDS = 60  # a part that was up this long starts again after the firs
 _START_SECONDS = 900  # the first start installs Argilla
 STOP_SECONDS = 30
 _LINE_BYTES = 2**14
+_REASON_CHARACTERS = 400
 _ERROR_PREFIX = "flywheel: "
 
 
@@ -174,7 +175,7 @@ class _Running:
                         say(line)
                 elif line:
                     log.handle(logging.makeLogRecord({"msg": line}))
-                    self._last_words = line.removeprefix(_ERROR_PREFIX)
+                    self._last_words = line.removeprefix(_ERROR_PREFIX)[:_REASON_CHARACTERS]
                     if not (self.part.is_chatty or line.startswith(_ERROR_PREFIX)):
                         say(line)
 
