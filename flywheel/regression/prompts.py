@@ -11,6 +11,7 @@ from flywheel.regression.cases import Case
 from flywheel.regression.models import Reply, Request
 from flywheel.regression.settings import Candidate
 from flywheel.scoring.text_calls import calls_in_text
+from flywheel.store.database import now
 
 SYSTEM_ROLES = ("system", "developer")
 
@@ -34,9 +35,12 @@ def with_prompt_read(candidate: Candidate, folder: Path) -> Candidate:
 def request_for(case: Case, messages: list[Message], candidate: Candidate) -> Request:
     tools = [_described(tool, candidate.tool_descriptions) for tool in case.tools]
     if (prompt := candidate.system_prompt) is not None:
-        if case.clock:
-            prompt = prompt.replace("{{today}}", case.clock.date().isoformat())
-            prompt = prompt.replace("{{now}}", case.clock.isoformat(timespec="seconds"))
+        clock = case.clock
+        if not case.judges_calls:  # a code case's own prompt explains the sandbox, whose clock is the real one
+            prompt, clock = f"{prompt}\n\n{case.messages[0]['content']}", now().replace(hour=0, minute=0, second=0)
+        if clock:
+            prompt = prompt.replace("{{today}}", clock.date().isoformat())
+            prompt = prompt.replace("{{now}}", clock.isoformat(timespec="seconds"))
         elif "{{today}}" in prompt or "{{now}}" in prompt:
             raise FlywheelError("The system prompt has {{today}} or {{now}}, but a case has no clock. Write a date.")
         messages = [{"role": "system", "content": prompt}, *_after_system_prompt(messages)]

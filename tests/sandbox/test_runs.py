@@ -1,13 +1,16 @@
 """The example suite through the commands, and what is refused before a model is asked."""
 
+import re
 import shutil
 import venv
 
 import pytest
 
 from flywheel.errors import FlywheelError
+from flywheel.regression.prompts import request_for
 from flywheel.regression.runs import find_run
 from flywheel.regression.sets import save_set
+from flywheel.regression.settings import Candidate
 from flywheel.sandbox.cases import sandbox_case
 from flywheel.sandbox.preflight import preflight
 from flywheel.yaml_records import records
@@ -38,6 +41,12 @@ def test_the_manuals_cases_can_be_read(tmp_path):
     (tmp_path / "cases.yaml").write_text("".join(examples("code", "yaml")))
     kinds = [sandbox_case(record, place, SUITE).kind for place, record in records(tmp_path / "cases.yaml")]
     assert kinds == ["code_execution", "terminal_execution"]
+
+
+def test_a_candidates_prompt_joins_the_one_that_explains_the_sandbox(tmp_path):
+    case = terminal_case(tmp_path, {"file_exists": "a"})
+    system, _ = request_for(case, case.messages, Candidate(model="m", system_prompt="It is {{today}}.")).messages
+    assert re.fullmatch(r"It is \d{4}-\d\d-\d\d\.\n\nYou work on Linux.*", system["content"])
 
 
 def never_asked(request):
