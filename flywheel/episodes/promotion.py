@@ -25,6 +25,8 @@ from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
 
 EPISODES = "episodes"
+_CONFIRMED = "confirmed"
+ORIGINS = (GIVEN, _CONFIRMED)
 
 _WITH_EXPECTATIONS = """
 SELECT DISTINCT conversation_id FROM steps
@@ -115,7 +117,7 @@ def _case(recording: Recorded, labels: Mapping[str, Label], policy: ToolPolicy, 
         kind=EPISODE,
         conversation_id=first.conversation_id,
         provenance=Provenance(
-            origin=GIVEN if is_given else "confirmed",
+            origin=GIVEN if is_given else _CONFIRMED,
             source_id=first.source_id,
             model=first.model,
             prompt_version=first.prompt_version,

@@ -1,13 +1,17 @@
 """What the daily flow does with the sets that `regression.daily_sets` names."""
 
-from flywheel.episodes.promotion import EPISODES, promote_episodes
+from flywheel.episodes.promotion import EPISODES, ORIGINS, promote_episodes
 from flywheel.regression.promote import Promotion
-from flywheel.regression.sets import PROMOTED, current_versions
+from flywheel.regression.sets import PROMOTED, current_versions, load_set
 from flywheel.workspace import Workspace
 
 
 def promote_daily_episodes(workspace: Workspace) -> Promotion | None:
-    return promote_episodes(workspace) if EPISODES in workspace.settings.regression.daily_sets else None
+    """Written cases that were imported under that name are not replaced."""
+    if EPISODES not in workspace.settings.regression.daily_sets:
+        return None
+    cases = load_set(workspace, EPISODES).cases if EPISODES in current_versions(workspace) else []
+    return promote_episodes(workspace) if all(case.provenance.origin in ORIGINS for case in cases) else None
 
 
 def due_runs(workspace: Workspace) -> list[tuple[str, str]]:

@@ -1,8 +1,10 @@
+from flywheel.regression.cases import Provenance
 from flywheel.regression.daily import due_runs, promote_daily_episodes
+from flywheel.regression.sets import save_set
 from flywheel.store.steps import write_steps
 from tests.builders import configured
 from tests.episodes.support import REFUND, expecting, steps
-from tests.regression.shop import order_set
+from tests.regression.shop import order_case, order_set
 
 CANDIDATE = '[regression.candidates.a]\nmodel = "m"\n'
 
@@ -24,3 +26,6 @@ def test_named_sets_are_due_and_episodes_are_cut_anew(workspace):
     write_steps(workspace.store, steps(metadata=expecting(REFUND)))
     assert promote_daily_episodes(workspace).cases == 1
     assert [name for _, name in due_runs(workspace)] == ["episodes", "typo", "production"]
+    assert not promote_daily_episodes(workspace).is_new
+    save_set(workspace, "episodes", [order_case(0, provenance=Provenance(origin="written"))])
+    assert promote_daily_episodes(workspace) is None
