@@ -66,17 +66,18 @@ def ingest_forever(home, stored):
         ]
         path.write_text("".join(json.dumps(row) + "\n" for row in rows))
         ingest_files(workspace, [path])
-        stored.put((number, time.monotonic(), sum(map(len, conversations))))
+        stored.send((number, time.monotonic(), sum(map(len, conversations))))
 
 
 @contextmanager
 def ingesting(home):
     context = multiprocessing.get_context("spawn")
-    stored = context.Queue()
-    process = context.Process(target=ingest_forever, args=(home, stored))
+    stored, sender = context.Pipe(duplex=False)
+    process = context.Process(target=ingest_forever, args=(home, sender))
     process.start()
+    sender.close()
     try:
-        stored.get(timeout=600)  # its models are loaded
+        stored.recv()  # its models are loaded
         yield stored
         assert process.is_alive(), "ingest died"
     finally:
@@ -141,8 +142,8 @@ def measure(home, rounds):
                 for path in _LINKED:  # as a reader would, from the pages just seen
                     if links[path]:
                         get(path, rng.choice(sorted(links.pop(path))))
-        while not stored.empty():
-            number, stored_at[number], steps = stored.get()
+        while stored.poll():
+            number, stored_at[number], steps = stored.recv()
             result.ingested += steps / (time.monotonic() - started)
     result.staleness = [max(0, asked - stored_at.get(newest + 1, asked)) for asked, newest in seen.items()]
     return result
@@ -191,7 +192,7 @@ def main():
     parser.add_argument("stores", type=Path)
     parser.add_argument("--runs", type=Path, metavar="WORKSPACE")
     parser.add_argument("--steps", type=int, nargs=2, default=[100_000, 1_000_000])
-    parser.add_argument("--rounds", type=int, default=13)
+    parser.add_argument("--rounds", type=int, default=11)
     options = parser.parse_args()
     options.stores.mkdir(parents=True, exist_ok=True)
     small, large = (run(options.stores, steps, options.rounds, options.runs) for steps in options.steps)

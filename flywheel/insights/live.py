@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+import pyarrow
+
 from flywheel.errors import describe_safely
 from flywheel.insights.mirror import Mirror
 from flywheel.insights.planning import evident_plan, rehearsed_plan
@@ -102,6 +104,7 @@ class Insights:
                 view = View(self._workspace, Mirror(reading), _UNFILTERED, reading.as_of)
                 summary(view)  # worked out now, since most pages start from it
                 self._latest = stamp, view
+                pyarrow.default_memory_pool().release_unused()  # or it keeps the old mirror's memory
             return self._latest[1]
 
     def _stamp(self) -> _Stamp:
