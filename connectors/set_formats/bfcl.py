@@ -13,7 +13,7 @@ from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.importing import NoCasesError
 from flywheel.regression.written_tools import tools_in
 from flywheel.scoring.bfcl import expectation_of
-from flywheel.scoring.expectation import Expectation
+from flywheel.scoring.expectation import ONE_OF, Expectation
 from flywheel.section import validated
 
 from .rows import has_fields
@@ -60,7 +60,7 @@ class Bfcl:
     def recognises(self, path: Path, first: Any) -> bool:
         return has_fields(first, "id", "question") and (isinstance(first["question"], list) or "function" in first)
 
-    def read(self, path: Path) -> Iterator[tuple[str, Case]]:
+    def read(self, path: Path) -> Iterator[tuple[str, Case | str]]:
         answers_path = path.parent / "possible_answer" / path.name
         answers = {}
         for place, record in json_records(answers_path) if answers_path.exists() else ():
@@ -75,6 +75,8 @@ class Bfcl:
                 expect = Expectation([[]]) if "irrelevance" in row.id else Expectation(forbidden=[[]])
             else:
                 raise FlywheelError(f"{place}: {answers_path} has no answer with this id. Put BFCL's answers there.")
+            if any({ONE_OF: []} in (call.arguments or {}).values() for answer in expect.answers for call in answer):
+                yield place, "its possible answer accepts no value for an argument, so no reply can pass"
             case = Case(
                 id=row.id,
                 conversation_id=row.id,

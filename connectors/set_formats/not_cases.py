@@ -11,16 +11,19 @@ from flywheel.yaml_records import records
 from .rows import has_fields
 
 _TOOLS = "holds tool definitions, not cases. Give it as --tools"
-_API_BANK_PROMPTS = "holds prompts with the tools and the answer written into their text. Import API-Bank's dialogues"
+_API_BANK_PROMPTS = "holds prompts with tools and answers written into their text. For API-Bank, import the dialogues"
 _BY_FIELDS = {
     "gold_tools predict_tools": "holds a model's predictions, and no tools. Score it with `flywheel score`",
     "accuracy total_count": "is a BFCL score file, which grades one model's replies. Import the question file",
     "id result": "is a BFCL result file, which holds one model's replies. Import the question file",
     "id ground_truth": "holds BFCL's possible answers. They are read with the question file in the folder above",
+    "question function": "holds BFCL questions with no ids or answers, as its category chatable does",
+    "parallel multiple": "lists the ids of BFCL's category format_sensitivity. Import the categories that it names",
     "api_list query": "is a ToolBench instruction file, whose queries have no calls to expect. Import the answer files",
     "api_list": "describes a ToolBench tool, and has no query. Import the answer files",
     "conversations": "holds ShareGPT-style conversations, such as APIGen-MT's, which are not supported",
     "instruction input expected_output": _API_BANK_PROMPTS,
+    "instruction input output": _API_BANK_PROMPTS,
     "messages": "holds chat rows that expect nothing. Add ground_truth or expect, or load them with `flywheel ingest`",
     "type function": _TOOLS,
     "name parameters": _TOOLS,

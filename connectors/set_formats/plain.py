@@ -1,8 +1,9 @@
 """Cases as people write them, in JSON, JSON lines or YAML. One file may mix calls, code and terminal tasks."""
 
+import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,21 @@ from pydantic import AliasChoices, Field
 from flywheel.errors import FlywheelError
 from flywheel.records import Tool
 from flywheel.regression.cases import Case, Provenance
-from flywheel.regression.written_tools import by_name, read_tools, tools_in
 from flywheel.sandbox.cases import is_sandbox_record, sandbox_case
+from flywheel.scoring.expectation import Expectation
 from flywheel.section import validated
-from flywheel.spans.json_text import as_dict
+from flywheel.spans.json_text import as_dict, first
 from flywheel.yaml_records import resolved, unresolved_records
 
-from .plain_expected import expectation_of
-from .rows import Row, Text, has_fields, stem
+from .plain_expected import calls_in, open_required_arguments
+from .plain_tools import Catalogue, inferred
+from .rows import Row, Text, has_fields
 
-_LISTS = ("cases", "test_cases", "tests", "items", "examples", "data")
 _QUESTIONS = ("user_query", "prompt", "query", "question", "input")
 _SYSTEMS = ("system", "system_prompt")
 _SHARED = (*_SYSTEMS, "clock", "critical")
-_READ = {"id", "expected", "tools", *_QUESTIONS, *_SHARED}
-_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
+_TOOLS = ("tools", "tools_file", "functions", "available_tools")
+_READ = {"id", "expected", *_TOOLS, *_QUESTIONS, *_SHARED}
 _TEXT = {"type": "string"}
 _SANDBOX_TEXTS = {
     "properties": {
@@ -45,104 +46,102 @@ class _Record(Row):
     clock: datetime | None = None
 
 
-class _Catalogue:
-    """The tools of one file's cases. A tools file is read only if a case needs it."""
+@dataclass(frozen=True)
+class _Item:
+    place: str
+    record: dict[str, Any]
+    wrapper_place: str
+    wrapper: dict[str, Any]  # the other fields of the object that holds its list
 
-    def __init__(self, path: Path, given: list[Tool] | None) -> None:
-        self._path, self._given = path, given
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {name: self.wrapper[name] for name in _SHARED if name in self.wrapper} | self.record
 
-    @cached_property
-    def shared(self) -> dict[str, Tool]:
-        if self._given:
-            return by_name(self._given, "--tools")
-        names = [name + suffix for name in (f"{stem(self._path)}.tools", "tools") for suffix in _SUFFIXES]
-        folder = self._path.absolute().parent
-        files = [folder / name for name in names] + [folder.parent / name for name in names[len(_SUFFIXES) :]]
-        return next((by_name(read_tools(file), file) for file in files if file.is_file()), {})
 
-    def within(self, written: Any, place: str) -> "_Catalogue":
-        if self._given or resolved(written) is None:
-            return self
-        return _Catalogue(self._path, list(self.offered(written, place).values()))
-
-    def offered(self, written: Any, place: str) -> dict[str, Tool]:
-        """`written` is nothing, a file's name, or a list of definitions and of names from the tools file."""
-        place = f"{place}: tools"
-        if resolved(written) is None:
-            if not self.shared:
-                raise FlywheelError(f"{place}: none are given. Add them, put tools.json beside it, or give --tools.")
-            return self.shared
-        if isinstance(written, str) and written.endswith(_SUFFIXES):
-            return by_name(read_tools(self._path.parent / written), place)
-        if not isinstance(written, list) or not any(isinstance(item, str) and "{" not in item for item in written):
-            return by_name(tools_in(written, place), place)
-        tools = []
-        for number, item in enumerate(written):
-            if isinstance(item, str) and item not in self.shared:
-                raise FlywheelError(
-                    f"{place}.{number}: {str(item)!r} is not defined. Define it here, in tools.json or in --tools."
-                )
-            tools += [self.shared[item]] if isinstance(item, str) else tools_in(item, f"{place}.{number}")
-        return by_name(tools, place)
+def _is_case(record: Any) -> bool:
+    """One that lacks a field must be refused as such, and not passed over."""
+    return any(has_fields(record, *names.split()) for names in ("expected", "user_query", "id prompt"))
 
 
 def _list_key(record: Any) -> str | None:
     """Where an object that wraps the cases has them."""
-    if not isinstance(record, dict) or "expected" in record:
+    if not isinstance(record, dict) or _is_case(record):
         return None
-    return next((key for key in _LISTS if isinstance(record.get(key), list)), None)
+    lists = {key: items for key, items in record.items() if isinstance(items, list)}
+    return next((key for key, items in lists.items() if key == "cases" or any(map(_is_case, items))), None)
 
 
 class PlainCases:
     title = "plain cases with user_query or prompt, and expected"
 
     def recognises(self, path: Path, first: Any) -> bool:
-        if key := _list_key(first):
-            return not first[key] or any(self.recognises(path, item) for item in first[key])
-        # A first case that lacks a field must be refused as such, and not passed over.
-        return any(has_fields(first, *names.split()) for names in ("expected", "user_query", "id prompt"))
+        return _is_case(first) or _list_key(first) is not None
 
     def read(self, path: Path, tools: list[Tool] | None = None) -> Iterator[tuple[str, Case | str]]:
-        unread: set[str] = set()
-        for number, (place, record, shared, catalogue) in enumerate(_items(path, _Catalogue(path, tools)), start=1):
-            if not isinstance(record, dict):
-                raise FlywheelError(f"{place}: not a case. Write {{id, user_query, expected}}.")
-            record = {"id": str(number)} | {key: item for key, item in record.items() if resolved(item) is not None}
-            if _is_sandbox(record):
-                yield place, sandbox_case(resolved(record, _SANDBOX_TEXTS), place, path.parent)
-            else:
-                unread |= record.keys() - _READ
-                yield place, _case(shared | record, place, catalogue)
-        if unread:
+        items = list(_items(path))
+        steps = [item for item in items if not _is_sandbox(item.record)]
+        # Before any tool is looked for, since an unsupported type is a better reason than its lack of tools.
+        written = [(item.place, validated(_Record, item.fields, item.place)) for item in steps]
+        calls = [call for place, record in written for call in calls_in(record.expected, {}, place)]
+        undefined: dict[str, Tool] = {}
+
+        def infer(name: str) -> Tool:
+            return undefined.get(name) or undefined.setdefault(name, inferred(name, calls))
+
+        catalogue, wrappers = Catalogue(path, tools, infer), dict[str, Catalogue]()
+        for item in items:
+            if _is_sandbox(item.record):
+                yield item.place, sandbox_case(resolved(item.record, _SANDBOX_TEXTS), item.place, path.parent)
+                continue
+            if item.wrapper_place not in wrappers:
+                wrappers[item.wrapper_place] = catalogue.within(first(item.wrapper, *_TOOLS), item.wrapper_place)
+            yield from _case(item, wrappers[item.wrapper_place])
+        if unread := {name for item in steps for name in item.record} - _READ:
             yield str(path), f"these fields are not read: {', '.join(sorted(unread))}"
+        if undefined:
+            names = ", ".join(undefined)
+            yield (
+                str(path),
+                f"these tools have only a name, so they were inferred from the answers: {names}. Give --tools",
+            )
 
 
 def _is_sandbox(record: dict[str, Any]) -> bool:
     return isinstance(as_dict(record.get("expected")).get("type"), str) and is_sandbox_record(record)
 
 
-def _items(path: Path, catalogue: _Catalogue) -> Iterator[tuple[str, Any, dict[str, Any], _Catalogue]]:
-    for place, record in unresolved_records(path):
-        if key := _list_key(record):
-            shared = {name: record[name] for name in _SHARED if resolved(record.get(name)) is not None}
-            own = catalogue.within(record.get("tools"), place)
-            yield from ((f"{path}, {key} item {n}", item, shared, own) for n, item in enumerate(record[key], start=1))
-        else:
-            yield place, record, {}, catalogue
+def _items(path: Path) -> Iterator[_Item]:
+    numbers = itertools.count(1)
+    for outer, document in unresolved_records(path):
+        wrapper, found = {}, [(outer, document)]
+        if key := _list_key(document):
+            wrapper = _filled({name: item for name, item in document.items() if name != key})
+            found = [(f"{path}, {key} item {n}", item) for n, item in enumerate(document[key], start=1)]
+        for place, record in found:
+            if not isinstance(record, dict):
+                raise FlywheelError(f"{place}: not a case. Write {{id, user_query, expected}}.")
+            yield _Item(place, {"id": str(next(numbers))} | _filled(record), outer if key else "", wrapper)
 
 
-def _case(written: dict[str, Any], place: str, catalogue: _Catalogue) -> Case:
-    record = validated(_Record, written, place)
-    expectation_of(record.expected, {}, place)  # an unsupported type is the better reason than its lack of tools
-    tools = catalogue.offered(written.get("tools"), place)
+def _filled(record: dict[str, Any]) -> dict[str, Any]:
+    return {name: item for name, item in record.items() if isinstance(item, dict | list) or resolved(item) is not None}
+
+
+def _case(item: _Item, catalogue: Catalogue) -> Iterator[tuple[str, Case | str]]:
+    record = validated(_Record, item.fields, item.place)
+    tools = catalogue.offered(first(item.record, *_TOOLS), item.place)
     system = [{"role": "system", "content": record.system}] if record.system else []
-    return Case(
+    calls = calls_in(record.expected, tools, item.place)
+    for name in open_required_arguments(record.expected, calls, tools):
+        yield item.place, f"the expected answer lacks {name!r}, which its schema requires, so any value of it passes"
+    case = Case(
         id=record.id,
         conversation_id=record.id,
         provenance=Provenance(origin="plain cases", source_id=record.id),
         critical=record.critical,
         clock=record.clock,
-        expect=expectation_of(record.expected, tools, place),
+        expect=Expectation([calls]),
         messages=[*system, {"role": "user", "content": record.user_query}],
         tools=list(tools.values()),
     )
+    yield item.place, case

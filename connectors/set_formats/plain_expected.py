@@ -7,9 +7,9 @@ from pydantic import AliasChoices, BeforeValidator, Field
 from flywheel.errors import FlywheelError
 from flywheel.records import Tool
 from flywheel.schemas import parameters_of
-from flywheel.scoring.expectation import ANY, ONE_OF, OPTIONAL, Expectation, ExpectedCall, is_matcher
+from flywheel.scoring.expectation import ANY, ONE_OF, OPTIONAL, ExpectedCall, is_matcher
 from flywheel.section import Section, validated
-from flywheel.spans.json_text import as_dict
+from flywheel.spans.json_text import as_dict, as_list
 from flywheel.yaml_records import resolved
 
 from .rows import Embedded, Text
@@ -19,9 +19,11 @@ _TYPES = ("tool_call", "no_call", "code_execution", "terminal_execution")
 
 
 def _by_name(value: Any) -> Any:
-    """A list of names asks only that they be there."""
-    is_names = isinstance(value, list) and all(isinstance(name, str) for name in value)
-    return {str(name): {ANY: True} for name in value} if is_names else value
+    """In a list, a name alone may have any value. YAML's `- city: Paris` gives one."""
+    if not isinstance(value, list) or not all(isinstance(item, str | dict) for item in value):
+        return value
+    items = [item if isinstance(item, dict) else {str(item): {ANY: True}} for item in value]
+    return {name: expected for item in items for name, expected in item.items()}
 
 
 def _unwrapped(call: Any) -> Any:
@@ -45,7 +47,7 @@ class _ToolCall(Section):
     type: Literal["tool_call"] = "tool_call"
     function_name: Text
     required_args: Annotated[Arguments, BeforeValidator(_by_name)] = Field(default_factory=dict)
-    optional_args_enum: Arguments = Field(default_factory=dict)
+    optional_args_enum: Annotated[Arguments, BeforeValidator(_by_name)] = Field(default_factory=dict)
 
 
 class _Typed(Section):
@@ -56,7 +58,12 @@ class _Checked(Section):
     expected: list[ExpectedCall]
 
 
-def expectation_of(expected: Any, tools: dict[str, Tool], place: str) -> Expectation:
+def _is_tool_call(expected: Any) -> bool:
+    fields = as_dict(expected)
+    return fields.get("type") == "tool_call" or bool(fields.keys() & {"required_args", "optional_args_enum"})
+
+
+def calls_in(expected: Any, tools: dict[str, Tool], place: str) -> list[ExpectedCall]:
     fields = as_dict(expected)
     kind = fields.get("type")
     calls: list[tuple[str, dict[str, Any] | None]]
@@ -64,7 +71,7 @@ def expectation_of(expected: Any, tools: dict[str, Tool], place: str) -> Expecta
         calls = []
     elif kind not in (None, "tool_call", "function"):
         raise FlywheelError(f"{place}: expected.type: {str(kind)!r} is not supported. Use one of: {', '.join(_TYPES)}.")
-    elif kind == "tool_call" or fields.keys() & {"required_args", "optional_args_enum"}:
+    elif _is_tool_call(expected):
         call = validated(_Typed, {"expected": expected}, place).expected
         calls = [(call.function_name, _arguments(call) if fields.keys() - {"type", "function_name"} else None)]
     else:
@@ -76,13 +83,22 @@ def expectation_of(expected: Any, tools: dict[str, Tool], place: str) -> Expecta
         {"name": name, "arguments": resolved(arguments, parameters_of(tools[name]) if name in tools else None)}
         for name, arguments in calls
     ]
-    return Expectation([validated(_Checked, {"expected": answer}, place).expected])
+    return validated(_Checked, {"expected": answer}, place).expected
+
+
+def open_required_arguments(expected: Any, calls: list[ExpectedCall], tools: dict[str, Tool]) -> list[str]:
+    """`required_args` names what is checked. What else the schema requires is let pass, or no valid call could."""
+    if not _is_tool_call(expected) or not calls or (call := calls[0]).arguments is None or call.name not in tools:
+        return []
+    names = [name for name in as_list(parameters_of(tools[call.name]).get("required")) if name not in call.arguments]
+    call.arguments |= {name: {ANY: True, OPTIONAL: True} for name in names}
+    return names
 
 
 def _arguments(call: _ToolCall) -> dict[str, Any]:
     arguments = dict(call.required_args)
     for name, values in call.optional_args_enum.items():
-        choice = {ONE_OF: values if isinstance(values, list) else [values]}
+        choice = values if is_matcher(values) else {ONE_OF: values if isinstance(values, list) else [values]}
         if name not in arguments:
             arguments[name] = choice | {OPTIONAL: True}
         elif arguments[name] == {ANY: True}:

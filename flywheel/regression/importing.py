@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -22,7 +23,8 @@ from flywheel.workspace import Workspace
 from flywheel.yaml_records import records
 
 _DATA_FILE = re.compile(r".+\.(json|jsonl|ndjson|ya?ml)(\.gz)?", re.IGNORECASE)
-_TOOLS_FILE = re.compile(r"(.+\.)?tools\.(json|jsonl|ya?ml)")
+_TOOLS_FILE = re.compile(r"((.+\.)?tools|functions)\.(json|jsonl|ya?ml)")
+_RECORDS_TRIED = 10
 
 
 class NoCasesError(FlywheelError):
@@ -37,7 +39,7 @@ class SetFormat(Protocol):
         """Empty for a format that is only recognised in order to refuse it."""
 
     def recognises(self, path: Path, first: Any) -> bool:
-        """`first` is the file's first JSON or YAML record, or None if it has none."""
+        """`first` is the file's first JSON or YAML record, or None. If no format knows it, the next few are tried."""
 
     def read(self, path: Path) -> Iterable[tuple[str, Case | str]]:
         """Each case, or a note for the user, with its place in the file. Raises FlywheelError at the first bad case.
@@ -107,11 +109,14 @@ def _read_file(path: Path, tools: list[Tool] | None) -> _Found:
 
 def _format_of(path: Path) -> SetFormat:
     problems: list[str] = []
-    first = next((record for _, record in records(path, problems.append)), None)
+    # Not the first alone, or a slip in it would hide the format, and a folder would be imported without the file.
+    firsts = (record for _, record in islice(records(path, problems.append), _RECORDS_TRIED))
     formats: tuple[SetFormat, ...] = load_all("set_formats")
-    for set_format in formats:
-        if set_format.recognises(path, first):
-            return set_format
+    first = next(firsts, None)
+    for record in chain([first], firsts):
+        for set_format in formats:
+            if set_format.recognises(path, record):
+                return set_format
     if problems:
         raise FlywheelError(problems[0])
     if first is None:

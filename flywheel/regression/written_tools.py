@@ -11,7 +11,10 @@ from flywheel.spans.json_text import as_dict, as_list, first, parse_loosely
 from flywheel.spans.tools import tools_from
 from flywheel.yaml_records import Unquoted, resolved, unresolved_records
 
-_PARAMETER_KEYS = ("parameters", "input_parameters", "input_schema", "inputSchema", "arguments", "args", "params")
+_PARAMETER_KEYS = (
+    *("parameters", "input_parameters", "arguments", "args", "params", "properties"),
+    *("input_schema", "inputSchema", "schema", "args_schema"),
+)
 _SCHEMA_MAPS = ("properties", "$defs", "definitions")
 _SCHEMA_PARTS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
@@ -57,11 +60,15 @@ def _tools(definition: Any, place: str) -> list[Tool]:
     definition = parse_loosely(definition)
     fields = as_dict(as_dict(definition).get("function")) or as_dict(definition)
     written = first(fields, *_PARAMETER_KEYS)
+    if name := next((fields[key] for key in ("function", "function_name") if isinstance(fields.get(key), str)), None):
+        definition = fields = {"name": name} | {key: item for key, item in fields.items() if key != "function"}
     plain = resolved(definition, {"properties": {"name": _TEXT, "description": _TEXT}})
     if fields:
         own = plain["function"] if fields is not definition else plain
-        for key in _PARAMETER_KEYS:
+        for key in (*_PARAMETER_KEYS, "required"):
             own.pop(key, None)
+        if own.get("type") == "object":  # a schema that was filed under the tool's name
+            del own["type"]
     try:
         found = tools_from(plain)
     except FlywheelError as error:
@@ -69,18 +76,24 @@ def _tools(definition: Any, place: str) -> list[Tool]:
     tools = []
     for tool in found:
         function = {key: value for key, value in tool["function"].items() if value is not None}
-        parameters = _parameters(function.get("parameters") if written is None else written, f"{place}.parameters")
+        own_schema = function.get("parameters") if written is None else written
+        parameters = _parameters(own_schema, fields.get("required"), f"{place}.parameters")
         tools.append(tool | {"function": function | {"parameters": parameters}})
     return tools
 
 
-def _parameters(written: Any, place: str) -> dict[str, Any]:
+def _parameters(written: Any, required: Any, place: str) -> dict[str, Any]:
     written = parse_loosely(written) if resolved(written) else {}
-    if isinstance(written, list) and all("name" in as_dict(item) for item in written):
-        written = _from_fields({str(item["name"]): {k: v for k, v in item.items() if k != "name"} for item in written})
+    if isinstance(written, list):
+        items = [{"name": item} if isinstance(item, str) else as_dict(item) for item in written]
+        if all("name" in item for item in items):
+            fields = {str(item["name"]): {k: v for k, v in item.items() if k != "name"} for item in items}
+            written = _from_fields(fields, required)
     if not isinstance(written, dict):
         raise FlywheelError(f"{place}: not a JSON Schema. Write {{type: object, properties: {{...}}}}.")
-    schema: dict[str, Any] = _schema(written if _is_schema(written) else _from_fields(written))
+    if list(written) == ["json"] and _is_schema(as_dict(written["json"])):  # Bedrock wraps it
+        written = written["json"]
+    schema: dict[str, Any] = _schema(written if _is_schema(written) else _from_fields(written, required))
     # Servers want an object with properties, even for a tool that takes nothing.
     is_open = schema.keys() & {"$ref", "anyOf", "oneOf", "allOf"}
     return {"type": "object"} | schema | ({} if is_open or "properties" in schema else {"properties": {}})
@@ -95,11 +108,16 @@ def _is_schema(written: dict[str, Any]) -> bool:
     return has_properties or "$ref" in written or any(as_list(written.get(key)) for key in ("anyOf", "oneOf", "allOf"))
 
 
-def _from_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    """Such a parameter is required, unless it says otherwise or has a default."""
-    properties = {}
-    for name, field in fields.items():
-        field = field if isinstance(field, dict) else {"type": field}
+def _from_fields(fields: dict[str, Any], required: Any) -> dict[str, Any]:
+    """If none is said to be required, each is, unless it is called optional or has a default."""
+    if isinstance(fields.get("required"), list):
+        required, fields = fields["required"], {name: field for name, field in fields.items() if name != "required"}
+    properties = {name: field if isinstance(field, dict) else {"type": field} for name, field in fields.items()}
+    if isinstance(required, list) or any(
+        resolved(field.get("required"), _FLAG) is True for field in properties.values()
+    ):
+        return {"type": "object", "properties": properties, "required": as_list(required)}
+    for name, field in properties.items():
         is_optional = says_optional(str(field.get("type"))) or resolved(field.get("optional"), _FLAG) is True
         properties[name] = {"required": not is_optional and "default" not in field} | field
     return {"type": "object", "properties": properties}

@@ -71,6 +71,12 @@ def test_web3_rows_keep_an_answer_that_breaks_its_schema(workspace, cli, tmp_pat
     assert "line 2: the expected answer calls 'pong', which is not offered" in warnings
 
 
+def test_a_bfcl_answer_that_nothing_can_match_is_reported(workspace, cli, tmp_path):
+    written(tmp_path / "possible_answer/q.json", [{"id": "a", "ground_truth": [{"get_order": {"order_id": []}}]}])
+    path = written(tmp_path / "q.json", [{"id": "a", "question": "Hi", "function": [GET_ORDER["function"]]}])
+    assert "no reply can pass" in imported(cli, workspace, path)[1]
+
+
 def api(name, arguments, output, typed=None):
     result = {"input": typed or arguments, "output": output, "exception": None}
     return {"role": "API", "api_name": name, "param_dict": arguments, "result": result}
@@ -145,6 +151,7 @@ NOT_CASES = {
     "BFCL score file": [{"accuracy": 1, "correct_count": 1, "total_count": 1}],
     "category multi_turn": [{"id": "multi_turn_base_0", "question": [[], []]}],
     "ToolBench instruction file": [{"api_list": [], "query": "Hi", "query_id": 1}],
+    "category chatable": [{"question": "Hi", "function": ""}],
     "without an answer": toolbench("give_up"),
     "makes no API call": ASKED,
     "flywheel score": [{"query": "Hi", "gold_tools": [], "predict_tools": []}],

@@ -69,6 +69,42 @@ def test_required_names_accept_any_value_and_each_option_is_checked(workspace, c
     assert ("line 1" in warnings, "line 2: the expected answer breaks" in warnings) == (False, True)
 
 
+def test_tools_that_have_only_a_name_are_inferred_from_all_the_answers(workspace, cli, tmp_path):
+    text = """
+scenarios:
+  - prompt: Weather in Paris?
+    tools: [weather, tides]
+    expected: {function_name: weather, required_args: [city: Paris], optional_args_enum: []}
+  - prompt: Rome for 3 days?
+    tools: [name: weather]
+    expected: {function_name: weather, required_args: {city: Rome, days: 3}}
+"""
+    cases, warnings = imported(cli, workspace, written(tmp_path / "cases.yaml", text))
+    assert (names(cases["1"]), cases["1"].tools[0]) == (["weather", "tides"], cases["2"].tools[0])
+    assert [passes(cases["1"], ("weather", {"city": city})) for city in ("Paris", "Rome")] == [True, False]
+    assert "inferred from the answers: weather, tides" in warnings
+
+
+def test_what_only_the_schema_requires_may_have_any_value(workspace, cli, tmp_path):
+    tool = {"name": "weather", "parameters": {"city": "str", "day": "str"}}
+    expected = {"type": "tool_call", "function_name": "weather", "required_args": {"city": "Paris"}}
+    path = written(tmp_path / "c.json", {"prompt": "Paris?", "tools": [tool], "expected": expected})
+    cases, warnings = imported(cli, workspace, path)
+    assert [passes(cases["1"], ("weather", {"city": city, "day": "Mon"})) for city in ("Paris", "Rome")] == [
+        True,
+        False,
+    ]
+    assert "lacks 'day', which its schema requires" in warnings
+
+
+def test_a_slip_in_the_first_case_refuses_its_folder(workspace, cli, tmp_path):
+    written(tmp_path / "suite/functions.json", [GET_ORDER])
+    written(tmp_path / "suite/a.json", [CASE])
+    written(tmp_path / "suite/b.json", [{"id": "b", "query": "Hi", "expect": []}, CASE])
+    outcome = cli("set", "import", tmp_path / "suite", "--name", "x")
+    assert (outcome.code, "b.json, line 1, item 1: expected: Field required" in outcome.err) == (2, True)
+
+
 def test_a_folder_may_mix_calls_code_and_terminal_cases(workspace, cli, tmp_path):
     written(tmp_path / "suite/tools.json", [GET_ORDER])
     written(tmp_path / "suite/broken.json", "{mend me")
