@@ -74,8 +74,7 @@ class Session:
                 raise answer
             if isinstance(answer, Exception) and not isinstance(answer, OSError):
                 raise UnavailableError(
-                    f"The Dask worker {address} cannot run Flywheel ({type(answer).__name__}). "
-                    f"{SAME_INSTALL} {NOTHING_LOST}"
+                    f"The Dask worker {address} cannot run Flywheel: see its log. {SAME_INSTALL} {NOTHING_LOST}"
                 )
         return {address: answer for address, answer in answers.items() if not isinstance(answer, OSError)}
 
