@@ -16,6 +16,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
@@ -54,6 +55,7 @@ class Result:
 def ingest_forever(home, stored):
     """Scrubs and stores one file after another. Each names a new service, which shows when a page has it."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up
     workspace, rng, path = Workspace(home), random.Random(1), home.parent / "rows.jsonl"
     for number in count():
         when = START + timedelta(days=30, minutes=number)
