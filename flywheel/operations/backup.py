@@ -42,7 +42,9 @@ def back_up(home: Path, path: Path) -> Manifest:
     key = workspace.key
     with workspace.store.reading():  # makes or migrates it
         pass
-    with workspace.exclusively("backup"), scratch_folder(path.parent / f".flywheel-{key.fingerprint}") as scratch:
+    # Workspaces that share a key may back up into one folder at the same time.
+    scratch = path.parent / f".flywheel-{key.pseudonym('backup', str(workspace.home))}"
+    with workspace.exclusively("backup"), scratch_folder(scratch):
         part = scratch / "backup.part"
         part.touch(mode=0o600)
         with part.open("wb") as file:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from flywheel.erasure.requests import request_erasure
+from flywheel.erasure.requests import pending_count, request_erasure
 from flywheel.erasure.stage import finish_erasures
 from flywheel.errors import FlywheelError
 from flywheel.files import sync_folder
@@ -22,7 +22,10 @@ from flywheel.store.database import DUCKDB_CONFIG, Store
 from flywheel.workspace import Workspace
 
 # What the stages wrote goes even if the backup has none. Other files go only if the backup has them.
-_STATE = ("store.*", "spool.sqlite*", "argilla", "sets", "runs", "baselines", "flow_runs", "alerts.jsonl", "demo.json")
+_STATE = (
+    *(f"{STORE}.wal", "store.new*", "store.rewritten*", SPOOL, f"{SPOOL}-wal", f"{SPOOL}-shm", "argilla"),
+    *("sets", "runs", "baselines", "flow_runs", "alerts.jsonl", "demo.json"),
+)
 _NOT_DATA = {"locks", "lost+found", RESTORING}
 _SETTINGS = "flywheel.toml"
 
@@ -40,27 +43,35 @@ def restore(
         manifest = archive.manifest
         with _unused(home):
             _refuse_to_overwrite(home, path, replace)
-        _verify(archive, without_key)
-        erased = _erased_in(erasures_from, manifest.key_fingerprint) if erasures_from else None
+        has_key = _verify(archive, without_key)
+        erased = _erased_in(erasures_from, manifest.key_fingerprint) if erasures_from else set()
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (home / "locks").mkdir(exist_ok=True)
         with _unused(home, "serve", "store-writer", "store"), scratch_folder(home / RESTORING) as unpacked:
             _refuse_to_overwrite(home, path, replace)
-            if (replaced := _erased_in_replaced(home, manifest.key_fingerprint)) is not None:
-                erased = replaced | (erased or set())
+            erased |= _erased_in_replaced(home, manifest.key_fingerprint)
             _unpack(archive, unpacked)
-            if since := (erased or set()).difference(manifest.erased):
+            if since := erased.difference(manifest.erased):
                 # Written down first, so that the restored workspace never exists without it.
                 with Store(unpacked / STORE).writing() as connection:
                     request_erasure(connection, since, keep_out=True)
             _swap(unpacked, home)
             _place_settings(unpacked / _SETTINGS, home / _SETTINGS, replace)
         say(f"Restored {_describe(archive)}, to {home}.")
-    if since:
-        receipt = finish_erasures(Workspace(home))
-        say(f"Conversations erased again, as they had been since the backup: {receipt.conversations:,}.")
-    elif erased is None:
-        say("Anyone who was erased after that time is back. Run `flywheel erase` for each of them again.")
+    # Even a workspace that was asked may be a new or older one, which never heard of an erasure.
+    known = "unless the replaced workspace or --erasures-from knew of it"
+    say(f"Anyone who was erased after that time is back, {known}. Repeat `flywheel erase` from your own record.")
+    _finish_erasures(Workspace(home), has_key)
+
+
+def _finish_erasures(workspace: Workspace, has_key: bool) -> None:
+    """Those since the backup, and any that was asked for and not finished when the backup was taken."""
+    with workspace.store.reading() as connection:
+        if not pending_count(connection):
+            return
+    if has_key:
+        say(f"Conversations erased again: {finish_erasures(workspace).conversations:,}.")
+    else:
+        say("Some erasures cannot be finished without the key, so those people are back too.")
 
 
 def _describe(archive: Archive) -> str:
@@ -68,11 +79,12 @@ def _describe(archive: Archive) -> str:
     return f"{manifest.steps:,} steps and {len(manifest.files):,} files, as of {manifest.created_at:%Y-%m-%d %H:%M} UTC"
 
 
-def _verify(archive: Archive, without_key: bool) -> None:
+def _verify(archive: Archive, without_key: bool) -> bool:
+    """Says whether its key is at hand."""
     fingerprint = archive.manifest.key_fingerprint
     path = key_path(fingerprint)
-    if path.is_file() and (key := read_key(path)).fingerprint == fingerprint:
-        archive.verify_signature(key)
+    if has_key := path.is_file() and read_key(path).fingerprint == fingerprint:
+        archive.verify_signature(read_key(path))
     elif without_key:
         say("Without the key, only checksums are verified, and the workspace cannot receive, review or erase.")
     else:
@@ -81,6 +93,7 @@ def _verify(archive: Archive, without_key: bool) -> None:
             "its key. Put the key there, or set FLYWHEEL_KEY_FILE to where it is. If it is lost, add --without-key."
         )
     archive.verify_files()
+    return has_key
 
 
 def _refuse_to_overwrite(home: Path, backup: Path, replace: bool) -> None:
@@ -123,16 +136,16 @@ def _erased_in(source: Path, fingerprint: str) -> set[str]:
     raise FlywheelError(f"{source} is not a workspace or a backup with this backup's key. Check --erasures-from.")
 
 
-def _erased_in_replaced(home: Path, fingerprint: str) -> set[str] | None:
+def _erased_in_replaced(home: Path, fingerprint: str) -> set[str]:
     if not _has_store(home, fingerprint):
-        return None
+        return set()
     try:
         # Not through Store, whose locks we hold.
         with duckdb.connect(home / STORE, read_only=True, config=DUCKDB_CONFIG) as connection:
             return set(erased_pseudonyms(connection))
     except duckdb.Error:
         say(f"{home / STORE} cannot be read, so its erasures cannot be repeated.")
-        return None
+        return set()
 
 
 def _has_store(home: Path, fingerprint: str) -> bool:
@@ -158,15 +171,29 @@ def _unpack(archive: Archive, folder: Path) -> None:
 def _swap(unpacked: Path, home: Path) -> None:
     """Entry by entry, since the workspace may be a mounted volume. The store is never absent, for its erasures."""
     new = {path.name for path in unpacked.iterdir()} - {*_NOT_DATA, _SETTINGS}
-    old = {path.name for pattern in _STATE for path in home.glob(pattern)} | new
-    discarded = unpacked / RESTORING
-    discarded.mkdir(exist_ok=True)
-    for name in sorted(old - {STORE}):
-        if os.path.lexists(home / name) and (name not in new or (home / name).is_dir() or (unpacked / name).is_dir()):
-            (home / name).replace(discarded / name)
+    for path in [path for pattern in _STATE for path in home.glob(pattern)]:
+        _remove(path)
     for name in sorted(new, key=lambda name: name != "key.fingerprint"):
-        (unpacked / name).replace(home / name)
+        _merge(unpacked / name, home / name)
     sync_folder(home)
+
+
+def _merge(new: Path, old: Path) -> None:
+    """Files that only the old folder has stay. A link is replaced, so nothing outside the workspace is written."""
+    if new.is_dir() and old.is_dir() and not old.is_symlink():
+        for child in list(new.iterdir()):
+            _merge(child, old / child.name)
+        return
+    if new.is_dir() or old.is_dir():
+        _remove(old)
+    new.replace(old)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _place_settings(restored: Path, present: Path, replace: bool) -> None:

@@ -11,11 +11,13 @@ from contextlib import closing, suppress
 
 import pytest
 
+from flywheel.erasure.requests import request_erasure
 from flywheel.erasure.stage import erase
 from flywheel.errors import FlywheelError
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool
 from flywheel.locks import locked
+from flywheel.operations import backup as backing_up
 from flywheel.operations.backup import back_up
 from flywheel.operations.restore import check, restore
 from flywheel.regression.baseline import load_baseline, set_baseline
@@ -147,6 +149,51 @@ def test_people_who_were_erased_since_are_erased_again(workspace, tmp_path, sour
     assert [item.id for item in stored(again)] == ["ben"]
     assert tables_with(again, "kayak") == []
     assert intake_status(again)["spans_waiting"] == 0
+
+
+def test_an_erasure_that_the_backup_held_up_is_finished(workspace, cli, tmp_path, monkeypatch):
+    write_steps(workspace.store, [step("ana", "Where is my kayak?", user_id="ana")])
+    with workspace.store.writing() as connection:
+        request_erasure(connection, ["ana"], keep_out=True)
+    back_up(workspace.home, tmp_path / "during.zip")
+    restore(tmp_path / "during.zip", tmp_path / "again")
+    assert tables_with(Workspace(tmp_path / "again"), "kayak") == []
+    monkeypatch.setenv("FLYWHEEL_KEY_FILE", str(tmp_path / "lost.key"))
+    outcome = cli("restore", "--replace", "--without-key", tmp_path / "during.zip")
+    assert (outcome.code, "cannot be finished without the key" in outcome.err) == (0, True)
+
+
+def test_replacing_a_new_workspace_still_warns_of_later_erasures(backup, workspace, cli):
+    assert workspace.key and cli("status").code == 0
+    assert "erased after that time is back" in cli("restore", "--replace", backup).err
+
+
+def test_replacing_keeps_the_files_that_the_backup_lacks(workspace, tmp_path):
+    home, repository = workspace.home, tmp_path / "repository"
+    repository.mkdir()
+    (home / "rules").mkdir()
+    (home / "prompts").symlink_to(repository)
+    for name in ("rules/old.py", "prompts/system.txt"):
+        (home / name).write_text("# then")
+    back_up(home, tmp_path / "backup.zip")
+    later = ("rules/new.py", "store.json", "store.duckdb.bak", "spool.sqlite.bak")
+    for name in ("rules/old.py", "prompts/system.txt", *later):
+        (home / name).write_text("# now")
+    restore(tmp_path / "backup.zip", home, replace=True)
+    assert {(home / name).read_text() for name in ("rules/old.py", "prompts/system.txt")} == {"# then"}
+    assert {(home / name).read_text() for name in (*later, repository / "system.txt")} == {"# now"}
+
+
+def test_two_workspaces_of_one_key_back_up_into_one_folder_at_once(backup, workspace, tmp_path, monkeypatch):
+    def back_up_the_other(*_):
+        monkeypatch.setattr(backing_up, "_add_files", add_files)
+        back_up(backup.parent / "home", tmp_path / "other.zip")
+
+    add_files = backing_up._add_files
+    monkeypatch.setattr(backing_up, "_add_files", back_up_the_other)
+    back_up(workspace.home, tmp_path / "ours.zip")
+    check(tmp_path / "ours.zip")
+    check(tmp_path / "other.zip")
 
 
 def test_a_workspace_is_replaced_only_when_asked_and_when_unused(backup, workspace, cli, spawn):
