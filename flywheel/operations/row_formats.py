@@ -46,9 +46,14 @@ def print_json_lines(names: list[str], rows: Iterator[Row]) -> None:
 
 
 def _shown(value: Any, limit: int) -> str:
-    text = "NULL" if value is None else str(float(f"{value:.8g}")) if isinstance(value, float) else _text(value)
+    text = "NULL" if value is None else _short(value) if isinstance(value, float) else _text(value)
     text = printable(text[: limit + 1])
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def _short(number: float) -> str:
+    """Eight digits, but never zeros in the place of a large number's last ones."""
+    return str(round(number, 1) if abs(number) >= 1e7 else float(f"{number:.8g}"))
 
 
 def _cell(value: Any) -> Any:

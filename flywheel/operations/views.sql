@@ -109,19 +109,28 @@ SELECT
     created_at
 FROM store.standing_labels;
 
--- A member that a person found sound no longer counts.
+-- As in `flywheel clusters`, a member that a person found sound no longer counts, and people's classes come first.
 CREATE VIEW clusters AS
+WITH members AS (
+    FROM memory.steps WHERE cluster_id NOT NULL AND (verdict_source, verdict) IS DISTINCT FROM ('person', 'ok')
+), votes AS (
+    SELECT cluster_id, unnest(classes) AS name, 1 AS by_people FROM members
+    WHERE verdict_source = 'person' AND verdict = 'error'
+    UNION ALL SELECT cluster_id, suspected_class, 0 FROM members
+), winners AS (
+    SELECT cluster_id, name FROM votes GROUP BY cluster_id, name
+    QUALIFY row_number() OVER (PARTITION BY cluster_id ORDER BY sum(by_people) DESC, count(*) DESC, name DESC) = 1
+)
 SELECT
     cluster_id,
-    mode(steps.suspected_class) AS error_class,
+    winners.name AS error_class,
     check_name,
     subject,
     count(*) AS steps,
     sum(weight) AS weight,
     min(time) AS first_time,
     max(time) AS last_time
-FROM memory.steps JOIN store.clusters USING (cluster_id)
-WHERE (verdict_source, verdict) IS DISTINCT FROM ('person', 'ok')
+FROM members JOIN winners USING (cluster_id) JOIN store.clusters USING (cluster_id)
 GROUP BY ALL;
 
 CREATE VIEW picks AS

@@ -101,7 +101,7 @@ def test_the_views_hold_what_was_stored(rows):
         ("refund_order", '{"amount": ', None),
     ]
     assert rows("SELECT DISTINCT evidence FROM findings") == [("too much 😀",)]
-    assert rows("SELECT cluster_id, steps, weight FROM clusters") == [("c", 1, 4)]
+    assert rows("SELECT cluster_id, error_class, steps, weight FROM clusters") == [("c", "malformed_call", 1, 4)]
     assert rows("SELECT candidate, is_baseline, cases, pass_rate FROM runs") == [("old", True, 3, 1)]
     query = "SELECT text, content FROM replies JOIN messages USING (thread_id) WHERE step_id = 'second'"
     assert rows(query) == [(CUT.replace("\ud83d", "\ufffd"),) * 2]
@@ -121,6 +121,11 @@ def test_trace_text_stays_text_in_every_format(sql):
     failure = sql("SELECT text::INT FROM replies WHERE step_id = 'refund'")
     assert failure.code == 2
     assert all(line.isprintable() for line in failure.err.splitlines())
+
+
+def test_a_table_rounds_no_whole_digit_away(capsys):
+    row_formats.print_table(["tokens", "share"], iter([(123456789012.0, 1 / 3)]))
+    assert capsys.readouterr().out.split()[-2:] == ["123456789012.0", "0.33333333"]
 
 
 @given(st.lists(st.text("=+-@ \t\r\n\x1b\x00\x9b\",'a"), min_size=2, max_size=2))
