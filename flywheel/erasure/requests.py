@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from flywheel.erasure.rows import conversations_of
 from flywheel.records import Step
-from flywheel.store.database import Connection, given, now, scalar, to_column
+from flywheel.store.database import Connection, column, given, now, scalar, to_column
 from flywheel.workspace import Workspace
 
 
@@ -38,7 +38,7 @@ def without_erased(workspace: Workspace, conversations: Mapping[str, Sequence[St
         for raw, steps in conversations.items()
     }
     with workspace.store.reading() as connection, given(connection, "seen", pseudonym=[*set().union(*owners.values())]):
-        erased = {found for (found,) in connection.execute("FROM seen SEMI JOIN kept_out USING (pseudonym)").fetchall()}
+        erased = set(column(connection, "FROM seen SEMI JOIN kept_out USING (pseudonym)"))
     if late := [pseudonym("conversation", raw) for raw in conversations if owners[raw] & erased]:
         with workspace.store.writing() as connection:
             request_erasure(connection, late, keep_out=True)

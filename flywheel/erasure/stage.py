@@ -17,7 +17,7 @@ from flywheel.progress import say
 from flywheel.regression.erasure import Erased, erase_conversations
 from flywheel.review import sync
 from flywheel.review.reviewer import open_reviewer
-from flywheel.store.database import Connection, given, now, scalar, to_column
+from flywheel.store.database import column, given, now, scalar, to_column
 from flywheel.store.rewriting import rewrite
 from flywheel.workspace import Workspace
 
@@ -68,7 +68,7 @@ def apply_retention(workspace: Workspace) -> Receipt:
         resumed = conversations_waiting(workspace)
         with workspace.store.writing() as connection:
             query = "SELECT conversation_id FROM steps GROUP BY 1 HAVING max(time) < ?"
-            request_erasure(connection, _column(connection, query, to_column(cutoff)) - resumed, keep_out=False)
+            request_erasure(connection, set(column(connection, query, [to_column(cutoff)])) - resumed, keep_out=False)
     return finish_erasures(workspace)
 
 
@@ -79,8 +79,8 @@ def finish_erasures(workspace: Workspace) -> Receipt:
         with workspace.store.reading() as connection:
             if not pending_count(connection):
                 return receipt
-            asked = _column(connection, "FROM pending_erasures")
-            purged = _column(connection, "SELECT conversation_id FROM pending_purges")
+            asked = set(column(connection, "FROM pending_erasures"))
+            purged = set(column(connection, "SELECT conversation_id FROM pending_purges"))
             noticed_by = scalar(connection, "SELECT max(noticed_at) FROM pending_purges")
         if asked:
             asked |= _erase_conversations(workspace, asked, receipt)
@@ -132,8 +132,8 @@ def _purge_discoveries(workspace: Workspace, conversation_ids: set[str], receipt
 
 def _finish_in_review_tool(workspace: Workspace, receipt: Receipt) -> None:
     with workspace.store.reading() as connection:
-        erased = _column(connection, "SELECT step FROM pending_records WHERE is_erased")
-        changed = _column(connection, "SELECT step FROM pending_records") - erased
+        erased = set(column(connection, "SELECT step FROM pending_records WHERE is_erased"))
+        changed = set(column(connection, "SELECT step FROM pending_records")) - erased
     if erased:
         receipt.review_records += open_reviewer(workspace).erase(erased)
         _cross_off(workspace, erased, "true")
@@ -150,7 +150,3 @@ def _cross_off(workspace: Workspace, step_ids: set[str], condition: str) -> None
 def _count(receipt: Receipt, erased: Erased) -> None:
     receipt.cases += erased.cases
     receipt.replies += erased.replies
-
-
-def _column(connection: Connection, query: str, *parameters: object) -> set[str]:
-    return {value for (value,) in connection.execute(query, parameters).fetchall()}

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from flywheel.privacy import kinds
 from flywheel.privacy.memory import Memory, form_of
 from flywheel.privacy.remembering import national_number
-from flywheel.store.database import Connection, given
+from flywheel.store.database import Connection, column, given
 from flywheel.workspace import Workspace
 
 # A name is not among them, since many people share one.
@@ -37,7 +37,6 @@ def conversations_that_mention(workspace: Workspace, user: str) -> set[str]:
     }
 
 
-def _stored(connection: Connection, column: str, ids: Collection[str]) -> set[str]:
+def _stored(connection: Connection, field: str, ids: Collection[str]) -> set[str]:
     with given(connection, "typed", id=list(ids)):
-        rows = connection.execute(f"SELECT id FROM typed WHERE id IN (SELECT {column} FROM steps)").fetchall()
-    return {found for (found,) in rows}
+        return set(column(connection, f"SELECT id FROM typed WHERE id IN (SELECT {field} FROM steps)"))

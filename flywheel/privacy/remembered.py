@@ -11,7 +11,11 @@ from flywheel.privacy.rewriting import Rescrubber
 from flywheel.records import Step
 from flywheel.store.contents import encode
 from flywheel.store.database import Connection, given, insert_rows, now, to_column
-from flywheel.store.steps import call_from_json, call_to_json, read_conversations
+from flywheel.store.steps import (
+    calls_from_column,
+    calls_to_column,
+    read_conversations,
+)
 from flywheel.workspace import Workspace
 
 OF_CONVERSATION = "step_id IN (SELECT step_id FROM steps WHERE conversation_id = ?)"
@@ -61,9 +65,9 @@ def add_discoveries(
 
 def rescrubbed_calls(stored: str, rescrubber: Rescrubber) -> str:
     """A column that holds calls as JSON."""
-    old = tuple(map(call_from_json, json.loads(stored)))
+    old = calls_from_column(stored)
     new = rescrubber.calls(old)
-    return stored if new == old else encode([call_to_json(call) for call in new]).decode()
+    return stored if new == old else calls_to_column(new)
 
 
 def _at_stored_positions(connection: Connection, conversation_id: str, steps: list[Step]) -> list[Step]:

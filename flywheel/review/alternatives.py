@@ -1,15 +1,13 @@
 """Asking people whether a candidate's valid but different answer is right too."""
 
 import hashlib
-import json
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from flywheel.records import Call
 from flywheel.review.corrections import canonical
-from flywheel.store.contents import encode
-from flywheel.store.database import given, insert_rows
-from flywheel.store.steps import call_from_json, call_to_json
+from flywheel.store.database import column, given, insert_rows
+from flywheel.store.steps import calls_from_column, calls_to_column
 from flywheel.workspace import Workspace
 
 
@@ -24,13 +22,13 @@ def ask(workspace: Workspace, proposals: Iterable[tuple[str, Sequence[Call]]]) -
     rows = {}
     for step_id, calls in proposals:
         key = f"{step_id}:{hashlib.sha256(canonical(calls).encode()).hexdigest()[:12]}"
-        bare = [call_to_json(Call(call.name, call.arguments)) for call in calls]
-        rows[key] = {"step_id": step_id, "key": key, "calls": encode(bare).decode()}
+        bare = calls_to_column(Call(call.name, call.arguments) for call in calls)
+        rows[key] = {"step_id": step_id, "key": key, "calls": bare}
     with workspace.store.writing() as connection:
         with given(connection, "proposed", key=list(rows), step_id=[row["step_id"] for row in rows.values()]):
             query = "SELECT key FROM proposed SEMI JOIN steps USING (step_id) ANTI JOIN proposals USING (key)"
-            new = connection.execute(query).fetchall()
-        insert_rows(connection, "proposals", [rows[key] for (key,) in new])
+            new = column(connection, query)
+        insert_rows(connection, "proposals", [rows[key] for key in new])
     return len(new)
 
 
@@ -41,7 +39,4 @@ def verdicts(workspace: Workspace) -> list[Alternative]:
             """SELECT p.step_id, p.calls, bool_and(v.verdict = 'ok')
                FROM proposals p LEFT JOIN proposal_verdicts v USING (key) GROUP BY ALL ORDER BY ALL"""
         ).fetchall()
-    return [
-        Alternative(step_id, tuple(map(call_from_json, json.loads(calls))), accepted)
-        for step_id, calls, accepted in rows
-    ]
+    return [Alternative(step_id, calls_from_column(calls), accepted) for step_id, calls, accepted in rows]

@@ -16,8 +16,9 @@ from flywheel.review.presentation import printable
 from flywheel.review.reviewer import Queue, Reply
 from flywheel.review.scrubbing import scrub_replies
 from flywheel.review.tasks import Question, open_questions, task_batches
-from flywheel.store.database import given
+from flywheel.store.database import column
 from flywheel.store.labels import labels_by_people
+from flywheel.store.steps import stored_among
 from flywheel.workspace import Workspace
 
 _SHOWN_COLUMNS = ("reason", "request", "step", "evidence", "result", "schema", "history", "tools", "instructions")
@@ -39,11 +40,10 @@ def import_labels(
     taxonomy = load_taxonomy(workspace)
     rows = list(read_rows(path, refuse))
     answered = [row for row in rows if row.reply.verdict]
-    with workspace.store.reading() as connection, given(connection, "wanted", step_id=[r.step_id for r in answered]):
-        found = connection.execute("SELECT step_id FROM steps SEMI JOIN wanted USING (step_id)").fetchall()
-        authors = connection.execute("SELECT author FROM labels WHERE source = 'person' GROUP BY 1 ORDER BY 1 DESC")
-        spellings = {_person(name): name for (name,) in authors.fetchall()}
-    known = {step_id for (step_id,) in found}
+    with workspace.store.reading() as connection:
+        known = stored_among(connection, [row.step_id for row in answered])
+        authors = column(connection, "SELECT author FROM labels WHERE source = 'person' GROUP BY 1 ORDER BY 1 DESC")
+    spellings = {_person(name): name for name in authors}
     places, submissions = [], []
     for row in answered:
         classes = tuple(map(taxonomy.current_name, row.reply.classes))

@@ -10,8 +10,9 @@ from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.reviewer import FIRST_QUEUES, Answer, Change, Queue, Record, Reviewer, open_reviewer
 from flywheel.review.scrubbing import digest_of, note_as_scrubbed, scrub_answers, with_replies
 from flywheel.review.tasks import Question, open_questions, task_batches
-from flywheel.store.database import Connection, given, insert_rows
+from flywheel.store.database import Connection, column, given, insert_rows
 from flywheel.store.labels import Role, current_labels, withdraw_label
+from flywheel.store.steps import stored_among
 from flywheel.workspace import Workspace
 
 _ROLES: dict[Queue, Role] = {
@@ -67,7 +68,7 @@ def refresh(workspace: Workspace, step_ids: Collection[str]) -> int:
     reviewer = open_reviewer(workspace)
     with workspace.exclusively("review"):
         with workspace.store.reading() as connection:
-            sent = {step_id for (step_id,) in connection.execute("SELECT step_id FROM review_tasks").fetchall()}
+            sent = set(column(connection, "SELECT step_id FROM review_tasks"))
         if sent.isdisjoint(step_ids):
             return 0
         with reviewer.running():
@@ -110,9 +111,8 @@ def _row(record: Record, revision: int) -> dict[str, object]:
 
 def _ours(workspace: Workspace, records: Sequence[Record]) -> list[Record]:
     """Records of other steps are left alone, since they may be another workspace's."""
-    with workspace.store.reading() as connection, given(connection, "wanted", step_id=[r.step_id for r in records]):
-        rows = connection.execute("SELECT step_id FROM steps SEMI JOIN wanted USING (step_id)").fetchall()
-    known = {step_id for (step_id,) in rows}
+    with workspace.store.reading() as connection:
+        known = stored_among(connection, [record.step_id for record in records])
     return [record for record in records if record.step_id in known]
 
 
@@ -200,7 +200,7 @@ def _tidy(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record]) -
 def _changed_steps(workspace: Workspace) -> set[str]:
     with workspace.store.reading() as connection:
         query = "SELECT step_id FROM review_tasks t JOIN steps s USING (step_id) WHERE t.revision != s.revision"
-        return {step_id for (step_id,) in connection.execute(query).fetchall()}
+        return set(column(connection, query))
 
 
 def _refresh(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record], step_ids: set[str]) -> int:

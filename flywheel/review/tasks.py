@@ -1,7 +1,6 @@
 """Which questions are open, and what each one shows and suggests."""
 
 import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -10,10 +9,10 @@ from flywheel.records import Label, Prelabel, Step
 from flywheel.review.corrections import format_calls
 from flywheel.review.presentation import evidence_of, filters_of, sections_of, suspected_classes
 from flywheel.review.reviewer import Queue, Reply, Task
-from flywheel.store.database import Connection, dict_rows, given
+from flywheel.store.database import Connection, column, dict_rows, given
 from flywheel.store.labels import current_labels, labels_by_people
 from flywheel.store.prelabels import read_prelabels
-from flywheel.store.steps import call_from_json, read_steps
+from flywheel.store.steps import calls_from_column, read_steps
 from flywheel.workspace import Workspace
 
 BATCH_SIZE = 500
@@ -73,7 +72,7 @@ class _Material:
         with given(connection, "asked", step_id=step_ids):
             asked = "SEMI JOIN asked USING (step_id)"
             revisions = dict(connection.execute(f"SELECT step_id, revision FROM steps {asked}").fetchall())
-            audits = connection.execute(f"SELECT step_id FROM picks {asked} WHERE is_audit").fetchall()
+            audits = column(connection, f"SELECT step_id FROM picks {asked} WHERE is_audit")
             returned = dict_rows(connection, f"SELECT * FROM returned_corrections {asked}")
             proposals = dict(connection.execute(f"SELECT key, calls FROM proposals {asked}").fetchall())
         return cls(
@@ -82,7 +81,7 @@ class _Material:
             prelabels=read_prelabels(connection, step_ids),
             labels=current_labels(connection, step_ids),
             votes=labels_by_people(connection, step_ids),
-            audits={step_id for (step_id,) in audits},
+            audits=set(audits),
             returned={row["key"]: row for row in returned},
             proposals=proposals,
         )
@@ -116,7 +115,7 @@ class _Material:
 
     def _alternative(self, step: Step, key: str) -> tuple[Step, dict[str, str]]:
         """The step as the candidate would have made it, beside the known answer."""
-        calls = tuple(map(call_from_json, json.loads(self.proposals.get(key, "[]"))))
+        calls = calls_from_column(self.proposals.get(key, "[]"))
         label = self.labels.get(step.id)
         known = None if label is None else step.calls if label.verdict == "ok" else label.correction
         extra = {"step": "", "proposal": format_calls(calls), "known": "" if known is None else format_calls(known)}

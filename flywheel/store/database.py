@@ -140,9 +140,13 @@ def scalar(connection: Connection, query: str, parameters: Sequence[Any] = ()) -
     return rows[0][0] if rows else None
 
 
+def column(connection: Connection, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
+    return [value for (value,) in connection.execute(query, parameters).fetchall()]
+
+
 def dict_rows(connection: Connection, query: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
     cursor = connection.execute(query, parameters)
-    names = [column[0] for column in cursor.description]
+    names = [description[0] for description in cursor.description]
     return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
 
@@ -162,5 +166,5 @@ def given(connection: Connection, name: str, **columns: Sequence[Any]) -> Iterat
 
 def insert_rows(connection: Connection, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
     if rows:
-        with given(connection, "new_rows", **{column: [row[column] for row in rows] for column in rows[0]}):
+        with given(connection, "new_rows", **{name: [row[name] for row in rows] for name in rows[0]}):
             connection.execute(f"INSERT INTO {table} BY NAME SELECT * FROM new_rows")

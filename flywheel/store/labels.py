@@ -1,13 +1,11 @@
 """Appending labels, and reading the one that stands for each step."""
 
-import json
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 from flywheel.records import Label
-from flywheel.store.contents import encode
 from flywheel.store.database import Connection, dict_rows, from_column, given, insert_rows, now, to_column
-from flywheel.store.steps import call_from_json, call_to_json
+from flywheel.store.steps import calls_from_column, calls_to_column
 
 # A vote is a first opinion. A tie-break settles votes that differ. A correction only mends the call.
 Role = Literal["vote", "tie-break", "correction"]
@@ -58,7 +56,7 @@ def _rows(connection: Connection, view: str, step_ids: Collection[str] | None) -
 
 
 def _to_row(label: Label) -> dict[str, Any]:
-    calls = None if label.correction is None else encode([call_to_json(call) for call in label.correction]).decode()
+    calls = None if label.correction is None else calls_to_column(label.correction)
     return {name: getattr(label, name) for name in _PLAIN_FIELDS} | {
         "classes": list(label.classes),
         "correction": calls,
@@ -69,6 +67,6 @@ def _from_row(row: dict[str, Any]) -> Label:
     return Label(
         **{name: row[name] for name in _PLAIN_FIELDS},
         classes=tuple(row["classes"]),
-        correction=None if row["correction"] is None else tuple(map(call_from_json, json.loads(row["correction"]))),
+        correction=None if row["correction"] is None else calls_from_column(row["correction"]),
         created_at=from_column(row["created_at"]),
     )

@@ -8,6 +8,7 @@ from typing import Any
 from flywheel.records import Finding, Label, LabelSource, Prelabel
 from flywheel.store.database import Connection, dict_rows, given, insert_rows, scalar
 from flywheel.store.labels import append_labels
+from flywheel.store.steps import stored_among
 
 
 @dataclass(slots=True)
@@ -66,23 +67,18 @@ def stale_conversations(connection: Connection, recipe: str) -> dict[str, int]:
 
 def replace_examinations(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
     """Store whole conversations' examinations, but for steps that were erased while they were being examined."""
-    present = _present(connection, [row["step_id"] for row in rows])
+    present = stored_among(connection, [row["step_id"] for row in rows])
     with given(connection, "wanted", conversation_id=[row["conversation_id"] for row in rows]):
         connection.execute("DELETE FROM examinations WHERE conversation_id IN (FROM wanted)")
     insert_rows(connection, "examinations", [row for row in rows if row["step_id"] in present])
     connection.execute("DELETE FROM labeller")
 
 
-def _present(connection: Connection, step_ids: Sequence[str]) -> set[str]:
-    with given(connection, "wanted", step_id=step_ids):
-        return {name for (name,) in connection.execute("FROM wanted SEMI JOIN steps USING (step_id)").fetchall()}
-
-
 def keep_labels(
     connection: Connection, source: LabelSource, labels: Sequence[Label], among: Collection[str] | None = None
 ) -> None:
     """Make these the source's only standing labels, on all steps or `among` some."""
-    kept, scope = _present(connection, [label.step_id for label in labels]), None if among is None else set(among)
+    kept, scope = stored_among(connection, [label.step_id for label in labels]), None if among is None else set(among)
     standing = dict_rows(connection, "SELECT step_id, number FROM standing_labels WHERE source = ?", [source])
     lapsed = [row for row in standing if row["step_id"] not in kept and (scope is None or row["step_id"] in scope)]
     insert_rows(connection, "withdrawals", lapsed)

@@ -12,6 +12,7 @@ from flywheel.store.contents import ContentBatch, delete_unused_contents, encode
 from flywheel.store.database import (
     Connection,
     Store,
+    column,
     dict_rows,
     from_column,
     given,
@@ -113,8 +114,7 @@ def _store_threads(connection: Connection, steps: list[_Pending], ids: dict[byte
                 thread_of_prefix.setdefault(int.from_bytes(prefix.digest()[:8], signed=True), thread)
         step.row["thread"] = thread_of_prefix[thread]
     with given(connection, "wanted", thread=[thread["thread"] for thread in threads]):
-        query = "SELECT thread FROM threads SEMI JOIN wanted USING (thread)"
-        known = {thread for (thread,) in connection.execute(query).fetchall()}
+        known = set(column(connection, "SELECT thread FROM threads SEMI JOIN wanted USING (thread)"))
     insert_rows(connection, "threads", [thread for thread in threads if thread["thread"] not in known])
 
 
@@ -148,6 +148,14 @@ def call_to_json(call: Call) -> dict[str, Any]:
 def call_from_json(call: dict[str, Any]) -> Call:
     result = call.get("result")
     return Call(call["name"], call["arguments"], call.get("id", ""), ToolResult(**result) if result else None)
+
+
+def calls_to_column(calls: Iterable[Call]) -> str:
+    return encode([call_to_json(call) for call in calls]).decode()
+
+
+def calls_from_column(text: str) -> tuple[Call, ...]:
+    return tuple(map(call_from_json, json.loads(text)))
 
 
 def write_steps(store: Store, steps: Iterable[Step]) -> int:
@@ -190,13 +198,16 @@ def read_conversations(connection: Connection, conversation_ids: Collection[str]
     return dict(conversations)
 
 
+def stored_among(connection: Connection, step_ids: Collection[str]) -> set[str]:
+    with given(connection, "wanted", step_id=list(step_ids)):
+        return set(column(connection, "FROM wanted SEMI JOIN steps USING (step_id)"))
+
+
 def read_steps(connection: Connection, step_ids: Collection[str]) -> dict[str, Step]:
     with given(connection, "wanted", step_id=list(step_ids)):
-        found = connection.execute(
-            "SELECT DISTINCT conversation_id FROM steps SEMI JOIN wanted USING (step_id)"
-        ).fetchall()
+        found = column(connection, "SELECT DISTINCT conversation_id FROM steps SEMI JOIN wanted USING (step_id)")
     wanted = set(step_ids)
-    conversations = read_conversations(connection, [conversation_id for (conversation_id,) in found])
+    conversations = read_conversations(connection, found)
     return {step.id: step for steps in conversations.values() for step in steps if step.id in wanted}
 
 
