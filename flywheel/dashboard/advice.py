@@ -6,8 +6,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from flywheel.dashboard.formats import count, moment
+from flywheel.dashboard.troubles import troubles
 from flywheel.dashboard.view import Visit
+from flywheel.errors import FlywheelError
 from flywheel.insights.faults import ClusterRow
+from flywheel.insights.health import health
 from flywheel.rollout.alerts import read_alerts
 
 _FRESH = timedelta(days=7)
@@ -24,13 +27,25 @@ class Advice:
 def next_steps(visit: Visit, summary: dict[str, Any], clusters: Sequence[ClusterRow]) -> list[Advice]:
     fixes, evidence = list(_on_faults(visit, clusters)), list(_on_evidence(visit, summary))
     is_open = summary["error_rate"]["verdict"] == "insufficient_evidence"
-    return [*_on_alerts(visit), *(evidence + fixes if is_open else fixes + evidence), *_on_releases(visit, summary)][:3]
+    urgent = [*_on_alerts(visit), *_on_health(visit)]
+    return [*urgent, *(evidence + fixes if is_open else fixes + evidence), *_on_releases(visit, summary)][:3]
 
 
 def _on_alerts(visit: Visit) -> Iterator[Advice]:
-    rollbacks = [alert for alert in read_alerts(visit.workspace) if alert.kind == "rollback"]
+    try:
+        rollbacks = [alert for alert in read_alerts(visit.workspace) if alert.kind == "rollback"]
+    except FlywheelError:
+        yield Advice("Mend the file of alerts", "It cannot be read, so no alert is raised.", visit.url("/rollout"))
+        return
     if rollbacks and rollbacks[-1].raised_at > datetime.now(UTC) - _FRESH:
         yield Advice(rollbacks[-1].title, f"Raised on {moment(rollbacks[-1].raised_at)} UTC.", visit.url("/rollout"))
+
+
+def _on_health(visit: Visit) -> Iterator[Advice]:
+    """The window ends at the newest step, so a wheel that has stopped would otherwise look as it did before."""
+    if not visit.is_shared and (found := list(troubles(visit.workspace, health(visit.data).counts))):
+        title = f"Attend to {count(len(found), 'problem')} in Flywheel itself"
+        yield Advice(title, found[0], visit.url("/health"))
 
 
 def _on_evidence(visit: Visit, summary: dict[str, Any]) -> Iterator[Advice]:

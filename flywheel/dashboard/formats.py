@@ -1,9 +1,11 @@
 """Figures and sentences as the pages show them. Each is a filter in the templates. An undefined figure is a dash."""
 
+import re
 from datetime import UTC, date, datetime
 
 from markupsafe import Markup
 
+from flywheel.insights.questions import NONE
 from flywheel.statistics import wording
 
 UNDEFINED = "–"
@@ -42,8 +44,41 @@ def moment(value: datetime | str | None) -> str:
     return f"{day(when)} {when:%Y, %H:%M}"
 
 
+def span(seconds: float) -> str:
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 1.5 * length:
+            return count(seconds / length, unit)
+    return count(max(seconds, 0), "second")
+
+
+def ago(when: datetime) -> str:
+    return f"{span((datetime.now(UTC) - when).total_seconds())} ago"
+
+
 def words(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+    """A class's or another of Flywheel's own names."""
+    return "No class given" if name == NONE else name.replace("_", " ").capitalize()
+
+
+def named(value: str | None, dimension: str) -> str:
+    """A tool, model, prompt or service."""
+    return value if value and value != NONE else "(no call)" if dimension == "tool" else "(not recorded)"
+
+
+def shortened(name: str, most: int = 40) -> str:
+    """In the middle, since the names of two versions often differ only at the end."""
+    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
+
+
+def schedule(cron: str) -> str:
+    """The common forms in words, and any other as it is."""
+    if found := re.fullmatch(r"\*/(\d+) \* \* \* \*", cron):
+        return f"Every {count(int(found[1]), 'minute')}"
+    if found := re.fullmatch(r"([\d,]+) \* \* \* \*", cron):
+        return "Hourly at " + ", ".join(f":{minute:0>2}" for minute in found[1].split(","))
+    if found := re.fullmatch(r"(\d+) (\d+) \* \* \*", cron):
+        return f"Daily at {found[2]:0>2}:{found[1]:0>2}"
+    return cron or "On request"
 
 
 def prose(text: str) -> Markup:
@@ -57,4 +92,7 @@ def href(url: str | None) -> Markup:
     return Markup('href="{}"').format(url) if url else Markup()
 
 
-FILTERS = {each.__name__: each for each in (percent, share, number, count, day, moment, words, prose, href)}
+FILTERS = {
+    each.__name__: each
+    for each in (percent, share, number, count, day, moment, span, ago, words, named, shortened, schedule, prose, href)
+}

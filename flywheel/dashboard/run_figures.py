@@ -14,23 +14,23 @@ _QUALITIES = {
 }
 
 
-def figures_beside(run: StoredRun, baseline: StoredRun | None) -> list[tuple[str, str, str]]:
-    """A title, the baseline's figure and the run's."""
+def figures_beside(run: StoredRun, baseline: StoredRun | None) -> list[tuple[str, str, str, str]]:
+    """The kind of case if it is of one, a title, the baseline's figure and the run's."""
     after, before = _named_figures(run), _named_figures(baseline) if baseline else {}
-    return [(title, before.get(title, formats.UNDEFINED), figure) for title, figure in after.items()]
+    return [(*key, before.get(key, formats.UNDEFINED), figure) for key, figure in after.items()]
 
 
-def _named_figures(run: StoredRun) -> dict[str, str]:
+def _named_figures(run: StoredRun) -> dict[tuple[str, str], str]:
     quality = run.quality
-    figures = {title: formats.percent(quality.get(name)) for name, title in _QUALITIES.items()}
+    figures = {("", title): formats.percent(quality.get(name)) for name, title in _QUALITIES.items()}
     if (tries := run.header.repeats) > 1:
-        figures[f"Passes in one of {tries} tries"] = formats.percent(quality["pass_at_k"].get(str(tries)))
-        figures[f"Passes in all {tries} tries"] = formats.percent(quality["pass_all_k"].get(str(tries)))
+        figures["", f"Passes in one of {tries} tries"] = formats.percent(quality["pass_at_k"].get(str(tries)))
+        figures["", f"Passes in all {tries} tries"] = formats.percent(quality["pass_all_k"].get(str(tries)))
     for kind, values in quality.get("kinds", {}).items():
         for name, value in values.items():
-            title = f"{formats.words(kind)}: {name.removesuffix('_ms').replace('_', ' ')}"
+            key = f"{formats.words(kind)} cases", formats.words(name.removesuffix("_ms"))
             if name.endswith("_rate"):
-                figures[title] = formats.percent(value)
+                figures[key] = formats.percent(value)
             elif value is not None:
-                figures[title] = f"{value:,.0f} ms" if name.endswith("_ms") else f"{round(value, 2):,g}"
-    return {title: figure for title, figure in figures.items() if figure != formats.UNDEFINED}
+                figures[key] = f"{value:,.0f} ms" if name.endswith("_ms") else f"{round(value, 2):,g}"
+    return {key: figure for key, figure in figures.items() if figure != formats.UNDEFINED}

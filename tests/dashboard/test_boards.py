@@ -115,6 +115,13 @@ def test_the_verdict_follows_the_baseline_and_a_damaged_run_hides_no_other(works
     )
 
 
+def test_two_runs_of_one_day_are_drawn_over_time(workspace, failed_run, client):
+    assert "Candidates over time" not in text_of(client.get("/regression"))
+    with FakeModel(wrong_on([])) as server:
+        run_candidate(with_candidates(workspace, server), "new")
+    assert re.search(r'data-tip="Run 1\nnew: 50.0%.*data-tip="Run 2\nnew: 100%', client.get("/regression").text, re.S)
+
+
 def test_an_outage_does_not_pass_for_the_last_good_run(workspace, failed_run, cli, client):
     with FakeModel(lambda body: Response({}, 401)) as down:
         with_candidates(workspace, down)
@@ -138,7 +145,7 @@ def test_a_broken_episode_shows_what_was_due_and_what_happened(workspace, cli, c
     assert cli("set", "import", "trips.yaml", "--name", "trips").code == 0
     set_baseline(workspace, run_candidate(workspace, "right").id)
     listing = client.get("/regression/run", params={"id": run_candidate(workspace, "repeats_payments").id})
-    assert "Episode: pass rate" in text_of(listing)
+    assert "Episode cases Attempts" in text_of(listing)
     case = text_of(client.get(html.unescape(re.search(r'href="(/regression/case[^"]*)"', listing.text)[1])))
     assert re.search("Expected .+ Actual from repeats_payments Fails .+ result: .+ Baseline from right Passes", case)
 
@@ -153,8 +160,15 @@ def test_the_rollout_page_shows_alerts_and_raises_none(workspace, client):
     assert "No alerts" in page
     assert "raises no alert" in text_of(client.get("/rollout?new=v2&traffic=all"))
     assert "No two versions" in text_of(client.get("/rollout?new=v2&old=v1&until=2026-03-01"))
+    assert "leaves only one of them" in text_of(client.get("/rollout?prompt_version=v2"))
     raise_alerts(workspace)
     assert re.search("Alerts .+ Roll back prompt v2.+ Shown here only", text_of(client.get("/rollout")))
+
+
+def test_long_names_that_differ_at_the_end_can_be_told_apart(workspace, client):
+    stem = "ft:gpt-4o-mini-2024-07-18:acme:support-agent:"
+    store(workspace, served(f"{stem}old1", [0, 1], 5), served(f"{stem}new2", [1], 5))
+    assert re.search(r"Measure ft:\S+…\S+old1 ft:\S+…\S+new2 Change", text_of(client.get("/rollout")))
 
 
 def test_health_answers_while_argilla_and_prefect_are_down(workspace, client, monkeypatch):
@@ -168,6 +182,8 @@ def test_health_answers_while_argilla_and_prefect_are_down(workspace, client, mo
         page = text_of(client.get("/health"))
     for part in ("Waiting for people 7", "The review flow failed", "Failed Argilla is down.", "stores Running"):
         assert part in page
+    assert "Every 2 minutes" in page
+    assert "Attend to 1 problem in Flywheel itself The review flow failed" in text_of(client.get("/"))
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,8 @@ def test_a_fresh_rollback_alert_comes_first(shop, client):
 
     assert "What to do next Roll back v2" in advice_after(timedelta(days=1))
     assert "Roll back" not in advice_after(timedelta(days=8))
+    (shop.home / "alerts.jsonl").write_text('{"format": 1, "kind"')
+    assert "Mend the file of alerts" in text_of(client.get("/"))
 
 
 def test_the_weeks_interval_is_the_one_that_its_dates_give(workspace, client):
@@ -132,6 +134,23 @@ def test_a_verdict_says_whose_it_is(reader, id, badge):
     assert set(re.findall("Fault, reviewed|Fault, by rule|Model’s guess", text)) == {badge}
 
 
+def test_a_complaint_is_marked_though_it_comes_some_steps_later(workspace, client):
+    complaint = "No, that's not what I asked. Cancel it."
+    asked = step("asked", conversation_id="c", index=0)
+    said = step("said", conversation_id="c", index=1, messages=asked.messages, calls=(), text="It is on its way.")
+    history = [*asked.messages, {"role": "assistant", "content": said.text}, {"role": "user", "content": complaint}]
+    write_steps(workspace.store, [asked, said, step("later", conversation_id="c", index=2, messages=history)])
+    assert "<mark>Cancel it</mark>" in client.get("/conversation", params={"id": "asked", "q": "Cancel it"}).text
+
+
+def test_a_fault_with_no_class_and_a_step_with_no_call_are_named_so(workspace, client):
+    write_steps(workspace.store, [step("silent", calls=(), text="Done.")])
+    with workspace.store.writing() as connection:
+        append_labels(connection, [answer("silent", "error")])
+    text = text_of(client.get("/taxonomy"))
+    assert ("No class given" in text, "(no call)" in text, "(none)" in text) == (True, True, False)
+
+
 def test_a_step_that_was_sent_for_review_links_to_its_record(shop, client, monkeypatch):
     monkeypatch.setenv("ARGILLA_API_URL", "http://localhost/argilla")  # only written into the link
     monkeypatch.setenv("ARGILLA_API_KEY", "unused")
@@ -150,7 +169,7 @@ def test_a_step_that_was_sent_for_review_links_to_its_record(shop, client, monke
         ("/rates?by=colour", 400, "one of tool, model"),
         ("/search?show=all", 400, "one of faults"),
         ("/search?cursor=x", 400, "Start again"),
-        (f"/search?q={'x' * 201}", 400, "at most 200"),
+        (f"/search?q={'x' * 201}", 400, "up to 200"),
         ("/cluster", 400, "lacks id"),
         ("/cluster?id=x", 404, "no step in this traffic"),
         ("/taxonomy/class?name=x", 404, "no class of that name"),

@@ -1,6 +1,7 @@
 """Faults that share a cause, and so a fix."""
 
 from flywheel.dashboard.formats import words
+from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.insights import faults, listing
 from flywheel.insights.questions import Scope
@@ -11,7 +12,7 @@ _STEPS_SHOWN = 12
 
 def clusters(visit: Visit) -> View:
     if not visit.data.size:
-        return View("no_traffic.html", "Clusters")
+        return no_traffic(visit, "Clusters")
     found, page = faults.clusters(visit.data, Scope()), visit.number("page", 1)
     end = page * _CLUSTERS_A_PAGE
     context = {"clusters": found[end - _CLUSTERS_A_PAGE : end], "total": len(found), "page": page, "end": end}

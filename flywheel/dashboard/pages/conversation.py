@@ -8,10 +8,10 @@ from flywheel.dashboard.transcript import new_messages
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.insights import conversations
 from flywheel.insights.conversations import ReviewedStep
+from flywheel.insights.listing import LONGEST_SEARCH
 from flywheel.labelling.rules import FLAGGED
 from flywheel.records import Message
 
-_LONGEST_SEARCH = 200
 _STEPS_AROUND = 30
 _MESSAGES_A_STEP = 200
 
@@ -35,12 +35,13 @@ def conversation(visit: Visit) -> View:
     chosen = next((n for n, each in enumerate(steps) if each.step.id == wanted), None)
     if chosen is None:
         chosen = max(range(len(steps)), key=lambda n: _suspicion(steps[n]))
-    evidence = [*_marks(steps[chosen]), visit.query.get("q", "")[:_LONGEST_SEARCH]]
-    turns = []
+    evidence = [*_marks(steps[chosen]), visit.query.get("q", "")[:LONGEST_SEARCH]]
+    turns, has_user_replied = [], False
     for n in range(max(chosen - _STEPS_AROUND, 0), min(chosen + _STEPS_AROUND + 1, len(steps))):
         messages = new_messages(steps[n].step, steps[n - 1].step if n else None)
         # Evidence may quote anything that the chosen step saw, and what the user said next.
-        marks = evidence if n <= chosen + 1 else []
+        marks = [] if has_user_replied else evidence
+        has_user_replied |= n > chosen and any(message.get("role") == "user" for message in messages)
         left_out = max(len(messages) - _MESSAGES_A_STEP, 0)
         turns.append(Turn(n + 1, steps[n], messages[left_out:], left_out, marks))
     focus = next(turn for turn in turns if turn.number == chosen + 1)

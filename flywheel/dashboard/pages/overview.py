@@ -6,6 +6,7 @@ import numpy as np
 
 from flywheel.dashboard import charts
 from flywheel.dashboard.advice import next_steps
+from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import Download, Page, View, Visit
 from flywheel.errors import FlywheelError
 from flywheel.insights import faults, rates
@@ -21,7 +22,7 @@ _COLUMNS = ("name", "estimate", "low", "high", "faults", "reviewed", "steps")
 def overview(visit: Visit) -> View:
     data = visit.data
     if not data.size:
-        return View("no_traffic.html", "Overview")
+        return no_traffic(visit, "Overview")
     summary, clusters = rates.summary(data), faults.clusters(data, Scope())
     context = {
         "summary": summary,
@@ -55,7 +56,7 @@ def _columns(rows: list[rates.Row]) -> tuple[charts.Values, charts.Values, chart
 
 def breakdown(visit: Visit) -> View:
     if not visit.data.size:
-        return View("no_traffic.html", "Error rates")
+        return no_traffic(visit, "Error rates")
     by, rows = _rows(visit)
     return View(
         "rates.html",

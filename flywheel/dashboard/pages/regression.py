@@ -91,16 +91,19 @@ def _latest_of_each(runs: Sequence[StoredRun]) -> list[StoredRun]:
 
 
 def _over_time(runs: Sequence[StoredRun]) -> dict[str, Any]:
-    """Each candidate's last whole run of each day. Days with no run at all are left out."""
+    """Each candidate's last whole run of each day. Days with no run are left out. A single day is drawn run by run."""
     since = runs[0].header.ended_at - _CHART_SPAN
     whole = [run for run in runs if run.header.subset == "all" and run.header.ended_at > since]
     names = sorted(run.header.candidate for run in _latest_of_each(whole)[:_MOST_LINES])
     rates = {(run.header.candidate, run.header.ended_at.date()): run.pass_rate for run in reversed(whole)}
     days = sorted({day for name, day in rates if name in names})
-    return {
-        "days": [formats.day(day) for day in days],
-        "lines": [Series(name, [rates.get((name, day)) for day in days]) for name in names],
-    }
+    if len(days) > 1:
+        lines = [Series(name, [rates.get((name, day)) for day in days]) for name in names]
+        return {"times": [formats.day(day) for day in days], "lines": lines, "is_by_day": True}
+    own = {name: [run.pass_rate for run in reversed(whole) if run.header.candidate == name] for name in names}
+    most = max(map(len, own.values()), default=0)
+    lines = [Series(name, [*values, *[None] * (most - len(values))]) for name, values in own.items()]
+    return {"times": [f"Run {n + 1}" for n in range(most)], "lines": lines, "is_by_day": False}
 
 
 PAGES = [Page("/regression", regression, is_shared=True)]

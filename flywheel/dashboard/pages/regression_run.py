@@ -19,6 +19,7 @@ from flywheel.scoring.expectation import Answer
 from flywheel.scoring.score import ABSENT, Mismatch, Score
 
 _CASES_A_PAGE, _MOST_CHECKS = 15, 8
+_IN_A_DIFF = {"+": " added", "-": " removed"}
 _LISTS = {
     "critical": "Critical",
     "broken": "Newly broken",
@@ -41,10 +42,11 @@ class Side(NamedTuple):
 
     @property
     def differences(self) -> list[dict[str, Any]]:
-        return [
-            {key: _shown(value) if key in ("expected", "actual") else value for key, value in error.to_json().items()}
-            for error in self.errors
-        ]
+        def shown(key: str, value: Any, error: Mismatch) -> Any:
+            is_words = isinstance(value, str) and not error.path  # only an argument's value needs its quotes
+            return _shown(value) if key in ("expected", "actual") and not is_words else value
+
+        return [{key: shown(key, value, error) for key, value in error.to_json().items()} for error in self.errors]
 
     @property
     def lines(self) -> list[tuple[str, str]]:
@@ -58,8 +60,9 @@ class Side(NamedTuple):
 
         case, transcript = self.result.case, self.attempt.transcript
         lines, observed = describe(case, self.attempt).actual, kind_of(case).observed(transcript) if transcript else []
+        changes = set(transcript.observations.get("changes", "").splitlines() if transcript else ())
         return [(style(line), line.lstrip()) for line in lines[: len(lines) - len(observed)]] + [
-            ("observed" + {"+": " added", "-": " removed"}.get(line[:1], ""), line or " ") for line in observed
+            ("observed" + _IN_A_DIFF.get(line[:1], "") * (line in changes), line or " ") for line in observed
         ]
 
 
@@ -178,8 +181,6 @@ def _is_call(value: Any) -> bool:
 
 
 def _shown(value: Any) -> str:
-    if isinstance(value, str) and "\n" in value.strip():  # such as a test's output
-        return value
     return f"{value['name']} {_shown(value['arguments'])}" if _is_call(value) else json.dumps(value, ensure_ascii=False)
 
 

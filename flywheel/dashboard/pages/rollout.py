@@ -46,7 +46,7 @@ def rollout(visit: Visit) -> View:
         "comparison": comparison,
         "deciding": deciding(comparison.measures),
         "tabs": [_tab(visit, each, release, has_services) for each in releases],
-        "rivals": [(name[:40], _url(visit, release, old=name), name == pair.old) for name in rivals],
+        "rivals": [(formats.shortened(name), _url(visit, release, old=name), name == pair.old) for name in rivals],
         "spans": [
             ("While both were live", visit.again(traffic=None), "traffic" not in query),
             ("All their traffic", visit.again(traffic="all"), "traffic" in query),
@@ -72,9 +72,13 @@ def _url(visit: Visit, release: Release, **more: str) -> str | None:
 
 
 def _tab(visit: Visit, release: Release, shown: Release, has_services: bool) -> tuple[str, str | None, bool]:
-    title = f"{wording.KINDS[release.dimension].capitalize()} {release.name[:40]}"
+    title = f"{wording.KINDS[release.dimension].capitalize()} {formats.shortened(release.name)}"
     is_shown = (release.dimension, release.number) == (shown.dimension, shown.number)
-    return title + f" in {release.service[:30]}" * has_services, _url(visit, release), is_shown
+    return (
+        title + f" in {formats.shortened(formats.named(release.service, 'service'), 30)}" * has_services,
+        _url(visit, release),
+        is_shown,
+    )
 
 
 def _by_period(data: Data, pair: Pair, counts: Counts) -> dict[str, Any]:
@@ -86,11 +90,11 @@ def _by_period(data: Data, pair: Pair, counts: Counts) -> dict[str, Any]:
     for name, selected, tone in zip((pair.old, pair.new), pair.selected, _TONES, strict=True):
         rows = selected[table.weight[selected] > 0]
         period, weight = np.maximum(table.start[rows] // DAY - first_day, 0) // data.period_days, table.weight[rows]
-        traffic.append(Series(name, _sums(period, weight, data).tolist(), tone=tone))
+        traffic.append(Series(formats.shortened(name), _sums(period, weight, data).tolist(), tone=tone))
         for measure, columns in counts.items():
             hits, totals = (_sums(period, weight * column[rows], data) for column in columns)
             shares = [hit / total if total else None for hit, total in zip(hits, totals, strict=True)]
-            lines[measure].append(Series(name, shares, tone=tone))
+            lines[measure].append(Series(formats.shortened(name), shares, tone=tone))
     return {"periods": [formats.day(day) for day in data.periods], "traffic": traffic, "lines": lines}
 
 

@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import Download, Page, View, Visit
 from flywheel.errors import FlywheelError
 from flywheel.insights import listing
@@ -10,11 +11,10 @@ from flywheel.records import LabelSource
 
 _SHOWN: dict[str, tuple[str, LabelSource | None]] = {
     "faults": ("Faults and suspects", None),
-    "reviewed": ("Reviewed faults", "person"),
+    "reviewed": ("Confirmed", "person"),
     "rule": ("By rule", "rule"),
     "guessed": ("Model’s guesses", "model"),
 }
-_LONGEST_TEXT = 200
 _MOST_EXPORTED = 10_000
 _COLUMNS = (
     "step_id conversation_id time service model prompt_version tools request reply "
@@ -24,14 +24,14 @@ _COLUMNS = (
 
 def search(visit: Visit) -> View:
     if not visit.data.stored:
-        return View("no_traffic.html", "Search")
+        return no_traffic(visit, "Search")
     scope, text = _question(visit)
     context = {
         "found": listing.steps(visit.data, scope, text, visit.query.get("cursor")),
         "text": text,
         "scope": scope,
         "views": _SHOWN,
-        "longest": _LONGEST_TEXT,
+        "longest": listing.LONGEST_SEARCH,
     }
     export = visit.url("/search.csv", **{**visit.query, "cursor": None})
     return View("search.html", "Search", context, actions=[(f"Export CSV (up to {_MOST_EXPORTED:,})", export)])
@@ -53,8 +53,6 @@ def _question(visit: Visit) -> tuple[Scope | None, str]:
     show, text = query.get("show"), query.get("q", "").strip()
     if show and show not in _SHOWN:
         raise FlywheelError(f"In the address, `show` must be one of {', '.join(_SHOWN)}.")
-    if len(text) > _LONGEST_TEXT:
-        raise FlywheelError(f"Search for at most {_LONGEST_TEXT} characters.")
     scope = Scope(
         error_class=query.get("class"),
         cluster_id=query.get("cluster"),

@@ -3,6 +3,7 @@
 from typing import Any
 
 from flywheel.dashboard.formats import words
+from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.insights import faults, listing
 from flywheel.insights.questions import NONE, Scope
@@ -13,14 +14,16 @@ _STEPS_SHOWN = 10
 def taxonomy(visit: Visit) -> View:
     data = visit.data
     if not data.size:
-        return View("no_traffic.html", "Taxonomy")
-    context = {"classes": faults.classes(data), "matrix": faults.matrix(data), "confusions": faults.confusions(data)}
+        return no_traffic(visit, "Taxonomy")
+    # In the order of the share that is shown. Classes that do not blame the model have none, and come last.
+    classes = sorted(faults.classes(data), key=lambda row: (-(row.reviewed_share or 0), row.expected_share is None))
+    context = {"classes": classes, "matrix": faults.matrix(data), "confusions": faults.confusions(data)}
     return View("taxonomy.html", "Taxonomy", context, lead="The ways in which the agent goes wrong, and where.")
 
 
 def tools(visit: Visit) -> View:
     if not visit.data.size:
-        return View("no_traffic.html", "Faults by tool")
+        return no_traffic(visit, "Faults by tool")
     context = {"matrix": faults.matrix(visit.data), "confusions": faults.confusions(visit.data)}
     return View("tools.html", "Faults by tool", context, trail=[("Taxonomy", visit.url("/taxonomy"))])
 
