@@ -1,6 +1,5 @@
 """Templates and the stylesheet."""
 
-import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,16 +11,14 @@ from flywheel.dashboard import charts, formats, transcript
 from flywheel.dashboard.filters import CHOSEN, FILTER_NAMES
 from flywheel.dashboard.navigation import SIDEBAR
 from flywheel.dashboard.view import View, Visit
+from flywheel.escaping import spelled_out
 
 STATIC = Path(__file__).with_name("static")
-
-# Controls, lone surrogates, and the marks that make text read in another order than it is stored.
-_UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def render(template: str, **context: Any) -> Markup:
     page = _environment().get_template(template).render(context)
-    return Markup(_UNSEEN.sub(lambda found: ascii(found[0])[1:-1], page))
+    return Markup(spelled_out(page))
 
 
 def content_of(view: View, visit: Visit) -> Markup:

@@ -1,9 +1,7 @@
 """The dashboard's process."""
 
-import ipaddress
 import os
 import signal
-import socket
 from contextlib import suppress
 
 import uvicorn
@@ -11,6 +9,7 @@ import uvicorn
 from flywheel.dashboard.access import SHORTEST_TOKEN, TOKEN_VARIABLE, Token
 from flywheel.dashboard.app import build_app
 from flywheel.errors import FlywheelError
+from flywheel.listening import is_loopback, listen, place_of
 from flywheel.progress import say
 from flywheel.workspace import Workspace
 
@@ -21,9 +20,9 @@ def serve_dashboard(workspace: Workspace, host: str, port: int) -> None:
     """Run until SIGINT or SIGTERM."""
     token = token_for(host)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), _listen(host, port) as listener:
+    with suppress(KeyboardInterrupt), listen(host, port, "dashboard") as listener:
         server = server_of(workspace, token)
-        say(f"Dashboard: http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        say("Dashboard: http://{}:{}".format(*place_of(listener)))
         server.run([listener])
 
 
@@ -44,28 +43,6 @@ def token_for(host: str) -> Token | None:
     secret = os.environ.get(TOKEN_VARIABLE, "").strip()
     if secret and len(secret) < SHORTEST_TOKEN:
         raise FlywheelError(f"the dashboard's token has under {SHORTEST_TOKEN} characters. {_HOW_TO_MAKE_ONE}")
-    if not secret and not _address(host).is_loopback:
+    if not secret and not is_loopback(host):
         raise FlywheelError(f"{host} is not a loopback address, so visitors must show a token. {_HOW_TO_MAKE_ONE}")
     return Token(secret) if secret else None
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    try:
-        return ipaddress.ip_address(host if ":" in host else socket.gethostbyname(host))
-    except (ValueError, OSError):
-        raise FlywheelError(f"'{host}' is not an address. Give one of this machine's, such as 127.0.0.1.") from None
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    address = _address(host)
-    try:
-        listener = socket.create_server(
-            (str(address), port), family=socket.AF_INET6 if address.version == 6 else socket.AF_INET
-        )
-    except OSError as error:
-        raise FlywheelError(
-            f"the dashboard cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}. "
-            "Give another --port, or set [dashboard] port."
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

@@ -1,6 +1,5 @@
 """The receiver's process: it fills the spool, and needs neither the store nor a model."""
 
-import ipaddress
 import os
 import socket
 import threading
@@ -14,6 +13,7 @@ from flywheel.errors import FlywheelError
 from flywheel.intake.exports import Exports
 from flywheel.intake.over_http import build_app
 from flywheel.intake.spool import Spool
+from flywheel.listening import is_loopback, listen, place_of
 from flywheel.progress import say
 from flywheel.workspace import Workspace
 
@@ -27,25 +27,17 @@ _TIDY_SECONDS = 5
 def receiving(workspace: Workspace, host: str, port: int, grpc_port: int | None) -> Iterator[tuple[int, int | None]]:
     """Serve in background threads, and give the HTTP and gRPC ports. Requests under way finish before it ends."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
-    family, address = _resolve(host)
-    if not token and not ipaddress.ip_address(address).is_loopback:
+    if not token and not is_loopback(host):
         raise FlywheelError(
             f"{host} is not a loopback address, so senders must show a token. "
             f"Set {TOKEN_VARIABLE} to a secret, such as the output of `openssl rand -hex 32`."
         )
     _ = workspace.key  # a missing key stops the start, not every request
     with ExitStack() as stack:
-        try:
-            listener = stack.enter_context(socket.create_server((address, port), family=family, backlog=2048))
-        except OSError as error:
-            reason = os.strerror(error.errno or 0)
-            raise FlywheelError(
-                f"cannot listen on {host}:{port}: {reason}. Give another --port, or set `port` under [intake]."
-            ) from None
+        listener = stack.enter_context(listen(host, port, "intake"))
         exports = Exports(workspace, stack.enter_context(Spool(workspace)), token)
         stack.enter_context(_tidying(exports))
-        url_host = f"[{address}]" if family == socket.AF_INET6 else address
-        port = listener.getsockname()[1]
+        url_host, port = place_of(listener)
         message = f"Receiving OTLP on http://{url_host}:{port}"
         if grpc_port is not None:
             from flywheel.intake.over_grpc import serving_grpc
@@ -58,19 +50,8 @@ def receiving(workspace: Workspace, host: str, port: int, grpc_port: int | None)
         yield port, grpc_port
 
 
-def _resolve(host: str) -> tuple[socket.AddressFamily, str]:
-    try:
-        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    except (socket.gaierror, UnicodeError):
-        raise FlywheelError(f"'{host}' is not an address. Give one of this machine's, such as 127.0.0.1.") from None
-    family, *_, address = min(found, key=lambda item: item[0] != socket.AF_INET)
-    return family, str(address[0])
-
-
 @contextmanager
 def _serving_http(exports: Exports, listener: socket.socket) -> Iterator[None]:
-    # Headers and body leave in two writes, and Nagle's algorithm would hold the second back for 40 ms.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with ThreadPoolExecutor(_WORKERS) as workers:
         config = uvicorn.Config(
             build_app(exports, workers),

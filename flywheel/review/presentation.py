@@ -1,11 +1,11 @@
 """A step as an annotator reads it: titled sections of plain text, which the review tool must show inert."""
 
 import json
-import re
 from collections.abc import Iterator
 from datetime import UTC
 from typing import Any
 
+from flywheel.escaping import spelled_out
 from flywheel.records import Message, Prelabel, Step, Tool
 from flywheel.review.corrections import format_calls
 from flywheel.schemas import parameters_of
@@ -36,8 +36,6 @@ _RECENT_CHARACTERS = 2500
 _EARLIER_CHARACTERS = 300
 _SECTION_CHARACTERS = 60_000
 _INSTRUCTION_ROLES = ("system", "developer")
-# Controls, lone surrogates, and the marks that make text read in another order than it is stored.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def sections_of(step: Step, extra: dict[str, str]) -> dict[str, str]:
@@ -86,8 +84,8 @@ def evidence_of(prelabel: Prelabel) -> str:
 
 
 def printable(text: str) -> str:
-    """The text, with a visible escape for each character that could hide something or that a server may refuse."""
-    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+    """As every review tool is sent it."""
+    return spelled_out(text)
 
 
 def _request(turns: list[tuple[str, str]]) -> str:

@@ -42,7 +42,7 @@ def test_off_loopback_it_does_not_start_without_a_sound_token(cli, monkeypatch, 
 def test_a_port_in_use_is_named(cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         outcome = cli("dashboard", "--port", taken.getsockname()[1])
-    assert (outcome.code, "[dashboard] port" in outcome.err) == (2, True)
+    assert (outcome.code, "`port` under [dashboard]" in outcome.err) == (2, True)
 
 
 @pytest.mark.parametrize(
