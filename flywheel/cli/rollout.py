@@ -4,12 +4,12 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from flywheel.cli.common import Commands, command, open_workspace, print_json
+from flywheel.cli.rate import with_days
 from flywheel.errors import FlywheelError
 
 
 def register(commands: Commands) -> None:
-    parser = command(commands, "rollout", rollout, json_flag=True)
-    parser.add_argument("--days", type=int, metavar="N", help="the window's length, in place of [rate] window_days")
+    parser = with_days(command(commands, "rollout", rollout, json_flag=True))
     parser.add_argument("--new", metavar="NAME", help="only this model or prompt version")
     parser.add_argument("--old", metavar="NAME", help="compare with this version")
     parser.add_argument("--all-traffic", action="store_true", help="also use the time when only one of them was live")
@@ -27,8 +27,6 @@ def rollout(options: Namespace) -> None:
     from flywheel.rollout.pairing import find_pairs
     from flywheel.rollout.wording import rollout_text
 
-    if options.days is not None and options.days < 1:
-        raise FlywheelError("--days must be 1 or more.")
     workspace = open_workspace()
     if options.alert:
         raise_alerts(workspace)

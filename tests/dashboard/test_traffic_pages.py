@@ -17,6 +17,7 @@ from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
 from tests.builders import call, step
 from tests.dashboard.traffic import FORMULA, MISCOPIED, NOON, answer, audit
+from tests.intake.traffic import model_span, receive, traces
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,11 @@ def rows_of(response):
 @pytest.mark.parametrize("path", ["/", "/rates", "/taxonomy", "/taxonomy/tools", "/clusters", "/search"])
 def test_an_empty_workspace_says_what_to_do(client, path):
     assert "flywheel ingest" in text_of(client.get(path))
+
+
+def test_the_first_traces_are_seen_to_arrive_before_they_are_stored(workspace, client):
+    receive(workspace, traces(model_span("first")))
+    assert "Traces are arriving The spool holds 1 span." in text_of(client.get("/"))
 
 
 def test_the_overview_agrees_with_the_report(shop, client, cli):

@@ -31,6 +31,7 @@ def overview(visit: Visit) -> View:
         "trend": _trend(data),
         "classes": faults.classes(data),
         "clusters": clusters,
+        "guesses": sum(each.tally.suspected for each in clusters if data.taxonomy.blames_model(each.error_class)),
         "tools": rates.breakdown(data, "tool"),
     }
     return View("overview.html", "Overview", context)
