@@ -141,10 +141,11 @@ def _read_folder(folder: Path, tools: list[Tool] | None, tools_path: Path | None
         }
         _join(found, own, path, folder)
     # What a code case brings along is not a file of cases, and may be broken on purpose.
-    for refusal in (refusal for path, refusal in refusals.items() if path not in used):
-        if not isinstance(refusal, NoCasesError):
-            raise refusal
-        found.skipped.append(str(refusal))
+    for path in (path for path in refusals if path not in used):
+        if not isinstance(refusals[path], NoCasesError):
+            raise refusals[path]
+        if not _TOOLS_FILE.fullmatch(path.name):
+            found.skipped.append(str(refusals[path]))
     if not found.cases:
         raise FlywheelError("\n".join([f"{folder}: no JSON or YAML file in it holds a case.", *found.skipped]))
     return found
@@ -154,7 +155,7 @@ def _data_files(folder: Path) -> Iterator[Path]:
     for path in sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__"))):
         if path.is_dir() and not path.is_symlink():
             yield from _data_files(path)
-        elif path.is_file() and _DATA_FILE.fullmatch(path.name) and not _TOOLS_FILE.fullmatch(path.name):
+        elif path.is_file() and _DATA_FILE.fullmatch(path.name):
             yield path
 
 

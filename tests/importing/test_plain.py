@@ -105,6 +105,13 @@ def test_a_slip_in_the_first_case_refuses_its_folder(workspace, cli, tmp_path):
     assert (outcome.code, "b.json, line 1, item 1: expected: Field required" in outcome.err) == (2, True)
 
 
+def test_cases_in_a_file_named_like_a_tools_file_are_not_dropped(workspace, cli, tmp_path):
+    written(tmp_path / "suite/tools.json", [GET_ORDER])
+    written(tmp_path / "suite/functions.json", [CASE])
+    cases, warnings = imported(cli, workspace, tmp_path / "suite")
+    assert (list(cases), warnings) == ([CASE["id"]], "")
+
+
 def test_a_folder_may_mix_calls_code_and_terminal_cases(workspace, cli, tmp_path):
     written(tmp_path / "suite/tools.json", [GET_ORDER])
     written(tmp_path / "suite/broken.json", "{mend me")
