@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
+from flywheel.escaping import spelled_out
 from flywheel.labelling.taxonomy import Taxonomy
-from flywheel.review.presentation import FILTER_TITLES, SECTION_TITLES, printable
+from flywheel.review.presentation import FILTER_TITLES, SECTION_TITLES
 from flywheel.review.reviewer import Queue, Reply, Task
 
 _GUIDELINES_CHARACTERS = 10_000  # Argilla's limit
@@ -97,8 +98,8 @@ class Form:
         values = {
             "verdict": reply.verdict,
             "classes": [name for name in reply.classes if any(option["value"] == name for option in offered)],
-            "correction": reply.correction and printable(reply.correction),
-            "note": reply.note and printable(reply.note),
+            "correction": reply.correction and spelled_out(reply.correction),
+            "note": reply.note and spelled_out(reply.note),
         }
         return {
             name: {"value": values[name] or ""}

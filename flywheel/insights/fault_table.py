@@ -44,7 +44,6 @@ class FaultTable:
         self.step: Integers = marked[is_fault]
         self.source: Integers = np.where(is_error, is_among(answers["source"], "rule"), SOURCES.index("model"))
         self.p_error: Floats = np.where(is_error, 1, np.nan_to_num(p_error[self.step]))
-        self.rank: Integers = np.lexsort((-self.step, -self.p_error)).argsort()  # the surest first, then the newest
         labelled = compute.binary_join(answers["classes"], SEPARATOR)
         classes = compute.if_else(is_error, labelled, notes["error_class"])
         self.classes = Names(classes, lambda name: reading.taxonomy.current_name(name or NONE))

@@ -13,11 +13,9 @@ from flywheel.insights.view import View
 from flywheel.labelling.cluster_report import Trend, is_new
 from flywheel.labelling.taxonomy import ErrorClass
 from flywheel.statistics.intervals import Rate
-from flywheel.statistics.population import Integers
 from flywheel.statistics.report import class_rows
 from flywheel.store.draws import time_at
 
-_EXAMPLES = 3
 _EVERY_FAULT = Scope()
 
 
@@ -47,13 +45,6 @@ class Confusion:
     tally: Tally
 
 
-@dataclass(frozen=True, slots=True)
-class Example:
-    step_id: str
-    conversation_id: str
-    evidence: str | None
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ClusterRow:
     id: str
@@ -65,7 +56,6 @@ class ClusterRow:
     is_new: bool
     trend: Trend | None
     series: list[float]
-    examples: list[Example]
 
 
 def classes(view: View) -> list[ErrorClassRow]:
@@ -120,7 +110,7 @@ def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
     """The clusters with steps in the scope, counting only those, with the most expected faults first."""
     mirror, table = view.mirror, view.mirror.faults
     rows, codes = table.clusters.spread(table.within(scope, view.fault_rows))
-    courses, examples = courses_of(view, rows, codes), _examples(view, rows, codes)
+    courses = courses_of(view, rows, codes)
     found = []
     for code, tally in tallies_of(view, rows, codes).items():
         if facts := table.facts.get(table.clusters.names[code]):
@@ -136,7 +126,6 @@ def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
                     is_new=is_new(first_seen, mirror.span.since, mirror.span.until),
                     trend=courses[code][0],
                     series=courses[code][1],
-                    examples=examples[code],
                 )
             )
     return found
@@ -144,18 +133,3 @@ def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
 
 def strongest_evidence(findings: str | None) -> str | None:
     return next((finding["evidence"] for finding in json.loads(findings or "[]")), None)
-
-
-def _examples(view: View, rows: Integers, codes: Integers) -> dict[int, list[Example]]:
-    """The surest steps of each code."""
-    table = view.mirror.faults
-    order = np.argsort(codes * len(table.step) + table.rank[rows])
-    ordered = codes[order]
-    chosen = order[np.arange(len(order)) - np.searchsorted(ordered, ordered) < _EXAMPLES]
-    steps = table.step[rows[chosen]]
-    ids = view.mirror.reading.steps.select(["step_id", "conversation_id"]).take(steps).to_pylist()
-    findings = view.mirror.notes(steps)["findings"].to_pylist()
-    examples: dict[int, list[Example]] = {}
-    for code, row, text in zip(codes[chosen].tolist(), ids, findings, strict=True):
-        examples.setdefault(code, []).append(Example(**row, evidence=strongest_evidence(text)))
-    return examples

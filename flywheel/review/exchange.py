@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from flywheel.escaping import inert_cell
+from flywheel.escaping import inert_cell, spelled_out
 from flywheel.files import Refuse, stop_at_refusal
 from flywheel.labelling.taxonomy import load_taxonomy
 from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.label_files import ANSWER_COLUMNS, read_rows
-from flywheel.review.presentation import printable
 from flywheel.review.reviewer import Queue, Reply
 from flywheel.review.scrubbing import scrub_replies
 from flywheel.review.tasks import Question, open_questions, task_batches
@@ -106,7 +105,7 @@ def _answered_rows(workspace: Workspace) -> Iterator[dict[str, str]]:
             for label in votes[task.step_id]:
                 cells = (label.verdict, ", ".join(label.classes), Reply.of(label).correction, label.note, label.author)
                 answer = zip(ANSWER_COLUMNS, (label.step_id, *cells), strict=True)
-                yield {name: printable(cell or "") for name, cell in answer} | _fitted(task.sections)
+                yield {name: spelled_out(cell or "") for name, cell in answer} | _fitted(task.sections)
 
 
 def _fitted(sections: dict[str, str]) -> dict[str, str]:

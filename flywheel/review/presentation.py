@@ -60,7 +60,7 @@ def sections_of(step: Step, extra: dict[str, str]) -> dict[str, str]:
         "about": _about(step),
     } | extra
     return {
-        name: printable(_cut(text, _SECTION_CHARACTERS))
+        name: spelled_out(_cut(text, _SECTION_CHARACTERS))
         for name in SECTION_TITLES
         if (text := sections.get(name, "")).strip()
     }
@@ -81,11 +81,6 @@ def suspected_classes(prelabel: Prelabel) -> tuple[str, ...]:
 def evidence_of(prelabel: Prelabel) -> str:
     findings = [f"{finding.error_class}: {finding.evidence}" for finding in prelabel.findings]
     return "\n".join([*findings, f"The pre-labeller puts the chance of an error at {prelabel.p_error:.0%}."])
-
-
-def printable(text: str) -> str:
-    """As every review tool is sent it."""
-    return spelled_out(text)
 
 
 def _request(turns: list[tuple[str, str]]) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from flywheel.errors import FlywheelError
+from flywheel.escaping import spelled_out
 from flywheel.records import Label
 from flywheel.review.corrections import canonical, format_calls, is_same_as, parse_calls
-from flywheel.review.presentation import printable
 from flywheel.review.reviewer import Answer, Record, Reply
 from flywheel.store.database import Connection, given, insert_rows
 from flywheel.store.steps import read_steps
@@ -95,12 +95,12 @@ def _rescrub(workspace: Workspace, typed: Sequence[Typed]) -> list[Reply]:
 def _as_labels(step_id: str, reply: Reply) -> tuple[Label, Label]:
     """The note and the correction, as the scrubber takes them. A correction that does not parse is prose."""
     blank = Label(step_id=step_id, verdict="error", source="person", author="")
-    text = reply.correction and printable(reply.correction)
+    text = reply.correction and spelled_out(reply.correction)
     try:
         correction = replace(blank, correction=parse_calls(text)) if text else blank
     except FlywheelError:
         correction = replace(blank, note=text)
-    return replace(blank, note=reply.note and printable(reply.note)), correction
+    return replace(blank, note=reply.note and spelled_out(reply.note)), correction
 
 
 def _with_changes(typed: Sequence[Typed], before: Sequence[Label], after: Sequence[Label]) -> list[Reply]:
@@ -113,5 +113,5 @@ def _with_changes(typed: Sequence[Typed], before: Sequence[Label], after: Sequen
 
 def _changed_text(old: Label, new: Label) -> str | None:
     if old.correction and new.correction and canonical(old.correction) != canonical(new.correction):
-        return printable(format_calls(new.correction))
+        return spelled_out(format_calls(new.correction))
     return new.note if new.note != old.note else None

@@ -108,7 +108,6 @@ def test_the_labellers_own_findings_name_the_tool_that_was_due(workspace):
         ("get_weather", "refund_order", 1)
     ]
     [cluster] = faults.clusters(view, Scope(pair=("get_weather", "refund_order")))
-    assert cluster.examples[0].step_id == "step-1"
 
     with workspace.store.writing() as connection:
         append_labels(connection, [label("step-1", classes=("date_error",))])

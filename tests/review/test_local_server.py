@@ -158,6 +158,8 @@ def test_the_filters_search_and_sorting_that_annotators_use(workspace, argilla):
     assert having({"entity": "response", "property": "status"}, "pending") == ["audit", "refund"]
     assert having({"entity": "record", "property": "status"}, "completed") == ["plain"]
     assert found(query={"text": {"q": "REFUND 100%", "field": "request"}}) == ["refund"]
+    drafts = {"and": [{"scope": {"entity": "response", "property": "status"}, "type": "terms", "values": ["draft"]}]}
+    assert found(query={"text": {"q": "plain"}}, filters=drafts) == ["plain"]  # a link opens whatever its status
     assert found(sort=[{"scope": metadata("p_error"), "order": "desc"}]) == ["refund", "plain", "audit"]
     [tools] = [item["id"] for item in argilla.items(f"/me{dataset}/metadata-properties") if item["name"] == "tool"]
     counts = argilla.call("GET", f"/metadata-properties/{tools}/metrics")["values"]

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from flywheel.errors import FlywheelError
+from flywheel.escaping import spelled_out
 from flywheel.records import Call, Gap
 from flywheel.review.corrections import canonical, format_calls, parse_calls, problems_of
-from flywheel.review.presentation import printable, sections_of
+from flywheel.review.presentation import sections_of
 from tests.builders import call, step
 
 VALUES = st.recursive(
@@ -25,7 +26,7 @@ CALLS = st.builds(Call, st.text(min_size=1), st.dictionaries(st.text(max_size=5)
 
 @given(st.lists(CALLS, max_size=3))
 def test_what_is_shown_or_copied_reads_back_as_the_same_calls(calls):
-    shown = printable(format_calls(calls))
+    shown = spelled_out(format_calls(calls))
     assert canonical(parse_calls(shown)) == canonical(parse_calls(fenced(shown))) == canonical(calls)
 
 
@@ -39,8 +40,8 @@ def test_anything_typed_gives_calls_or_advice(text):
 
 @given(st.text("`~ \n\r<a>\0\ud800", max_size=30))
 def test_no_text_leaves_its_fence(text):
-    [block] = MarkdownIt().parse(fenced(printable(text)).encode().decode())
-    assert (block.type, block.content) == ("fence", printable(text) + "\n")
+    [block] = MarkdownIt().parse(fenced(spelled_out(text)).encode().decode())
+    assert (block.type, block.content) == ("fence", spelled_out(text) + "\n")
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,10 @@ class SqliteSearchEngine:
         limit: int = 100,
         user_id: Any = None,
     ) -> Any:
-        conditions = [Record.dataset_id == dataset.id, *filter_conditions(filter), *text_conditions(query)]
+        is_wanted = sql.and_(sql.true(), *filter_conditions(filter), *text_conditions(query))
+        if query:  # the UI always filters on one's own answers, but a link must open its record for anybody
+            is_wanted |= Record.external_id == query.q
+        conditions = [Record.dataset_id == dataset.id, is_wanted]
         order = [sort_key(order) for order in sort or ()]
         if user_id and not order:
             # Each annotator gets an order of their own, so that two at once seldom meet on one record.
