@@ -76,6 +76,7 @@ def _usable_port(workspace: Workspace) -> int:
 
 def _is_healthy(address: str) -> bool:
     try:
-        return httpx.get(f"{address}/api/health", trust_env=False).is_success
+        # Plain HTTP on loopback: loading certificates would take longer than the request.
+        return httpx.get(f"{address}/api/health", trust_env=False, verify=False).is_success
     except httpx.TransportError:
         return False

@@ -19,7 +19,8 @@ _SCHEDULER = Part("scheduler", ["-m", "flywheel.flows"], "Flows: ", is_chatty=Tr
 def serve(workspace: Workspace) -> None:
     """Run until SIGINT or SIGTERM, then stop every part."""
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        for stop in (signal.SIGINT, signal.SIGTERM):  # a script's background job starts out ignoring SIGINT
+            stack.callback(signal.signal, stop, signal.signal(stop, signal.default_int_handler))
         try:
             stack.enter_context(locked(workspace.home / "locks" / "serve", wait=False))
         except BlockingIOError:

@@ -4,9 +4,9 @@ import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
-import time
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,19 +14,19 @@ from pathlib import Path
 import httpx
 import yaml
 
-from tests.builders import free_port
-
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SERVICES = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
 IMAGE_ENVIRONMENT = dict(re.findall(r"(\w+)=(\S+)", (DEPLOY / "Dockerfile").read_text().rpartition("\nENV ")[2]))
 
 
-def until(condition, seconds=300, pause=0.5):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(pause)
-    return value
+def quiet_ports():
+    """Free ones below those that the kernel hands out, so that no other test takes one while a service starts."""
+    for port in range(20_000 + os.getpid() % 100 * 100, 32_768):
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        yield port
 
 
 def make_secrets(folder):
@@ -51,7 +51,7 @@ class Service:
 class Stack:
     def __init__(self, folder):
         self.folder, self.variables = folder, make_secrets(folder)
-        self.ports = defaultdict(free_port)
+        self.ports = defaultdict(quiet_ports().__next__)
         self.started = []
 
     def localised(self, text):

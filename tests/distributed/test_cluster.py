@@ -19,10 +19,11 @@ from flywheel.regression.runner import run_candidate
 from flywheel.regression.runs import find_run
 from flywheel.regression.settings import Candidate
 from tests.builders import configured, free_port
-from tests.distributed.stack import make_secrets, until
+from tests.distributed.stack import make_secrets
 from tests.erasure.places import files_with
 from tests.fake_model import FakeModel, Response
 from tests.intake.traffic import model_span, receive, stored, traces
+from tests.operations.watching import until
 from tests.regression.shop import order_number, order_set, right_answer, with_candidates
 
 PRICED = 'api_key_env = "MODEL_KEY"\ninput_price = 1000\noutput_price = 10000\nconcurrency = 4\n'
@@ -33,7 +34,7 @@ ONLY_SPILLING = {f"DASK_DISTRIBUTED__WORKER__MEMORY__{action}": "False" for acti
 def test_replay_and_failures_on_a_real_cluster(stack, workspace, monkeypatch, tmp_path):
     scheduler = stack.start("dask-scheduler", DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES="0")
     until(scheduler.is_healthy)
-    impatient = configured(workspace, stack.settings() + "wait_seconds = 1")
+    impatient = configured(workspace, stack.settings() + "wait_seconds = 5")  # which is also the time to connect
     with pytest.raises(UnavailableError, match="has no worker"):
         Cluster(impatient)
 

@@ -15,9 +15,9 @@ from flywheel.operations.flow_runs import last_runs
 from flywheel.review.reviewer import open_reviewer
 from flywheel.workspace import Workspace
 from tests.builders import configured
-from tests.distributed.stack import until
 from tests.erasure.places import files_with, tables_with
 from tests.intake.traffic import model_span, receive, stored, tool_span, traces
+from tests.operations.watching import last_state, start_flow, until
 
 NAMES = ["Dana Whitfield", "Ingrid Solberg", "Ravi Venkatesan", "Marisol Quintero"]
 RAW = [*(name.split()[1] for name in NAMES), "quillon"]
@@ -40,19 +40,6 @@ def contents(workspace):
     with workspace.store.reading() as connection:
         rows = {table: connection.execute(f"FROM {table} ORDER BY ALL").fetchall() for table in tables}
     return rows | {"steps": [replace(step, stored_at=None) for step in stored(workspace)]}
-
-
-def start_flow(prefect, name):
-    """Gives a function that waits for the run's last state."""
-    deployment = prefect.get(f"/deployments/name/flywheel-{name}/default").json()
-    run = prefect.post(f"/deployments/{deployment['id']}/create_flow_run", json={}).json()
-    path = f"/flow_runs/{run['id']}"
-
-    def last_state():
-        until(lambda: prefect.get(path).json()["state_type"] in ("COMPLETED", "FAILED", "CRASHED"))
-        return prefect.get(path).json()["state"]["type"]
-
-    return last_state
 
 
 def test_two_workers_give_the_store_of_one_machine_though_one_is_killed(stack, tmp_path, monkeypatch):
@@ -89,10 +76,10 @@ def test_two_workers_give_the_store_of_one_machine_though_one_is_killed(stack, t
     with open_client(workspace) as dask:
         until(lambda: len(dask.nthreads()) == 2)
         [doomed] = [address for address, item in dask.scheduler_info(-1)["workers"].items() if item["name"] == "dies"]
-        ingested = start_flow(prefect, "ingest")
+        run = start_flow(prefect, "ingest")
         until(lambda: dask.processing()[doomed], pause=0.1)
         workers[1].process.kill()
-        assert ingested() == "COMPLETED"
+        assert last_state(prefect, run)["type"] == "COMPLETED"
         story = dask.run_on_scheduler(lambda dask_scheduler: [item[:3] for item in dask_scheduler.transition_log])
         assert ("processing", "released") in {item[1:] for item in story}  # a batch was taken from the dead worker
         assert "prefect.task_runner.dask" in (runner.folder / "log").read_text()

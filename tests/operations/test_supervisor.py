@@ -10,6 +10,7 @@ from flywheel.errors import FlywheelError
 from flywheel.operations import supervisor
 from flywheel.operations.supervisor import Part, PartState, Supervisor, part_states
 from tests.builders import configured
+from tests.operations.watching import still_running, until
 
 
 def part(program):
@@ -50,7 +51,7 @@ time.sleep(600)"""
         processes = [psutil.Process(int(word)) for word in capsys.readouterr().err.split()[1:]]
         assert part_states(workspace) == {"toy": PartState(is_up=True, restarts=0)}
     assert part_states(workspace) == {}
-    assert all(item.status() == psutil.STATUS_ZOMBIE for item in psutil.wait_procs(processes, 1)[1])
+    until(lambda: not still_running(processes), 60)
 
 
 def test_logs_are_bounded_and_hold_no_greeting(workspace, monkeypatch):

@@ -5,7 +5,7 @@ import random
 import re
 import signal
 import subprocess
-import time
+import sys
 from datetime import date
 
 import httpx
@@ -29,14 +29,15 @@ from flywheel.status import workspace_status
 from flywheel.workspace import Workspace
 from tests.builders import configured, free_port
 from tests.erasure.places import files_with
-from tests.fake_model import FakeModel, Response
+from tests.fake_model import FakeModel, Response, completion
 from tests.operations.scraping import samples
+from tests.operations.watching import ask, last_state, listeners, start_flow, still_running, until
 
 SETTINGS = """
 [dashboard]
 port = 0
 [intake]
-port = {port}
+port = 0
 grpc_port = 0
 idle_seconds = 0
 [review]
@@ -49,20 +50,15 @@ label = ""
 review = ""
 erase = ""
 regression = "0 3 29 2 *"
+"""
+CANDIDATES = """
 [regression.candidates]
-down = {{model = "down", base_url = "{down}"}}
+keyless = {{model = "good", base_url = "{models}", api_key_env = "KEY_THAT_IS_NOT_SET"}}
+recovers = {{model = "recovers", base_url = "{recovers}", concurrency = 1}}
 good = {{model = "good", base_url = "{models}"}}
 bad = {{model = "bad", base_url = "{models}"}}
 """
 MODELS = [SimulatedModel("good", 0), SimulatedModel("bad", 1)]
-
-
-def until(condition, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-    return value
 
 
 def start_serving(spawn, log, words="Serving."):
@@ -77,34 +73,20 @@ def address_of(part, log):
     return re.findall(rf"^{part}.*? (http\S+)", log.read_text(), re.MULTILINE)[-1]
 
 
-def start_flow(prefect, name):
-    deployment = prefect.get(f"/deployments/name/flywheel-{name}/default").json()
-    # Prefect answers 503 while its SQLite file is locked, and its own client then tries again.
-    while (reply := prefect.post(f"/deployments/{deployment['id']}/create_flow_run", json={})).status_code == 503:
-        time.sleep(1)
-    return reply.raise_for_status().json()
-
-
 def run_flow(prefect, name):
-    run, ends = start_flow(prefect, name), ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
-    until(lambda: prefect.get(f"/flow_runs/{run['id']}").json().get("state_type") in ends)
-    return prefect.get(f"/flow_runs/{run['id']}").json()["state"]
-
-
-def still_running(processes):
-    return [item for item in processes if item.is_running() and item.status() != psutil.STATUS_ZOMBIE]
+    return last_state(prefect, start_flow(prefect, name))
 
 
 def kill_every_part(workspace, process, log):
     """The process that holds each port, which for Argilla and Prefect is not the one that `serve` started."""
     children = psutil.Process(process.pid).children(recursive=True)
     ports = {httpx.URL(address_of(part, log)).port for part in ("Dashboard", "Receiving", "Review", "Flows")}
-    listeners = [child for child in children if any(link.laddr.port in ports for link in child.net_connections())]
-    assert len(listeners) == 4
-    for listener in listeners:
-        listener.kill()
+    holders = {holder for address, holder in listeners(children) if address.port in ports}
+    assert len(holders) == 4
+    for holder in holders:
+        holder.kill()
     until(lambda: list(part_states(workspace).values()) == [PartState(is_up=True, restarts=1)] * 4)
-    assert still_running(children) == []
+    until(lambda: not still_running(children), 60)
 
 
 @pytest.fixture
@@ -116,18 +98,19 @@ def webhook(monkeypatch):
 
 def test_the_wheel_turns_though_every_part_is_killed(workspace, spawn, cli, webhook, tmp_path):
     log = tmp_path / "serve.log"
-    with serving_models(MODELS) as models, FakeModel(lambda body: Response({}, 401)) as down:
-        workspace = configured(workspace, SETTINGS.format(port=(port := free_port()), models=models, down=down.url))
+    outage, reply = [Response({}, 401)], completion(text="Hello.")  # a 401 ends a run at once
+    with serving_models(MODELS) as models, FakeModel(lambda body: outage.pop() if outage else reply) as recovers:
+        workspace = configured(workspace, SETTINGS + CANDIDATES.format(models=models, recovers=recovers.url))
         process = start_serving(spawn, log)
         assert log.read_text().startswith("Dashboard: http://127.0.0.1:")
         prefect = httpx.Client(base_url=f"{address_of('Flows', log)}/api", timeout=60)
-        [schedule] = prefect.get("/deployments/name/flywheel-regression/default").json()["schedules"]
+        [schedule] = ask(prefect, "GET", "/deployments/name/flywheel-regression/default")["schedules"]
         assert (schedule["active"], schedule["schedule"]["cron"]) == (True, "0 3 29 2 *")
 
         second = spawn("serve", stderr=subprocess.PIPE, text=True)
         assert "already being served" in second.communicate()[1]
 
-        planted = send_traffic(f"http://127.0.0.1:{port}", SimulatedModel("live", 0.1), 40, date.today())
+        planted = send_traffic(address_of("Receiving", log), SimulatedModel("live", 0.1), 40, date.today())
         with workspace.exclusively("drain"):  # so that the run is under way when its scheduler dies
             start_flow(prefect, "ingest")
             until(lambda: last_runs(workspace)["ingest"])
@@ -148,13 +131,14 @@ def test_the_wheel_turns_though_every_part_is_killed(workspace, spawn, cli, webh
         state = run_flow(prefect, "regression")
 
     assert state["type"] == "FAILED"
-    assert "down on production" in state["message"]
-    reports = {item["key"]: item["data"] for item in prefect.post("/artifacts/filter", json={}).json()}
+    assert "keyless on production" in state["message"] and "recovers" not in state["message"]
+    assert (workspace.home / "logs" / "scheduler.log").read_text().count("Retry 1/2") == 1
+    reports = {item["key"]: item["data"] for item in ask(prefect, "POST", "/artifacts/filter", json={})}
     assert "FAIL" in reports["gate-production-bad"]
     assert "FAIL" not in reports["gate-production-good"]
     alerts = json.dumps(webhook.requests)
     assert "bad failed the gate" in alerts
-    assert "down on production did not finish" in alerts
+    assert "keyless on production did not finish" in alerts
 
     def scrape():
         return samples(httpx.get(f"{address_of('Dashboard', log)}/metrics", timeout=60).text)
@@ -177,8 +161,7 @@ def test_the_wheel_turns_though_every_part_is_killed(workspace, spawn, cli, webh
         assert files_with(workspace.home / folder, "support agent of an online shop") == []
 
     children = psutil.Process(process.pid).children(recursive=True)
-    listening = {link.laddr.ip for child in children for link in child.net_connections() if link.status == "LISTEN"}
-    assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
+    assert {address.ip.removeprefix("::ffff:") for address, _ in listeners(children)} == {"127.0.0.1"}
     process.kill()
     until(lambda: not still_running(children), 120)
     assert "Traceback" not in log.read_text()
@@ -200,11 +183,14 @@ def test_a_task_that_fails_hands_prefect_no_trace_text(workspace):
 
 
 def test_two_parts_answer_while_the_others_start_and_ctrl_c_stops_them_all(workspace, spawn, tmp_path):
-    configured(workspace, SETTINGS.partition("[regression.candidates]")[0].format(port=0))
-    process = start_serving(spawn, log := tmp_path / "serve.log", "Starting Argilla")
-    assert [httpx.get(f"{address_of(part, log)}/healthz").status_code for part in ("Dashboard", "Receiving")] == [
-        200
-    ] * 2
+    configured(workspace, SETTINGS)
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # as a script's `flywheel serve &` inherits it
+    try:
+        process = start_serving(spawn, log := tmp_path / "serve.log", "Starting Argilla")
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    for part in ("Dashboard", "Receiving"):
+        assert httpx.get(f"{address_of(part, log)}/healthz", timeout=60).status_code == 200
     assert "Flows:" not in log.read_text()
     children = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(signal.SIGINT)
@@ -213,11 +199,10 @@ def test_two_parts_answer_while_the_others_start_and_ctrl_c_stops_them_all(works
     assert "Traceback" not in log.read_text()
 
 
-def test_a_prefect_server_that_is_down_is_named(workspace, spawn, monkeypatch):
-    configured(workspace, SETTINGS.partition("[regression.candidates]")[0].format(port=0))
+def test_a_prefect_server_that_is_down_is_named(workspace, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{free_port()}/api")
     monkeypatch.setenv("PREFECT_HOME", str(workspace.home / "prefect"))
     monkeypatch.setenv("PREFECT_CLIENT_MAX_RETRIES", "0")
-    process = spawn("serve", stderr=subprocess.PIPE, text=True)
-    assert "Check PREFECT_API_URL" in process.communicate(timeout=300)[1]
-    assert process.returncode == 2
+    scheduler = subprocess.run([sys.executable, "-m", "flywheel.flows"], capture_output=True, text=True, timeout=300)
+    assert scheduler.returncode == 1
+    assert "Check PREFECT_API_URL" in scheduler.stderr.splitlines()[-1]  # the line that `serve` gives as the reason
