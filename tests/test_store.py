@@ -1,4 +1,5 @@
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -7,7 +8,7 @@ import pytest
 
 from flywheel.records import Call, Gap, Label, Usage
 from flywheel.store import database
-from flywheel.store.database import Store, scalar
+from flywheel.store.database import Store, given, scalar
 from flywheel.store.labels import append_labels, current_labels
 from flywheel.store.steps import conversation_batches, read_conversations, read_steps, write_steps
 from tests.builders import call, step
@@ -107,3 +108,15 @@ def test_export_has_the_contracts_fields(workspace, cli):
         {"id": "call_get_order", "name": "get_order", "arguments": '{"order_id": "A-1042"}', "result": None}
     ]
     assert (exported["weight"], exported["gaps"], exported["prelabel"], exported["label"]) == (4, [], None, None)
+
+
+def test_threads_that_open_the_store_together_can_all_read(workspace):
+    together = threading.Barrier(4)
+
+    def read(_):
+        together.wait()
+        with workspace.store.reading() as connection, given(connection, "wanted", id=[7]):
+            return scalar(connection, "FROM wanted")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(read, range(80))) == {7}

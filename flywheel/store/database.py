@@ -26,6 +26,8 @@ DUCKDB_CONFIG: dict[str, Any] = {
 }
 
 _held = threading.local()
+# Threads share one open database, and DuckDB hands it to a second before the first has finished setting it up.
+_connecting = threading.Lock()
 
 
 class Store:
@@ -38,7 +40,7 @@ class Store:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         self._migrate()
-        with self.lock(shared=True), duckdb.connect(self.path, read_only=True, config=DUCKDB_CONFIG) as connection:
+        with self.lock(shared=True), self._connect_to_read() as connection:
             yield connection
 
     @contextmanager
@@ -54,6 +56,10 @@ class Store:
         """Other writers wait here, where they are not in the readers' way."""
         self._refuse_nesting()
         return locked(self.path.parent / "locks" / "store-writer")
+
+    def _connect_to_read(self) -> Connection:
+        with _connecting:
+            return duckdb.connect(self.path, read_only=True, config=DUCKDB_CONFIG)
 
     def _refuse_nesting(self) -> None:
         if getattr(_held, "path", None) == self.path:
@@ -93,7 +99,7 @@ class Store:
     def _is_up_to_date(self) -> bool:
         """Asked as a reader, so that a command which only reads never queues behind writers."""
         try:
-            with self.lock(shared=True), duckdb.connect(self.path, read_only=True, config=DUCKDB_CONFIG) as connection:
+            with self.lock(shared=True), self._connect_to_read() as connection:
                 return bool(scalar(connection, "SELECT count(*) FROM migrations") == len(MIGRATIONS))
         except duckdb.Error:  # not there yet, or a fault that migrating explains
             return False
