@@ -65,7 +65,7 @@ def steps(
     if not len(older):
         return StepPage([], None if text else len(listed), None, None)
     with view.workspace.store.reading() as connection:
-        found, read = _search(view, connection, text, older) if text else (older, len(older))
+        found, read = _search(view, connection, text, older, limit) if text else (older, len(older))
         shown = found[:limit]
         requests, outputs = _contents(view, shown)
         contents = requests, _contents(view, _first_of_turn(view, shown))[0], outputs
@@ -102,14 +102,17 @@ def _place(view: View, cursor: str | None) -> int:
     return int(start + np.searchsorted(array(view.mirror.reading.steps["row"])[start:end], int(match[2])))
 
 
-def _search(view: View, connection: Connection, text: str, steps: Integers) -> tuple[Integers, int]:
-    """The steps that match, and how many were read."""
+def _search(view: View, connection: Connection, text: str, steps: Integers, limit: int) -> tuple[Integers, int]:
+    """The steps that match, and how many were read. A common word fills the page from the newest few."""
     table, key = view.mirror.reading.steps, scalar(connection, "SELECT hash(?::VARCHAR)", [text])
     is_named = np.logical_or.reduce([array(table[name]) == key for name in ("key", "conversation", "source_key")])
     named = steps[is_named[steps]] if is_named.any() else steps[:0]
     # A row's id may be as plain as "7", so its steps are added to the matches and do not replace them.
     contents = np.column_stack(_contents(view, steps[: searching.STEPS_PER_SEARCH]))
-    places, read = searching.search(connection, text, contents, view.mirror.reading.repeated)
+    for blocks in searching.BLOCKS_PER_GLANCE, searching.BLOCKS_PER_SEARCH:
+        places, read = searching.search(connection, text, contents, view.mirror.reading.repeated, blocks)
+        if len(places) > limit or read == len(steps):
+            break
     found = steps[places]
     return (np.union1d(found, named)[::-1], read) if len(found) or not len(named) else (named, len(steps))
 

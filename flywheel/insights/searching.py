@@ -10,7 +10,7 @@ from flywheel.store.database import Connection, Store, given
 
 # The store unpacks text this many rows at a time, however few of them are wanted.
 _BLOCK = 2048
-BLOCKS_PER_SEARCH = 150
+BLOCKS_PER_GLANCE, BLOCKS_PER_SEARCH = 15, 150
 STEPS_PER_SEARCH = 100_000
 _LONGEST_HELD = 1000  # bytes
 
@@ -37,19 +37,21 @@ def read_repeated(store: Store, uses: Integers, earlier: pyarrow.Table | None) -
     return pyarrow.concat_tables(parts).combine_chunks()
 
 
-def reach(ids: Integers) -> int:
+def reach(ids: Integers, most_blocks: int = BLOCKS_PER_SEARCH) -> int:
     """How many of these contents, in this order, one short visit to the store can read."""
     blocks = ids // _BLOCK
     first_uses = np.full(blocks.max(initial=0) + 1, len(blocks))
     np.minimum.at(first_uses, blocks, np.arange(len(blocks)))
-    return int(np.sort(first_uses)[BLOCKS_PER_SEARCH]) if len(first_uses) > BLOCKS_PER_SEARCH else len(ids)
+    return int(np.sort(first_uses)[most_blocks]) if len(first_uses) > most_blocks else len(ids)
 
 
-def search(connection: Connection, text: str, contents: Integers, repeated: pyarrow.Table) -> tuple[Integers, int]:
+def search(
+    connection: Connection, text: str, contents: Integers, repeated: pyarrow.Table, blocks: int
+) -> tuple[Integers, int]:
     """Which steps have the text, in any case and spacing, and how many were read. A row has one step's contents."""
     held = repeated.drop_null()
     stored = np.where(np.isin(contents, held["id"]), 0, contents)
-    read = reach(stored.ravel()) // contents.shape[1]
+    read = reach(stored.ravel(), blocks) // contents.shape[1]
     matches = "regexp_matches(body, $1, 'i')"
     query = f"SELECT id FROM held WHERE {matches} UNION ALL {of_contents('id', stored[:read].ravel(), matches)}"
     connection.register("held", held)

@@ -68,6 +68,7 @@ def test_a_row_shows_what_the_user_last_asked(simulated):
 
 
 def test_a_search_that_stops_says_where_and_goes_on_from_there(simulated, monkeypatch):
+    monkeypatch.setattr(searching, "BLOCKS_PER_GLANCE", 1)
     monkeypatch.setattr(searching, "BLOCKS_PER_SEARCH", 2)
     view = Insights(simulated).view(Filters(service="billing"))
     page = listing.steps(view, text="nowhere to be found")
