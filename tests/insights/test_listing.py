@@ -56,7 +56,7 @@ def test_any_part_of_an_argument_is_found(before, part, after, is_ascii):
     body = encode({"text": None, "calls": [{"id": "", "name": "f", "arguments": arguments, "result": None}]}).decode()
     duckdb.execute("CREATE OR REPLACE TEMP TABLE contents AS SELECT 1 AS id, ? AS body", [body])
     nothing = pyarrow.table({"id": [0], "body": [""]})
-    assert len(searching.search(duckdb.default_connection(), part, np.array([[1]]), nothing)[0]) == 1
+    assert len(searching.search(duckdb.default_connection(), part, np.array([[1]]), nothing, 1)[0]) == 1
 
 
 def test_a_row_shows_what_the_user_last_asked(simulated):
