@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from contextlib import suppress
 
 import uvicorn
@@ -19,6 +20,8 @@ _HOW_TO_MAKE_ONE = f"Set {TOKEN_VARIABLE} to a secret, such as the output of `op
 def serve_dashboard(workspace: Workspace, host: str, port: int) -> None:
     """Run until SIGINT or SIGTERM."""
     token = token_for(host)
+    # A page gives up the interpreter in each of its many numpy calls, and would wait 5 ms each time for the refresh.
+    sys.setswitchinterval(0.0005)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), listen(host, port, "dashboard") as listener:
         server = server_of(workspace, token)

@@ -11,7 +11,7 @@ import pyarrow
 
 from flywheel.errors import describe_safely
 from flywheel.insights.mirror import Mirror
-from flywheel.insights.planning import evident_plan, rehearsed_plan
+from flywheel.insights.planning import evident_plan, rehearsal, run_aside
 from flywheel.insights.questions import Filters
 from flywheel.insights.rates import summary
 from flywheel.insights.reading import read_store
@@ -68,7 +68,7 @@ class Insights:
         if evident := evident_plan(view):
             return evident
         if not self._must_not_wait(view):
-            return self._known_plan(view, timedelta(0)) or self._make_plan(view)
+            return self._known_plan(view, timedelta(0)) or self._keep_plan(view, rehearsal(view)())
         if not (plan := self._known_plan(view, _PLAN_LIFE)):
             self._wanted = view.filters  # only the latest wish counts, so that no backlog can form
         return plan
@@ -78,7 +78,7 @@ class Insights:
         stop = threading.Event()
         threads = [
             threading.Thread(target=_repeat, args=(work, stop), name="insights", daemon=True)
-            for work in (self._refresh, self._plan_ahead)
+            for work in (self._refresh, lambda: self._plan_ahead(stop))
         ]
         self._is_in_background = True
         for thread in threads:
@@ -112,21 +112,22 @@ class Insights:
         changes = tuple(path.stat().st_mtime_ns for path in (store, taxonomy) if path.exists())
         return _Stamp(store.stat().st_ino if store.exists() else 0, changes)
 
-    def _plan_ahead(self) -> None:
+    def _plan_ahead(self, stop: threading.Event) -> None:
         """The plan that a page last missed, or else the overview's, which is renewed before it lapses."""
         filters, self._wanted = self._wanted or _UNFILTERED, None
         if (latest := self._latest) and self._must_not_wait(latest[1]):
             view = latest[1].under(filters, now())
-            if not (self._known_plan(view, _PLAN_LIFE / 2) or evident_plan(view)):
-                self._make_plan(view)
+            is_known = self._known_plan(view, _PLAN_LIFE / 2) or evident_plan(view)
+            if not is_known and (plan := run_aside(rehearsal(view), stop)):
+                self._keep_plan(view, plan)
 
     def _known_plan(self, view: View, life: timedelta) -> Plan | None:
         known, read_at = self._plans.get(view.filters), view.mirror.reading.as_of
         is_good = known and known.answers == _answers(view) and read_at - known.read_at <= life
         return known.plan if known and is_good else None
 
-    def _make_plan(self, view: View) -> Plan:
-        known = _KnownPlan(rehearsed_plan(view), view.mirror.reading.as_of, _answers(view))
+    def _keep_plan(self, view: View, plan: Plan) -> Plan:
+        known = _KnownPlan(plan, view.mirror.reading.as_of, _answers(view))
         self._plans = dict([*self._plans.items()][-_PLANS_KEPT:]) | {view.filters: known}
         return known.plan
 

@@ -1,6 +1,13 @@
 """Labels still needed, as `flywheel review plan` works them out, but without holding the store for long."""
 
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow
@@ -13,6 +20,8 @@ from flywheel.statistics.population import Integers
 from flywheel.store.database import given
 from flywheel.store.draws import LIKENESS, SUSPECT_LIFT, microseconds
 
+_LONGEST_SECONDS = 900
+
 
 def evident_plan(view: View) -> Plan | None:
     """The plan, if it takes no rehearsal."""
@@ -23,8 +32,8 @@ def evident_plan(view: View) -> Plan | None:
     return Plan(verdict=verdict, expected_verdict=verdict, labels_needed=0 if has_steps else None)
 
 
-def rehearsed_plan(view: View) -> Plan:
-    """It supposes that all new labels go to the view's steps."""
+def rehearsal(view: View) -> Callable[[], Plan]:
+    """The slow work, ready to run here or in another process. It supposes that new labels go to the view's steps."""
     mirror = view.mirror
     is_picked = np.zeros(mirror.size, bool)
     is_picked[mirror.elements.column("step")[mirror.elements.column("draw_id") > 0]] = True
@@ -39,7 +48,8 @@ def rehearsed_plan(view: View) -> Plan:
         "tool": first_tools.take(pyarrow.array(tools.codes[steps], mask=~mirror.made_call[steps])),
         "likeness": _likeness(view, steps),
     }
-    return plan(
+    return partial(
+        plan,
         snapshot.population,
         snapshot.draws,
         replace(snapshot, table=pyarrow.table(hints)).hints(),
@@ -47,6 +57,21 @@ def rehearsed_plan(view: View) -> Plan:
         view.workspace.settings.rate,
         snapshot.in_window,
     )
+
+
+def run_aside(work: Callable[[], Plan], stop: threading.Event) -> Plan | None:
+    """In a process of low priority, where it takes neither the interpreter nor a core from pages. None if stopped."""
+    with multiprocessing.get_context("spawn").Pool(1, _stand_back) as pool:
+        result, deadline = pool.apply_async(work), time.monotonic() + _LONGEST_SECONDS
+        while not result.ready():
+            if stop.wait(0.1) or time.monotonic() > deadline:  # a pool waits for ever for a worker that was killed
+                return None
+        return result.get()
+
+
+def _stand_back() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the dashboard, which then ends this process
+    os.nice(15)
 
 
 def _likeness(view: View, steps: Integers) -> pyarrow.Array:
