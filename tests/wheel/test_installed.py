@@ -92,6 +92,10 @@ def test_the_demo_turns_the_whole_wheel_from_a_built_wheel(source, workspace, tm
     assert status["steps"] == status["prelabelled"] > 1000
     assert status["reviewed"] > 200
     assert status["awaiting_review"] > 0
-    assert (status["set_versions"], status["runs"], status["spans_waiting"]) == (1, 3, 0)
+    assert (status["set_versions"], status["runs"], status["spans_waiting"]) == (
+        1,
+        4,
+        0,
+    )  # production and three candidates
     stored = succeed(programs / "flywheel", "export", "steps", folder=tmp_path)
     assert not re.search(rf"\w+\.({'|'.join(LAST_NAMES)})\d\d@", stored, re.IGNORECASE)
