@@ -47,7 +47,10 @@ def _next_step(status: dict[str, int]) -> str:
         (not status["steps"], "`flywheel serve` receives an agent's traffic, and `flywheel ingest FILE` reads a file."),
         (status["prelabelled"] < status["steps"], "`flywheel label` pre-labels the new steps."),
         (not status["drawn"], "`flywheel review draw --budget 100` picks steps for review."),
-        (status["awaiting_review"], "`flywheel review push`, answer in Argilla, then `flywheel review pull`."),
+        (
+            status["awaiting_review"],
+            "`flywheel review push`, answer in Argilla (`flywheel review serve`), then `flywheel review pull`.",
+        ),
         (not status["set_versions"], "`flywheel promote` makes a regression set from the labels."),
         (not status["runs"], "`flywheel run` replays the set against your candidates."),
     ]

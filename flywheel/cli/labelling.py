@@ -35,7 +35,7 @@ def label(options: Namespace) -> None:
 
 
 def clusters(options: Namespace) -> None:
-    """Show the clusters of failures, largest first."""
+    """Show the clusters of failures, those with the most expected faults first."""
     from flywheel.labelling.cluster_report import list_clusters
     from flywheel.progress import say
 

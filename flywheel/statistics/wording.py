@@ -108,6 +108,8 @@ def tables(report: "Report") -> list[Table]:
     made = []
     for key, (title, unnamed) in _BREAKDOWNS.items():
         rows = report[key]
+        if not any(row["estimate"] is not None or row["faults"] for row in rows):
+            continue
         if len(rows) > 1 or (rows and rows[0]["name"] and key != "by_day"):
             counted = [column for column in ("faults", "reviewed", "steps") if column in rows[0]]
             cells = [

@@ -250,5 +250,7 @@ def test_the_target_is_a_setting(workspace):
 
 
 def test_names_from_traces_stay_text_in_the_terminal(cli, workspace):
-    store(workspace, 2, model="\x1b[2Jwiped\n")
+    ids = store(workspace, 2, model="\x1b[2Jwiped\n")
+    assert "wiped" not in cli("report").out  # a table of unknowns says nothing
+    label(workspace, ids)
     assert r"\x1b[2Jwiped\n" in cli("report").out
