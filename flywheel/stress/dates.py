@@ -60,9 +60,7 @@ def _made_relative(case: Case, day: date, rng: Random) -> Case:
     if not 0 < abs((day - today).days) <= MAX_DAYS_AWAY:
         raise Unsound(f"the day is today, or more than {MAX_DAYS_AWAY} days from it")
     phrase = _phrase(day, today, rng)
-    # A phrase in quotes would ask to be copied.
-    named = re.compile(rf"""(\bon (the )?(date )?)?(?P<quote>['"]?){mention}(?P=quote)""", re.IGNORECASE)
-    messages = rewritten(case.messages, lambda text: named.sub(phrase, text))
+    messages = rewritten(case.messages, lambda text: re.sub(rf"(\bon )?{mention}", phrase, text, flags=re.IGNORECASE))
     if any(found[1:] == (day.month, day.day) for found in stated_days(text_in(messages, (*SYSTEM, *TALK)))):
         raise Unsound("the day also occurs where it cannot be replaced")
     # A candidate's own system prompt takes {{today}} from the clock, so the two must agree.
@@ -73,9 +71,8 @@ def _made_relative(case: Case, day: date, rng: Random) -> Case:
 def _mention(day: date) -> str:
     month = rf"(?:{calendar.month_name[day.month]}|{calendar.month_abbr[day.month]}\.?)"
     number, weekday = rf"0?{day.day}(?:st|nd|rd|th)?", calendar.day_name[day.weekday()]
-    year = rf"(?:,? {day.year})?(?!,? \d{{4}})"
-    in_words = rf"(?:{day.year},? )?(?:{month} (?:the )?{number}|(?:the )?{number} (?:of )?{month}){year}"
-    return rf"(?<![\w-])(?:{weekday},? )?(?:{day.isoformat()}|{in_words})(?![\w-]| \d\d:\d\d:)"
+    in_words = rf"(?:{month} (?:the )?{number}|(?:the )?{number} (?:of )?{month})(?:,? {day.year})?(?!,? \d{{4}})"
+    return rf"(?<![\w-])(?:{weekday},? )?(?:{day.isoformat()}|{in_words})(?![\w-])"
 
 
 def _invented_today(case: Case, day: date, rng: Random) -> date:

@@ -11,28 +11,36 @@ from flywheel.labelling.text import name_words
 from flywheel.records import Tool
 from flywheel.schemas import parameters_of, violations
 from flywheel.spans.json_text import as_dict, as_list
-from flywheel.stress import hints
 from flywheel.stress.dates import wants_iso_date
-from flywheel.stress.toolbox import in_words
 from flywheel.stress.values import of_same_shape
-from flywheel.stress.variants import Unsound, is_identifier, is_number, properties_of
+from flywheel.stress.variants import Unsound, is_identifier, is_number
 
-_MAX_DEPTH, _MAX_ITEMS = 5, 10
-_DAYS_BACK = 40  # room for several days, each up to 9 after the last
+_MAX_DEPTH = 5
 _CANNOT = "no value could be made that surely fits the schema"
-
-
-def _is_series(schema: dict[str, Any]) -> bool:
-    return as_dict(schema.get("items")).get("type") in ("integer", "number")
-
-
-def _length(name: str, schema: dict[str, Any], *, has_series: bool) -> int:
-    """One number is no series and no point, and labels must be as many as the numbers beside them."""
-    usual = 3 if has_series else 1
-    if _is_series(schema):
-        usual = 2 if hints.PAIR.search(f"{' '.join(name_words(name))} {schema.get('description')}") else 3
-    low, high = (schema[key] if type(schema.get(key)) is int else usual for key in ("minItems", "maxItems"))
-    return max(1, min(max(low, min(usual, high)), _MAX_ITEMS))
+_QUOTED = re.compile(
+    r"""(?:such as|e\.g\.?|for example|example|like|either|one of)[,:]? +['"`]([^'"`]{1,80})['"`]""", re.IGNORECASE
+)
+_HAS_SYNTAX = re.compile(r"\b(format\w*|iso|json|syntax|one of|either|options|values|separated|code|abbrev\w+)\b", re.I)
+_BY_WORD = {
+    "city location destination origin place": ["Lisbon", "Denver", "Osaka", "Nairobi", "Leeds"],
+    "country": ["Portugal", "Canada", "Japan", "Kenya"],
+    "currency": ["EUR", "USD", "JPY", "CAD"],
+    "language": ["French", "Spanish", "German"],
+    "address street": ["14 Alder Road", "203 Harbour Street", "7 Mill Lane"],
+    "zip zipcode postcode postal": ["80203", "10027", "94110"],
+    "first firstname": ["Imani", "Tomas", "Keiko"],
+    "last lastname surname": ["Okafor", "Lindqvist", "Moreau"],
+    "full person customer recipient guest passenger patient": ["Imani Okafor", "Tomas Moreau", "Keiko Lindqvist"],
+    "query q keywords keyword topic search": ["gift wrapping", "winter opening hours", "spare parts"],
+    "reason message note comment summary description text body": ["Plans have changed", "Please handle this today"],
+    "time": ["09:30", "14:15", "18:00"],
+}
+_WORDS = {word: values for words, values in _BY_WORD.items() for word in words.split()}
+# Such a parameter takes one of a few words, which a schema without an enum does not tell.
+_CLOSED_SETS = frozenset(
+    "type kind mode unit units category status state genre method level action sort timezone".split()
+)
+_LABELS = ["Aurora", "Juniper", "Meridian", "Solstice", "Halcyon"]
 
 
 class Examples:
@@ -40,11 +48,6 @@ class Examples:
         self._tool, self._rng = tool, rng
         self._day, self._number = today, 0  # each grows, so that a start comes before its end
         self._used: list[str] = []
-        dates = [str(part.get("description")) for part in properties_of(tool).values() if wants_iso_date(part)]
-        about = " ".join([in_words(tool), *dates])
-        self._is_about_now = bool(hints.NOW.search(in_words(tool))) and not hints.PAST.search(about)
-        if hints.PAST.search(about):
-            self._day -= timedelta(days=_DAYS_BACK)
 
     def arguments(self) -> dict[str, Any]:
         arguments = self._object(parameters_of(self._tool), 0)
@@ -80,8 +83,8 @@ class Examples:
                 return self._object(schema, depth)
             case "array":
                 item = {"description": schema.get("description")} | as_dict(schema.get("items"))
-                length = _length(name, schema, has_series=any(map(_is_series, properties_of(self._tool).values())))
-                return [self._value(name.removesuffix("s"), item, depth + 1) for _ in range(length)]
+                count = schema["minItems"] if type(schema.get("minItems")) is int else 1
+                return [self._value(name.removesuffix("s"), item, depth + 1) for _ in range(min(max(count, 1), 10))]
             case "boolean":
                 return self._rng.random() < 0.5
             case "integer" | "number":
@@ -107,15 +110,13 @@ class Examples:
 
     def _amount(self, words: set[str], schema: dict[str, Any], *, is_whole: bool) -> float:
         self._number += self._rng.randint(2, 6)
-        number: float = self._number if is_whole else self._number + 0.5
-        if words & {"year", "season"}:
+        number: float = self._number if is_whole else self._number + self._rng.choice([0.25, 0.5, 0.75])
+        if "year" in words:
             number = self._day.year - self._rng.randint(1, 5)
         elif words & {"total", "max", "maximum"}:  # above its parts, wherever they are listed
             number += 20
         elif not is_whole and words & {"rate", "probability", "ratio", "p", "alpha", "threshold"}:
             number = self._rng.choice([0.05, 0.1, 0.25])
-        if stated := hints.RANGE.search(str(schema.get("description"))):
-            schema = {"minimum": float(stated[1]), "maximum": float(stated[2])} | schema
         low, high = (
             next((schema[key] for key in keys if is_number(schema.get(key))), limit)
             for keys, limit in (
@@ -130,9 +131,8 @@ class Examples:
     def _text(self, words: tuple[str, ...], schema: dict[str, Any]) -> str:
         described, kind, rng = str(schema.get("description") or ""), schema.get("format"), self._rng
         shown = [*as_list(schema.get("examples")), schema.get("example"), schema.get("example_value")]
-        examples = [item for item in shown if item and isinstance(item, str)] + hints.QUOTED.findall(described)
-        examples = examples or hints.LISTED.findall(described)
-        if wants_iso_date(schema) or (kind is None and "date" in words and not hints.HAS_SYNTAX.search(described)):
+        examples = [item for item in shown if item and isinstance(item, str)] + _QUOTED.findall(described)
+        if wants_iso_date(schema) or (kind is None and "date" in words and not _HAS_SYNTAX.search(described)):
             return self._date(words, kind, described)
         if examples:
             example: str = self._fresh(examples)
@@ -140,32 +140,27 @@ class Examples:
         if kind == "uuid":
             return str(uuid.UUID(int=rng.getrandbits(128), version=4))
         if kind == "email" or words[-1:] == ("email",) or words[-2:] == ("email", "address"):
-            person = ".".join(rng.choice(hints.WORDS[part]) for part in ("first", "last"))
-            return f"{person.lower()}{rng.randint(10, 99)}@example.com"
-        if kind in ("uri", "url") or words[-1:] == ("url",):
-            return f"https://example.com/{rng.choice(hints.LABELS).lower()}"
+            return (
+                f"{rng.choice(_WORDS['first'])}.{rng.choice(_WORDS['last'])}{rng.randint(10, 99)}@example.com".lower()
+            )
+        if kind in ("uri", "url") or "url" in words:
+            return f"https://example.com/{rng.choice(_LABELS).lower()}"
         if "phone" in words:
             return f"202-555-01{rng.randint(10, 99)}"
         is_id = words[-1:] in (("id",), ("number",), ("reference",))
         head = next((word for word in reversed(words) if word not in ("name", "code")), "")
-        if known := hints.WORDS.get(head):
-            if (
-                not hints.HAS_SYNTAX.search(described)
-                or known is hints.WORDS["currency"]
-                or known is hints.WORDS["zip"]
-            ):
+        if known := _WORDS.get(head):
+            if not _HAS_SYNTAX.search(described) or known is _WORDS["currency"] or known is _WORDS["zip"]:
                 return str(self._fresh(known))
         elif (is_id or re.search(r"'s (\w+ )?(id|code)\b", described)) and "format" not in described.lower():
             return f"{(words[0] if words else 'id')[:3].upper()}-{rng.randint(10_000, 99_999)}"
-        elif not kind and not hints.HAS_SYNTAX.search(described) and (head in hints.FREELY_NAMED or words == ("name",)):
-            return str(self._fresh(hints.LABELS))
+        elif not kind and not _HAS_SYNTAX.search(described) and head not in _CLOSED_SETS:
+            return str(self._fresh(_LABELS))
         raise Unsound(_CANNOT)
 
     def _date(self, words: tuple[str, ...], kind: Any, described: str) -> str:
         if {"dob", "birth", "birthday", "birthdate"}.intersection(words):
             return (date(1970, 1, 1) + timedelta(days=self._rng.randrange(10_000))).isoformat()
-        if self._is_about_now:
-            raise Unsound(_CANNOT)
         self._day += timedelta(days=self._rng.randint(1, 9))
         if kind == "date-time":
             return f"{self._day}T10:00:00Z"

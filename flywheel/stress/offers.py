@@ -87,8 +87,7 @@ def _might_serve(tool: Tool, needed: Tool, requests: list[str], toolbox: Toolbox
     if not toolbox.policy.writes(name_of(tool), tool):
         names = [name_of(tool), *required_of(tool)]
         is_open_ended = any(_OPEN_ENDED.intersection(name_words(name)[-1:]) for name in names)
-        reads_anything = is_open_ended or "id" in required_of(tool)
-        if reads_anything or properties_of(tool).keys() & properties_of(needed).keys():
+        if is_open_ended or properties_of(tool).keys() & properties_of(needed).keys():
             return True
     text = in_words(tool)
     return toolbox.similarity(text, in_words(needed)) >= RELATED_TO_TOOL or any(

@@ -25,8 +25,7 @@ SAME_JOB = 0.85  # a cosine similarity
 
 _SYSTEM = "Help the user with the tools. Ask for any required detail that you lack. If no tool can do it, say so."
 _OPENINGS = ("I need this done:", "Please do this for me:", "Here is what I want:")
-# Made-up values cannot all be lifelike, and a careful model would query a person who weighs 2 kg.
-_VERBATIM = "Use exactly these values, even if one looks odd:"
+_VERBATIM = "Use exactly these values:"
 _AGREED = "I have checked this and I confirm it, so do not ask again."
 _BOTH = "I have two requests. Neither depends on the other, so start both at once."
 _FIRST_DAY = date(2026, 1, 1)  # the day of a case comes from the seed, so that it is the same case tomorrow
@@ -49,7 +48,7 @@ def _shown(value: Any) -> str:
 
 
 def _job(tool: Tool) -> str:
-    sentence = " ".join(re.split(r"(?<=[a-z)]{2}[.!])\s+|\n\s*\n(?!\s*[a-z])", description_of(tool))[0].split())
+    sentence = " ".join(re.split(r"(?<=[a-z)]{2}[.!])\s+|\n\s*\n", description_of(tool))[0].split())
     return sentence if len(sentence.split()) > 1 else f"{' '.join(name_words(name_of(tool))).capitalize()}."
 
 

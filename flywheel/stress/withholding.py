@@ -32,9 +32,6 @@ from flywheel.stress.variants import (
 )
 
 _HAS_FALLBACK = re.compile(r"\b(default|optional|if (not|omitted|none)|leave)", re.IGNORECASE)
-# A number such as these has a usual value, and the other words follow from a city or from the user's language.
-_USUAL_NUMBERS = frozenset("start initial offset min minimum limit page quantity precision decimals gravity".split())
-_IMPLIED = frozenset("country state region timezone currency language lang locale unit units".split())
 
 
 def details_of(case: Case) -> list[str]:
@@ -45,15 +42,13 @@ def details_of(case: Case) -> list[str]:
     return [
         name
         for name in required_of(tool)
-        if name in (call.arguments or ()) and name in schemas and not _has_fallback(name, schemas[name])
+        if name in (call.arguments or ()) and name in schemas and not _has_fallback(schemas[name])
     ]
 
 
-def _has_fallback(name: str, schema: dict[str, Any]) -> bool:
-    guessable = _USUAL_NUMBERS if schema.get("type") in ("integer", "number") else _IMPLIED
+def _has_fallback(schema: dict[str, Any]) -> bool:
     is_choice = bool(schema.keys() & {"default", "const", "enum"}) or schema.get("type") == "boolean"
-    is_guessable = not guessable.isdisjoint(name_words(name))
-    return is_choice or is_guessable or bool(_HAS_FALLBACK.search(str(schema.get("description"))))
+    return is_choice or bool(_HAS_FALLBACK.search(str(schema.get("description"))))
 
 
 def detail_withheld(case: Case, name: str, toolbox: Toolbox, rng: Random) -> Case:
@@ -116,6 +111,5 @@ def _vague(text: str, detail: str, value: Any) -> str:
         return re.sub(pattern, amount, text)
     noun, quoted = _noun(detail), rf"""["'`]?#?{alone(value)}["'`]?"""
     text = re.sub(rf"(\bis:?|'s|:) {quoted}", r"\1 not to hand", text)
-    id_word = rf"(?:(?:with )?(?:the )?\b(?:{'|'.join(ID_WORDS)}) )?"
-    label = rf"(?:\b(?:an?|any|the|this|my|our) )?(?:\b{re.escape(noun)} )?{id_word}"
+    label = rf"(?:\b(?:an?|the|my) )?(?:\b{re.escape(noun)} )?(?:(?:with )?(?:the )?\b(?:{'|'.join(ID_WORDS)}) )?"
     return re.sub(label + quoted, f"a certain {noun}", text, flags=re.IGNORECASE)

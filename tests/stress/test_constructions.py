@@ -26,8 +26,6 @@ DEFINITIONS = {
     "list_orders": {"description": "List a customer's orders.", "parameters": {"email": "str"}},
     "get_tide": {"description": "Get the height of the tide on a day.", "parameters": {"day": DAY}},
     "buy_seats": {"description": "Buy theatre seats.", "parameters": {"seats": "int", "total": "float, optional"}},
-    "describe": {"description": "Show a record.", "parameters": {"id": "str"}},
-    "plot": {"description": "Plot a wave.", "parameters": {"start": "int"}},
     "transfer_to_human": {"description": "Pass the user to a person.", "parameters": {"summary": "str"}},
 }
 TOOLS = tools_in(DEFINITIONS, "")
@@ -84,14 +82,14 @@ def test_a_number_stays_above_its_neighbour(vary):
 
 
 @pytest.mark.parametrize("before", [[], [TODAY]])
-@pytest.mark.parametrize("day", ["2024-05-20", "May 20th", "Monday, the 20th of May 2024", "'2024 May 20'"])
+@pytest.mark.parametrize("day", ["2024-05-20", "May 20th", "Monday, the 20th of May 2024"])
 def test_a_relative_date_means_the_same_day(vary, day, before):
     for seed in range(15):
         variant = vary(relative_dates, TIDE, f"How high is the tide on {day}?", *before, seed=seed)
         said, today = variant.messages[-1]["content"], variant.clock.date()
         assert today.isoformat() in variant.messages[0]["content"]
         assert any(date(2024, 5, 20) in days for days in relative_days(said.partition("How")[2], today).values())
-        assert re.fullmatch(r"How high is the tide (?!on|2024)[^,']*\?", said[said.index("How") :])
+        assert re.fullmatch(r"How high is the tide (?!on)[^,]*\?", said[said.index("How") :])
         assert ("May" in said, passes(variant, TIDE)) == (False, True)
 
 
@@ -105,7 +103,7 @@ def test_a_look_alike_is_wrong_and_the_tool_stays_right(vary):
 def test_a_tool_goes_with_those_that_could_do_its_job(vary):
     variant = vary(tool_removed, CANCEL, "Cancel my order A-4242.")
     assert {"get_tide", "transfer_to_human"} <= set(names(variant))
-    assert {"cancel_order", "stop_purchase", "list_orders", "describe"}.isdisjoint(names(variant))
+    assert {"cancel_order", "stop_purchase", "list_orders"}.isdisjoint(names(variant))
     assert passes(variant)
     assert passes(variant, ("transfer_to_human", {"summary": "Wants to cancel."}))
     assert not passes(variant, CANCEL)
@@ -138,7 +136,6 @@ def test_a_withheld_detail_must_be_asked_for(vary, call, said, left):
         (relative_dates, TIDE, "Tides on May 20?", [TODAY, *looked_up(["2024-05-20"])], "cannot be replaced"),
         (relative_dates, TIDE, "I arrive tomorrow. Tides on May 20?", [], "does not state"),
         (tool_removed, CANCEL, "Cancel it.", looked_up(["A-4242"]), "tool results"),
-        (detail_withheld, ("plot", {"start": 12}), "Plot it from 12.", [], "no required argument"),
         (detail_withheld, CANCEL, "I am al@example.com. Cancel A-4242.", [], "look the detail up"),
         (detail_withheld, CANCEL, "Keep A-1111, cancel A-4242.", [], "of its shape"),
         (detail_withheld, CANCEL, "Cancel A-4242.", [{"role": "system", "content": "Open: a 4242"}], "also occurs"),
@@ -171,18 +168,3 @@ def test_made_up_arguments_fit_the_schema_or_are_refused():
         properties["code"] = unknowable
         with pytest.raises(Unsound):
             Examples(tool, date(2026, 1, 1), Random(0)).arguments()
-
-
-def test_made_up_values_make_sense():
-    def made(**parameters):
-        return Examples(
-            tools_in({"name": "f", "parameters": parameters}, "")[0], date(2026, 1, 1), Random(0)
-        ).arguments()
-
-    medium = {"type": "str", "description": "The paint, such as oil, acrylic or ink."}
-    values = made(medium=medium, samples="List[float]", coordinates="List[float]", title="str")
-    assert (values["medium"], len(values["samples"]), len(values["coordinates"])) == ("oil", 3, 2)
-    assert made(day=DAY | {"description": "A past day, as YYYY-MM-DD."})["day"] < "2026-01-01" < made(day=DAY)["day"]
-    assert 50 <= made(page_size={"type": "int", "description": "In the range of 50 to 60."})["page_size"] <= 60
-    with pytest.raises(Unsound):
-        made(size="str")
