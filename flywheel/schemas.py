@@ -13,6 +13,7 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 
 from flywheel.records import Tool
+from flywheel.spans.json_text import as_dict
 
 _CLASS_OF_KEYWORD = {"type": "type_mismatch", "enum": "hallucinated_enum", "const": "hallucinated_enum"}
 _OPEN_KEYWORDS = ("additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if")
@@ -143,3 +144,8 @@ def _explain(error: ValidationError) -> list[Violation]:
 def _unexpected(place: list[str | int], value: dict[str, Any], schema: dict[str, Any]) -> list[Violation]:
     paths = [format_path([*place, name]) for name in value if name not in schema.get("properties", {})]
     return [Violation("unexpected_arg", path, f"{path} is not a parameter of this tool") for path in paths]
+
+
+def properties_of(tool: Tool | None) -> dict[str, dict[str, Any]]:
+    properties = as_dict(parameters_of(tool).get("properties")) if tool else {}
+    return {name: as_dict(schema) for name, schema in properties.items()}

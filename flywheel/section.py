@@ -26,3 +26,9 @@ def validated(model: type[Model], data: Any, place: object) -> Model:
             for problem in error.errors(include_input=False)[:5]
         ]
         raise FlywheelError(f"{place}: {'; '.join(problems)}.") from None
+
+
+def not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is blank, so fill it in")
+    return text

@@ -13,7 +13,6 @@ from flywheel.episodes.script import (
     UserTurn,
     as_json,
     changes_state,
-    result_text,
 )
 from flywheel.episodes.values import compared
 from flywheel.episodes.written import Episode, Suite, WrittenCall, WrittenExpect, WrittenMock, merged
@@ -26,6 +25,7 @@ from flywheel.regression.written_tools import by_name, read_tools, tools_in
 from flywheel.schemas import parameters_of
 from flywheel.scoring.expectation import Expectation, ExpectedCall
 from flywheel.section import validated
+from flywheel.spans.json_text import as_text
 from flywheel.yaml_records import resolved, unresolved_records
 
 
@@ -125,7 +125,7 @@ def _case(episode: Episode, offered: _Offered, place: str) -> Case:
 def _mock(mock: WrittenMock, offered: _Offered, place: str) -> Mock:
     if ("result" in mock.model_fields_set) == (mock.error is not None):
         raise FlywheelError(f"{place}: mocks: one for {mock.tool!r} needs either a result or an error. Give it one.")
-    result = result_text(resolved(mock.result)) if mock.error is None else f"Error: {mock.error}"
+    result = as_text(resolved(mock.result)) if mock.error is None else f"Error: {mock.error}"
     return Mock(
         tool=mock.tool,
         arguments=offered.call(mock, "mocks").arguments,

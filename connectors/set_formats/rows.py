@@ -6,18 +6,12 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 from flywheel.records import Message
+from flywheel.section import not_blank
 from flywheel.spans.json_text import as_text, parse_loosely
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("it is blank, so fill it in")
-    return text
-
 
 # Tables turn the id 7 into 7.0.
 _Whole = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)
-Text = Annotated[str, AfterValidator(_not_blank), _Whole]
+Text = Annotated[str, AfterValidator(not_blank), _Whole]
 # Tables keep a list or an object in a column as JSON text.
 Embedded = BeforeValidator(lambda value: value if (parsed := parse_loosely(value)) is None else parsed)
 

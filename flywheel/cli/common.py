@@ -39,3 +39,9 @@ def open_workspace() -> "Workspace":
 
 def print_json(value: Any) -> None:
     print(json.dumps(value))
+
+
+def port_number(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError("a port is a number from 0 to 65535")
+    return int(text)

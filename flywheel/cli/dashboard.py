@@ -1,14 +1,16 @@
 """The dashboard command."""
 
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 
-from flywheel.cli.common import Commands, command, open_workspace
+from flywheel.cli.common import Commands, command, open_workspace, port_number
 
 
 def register(commands: Commands) -> None:
     parser = command(commands, "dashboard", dashboard)
     parser.add_argument("--host", help="in place of [dashboard] host; off loopback, set FLYWHEEL_DASHBOARD_TOKEN")
-    parser.add_argument("--port", type=_port, metavar="N", help="in place of [dashboard] port; 0 for any free one")
+    parser.add_argument(
+        "--port", type=port_number, metavar="N", help="in place of [dashboard] port; 0 for any free one"
+    )
 
 
 def dashboard(options: Namespace) -> None:
@@ -18,9 +20,3 @@ def dashboard(options: Namespace) -> None:
     workspace = open_workspace()
     settings = workspace.settings.dashboard
     serve_dashboard(workspace, options.host or settings.host, settings.port if options.port is None else options.port)
-
-
-def _port(text: str) -> int:
-    if not (text.isdecimal() and int(text) <= 65535):
-        raise ArgumentTypeError("give a port from 0 to 65535")
-    return int(text)

@@ -3,12 +3,12 @@
 import signal
 import sys
 import time
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from flywheel.cli.common import BAD_INPUT, Commands, command, open_workspace, print_json
+from flywheel.cli.common import BAD_INPUT, Commands, command, open_workspace, port_number, print_json
 from flywheel.errors import FlywheelError
 
 _REFUSALS_SHOWN = 50
@@ -27,20 +27,16 @@ _NOTES = {
 def register(commands: Commands) -> None:
     parser = command(commands, "receive", receive)
     parser.add_argument("--host", help="the address to listen on (default: intake.host)")
-    parser.add_argument("--port", type=_port, help="the HTTP port, 0 for any; without --grpc-port it turns gRPC off")
-    parser.add_argument("--grpc-port", type=_port, help="the gRPC port, 0 for any")
+    parser.add_argument(
+        "--port", type=port_number, help="the HTTP port, 0 for any; without --grpc-port it turns gRPC off"
+    )
+    parser.add_argument("--grpc-port", type=port_number, help="the gRPC port, 0 for any")
 
     parser = command(commands, "ingest", ingest, json_flag=True)
     parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="JSON lines or .pb, gzipped or not")
     parser.add_argument("--retry", action="store_true", help="also try the traces that were set aside")
 
     command(commands, "doctor", doctor)
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise ArgumentTypeError("a port is a number from 0 to 65535")
-    return int(text)
 
 
 def receive(options: Namespace) -> None:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from flywheel.episodes.judging import judge
 from flywheel.episodes.recorded import Recorded, Unfit, recorded
-from flywheel.episodes.script import EPISODE, Checks, Mock, as_json, changes_state, result_text
+from flywheel.episodes.script import EPISODE, Checks, Mock, as_json, changes_state
 from flywheel.episodes.values import compared
 from flywheel.labelling.policy import ToolPolicy, load_policy
 from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
@@ -20,6 +20,7 @@ from flywheel.regression.promote import GIVEN, Promotion, cut_version, is_critic
 from flywheel.regression.results import contract_for, scorer_for
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
 from flywheel.scoring.scorer import arguments_of
+from flywheel.spans.json_text import as_text
 from flywheel.store.labels import current_labels
 from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
@@ -98,7 +99,7 @@ def _case(recording: Recorded, labels: Mapping[str, Label], policy: ToolPolicy, 
         actions = [(a, ExpectedCall(a.name, literal(compared(a.arguments)))) for a in given.expected_actions]
         due, calls, says = [call for _, call in actions if call.name in writes], [], given.expected_outputs or []
         mocks = [
-            Mock(tool=call.name, arguments=call.arguments, result=result_text(action.result))
+            Mock(tool=call.name, arguments=call.arguments, result=as_text(action.result))
             for action, call in actions
             if action.result is not None
         ]

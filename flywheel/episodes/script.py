@@ -1,6 +1,5 @@
 """An episode's world, kept in `Case.task`, and what is expected of it beside its writes, kept in `Case.checks`."""
 
-import json
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field
@@ -89,10 +88,6 @@ class Checks(Section):
 
 def as_json(section: Section) -> dict[str, Any]:
     return section.model_dump(exclude_defaults=True)
-
-
-def result_text(result: Any) -> str:
-    return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
 
 
 def changes_state(policy: ToolPolicy, name: str, tool: Tool) -> bool:

@@ -11,9 +11,9 @@ from flywheel.labelling.dates import iso_date, relative_days
 from flywheel.labelling.history import MAX_REQUEST_CHARACTERS, History
 from flywheel.labelling.policy import ToolPolicy
 from flywheel.labelling.text import stems, text_of
-from flywheel.labelling.values import WORKED_OUT, Kind, Value, properties_of, values_of
+from flywheel.labelling.values import WORKED_OUT, Kind, Value, values_of
 from flywheel.records import Call, Gap, Step, Tool
-from flywheel.schemas import find_tool
+from flywheel.schemas import find_tool, properties_of
 
 _LOOK_AHEAD = 12  # steps
 

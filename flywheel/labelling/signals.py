@@ -12,8 +12,9 @@ from flywheel.labelling import phrases
 from flywheel.labelling.rules.grounding import unused_numbers
 from flywheel.labelling.scene import Scene
 from flywheel.labelling.text import STOP_WORDS, content_words, name_words, stem, stems, written_numbers
-from flywheel.labelling.values import WORKED_OUT, Kind, default_of, description_of, properties_of, share_in
+from flywheel.labelling.values import WORKED_OUT, Kind, default_of, description_of, share_in
 from flywheel.records import Tool
+from flywheel.schemas import properties_of
 
 Signals = dict[str, float]
 

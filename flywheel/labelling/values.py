@@ -88,11 +88,6 @@ def choices_of(schema: dict[str, Any]) -> list[Any]:
     return choices[:MAX_VALUES] if isinstance(choices, list) else []
 
 
-def properties_of(tool: Tool | None) -> dict[str, dict[str, Any]]:
-    properties = _child(parameters_of(tool), "properties") if tool else {}
-    return {name: _child(properties, name) for name in properties}
-
-
 def required_of(schema: dict[str, Any]) -> list[Any]:
     required = schema.get("required")
     return required if isinstance(required, list) else []

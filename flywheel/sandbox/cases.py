@@ -14,7 +14,7 @@ from flywheel.sandbox.freezing import Freezer
 from flywheel.sandbox.tasks import CODE, KINDS, TERMINAL, WORKSPACE, Check, CheckKind, Task, inside_workspace
 from flywheel.sandbox.tools import TOOLS, WRITES
 from flywheel.scoring.expectation import Expectation
-from flywheel.section import Section, validated
+from flywheel.section import Section, not_blank, validated
 
 _SYSTEM = (
     f"You work on Linux in the folder {WORKSPACE}, through the tools. There is no network, and nobody answers "
@@ -29,13 +29,7 @@ def _one_command(command: str) -> str:
     return command
 
 
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("it is blank, so fill it in")
-    return text
-
-
-Text = Annotated[str, AfterValidator(_not_blank)]
+Text = Annotated[str, AfterValidator(not_blank)]
 Paths = Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])]
 Seconds = Annotated[float, Field(gt=0, le=3600)]
 

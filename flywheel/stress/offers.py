@@ -9,6 +9,7 @@ from flywheel.records import Tool
 from flywheel.regression.cases import Case
 from flywheel.regression.prompts import text_of
 from flywheel.regression.written_tools import name_of
+from flywheel.schemas import properties_of
 from flywheel.stress.toolbox import Toolbox, description_of, in_words
 from flywheel.stress.variants import (
     SYSTEM,
@@ -18,7 +19,6 @@ from flywheel.stress.variants import (
     first_sound,
     has_results,
     only_call,
-    properties_of,
     required_of,
     text_in,
 )

@@ -12,13 +12,14 @@ from flywheel.labelling.text import name_words
 from flywheel.records import Tool
 from flywheel.regression.cases import Case, Provenance, digest
 from flywheel.regression.written_tools import name_of
+from flywheel.schemas import properties_of
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
 from flywheel.spans.json_text import to_json
 from flywheel.stress.dates import today_is
 from flywheel.stress.examples import Examples
 from flywheel.stress.offers import MAX_TOOLS
 from flywheel.stress.toolbox import Toolbox, description_of, in_words
-from flywheel.stress.variants import Unsound, changed, first_sound, leaves, properties_of, required_of
+from flywheel.stress.variants import Unsound, changed, first_sound, leaves, required_of
 from flywheel.stress.withholding import asking_for, details_of
 
 SAME_JOB = 0.85  # a cosine similarity

@@ -47,10 +47,6 @@ def only_call(case: Case) -> ExpectedCall:
     return case.expect.answers[0][0]
 
 
-def properties_of(tool: Tool) -> dict[str, dict[str, Any]]:
-    return {name: as_dict(schema) for name, schema in as_dict(parameters_of(tool).get("properties")).items()}
-
-
 def required_of(tool: Tool) -> list[str]:
     return [name for name in as_list(parameters_of(tool).get("required")) if isinstance(name, str)]
 

@@ -7,6 +7,7 @@ from typing import Any
 from flywheel.labelling.text import STOP_WORDS, name_words, possible_numbers, stem, stems
 from flywheel.regression.cases import Case
 from flywheel.regression.written_tools import name_of
+from flywheel.schemas import properties_of
 from flywheel.stress.toolbox import Toolbox, in_words
 from flywheel.stress.values import check_stands_alone
 from flywheel.stress.variants import (
@@ -24,7 +25,6 @@ from flywheel.stress.variants import (
     is_number,
     needs_id,
     only_call,
-    properties_of,
     required_of,
     rewritten,
     text_in,
