@@ -14,3 +14,8 @@ CONVERSATION_PROBABILITY = "flywheel.sampling.conversation_probability"
 # On a resource: a random id per process, and that process's running totals of drops and refusals.
 SDK_ID = "flywheel.sdk.id"
 SDK_COUNT_PREFIX = "flywheel.sdk.count."
+
+# On the application's own span, so that any exporter carries it: only the SDK's copy of this span may be stored.
+SAMPLED_BY_SDK = "flywheel.sampled_by_sdk"
+# The name of a span with no text, by which the SDK tells the receiver of a refusal of consent.
+REFUSAL_SPAN = "flywheel.refusal"
