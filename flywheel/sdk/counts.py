@@ -16,7 +16,11 @@ DROP_REASONS = {
     "dropped_at_exit": "the receiver had not taken them by shutdown",
     "dropped_error": "they could not be processed",
 }
-_NAMES = ("sent", "sampled_out", "ignored", "decided_early", "refused", *DROP_REASONS)
+_WARNINGS = {
+    **{name: f"has dropped %d spans or log records: {reason}" for name, reason in DROP_REASONS.items()},
+    "consent_not_understood": "has withheld %d spans or log records: their consent is neither True nor False",
+}
+_NAMES = ("sent", "sampled_out", "ignored", "decided_early", "refused", "refusals_sent", *_WARNINGS)
 _WARN_EVERY_SECONDS = 60
 
 
@@ -41,14 +45,17 @@ class Counts:
 
     def losses(self) -> dict[str, int]:
         """The totals that the receiver cannot know by itself, and shows in `flywheel status`."""
-        return {name: total for name, total in self.totals().items() if name == "refused" or name in DROP_REASONS}
+        return {name: total for name, total in self.totals().items() if name == "refused" or name in _WARNINGS}
+
+    def dropped(self) -> int:
+        return sum([self._totals[name] for name in DROP_REASONS])
 
     def warn(self, *, is_final: bool = False) -> None:
         """Log new drops. Never called where a span ends, since a log handler may block."""
-        for name, reason in DROP_REASONS.items():
+        for name, warning in _WARNINGS.items():
             total, now = self._totals[name], time.monotonic()
             told, quiet_until = self._warned.get(name, (0, now))
             if total > told and (is_final or now >= quiet_until):
                 self._warned[name] = total, now + _WARN_EVERY_SECONDS
                 detail = f" ({self._details[name]})" if name in self._details else ""
-                logger.warning("Flywheel has dropped %d spans or log records: %s%s", total, reason, detail)
+                logger.warning("Flywheel %s%s", warning % total, detail)

@@ -3,9 +3,11 @@
 import secrets
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Any
 
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from flywheel import attributes
@@ -18,13 +20,23 @@ from flywheel.sdk.span_encoder import add_attributes, encode_spans
 REQUEST_BYTES = 2 * 2**20  # exceeded only by a single span that is larger
 
 
-@dataclass(frozen=True, slots=True)
+class Kind(Enum):
+    """In the order of sending."""
+
+    REFUSALS = auto()
+    LOGS = auto()
+    SPANS = auto()
+
+
+@dataclass(slots=True)
 class Parcel:
     """A serialized export request. Protobuf lets several be joined end to end into one."""
 
     body: bytes
     count: int
-    is_log: bool = False
+    kind: Kind
+    number: int = 0  # its place in the outbox
+    is_request: bool = False  # it has been joined or split already, and is sent as it is
 
 
 def batches(items: list[Item]) -> Iterator[list[Item]]:
@@ -57,7 +69,34 @@ def encode(items: list[Item], decision: Decision, upstream_rate: float) -> Parce
             _stamp(span, item, decision)
             if upstream_rate < 1:
                 span.trace_state = _with_threshold(span.trace_state, upstream_rate)
-    return Parcel(request.SerializeToString(), len(items), items[0].is_log)
+    return Parcel(request.SerializeToString(), len(items), Kind.LOGS if items[0].is_log else Kind.SPANS)
+
+
+def halves(parcel: Parcel) -> list[Parcel]:
+    """Two requests, with the first and the second half of a request's spans or log records."""
+    middle = parcel.count // 2
+    return [_part(parcel, 0, middle), _part(parcel, middle, parcel.count)]
+
+
+def _part(parcel: Parcel, start: int, stop: int) -> Parcel:
+    is_log = parcel.kind is Kind.LOGS
+    request: Any = (ExportLogsServiceRequest if is_log else ExportTraceServiceRequest).FromString(parcel.body)
+    groups = request.resource_logs if is_log else request.resource_spans
+    passed, empty = 0, []
+    for place, group in enumerate(groups):
+        lists = (
+            [part.log_records for part in group.scope_logs] if is_log else [part.spans for part in group.scope_spans]
+        )
+        for records in lists:
+            first, last = max(start - passed, 0), max(stop - passed, 0)
+            passed += len(records)
+            del records[last:]
+            del records[:first]
+        if not any(lists):
+            empty.append(place)
+    for place in reversed(empty):
+        del groups[place]
+    return replace(parcel, body=request.SerializeToString(), count=stop - start)
 
 
 def with_counts(body: bytes, sdk_id: str, counts: Mapping[str, int]) -> bytes:
@@ -80,6 +119,7 @@ def _stamp(copy: Any, item: Item, decision: Decision) -> None:
         attributes.PROMPT_VERSION: item.scope.prompt_version,
         attributes.PROBABILITY: decision.probability,
         attributes.CONVERSATION_PROBABILITY: decision.conversation_probability,
+        attributes.SAMPLED_BY_SDK: None,
     }
     if not stamps.keys().isdisjoint(item.attributes):
         for place in reversed(range(len(copy.attributes))):

@@ -10,7 +10,7 @@ from typing import Any
 
 from opentelemetry.trace import StatusCode
 
-from flywheel.attributes import FEEDBACK
+from flywheel.attributes import FEEDBACK, SAMPLED_BY_SDK
 from flywheel.sdk.items import Item, events_of
 from flywheel.sdk.shapes import MODEL_ROLES, calls_in, is_failure, newest_results_fail, schemas_in
 from flywheel.sdk.validity import is_valid_call
@@ -122,7 +122,11 @@ class Evidence:
 
 
 def is_about_a_model(item: Item) -> bool:
-    return item.is_log or any(key.startswith(_MODEL_PREFIXES) for key in item.attributes)
+    return (
+        item.is_log
+        or any(key.startswith(_MODEL_PREFIXES) and key != SAMPLED_BY_SDK for key in item.attributes)
+        or any(event.name.startswith(_MODEL_PREFIXES) for event in events_of(item.source))
+    )
 
 
 def event_name(record: Any) -> str:

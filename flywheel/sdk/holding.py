@@ -10,7 +10,7 @@ from opentelemetry.trace import get_current_span
 from flywheel.sdk import inbox
 from flywheel.sdk.counts import Counts
 from flywheel.sdk.items import Item, attributes_of, total_size
-from flywheel.sdk.scope import NO_SCOPE, Scope
+from flywheel.sdk.scope import NO_SCOPE, Scope, stated_scope
 
 MAX_OPEN_SPANS = 20_000  # spans that never end must not add up for ever
 _SCOPE_BYTES = 500
@@ -36,11 +36,17 @@ class Segment:
 
 
 class Holding:
-    """Used by one thread only. `hand_over` is given each segment; one that has open spans was cut short."""
+    """Used by one thread only. `hand_over` is given each segment; one that has open spans was cut short.
 
-    def __init__(self, counts: Counts, hand_over: Callable[[Segment], None]) -> None:
+    `refuse` is given the trace, scope and time of each refusal that need not wait to learn its conversation.
+    """
+
+    def __init__(
+        self, counts: Counts, hand_over: Callable[[Segment], None], refuse: Callable[[int, Scope, int], None]
+    ) -> None:
         self._counts = counts
         self._hand_over = hand_over
+        self._refuse = refuse
         self._segments: dict[int, Segment] = {}
         self._open_spans = 0
         self._has_lost_starts = False
@@ -53,6 +59,7 @@ class Holding:
             inbox.SPAN_ENDED: self._end,
             inbox.LOG_EMITTED: self._add_log,
             inbox.CONTEXT_ENTERED: self._note,
+            inbox.CONSENT_REFUSED: self._note_refusal,
             inbox.FEEDBACK_GIVEN: self._add_feedback,
             inbox.OVERFLOWED: self._abandon,
         }
@@ -119,11 +126,20 @@ class Holding:
         self._hold(segment, item)
 
     def _note(self, otel_context: Any, scope: Scope) -> None:
-        """Tell a running trace whose it is, even if no more spans start in it. A refusal needs no running trace."""
-        trace_id = get_current_span(otel_context).get_span_context().trace_id if otel_context else 0
+        self._note_in(get_current_span(otel_context).get_span_context().trace_id if otel_context else 0, scope)
+
+    def _note_refusal(self, trace_and_time: tuple[int, int], scope: Scope) -> None:
+        trace_id, at_ns = trace_and_time
+        if scope.conversation_id:
+            trace_id = trace_id or secrets.randbits(128)
+            self._refuse(trace_id, scope, at_ns)
+        self._note_in(trace_id, scope)
+
+    def _note_in(self, trace_id: int, scope: Scope) -> None:
+        """Tell a running trace whose it is, even if no more spans start in it. An objection needs no running trace."""
         if segment := self._segments.get(trace_id):
             segment.scopes.add(scope)
-        elif scope.consent is False and (trace_id or scope.conversation_id):
+        elif scope.consent is False and (trace_id or scope.conversation_id or scope.user_id):
             self._hand_over(Segment(trace_id or secrets.randbits(128), self._now, [], {scope}, {}))
 
     def _abandon(self, *_: object) -> None:
@@ -131,6 +147,7 @@ class Holding:
         self._has_lost_starts = True
         for segment in list(self._segments.values()):
             self._counts.add("dropped_memory_full", len(segment.items))
+            segment.scopes.update([stated_scope(item.attributes, item.scope) for item in segment.items])
             segment.items.clear()
             self._close(segment)
 

@@ -28,10 +28,9 @@ from flywheel.sdk.otel_logs import get_logger_provider
 from flywheel.sdk.owners import Owners
 from flywheel.sdk.pipeline import Options, Pipeline
 from flywheel.sdk.processors import LogTap, SpanTap
-from flywheel.sdk.scope import NO_SCOPE, Scope, as_id, current_scope
+from flywheel.sdk.scope import NO_SCOPE, Objection, Scope, as_id, current_scope, scope_of
 from flywheel.sdk.transport import Transport
 from flywheel.sdk.turns import Rules
-from flywheel.spans.identity import as_consent
 
 _DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
 _MIN_MEMORY_BYTES = 2**20
@@ -48,6 +47,7 @@ class Instrumentation:
         self._options = options
         self._owners = Owners()
         self._pipeline: Pipeline | None = None
+        self._dropped = 0
         self._start()
 
     @property
@@ -56,20 +56,22 @@ class Instrumentation:
         return self._counts.totals()
 
     def flush(self, timeout_seconds: float = 10) -> bool:
-        """Send every trace that has ended. False if some are still waiting for the receiver."""
+        """Send every trace that has ended. False if some still wait, or any was dropped since the last flush."""
         pipeline = self._pipeline
-        return pipeline is None or pipeline.flush(timeout_seconds)
+        is_answered = pipeline is None or pipeline.flush(timeout_seconds)
+        known, self._dropped = self._dropped, self._counts.dropped()
+        return is_answered and self._dropped == known
 
     def shutdown(self, timeout_seconds: float = 5) -> bool:
-        """Send everything, unfinished traces too, and stop. False if the receiver did not answer for all of it."""
+        """Send everything, unfinished traces too, and stop. False if anything was ever dropped."""
         pipeline, self._pipeline = self._pipeline, None
         with suppress(ValueError):
             _running.remove(self)
-        return pipeline is None or pipeline.close(timeout_seconds)
+        return (pipeline is None or pipeline.close(timeout_seconds)) and not self._counts.dropped()
 
     def _start(self) -> None:
         self._pipeline = Pipeline(self._options, self._owners)
-        self._counts = self._pipeline.counts
+        self._counts, self._dropped = self._pipeline.counts, 0
 
 
 def instrument(
@@ -77,6 +79,7 @@ def instrument(
     *,
     endpoint: str | None = None,
     token: str | None = None,
+    allow_plain_http: bool | None = None,
     sample_rate: float = 1.0,
     tool_rates: Mapping[str, float] | None = None,
     require_consent: bool = False,
@@ -95,6 +98,7 @@ def instrument(
         tracer_provider: By default the global one, which is set up if there is none.
         endpoint: The receiver. By default FLYWHEEL_ENDPOINT, or http://127.0.0.1:4318.
         token: The receiver's bearer token. By default FLYWHEEL_TOKEN.
+        allow_plain_http: Accept an http endpoint on another machine. By default FLYWHEEL_ALLOW_PLAIN_HTTP.
         sample_rate: The share of conversations to keep. Faulty traces are always kept.
         tool_rates: Other rates for the traces that call these tools.
         require_consent: Send only what `context(consent=True)` covers.
@@ -105,8 +109,12 @@ def instrument(
         max_memory_bytes: The most that waiting spans may take.
     """
     policy = SamplingPolicy(sample_rate, dict(tool_rates or {}))
+    if allow_plain_http is None:
+        allow_plain_http = os.environ.get("FLYWHEEL_ALLOW_PLAIN_HTTP", "").strip().lower() in ("true", "1")
     transport = Transport(
-        endpoint or os.environ.get("FLYWHEEL_ENDPOINT") or _DEFAULT_ENDPOINT, token or os.environ.get("FLYWHEEL_TOKEN")
+        endpoint or os.environ.get("FLYWHEEL_ENDPOINT") or _DEFAULT_ENDPOINT,
+        token or os.environ.get("FLYWHEEL_TOKEN"),
+        allow_plain_http=allow_plain_http is True,
     )
     _check_at_least("feedback_wait_seconds", feedback_wait_seconds, 0)
     _check_at_least("max_wait_seconds", max_wait_seconds, 0)
@@ -121,7 +129,9 @@ def instrument(
         if earlier._provider is provider:
             earlier.shutdown()
     rules = Rules(policy, require_consent, max_wait_seconds, feedback_wait_seconds)
-    instrumentation = Instrumentation(provider, Options(transport, rules, upstream_rate, int(max_memory_bytes)))
+    resource = getattr(provider, "resource", None) or Resource.get_empty()
+    options = Options(transport, resource, rules, upstream_rate, int(max_memory_bytes))
+    instrumentation = Instrumentation(provider, options)
     _running.append(instrumentation)
     provider.add_span_processor(SpanTap(instrumentation))
     logger_provider = logger_provider or get_logger_provider()
@@ -139,9 +149,10 @@ def context(
 ) -> AbstractContextManager[None]:
     """Say whose work this is, for every span that starts inside and for the trace that is already running.
 
-    An inner context takes from the outer one whatever it leaves out. With `consent=False`, nothing is sent.
+    An inner context takes from the outer one whatever it leaves out. With `consent=False`, no text is sent, and the
+    receiver is told to erase the conversation. A value that is neither True nor False only withholds.
     """
-    return _Context(Scope(as_id(conversation_id), as_id(user_id), as_consent(consent), as_id(prompt_version)))
+    return _Context(scope_of(conversation_id, user_id, consent, prompt_version))
 
 
 class _Context:
@@ -153,7 +164,11 @@ class _Context:
         outer = current_scope.get()
         scope = self._scope if outer is NO_SCOPE else self._scope.over(outer)
         for instrumentation in _running.copy():
-            if pipeline := instrumentation._pipeline:
+            if not (pipeline := instrumentation._pipeline):
+                continue
+            if scope.objection is Objection.REFUSED:
+                pipeline.inbox.put_refusal(trace.get_current_span().get_span_context().trace_id, scope, time.time_ns())
+            else:
                 pipeline.inbox.put(CONTEXT_ENTERED, get_current(), scope, ITEM_BYTES)
         self._token = current_scope.set(scope)
 
@@ -176,7 +191,7 @@ def feedback(score: float, *, conversation_id: object = None) -> None:
     if (named := as_id(conversation_id)) not in (None, scope.conversation_id):
         if scope.conversation_id is not None:  # about another conversation than the running one
             scope, parent = Scope(consent=False if scope.consent is False else None), trace.INVALID_SPAN_CONTEXT
-        scope = scope._replace(conversation_id=named)
+        scope = scope._replace(conversation_id=named, objection=None)  # feedback refuses for nobody
     if scope.conversation_id is None and not parent.is_valid:
         logger.warning("Flywheel ignored feedback that is about nothing; give it a conversation_id")
         return
@@ -188,7 +203,7 @@ def feedback(score: float, *, conversation_id: object = None) -> None:
             "feedback",
             ids,
             parent if parent.is_valid else None,
-            getattr(instrumentation._provider, "resource", None) or Resource.get_empty(),
+            instrumentation._options.resource,
             values,
             start_time=now,
             end_time=now,

@@ -1,35 +1,26 @@
 """Works out whose each span is, and whether they consent, from all that its trace has said."""
 
-from collections import OrderedDict
-from collections.abc import Hashable
-from typing import Generic, TypeVar
+from typing import TypeVar
 
-from flywheel import attributes
 from flywheel.sdk.holding import Segment
 from flywheel.sdk.items import Item
-from flywheel.sdk.scope import NO_SCOPE, Scope, as_id
-from flywheel.spans.identity import CONVERSATION_KEYS, as_consent, first_id
-
-_OUR_KEYS = frozenset((attributes.CONVERSATION_ID, attributes.USER_ID, attributes.CONSENT, attributes.PROMPT_VERSION))
-_REMEMBERED = 10_000
+from flywheel.sdk.recent import Recent
+from flywheel.sdk.scope import NO_SCOPE, STATED_KEYS, Scope, as_id, stated_scope
+from flywheel.spans.identity import CONVERSATION_KEYS, first_id
 
 Value = TypeVar("Value")
 
 
-class Recent(Generic[Value]):
-    """A mapping that forgets what was written longest ago."""
-
-    def __init__(self) -> None:
-        self._values: OrderedDict[Hashable, Value] = OrderedDict()
-
-    def get(self, key: Hashable) -> Value | None:
-        return self._values.get(key)
-
-    def put(self, key: Hashable, value: Value) -> None:
-        self._values[key] = value
-        self._values.move_to_end(key)
-        if len(self._values) > _REMEMBERED:
-            self._values.popitem(last=False)
+def read_scopes(segment: Segment) -> set[Scope]:
+    """Add the ids in each item's attributes to its scope, and return all that the segment has said."""
+    for item in segment.items:
+        if not STATED_KEYS.isdisjoint(item.attributes):
+            item.scope = stated_scope(item.attributes, item.scope)
+    scopes = segment.scopes.union([item.scope for item in segment.items])
+    if not any(scope.conversation_id for scope in scopes):
+        _read_foreign_ids(segment.items)
+        scopes.update([item.scope for item in segment.items])
+    return scopes
 
 
 class Owners:
@@ -38,13 +29,8 @@ class Owners:
         self._trace_has_refusal: Recent[bool] = Recent()
         self._consent_of_conversation: Recent[bool] = Recent()
 
-    def assign(self, segment: Segment) -> dict[Scope, list[Item]]:
+    def assign(self, segment: Segment, scopes: set[Scope]) -> dict[Scope, list[Item]]:
         """Group a segment's items by their complete scope. A scope that no span used has an empty group."""
-        _read_stated_ids(segment.items)
-        scopes = segment.scopes.union([item.scope for item in segment.items])
-        if not any(scope.conversation_id for scope in scopes):
-            _read_foreign_ids(segment.items)
-            scopes.update([item.scope for item in segment.items])
         if len(scopes) == 1 and (scope := next(iter(scopes))).conversation_id and scope.consent is not False:
             # By far the most common case: one context around the whole trace.
             complete = {scope: self._continue_trace(segment.trace_id, scope)}
@@ -58,7 +44,7 @@ class Owners:
         return groups
 
     def _complete(self, trace_id: int, scopes: set[Scope]) -> dict[Scope, Scope]:
-        conversations, users, consents, versions = (
+        conversations, users, consents, versions, _ = (
             set(values) - {None} for values in zip(NO_SCOPE, *scopes, strict=True)
         )
         if len(conversations) <= 1 and len(users) <= 1:
@@ -114,19 +100,6 @@ def _keep_apart(scopes: set[Scope]) -> dict[Scope, Scope]:
         return bool(refusals) and (covers_all or not _ids(scope) or not refused.isdisjoint(_ids(scope)))
 
     return {scope: scope._replace(consent=False) if is_refused(scope) else scope for scope in scopes}
-
-
-def _read_stated_ids(items: list[Item]) -> None:
-    for item in items:
-        if not _OUR_KEYS.isdisjoint(item.attributes):
-            get = item.attributes.get
-            stated = Scope(
-                as_id(get(attributes.CONVERSATION_ID)),
-                as_id(get(attributes.USER_ID)),
-                False if item.scope.consent is False else as_consent(get(attributes.CONSENT)),
-                as_id(get(attributes.PROMPT_VERSION)),
-            )
-            item.scope = stated.over(item.scope)
 
 
 def _read_foreign_ids(items: list[Item]) -> None:

@@ -7,6 +7,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty
+from typing import Any
 
 from flywheel.sampling import Decision
 from flywheel.sdk.counts import Counts
@@ -15,6 +16,7 @@ from flywheel.sdk.holding import Holding, Segment
 from flywheel.sdk.inbox import Inbox
 from flywheel.sdk.items import Item
 from flywheel.sdk.owners import Owners
+from flywheel.sdk.refusals import Refusals
 from flywheel.sdk.sender import Sender
 from flywheel.sdk.transport import Transport
 from flywheel.sdk.turns import Rules, Turns
@@ -25,6 +27,7 @@ _TICK_SECONDS = 0.5
 @dataclass(frozen=True, slots=True)
 class Options:
     transport: Transport
+    resource: Any
     rules: Rules
     upstream_rate: float
     max_memory_bytes: int
@@ -37,9 +40,11 @@ class Pipeline:
         # A quarter of the memory each: the inbox, what was just taken from it, undecided spans, and unsent ones.
         self._quarter = options.max_memory_bytes // 4
         self.inbox = Inbox(self._quarter, self.counts)
-        self._holding = Holding(self.counts, self._sample)
-        self._turns = Turns(options.rules, owners, self.counts, self._keep)
         self._sender = Sender(options.transport, self._quarter, self.counts)
+        self._turns = Turns(
+            options.rules, owners, Refusals(options.resource, self._sender.add), self.counts, self._keep
+        )
+        self._holding = Holding(self.counts, self._sample, self._turns.refuse)
         self._flushes: deque[threading.Event] = deque()
         self._is_closing = self._is_closed = False
         threading.Thread(target=self._run, name="flywheel-sampler", daemon=True).start()

@@ -1,10 +1,12 @@
-"""What OpenTelemetry calls. Nothing here raises, waits for the network or changes a span."""
+"""What OpenTelemetry calls. Nothing here raises or waits for the network, and a span is changed only by one mark."""
 
 from operator import length_hint
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
+from flywheel.attributes import SAMPLED_BY_SDK
 from flywheel.sdk.evidence import event_name
 from flywheel.sdk.inbox import LOG_EMITTED, SPAN_ENDED, SPAN_STARTED
 from flywheel.sdk.items import ITEM_BYTES, attributes_of, events_of, size_of, size_of_events
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from flywheel.sdk.instrumentation import Instrumentation
 
 _MAX_FLUSH_SECONDS = 5
+_UNKNOWN_SIBLINGS = SimpleNamespace(_span_processors=(None,))
 
 
 class _Processor:
@@ -22,13 +25,28 @@ class _Processor:
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         # A provider skips its other exporters if we use up its time, and older ones also if we return False.
-        self._owner.flush(min(timeout_millis / 2000, _MAX_FLUSH_SECONDS))
+        if pipeline := self._owner._pipeline:
+            pipeline.flush(min(timeout_millis / 2000, _MAX_FLUSH_SECONDS))
         return True
 
 
 class SpanTap(_Processor, SpanProcessor):
+    def __init__(self, owner: "Instrumentation") -> None:
+        super().__init__(owner)
+        # OpenTelemetry has no public list of a provider's processors. This tuple is replaced when one is added.
+        self._siblings = getattr(owner._provider, "_active_span_processor", _UNKNOWN_SIBLINGS)
+        if not hasattr(self._siblings, "_span_processors"):
+            self._siblings = _UNKNOWN_SIBLINGS
+        self._processors: object = None
+        self._has_company = False
+
     def on_start(self, span: Span, parent_context: object = None) -> None:
         if pipeline := self._owner._pipeline:
+            if (processors := self._siblings._span_processors) is not self._processors:
+                self._has_company = not all(isinstance(processor, SpanTap) for processor in processors)
+                self._processors = processors
+            if self._has_company:  # another exporter may lead to the receiver too
+                span.set_attribute(SAMPLED_BY_SDK, True)
             # Not the span itself, which would then outlive its end and weigh on the application's collector.
             pipeline.inbox.put(SPAN_STARTED, (span.context, span.parent), current_scope.get(), ITEM_BYTES)
 

@@ -1,7 +1,21 @@
 """Whose work the running code is doing."""
 
+from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import NamedTuple
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from flywheel import attributes
+from flywheel.spans.identity import as_consent
+
+STATED_KEYS = frozenset((attributes.CONVERSATION_ID, attributes.USER_ID, attributes.CONSENT, attributes.PROMPT_VERSION))
+
+
+class Objection(IntEnum):
+    """What the application said that made `consent` False. Without one, spans are withheld only out of doubt."""
+
+    REFUSED = 1  # the only one that may erase what is stored
+    NOT_UNDERSTOOD = 2
 
 
 class Scope(NamedTuple):
@@ -9,16 +23,53 @@ class Scope(NamedTuple):
     user_id: str | None = None
     consent: bool | None = None
     prompt_version: str | None = None
+    objection: Objection | None = None
 
     def over(self, outer: "Scope") -> "Scope":
-        """This scope, with what it leaves unsaid taken from another."""
-        return Scope._make(theirs if ours is None else ours for ours, theirs in zip(self, outer, strict=True))
+        """This scope, with what it leaves unsaid taken from another. One person never refuses for another."""
+        consent, objection = self.consent, self.objection
+        if consent is None:
+            consent = outer.consent
+            objection = outer.objection if outer.objection and not self._names_another(outer) else None
+        return Scope(
+            self.conversation_id or outer.conversation_id,
+            self.user_id or outer.user_id,
+            consent,
+            self.prompt_version or outer.prompt_version,
+            objection,
+        )
+
+    def _names_another(self, other: "Scope") -> bool:
+        return any(ours and theirs and ours != theirs for ours, theirs in zip(self[:2], other[:2], strict=True))
 
 
 NO_SCOPE = Scope()
 
 # Not OpenTelemetry's baggage, which would carry user ids to every service that the agent calls.
 current_scope: ContextVar[Scope] = ContextVar("flywheel_scope", default=NO_SCOPE)
+
+
+def scope_of(conversation_id: object, user_id: object, consent: object, prompt_version: object) -> Scope:
+    """A scope from the application's own values."""
+    objection = None
+    answer = None if consent is None else as_consent(consent)
+    if consent is not None and not answer:
+        answer, objection = False, Objection.NOT_UNDERSTOOD if answer is None else Objection.REFUSED
+    return Scope(as_id(conversation_id), as_id(user_id), answer, as_id(prompt_version), objection)
+
+
+def stated_scope(values: Mapping[str, Any], outer: Scope) -> Scope:
+    """What a span's own attributes add to its context. They cannot overrule its lack of consent."""
+    get = values.get
+    stated = scope_of(
+        get(attributes.CONVERSATION_ID),
+        get(attributes.USER_ID),
+        get(attributes.CONSENT),
+        get(attributes.PROMPT_VERSION),
+    )
+    if stated.consent and outer.consent is False:
+        stated = stated._replace(consent=None)
+    return stated.over(outer)
 
 
 def as_id(value: object) -> str | None:

@@ -12,8 +12,10 @@ from flywheel.sdk.counts import Counts
 from flywheel.sdk.evidence import Evidence, is_about_a_model
 from flywheel.sdk.holding import Segment
 from flywheel.sdk.items import Item, total_size
-from flywheel.sdk.owners import Owners, Recent
-from flywheel.sdk.scope import NO_SCOPE, Scope
+from flywheel.sdk.owners import Owners, read_scopes
+from flywheel.sdk.recent import Recent
+from flywheel.sdk.refusals import Refusals, began_ns, refusers
+from flywheel.sdk.scope import NO_SCOPE, Objection, Scope
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +39,17 @@ class Turns:
     """Used by one thread only. `keep` is given each turn that is kept."""
 
     def __init__(
-        self, rules: Rules, owners: Owners, counts: Counts, keep: Callable[[list[Item], Decision], None]
+        self,
+        rules: Rules,
+        owners: Owners,
+        refusals: Refusals,
+        counts: Counts,
+        keep: Callable[[list[Item], Decision], None],
     ) -> None:
         self.now = 0.0
         self._rules = rules
         self._owners = owners
+        self._refusals = refusals
         self._counts = counts
         self._keep = keep
         self._is_sampling = rules.policy.lowest_rate < 1
@@ -51,7 +59,10 @@ class Turns:
         self._split = Recent[bool]()  # keys of which a part may have been hashed under another key
 
     def add(self, segment: Segment) -> None:
-        groups = self._owners.assign(segment)
+        scopes = read_scopes(segment)
+        for scope in refusers(segment, scopes):
+            self.refuse(segment.trace_id, scope, began_ns(segment))
+        groups = self._owners.assign(segment, scopes)
         if not self._is_agent_traffic(segment, groups):
             self._counts.add("ignored", len(segment.items))
             return
@@ -63,11 +74,16 @@ class Turns:
             if scope.consent or (scope.consent is None and not self._rules.require_consent):
                 by_key.setdefault(key, []).extend(items)
             else:
-                withdrawn = self._waiting.pop(key, None) if scope.consent is False else None
-                self._counts.add("refused", len(items) + (len(withdrawn.items) if withdrawn else 0))
+                is_unclear = {one.objection for one in scopes} - {None} == {Objection.NOT_UNDERSTOOD}
+                self._counts.add("consent_not_understood" if is_unclear else "refused", len(items))
         for key, items in by_key.items():
             if items:
                 self._extend(key, items, segment)
+
+    def refuse(self, trace_id: int, scope: Scope, at_ns: int) -> None:
+        self._refusals.tell(trace_id, scope, at_ns)
+        if withdrawn := self._waiting.pop(scope.conversation_id or f"{trace_id:032x}", None):
+            self._counts.add("refused", len(withdrawn.items))
 
     def settle(self, *, is_flushing: bool, max_bytes: int) -> None:
         """Decide the turns that are due, and then the oldest until the rest fit."""

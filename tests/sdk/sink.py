@@ -1,5 +1,6 @@
 """A loopback OTLP/HTTP server that keeps what it is sent, and answers as a test tells it to."""
 
+import gzip
 import threading
 import time
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+NOT_TRAFFIC = ("flywheel.counts", "flywheel.refusal")
 
 
 def values_of(message):
@@ -19,6 +22,7 @@ class Request:
     headers: dict
     size: int
     at: float
+    body: bytes
 
 
 class Sink(ThreadingHTTPServer):
@@ -35,7 +39,11 @@ class Sink(ThreadingHTTPServer):
 
     @property
     def spans(self):
-        return [{"name": span.name, **values_of(span)} for span in self.raw_spans if span.name != "flywheel.counts"]
+        return [{"name": span.name, **values_of(span)} for span in self.raw_spans if span.name not in NOT_TRAFFIC]
+
+    @property
+    def refusals(self):
+        return [span for span in self.raw_spans if span.name == "flywheel.refusal"]
 
     def column(self, key):
         return [span.get(key) for span in self.spans]
@@ -55,7 +63,8 @@ class Sink(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         sink, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
-        sink.requests.append(Request(self.path, dict(self.headers), len(body), time.monotonic()))
+        size, body = len(body), gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
+        sink.requests.append(Request(self.path, dict(self.headers), size, time.monotonic(), body))
         sink.answering.wait()
         status, headers, answer = sink.script.pop(0) if sink.script else (sink.status, {}, b"")
         if status == 200:

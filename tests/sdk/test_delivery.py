@@ -108,7 +108,7 @@ def test_memory_stays_bounded_and_every_span_is_counted_while_the_receiver_hangs
     assert peak < 7 * MEGABYTE  # of 50 sent; the sink's own copy is in here too
 
     sink.answering.set()
-    assert sdk.shutdown(30)
+    assert not sdk.shutdown(30)
     counts = sdk.counts
     assert counts["dropped_memory_full"] > 0
     assert counts["sent"] + counts["ignored"] + counts["dropped_memory_full"] == (2000 if roots_end else 1000)

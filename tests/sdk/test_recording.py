@@ -9,6 +9,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import flywheel
+from flywheel.attributes import SAMPLED_BY_SDK
 from tests.sdk.agent import CONVERSATION, PROBABILITY, TOOLS, asks, turn
 
 
@@ -99,7 +100,7 @@ def test_odd_values_never_raise_into_the_host(start, sink, caplog):
     assert "secret" not in caplog.text
 
 
-def test_other_exporters_see_nothing_of_flywheel(start, sink, provider, tracer):
+def test_other_exporters_see_nothing_of_flywheel_but_its_mark(start, sink, provider, tracer):
     sdk, other = start(), InMemorySpanExporter()
     provider.add_span_processor(SimpleSpanProcessor(other))
     scope = flywheel.context(conversation_id=7, user_id="u", consent=True, prompt_version="v2")
@@ -110,8 +111,9 @@ def test_other_exporters_see_nothing_of_flywheel(start, sink, provider, tracer):
 
     seen = other.get_finished_spans()
     assert len(seen) == 4
-    assert dict(seen[-1].attributes) == {"route": "/chat"}
-    assert not [key for span in seen for key in (*span.attributes, *span.resource.attributes) if "flywheel" in key]
+    assert dict(seen[-1].attributes) == {"route": "/chat", SAMPLED_BY_SDK: True}
+    keys = {key for span in seen for key in (*span.attributes, *span.resource.attributes)}
+    assert [key for key in keys if "flywheel" in key] == [SAMPLED_BY_SDK]
     assert len(sink.spans) == 5
     for span in sink.spans:
         assert (span[CONVERSATION], span["flywheel.user.id"], span["flywheel.prompt.version"]) == ("7", "u", "v2")

@@ -1,0 +1,69 @@
+"""Tells the receiver who refused, so that a refusal holds for what is stored and for other senders' spans."""
+
+import secrets
+import time
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext
+
+from flywheel import attributes
+from flywheel.sdk.encoding import Kind, Parcel
+from flywheel.sdk.holding import Segment
+from flywheel.sdk.recent import Recent
+from flywheel.sdk.scope import Objection, Scope
+from flywheel.sdk.span_encoder import encode_spans
+
+_LIBRARY = InstrumentationScope("flywheel")
+
+
+class Refusals:
+    """Used by one thread only. Sends one span with no text for each trace and refusing conversation."""
+
+    def __init__(self, resource: Any, send: Callable[[Parcel], None]) -> None:
+        self._resource = resource
+        self._send = send
+        self._told = Recent[bool]()
+
+    def tell(self, trace_id: int, scope: Scope, at_ns: int) -> None:
+        key = trace_id, scope.conversation_id, None if scope.conversation_id else scope.user_id
+        if self._told.get(key):
+            return
+        self._told.put(key, True)
+        values: dict[str, Any] = {
+            attributes.CONSENT: False,
+            attributes.CONVERSATION_ID: scope.conversation_id,
+            attributes.USER_ID: scope.user_id,
+        }
+        span = ReadableSpan(
+            attributes.REFUSAL_SPAN,
+            SpanContext(trace_id, secrets.randbits(64), is_remote=False),
+            resource=self._resource,
+            attributes=values,
+            start_time=at_ns,
+            end_time=at_ns,
+            instrumentation_scope=_LIBRARY,
+        )
+        self._send(Parcel(encode_spans([span])[0].SerializeToString(), 1, Kind.REFUSALS))
+
+
+def refusers(segment: Segment, scopes: set[Scope]) -> list[Scope]:
+    """Those who said no themselves, each under the fullest ids that are surely theirs."""
+    refusing = [scope for scope in scopes if scope.objection is Objection.REFUSED]
+    if not refusing:
+        return []
+    named = [scope for scope in refusing if scope.conversation_id]
+    conversations = {scope.conversation_id for scope in scopes} - {None}
+    users = {scope.user_id for scope in scopes} - {None}
+    # An id on the spans is the whole trace's. An id in a context beside the refusing one may be another customer's.
+    if not named and len(conversations) == 1 and len(users) <= 1 and not any(one[0] for one in segment.scopes):
+        return [Scope(conversations.pop(), max(scope.user_id or "" for scope in refusing) or None)]
+    covered = {None, *(scope.user_id for scope in named)}
+    found = named + [scope for scope in refusing if scope.user_id not in covered]
+    return sorted(found, key=lambda scope: scope.user_id is None) or refusing[:1]
+
+
+def began_ns(segment: Segment) -> int:
+    return min([item.source.start_time for item in segment.items if not item.is_log], default=time.time_ns())
