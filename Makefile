@@ -3,7 +3,7 @@ WORKERS ?= 2
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint format browser sandbox
+.PHONY: install demo test lint format browser sandbox nginx uwsgi
 
 install: $(INSTALLED)
 
@@ -16,7 +16,7 @@ $(INSTALLED): pyproject.toml requirements-dev.txt
 demo: $(INSTALLED)
 	FLYWHEEL_HOME=.flywheel-demo $(BIN)/flywheel demo $(ARGS)
 
-test: $(INSTALLED) browser sandbox
+test: $(INSTALLED) browser sandbox nginx uwsgi
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
 
 # The browser tests use the system's Chromium, or else Playwright's own.
@@ -26,12 +26,22 @@ browser: $(INSTALLED)
 		then apt-get update -qq && apt-get install -y -qq chromium; \
 		else $(BIN)/playwright install chromium; fi
 
+# $(call need,PROGRAM,DEBIAN PACKAGES) installs a missing program as root on Debian, and otherwise says how to.
+need = @PATH="$$PATH:/usr/sbin" command -v $(1) >/dev/null || \
+	if [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ]; \
+	then apt-get update -qq && apt-get install -y -qq --no-install-recommends $(2); \
+	else echo "The tests need $(1). Install it, as with: sudo apt-get install $(2)" >&2; exit 1; fi
+
 # Code and terminal cases run in bubblewrap.
 sandbox:
-	@command -v bwrap >/dev/null || \
-		if [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ]; \
-		then apt-get update -qq && apt-get install -y -qq bubblewrap; \
-		else echo "The tests need bubblewrap. Install it, as with: sudo apt-get install bubblewrap" >&2; exit 1; fi
+	$(call need,bwrap,bubblewrap)
+
+# Delivery is tested behind a real proxy, and in a real server that forks in C.
+nginx:
+	$(call need,nginx,nginx-light)
+
+uwsgi:
+	$(call need,uwsgi_python3,uwsgi-plugin-python3)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
