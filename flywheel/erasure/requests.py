@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from flywheel.erasure.rows import conversations_of
+from flywheel.erasure.rows import conversations_of, delete_conversations, note_records
 from flywheel.records import Step
-from flywheel.store.database import Connection, column, given, now, scalar, to_column
+from flywheel.store.database import Connection, column, given, insert_rows, now, scalar, to_column
+from flywheel.store.refusals import Standing, refused_steps
+from flywheel.store.steps import delete_steps
 from flywheel.workspace import Workspace
 
 
@@ -22,6 +24,32 @@ def request_erasure_if_stored(workspace: Workspace, conversation_ids: Collection
     if conversation_ids:
         with workspace.store.writing() as connection:
             request_erasure(connection, conversations_of(connection, conversation_ids), keep_out=True)
+
+
+def honour_refusals(connection: Connection) -> None:
+    """Ask for the erasure of whatever is stored against a confirmed refusal."""
+    refused = refused_steps(connection, Standing.CONFIRMED)
+    if not refused:
+        return
+    with given(connection, "refused", step_id=list(refused), conversation_id=list(refused.values())):
+        query = """SELECT DISTINCT conversation_id FROM steps
+                   SEMI JOIN refused USING (conversation_id) ANTI JOIN refused USING (step_id)"""
+        shared = set(column(connection, query))
+    request_erasure(connection, set(refused.values()) - shared, keep_out=True)
+    # A trace of several users that names no conversation is stored as one, and the others' steps stay.
+    if own := [step for step, conversation in refused.items() if conversation in shared]:
+        note_records(connection, "step_id", own, is_erased=True)
+        delete_steps(connection, own)
+        delete_conversations(connection, [])  # takes the rows about steps that are gone
+        purges = [{"conversation_id": name, "noticed_at": to_column(now())} for name in shared]
+        insert_rows(connection, "pending_purges", purges)
+
+
+def anonymous_refusal_count(connection: Connection) -> int:
+    """Of stored conversations, which `flywheel erase --refused` would erase."""
+    refused = refused_steps(connection, Standing.ANONYMOUS)
+    confirmed = refused_steps(connection, Standing.CONFIRMED) if refused else {}
+    return len({conversation for step, conversation in refused.items() if step not in confirmed})
 
 
 def pending_count(connection: Connection) -> int:
