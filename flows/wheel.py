@@ -1,15 +1,16 @@
 """The flows. Each is a thin caller of stages that pick up whatever they have not done yet."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
-from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
 from flywheel.erasure.stage import apply_retention, finish_erasures
 from flywheel.errors import FlywheelError
 from flywheel.intake.ingest import drain_spool
 from flywheel.labelling.stage import label_steps
+from flywheel.outbox import deliver_alerts
 from flywheel.regression import alerts
 from flywheel.regression.baseline import has_baseline
 from flywheel.regression.daily import due_runs, promote_daily_episodes
@@ -36,6 +37,7 @@ def ingest() -> None:
 @recorded_flow
 def label() -> None:
     """Pre-label and cluster new steps, and alert on a rollout that goes wrong or a new cluster."""
+    _offer_alerts()  # those that wait must not depend on the stages below
     stage_task(label_steps)()
     stage_task(raise_alerts)()
 
@@ -68,10 +70,7 @@ def regression() -> dict[str, str]:
 
     def note_failure(job: str, error: FlywheelError) -> None:
         failures.append(f"{job}: {error}")
-        try:
-            alerts.alert_failure(job, error)
-        except FlywheelError as undelivered:
-            get_run_logger().error("%s", undelivered)
+        alerts.alert_failure(Workspace(), job, error)
 
     try:
         stage_task(promote_labels)()
@@ -90,9 +89,20 @@ def regression() -> dict[str, str]:
             verdicts[job] = stage_task(judge)(run)
         except FlywheelError as error:  # one candidate's outage does not stop the others
             note_failure(job, error)
+        _offer_alerts()  # the next run may take hours
+    try:
+        stage_task(deliver_alerts)()
+    except FlywheelError as error:
+        failures.append(str(error))
     if failures:
         raise FlywheelError("\n".join(failures))
     return verdicts
+
+
+def _offer_alerts() -> None:
+    """One try. The flow's last stage tries again, and reports what is wrong."""
+    with suppress(FlywheelError):
+        deliver_alerts(Workspace())
 
 
 @dataclass(frozen=True)
@@ -109,9 +119,9 @@ def judge(workspace: Workspace, run: FinishedRun) -> str:
     if not has_baseline(workspace, run.set_name):
         return f"not gated: name a baseline with `flywheel baseline set CANDIDATE --set {run.set_name}`"
     result = gate(workspace, run.id)
+    alerts.alert_regression(workspace, result)
     # Erasure cannot reach Prefect's database, so the cases' text stays out of it.
     report = [f"## `{result.run.candidate}`: {result.verdict.upper()}", *(f"- {line}" for line in alert_lines(result))]
     key = re.sub(r"[^a-z0-9]+", "-", f"gate {run.set_name} {result.run.candidate}".lower())
     create_markdown_artifact("\n".join(report), key=key)
-    alerts.alert_regression(result)
     return result.verdict

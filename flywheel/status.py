@@ -1,7 +1,9 @@
 """What the workspace holds, as counts."""
 
 from flywheel.erasure.requests import pending_count
+from flywheel.errors import FlywheelError
 from flywheel.intake.health import intake_status
+from flywheel.outbox import waiting_alerts
 from flywheel.regression.health import regression_status
 from flywheel.review.status import review_status
 from flywheel.store.database import dict_rows
@@ -37,7 +39,16 @@ def workspace_status(workspace: Workspace) -> dict[str, int]:
 def describe_status(workspace: Workspace) -> str:
     status = workspace_status(workspace)
     counts = [f"  {words:<28}{status[name]:>9,}" for name, words in _WORDS.items()]
-    return "\n".join([f"Workspace {workspace.home}", *counts, f"Next: {_next_step(status)}"])
+    return "\n".join([f"Workspace {workspace.home}", *counts, *_undelivered(workspace), f"Next: {_next_step(status)}"])
+
+
+def _undelivered(workspace: Workspace) -> list[str]:
+    try:
+        waiting = len(waiting_alerts(workspace))
+    except FlywheelError as error:
+        return [f"The alerts cannot be read. {error}"]
+    advice = "`flywheel rollout` says why, and `flywheel rollout --alert` tries again."
+    return [f"Alerts not delivered: {waiting:,}. {advice}"] if waiting else []
 
 
 def _next_step(status: dict[str, int]) -> str:

@@ -13,7 +13,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--new", metavar="NAME", help="only this model or prompt version")
     parser.add_argument("--old", metavar="NAME", help="compare with this version")
     parser.add_argument("--all-traffic", action="store_true", help="also use the time when only one of them was live")
-    parser.add_argument("--alert", action="store_true", help="raise the alerts that are due, as the label flow does")
+    parser.add_argument("--alert", action="store_true", help="raise the alerts that are due, and send those that wait")
 
 
 def rollout(options: Namespace) -> None:
@@ -22,7 +22,8 @@ def rollout(options: Namespace) -> None:
 
     from flywheel.insights.live import Insights
     from flywheel.insights.questions import Filters
-    from flywheel.rollout.alerts import raise_alerts, read_alerts
+    from flywheel.outbox import read_alerts
+    from flywheel.rollout.alerts import raise_alerts
     from flywheel.rollout.comparison import compare
     from flywheel.rollout.pairing import find_pairs
     from flywheel.rollout.wording import rollout_text
@@ -41,9 +42,9 @@ def rollout(options: Namespace) -> None:
         print_json(to_jsonable_python({"format": 1, "comparisons": list(map(asdict, comparisons)), "alerts": alerts}))
         return
     print(rollout_text(comparisons))
-    if alerts:
-        print(
-            "\nLatest alerts",
-            *(f"  {alert.raised_at:%Y-%m-%d %H:%M}  {alert.title}" for alert in alerts[-5:]),
-            sep="\n",
-        )
+    if shown := [alert for alert in alerts if alert.delivery == "waiting" or alert in alerts[-5:]]:
+        print("\nLatest alerts")
+    for alert in shown:
+        print(f"  {alert.raised_at:%Y-%m-%d %H:%M}  {alert.title}")
+        if alert.delivery == "waiting":
+            print(f"    {alert.problem or 'Not delivered yet.'} `flywheel rollout --alert` tries again.")

@@ -11,7 +11,7 @@ from flywheel.dashboard.view import Visit
 from flywheel.errors import FlywheelError
 from flywheel.insights.faults import ClusterRow
 from flywheel.insights.health import health
-from flywheel.rollout.alerts import read_alerts
+from flywheel.outbox import read_alerts
 
 _FRESH = timedelta(days=7)
 

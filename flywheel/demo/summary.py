@@ -9,10 +9,10 @@ from flywheel.demo.model import SimulatedModel
 from flywheel.demo.reviewers import planted_faults
 from flywheel.demo.traffic import SERVICE
 from flywheel.insights.live import Insights
+from flywheel.outbox import read_alerts
 from flywheel.regression.gate import GateResult
 from flywheel.regression.promote import Promotion
 from flywheel.regression.run_reports import percent
-from flywheel.rollout.alerts import read_alerts
 from flywheel.rollout.comparison import compare
 from flywheel.rollout.pairing import find_pairs
 from flywheel.rollout.wording import TITLES

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from flywheel import outbox
 from flywheel.errors import describe_safely
-from flywheel.plugins import load_all
+from flywheel.regression.cases import digest
 from flywheel.regression.gate import GateResult
 from flywheel.regression.reports import alert_lines
+from flywheel.store.database import now
+from flywheel.workspace import Workspace
 
 
 class Alert(Protocol):
@@ -16,18 +19,18 @@ class Alert(Protocol):
         """Return False if the connector is not set up. Raise UnavailableError if the message was not delivered."""
 
 
-def send_alert(title: str, lines: Sequence[str] = ()) -> int:
-    """Send through every connector that is set up, and say how many were. Never pass trace text."""
-    alerts: list[Alert] = [connector() for connector in load_all("alerts")]
-    return sum(alert.send(title, lines) for alert in alerts)
-
-
-def alert_regression(result: GateResult) -> int:
-    """Does nothing unless the gate failed."""
+def alert_regression(workspace: Workspace, result: GateResult) -> int:
+    """Keep an alert for `deliver_alerts` if the gate failed, once for each run."""
     if result.verdict != "fail":
         return 0
-    return send_alert(f"Flywheel: {result.run.candidate} failed the gate on {result.run.set_name}", alert_lines(result))
+    title = f"{result.run.candidate} failed the gate on {result.run.set_name}"
+    alert = outbox.Alert(kind="gate", subject=result.run.id, raised_at=now(), title=title, lines=alert_lines(result))
+    return outbox.keep_alerts(workspace, [alert])
 
 
-def alert_failure(job: str, error: BaseException) -> int:
-    return send_alert(f"Flywheel: {job} did not finish", [describe_safely(error)])
+def alert_failure(workspace: Workspace, job: str, error: BaseException) -> int:
+    """Keep an alert for `deliver_alerts`, once a day for each job and cause."""
+    cause, title = describe_safely(error), f"{job} did not finish"
+    subject = digest([job, cause, now().date().isoformat()])
+    alert = outbox.Alert(kind="flow_failure", subject=subject, raised_at=now(), title=title, lines=[cause])
+    return outbox.keep_alerts(workspace, [alert])

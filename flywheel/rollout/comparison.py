@@ -10,7 +10,7 @@ from flywheel.insights.rates import rows_of
 from flywheel.insights.servings import Versioned
 from flywheel.insights.view import View
 from flywheel.labelling.policy import load_policy
-from flywheel.rollout.evidence import Sample, difference, reviewed_share, weighted_share
+from flywheel.rollout.evidence import Sample, difference, drift_between, reviewed_share, weighted_share
 from flywheel.rollout.pairing import Footing, Pair
 from flywheel.statistics.intervals import Rate
 from flywheel.statistics.population import Floats, Integers, Mask, ratio
@@ -48,6 +48,7 @@ class Comparison:
     old: Version
     new: Version
     footing: Footing
+    can_alert: bool
     since: datetime
     until: datetime
     verdict: Verdict
@@ -67,16 +68,38 @@ def counts_of(view: View, pair: Pair) -> Counts:
 
 
 def compare(view: View, pair: Pair, counts: Counts | None = None) -> Comparison:
+    """Side by side where that decides. Before and after, where a replacement left too little overlap to show a rise."""
+    counts = counts or counts_of(view, pair)
+    found = _compare(view, pair, counts)
+    if pair.footing != "side_by_side" or found.verdict != "insufficient_evidence" or not pair.is_replacement:
+        return found
+    over_time = _compare(view, pair.before_and_after(), counts)
+    is_worse = any(
+        measure.verdict == "past_threshold" and not _is_refuted(measure, found.measures[name])
+        for name, measure in deciding(over_time.measures).items()
+    )
+    return over_time if is_worse else found
+
+
+def _is_refuted(over_time: Measure, side_by_side: Measure) -> bool:
+    """Whether the overlap rules out so large a rise, or shows that the old version got worse too."""
+    bounds = (side_by_side.change.high, over_time.change.low), (over_time.old.high, side_by_side.old.low)
+    return any(high is not None and low is not None and high < low for high, low in bounds)
+
+
+def _compare(view: View, pair: Pair, counts: Counts) -> Comparison:
     table, settings = pair.servings, view.workspace.settings.rollout
     whole = [rows[table.weight[rows] > 0] for rows in pair.compared]
-    weights = _weights(pair, whole)
-    samples = {
-        name: [
-            weighted_share(hits[rows].astype(float), totals[rows].astype(float), weight)
+    weights, first_day = _weights(pair, whole), table.start[0] // DAY
+    samples, drifts = {}, {}
+    for name, (hits, totals) in counts.items():
+        observed = [
+            (hits[rows].astype(float), totals[rows].astype(float), weight, table.start[rows] // DAY - first_day)
             for rows, weight in zip(whole, weights, strict=True)
         ]
-        for name, (hits, totals) in (counts or counts_of(view, pair)).items()
-    }
+        samples[name] = [weighted_share(*each[:3]) for each in observed]
+        drifts[name] = drift_between(*observed) if pair.footing == "one_after_the_other" else 0.0
+    drifts["error_rate"] = drifts["flagged"]  # too few steps are reviewed in a day to show their own
     side = np.zeros(len(table.start), np.int8)
     side[pair.compared[0]], side[pair.compared[1]] = 1, 2
     side_of_step = side.take(table.of_step)
@@ -94,7 +117,7 @@ def compare(view: View, pair: Pair, counts: Counts | None = None) -> Comparison:
         "hand_overs": settings.hand_over_threshold,
     }
     alpha = settings.false_alarm_rate / len(thresholds)
-    measures = {name: _judge(samples[name], threshold, alpha) for name, threshold in thresholds.items()}
+    measures = {name: _judge(samples[name], threshold, alpha, drifts[name]) for name, threshold in thresholds.items()}
     verdict, rests_on_prelabels = _overall(measures)
     old, new = (
         Version(row["name"], len(rows), len(kept), row["steps"], row["reviewed"])
@@ -106,6 +129,7 @@ def compare(view: View, pair: Pair, counts: Counts | None = None) -> Comparison:
         old=old,
         new=new,
         footing=pair.footing,
+        can_alert=pair.can_alert,
         since=time_at(table.start[min(rows[0] for rows in pair.compared)]),
         until=time_at(table.start[max(rows[-1] for rows in pair.compared)]),
         verdict=verdict,
@@ -114,9 +138,9 @@ def compare(view: View, pair: Pair, counts: Counts | None = None) -> Comparison:
     )
 
 
-def _judge(samples: list[Sample], threshold: float, alpha: float) -> Measure:
+def _judge(samples: list[Sample], threshold: float, alpha: float, drift: float) -> Measure:
     old, new = samples
-    change = difference(old, new, alpha)
+    change = difference(old, new, alpha, drift)
     verdict: Verdict = "insufficient_evidence"
     if change.low is not None and change.low > threshold:
         verdict = "past_threshold"

@@ -3,15 +3,19 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betaincinv, betaln, ndtri
 
 from flywheel.statistics.intervals import CONFIDENCE, Rate
-from flywheel.statistics.population import Floats
+from flywheel.statistics.population import Floats, Integers
 
 _TAIL = (1 - CONFIDENCE) / 2
 _PRIOR = 0.5, 2  # decides only where the bounds are tightest, which is at low rates
+_DRIFT_DEVIATIONS = 4  # wide, since drift is estimated from a few days, is skewed, and is met at every look
 _EDGE = 1e-12
+
+Observed = tuple[Floats, Floats, Floats, Integers]  # each conversation's hits, total, weight and day from 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,14 +63,34 @@ def reviewed_share(rate: Rate, most_trials: float) -> Sample:
     return Sample(rate, trials(rate.low), trials(rate.high))
 
 
-def difference(old: Sample, new: Sample, alpha: float) -> Rate:
-    """The new rate less the old. Each one's bounds are joined by square and add (Newcombe, 1998)."""
+def _drift(hits: Floats, totals: Floats, weight: Floats, days: Integers) -> float:
+    """The variance of a rate from day to day beyond chance, as DerSimonian and Laird (1986) estimate it."""
+    whole = weighted_share(hits, totals, weight)
+    day_hits, day_totals = (np.bincount(days, weight * column) for column in (hits, totals))
+    served = day_totals > 0
+    if (rate := whole.rate.estimate) is None or served.sum() < 2:
+        return 0.0
+    shares = day_totals[served] / day_totals.sum()
+    spread = shares @ (day_hits[served] / day_totals[served] - rate) ** 2
+    by_chance = (len(shares) - 1) * rate * (1 - rate) / whole.trials_below
+    return max(0.0, float((spread - by_chance) / (1 - shares @ shares)))
+
+
+def drift_between(old: Observed, new: Observed) -> float:
+    """The variance that different days add to the difference of two rates, if days differ as the old version's did."""
+    day_totals = [np.bincount(days, weight * totals) for _, totals, weight, days in (old, new)]
+    return _drift(*old) * sum(float(each @ each / each.sum() ** 2) for each in day_totals if each.sum())
+
+
+def difference(old: Sample, new: Sample, alpha: float, drift: float = 0) -> Rate:
+    """The new rate less the old. Their bounds and the drift's are joined by square and add (Newcombe, 1998)."""
     before, after = old.rate.estimate, new.rate.estimate
     if before is None or after is None:
         return Rate()
-    below = math.hypot(_reach(after, new.trials_below, 0, alpha), _reach(before, old.trials_above, 1, alpha))
-    above = math.hypot(_reach(after, new.trials_above, 1, alpha), _reach(before, old.trials_below, 0, alpha))
-    return Rate(after - before, after - before - below, after - before + above)
+    days = _DRIFT_DEVIATIONS * math.sqrt(drift)
+    below = math.hypot(_reach(after, new.trials_below, 0, alpha), _reach(before, old.trials_above, 1, alpha), days)
+    above = math.hypot(_reach(after, new.trials_above, 1, alpha), _reach(before, old.trials_below, 0, alpha), days)
+    return Rate(after - before, max(-1.0, after - before - below), min(1.0, after - before + above))
 
 
 def _reach(share: float, trials: float, end: int, alpha: float) -> float:

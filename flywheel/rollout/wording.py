@@ -25,7 +25,10 @@ NOTHING_TO_COMPARE = (
     "`flywheel.context(prompt_version=...)`, and send a part of the traffic to the new one."
 )
 _CAVEATS = {
-    "one_after_the_other": "These conversations are from different times, so the traffic itself may have changed.",
+    "one_after_the_other": (
+        "This compares before with after. It allows for the old version's changes from day to day, but a change in "
+        "the traffic or the tools at the time of the switch would look the same."
+    ),
     "undated": "These conversations were imported without times, so nothing shows that both served like traffic.",
     "same_conversations": "Both served the same conversations, so they may do different jobs.",
 }
@@ -44,6 +47,8 @@ def headline(comparison: Comparison) -> str:
         return f"The {new} is within every threshold of {old}"
     if comparison.footing == "side_by_side":
         return f"Roll back {new}: it does worse than {old}"
+    if comparison.can_alert:
+        return f"Roll back {new} unless something else changed: it does worse than {old} did"
     return f"The {new} has worse figures than {old}"
 
 
@@ -60,7 +65,7 @@ def reasons(comparison: Comparison) -> list[str]:
         lines.append(f"A rise past the threshold is neither shown nor ruled out for: {', '.join(names)}.")
     lines += [_ON_PRELABELS] * comparison.rests_on_prelabels
     caveat = _CAVEATS.get(comparison.footing)
-    return lines + ([f"{caveat} Such a comparison raises no alert."] if caveat else [])
+    return lines + ([caveat + " Such a comparison raises no alert." * (not comparison.can_alert)] if caveat else [])
 
 
 def _rise(name: str, measure: Measure) -> str:

@@ -9,6 +9,7 @@ import yaml
 
 from flywheel.cli import build_parser
 from flywheel.errors import UnavailableError
+from flywheel.outbox import deliver_alerts
 from flywheel.regression.alerts import alert_failure, alert_regression
 from flywheel.regression.baseline import load_baseline
 from flywheel.regression.gate import gate
@@ -217,22 +218,17 @@ def test_trace_text_stays_text_in_reports_and_never_reaches_an_alert(workspace, 
     assert "secret" not in "".join(outside_fences)
     assert "<script>" in ElementTree.fromstring(as_junit([result]).encode()).findall(".//failure")[1].text
 
-    monkeypatch.delenv("FLYWHEEL_WEBHOOK_URL", raising=False)
-    assert alert_regression(result) == 0
-    with FakeModel(lambda body: Response(b"ok")) as hook:
+    with FakeModel(lambda body: Response(b"no", 500)) as hook:
         monkeypatch.setenv("FLYWHEEL_WEBHOOK_URL", f"{hook.origin}/token")
-        assert alert_regression(gate(workspace, "old")) == 0
-        assert alert_regression(result) == alert_failure("the daily run", ValueError("secret")) == 1
-        regression, failure = (body["text"] for body in hook.requests)
-        assert "new failed the gate" in regression
-        assert "Newly broken: 10" in regression
-        assert "ValueError" in failure
-        assert "secret" not in regression + failure
-        assert "get_order" not in regression
-        hook.answer = lambda body: Response(b"no", 500)
-        with pytest.raises(UnavailableError, match="HTTP 500") as caught:
-            alert_regression(result)
-        assert "token" not in str(caught.value)
+        assert alert_regression(workspace, gate(workspace, "old")) == 0
+        assert [alert_regression(workspace, result) for _ in range(2)] == [1, 0]
+        alert_failure(workspace, "the daily run", ValueError("secret"))
+        with pytest.raises(UnavailableError, match="HTTP 500"):
+            deliver_alerts(workspace)
+    sent = hook.requests[0]["text"]
+    assert all(text in sent for text in ("new failed the gate", "Newly broken: 10", "ValueError"))
+    kept = (workspace.home / "alerts.jsonl").read_text()
+    assert not any(text in sent + kept for text in ("secret", "get_order", "/token"))
 
 
 def test_the_baselines_provider_errors_do_not_hide_broken_cases(workspace, server, cli):

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from flywheel.errors import UnavailableError
-from flywheel.rollout.alerts import raise_alerts, read_alerts
+from flywheel.outbox import read_alerts
+from flywheel.rollout.alerts import raise_alerts
 from tests.fake_model import FakeModel, Response
 from tests.rollout.traffic import served, store
 
@@ -34,12 +35,66 @@ def test_a_rollback_alert_waits_for_evidence_survives_an_outage_and_fires_once(w
     assert "Roll back prompt v2" in webhook.requests[1]["text"]
 
 
-def test_no_alert_is_raised_for_a_version_that_is_gone_or_was_never_beside_the_old(workspace):
-    store(
-        workspace,
-        served("v1", [0, 3], 60) + served("v2", [0], 60, retried=60),
-        served("v1", [2], 60, service="help") + served("v2", [3], 60, retried=60, service="help"),
-    )
+def test_no_alert_is_raised_for_a_version_that_is_gone(workspace):
+    store(workspace, served("v1", [0, 3], 60) + served("v2", [0], 60, retried=60))
+    assert raise_alerts(workspace) == 0
+
+
+def bad(days, version="v2", **fields):
+    return served(version, days, 60, flagged=30, **fields)
+
+
+def ongoing(version, day, faulty):
+    return [
+        row
+        for n in range(60)
+        for row in served(version, [day + n / 100], 1, flagged=faulty and n % 2, conversation_id=f"chat-{n}")
+    ]
+
+
+SWITCHES = {
+    "no overlap": lambda: served("v1", [0], 60) + bad([1]),
+    "a gap": lambda: served("v1", [0], 60) + bad([9]),
+    "a few minutes of overlap": lambda: served("v1", [0], 60) + served("v1", [1.05], 1) + bad([1]),
+    "a straggler each day": lambda: served("v1", [0], 60) + served("v1", [1.4, 2.8], 1) + bad([1, 2]),
+    "the old one has left the window": lambda: served("v1", [0], 60) + bad([45]),
+    "the switch has left the window": lambda: served("v1", [0], 60) + bad([1, 45]),
+    "the old one has all but left it": lambda: served("v1", [0], 60) + served("v1", [20], 2) + bad([45]),
+    "a brief version in between": lambda: served("v1", [0], 60) + served("try", [0.9], 1) + bad([1]),
+    "conversations go on across it": lambda: ongoing("v1", 0, False) + ongoing("v2", 1, True),
+}
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_a_bad_prompt_that_replaces_the_old_one_raises_an_alert(workspace, webhook, cli, switch):
+    store(workspace, SWITCHES[switch]())
+    assert [raise_alerts(workspace) for _ in range(2)] == [1, 0]
+    [message] = webhook.requests
+    for text in (message["text"], cli("rollout").out):
+        assert "Roll back prompt v2 unless something else changed: it does worse than v1 did" in text
+        assert "compares before with after" in text
+        assert "raises no alert" not in text
+
+
+def test_a_bad_model_that_replaces_the_old_one_raises_an_alert(workspace):
+    store(workspace, served(None, [0], 60, model="small"), bad([1], None, model="large"))
+    assert raise_alerts(workspace) == 1
+    assert "Roll back model large" in read_alerts(workspace)[0].title
+
+
+HARMLESS = {
+    "as good as before": lambda: served("v1", [0], 60, flagged=6) + served("v2", [1], 60, flagged=7),
+    "the old one suffers too": lambda: served("v1", [0, 1], 100) + served("v1", [2], 12, flagged=6) + bad([2]),
+    "such days were usual": lambda: (
+        served("v1", [0, 1, 3, 4], 60) + bad([2, 5], "v1") + served("v2", [6], 200, flagged=100)
+    ),
+    "side by side it was as good": lambda: served("v1", [0, 1], 100) + served("v2", [1], 100) + bad([2]),
+}
+
+
+@pytest.mark.parametrize("case", HARMLESS)
+def test_a_rise_that_is_not_the_new_versions_raises_no_alert(workspace, case):
+    store(workspace, HARMLESS[case]())
     assert raise_alerts(workspace) == 0
 
 

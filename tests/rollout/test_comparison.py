@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from benchmarks.rollout_simulation import first_alerts
+from benchmarks.rollout_simulation import first_alerts, first_alerts_after_switch
 from flywheel.records import Label
 from flywheel.review.drawing import draw
 from flywheel.rollout.evidence import difference, weighted_share
@@ -42,6 +42,13 @@ def test_looking_again_and_again_seldom_raises_a_false_alarm():
     true = [first_alerts(0.01, 0.06, 0.005, 0.5, True, chance)[0] for _ in range(5)]
     assert false.count(None) >= 19
     assert None not in true
+
+
+def test_days_that_differ_seldom_raise_a_false_alarm_after_a_switch():
+    chance = np.random.default_rng(3)
+    false = [first_alerts_after_switch(0.05, 0.05, 2000, 0.3, chance)[0] for _ in range(20)]
+    assert false.count(None) >= 19
+    assert first_alerts_after_switch(0.01, 0.06, 1000, 0.3, chance)[0]
 
 
 def test_a_worse_prompt_is_compared_over_the_time_that_both_were_live(workspace, cli):
