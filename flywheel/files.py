@@ -6,10 +6,11 @@ import itertools
 import json
 import os
 import re
+import stat
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -139,7 +140,7 @@ def nesting_exceeds(value: Any, limit: int) -> bool:
 
 def write_atomically(path: Path, data: bytes, *, replace: bool = True) -> None:
     """Write a file that only its owner can read, and sync it. With `replace=False` the first writer wins."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".part")
     part = Path(name)
     try:
@@ -156,6 +157,13 @@ def write_atomically(path: Path, data: bytes, *, replace: bool = True) -> None:
     finally:
         part.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def make_private(file: IO[str]) -> None:
+    """Close an open file to other users, such as the one that a shell made for our output."""
+    with suppress(io.UnsupportedOperation, PermissionError):
+        if stat.S_ISREG(mode := os.fstat(file.fileno()).st_mode):
+            os.fchmod(file.fileno(), mode & 0o700)
 
 
 def sync_folder(folder: Path) -> None:

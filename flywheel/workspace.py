@@ -8,6 +8,7 @@ from pathlib import Path
 from flywheel.files import write_atomically
 from flywheel.keys import Key, load_key
 from flywheel.locks import locked
+from flywheel.protection import protect
 from flywheel.settings import Settings, commented_defaults, read_settings
 from flywheel.store.database import Store
 
@@ -20,6 +21,7 @@ class Workspace:
     def __init__(self, home: Path | None = None) -> None:
         self.home = workspace_home(home)
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        protect(self.home)
         self.settings_path = self.home / "flywheel.toml"
         if not self.settings_path.exists():
             write_atomically(self.settings_path, commented_defaults().encode(), replace=False)

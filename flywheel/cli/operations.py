@@ -60,7 +60,9 @@ def status(options: Namespace) -> None:
 def export_steps(options: Namespace) -> None:
     """Print one JSON line a step."""
     from flywheel.export import exported_steps
+    from flywheel.files import make_private
 
+    make_private(sys.stdout)
     for step in exported_steps(open_workspace()):
         print_json(step)
 
@@ -70,11 +72,13 @@ def sql(options: Namespace) -> None:
 
     `flywheel sql "SHOW TABLES"` lists the views, and `flywheel sql "DESCRIBE steps"` the columns of one.
     """
+    from flywheel.files import make_private
     from flywheel.operations.query import querying
     from flywheel.operations.row_formats import print_csv, print_json_lines, print_table
 
     query = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if options.query == "-" else options.query
     write = print_csv if options.csv else print_json_lines if options.json else print_table
+    make_private(sys.stdout)
     with querying(open_workspace(), query) as (names, rows):
         write(names, rows)
 

@@ -41,8 +41,10 @@ def _attach_copy(workspace: Workspace, connection: Connection) -> None:
     with store.without_writers():
         try:
             copied_log.unlink(missing_ok=True)
+            copy.touch(mode=0o600)
             shutil.copyfile(store.path, copy)
             if log.exists():  # of a writer that was killed
+                copied_log.touch(mode=0o600)
                 shutil.copyfile(log, copied_log)
             quoted = str(copy).replace("'", "''")
             connection.execute(f"ATTACH '{quoted}' AS store (READ_ONLY)")

@@ -12,6 +12,7 @@ import duckdb
 from flywheel.errors import FlywheelError
 from flywheel.files import sync_folder
 from flywheel.locks import locked
+from flywheel.protection import close_to_others
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -47,7 +48,7 @@ class Store:
     def writing(self) -> Iterator[Connection]:
         """One transaction: all of it is stored, or none."""
         self._migrate()
-        with self.without_writers(), self.lock(), duckdb.connect(self.path, config=DUCKDB_CONFIG) as connection:
+        with self.without_writers(), self.lock(), connected_to_write(self.path) as connection:
             connection.begin()
             yield connection
             connection.commit()
@@ -105,14 +106,26 @@ class Store:
             return False
 
 
+@contextmanager
+def connected_to_write(path: Path) -> Iterator[Connection]:
+    """DuckDB would make the file and its log readable by all, so they are closed before anything is written."""
+    log = path.with_name(f"{path.name}.wal")
+    with duckdb.connect(path, config=DUCKDB_CONFIG) as connection:
+        close_to_others(path)
+        log.touch(mode=0o600)
+        yield connection
+    if log.exists() and not log.stat().st_size:
+        log.unlink()
+
+
 def _apply_migrations(path: Path) -> None:
-    try:
-        connection = duckdb.connect(path, config=DUCKDB_CONFIG)
-    except duckdb.IOException as error:
-        raise FlywheelError(
-            f"{path} cannot be opened. Close other programs that use it. DuckDB says: {error}"
-        ) from None
-    with connection:
+    with ExitStack() as stack:
+        try:
+            connection = stack.enter_context(connected_to_write(path))
+        except duckdb.IOException as error:
+            raise FlywheelError(
+                f"{path} cannot be opened. Close other programs that use it. DuckDB says: {error}"
+            ) from None
         connection.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, applied_at TIMESTAMP)")
         version = scalar(connection, "SELECT count(*) FROM migrations")
         if version > len(MIGRATIONS):

@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-import duckdb
-
 from flywheel.files import sync_folder
-from flywheel.store.database import DUCKDB_CONFIG, Store
+from flywheel.store.database import Store, connected_to_write
 
 
 def rewrite(store: Store) -> None:
@@ -14,7 +12,7 @@ def rewrite(store: Store) -> None:
     with store.without_writers():
         for leftover in fresh.parent.glob(f"{fresh.name}*"):
             leftover.unlink()
-        with store.lock(), duckdb.connect(store.path, config=DUCKDB_CONFIG) as connection:
+        with store.lock(), connected_to_write(store.path) as connection:
             connection.execute("CHECKPOINT")  # a killed writer's log must not outlive the file it belongs to
         _copy(store.path, fresh)
         with store.lock():
@@ -24,6 +22,7 @@ def rewrite(store: Store) -> None:
 
 def _copy(source: Path, target: Path) -> None:
     quoted = str(source).replace("'", "''")
-    with duckdb.connect(target, config=DUCKDB_CONFIG) as connection:
+    with connected_to_write(target) as connection:
+        connection.execute(f"SET temp_directory = '{quoted}.tmp'")  # the store's own, which is closed to others
         connection.execute(f"ATTACH '{quoted}' AS old (READ_ONLY)")
         connection.execute(f'COPY FROM DATABASE old TO "{target.stem}"')
