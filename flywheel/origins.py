@@ -1,18 +1,32 @@
 """Telling a request from this machine's own tools and pages from one that a foreign web page made."""
 
 import ipaddress
+from collections.abc import Mapping
+from typing import Any
 from urllib.parse import urlsplit
 
 
 def names_loopback(host: str) -> bool:
     """Of a Host header. A site can point its own name at 127.0.0.1, but its requests still carry that name."""
+    return loopback_host("//" + host) is not None
+
+
+def loopback_host(url: str) -> str | None:
+    """The URL's host, if that is this machine."""
     try:
-        name = urlsplit("//" + host).hostname or ""
-        return name == "localhost" or ipaddress.ip_address(name).is_loopback
+        name = urlsplit(url.strip()).hostname or ""
+        return name if name == "localhost" or ipaddress.ip_address(name).is_loopback else None
     except ValueError:
-        return False
+        return None
 
 
 def is_cross_origin(host: str, origin: str | None) -> bool:
     """Of the Host and Origin headers. Only browsers send an Origin, and a page cannot choose its own."""
     return origin is not None and origin.lower().partition("://")[2] != host.lower()
+
+
+def is_foreign(scope: Mapping[str, Any]) -> bool:
+    """Of an ASGI request or websocket, to a server that is meant for this machine alone."""
+    headers = {name: value.decode("latin-1") for name, value in scope["headers"]}
+    host = headers.get(b"host", "")
+    return not names_loopback(host) or is_cross_origin(host, headers.get(b"origin"))

@@ -4,13 +4,14 @@ from typing import Any
 
 import anthropic
 
+from flywheel.proxies import exempt_loopback
 from flywheel.records import Call, Message, Tool, Usage
 from flywheel.regression.models import REASONING, Reply, Request
 from flywheel.regression.prompts import SYSTEM_ROLES, text_of
 from flywheel.regression.settings import Candidate
 from flywheel.scoring.text_calls import arguments_text
 
-from .http import api_key, post, token_count, unreadable
+from .http import api_key, post, token_count, unreadable, withheld_headers
 from .wire import ToolNames, safe_messages, safe_tools
 
 _MAX_TOKENS = 4096  # the API has no default
@@ -19,12 +20,14 @@ _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_inpu
 
 class AnthropicModel:
     def __init__(self, candidate: Candidate) -> None:
+        exempt_loopback(candidate.base_url)
         self._model = candidate.model
         self._client = anthropic.Anthropic(
             api_key=api_key(candidate, "ANTHROPIC_API_KEY"),
             base_url=candidate.base_url,
             timeout=candidate.timeout_seconds,
             max_retries=0,
+            default_headers=withheld_headers(anthropic, candidate, "ANTHROPIC"),
             open_telemetry=False,
         )
 

@@ -30,6 +30,15 @@ def api_key(candidate: Candidate, usual_variable: str) -> str:
     return key
 
 
+def withheld_headers(sdk: ModuleType, candidate: Candidate, provider: str) -> dict[str, Any]:
+    """The clients add headers from the environment, often a gateway's login. They go only where the usual key does."""
+    if not candidate.base_url or candidate.api_key_env == f"{provider}_API_KEY":
+        return {}
+    lines = os.environ.get(f"{provider}_CUSTOM_HEADERS", "").splitlines()
+    names = [line.partition(":")[0].strip() for line in lines if ":" in line]
+    return dict.fromkeys([*names, "OpenAI-Organization", "OpenAI-Project"], sdk.Omit())
+
+
 def post(sdk: ModuleType, client: Any, path: str, body: dict[str, Any]) -> dict[str, Any]:
     """The raw body, since the clients' typed replies hide or refuse what compatible servers really send."""
     try:

@@ -6,12 +6,13 @@ from typing import Any
 import httpx2
 import openai
 
+from flywheel.proxies import exempt_loopback
 from flywheel.records import Message, Usage
 from flywheel.regression.models import REASONING, Reply, Request
 from flywheel.regression.settings import Candidate
 
 from .chat_message import text_and_calls
-from .http import api_key, post, token_count, unreadable
+from .http import api_key, post, token_count, unreadable, withheld_headers
 from .wire import ToolNames, safe_messages, safe_tools
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")
@@ -19,12 +20,14 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")
 
 class OpenAIModel:
     def __init__(self, candidate: Candidate) -> None:
+        exempt_loopback(candidate.base_url)
         self._model = candidate.model
         self._options: dict[str, Any] = {
             "api_key": api_key(candidate, "OPENAI_API_KEY"),
             "base_url": candidate.base_url,
             "timeout": candidate.timeout_seconds,
             "max_retries": 0,
+            "default_headers": withheld_headers(openai, candidate, "OPENAI"),
         }
         self._tls = httpx2.create_ssl_context()
         self._clients: dict[int, tuple[openai.OpenAI, str]] = {}

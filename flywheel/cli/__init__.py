@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from flywheel.cli import dashboard, erasure, intake, labelling, operations, privacy, rate, regression, review, rollout
 from flywheel.cli.common import BAD_INPUT
 from flywheel.errors import FlywheelError, describe_safely
+from flywheel.proxies import exempt_loopback
 from flywheel.telemetry import turn_off_telemetry
 
 _SERVER_MODULES = ("duckdb", "presidio_analyzer", "sentence_transformers", "prefect")
@@ -33,6 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     turn_off_telemetry()
+    exempt_loopback()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
