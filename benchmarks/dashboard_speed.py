@@ -93,8 +93,9 @@ def dashboard(home):
     environment = os.environ | {"FLYWHEEL_HOME": str(home), "FLYWHEEL_DASHBOARD_TOKEN": ""}
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
         try:
-            url = process.stderr.readline().split()[-1]
-            with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+            link = process.stderr.readline().split()[-1]
+            with httpx.Client(base_url=link.partition("/?")[0], timeout=120, trust_env=False) as client:
+                client.get(link)  # signs in
                 yield client, psutil.Process(process.pid)
         finally:
             process.terminate()

@@ -9,16 +9,18 @@ workers cannot shorten. The models should have been converted by an earlier run.
 import argparse
 import gzip
 import os
+import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
-import dask
 import psutil
-from distributed import LocalCluster
 
+from flywheel.distributed.local_cluster import local_cluster
 from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
 
@@ -57,12 +59,13 @@ def main():
         for stage in stages:
             print("{}, one machine: {:.1f} CPU-s, {:.0f} MB".format(stage[0], *command(f"{scratch}/alone", *stage)))
 
-        dask.config.set({"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"})
-        on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-        with LocalCluster(n_workers=2, threads_per_worker=1, env={"FLYWHEEL_CACHE": scratch}, **on_loopback) as cluster:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            settings = f'[dask]\naddress = "tls://127.0.0.1:{free.getsockname()[1]}"'
+        Workspace(Path(scratch, "spread")).settings_path.write_text(settings)
+        with ExitStack() as running:
+            with patch.dict(os.environ, FLYWHEEL_CACHE=scratch):  # so that the workers lack the models
+                cluster = running.enter_context(local_cluster(Workspace(Path(scratch, "spread")), 2))
             workers = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
-            settings = f'[dask]\naddress = "{cluster.scheduler_address}"'
-            Workspace(Path(scratch, "spread")).settings_path.write_text(settings)
             for stage in stages:
                 before = cpu_seconds(workers), cpu_seconds([psutil.Process()])
                 seconds, megabytes = command(f"{scratch}/spread", *stage)

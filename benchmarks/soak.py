@@ -35,6 +35,7 @@ from episode_spans import PROTOBUF, requests_of, spans_of
 from flywheel.dashboard.navigation import SIDEBAR
 from flywheel.demo.customers import Customer
 from flywheel.demo.shop import DEFINITIONS
+from flywheel.logins import dashboard_token
 from flywheel.operations.flow_runs import last_runs
 from flywheel.operations.supervisor import part_states
 from flywheel.workspace import Workspace
@@ -84,9 +85,13 @@ def send(url, rate, acknowledged, stop):
     return seconds
 
 
+def signed_in():
+    return {"Authorization": f"Bearer {dashboard_token(Workspace().key)}"}
+
+
 def browse(url, stop):
     seconds = defaultdict(list)
-    with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+    with httpx.Client(base_url=url, headers=signed_in(), timeout=120, trust_env=False) as client:
         for page in itertools.cycle(PAGES):
             if stop.wait(1):
                 break
@@ -133,7 +138,7 @@ def serving(log):
             if process.poll() is not None:
                 sys.exit(log.read_text())
             time.sleep(0.5)
-        yield process, re.findall(r"http://\S+", log.read_text())[:2]
+        yield process, re.findall(r"http://[^/\s]+", log.read_text())[:2]
     finally:
         process.terminate()
         process.wait()
@@ -169,7 +174,7 @@ def soak(folder, minutes, rate):
                     due, started = list(acknowledged), time.monotonic()
                     flywheel("backup", folder / "backup.zip")
                     backup_seconds = time.monotonic() - started
-                metrics = httpx.get(f"{dashboard}/metrics", timeout=120, trust_env=False).text
+                metrics = httpx.get(f"{dashboard}/metrics", headers=signed_in(), timeout=120, trust_env=False).text
                 backlog.append(float(re.search(r"^flywheel_spool_oldest_age_seconds (\S+)", metrics, re.M)[1]))
                 failed_flows |= {run for run in last_runs(workspace).values() if run and run.state == "failed"}
                 print(f"{left:.0f} s left: {len(acknowledged):,} steps, backlog {backlog[-1]:.0f} s", file=sys.stderr)

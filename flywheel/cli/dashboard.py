@@ -1,5 +1,6 @@
-"""The dashboard command."""
+"""The commands that run the dashboard and a local Dask cluster, and print the logins that scripts need."""
 
+import os
 from argparse import Namespace
 
 from flywheel.cli.common import Commands, command, open_workspace, port_number
@@ -11,6 +12,8 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--port", type=port_number, metavar="N", help="in place of [dashboard] port; 0 for any free one"
     )
+    command(commands, "token", token).add_argument("server", choices=("dashboard", "prefect"))
+    command(commands, "dask", dask).add_argument("--workers", type=int, metavar="N", help="by default, one a core")
 
 
 def dashboard(options: Namespace) -> None:
@@ -20,3 +23,21 @@ def dashboard(options: Namespace) -> None:
     workspace = open_workspace()
     settings = workspace.settings.dashboard
     serve_dashboard(workspace, options.host or settings.host, settings.port if options.port is None else options.port)
+
+
+def token(options: Namespace) -> None:
+    """Print the dashboard's bearer token, or the local Prefect's PREFECT_API_AUTH_STRING."""
+    from flywheel.dashboard.server import shared_secret
+    from flywheel.logins import dashboard_token, prefect_login
+
+    if options.server == "prefect":
+        print(prefect_login(open_workspace().key))
+    else:
+        print(shared_secret() or dashboard_token(open_workspace().key))
+
+
+def dask(options: Namespace) -> None:
+    """Run a Dask cluster on this machine, at the address under [dask], until stopped."""
+    from flywheel.distributed.local_cluster import serve_cluster
+
+    serve_cluster(open_workspace(), max(1, options.workers or os.cpu_count() or 1))

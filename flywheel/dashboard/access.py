@@ -1,54 +1,52 @@
-"""Who may see the pages: the holder of the token, or without one, a browser on this machine."""
+"""Who may see the pages: whoever shows the token, and a browser that has signed in."""
 
-import hmac
-import ipaddress
 import time
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
+from flywheel.logins import is_same_secret, signature
+from flywheel.origins import is_cross_origin, is_foreign
+from flywheel.peers import peer_user
+
 TOKEN_VARIABLE = "FLYWHEEL_DASHBOARD_TOKEN"
 SHORTEST_TOKEN = 16  # too long to guess, so attempts need no limit
-COOKIE = "flywheel_session"
 SESSION_SECONDS = 7 * 86_400
 
 
 @dataclass(frozen=True, slots=True)
 class Token:
     secret: str = field(repr=False)
+    is_shared: bool = True  # set in TOKEN_VARIABLE for a team. Otherwise it is the owner's, for this machine alone
+
+    @property
+    def cookie(self) -> str:
+        """Its name. The ports of a host share cookies, and two dashboards must not sign each other out."""
+        return f"flywheel_{signature(self.secret, 'cookie')[:12]}"
 
     def is_same(self, offered: str) -> bool:
-        return _same(offered.strip(), self.secret)
+        return is_same_secret(offered.strip(), self.secret)
 
-    def new_session(self) -> str:
+    def new_session(self, request: Request) -> str:
         """A cookie's value. It does not reveal the token, and ends when its time is up or the token changes."""
-        return self._session(str(int(time.time()) + SESSION_SECONDS))
+        return self._session(str(int(time.time()) + SESSION_SECONDS), request)
 
     def admits(self, request: Request) -> bool:
         scheme, _, offered = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and self.is_same(offered):
             return True
-        cookie = request.cookies.get(COOKIE, "")
+        cookie = request.cookies.get(self.cookie, "")
         end = cookie.partition(".")[0]
-        return _same(cookie, self._session(end)) and int(end) > time.time()
+        return end.isdecimal() and is_same_secret(cookie, self._session(end, request)) and int(end) > time.time()
 
-    def _session(self, end: str) -> str:
-        return f"{end}.{hmac.new(_bytes(self.secret), _bytes(f'session until {end}'), 'sha256').hexdigest()}"
+    def refuses_site(self, request: Request) -> bool:
+        if not self.is_shared:
+            return is_foreign(request.scope)
+        # A proxy in front has any name and may rewrite Host, so the browser's own word counts too.
+        headers = request.headers
+        is_own_page = headers.get("sec-fetch-site") == "same-origin"
+        return not is_own_page and is_cross_origin(headers.get("host", ""), headers.get("origin"))
 
-
-def names_loopback(request: Request) -> bool:
-    """A site can point its own name at 127.0.0.1 and so read from it, but its requests still carry that name."""
-    try:
-        host = urlsplit("//" + request.headers.get("host", "")).hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
-def _same(one: str, other: str) -> bool:
-    return hmac.compare_digest(_bytes(one), _bytes(other))
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
+    def _session(self, end: str, request: Request) -> str:
+        # The browser also hands the cookie to another user's server on another port, so it names who signed in.
+        return f"{end}.{signature(self.secret, f'session of {peer_user(request.scope)} until {end}')}"

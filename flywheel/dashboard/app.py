@@ -13,13 +13,14 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from flywheel.dashboard.access import COOKIE, SESSION_SECONDS, TOKEN_VARIABLE, Token, names_loopback
+from flywheel.dashboard.access import SESSION_SECONDS, TOKEN_VARIABLE, Token
 from flywheel.dashboard.navigation import all_pages
 from flywheel.dashboard.rendering import STATIC, render, stylesheet
 from flywheel.dashboard.responses import MISSING, respond
 from flywheel.dashboard.view import Visit
 from flywheel.errors import describe_safely
 from flywheel.insights.live import Insights
+from flywheel.logins import LINK_PARAMETER, follows_link
 from flywheel.operations.metrics import CONTENT_TYPE, Metrics
 from flywheel.workspace import Workspace
 
@@ -27,18 +28,18 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",  # with no-referrer, our own forms would send "Origin: null"
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",  # erasure cannot reach a browser's cache
 }
 _LARGEST_FORM = 16_384
 
 
-def build_app(workspace: Workspace, token: Token | None = None) -> Starlette:
+def build_app(workspace: Workspace, token: Token) -> Starlette:
     def show(request: Request) -> Response:
         page = pages.get(request.scope["path"], MISSING)
         query = {name: value for name, value in request.query_params.items() if value}
-        return respond(page, Visit(workspace, insights, page.path, query), can_sign_out=token is not None)
+        return respond(page, Visit(workspace, insights, page.path, query))
 
     def measure(_: Request) -> Response:
         try:
@@ -58,10 +59,9 @@ def build_app(workspace: Workspace, token: Token | None = None) -> Starlette:
         _asset("style.css", stylesheet(), "text/css"),
         _asset("script.js", (STATIC / "script.js").read_text(encoding="utf-8"), "text/javascript"),
         _asset("logo.svg", (STATIC / "logo.svg").read_text(encoding="utf-8"), "image/svg+xml"),
+        Route("/sign-in", partial(_sign_in, token), methods=["GET", "POST"]),
+        Route("/sign-out", partial(_sign_out, token), methods=["POST"]),
     ]
-    if token:
-        open_routes.append(Route("/sign-in", partial(_sign_in, token), methods=["GET", "POST"]))
-        open_routes.append(Route("/sign-out", _sign_out, methods=["POST"]))
     guard = partial(_guard, token, {route.path for route in open_routes})
     return Starlette(
         routes=[*open_routes, Route("/metrics", measure), Route("/{path:path}", show)],
@@ -74,19 +74,24 @@ def _asset(name: str, content: str, media_type: str) -> Route:
     return Route(f"/static/{name}", lambda _: Response(content, media_type=media_type))
 
 
-async def _guard(token: Token | None, open_paths: set[str], request: Request, go: RequestResponseEndpoint) -> Response:
+async def _guard(token: Token, open_paths: set[str], request: Request, go: RequestResponseEndpoint) -> Response:
     response: Response
-    if request.scope["path"] in open_paths or (token.admits(request) if token else names_loopback(request)):
-        response = await go(request)
-    elif not token:
-        response = PlainTextResponse(
-            f"This dashboard answers only as localhost or 127.0.0.1. To use another name, set {TOKEN_VARIABLE}.\n", 403
+    if token.refuses_site(request):
+        message = (
+            f"This dashboard answers no other site's page, and needs {TOKEN_VARIABLE} set to answer by any name but "
+            "localhost or 127.0.0.1.\n"
         )
+        response = PlainTextResponse(message, 403)
+    elif LINK_PARAMETER in request.query_params:
+        is_ours = not token.is_shared and follows_link(request, token.secret)
+        response = _signed_in(token, request, "/") if is_ours else _form(token, 401, "That link does not sign you in.")
+    elif request.scope["path"] in open_paths or token.admits(request):
+        response = await go(request)
     elif "text/html" in request.headers.get("accept", ""):
         wanted = f"{request.scope['path']}?{request.query_params}".rstrip("?")
         response = RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
     else:
-        message = f"Send the header 'Authorization: Bearer TOKEN', with the value of {TOKEN_VARIABLE}.\n"
+        message = "Send the header 'Authorization: Bearer TOKEN', with what `flywheel token dashboard` prints.\n"
         response = PlainTextResponse(message, 401, {"WWW-Authenticate": "Bearer"})
     response.headers.update(_HEADERS)
     return response
@@ -94,23 +99,31 @@ async def _guard(token: Token | None, open_paths: set[str], request: Request, go
 
 async def _sign_in(token: Token, request: Request) -> Response:
     if request.method != "POST":
-        return HTMLResponse(render("sign_in.html", is_wrong=False))
+        return _form(token)
     body = b""
     async for chunk in request.stream():
         body += chunk
         if len(body) > _LARGEST_FORM:
             return PlainTextResponse("The form is too large to hold just a token.\n", 413)
     if not token.is_same(dict(parse_qsl(body.decode(errors="replace"))).get("token", "")):
-        return HTMLResponse(render("sign_in.html", is_wrong=True), 401)
+        return _form(token, 401, "That is not the token.")
     wanted = request.query_params.get("next", "/")
     # Only to a page of ours, or a link to the form could send people anywhere.
-    response = RedirectResponse(wanted if wanted.partition("?")[0] in all_pages() else "/", 303)
+    return _signed_in(token, request, wanted if wanted.partition("?")[0] in all_pages() else "/")
+
+
+def _form(token: Token, status: int = 200, problem: str = "") -> Response:
+    return HTMLResponse(render("sign_in.html", is_shared=token.is_shared, problem=problem), status)
+
+
+def _signed_in(token: Token, request: Request, page: str) -> Response:
+    response, session = RedirectResponse(page, 303), token.new_session(request)
     is_https = request.headers.get("x-forwarded-proto", request.scope["scheme"]) == "https"
-    response.set_cookie(COOKIE, token.new_session(), SESSION_SECONDS, secure=is_https, httponly=True, samesite="lax")
+    response.set_cookie(token.cookie, session, SESSION_SECONDS, secure=is_https, httponly=True, samesite="lax")
     return response
 
 
-def _sign_out(_: Request) -> Response:
+def _sign_out(token: Token, _: Request) -> Response:
     response = RedirectResponse("/sign-in", 303)
-    response.delete_cookie(COOKIE)
+    response.delete_cookie(token.cookie)
     return response

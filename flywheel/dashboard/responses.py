@@ -28,9 +28,9 @@ def _missing(_: Visit) -> View:
 MISSING = Page("", _missing)
 
 
-def respond(page: Page, visit: Visit, *, can_sign_out: bool) -> Response:
+def respond(page: Page, visit: Visit) -> Response:
     def framed(view: View, visit: Visit, status: int = 200) -> Response:
-        context = {"view": view, "visit": visit, "page": page, "status": status, "can_sign_out": can_sign_out}
+        context = {"view": view, "visit": visit, "page": page, "status": status}
         return HTMLResponse(render("layout.html", content=content_of(view, visit), **context), status)
 
     try:

@@ -1,6 +1,7 @@
 """The dashboard's process."""
 
 import os
+import secrets
 import signal
 import sys
 from contextlib import suppress
@@ -11,6 +12,7 @@ from flywheel.dashboard.access import SHORTEST_TOKEN, TOKEN_VARIABLE, Token
 from flywheel.dashboard.app import build_app
 from flywheel.errors import FlywheelError
 from flywheel.listening import is_loopback, listen, place_of
+from flywheel.logins import dashboard_token, sign_in_link
 from flywheel.progress import say
 from flywheel.workspace import Workspace
 
@@ -19,21 +21,24 @@ _HOW_TO_MAKE_ONE = f"Set {TOKEN_VARIABLE} to a secret, such as the output of `op
 
 def serve_dashboard(workspace: Workspace, host: str, port: int) -> None:
     """Run until SIGINT or SIGTERM."""
-    token = token_for(host)
+    token = token_for(workspace, host)
     # A page gives up the interpreter in each of its many numpy calls, and would wait 5 ms each time for the refresh.
     sys.setswitchinterval(0.0005)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), listen(host, port, "dashboard") as listener:
         server = server_of(workspace, token)
-        say("Dashboard: http://{}:{}".format(*place_of(listener)))
+        address = "http://{}:{}".format(*place_of(listener))
+        # Where a team shares a token, this line often goes to a log.
+        say(f"Dashboard: {address if token.is_shared else sign_in_link(address, token.secret)}")
         server.run([listener])
 
 
-def server_of(workspace: Workspace, token: Token | None) -> uvicorn.Server:
+def server_of(workspace: Workspace, token: Token) -> uvicorn.Server:
     config = uvicorn.Config(
         build_app(workspace, token),
         log_config=None,
         access_log=False,  # an address may hold the words of a search
+        proxy_headers=False,  # or a header could choose whose connection this is
         server_header=False,
         ws="none",
         timeout_graceful_shutdown=5,
@@ -41,11 +46,20 @@ def server_of(workspace: Workspace, token: Token | None) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def token_for(host: str) -> Token | None:
-    """The token, which only loopback can do without."""
+def token_for(workspace: Workspace, host: str) -> Token:
+    if secret := shared_secret():
+        return Token(secret)
+    if not is_loopback(host):
+        raise FlywheelError(f"{host} is not a loopback address, so visitors must show a token. {_HOW_TO_MAKE_ONE}")
+    try:
+        return Token(dashboard_token(workspace.key), is_shared=False)
+    except (FlywheelError, OSError):  # the pages need no key, so a login that ends with this process will do
+        return Token(secrets.token_hex(32), is_shared=False)
+
+
+def shared_secret() -> str:
+    """Empty unless the environment has one."""
     secret = os.environ.get(TOKEN_VARIABLE, "").strip()
     if secret and len(secret) < SHORTEST_TOKEN:
         raise FlywheelError(f"the dashboard's token has under {SHORTEST_TOKEN} characters. {_HOW_TO_MAKE_ONE}")
-    if not secret and not is_loopback(host):
-        raise FlywheelError(f"{host} is not a loopback address, so visitors must show a token. {_HOW_TO_MAKE_ONE}")
-    return Token(secret) if secret else None
+    return secret

@@ -80,12 +80,12 @@ class Session:
 
 
 def check_links(settings: DaskSettings, addresses: list[str]) -> None:
-    """Dask listens on every interface by default, and runs the code of anyone who connects."""
+    """Without TLS, Dask runs the code of anyone who connects, such as another user of this machine."""
     for address in addresses:
         if not settings.allows(address):
             raise UnavailableError(
-                f"The Dask cluster listens at {address}, off loopback and unencrypted. Start the scheduler and the "
-                f"workers with TLS or with --host 127.0.0.1, or set dask.allow_unencrypted = true. {NOTHING_LOST}"
+                f"The Dask cluster listens at {address}, unencrypted and with no login. Start the scheduler and the "
+                f"workers with TLS, or set dask.allow_unencrypted = true. {NOTHING_LOST}"
             )
 
 

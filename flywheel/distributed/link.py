@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from flywheel.errors import UnavailableError
+from flywheel.distributed.certificates import tls_security
 from flywheel.workspace import Workspace
 
 # Given an address and a client's options, gives a `distributed.Client`.
@@ -35,28 +35,5 @@ def open_client(workspace: Workspace) -> AbstractContextManager[Any]:
     settings = workspace.settings.dask
     options: dict[str, Any] = {"timeout": settings.wait_seconds, "set_as_default": False, "direct_to_workers": False}
     if settings.address.startswith("tls://"):
-        options["security"] = _security(workspace)
+        options["security"] = tls_security(workspace)
     return _connect.get()(settings.address, options)
-
-
-def _security(workspace: Workspace) -> Any:
-    from distributed import Security
-
-    settings = workspace.settings.dask
-    files = {
-        "tls_ca_file": settings.tls_ca_file,
-        "tls_client_cert": settings.tls_cert,
-        "tls_client_key": settings.tls_key,
-    }
-    given = {name: str(workspace.home / path.expanduser()) for name, path in files.items() if path}
-    security: Any = Security(require_encryption=True, **given)  # type: ignore[no-untyped-call]
-    try:
-        if security.get_connection_args("client")["ssl_context"]:
-            return security
-        cause = "they are not set"
-    except OSError as error:
-        cause = error.strerror or type(error).__name__
-    raise UnavailableError(
-        f"The certificates for the Dask cluster cannot be used: {cause}. Give PEM files as tls_ca_file, tls_cert and "
-        f"tls_key under [dask] in {workspace.settings_path}."
-    )

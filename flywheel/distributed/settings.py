@@ -1,13 +1,12 @@
 """The [dask] section of flywheel.toml."""
 
-import ipaddress
 import re
 from pathlib import Path
 from typing import Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
+from flywheel.origins import loopback_host
 from flywheel.section import Section
 
 
@@ -15,7 +14,7 @@ class DaskSettings(Section):
     """A Dask cluster for scrubbing, embedding and replay. Its machines see raw traces and the workspace's key."""
 
     address: str = Field(default="", examples=["tls://dask.internal:8786"])
-    """The scheduler. With it, the flows and the commands hand this work to the cluster."""
+    """The scheduler that gets this work. `flywheel dask` runs one on this machine, at tls://127.0.0.1:PORT."""
     tls_ca_file: Path | None = Field(default=None, examples=["/etc/flywheel/dask.crt"])
     """The certificate that signed the cluster's. A relative path starts at the workspace."""
     tls_cert: Path | None = Field(default=None, examples=["/etc/flywheel/dask.crt"])
@@ -23,7 +22,7 @@ class DaskSettings(Section):
     tls_key: Path | None = Field(default=None, examples=["/etc/flywheel/dask.key"])
     """That certificate's private key."""
     allow_unencrypted: bool = False
-    """Allow tcp:// off loopback. Anyone on that network can then read the traces and the key, and run code here."""
+    """Allow tcp://. Whoever can connect, even on loopback, can then read the traces and the key, and run code here."""
     wait_seconds: float = Field(default=30, gt=0)
     """How long to wait for the scheduler, or for a worker when there is none, before the work is left for later."""
 
@@ -32,21 +31,19 @@ class DaskSettings(Section):
         if self.address and not re.fullmatch(
             r"(tcp|tls)://([\w.-]+|\[[\da-fA-F]*:[\da-fA-F:]+\]):\d{1,5}", self.address
         ):
-            raise ValueError("write the address as tls://HOST:PORT, or tcp://127.0.0.1:PORT")
+            raise ValueError("write the address as tls://HOST:PORT")
         if self.address and not self.allows(self.address):
             raise ValueError(
-                "raw traces would cross the network unencrypted. Use a tls:// address, or set allow_unencrypted = true"
+                "tcp:// is unencrypted and has no login, so whoever can connect could read raw traces and the key. "
+                "Write tls://, and start a cluster on this machine with `flywheel dask`. "
+                "Or set allow_unencrypted = true"
             )
         return self
 
     def allows(self, address: str) -> bool:
         """Whether raw traces may travel to this scheduler or worker."""
-        return self.allow_unencrypted or address.startswith(("tls://", "inproc://")) or is_loopback(address)
+        return self.allow_unencrypted or address.startswith(("tls://", "inproc://"))
 
 
 def is_loopback(url: str) -> bool:
-    try:
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+    return loopback_host(url) is not None

@@ -7,36 +7,40 @@ from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import sync_playwright
-from starlette.testclient import TestClient
 
-from flywheel.dashboard.app import build_app
 from flywheel.dashboard.server import server_of
+from flywheel.logins import sign_in_link
 from flywheel.workspace import Workspace
 from tests.dashboard import traffic
+from tests.dashboard.owner import OWNERS_TOKEN, owners_client
 
 _QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 @pytest.fixture
 def client(workspace):
-    return TestClient(build_app(workspace), "http://localhost")
+    return owners_client(workspace)
 
 
 @pytest.fixture
-def serve():
-    """Serves a workspace on a free port until the test ends, and gives its address."""
+def serve(tab):
+    """Serves a workspace on a free port until the test ends, and gives its address. With no token, it signs in."""
 
     def start(workspace, token=None):
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        server = server_of(workspace, token)
+        server = server_of(workspace, token or OWNERS_TOKEN)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         stack.callback(thread.join)
         stack.callback(setattr, server, "should_exit", True)
-        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        if not token:
+            tab.request.get(sign_in_link(address, OWNERS_TOKEN.secret), max_redirects=0)
+        return address
 
     with ExitStack() as stack:
         yield start
+    tab.context.clear_cookies()
 
 
 # Not for the session: while Playwright runs, no other test in this process could start it or an event loop.

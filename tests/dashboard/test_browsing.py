@@ -5,6 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from flywheel.dashboard.access import Token
+from flywheel.logins import sign_in_link
+from tests.dashboard.owner import OWNERS_TOKEN
 from tests.dashboard.traffic import HOSTILE, MISCOPIED
 
 expect.set_options(timeout=60_000)
@@ -93,6 +95,15 @@ def test_signing_in_leads_to_the_page_that_was_wanted(shop, serve, browse):
     page.get_by_role("button", name="Sign out").click()
     page.wait_for_url("**/sign-in")
     assert page.context.cookies() == []
+
+
+def test_the_printed_link_signs_the_browser_in_and_leaves_no_secret_behind(shop, serve, browse):
+    address = serve(shop, OWNERS_TOKEN)
+    page = browse(f"{address}/rates")
+    expect(page.get_by_text("Open the whole address")).to_be_visible()
+    page.goto(sign_in_link(address, OWNERS_TOKEN.secret))
+    expect(page.get_by_role("heading", level=1)).to_have_text("Overview")
+    assert (page.url, page.evaluate("document.referrer")) == (f"{address}/", "")
 
 
 def test_both_themes_have_readable_contrast_and_the_choice_is_kept(shop, serve, browse):

@@ -6,9 +6,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from starlette.testclient import TestClient
 
-from flywheel.dashboard.app import build_app
 from flywheel.dashboard.navigation import all_pages
 from flywheel.rollout.alerts import Alert
 from flywheel.statistics.wording import percent
@@ -16,6 +14,7 @@ from flywheel.store.labels import append_labels
 from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
 from tests.builders import call, step
+from tests.dashboard.owner import owners_client
 from tests.dashboard.traffic import FORMULA, MISCOPIED, NOON, answer, audit
 from tests.intake.traffic import model_span, receive, traces
 
@@ -23,7 +22,7 @@ from tests.intake.traffic import model_span, receive, traces
 @pytest.fixture(scope="module")
 def reader(labelled_store):
     """A client for the tests that change nothing in the shop."""
-    return TestClient(build_app(Workspace(labelled_store.parent)), "http://localhost")
+    return owners_client(Workspace(labelled_store.parent))
 
 
 def text_of(response, status=200):

@@ -1,9 +1,11 @@
 """Replay on a cluster, and what happens when the cluster or a worker is not as it should be."""
 
 import os
+import subprocess
 import threading
 from functools import partial
 
+import httpx
 import pytest
 
 from flywheel.distributed import worker
@@ -18,6 +20,7 @@ from flywheel.intake.health import intake_status
 from flywheel.regression.runner import run_candidate
 from flywheel.regression.runs import find_run
 from flywheel.regression.settings import Candidate
+from flywheel.workspace import Workspace
 from tests.builders import configured, free_port
 from tests.distributed.stack import make_secrets
 from tests.erasure.places import files_with
@@ -100,11 +103,31 @@ def test_replay_and_failures_on_a_real_cluster(stack, workspace, monkeypatch, tm
     assert files_with(stack.folder, "Whitfield") == []
 
 
+def test_the_local_cluster_admits_only_its_workspace_and_shows_no_page(workspace, spawn, cli, monkeypatch, tmp_path):
+    assert "tls://127.0.0.1:8786" in cli("dask").err
+    settings = f'[dask]\naddress = "tls://127.0.0.1:{free_port()}"\n'
+    workspace = configured(workspace, settings)
+    process = spawn("dask", "--workers", 1, stderr=subprocess.PIPE, text=True)
+    assert any(line.startswith("Dask: tls://") for line in process.stderr)
+    with Cluster(workspace) as cluster, open_client(workspace) as dask:
+        assert cluster.run([partial(str.upper, "Whitfield")]) == ["WHITFIELD"]
+        scheduler = dask.scheduler_info()
+    for node in (scheduler, *scheduler["workers"].values()):
+        pages = f"http://127.0.0.1:{node['services']['dashboard']}"
+        assert {httpx.get(pages + path, trust_env=False).status_code for path in ("/health", "/metrics")} == {404}
+
+    monkeypatch.setenv("FLYWHEEL_KEY_FILE", str(tmp_path / "another.key"))
+    with pytest.raises(UnavailableError, match="certificates match"):
+        Cluster(configured(Workspace(tmp_path / "another"), settings + "wait_seconds = 1"))
+    process.terminate()
+    assert process.wait(60) == 0
+
+
 def test_a_cluster_that_is_down_is_named_and_nothing_is_lost(workspace, cli):
     receive(workspace, traces(model_span("t", "I am Dana Whitfield")))
-    configured(workspace, f'[dask]\naddress = "tcp://127.0.0.1:{free_port()}"\nwait_seconds = 0.2')
+    configured(workspace, f'[dask]\naddress = "tls://127.0.0.1:{free_port()}"\nwait_seconds = 0.2')
     outcome = cli("ingest")
-    assert outcome.code == 2 and "no answer from the Dask cluster at tcp://127.0.0.1" in outcome.err
+    assert outcome.code == 2 and "no answer from the Dask cluster at tls://127.0.0.1" in outcome.err
     assert (intake_status(workspace)["spans_waiting"], intake_status(workspace)["traces_set_aside"]) == (1, 0)
     configured(workspace, "")
     assert cli("ingest").code == 0 and len(stored(workspace)) == 1
@@ -115,7 +138,7 @@ def test_a_cluster_that_is_down_is_named_and_nothing_is_lost(workspace, cli):
     [
         ("tcp://dask.example:8786", "unencrypted"),
         ("tcp://127.0.0.1.example:8786", "unencrypted"),
-        ("tcp://0.0.0.0:8786", "unencrypted"),
+        ("tcp://127.0.0.1:8786", "flywheel dask"),
         ("dask.example:8786", "tls://HOST:PORT"),
         ("tls://dask.example", "tls://HOST:PORT"),
     ],
@@ -125,20 +148,21 @@ def test_an_unsafe_or_malformed_address_is_refused(workspace, address, problem):
         configured(workspace, f'[dask]\naddress = "{address}"')
 
 
-def test_only_a_waiver_allows_a_plain_link_off_loopback():
-    check_links(DaskSettings(address="tcp://localhost:8786"), ["tcp://[::1]:8786", "tls://192.0.2.7:4000"])
-    with pytest.raises(UnavailableError, match=r"192\.0\.2\.7:4000, off loopback"):
-        check_links(DaskSettings(address="tcp://localhost:8786"), ["tcp://127.0.0.1:8786", "tcp://192.0.2.7:4000"])
+def test_only_a_waiver_allows_a_plain_link():
+    with pytest.raises(UnavailableError, match=r"127\.0\.0\.1:4000, unencrypted"):
+        check_links(DaskSettings(address="tls://localhost:8786"), ["tls://127.0.0.1:8786", "tcp://127.0.0.1:4000"])
     check_links(DaskSettings(address="tcp://dask.example:8786", allow_unencrypted=True), ["tcp://192.0.2.7:4000"])
 
 
-@pytest.mark.parametrize("files", ["", 'tls_ca_file = "none.crt"\ntls_cert = "none.crt"'])
-def test_missing_certificates_are_named(workspace, files):
+@pytest.mark.parametrize(
+    ("host", "files"), [("dask.invalid", ""), ("127.0.0.1", 'tls_ca_file = "none.crt"\ntls_cert = "none.crt"')]
+)
+def test_missing_certificates_are_named(workspace, host, files):
     with pytest.raises(UnavailableError, match="tls_ca_file, tls_cert and tls_key"):
-        Cluster(configured(workspace, f'[dask]\naddress = "tls://127.0.0.1:{free_port()}"\n{files}'))
+        Cluster(configured(workspace, f'[dask]\naddress = "tls://{host}:{free_port()}"\n{files}'))
 
 
 def test_a_python_candidate_is_asked_here_and_that_is_said(workspace, capsys):
-    workspace = configured(workspace, f'[dask]\naddress = "tcp://127.0.0.1:{free_port()}"')
+    workspace = configured(workspace, f'[dask]\naddress = "tls://127.0.0.1:{free_port()}"')
     open_model(workspace, Candidate(provider="python", model="builtins:repr")).close()
     assert "asked from here" in capsys.readouterr().err
