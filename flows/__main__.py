@@ -5,8 +5,11 @@ import signal
 import sys
 from contextlib import ExitStack
 
+import httpx
+
 from flywheel.errors import FlywheelError
 from flywheel.progress import say
+from flywheel.proxies import exempt_loopback
 from flywheel.telemetry import turn_off_telemetry
 from flywheel.workspace import Workspace
 
@@ -17,14 +20,17 @@ def main() -> None:
     workspace = Workspace()
     os.environ["FLYWHEEL_HOME"] = str(workspace.home)
     turn_off_telemetry()
+    exempt_loopback()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
-        if not os.environ.get("PREFECT_API_URL"):
-            stack.enter_context(local_server(workspace))
+        if shared_url := os.environ.get("PREFECT_API_URL"):
+            address = str(httpx.URL(shared_url).copy_with(userinfo=b"")).rstrip("/").removesuffix("/api")
+        else:
+            address = stack.enter_context(local_server(workspace))
         from .schedules import run_schedules  # Prefect reads its environment when it is imported
 
-        address = os.environ["PREFECT_API_URL"].rstrip("/").removesuffix("/api")
-        run_schedules(workspace, on_ready=lambda: say(f"Flows: {address}"))  # `flywheel serve` waits for this line
+        # `flywheel serve` waits for this line.
+        run_schedules(workspace, is_shared=bool(shared_url), on_ready=lambda: say(f"Flows: {address}"))
 
 
 if __name__ == "__main__":

@@ -13,28 +13,41 @@ from contextlib import contextmanager, suppress
 import httpx
 
 from flywheel.errors import FlywheelError
+from flywheel.listening import listen
+from flywheel.logins import prefect_login, sign_in_link
 from flywheel.progress import say
 from flywheel.workspace import Workspace
 
+from .settings_isolation import isolate_prefect
+
 _STOP_SECONDS = 10
+_INHERITED = ("PREFECT_", "PYTHON", "PATH", "HOME", "LD_LIBRARY_PATH", "TMPDIR", "DO_NOT_TRACK")
 
 
 @contextmanager
-def local_server(workspace: Workspace) -> Iterator[None]:
-    """Run the server, and point this process and its children at it."""
-    port = _usable_port(workspace)
-    address, folder = f"http://127.0.0.1:{port}", workspace.home / "prefect"
-    os.environ.update(
-        PREFECT_API_URL=f"{address}/api",
-        PREFECT_HOME=str(folder),
-        PREFECT_SERVER_UI_STATIC_DIRECTORY=str(folder / "ui"),
-        PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED="events,flow_runs",
-        PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD="P30D",
-        # By default any web page could call the API, and a deployment can run code.
-        PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS=address,
-    )
-    command = [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
-    server = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+def local_server(workspace: Workspace) -> Iterator[str]:
+    """Run the server, and point this process and its children at it. Gives the link that signs a browser in."""
+    login, folder = prefect_login(workspace.key), workspace.home / "prefect"
+    isolate_prefect(folder)
+    # The server inherits the socket, so nobody else can take the port first and be sent the login.
+    with _listen(workspace) as listener:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        os.environ.update(PREFECT_API_URL=f"{address}/api", PREFECT_API_AUTH_STRING=login)
+        settings = {
+            "PREFECT_SERVER_API_AUTH_STRING": login,
+            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address,
+            "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+            "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": "P30D",
+            "PREFECT_SERVER_UI_API_URL": "/api",
+            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+            "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
+        }
+        server = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.prefect_server", str(listener.fileno())],
+            env={name: value for name, value in os.environ.items() if name.startswith(_INHERITED)} | settings,
+            stdin=subprocess.DEVNULL,
+            pass_fds=[listener.fileno()],
+        )
     is_wanted = threading.Event()
     try:
         while not _is_healthy(address):
@@ -43,7 +56,7 @@ def local_server(workspace: Workspace) -> Iterator[None]:
             time.sleep(0.2)
         is_wanted.set()
         threading.Thread(target=_stop_with, args=(server, is_wanted), daemon=True).start()
-        yield
+        yield sign_in_link(address, login)
     finally:
         is_wanted.clear()
         server.terminate()
@@ -62,12 +75,11 @@ def _stop_with(server: subprocess.Popen[bytes], is_wanted: threading.Event) -> N
         os._exit(1)
 
 
-def _usable_port(workspace: Workspace) -> int:
+def _listen(workspace: Workspace) -> socket.socket:
     wanted = workspace.settings.schedules.prefect_port
     try:
-        with socket.create_server(("127.0.0.1", wanted)) as probe:
-            return int(probe.getsockname()[1])
-    except OSError:
+        return listen("127.0.0.1", wanted, "schedules")
+    except FlywheelError:
         raise FlywheelError(
             f"Prefect cannot listen on port {wanted}. Set another prefect_port under [schedules] in "
             f"{workspace.settings_path}, or set PREFECT_API_URL to use a server that is running."

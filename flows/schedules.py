@@ -8,6 +8,7 @@ import httpx
 from prefect import get_client
 from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
@@ -19,20 +20,25 @@ from .wheel import erase, ingest, label, promote, regression, review
 _FLOWS = (ingest, label, review, promote, regression, erase)
 # Each run picks up all that is left to do, so one that comes due during another has nothing to add.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
+_OWNER_TAG = "flywheel-workspace:"
 
 
-def run_schedules(workspace: Workspace, on_ready: Callable[[], None]) -> None:
-    asyncio.run(_run(workspace, on_ready))
+def run_schedules(workspace: Workspace, *, is_shared: bool, on_ready: Callable[[], None]) -> None:
+    asyncio.run(_run(workspace, is_shared, on_ready))
 
 
-async def _run(workspace: Workspace, on_ready: Callable[[], None]) -> None:
+async def _run(workspace: Workspace, is_shared: bool, on_ready: Callable[[], None]) -> None:
     schedules = workspace.settings.schedules
     runner = Runner(limit=len(_FLOWS), query_seconds=3)
+    tag = _OWNER_TAG + workspace.key.fingerprint
     try:
+        if is_shared:
+            await _refuse_others_deployments(workspace, tag)
         for flow in _FLOWS:
             deployment = await flow.ato_deployment(
                 schedules.deployment,
                 cron=getattr(schedules, flow.fn.__name__) or None,
+                tags=[tag],
                 concurrency_limit=_ONE_AT_A_TIME,
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )
@@ -46,8 +52,26 @@ async def _run(workspace: Workspace, on_ready: Callable[[], None]) -> None:
     await runner.start()
 
 
+async def _refuse_others_deployments(workspace: Workspace, own_tag: str) -> None:
+    """Registering replaces a deployment of the same name, and its runs would then go to either workspace."""
+    async with get_client() as client:
+        for flow in _FLOWS:
+            name = f"{flow.name}/{workspace.settings.schedules.deployment}"
+            try:
+                found = await client.read_deployment_by_name(name)
+            except ObjectNotFound:
+                continue
+            has_other_owner = any(tag.startswith(_OWNER_TAG) and tag != own_tag for tag in found.tags)
+            if has_other_owner or not (found.entrypoint or "").startswith(f"{__package__}."):
+                raise FlywheelError(
+                    f"The Prefect server has a deployment {name} that is not this workspace's. Set another "
+                    f"`deployment` under [schedules] in {workspace.settings_path}, or delete that one if it is unused."
+                )
+
+
 async def _free_slot(deployment_id: UUID) -> None:
     """A run that was killed with its server keeps the slot for ever, and every later run would be cancelled."""
     async with get_client() as client:
-        if limit := (await client.read_deployment(deployment_id)).global_concurrency_limit:
+        limit = (await client.read_deployment(deployment_id)).global_concurrency_limit
+        if limit and limit.name == f"deployment:{deployment_id}":  # any other may count the runs of others
             await client.update_global_concurrency_limit(limit.name, GlobalConcurrencyLimitUpdate(active_slots=0))

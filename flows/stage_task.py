@@ -11,6 +11,8 @@ from prefect.client.schemas import State
 from flywheel.errors import FlywheelError, UnavailableError, describe_safely
 from flywheel.workspace import Workspace
 
+from .settings_isolation import in_users_folder
+
 Arguments = ParamSpec("Arguments")
 Counts = TypeVar("Counts")
 
@@ -23,7 +25,8 @@ def stage_task(stage: Callable[Concatenate[Workspace, Arguments], Counts]) -> Ca
     @functools.wraps(stage, assigned=("__name__", "__qualname__", "__doc__"), updated=())
     def guarded(*arguments: Any, **options: Any) -> Counts:
         try:
-            counts = stage(Workspace(), *arguments, **options)
+            with in_users_folder():
+                counts = stage(Workspace(), *arguments, **options)
         except Exception as error:
             kind = UnavailableError if isinstance(error, UnavailableError) else FlywheelError
             failure = kind(describe_safely(error))

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 
+from flywheel import origins
 from flywheel.errors import FlywheelError, UnavailableError
 from flywheel.files import write_atomically
 from flywheel.locks import locked
@@ -126,6 +127,7 @@ class LocalServer:
             "ARGILLA_SEARCH_ENGINE": "sqlite",
             "ARGILLA_CORS_ORIGINS": "[]",
             "ARGILLA_AUTH_SECRET_KEY": self._secret("sessions"),
+            "FLYWHEEL_ORIGINS_FILE": origins.__file__,
             "FLYWHEEL_OWNER": OWNER,
             "FLYWHEEL_OWNER_PASSWORD": self.password,
             "FLYWHEEL_OWNER_API_KEY": self.api_key,

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from flywheel.demo.model import SimulatedModel
+from flywheel.origins import is_cross_origin, names_loopback
 
 
 def rough_tokens(value: Any) -> int:
@@ -23,6 +24,10 @@ def serving_models(models: Iterable[SimulatedModel]) -> Iterator[str]:
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
+            host = self.headers.get("Host", "")
+            if not names_loopback(host) or is_cross_origin(host, self.headers.get("Origin")):
+                self.send_error(403)
+                return
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             model = by_name[request["model"]]
             message = model.decide(request["messages"]).message

@@ -43,10 +43,13 @@ CANDIDATES = (
 _CONVERSATIONS = 500
 _REVIEW_BUDGET = 520
 _LEFT_FOR_YOU = 12
+_TEAMS_SERVICES = ("ARGILLA_API_URL", "PREFECT_API_URL", "FLYWHEEL_WEBHOOK_URL")
 _CANDIDATES_HEADING = "\n\n## The demo writes its simulated candidates from here on, anew each time it starts.\n"
 
 
 def run_demo(workspace: Workspace, *, keep_serving: bool) -> None:
+    for name in _TEAMS_SERVICES:  # simulated records, flows and alerts stay away from them
+        os.environ.pop(name, None)
     today = _claim(workspace)
     say("The agent's model, the candidates and the reviewers are simulated. Everything else is the real thing.")
     with ExitStack() as parts:
@@ -89,10 +92,10 @@ def _claim(workspace: Workspace) -> date:
     if not marker.exists():
         status = workspace_status(workspace)
         is_in_use = status["steps"] or status["spans_received"] or status["set_versions"]
-        if is_in_use or workspace.settings.regression.candidates or os.environ.get("ARGILLA_API_URL"):
+        if is_in_use or workspace.settings.regression.candidates:
             raise FlywheelError(
-                f"{workspace.home} holds data or candidates of yours, or ARGILLA_API_URL names your server, and the "
-                "demo would mix simulated ones in. Run: ARGILLA_API_URL= FLYWHEEL_HOME=.flywheel-demo flywheel demo"
+                f"{workspace.home} holds data or candidates of yours, and the demo would mix simulated ones in. "
+                "Run: FLYWHEEL_HOME=.flywheel-demo flywheel demo"
             )
         write_atomically(marker, json.dumps({"format": 1, "today": str(datetime.now(UTC).date())}).encode())
     return date.fromisoformat(json.loads(marker.read_text())["today"])

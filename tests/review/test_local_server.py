@@ -45,6 +45,9 @@ def test_others_find_the_server_and_it_ends_with_its_last_user(workspace, spawn,
     assert httpx.post(
         f"{login['url']}/api/v1/token", data={"username": "owner", "password": login["password"]}
     ).is_success
+    for foreign in ({"Host": "other.test"}, {"Origin": "http://other.test"}):
+        assert httpx.get(f"{login['url']}/api/v1/version", headers=foreign).status_code == 403
+    assert httpx.get(f"{login['url']}/api/v1/me", headers={"X-Argilla-Api-Key": "argilla.apikey"}).status_code == 401
     assert login["password"].encode() not in bytes_in(server.folder)
 
     second = spawn("review", "serve", "--json", stdout=subprocess.PIPE)

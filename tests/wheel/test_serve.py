@@ -70,7 +70,7 @@ def start_serving(spawn, log, words="Serving."):
 
 
 def address_of(part, log):
-    return re.findall(rf"^{part}.*? (http\S+)", log.read_text(), re.MULTILINE)[-1]
+    return re.findall(rf"^{part}.*? (http://[^/\s]+)", log.read_text(), re.MULTILINE)[-1]
 
 
 def run_flow(prefect, name):
@@ -103,7 +103,8 @@ def test_the_wheel_turns_though_every_part_is_killed(workspace, spawn, cli, webh
         workspace = configured(workspace, SETTINGS + CANDIDATES.format(models=models, recovers=recovers.url))
         process = start_serving(spawn, log)
         assert log.read_text().startswith("Dashboard: http://127.0.0.1:")
-        prefect = httpx.Client(base_url=f"{address_of('Flows', log)}/api", timeout=60)
+        login = tuple(cli("token", "prefect").out.strip().split(":"))
+        prefect = httpx.Client(base_url=f"{address_of('Flows', log)}/api", auth=login, timeout=60)
         [schedule] = ask(prefect, "GET", "/deployments/name/flywheel-regression/default")["schedules"]
         assert (schedule["active"], schedule["schedule"]["cron"]) == (True, "0 3 29 2 *")
 
@@ -140,8 +141,11 @@ def test_the_wheel_turns_though_every_part_is_killed(workspace, spawn, cli, webh
     assert "bad failed the gate" in alerts
     assert "keyless on production did not finish" in alerts
 
+    token = cli("token", "dashboard").out.strip()
+
     def scrape():
-        return samples(httpx.get(f"{address_of('Dashboard', log)}/metrics", timeout=60).text)
+        headers = {"Authorization": f"Bearer {token}"}
+        return samples(httpx.get(f"{address_of('Dashboard', log)}/metrics", headers=headers, timeout=60).text)
 
     until(lambda: scrape().get("gate_verdict bad production fail"))
     wanted = {
@@ -156,7 +160,8 @@ def test_the_wheel_turns_though_every_part_is_killed(workspace, spawn, cli, webh
 
     emails = [Customer(random.Random(f"chat-{number}"), date.today()).email for number in range(40)]
     assert "prefect/prefect.db" in " ".join(files_with(workspace.home, "flywheel-regression"))
-    assert files_with(workspace.home, *emails, reviewer.login().password) == []
+    link_codes = re.findall(r"login=(\w+)", log.read_text())
+    assert files_with(workspace.home, *emails, reviewer.login().password, token, login[1], *link_codes) == []
     for folder in ("prefect", "logs"):
         assert files_with(workspace.home / folder, "support agent of an online shop") == []
 

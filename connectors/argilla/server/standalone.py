@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import re
+import runpy
 import sys
 import traceback
 import types
@@ -112,8 +113,11 @@ def _keep_records_out_of_the_log() -> None:
 
 
 def _local_only(app: Any) -> Any:
-    from starlette.responses import JSONResponse
+    from starlette.responses import JSONResponse, PlainTextResponse
+    from starlette.websockets import WebSocketClose
 
+    is_foreign = runpy.run_path(os.environ["FLYWHEEL_ORIGINS_FILE"])["is_foreign"]  # this venv has no Flywheel
+    forbidden = PlainTextResponse("This server answers only as localhost or 127.0.0.1, and no other site's page.", 403)
     refusal = JSONResponse({"detail": "The local server has no webhooks, and no import or export to a hub."}, 422)
 
     async def guarded(scope: dict[str, Any], receive: Any, send: Any) -> None:
@@ -122,6 +126,9 @@ def _local_only(app: Any) -> Any:
                 message["headers"] = [*message["headers"], _OWN_ORIGIN_ONLY]
             await send(message)
 
+        if scope["type"] != "lifespan" and is_foreign(scope):
+            await (forbidden if scope["type"] == "http" else WebSocketClose())(scope, receive, send)
+            return
         if scope["type"] == "http":
             # Compressing a reply takes longer than sending it over loopback.
             scope["headers"] = [header for header in scope["headers"] if header[0] != b"accept-encoding"]
