@@ -5,11 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from flywheel.embeddings import embedder_for
+from default_models import embedding_model
+
 from flywheel.files import json_records
 from flywheel.labelling.examine import Examined, examine
 from flywheel.labelling.policy import ToolPolicy
-from flywheel.labelling.settings import LabellingSettings
+from flywheel.models.embedder import load_embedder
 from flywheel.progress import progress
 
 # BFCL's checker reports one error a row. Those that hide their cause have no class here.
@@ -57,7 +58,7 @@ class Corpus:
 def load_corpus(data: Path, name: str) -> Corpus:
     from flywheel.intake.chat_rows import steps_of_row
 
-    embedder = embedder_for(LabellingSettings().embedding_model)
+    embedder = load_embedder(embedding_model())
     rows = json_records(data / "traces" / f"{name}.jsonl.gz")
     conversations = progress(name, "conversations", (steps_of_row(row, place) for place, row in rows))
     examined = examine(

@@ -9,19 +9,19 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from default_models import embedding_model
 from labelling_data import Corpus, load_corpus
 from labelling_fit import fit, scores_of
 from scipy.special import expit
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_mutual_info_score, log_loss, precision_recall_curve, roc_auc_score
 
-from flywheel.embeddings import embedder_for
 from flywheel.labelling.adaptation import Evidence, base_logit, guarded_refit
 from flywheel.labelling.causes import causes_of
 from flywheel.labelling.clustering import Cause, assign
-from flywheel.labelling.settings import LabellingSettings
 from flywheel.labelling.taxonomy import SHIPPED
 from flywheel.labelling.text import text_of
+from flywheel.models.embedder import load_embedder
 
 FOLDS = 5
 
@@ -122,7 +122,7 @@ def report_classes(calls, flagged):
 
 def report_purity(faults):
     """Seven models answer each question, often with one fault, which grouping by text finds for nothing."""
-    embed = embedder_for(LabellingSettings().embedding_model).embed
+    embed = load_embedder(embedding_model()).embed
     one_each = list({bag.group: (bag, flag) for bag, flag in faults}.values())
     for title, sample in (("all faults", faults), ("one fault a question", one_each)):
         causes = [Cause(flag.error_class, flag.check, flag.subject) for _, flag in sample]

@@ -8,6 +8,8 @@ DATA holds traces/calls.jsonl.gz, with chat rows.
 import argparse
 from pathlib import Path
 
+from default_models import name_model
+
 from flywheel.files import json_records
 from flywheel.intake.chat_rows import steps_of_row
 from flywheel.keys import Key
@@ -36,7 +38,7 @@ def main():
     options = parser.parse_args()
     rows = [row for _, row in json_records(options.data / "traces/calls.jsonl.gz")][options.every - 1 :: options.every]
     conversations = [steps for row in rows if (steps := steps_of_row(row, "row"))]
-    scrubber = Scrubber(Key(b"a key for benchmarks, which protects nothing"), PrivacySettings())
+    scrubber = Scrubber(Key(b"a key for benchmarks, which protects nothing"), PrivacySettings(), name_model())
     pairs = []
     for start in range(0, len(conversations), ROWS_PER_BATCH):
         batch = conversations[start : start + ROWS_PER_BATCH]

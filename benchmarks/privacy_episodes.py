@@ -11,6 +11,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from default_models import name_model
+
 from flywheel.files import json_records
 from flywheel.intake.chat_rows import steps_of_row
 from flywheel.keys import Key
@@ -73,7 +75,7 @@ def main():
     parser.add_argument("data", type=Path)
     rows = json_records(parser.parse_args().data / "traces/episodes.jsonl.gz")
     conversations = [steps for place, row in rows if (steps := steps_of_row(row, place))]
-    scrubber = Scrubber(Key(b"a key for benchmarks, which protects nothing"), PrivacySettings())
+    scrubber = Scrubber(Key(b"a key for benchmarks, which protects nothing"), PrivacySettings(), name_model())
     marks = defaultdict(list)
     for raw, result in zip(conversations, scrubber.conversations(conversations, {}), strict=True):
         mark(raw, result.steps, marks)

@@ -10,6 +10,8 @@ import argparse
 from collections import defaultdict
 from pathlib import Path
 
+from default_models import name_model
+
 from flywheel.files import json_records
 from flywheel.intake.chat_rows import steps_of_row
 from flywheel.keys import Key
@@ -94,7 +96,9 @@ def main():
     parser.add_argument("--every", type=int, default=20, help="measure the screen on every Nth episode")
     options = parser.parse_args()
     key = Key(b"a key for benchmarks, which protects nothing")
-    screened, unscreened = (Scrubber(key, PrivacySettings(), screens=screens) for screens in (True, False))
+    screened, unscreened = (
+        Scrubber(key, PrivacySettings(), name_model(), screens=screens) for screens in (True, False)
+    )
     for name in ("presidio_synth", "nano", "wnut17"):
         report_text(name, rows_of(options.data / f"pii/{name}.jsonl"), screened, unscreened)
     report_agent_strings(screened)

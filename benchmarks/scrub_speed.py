@@ -17,6 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import psutil
+from default_models import name_model
 
 from flywheel.files import json_records
 from flywheel.intake.chat_rows import steps_of_row
@@ -36,7 +37,9 @@ def alone(function, *arguments):
 def new_scrubber(threads=1):
     from flywheel.privacy.scrubber import Scrubber
 
-    return Scrubber(Key(b"a key for benchmarks, which protects nothing"), PrivacySettings(threads=threads))
+    return Scrubber(
+        Key(b"a key for benchmarks, which protects nothing"), PrivacySettings(threads=threads), name_model()
+    )
 
 
 def text_of(message):

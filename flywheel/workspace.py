@@ -8,6 +8,7 @@ from pathlib import Path
 from flywheel.files import write_atomically
 from flywheel.keys import Key, load_key
 from flywheel.locks import locked
+from flywheel.models.sources import ModelSource, model_source
 from flywheel.protection import protect
 from flywheel.settings import Settings, commented_defaults, read_settings
 from flywheel.store.database import Store
@@ -31,6 +32,14 @@ class Workspace:
     @cached_property
     def key(self) -> Key:
         return load_key(self.home)
+
+    @property
+    def name_model(self) -> ModelSource:
+        return model_source(self.settings.privacy.name_model, self.home)
+
+    @property
+    def embedding_model(self) -> ModelSource:
+        return model_source(self.settings.labelling.embedding_model, self.home)
 
     def exclusively(self, stage: str) -> AbstractContextManager[None]:
         """Wait until no other process is in this stage, so that a command and a flow never do one job twice."""

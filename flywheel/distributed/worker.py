@@ -17,7 +17,7 @@ from flywheel.workspace import cache_folder
 
 # What a result depends on, besides the model and the settings, which are sent.
 _LIBRARIES = "trace-flywheel onnxruntime phonenumbers presidio-analyzer regex tokenizers".split()
-_SOURCES = "distributed/*.py privacy/*.py embeddings.py keys.py records.py regression/models.py".split()
+_SOURCES = "distributed/*.py models/*.py privacy/*.py embeddings.py keys.py records.py regression/models.py".split()
 _MOST_SESSIONS = 256
 
 _secrets: dict[str, bytes] = {}  # by session, oldest first

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flywheel.embeddings import Vectors
 from flywheel.labelling.text import name_words
+from flywheel.models.embedder import Vectors
 
 _ALIKE = 0.55
 # These are habits of the model, with one fix whichever tool they strike.

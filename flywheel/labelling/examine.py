@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from flywheel.embeddings import Vectors
 from flywheel.labelling.policy import ToolPolicy
 from flywheel.labelling.rules import RULES, Rule
 from flywheel.labelling.scene import Flag, scenes
 from flywheel.labelling.signals import Signals, word_signals
 from flywheel.labelling.similarity import fit_of, tool_texts, wording_of
+from flywheel.models.embedder import Vectors
 from flywheel.records import Step
 
 # Given each text with the id of a conversation that holds it, gives each text's vector.

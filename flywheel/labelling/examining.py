@@ -28,7 +28,7 @@ from flywheel.workspace import Workspace
 def recipe_of(workspace: Workspace, taxonomy: Taxonomy, policy: ToolPolicy) -> str:
     """A hash of all that decides an examination, our own code included, so that an upgrade is picked up too."""
     files = [*sorted(Path(__file__).parent.rglob("*.py")), Path(schemas.__file__), WEIGHTS, *rule_files(workspace)]
-    settings = taxonomy.version, policy.model_dump_json(), workspace.settings.labelling.embedding_model
+    settings = taxonomy.version, policy.model_dump_json(), workspace.embedding_model.key
     contents = b"".join(path.name.encode() + path.read_bytes() for path in files)
     return hashlib.sha256(repr(settings).encode() + contents).hexdigest()[:16]
 

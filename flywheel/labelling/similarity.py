@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from flywheel.embeddings import Vectors
 from flywheel.labelling.scene import Flag, Scene
 from flywheel.labelling.signals import Signals
 from flywheel.labelling.text import content_words, name_words, quote, sentences
 from flywheel.labelling.values import description_of
+from flywheel.models.embedder import Vectors
 from flywheel.records import Tool
 
 _MAX_CHARACTERS = 600

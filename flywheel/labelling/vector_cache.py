@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from flywheel.embeddings import Vectors, embed_in_bulk
+from flywheel.embeddings import embed_in_bulk
+from flywheel.models.conversion import FORMAT_VERSION
+from flywheel.models.embedder import Vectors
 from flywheel.store.database import given
 from flywheel.workspace import Workspace
 
 
 def cached_vectors(workspace: Workspace, owners: Mapping[str, str]) -> dict[str, Vectors]:
     """The vector of each text. `owners` names for each a conversation that holds it."""
-    model = workspace.settings.labelling.embedding_model
+    model = f"{workspace.embedding_model.key}-v{FORMAT_VERSION}"
     hashes = {text: _hash(f"{model}\n{text}") for text in owners}
     if not hashes:
         return {}

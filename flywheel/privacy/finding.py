@@ -9,12 +9,12 @@ from functools import cache
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
+from flywheel.models.name_model import NameModel
 from flywheel.privacy import kinds
 from flywheel.privacy.analyzer import Analyzer
 from flywheel.privacy.documents import Field, Treatment
 from flywheel.privacy.fields import MAYBE_PERSON, value_in_field
 from flywheel.privacy.kinds import Span
-from flywheel.privacy.name_model import load_name_model
 from flywheel.privacy.names import NameFinder, Sentence
 from flywheel.privacy.places import Source
 from flywheel.privacy.reading import Conversation, Document
@@ -66,8 +66,8 @@ class _Survey:
 
 
 class Finder:
-    def __init__(self, settings: PrivacySettings, *, screens: bool = True) -> None:
-        self.names = NameFinder(load_name_model(settings.name_model), settings.language, screens=screens)
+    def __init__(self, settings: PrivacySettings, name_model: NameModel, *, screens: bool = True) -> None:
+        self.names = NameFinder(name_model, settings.language, screens=screens)
         self._analyzer = Analyzer(settings)
         self._threads = settings.threads
         self._in_texts: _Results[tuple[Span, ...]] = _Results()

@@ -7,8 +7,8 @@ from itertools import pairwise, takewhile
 
 import regex
 
+from flywheel.models.name_model import NameModel, TokenScore
 from flywheel.privacy.kinds import PERSON, USER_ID, Span
-from flywheel.privacy.name_model import NameModel, TokenScore
 from flywheel.privacy.tokens import UNSPACED, WORD, fold
 from flywheel.privacy.words import CALENDAR, GRAMMAR, ID_PREFIXES, NEVER_NAMES, PARTICLES, TITLES
 

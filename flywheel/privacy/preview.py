@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from flywheel.files import Refuse, json_records
-from flywheel.privacy.storing import load_scrubber, resolved_settings
+from flywheel.privacy.storing import load_scrubber
 from flywheel.progress import progress
 from flywheel.records import Step
 from flywheel.workspace import Workspace
@@ -44,7 +44,7 @@ def _problem(row: Any) -> str | None:
 
 
 def _scrubbed(workspace: Workspace, rows: list[Row]) -> Iterator[Row]:
-    scrubber = load_scrubber(workspace.key, resolved_settings(workspace))
+    scrubber = load_scrubber(workspace)
     texts = iter(scrubber.texts([row["text"] for row in rows if "messages" not in row]))
     for row, result in zip(rows, scrubber.conversations([[_as_step(row)] for row in rows], {}), strict=True):
         (step,) = result.steps

@@ -6,9 +6,11 @@ run on any machine that has the key and the settings.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from flywheel.keys import Key
+from flywheel.models.name_model import load_name_model
 from flywheel.privacy import kinds
 from flywheel.privacy.documents import Field
 from flywheel.privacy.fields import value_in_field
@@ -35,11 +37,11 @@ class Scrubbed:
 
 
 class Scrubber:
-    """Raises UnavailableError if the name model is missing or fails."""
+    """`name_model` is the converted model's folder. Raises UnavailableError if the model is damaged or fails."""
 
-    def __init__(self, key: Key, settings: PrivacySettings, *, screens: bool = True) -> None:
+    def __init__(self, key: Key, settings: PrivacySettings, name_model: Path, *, screens: bool = True) -> None:
         self._key, self._rules = key, settings.fields
-        self._finder = Finder(settings, screens=screens)
+        self._finder = Finder(settings, load_name_model(name_model), screens=screens)
         self._tool_lists = ToolLists()
 
     def conversations(self, raw: Sequence[Sequence[Step]], remembered: Remembered) -> list[Scrubbed]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from flywheel.distributed.cluster import spread
 from flywheel.erasure.requests import without_erased
 from flywheel.keys import Key
+from flywheel.models.conversion import converted_model
 from flywheel.privacy.memory import Entry
 from flywheel.privacy.remembered import add_discoveries, read_remembered
 from flywheel.privacy.settings import PrivacySettings
@@ -29,23 +30,17 @@ LOCK = "scrub"
 _WORKER_TURN = threading.Lock()  # a Dask worker may have several threads, and a Scrubber is for one
 
 
-def resolved_settings(workspace: Workspace) -> PrivacySettings:
-    """The privacy settings, with a name model's folder as an absolute path."""
-    settings = workspace.settings.privacy
-    folder = workspace.home / Path(settings.name_model).expanduser()
-    return settings.model_copy(update={"name_model": str(folder.resolve())}) if folder.is_dir() else settings
-
-
-def load_scrubber(key: Key, settings: PrivacySettings) -> "Scrubber":
+def load_scrubber(workspace: Workspace) -> "Scrubber":
     """One for each process, so that the model is loaded once and a sentence is read once."""
-    return _scrubber(key, settings.model_dump_json())
+    settings = workspace.settings.privacy.model_dump_json()
+    return _scrubber(workspace.key, settings, converted_model("name", workspace.name_model))
 
 
 @lru_cache(maxsize=2)
-def _scrubber(key: Key, settings_json: str) -> "Scrubber":
+def _scrubber(key: Key, settings_json: str, name_model: Path) -> "Scrubber":
     from flywheel.privacy.scrubber import Scrubber
 
-    return Scrubber(key, PrivacySettings.model_validate_json(settings_json))
+    return Scrubber(key, PrivacySettings.model_validate_json(settings_json), name_model)
 
 
 def scrub_and_store(workspace: Workspace, conversations: Iterable[Sequence[Step]]) -> int:
@@ -59,11 +54,11 @@ def scrub_and_store(workspace: Workspace, conversations: Iterable[Sequence[Step]
             joined[step.conversation_id].append(step)
     if not joined:
         return 0
-    key, settings = workspace.key, resolved_settings(workspace)
+    key = workspace.key
     if workspace.settings.dask.address:
-        scrub: _Scrub = partial(_scrub_on_cluster, workspace, settings)
+        scrub: _Scrub = partial(_scrub_on_cluster, workspace)
     else:
-        scrub = load_scrubber(key, settings).conversations
+        scrub = load_scrubber(workspace).conversations
     with workspace.exclusively(LOCK):
         allowed = without_erased(workspace, joined)
         with workspace.store.reading() as connection:
@@ -72,19 +67,17 @@ def scrub_and_store(workspace: Workspace, conversations: Iterable[Sequence[Step]
 
 
 def _scrub_on_cluster(
-    workspace: Workspace, settings: PrivacySettings, raw: Sequence[Sequence[Step]], remembered: "Remembered"
+    workspace: Workspace, raw: Sequence[Sequence[Step]], remembered: "Remembered"
 ) -> list["Scrubbed"]:
-    from flywheel.privacy.name_model import converted_name_model
-
-    work = partial(_scrub_on_worker, workspace.key, settings, remembered)
-    return spread(workspace, work, converted_name_model(settings.name_model), raw)
+    work = partial(_scrub_on_worker, workspace.key, workspace.settings.privacy, remembered)
+    return spread(workspace, work, converted_model("name", workspace.name_model), raw)
 
 
 def _scrub_on_worker(
     key: Key, settings: PrivacySettings, remembered: "Remembered", model: Path, raw: Sequence[Sequence[Step]]
 ) -> list["Scrubbed"]:
     with _WORKER_TURN:
-        return load_scrubber(key, settings.model_copy(update={"name_model": str(model)})).conversations(raw, remembered)
+        return _scrubber(key, settings.model_dump_json(), model).conversations(raw, remembered)
 
 
 def store_scrubbed(workspace: Workspace, results: Sequence["Scrubbed"]) -> int:
@@ -110,7 +103,7 @@ def scrub_labels(workspace: Workspace, labels: Sequence[Label]) -> list[Label]:
     results = list(labels)
     if not numbers:
         return results
-    scrubber = load_scrubber(workspace.key, resolved_settings(workspace))
+    scrubber = load_scrubber(workspace)
     with workspace.exclusively(LOCK):
         with workspace.store.reading() as connection:
             conversation_of = _conversations_of(connection, [labels[number].step_id for number in numbers])

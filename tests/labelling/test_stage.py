@@ -7,10 +7,11 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from flywheel.embeddings import Embedder, load_embedder
+from flywheel.embeddings import load_embedder
 from flywheel.labelling import judging
 from flywheel.labelling.cluster_report import list_clusters
 from flywheel.labelling.stage import label_steps
+from flywheel.models.embedder import Embedder
 from flywheel.records import Call, Gap, Label
 from flywheel.store.database import insert_rows, scalar
 from flywheel.store.labels import append_labels, current_labels

@@ -1,15 +1,16 @@
 import pytest
 
+from benchmarks.default_models import name_model
 from flywheel.keys import Key
+from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings
-from flywheel.privacy.storing import load_scrubber
 
 KEY = Key(b"a fixed key, so that stand-ins are the same in every run")
 
 
 @pytest.fixture(scope="session")
 def scrubber():
-    return load_scrubber(KEY, PrivacySettings())
+    return Scrubber(KEY, PrivacySettings(), name_model())
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.default_models import name_model
 from flywheel.keys import Key
 from flywheel.privacy.patterns import passes_luhn
 from flywheel.privacy.scrubber import Scrubber
@@ -194,7 +195,7 @@ def test_a_stand_in_is_never_a_value_of_the_conversation(exchange):
 
 def test_another_key_gives_other_stand_ins(scrub):
     text = "Write to Ingrid Halvorsen."
-    assert Scrubber(Key(b"x" * 32), PrivacySettings()).texts([text])[0][0] not in (text, scrub(text))
+    assert Scrubber(Key(b"x" * 32), PrivacySettings(), name_model()).texts([text])[0][0] not in (text, scrub(text))
 
 
 def test_every_field_of_a_step_is_scrubbed_and_the_names_of_things_survive(scrub_step):
@@ -228,7 +229,7 @@ def test_results_do_not_depend_on_batching():
         "Call 415-867-5309",
     ]
     conversations = [[step(f"step-{number}", request)] for number, request in enumerate(requests)]
-    together, apart = (Scrubber(Key(b"x" * 32), PrivacySettings()) for _ in range(2))
+    together, apart = (Scrubber(Key(b"x" * 32), PrivacySettings(), name_model()) for _ in range(2))
     assert together.conversations(conversations, {}) == [apart.conversations([one], {})[0] for one in conversations]
 
 

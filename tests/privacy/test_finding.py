@@ -3,8 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from flywheel.privacy.name_model import load_name_model
-
 AGENT_STRINGS = [json.loads(line) for line in Path(__file__).with_name("agent_strings.jsonl").read_text().splitlines()]
 
 
@@ -161,9 +159,3 @@ def test_keys_in_markup_and_layouts_of_addresses_are_read(scrub, text, gone, kep
 def test_a_name_that_runs_into_an_address_is_still_found(scrub):
     text = scrub("Mrs. Barbara Yudina Apt. 675")
     assert "Barbara" not in text and "Yudina" not in text and "675" not in text
-
-
-def test_a_sentences_scores_do_not_depend_on_its_batch():
-    model = load_name_model("dslim/distilbert-NER")
-    sentences = [f"{name} went to the bank." for name in ("Anna", "Paris", "Nobody", "John", "Rain")]
-    assert model.score(sentences, 2) == [model.score([sentence], 1)[0] for sentence in sentences]

@@ -7,7 +7,7 @@ import pytest
 
 from flywheel.errors import UnavailableError
 from flywheel.export import exported_steps
-from flywheel.privacy import name_model
+from flywheel.models.encoder import Encoder
 from flywheel.privacy.remembered import rescrubber_for
 from flywheel.privacy.storing import scrub_and_store, scrub_labels
 from flywheel.records import Label
@@ -120,7 +120,7 @@ def test_nothing_is_stored_or_quoted_when_the_name_model_fails(workspace, scrubb
     def fail(*_):
         raise RuntimeError("Zebulon")
 
-    monkeypatch.setattr(name_model.Network, "_run", fail)
+    monkeypatch.setattr(Encoder, "_run_batch", fail)
     with pytest.raises(UnavailableError) as raised:
         scrub_and_store(workspace, [[FIRST], [step(request="Please ask Zebulon.")]])
     assert "Zebulon" not in str(raised.value) and requests(workspace) == []

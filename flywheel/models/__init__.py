@@ -1,0 +1,1 @@
+"""Local encoders, which run as int8 ONNX: the name model and the embedder."""

@@ -1,0 +1,83 @@
+"""Writes a model's converted files. It runs as `python -m flywheel.models.export TASK NAME REVISION FOLDER`."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+
+from flywheel.models.encoder import NETWORK_FILE, TOKENIZER_FILE, Encoder
+from flywheel.models.name_model import MAX_TOKENS, VOCABULARY_FILE
+from flywheel.models.quantisation import quantise
+
+_NAME_THRESHOLD = 0.1
+
+
+def export_name_model(name: str, revision: str | None, folder: Path) -> None:
+    from transformers import AutoModelForTokenClassification, AutoTokenizer
+
+    model = AutoModelForTokenClassification.from_pretrained(name, revision=revision, attn_implementation="eager")
+    people = [int(number) for number, label in model.config.id2label.items() if "PER" in label.upper()]
+    if not people:
+        sys.exit("it has no label for people, such as B-PER")
+    tokenizer = AutoTokenizer.from_pretrained(name, revision=revision).backend_tokenizer
+    _write(model, lambda ids: model(ids).logits.softmax(-1)[..., people].sum(-1), tokenizer, folder)
+    (folder / VOCABULARY_FILE).write_text(json.dumps(_vocabulary(tokenizer, Encoder(folder, MAX_TOKENS))))
+
+
+def export_embedding_model(name: str, revision: str | None, folder: Path) -> None:
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(name, revision=revision, device="cpu", model_kwargs={"attn_implementation": "eager"})
+    transformer, *rest = model
+    pooling = torch.nn.Sequential(*rest).double()  # in float32, the order of its sums would show the batch's size
+
+    def embed(ids: Any) -> Any:
+        features = transformer({"input_ids": ids, "attention_mask": torch.ones_like(ids)})
+        features["token_embeddings"] = features["token_embeddings"].double()
+        return pooling(features)["sentence_embedding"].float()
+
+    _write(model, embed, model.tokenizer.backend_tokenizer, folder)
+
+
+def _write(model: Any, forward: Callable[[Any], Any], tokenizer: Any, folder: Path) -> None:
+    """`forward` takes a batch of token ids with no padding."""
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.save(str(folder / TOKENIZER_FILE))
+    network = torch.nn.ModuleList([model]).eval()
+    network.forward = forward
+    path, axes = folder / NETWORK_FILE, {"input_ids": {0: "batch", 1: "tokens"}}
+    example = torch.tensor([tokenizer.encode("A sentence to trace the model with.").ids] * 2)
+    torch.onnx.export(
+        network, (example,), str(path), input_names=list(axes), dynamic_axes=axes, opset_version=17, dynamo=False
+    )
+    converted = onnx.load(path)
+    quantise(converted)
+    onnx.save(converted, path)
+
+
+def _vocabulary(tokenizer: Any, encoder: Encoder) -> dict[str, list[str]]:
+    """The whole words that the model knows: those in lower case, and those that it takes for names or not."""
+    pieces = {tokenizer.decode([number]).strip() for number in range(tokenizer.get_vocab_size())}
+    words = sorted(
+        word for word in pieces if word.isalpha() and len(tokenizer.encode(f" {word}", add_special_tokens=False)) == 1
+    )
+    capitalised = [word for word in words if word.istitle()]
+    if not capitalised:  # an uncased vocabulary does not tell words from names
+        return {"words": [], "names": [], "proper_nouns": []}
+    scores = encoder.run([tokenizer.encode(f" {word}").ids for word in capitalised], "Reading the vocabulary")
+    names = {word.lower() for word, score in zip(capitalised, scores, strict=True) if score[1] > _NAME_THRESHOLD}
+    return {
+        "words": [word for word in words if word.islower()],
+        "names": sorted(names),
+        "proper_nouns": [word.lower() for word in capitalised if word.lower() not in names],
+    }
+
+
+if __name__ == "__main__":
+    task, name, revision, folder = sys.argv[1:]
+    {"name": export_name_model, "embedding": export_embedding_model}[task](name, revision or None, Path(folder))
