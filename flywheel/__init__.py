@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 __all__ = ["Instrumentation", "ModelCall", "context", "feedback", "instrument", "model_call", "tool"]
 
 if TYPE_CHECKING:
-    from flywheel.sdk.instrumentation import Instrumentation, context, feedback, instrument
+    from flywheel.sdk.instrumentation import context, feedback, instrument
+    from flywheel.sdk.lifecycle import Instrumentation
     from flywheel.sdk.recording import ModelCall, model_call, tool
 else:
 

@@ -29,10 +29,10 @@ class _Tracer:
         self._clock = clock
 
     @contextmanager
-    def start_as_current_span(self, *args: Any) -> Iterator[trace.Span]:
+    def start_as_current_span(self, *args: Any, **on_exception: bool) -> Iterator[trace.Span]:
         span = self._real.start_span(*args, start_time=self._clock.pass_time(0.002))  # type: ignore[misc]
         try:
-            with trace.use_span(span):
+            with trace.use_span(span, **on_exception):
                 yield span
         finally:
             span.end(self._clock.pass_time(0.002))

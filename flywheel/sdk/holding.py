@@ -16,6 +16,8 @@ MAX_OPEN_SPANS = 20_000  # spans that never end must not add up for ever
 _SCOPE_BYTES = 500
 _SAMPLED_FLAG = 1
 
+OpenSpan = tuple[Scope, Any, Any]  # its scope, its parent's ids, and its attributes, which may still change
+
 
 @dataclass(slots=True)
 class Segment:
@@ -25,9 +27,12 @@ class Segment:
     began: float
     items: list[Item]
     scopes: set[Scope]  # also of spans that are still open, and of contexts in which no span started
-    open_spans: dict[int, Scope]
+    open_spans: dict[int, OpenSpan]
     measured: int = 0
     measured_size: int = 0
+
+    def scope_of(self, span_id: int) -> Scope:
+        return span[0] if (span := self.open_spans.get(span_id)) else NO_SCOPE
 
     def size(self) -> int:
         self.measured_size += total_size(self.items[self.measured :])
@@ -48,7 +53,7 @@ class Holding:
         self._hand_over = hand_over
         self._refuse = refuse
         self._segments: dict[int, Segment] = {}
-        self._open_spans = 0
+        self.open_spans = 0
         self._has_lost_starts = False
         self._now = 0.0
 
@@ -81,29 +86,32 @@ class Holding:
                 free_bytes -= size
                 self._close(segment)
                 rest = self._open(segment.trace_id)
-                rest.open_spans, rest.scopes = segment.open_spans, set(segment.open_spans.values())
-                self._open_spans += len(rest.open_spans)
+                rest.open_spans = segment.open_spans
+                rest.scopes = {scope for scope, _, _ in rest.open_spans.values()}
+                self.open_spans += len(rest.open_spans)
 
-    def _start(self, ids_and_parent: Any, scope: Scope) -> None:
-        ids, parent = ids_and_parent
+    def _start(self, span: Any, scope: Scope) -> None:
+        ids, parent, attributes = span
         if not ids.trace_flags & _SAMPLED_FLAG:
             return
-        if self._open_spans >= MAX_OPEN_SPANS:
+        if self.open_spans >= MAX_OPEN_SPANS:
             self._close(next(iter(self._segments.values())))
             self._has_lost_starts = True
         segment = self._segments.get(ids.trace_id) or self._open(ids.trace_id)
         if scope is NO_SCOPE and parent:  # in a thread that was handed only its parent span
-            scope = segment.open_spans.get(parent.span_id, NO_SCOPE)
-        segment.open_spans[ids.span_id] = scope
+            scope = segment.scope_of(parent.span_id)
+        segment.open_spans[ids.span_id] = scope, parent, attributes
         segment.scopes.add(scope)
-        self._open_spans += 1
+        self.open_spans += 1
 
     def _end(self, span: Any, scope_at_end: Scope) -> None:
         ids = span.get_span_context()
         segment, span_id = self._segments.get(ids.trace_id), ids.span_id
-        if segment and (scope := segment.open_spans.pop(span_id, None)):
-            self._open_spans -= 1
-            self._hold(segment, Item(span, attributes_of(span), scope, span_id))
+        if segment and (started := segment.open_spans.pop(span_id, None)):
+            self.open_spans -= 1
+            segment.items.append(Item(span, attributes_of(span), started[0], span_id))
+            if not segment.open_spans:
+                self._close(segment)
         elif not ids.trace_flags & _SAMPLED_FLAG:
             return
         elif self._has_lost_starts:  # we cannot know whether its user consented
@@ -121,7 +129,7 @@ class Holding:
     def _join(self, trace_id: int, item: Item) -> None:
         segment = self._segments.get(trace_id) or self._open(trace_id)
         if item.scope is NO_SCOPE:
-            item.scope = segment.open_spans.get(item.span_id, NO_SCOPE)
+            item.scope = segment.scope_of(item.span_id)
         segment.scopes.add(item.scope)
         self._hold(segment, item)
 
@@ -162,5 +170,5 @@ class Holding:
 
     def _close(self, segment: Segment) -> None:
         del self._segments[segment.trace_id]
-        self._open_spans -= len(segment.open_spans)
+        self.open_spans -= len(segment.open_spans)
         self._hand_over(segment)

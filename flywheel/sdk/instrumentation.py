@@ -1,15 +1,13 @@
 """Turning the SDK on, and telling it whose conversation this is."""
 
-import atexit
 import math
-import multiprocessing.util
 import os
 import re
 import secrets
 import sys
 import time
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from typing import Any
 
 from opentelemetry import trace
@@ -21,12 +19,14 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from flywheel.attributes import FEEDBACK
 from flywheel.errors import FlywheelError
 from flywheel.sampling import SamplingPolicy, check_rate
+from flywheel.sdk.content import consents
 from flywheel.sdk.counts import logger
 from flywheel.sdk.inbox import CONTEXT_ENTERED, FEEDBACK_GIVEN
 from flywheel.sdk.items import ITEM_BYTES
+from flywheel.sdk.lifecycle import Instrumentation, running
 from flywheel.sdk.otel_logs import get_logger_provider
 from flywheel.sdk.owners import Owners
-from flywheel.sdk.pipeline import Options, Pipeline
+from flywheel.sdk.pipeline import Options
 from flywheel.sdk.processors import LogTap, SpanTap
 from flywheel.sdk.scope import NO_SCOPE, Objection, Scope, as_id, current_scope, scope_of
 from flywheel.sdk.transport import Transport
@@ -34,44 +34,6 @@ from flywheel.sdk.turns import Rules
 
 _DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
 _MIN_MEMORY_BYTES = 2**20
-
-_running: list["Instrumentation"] = []
-
-
-class Instrumentation:
-    """What `instrument` returns. Most applications never need it: it flushes by itself, and at exit."""
-
-    def __init__(self, provider: Any, options: Options) -> None:
-        self._provider = provider
-        self._tracer: trace.Tracer = provider.get_tracer("flywheel")
-        self._options = options
-        self._owners = Owners()
-        self._pipeline: Pipeline | None = None
-        self._dropped = 0
-        self._start()
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """What has become of this process's spans and log records: sent, sampled out, refused or dropped."""
-        return self._counts.totals()
-
-    def flush(self, timeout_seconds: float = 10) -> bool:
-        """Send every trace that has ended. False if some still wait, or any was dropped since the last flush."""
-        pipeline = self._pipeline
-        is_answered = pipeline is None or pipeline.flush(timeout_seconds)
-        known, self._dropped = self._dropped, self._counts.dropped()
-        return is_answered and self._dropped == known
-
-    def shutdown(self, timeout_seconds: float = 5) -> bool:
-        """Send everything, unfinished traces too, and stop. False if anything was ever dropped."""
-        pipeline, self._pipeline = self._pipeline, None
-        with suppress(ValueError):
-            _running.remove(self)
-        return (pipeline is None or pipeline.close(timeout_seconds)) and not self._counts.dropped()
-
-    def _start(self) -> None:
-        self._pipeline = Pipeline(self._options, self._owners)
-        self._counts, self._dropped = self._pipeline.counts, 0
 
 
 def instrument(
@@ -85,7 +47,7 @@ def instrument(
     require_consent: bool = False,
     logger_provider: Any = None,
     upstream_rate: float | None = None,
-    feedback_wait_seconds: float = 0,
+    feedback_wait_seconds: float = 60,
     max_wait_seconds: float = 300,
     max_memory_bytes: int = 128 * 2**20,
 ) -> Instrumentation:
@@ -104,7 +66,7 @@ def instrument(
         require_consent: Send only what `context(consent=True)` covers.
         logger_provider: For instrumentation that puts messages in log records. By default the global one.
         upstream_rate: The share of traces that a sampler before us keeps. By default the provider's own ratio.
-        feedback_wait_seconds: How long an ended trace waits for negative feedback that would keep it.
+        feedback_wait_seconds: Below a rate of 1, how long a turn waits for negative feedback that would keep it.
         max_wait_seconds: How long spans wait for the rest of their trace.
         max_memory_bytes: The most that waiting spans may take.
     """
@@ -125,14 +87,15 @@ def instrument(
     upstream_rate = _ratio_of(provider) if upstream_rate is None else upstream_rate
     check_rate("upstream_rate", upstream_rate)
 
-    for earlier in _running.copy():
+    owners = Owners()
+    for earlier in running.copy():
         if earlier._provider is provider:
             earlier.shutdown()
+            owners = earlier._owners  # new settings must not forget who refused
     rules = Rules(policy, require_consent, max_wait_seconds, feedback_wait_seconds)
     resource = getattr(provider, "resource", None) or Resource.get_empty()
     options = Options(transport, resource, rules, upstream_rate, int(max_memory_bytes))
-    instrumentation = Instrumentation(provider, options)
-    _running.append(instrumentation)
+    instrumentation = Instrumentation(provider, options, owners)
     provider.add_span_processor(SpanTap(instrumentation))
     logger_provider = logger_provider or get_logger_provider()
     if hasattr(logger_provider, "add_log_record_processor"):
@@ -163,13 +126,19 @@ class _Context:
     def __enter__(self) -> None:
         outer = current_scope.get()
         scope = self._scope if outer is NO_SCOPE else self._scope.over(outer)
-        for instrumentation in _running.copy():
-            if not (pipeline := instrumentation._pipeline):
-                continue
-            if scope.objection is Objection.REFUSED:
-                pipeline.inbox.put_refusal(trace.get_current_span().get_span_context().trace_id, scope, time.time_ns())
-            else:
-                pipeline.inbox.put(CONTEXT_ENTERED, get_current(), scope, ITEM_BYTES)
+        if scope.consent is not None:
+            consents.note(scope, 0 if scope.consent else _current_trace_id())
+        for instrumentation in running.copy():
+            if scope.consent is not False:
+                if pipeline := instrumentation._pipeline:  # before the first span of a process, this tells nothing
+                    pipeline.inbox.put(CONTEXT_ENTERED, get_current(), scope, ITEM_BYTES)
+            elif pipeline := instrumentation._started_pipeline():
+                if scope.objection is Objection.REFUSED:
+                    pipeline.inbox.put_refusal(_current_trace_id(), scope, time.time_ns())
+                else:
+                    pipeline.inbox.put(CONTEXT_ENTERED, get_current(), scope, ITEM_BYTES)
+                if pipeline.is_synchronous:
+                    instrumentation._send_now()
         self._token = current_scope.set(scope)
 
     def __exit__(self, *_: object) -> None:
@@ -197,7 +166,7 @@ def feedback(score: float, *, conversation_id: object = None) -> None:
         return
     ids = trace.SpanContext(parent.trace_id or secrets.randbits(128), secrets.randbits(64), is_remote=False)
     values, now = {FEEDBACK: -1.0 if score is False else float(score)}, time.time_ns()
-    for instrumentation in _running.copy():
+    for instrumentation in running.copy():
         # Made by hand and not by a tracer, so that no sampler drops it and no other exporter sees it.
         span = ReadableSpan(
             "feedback",
@@ -209,14 +178,24 @@ def feedback(score: float, *, conversation_id: object = None) -> None:
             end_time=now,
             instrumentation_scope=InstrumentationScope("flywheel"),
         )
-        if pipeline := instrumentation._pipeline:
+        if pipeline := instrumentation._started_pipeline():
             pipeline.inbox.put(FEEDBACK_GIVEN, span, scope, ITEM_BYTES)
+            if pipeline.is_synchronous:
+                instrumentation._send_now()
 
 
 def tracer() -> trace.Tracer:
     """Where `model_call` and `tool` write: the provider that was instrumented last, or else the global one."""
-    latest = _running[-1:]
+    latest = running[-1:]
     return latest[0]._tracer if latest else trace.get_tracer("flywheel")
+
+
+def requires_consent() -> bool:
+    return any(instrumentation._options.rules.require_consent for instrumentation in running)
+
+
+def _current_trace_id() -> int:
+    return trace.get_current_span().get_span_context().trace_id
 
 
 def _global_provider() -> trace.TracerProvider:
@@ -235,23 +214,3 @@ def _ratio_of(provider: Any) -> float:
 def _check_at_least(name: str, value: object, least: int) -> None:
     if not isinstance(value, int | float) or not least <= value < math.inf:
         raise FlywheelError(f"{name} is {value!r}; give a number that is at least {least}")
-
-
-def _shut_down_all() -> None:
-    for instrumentation in _running.copy():
-        instrumentation.shutdown()
-
-
-def _restart_in_child() -> None:
-    """Threads do not survive a fork, locks may be held, and what was waiting is the parent's to send."""
-    for instrumentation in _running:
-        instrumentation._start()
-
-
-atexit.register(_shut_down_all)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_restart_in_child)
-# A worker of `multiprocessing` leaves without running atexit, and starts by clearing the finalizers it inherited.
-multiprocessing.util.register_after_fork(
-    _shut_down_all, lambda shut_down: multiprocessing.util.Finalize(None, shut_down, exitpriority=0)
-)

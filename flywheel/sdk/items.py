@@ -56,7 +56,7 @@ def attributes_of(span: Any) -> dict[str, Any]:
     try:
         return span._attributes._dict  # type: ignore[no-any-return]
     except AttributeError:
-        return dict(span.attributes)
+        return dict(span.attributes or {})
 
 
 def events_of(span: Any) -> Any:

@@ -17,8 +17,14 @@ def read_scopes(segment: Segment) -> set[Scope]:
         if not STATED_KEYS.isdisjoint(item.attributes):
             item.scope = stated_scope(item.attributes, item.scope)
     scopes = segment.scopes.union([item.scope for item in segment.items])
+    # A trace may be cut short while the span that names its conversation, or refuses, is still open.
+    foreign_ids: dict[int, str | None] = {}
+    for span_id, (scope, parent, live) in segment.open_spans.items():
+        values = live.copy()
+        scopes.add(stated_scope(values, scope))
+        foreign_ids[span_id] = foreign_ids.get(parent and parent.span_id) or as_id(first_id(values, CONVERSATION_KEYS))
     if not any(scope.conversation_id for scope in scopes):
-        _read_foreign_ids(segment.items)
+        _read_foreign_ids(segment.items, foreign_ids)
         scopes.update([item.scope for item in segment.items])
     return scopes
 
@@ -27,7 +33,9 @@ class Owners:
     def __init__(self) -> None:
         self._of_trace: Recent[Scope] = Recent()
         self._trace_has_refusal: Recent[bool] = Recent()
-        self._consent_of_conversation: Recent[bool] = Recent()
+        # Apart, so that the many who agree do not push out the few who refuse.
+        self._agreed: Recent[bool] = Recent()
+        self._withheld: Recent[bool] = Recent()
 
     def assign(self, segment: Segment, scopes: set[Scope]) -> dict[Scope, list[Item]]:
         """Group a segment's items by their complete scope. A scope that no span used has an empty group."""
@@ -72,12 +80,15 @@ class Owners:
 
     def _with_known_consent(self, scope: Scope) -> Scope:
         """A conversation's last answer stands for its later turns and feedback."""
-        if scope.conversation_id is None:
+        if (conversation := scope.conversation_id) is None:
             return scope
-        consent = self._consent_of_conversation.get(scope.conversation_id) if scope.consent is None else scope.consent
+        consent = scope.consent
+        if consent is None:
+            consent = False if self._withheld.get(conversation) else self._agreed.get(conversation)
         if consent is None:
             return scope
-        self._consent_of_conversation.put(scope.conversation_id, consent)
+        (self._withheld if consent else self._agreed).discard(conversation)
+        (self._agreed if consent else self._withheld).put(conversation, True)
         return scope if consent is scope.consent else scope._replace(consent=consent)
 
 
@@ -102,9 +113,8 @@ def _keep_apart(scopes: set[Scope]) -> dict[Scope, Scope]:
     return {scope: scope._replace(consent=False) if is_refused(scope) else scope for scope in scopes}
 
 
-def _read_foreign_ids(items: list[Item]) -> None:
+def _read_foreign_ids(items: list[Item], id_of_span: dict[int, str | None]) -> None:
     """The outermost id wins, since some frameworks make one up for each sub-agent. Parents end after their children."""
-    id_of_span: dict[int, str | None] = {}
     for item in reversed(items):
         parent_id = item.span_id if item.is_log else item.source.parent and item.source.parent.span_id
         found = id_of_span.get(parent_id) or as_id(first_id(item.attributes, CONVERSATION_KEYS))

@@ -22,6 +22,9 @@ from flywheel.sdk.transport import Transport
 from flywheel.sdk.turns import Rules, Turns
 
 _TICK_SECONDS = 0.5
+_MAX_BLOCK_SECONDS = 3
+_REST_SECONDS = 30  # from blocking the application, after the receiver has used up that time
+_EXIT_EXPECTED_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +37,12 @@ class Options:
 
 
 class Pipeline:
-    def __init__(self, options: Options, owners: Owners) -> None:
+    def __init__(self, options: Options, owners: Owners, counts: Counts, runs_threads: bool) -> None:
         self._options = options
-        self.counts = Counts()
+        self.counts = counts
+        self._runs_threads = runs_threads
+        self.is_synchronous = not runs_threads  # whoever ends a span must call `send_now`
+        self._exit_expected_until = self._resting_until = 0.0
         # A quarter of the memory each: the inbox, what was just taken from it, undecided spans, and unsent ones.
         self._quarter = options.max_memory_bytes // 4
         self.inbox = Inbox(self._quarter, self.counts)
@@ -45,15 +51,39 @@ class Pipeline:
             options.rules, owners, Refusals(options.resource, self._sender.add), self.counts, self._keep
         )
         self._holding = Holding(self.counts, self._sample, self._turns.refuse)
-        self._flushes: deque[threading.Event] = deque()
+        self._flushes: deque[tuple[threading.Event, bool]] = deque()
         self._is_closing = self._is_closed = False
-        threading.Thread(target=self._run, name="flywheel-sampler", daemon=True).start()
+        self._thread = threading.Thread(target=self._run, name="flywheel-sampler", daemon=True)
+        self._thread.start()
 
-    def flush(self, timeout_seconds: float) -> bool:
+    @property
+    def has_open_spans(self) -> bool:
+        return bool(self._holding.open_spans)
+
+    def flush(self, timeout_seconds: float, *, ends_waits: bool = True) -> bool:
         deadline, decided = time.monotonic() + timeout_seconds, threading.Event()
-        self._flushes.append(decided)
+        self._flushes.append((decided, ends_waits))
         self.inbox.bell.put(None)
         return decided.wait(timeout_seconds) and self._sender.flush(deadline)
+
+    def send_now(self) -> None:
+        """Block until what is due has been sent, for when our threads may not get another chance."""
+        began = time.monotonic()
+        if began >= self._resting_until:
+            self.flush(_MAX_BLOCK_SECONDS, ends_waits=False)
+            if time.monotonic() >= began + _MAX_BLOCK_SECONDS:
+                self._resting_until = began + _REST_SECONDS
+
+    def expect_exit(self) -> None:
+        """The process may end at any moment without `atexit`, or may carry on. For a while, hold nothing back."""
+        self._exit_expected_until, self._resting_until = time.monotonic() + _EXIT_EXPECTED_SECONDS, 0.0
+        self.is_synchronous = True
+        self.send_now()
+
+    def join(self) -> None:
+        """Wait for the threads to end, after `close`."""
+        self._thread.join()
+        self._sender.thread.join()
 
     def close(self, timeout_seconds: float) -> bool:
         self._is_closing = True
@@ -73,21 +103,24 @@ class Pipeline:
                 return
             flushes = [self._flushes.popleft() for _ in range(len(self._flushes))]
             try:
-                self._work(is_flushing=bool(flushes))
+                self._work(is_flushing=any(ends_waits for _, ends_waits in flushes))
                 self.counts.warn()
             except Exception as error:
                 self.counts.add_error(error)
-            for decided in flushes:
+            for decided, _ in flushes:
                 decided.set()
 
     def _work(self, *, is_flushing: bool) -> None:
         now = self._turns.now = time.monotonic()
+        is_ending = self._is_closing or now < self._exit_expected_until
+        if 0 < self._exit_expected_until <= now:
+            self._exit_expected_until, self.is_synchronous = 0.0, not self._runs_threads
         self._holding.add(self.inbox.take_all(), now)
         # Deciding early frees the memory and leaves every probability true. Dropping would not.
         excess = self._holding.size() - self._quarter
-        too_old = math.inf if self._is_closing else now - self._options.rules.max_wait_seconds
+        too_old = math.inf if is_ending else now - self._options.rules.max_wait_seconds
         self._holding.cut(began_before=too_old, free_bytes=excess)
-        self._turns.settle(is_flushing=is_flushing, max_bytes=self._quarter - self._holding.size())
+        self._turns.settle(is_flushing=is_flushing or is_ending, max_bytes=self._quarter - self._holding.size())
         self._sender.send_soon()
 
     def _sample(self, segment: Segment) -> None:

@@ -1,19 +1,22 @@
-"""What OpenTelemetry calls. Nothing here raises or waits for the network, and a span is changed only by one mark."""
+"""What OpenTelemetry calls. Nothing here raises, and a span is changed only by one mark."""
 
+from _signal import SIGTERM, getsignal  # type: ignore[import-not-found]  # `signal` wraps it slowly
 from operator import length_hint
+from os import getpid
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from flywheel.attributes import SAMPLED_BY_SDK
+from flywheel.sdk.content import consents, content_of_span, is_capture_on
 from flywheel.sdk.evidence import event_name
 from flywheel.sdk.inbox import LOG_EMITTED, SPAN_ENDED, SPAN_STARTED
 from flywheel.sdk.items import ITEM_BYTES, attributes_of, events_of, size_of, size_of_events
-from flywheel.sdk.scope import current_scope
+from flywheel.sdk.scope import Scope, current_scope
 
 if TYPE_CHECKING:
-    from flywheel.sdk.instrumentation import Instrumentation
+    from flywheel.sdk.lifecycle import Instrumentation
 
 _MAX_FLUSH_SECONDS = 5
 _UNKNOWN_SIBLINGS = SimpleNamespace(_span_processors=(None,))
@@ -25,7 +28,7 @@ class _Processor:
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         # A provider skips its other exporters if we use up its time, and older ones also if we return False.
-        if pipeline := self._owner._pipeline:
+        if pipeline := self._owner._own_pipeline():
             pipeline.flush(min(timeout_millis / 2000, _MAX_FLUSH_SECONDS))
         return True
 
@@ -38,28 +41,52 @@ class SpanTap(_Processor, SpanProcessor):
         if not hasattr(self._siblings, "_span_processors"):
             self._siblings = _UNKNOWN_SIBLINGS
         self._processors: object = None
-        self._has_company = False
+        self._has_company = self._is_capturing = False
 
     def on_start(self, span: Span, parent_context: object = None) -> None:
-        if pipeline := self._owner._pipeline:
-            if (processors := self._siblings._span_processors) is not self._processors:
-                self._has_company = not all(isinstance(processor, SpanTap) for processor in processors)
-                self._processors = processors
-            if self._has_company:  # another exporter may lead to the receiver too
-                span.set_attribute(SAMPLED_BY_SDK, True)
+        owner = self._owner
+        if owner._pid != getpid() or owner._handler is not getsignal(SIGTERM):
+            owner._catch_up()
+        if pipeline := owner._pipeline:
+            scope = current_scope.get()
+            if self._siblings._span_processors is not self._processors:
+                self._look_at_siblings()
+            if self._has_company:
+                self._prepare_for_other_exporters(span, scope)
             # Not the span itself, which would then outlive its end and weigh on the application's collector.
-            pipeline.inbox.put(SPAN_STARTED, (span.context, span.parent), current_scope.get(), ITEM_BYTES)
+            pipeline.inbox.put(SPAN_STARTED, (span._context, span._parent, span._attributes), scope, ITEM_BYTES)
+
+    def _on_ending(self, span: Span) -> None:
+        # A span with too many attributes drops its oldest, and the mark is among the first.
+        if self._has_company and self._owner._pipeline and SAMPLED_BY_SDK not in attributes_of(span):
+            span.set_attribute(SAMPLED_BY_SDK, True)
 
     def on_end(self, span: ReadableSpan) -> None:
         if pipeline := self._owner._pipeline:
             try:
+                if content_of_span and (content := content_of_span.get(span.context.span_id)):
+                    span = content.copy_of(span)
                 # A quick estimate. What waits for longer than a moment is measured properly, in our own thread.
                 size = sum(map(length_hint, attributes_of(span).values()), ITEM_BYTES)
                 if events_of(span):
                     size += size_of_events(span)
                 pipeline.inbox.put(SPAN_ENDED, span, current_scope.get(), size)
+                if pipeline.is_synchronous:
+                    self._owner._send_now()
             except Exception as error:
                 pipeline.counts.add_error(error)
+
+    def _look_at_siblings(self) -> None:
+        processors = self._siblings._span_processors
+        self._has_company = not all(isinstance(processor, SpanTap) for processor in processors)
+        self._is_capturing = is_capture_on()
+        self._processors = processors
+
+    def _prepare_for_other_exporters(self, span: Span, scope: Scope) -> None:
+        span.set_attribute(SAMPLED_BY_SDK, True)  # one of them may lead to the receiver too
+        if self._is_capturing:
+            consents.open_spans[span.context.span_id] = span
+            consents.note(scope, span.context.trace_id)
 
     def shutdown(self, *_: object, **__: object) -> None:
         self._owner.shutdown()

@@ -18,6 +18,9 @@ class Recent(Generic[Value]):
     def get(self, key: Hashable) -> Value | None:
         return self._values.get(key)
 
+    def discard(self, key: Hashable) -> None:
+        self._values.pop(key, None)
+
     def put(self, key: Hashable, value: Value) -> None:
         self._values.pop(key, None)
         self._values[key] = value

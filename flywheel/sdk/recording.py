@@ -11,8 +11,9 @@ from typing import Any, TypeVar, cast, overload
 from opentelemetry import trace
 
 from flywheel.errors import describe_safely
+from flywheel.sdk.content import Content, consents, content_of_span, is_capture_on
 from flywheel.sdk.counts import logger
-from flywheel.sdk.instrumentation import tracer
+from flywheel.sdk.instrumentation import requires_consent, tracer
 from flywheel.sdk.messages import plain, to_definition, to_json, to_message, to_text
 from flywheel.sdk.scope import Scope, current_scope
 from flywheel.sdk.shapes import parse
@@ -31,13 +32,15 @@ class _Request:
 
 _last_request: ContextVar[_Request | None] = ContextVar("flywheel_request", default=None)
 _told: set[str] = set()
+_FAILED = trace.Status(trace.StatusCode.ERROR)
 
 
 class ModelCall:
     """A model call in progress. Give it the reply with `record`."""
 
-    def __init__(self, span: trace.Span) -> None:
+    def __init__(self, span: trace.Span, content: Content) -> None:
         self._span = span
+        self._content = content
 
     def record(self, reply: Any, *, input_tokens: int | None = None, output_tokens: int | None = None) -> None:
         """Record a whole chat completion, or its assistant message, or its text; as a dict or a client's object."""
@@ -50,8 +53,8 @@ class ModelCall:
             calls = [part for part in message["parts"] if part["type"] == "tool_call"]
             reason = choice.get("finish_reason") or ("tool_calls" if calls else "stop")
             message["finish_reason"] = "tool_call" if reason == "tool_calls" else reason
+            self._content.attributes["gen_ai.output.messages"] = to_json([message])
             values = {
-                "gen_ai.output.messages": to_json([message]),
                 "gen_ai.response.finish_reasons": [reason],
                 "gen_ai.response.id": completion.get("id"),
                 "gen_ai.response.model": completion.get("model"),
@@ -74,15 +77,16 @@ def model_call(
         call.record(client.chat.completions.create(model=model, messages=messages, tools=tools))
     """
     values = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": provider, "gen_ai.request.model": str(model)}
-    with _span(f"chat {model}", trace.SpanKind.CLIENT, values) as span:
+    content = Content()
+    with _span(f"chat {model}", trace.SpanKind.CLIENT, values, content) as span:
         if span.is_recording():
             # An iterator is left alone: reading it would leave nothing for the model.
             with _never_raising("a model's messages"):
-                span.set_attribute("gen_ai.input.messages", to_json([to_message(one) for one in messages[:]]))
+                content.attributes["gen_ai.input.messages"] = to_json([to_message(one) for one in messages[:]])
             if tools is not None:
                 with _never_raising("a model's tools"):
-                    span.set_attribute("gen_ai.tool.definitions", to_json([to_definition(one) for one in tools[:]]))
-        yield ModelCall(span)
+                    content.attributes["gen_ai.tool.definitions"] = to_json([to_definition(one) for one in tools[:]])
+        yield ModelCall(span, content)
 
 
 @overload
@@ -101,13 +105,13 @@ def tool(function: Function | None = None, /, *, name: str | None = None) -> Any
 
     @functools.wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
-        with _tool_span(tool_name, _arguments(signature, args, kwargs)) as span:
-            return _with_result(span, function(*args, **kwargs))
+        with _tool_span(tool_name, _arguments(signature, args, kwargs)) as content:
+            return _with_result(content, function(*args, **kwargs))
 
     @functools.wraps(function)
     async def run_async(*args: Any, **kwargs: Any) -> Any:
-        with _tool_span(tool_name, _arguments(signature, args, kwargs)) as span:
-            return _with_result(span, await function(*args, **kwargs))
+        with _tool_span(tool_name, _arguments(signature, args, kwargs)) as content:
+            return _with_result(content, await function(*args, **kwargs))
 
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
     return cast(Function, run_async if is_async else run)
@@ -121,19 +125,19 @@ def _arguments(signature: inspect.Signature | None, args: tuple[Any, ...], kwarg
 
 
 @contextmanager
-def _tool_span(name: str, arguments: dict[str, Any]) -> Iterator[trace.Span]:
+def _tool_span(name: str, arguments: dict[str, Any]) -> Iterator[Content | None]:
     values = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
-    parent = None
+    content, parent = Content(), None
     with _never_raising("a tool's arguments"):
-        values["gen_ai.tool.call.arguments"] = to_json(arguments)
+        content.attributes["gen_ai.tool.call.arguments"] = to_json(arguments)
         request = _last_request.get()
         if request and (call := _claim(request, name, arguments)):
             if call["id"]:
                 values["gen_ai.tool.call.id"] = str(call["id"])
             if not trace.get_current_span().get_span_context().is_valid:  # stay in the trace of the call
                 parent = trace.set_span_in_context(trace.NonRecordingSpan(request.span))
-    with _span(f"execute_tool {name}", trace.SpanKind.INTERNAL, values, parent) as span:
-        yield span
+    with _span(f"execute_tool {name}", trace.SpanKind.INTERNAL, values, content, parent) as span:
+        yield content if span.is_recording() else None
 
 
 def _claim(request: _Request, name: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
@@ -147,21 +151,48 @@ def _claim(request: _Request, name: str, arguments: dict[str, Any]) -> dict[str,
     return call
 
 
-def _with_result(span: trace.Span, result: Any) -> Any:
-    if span.is_recording():
+def _with_result(content: Content | None, result: Any) -> Any:
+    if content:
         with _never_raising("a tool's result"):
-            span.set_attribute("gen_ai.tool.call.result", to_text(result))
+            content.attributes["gen_ai.tool.call.result"] = to_text(result)
     return result
 
 
 @contextmanager
-def _span(name: str, kind: trace.SpanKind, values: dict[str, str], parent: Any = None) -> Iterator[trace.Span]:
-    with tracer().start_as_current_span(name, parent, kind, values) as span:
-        try:
-            yield span
-        except Exception as error:
-            span.set_attribute("error.type", type(error).__qualname__)
-            raise
+def _span(
+    name: str, kind: trace.SpanKind, values: dict[str, str], content: Content, parent: Any = None
+) -> Iterator[trace.Span]:
+    scope, span_id = current_scope.get(), 0
+    try:
+        # An exception's message is text too, so OpenTelemetry must not record it.
+        with tracer().start_as_current_span(
+            name, parent, kind, values, record_exception=False, set_status_on_exception=False
+        ) as span:
+            try:
+                yield span
+            except Exception as error:
+                span.set_attribute("error.type", type(error).__qualname__)
+                with _never_raising("an exception"):
+                    content.add_exception(error)
+                content.status = content.status or _FAILED
+                raise
+            finally:
+                if span.is_recording():
+                    span_id = span.get_span_context().span_id
+                    content_of_span[span_id] = content
+                    _show_to_other_exporters(span, content, scope)
+    finally:
+        content_of_span.pop(span_id, None)
+
+
+def _show_to_other_exporters(span: trace.Span, content: Content, scope: Scope) -> None:
+    is_allowed = False
+    if is_capture_on():
+        with _never_raising("text for other exporters"):
+            if is_allowed := consents.allow(span, scope, require_consent=requires_consent()):
+                content.write_to(span)
+    if content.status:
+        span.set_status(content.status if is_allowed else _FAILED)
 
 
 @contextmanager

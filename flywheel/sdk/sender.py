@@ -30,7 +30,8 @@ class Sender:
         self._failures = 0
         self._backoff = 0.0
         self._is_closed = False
-        threading.Thread(target=self._run, name="flywheel-sender", daemon=True).start()
+        self.thread = threading.Thread(target=self._run, name="flywheel-sender", daemon=True)
+        self.thread.start()
 
     def add(self, parcel: Parcel) -> None:
         with self._changed:

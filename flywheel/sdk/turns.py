@@ -1,7 +1,8 @@
 """Decides which turns are kept.
 
 A turn is a trace, joined by its conversation's next traces while a tool call is still unanswered. Nothing about where
-a turn ends or what it shows depends on the hash, which is why the stored probability is the true one.
+a turn ends, how long it waits or what it shows depends on the hash, which is why the stored probability is the true
+one. So a turn that the hash would keep waits for feedback too.
 """
 
 from collections.abc import Callable
@@ -11,11 +12,12 @@ from flywheel.sampling import Decision, SamplingPolicy
 from flywheel.sdk.counts import Counts
 from flywheel.sdk.evidence import Evidence, is_about_a_model
 from flywheel.sdk.holding import Segment
-from flywheel.sdk.items import Item, total_size
+from flywheel.sdk.items import Item
 from flywheel.sdk.owners import Owners, read_scopes
 from flywheel.sdk.recent import Recent
 from flywheel.sdk.refusals import Refusals, began_ns, refusers
 from flywheel.sdk.scope import NO_SCOPE, Objection, Scope
+from flywheel.sdk.waiting import Turn, Waiting
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,15 +26,6 @@ class Rules:
     require_consent: bool
     max_wait_seconds: float
     feedback_wait_seconds: float
-
-
-@dataclass(slots=True)
-class _Turn:
-    items: list[Item]
-    evidence: Evidence
-    began: float
-    due: float = 0.0
-    size: int = 0  # 0 until it is measured
 
 
 class Turns:
@@ -53,7 +46,8 @@ class Turns:
         self._counts = counts
         self._keep = keep
         self._is_sampling = rules.policy.lowest_rate < 1
-        self._waiting: dict[str, _Turn] = {}
+        self._for_tools = Waiting(rules.max_wait_seconds)
+        self._for_feedback = Waiting(rules.feedback_wait_seconds)
         self._faulty = Recent[bool]()  # by trace and key
         self._was_cut_without_id = Recent[bool]()  # by trace; False if it ended whole
         self._split = Recent[bool]()  # keys of which a part may have been hashed under another key
@@ -82,21 +76,26 @@ class Turns:
 
     def refuse(self, trace_id: int, scope: Scope, at_ns: int) -> None:
         self._refusals.tell(trace_id, scope, at_ns)
-        if withdrawn := self._waiting.pop(scope.conversation_id or f"{trace_id:032x}", None):
-            self._counts.add("refused", len(withdrawn.items))
+        key = scope.conversation_id or f"{trace_id:032x}"
+        if queue := self._queue_of(key):
+            self._counts.add("refused", len(queue.pop(key).items))
 
     def settle(self, *, is_flushing: bool, max_bytes: int) -> None:
-        """Decide the turns that are due, and then the oldest until the rest fit."""
-        for turn in self._waiting.values():
-            turn.size = turn.size or total_size(turn.items)
-        size = sum([turn.size for turn in self._waiting.values()])
-        for key, turn in list(self._waiting.items()):
-            is_due = is_flushing or turn.due <= self.now
-            if is_due or size > max_bytes:
-                if not is_due:
+        """Decide the turns that are due, and then the oldest until the rest fit. Feedback gets the room left over."""
+        for queue in (self._for_tools, self._for_feedback):
+            while queue.turns:
+                key, turn = next(iter(queue.turns.items()))
+                if not is_flushing and turn.due > self.now:
+                    if queue.size() <= max_bytes:
+                        break
                     self._counts.add("decided_early", len(turn.items))
-                size -= turn.size
-                self._decide(key, self._waiting.pop(key))
+                self._decide(key, queue.pop(key))
+            max_bytes -= queue.size()
+
+    def _queue_of(self, key: str) -> Waiting | None:
+        if key in self._for_feedback.turns:
+            return self._for_feedback
+        return self._for_tools if key in self._for_tools.turns else None
 
     def _is_agent_traffic(self, segment: Segment, groups: dict[Scope, list[Item]]) -> bool:
         return (
@@ -107,31 +106,33 @@ class Turns:
 
     def _extend(self, key: str, items: list[Item], segment: Segment) -> None:
         evidence = Evidence.of(items) if self._is_sampling else Evidence()
-        has_model_call, is_cut = evidence.has_model_call, bool(segment.open_spans)
-        turn = self._waiting.pop(key, None)
-        if turn and has_model_call and not turn.evidence.open_calls:  # it waited for feedback, and none came
-            self._decide(key, turn)
-            turn = None
-        if turn:
-            turn.items += items
-            turn.size += total_size(items) if turn.size else 0
+        queue = self._queue_of(key)
+        if queue is self._for_feedback and evidence.has_model_call:  # feedback is about the latest turn
+            self._decide(key, self._for_feedback.pop(key))
+            queue = None
+        if queue:
+            turn = queue.turns[key]
+            queue.grow(turn, items)
             turn.evidence.extend(evidence)
         else:
-            turn = _Turn(items, evidence, self.now)
+            turn = Turn(items, evidence)
         self._recall(key, turn, segment, has_id=items[0].scope.conversation_id is not None)
 
-        if turn.evidence.open_calls and not is_cut:
-            turn.due = turn.began + self._rules.max_wait_seconds
-        elif is_cut or turn.evidence.is_faulty:
-            turn.due = 0.0
-        elif has_model_call:
-            turn.due = self.now + self._rules.feedback_wait_seconds
-        if turn.due > self.now:
-            self._waiting[key] = turn
-        else:
+        wanted = None if segment.open_spans else self._queue_for(turn.evidence)
+        if queue and queue is not wanted:
+            queue.pop(key).size = 0
+        if not wanted:
             self._decide(key, turn)
+        elif wanted is not queue:
+            wanted.add(key, turn, self.now)
 
-    def _recall(self, key: str, turn: _Turn, segment: Segment, *, has_id: bool) -> None:
+    def _queue_for(self, evidence: Evidence) -> Waiting | None:
+        if evidence.open_calls:
+            return self._for_tools
+        is_worth_waiting = evidence.has_model_call and not evidence.is_faulty and self._rules.feedback_wait_seconds
+        return self._for_feedback if is_worth_waiting else None
+
+    def _recall(self, key: str, turn: Turn, segment: Segment, *, has_id: bool) -> None:
         """Carry over what the earlier segments of this trace showed."""
         trace_id = segment.trace_id
         if turn.evidence.is_faulty or self._faulty.get((trace_id, key)):
@@ -145,7 +146,7 @@ class Turns:
         if is_split and self._is_sampling:
             self._split.put(key, True)
 
-    def _decide(self, key: str, turn: _Turn) -> None:
+    def _decide(self, key: str, turn: Turn) -> None:
         evidence = turn.evidence
         # Feedback on its own is about a turn that was decided earlier, and which may have been kept for a fault.
         is_certain = evidence.is_faulty or (evidence.has_feedback and not evidence.has_model_call)

@@ -5,6 +5,7 @@ import pytest
 from opentelemetry import trace
 
 import flywheel
+from flywheel.sdk import recent
 from flywheel.spans.identity import CONVERSATION_KEYS
 from tests.sdk.agent import CONVERSATION, LUCKY, asks, say, turn
 
@@ -92,6 +93,28 @@ def test_concurrent_tasks_and_threads_keep_their_own_context(start, sink, tracer
     assert sorted(sink.column(CONVERSATION)) == ["0", "0", "2", "2", "4", "4"]
 
 
+@pytest.mark.parametrize("said", [{"flywheel.consent": False}, {"session.id": "refused earlier"}, {"session.id": "c"}])
+def test_a_trace_that_is_cut_short_obeys_its_open_root(start, sink, tracer, said):
+    start()
+    with flywheel.context(conversation_id="refused earlier", consent=False):
+        sdk = start()  # new settings forget nothing
+    with tracer.start_as_current_span("request") as root:
+        say()
+        root.set_attributes(said)
+        sdk.shutdown()
+    assert sink.column(CONVERSATION) == (["c"] if "c" in said.values() else [])
+
+
+def test_those_who_agree_do_not_push_a_refusal_out_of_memory(start, sink, monkeypatch):
+    monkeypatch.setattr(recent, "_REMEMBERED", 3)
+    sdk = start()
+    for conversation, consent in (("no", False), *((number, True) for number in range(5)), ("no", None)):
+        with flywheel.context(conversation_id=conversation, consent=consent):
+            say()
+    sdk.flush()
+    assert sink.column(CONVERSATION) == list("01234")
+
+
 def test_a_context_cannot_be_mistaken_for_a_decorator():
     with pytest.raises(TypeError):
         flywheel.context(consent=False)(asyncio.sleep)
@@ -99,7 +122,7 @@ def test_a_context_cannot_be_mistaken_for_a_decorator():
 
 @pytest.mark.parametrize("key", CONVERSATION_KEYS)
 def test_the_sdk_knows_every_conversation_id_that_the_server_does(start, sink, tracer, key):
-    sdk = start(sample_rate=0.1)
+    sdk = start(sample_rate=0.1, feedback_wait_seconds=0)
     for consent in (None, False, None):
         with flywheel.context(consent=consent), tracer.start_as_current_span("request", attributes={key: LUCKY}):
             say()

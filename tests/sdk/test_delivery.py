@@ -1,9 +1,11 @@
 import gc
+import random
 import subprocess
 import sys
 import textwrap
 import time
 import tracemalloc
+from base64 import b64encode
 from email.utils import formatdate
 
 import pytest
@@ -12,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 import flywheel
 from flywheel.sdk import holding
+from tests.nginx import nginx_before
 from tests.sdk.agent import say
 
 MEGABYTE = 2**20
@@ -89,6 +92,36 @@ def test_large_turns_are_split_into_modest_requests(start, sink, tracer):
     sdk.flush()
     assert len(sink.spans) == 11
     assert max(request.size for request in sink.requests) < 2.1 * MEGABYTE
+
+
+def test_a_burst_behind_nginx_loses_nothing_and_a_flush_tells_of_a_span_that_cannot_pass(start, sink, caplog):
+    chance = random.Random(1)
+    with nginx_before(sink.server_port) as url:
+        sdk = start(endpoint=url)
+        for _ in range(263):
+            say(b64encode(chance.randbytes(20_000)).decode())  # too random to fit by compression alone
+        assert sdk.flush(60)
+        assert len({span.span_id for span in sink.raw_spans}) == len(sink.spans) == 263
+        for size in (10, 1_200_000, 10):
+            say(b64encode(chance.randbytes(size)).decode())
+        assert not sdk.flush(60)
+        assert sdk.flush(60)
+        sdk.shutdown()
+    assert (len(sink.spans), sdk.counts["dropped_rejected"]) == (265, 1)
+    assert "client_max_body_size" in caplog.text
+
+
+def test_a_request_that_timed_out_is_sent_again(start, sink):
+    sdk, sink.script = start(), [(408, {}, b"")]
+    say()
+    assert sdk.flush() or sdk.flush()
+    assert len(sink.spans) == 1
+
+
+def test_plain_http_to_another_machine_can_be_asked_for(start, monkeypatch):
+    assert start(endpoint="http://traces.example", allow_plain_http=True).shutdown()  # nothing is sent
+    monkeypatch.setenv("FLYWHEEL_ALLOW_PLAIN_HTTP", "true")
+    assert start(endpoint="http://traces.example").shutdown()
 
 
 @pytest.mark.parametrize("roots_end", [True, False])

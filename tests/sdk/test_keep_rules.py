@@ -84,7 +84,7 @@ def test_tool_rates_go_up_and_down_and_only_the_lowest_promises_a_whole_conversa
         for name in ("look", "refund", "ping"):
             with flywheel.context(conversation_id=conversation), tracer.start_as_current_span(name):
                 turn(name)
-    sdk.flush()
+        sdk.flush()
     roots = [span for span in sink.spans if " " not in span["name"]]
     assert [(span[CONVERSATION], span["name"], span[PROBABILITY], span.get(WHOLE)) for span in roots] == [
         (LUCKY, "look", 0.2, 0.05),
@@ -107,7 +107,7 @@ def test_negative_feedback_keeps_the_running_trace(start, sink, tracer, score, k
 
 
 def test_later_feedback_is_sent_and_changes_no_probability(start, sink):
-    sdk = start(sample_rate=0.1)
+    sdk = start(sample_rate=0.1, feedback_wait_seconds=0)
     for conversation in (LUCKY, UNLUCKY):
         with flywheel.context(conversation_id=conversation):
             say()
@@ -120,8 +120,8 @@ def test_later_feedback_is_sent_and_changes_no_probability(start, sink):
     ]
 
 
-def test_a_turn_can_wait_for_feedback(start, sink):
-    sdk = start(sample_rate=0.1, feedback_wait_seconds=600)
+def test_feedback_keeps_the_latest_turn_only(start, sink):
+    sdk = start(sample_rate=0.1)
     with flywheel.context(conversation_id=UNLUCKY):
         say("The first answer")
         say("The second answer")
@@ -129,6 +129,29 @@ def test_a_turn_can_wait_for_feedback(start, sink):
     sdk.flush()
     assert sink.column(PROBABILITY) == [1.0, 1.0]
     assert "second" in sink.spans[0]["gen_ai.output.messages"]
+
+
+def test_turns_wait_for_a_thumbs_down_by_default(start, sink, tracer):
+    sdk = start(sample_rate=0.1)
+    for number in range(50):
+        with flywheel.context(conversation_id=number), tracer.start_as_current_span("request"):
+            say()
+    tracer.start_span("GET /health").end()
+    eventually(lambda: sdk.counts["ignored"])  # the sampler has seen them all
+    for number in range(50):
+        with tracer.start_as_current_span("POST /feedback"):
+            flywheel.feedback(-1, conversation_id=number)
+    eventually(lambda: sink.column("name").count("chat small") == 50)
+    assert set(sink.column(PROBABILITY)) == {1.0}
+
+
+def test_the_wait_for_feedback_ends_by_itself(start, sink):
+    sdk = start(sample_rate=0.1, feedback_wait_seconds=0.05)
+    for conversation in (LUCKY, UNLUCKY):
+        with flywheel.context(conversation_id=conversation):
+            say()
+    eventually(lambda: sink.spans and sdk.counts["sampled_out"])
+    assert (sink.column(PROBABILITY), sdk.counts["decided_early"]) == ([0.1], 0)
 
 
 def test_a_flush_inside_a_trace_does_not_lose_its_start(start, sink, provider, tracer):
@@ -163,7 +186,7 @@ def test_a_root_that_never_ends_delays_its_spans_only_so_long(start, sink, trace
 
 
 def test_spans_after_the_decision_have_their_own_true_probability(start, sink, tracer):
-    sdk = start(sample_rate=0.1)
+    sdk = start(sample_rate=0.1, feedback_wait_seconds=0)
     for conversation in (LUCKY, UNLUCKY):
         with flywheel.context(conversation_id=conversation), tracer.start_as_current_span("request") as root:
             say()
@@ -246,6 +269,8 @@ def test_the_providers_own_ratio_is_passed_on_unless_a_threshold_is_stated(start
         ({"upstream_rate": 0}, "upstream_rate"),
         ({"endpoint": "localhost:4318"}, "http or https URL"),
         ({"endpoint": "http://127.0.0.1:port"}, "http or https URL"),
+        ({"endpoint": "http://traces.example"}, "plain HTTP"),
+        ({"endpoint": "http://localhost.example"}, "plain HTTP"),
         ({"token": "two\nlines"}, "token"),
         ({"max_memory_bytes": 64}, "max_memory_bytes"),
         ({"tracer_provider": trace.NoOpTracerProvider()}, "TracerProvider"),

@@ -12,7 +12,7 @@ import flywheel
 from flywheel.sampling import position
 from flywheel.spans.assemble import assemble
 from flywheel.spans.otlp import spans_from_protobuf
-from tests.sdk.agent import LUCKY, turn
+from tests.sdk.agent import LUCKY, say, turn
 
 POLICY = {"sample_rate": 0.2, "tool_rates": {"refund": 0.6, "ping": 0.1}}
 
@@ -29,7 +29,7 @@ def play(conversation_id, seed, tracer):
         with flywheel.context(conversation_id=conversation_id), root:
             turn(name, arguments, "Error: down" if fails else "shipped", is_traced=is_traced, is_told=True)
             if is_disliked:
-                flywheel.feedback(-1)  # too late to keep the turn, unless it has a root
+                flywheel.feedback(-1)
         truth.update({"steps": 2, "steps by whole conversations": 2, name: 1, "failed": fails, "invalid": is_invalid})
     return truth
 
@@ -81,10 +81,30 @@ def test_over_every_way_that_the_hash_can_fall_they_are_exact(start, sink, trace
     assert dict(sum(weighted, Counter())) == pytest.approx(dict(truth))
 
 
+def test_weights_are_exact_when_memory_ends_some_waits_for_feedback(start, sink, tracer):
+    """The same traffic is played in every tenth of the hash's range. Only the newest turns can wait for the thumbs."""
+    sdk = start(sample_rate=0.1, max_memory_bytes=2**20)
+    ids = (f"simulated-{number}" for number in itertools.count())
+    for tenth in range(10):
+        conversations = [next(name for name in ids if int(position(name) * 10) == tenth) for _ in range(12)]
+        for conversation in conversations:
+            with flywheel.context(conversation_id=conversation):
+                say("x" * 40_000)
+            sdk._pipeline.flush(10, ends_waits=False)
+        for conversation in conversations[::2]:
+            flywheel.feedback(-1, conversation_id=conversation)
+        assert sdk.flush()
+    conversations = assemble(span for body in sink.trace_bodies for span in spans_from_protobuf(body))
+    steps = [step for steps in conversations for step in steps]
+    disliked = [step.weight for step in steps if step.feedback]
+    assert (sum(step.weight for step in steps), sum(disliked), set(disliked)) == (120, 60, {1, 10})
+
+
 def test_later_feedback_reaches_the_steps_and_leaves_their_weight(start, sink):
     sdk = start(**POLICY)
     with flywheel.context(conversation_id=LUCKY, user_id="u-1", prompt_version="v3"):
         turn()
+    sdk.flush()
     flywheel.feedback(-1, conversation_id=LUCKY)
     sdk.flush()
     ((_, answer),) = assemble(span for body in sink.trace_bodies for span in spans_from_protobuf(body))
