@@ -55,6 +55,11 @@ def load_key(home: Path) -> Key:
     return key
 
 
+def fingerprint_of(home: Path) -> str | None:
+    marker = home / "key.fingerprint"
+    return marker.read_text().strip() if marker.exists() else None
+
+
 def read_key(path: Path) -> Key:
     secret = path.read_bytes().strip()
     if len(secret) < 32:

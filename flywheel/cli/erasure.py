@@ -5,7 +5,6 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 
 from flywheel.cli.common import Commands, command, open_workspace, print_json
-from flywheel.errors import FlywheelError
 
 _RECEIPT = {
     "conversations": "Conversations",
@@ -33,8 +32,6 @@ def erase(options: Namespace) -> None:
     """
     from flywheel.erasure import stage
 
-    if not all(map(str.strip, options.user + options.conversation)):
-        raise FlywheelError("an id is empty. Give the id that your application uses.")
     workspace = open_workspace()
     if is_named := options.user or options.conversation:
         receipt = stage.erase(workspace, users=options.user, conversations=options.conversation, force=options.force)
@@ -47,10 +44,10 @@ def erase(options: Namespace) -> None:
     print(f"Erased from {workspace.home} at {time}")
     for name, words in _RECEIPT.items():
         print(f"  {words:<24}{counts[name]:>8,}")
-    if is_named and not receipt.conversations:
+    if is_named and not any(counts.values()):
         print(
             "Nothing matched, so check the id. Later spans that carry it as their user or conversation id are kept out."
         )
     if receipt.review_is_pending:
         print("NOT FINISHED in Argilla, which is down. `flywheel serve` tries again, and so does `flywheel erase`.")
-    print("Out of reach: exported files, backups, and what was sent to candidates' providers.")
+    print("Out of reach: exported steps and tables, copies of exports, backups' files, and candidates' providers.")

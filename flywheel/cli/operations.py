@@ -27,10 +27,15 @@ def register(commands: Commands) -> None:
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("--check", action="store_true", help="only verify the backup and its key")
     parser.add_argument("--replace", action="store_true", help="delete the data of the workspace that is there")
-    parser.add_argument("--without-key", action="store_true", help="the key is lost: restore what can be read")
+    parser.add_argument("--without-key", action="store_true", help="the key of an unencrypted backup is lost")
     parser.add_argument(
-        "--erasures-from", type=Path, metavar="PATH", help="a workspace or a later backup whose erasures to repeat"
+        "--erasures-from", type=Path, metavar="PATH", help="a workspace, later backup or record of erasures to repeat"
     )
+    for kind in ("user", "conversation"):
+        parser.add_argument(
+            f"--erase-{kind}", action="append", default=[], metavar="ID", help=f"a {kind} erased since the backup"
+        )
+    parser.add_argument("--no-later-erasures", action="store_true", help="nobody was erased since the backup")
 
 
 def demo(options: Namespace) -> None:
@@ -93,7 +98,7 @@ def export_parquet(options: Namespace) -> None:
 
 
 def backup(options: Namespace) -> None:
-    """Write the whole workspace, but for its key, to one file. It is safe while serving."""
+    """Write the whole workspace, but for its key, to one encrypted file. It is safe while serving."""
     from flywheel.operations.backup import back_up
     from flywheel.workspace import workspace_home
 
@@ -114,4 +119,7 @@ def restore(options: Namespace) -> None:
             replace=options.replace,
             without_key=options.without_key,
             erasures_from=options.erasures_from,
+            erase_users=options.erase_user,
+            erase_conversations=options.erase_conversation,
+            no_later_erasures=options.no_later_erasures,
         )

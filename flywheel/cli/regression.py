@@ -164,9 +164,10 @@ def export_baseline(options: Namespace) -> None:
     """Write the baseline to a file, for `gate --baseline` in CI."""
     from flywheel.regression.baseline import load_baseline
     from flywheel.regression.runs import write_run
-    from flywheel.regression.sets import find_set
+    from flywheel.regression.sets import find_set, note_export
 
     workspace = open_workspace()
+    note_export(workspace, options.file)
     write_run(options.file, load_baseline(workspace, find_set(workspace, options.set)[0].name))
 
 

@@ -1,20 +1,24 @@
 """Erasure and retention. What is to be done is written down first, so that any later call can finish it."""
 
+import shutil
 from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 
 from flywheel.erasure.discoveries import holds_discovery, rewrite_derived_rows
+from flywheel.erasure.mentions import Mention
+from flywheel.erasure.record import update_record
 from flywheel.erasure.requests import pending_count, request_erasure
 from flywheel.erasure.rows import conversations_of, delete_conversations, note_records
 from flywheel.erasure.subjects import conversations_that_mention, pseudonyms_of
 from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.intake.erasure import conversations_waiting, erase_from_spool
+from flywheel.intake.erasure import conversations_in_spool, conversations_waiting, erase_from_spool, find_in_spool
 from flywheel.privacy import storing
 from flywheel.privacy.remembered import rescrubber_for
 from flywheel.progress import say
-from flywheel.regression.erasure import Erased, erase_conversations
+from flywheel.protection import BACKING_UP, RESTORING
+from flywheel.regression.erasure import Erased, erase_conversations, find_imported, find_mentions
 from flywheel.review import sync
 from flywheel.review.reviewer import open_reviewer
 from flywheel.store.database import column, given, now, scalar, to_column
@@ -44,21 +48,35 @@ def erase(
     workspace: Workspace, *, users: Collection[str] = (), conversations: Collection[str] = (), force: bool = False
 ) -> Receipt:
     """Remove these users and conversations everywhere, and keep their late spans out."""
+    request(workspace, users=users, conversations=conversations, force=force)
+    return finish_erasures(workspace)
+
+
+def request(workspace: Workspace, *, users: Collection[str], conversations: Collection[str], force: bool) -> None:
+    """Write down pseudonyms and hashes for everything that these ids lead to. The ids themselves are never kept."""
+    if not all(map(str.strip, [*users, *conversations])):
+        raise FlywheelError("an id is empty. Give the id that your application uses.")
     pseudonyms = pseudonyms_of(workspace, users, conversations)
+    with workspace.store.reading() as connection:
+        own = pseudonyms | conversations_of(connection, pseudonyms)
     for number, user in enumerate(users, start=1):
-        mentions = conversations_that_mention(workspace, user)
-        with workspace.store.reading() as connection:
-            only_mentions = mentions - conversations_of(connection, pseudonyms)
-        if len(only_mentions) > MOST_MENTIONS and not force:
+        is_mentioned_in = Mention(user).is_in
+        # The spool before the store, so that a conversation which moves meanwhile is seen.
+        waiting = find_in_spool(workspace, is_mentioned_in)
+        stored = conversations_that_mention(workspace, user)
+        own |= conversations_in_spool(workspace, pseudonyms)
+        written = find_mentions(workspace, is_mentioned_in)
+        others = len(stored - own) + sum(found.isdisjoint(own | stored) for found in waiting) + written.conversations
+        if others > MOST_MENTIONS and not force:
             raise FlywheelError(
-                f"--user number {number} occurs in the text of {len(only_mentions):,} conversations that are not "
-                "marked as that user's, so it may be a shared address, such as your own. Nothing was erased. "
+                f"--user number {number} occurs in the text of {others:,} conversations or imported cases that are "
+                "not marked as that user's, so it may be a shared address, such as your own. Nothing was erased. "
                 "To erase them all, add --force."
             )
-        pseudonyms |= mentions
+        pseudonyms = pseudonyms.union(stored, written.selectors, *waiting)
+    pseudonyms |= find_imported(workspace, own | pseudonyms)
     with workspace.store.writing() as connection:
         request_erasure(connection, pseudonyms, keep_out=True)
-    return finish_erasures(workspace)
 
 
 def apply_retention(workspace: Workspace) -> Receipt:
@@ -76,6 +94,7 @@ def finish_erasures(workspace: Workspace) -> Receipt:
     """Carry out every erasure and purge that waits, with one rewrite of the store for all of them."""
     receipt = Receipt()
     with workspace.exclusively("erasure"):
+        update_record(workspace)
         with workspace.store.reading() as connection:
             if not pending_count(connection):
                 return receipt
@@ -84,9 +103,12 @@ def finish_erasures(workspace: Workspace) -> Receipt:
             noticed_by = scalar(connection, "SELECT max(noticed_at) FROM pending_purges")
         if asked:
             asked |= _erase_conversations(workspace, asked, receipt)
+            update_record(workspace)
         if purged:
             _purge_discoveries(workspace, purged - asked, receipt)
         if asked or purged:
+            for leftover in (BACKING_UP, RESTORING):  # of a command that was killed
+                shutil.rmtree(workspace.home / leftover, ignore_errors=True)
             rewrite(workspace.store)
             with workspace.store.writing() as connection, given(connection, "done", pseudonym=list(asked)):
                 connection.execute("DELETE FROM pending_erasures WHERE pseudonym IN (FROM done)")

@@ -1,8 +1,8 @@
 """From the ids that a person types to the pseudonyms that the store knows."""
 
-import re
 from collections.abc import Collection
 
+from flywheel.erasure.mentions import PHONE_NUMBER
 from flywheel.privacy import kinds
 from flywheel.privacy.memory import Memory, form_of
 from flywheel.privacy.remembering import national_number
@@ -11,21 +11,22 @@ from flywheel.workspace import Workspace
 
 # A name is not among them, since many people share one.
 _NAMES_ONE_PERSON = [kinds.USER_ID, kinds.EMAIL, kinds.PHONE]
-_PHONE_NUMBER = re.compile(r"\+?[\d\s().-]{7,}")
 
 
 def pseudonyms_of(workspace: Workspace, users: Collection[str], conversations: Collection[str]) -> set[str]:
     """An id is the application's own, or the pseudonym that `flywheel export steps` prints."""
     found = {workspace.key.pseudonym("user", raw) for raw in users}
-    found |= {workspace.key.pseudonym("conversation", raw) for raw in conversations}
+    # A trace that names no conversation is one, and the spool knows it only as a trace.
+    found |= {workspace.key.pseudonym(kind, raw) for raw in conversations for kind in ("conversation", "trace")}
     with workspace.store.reading() as connection:
         return found | _stored(connection, "user_id", users) | _stored(connection, "conversation_id", conversations)
 
 
 def conversations_that_mention(workspace: Workspace, user: str) -> set[str]:
     """Many agents attach no user id to their spans, and the customer just says it. Scrubbing kept its keyed hash."""
+    user = user.strip()
     forms = {form_of(kind, user) for kind in _NAMES_ONE_PERSON}
-    if _PHONE_NUMBER.fullmatch(user):
+    if PHONE_NUMBER.fullmatch(user):
         forms.add(form_of(kinds.PHONE, national_number(user, user.startswith("+"))))
     with workspace.store.reading() as connection:
         query = "SELECT conversation_id, list(digest) FROM remembered_values WHERE list_contains(?, kind) GROUP BY 1"

@@ -1,11 +1,20 @@
-"""Removing a person from the spool."""
+"""Finding a person in the spool, and removing them from it."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
-from flywheel.intake.parcels import Contents, seal
-from flywheel.intake.spool import Spool
+from flywheel.errors import FlywheelError
+from flywheel.intake.parcels import Contents, Link, seal, unseal
+from flywheel.intake.spool import Entry, Spool
+from flywheel.keys import Key
+from flywheel.progress import progress
+from flywheel.spans.identity import identity_of
+from flywheel.spans.records import LogRecord, Span
 from flywheel.workspace import Workspace
+
+Record = Span | LogRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,22 +23,156 @@ class SpoolErasure:
     conversation_ids: frozenset[str]  # pseudonyms; a waiting span may be the only one that ties them to the user
 
 
+class _Family:
+    """Parcels that belong together. A batch job's trace puts several people's conversations in one."""
+
+    def __init__(self, spool: Spool, key: Key, entries: list[Entry]) -> None:
+        self.key = key
+        self.parts = {entry: _opened(key, spool.sealed([entry.id])) for entry in entries}
+        self.links = spool.links([entry.id for entry in entries])
+        self.records = [record for contents in self.parts.values() for record in contents.records]
+        self._spans = {(span.trace_id, span.span_id): span for part in self.parts.values() for span in part.spans}
+        self._named_in: dict[str, set[str]] = defaultdict(set)
+        for record in self.records:
+            if record.trace_id and (name := identity_of(record).conversation_id):
+                self._named_in[record.trace_id].add(name)
+
+    def lineage(self, record: Record) -> Iterator[Record]:
+        """The record, and the spans that it lies within."""
+        yield record
+        seen, parent = set(), record.parent_id if isinstance(record, Span) else record.span_id
+        while parent not in seen and (span := self._spans.get((record.trace_id, parent))):
+            seen.add(parent)
+            yield span
+            parent = span.parent_id
+
+    def owner(self, record: Record) -> str | None:
+        """The pseudonym of its conversation, if it or its trace tells."""
+        name = next(filter(None, (identity_of(item).conversation_id for item in self.lineage(record))), None)
+        if name is None and len(self._named_in[record.trace_id]) == 1:
+            [name] = self._named_in[record.trace_id]
+        return name and self.key.pseudonym("conversation", name)
+
+    def selectors(self, record: Record) -> set[str]:
+        """The pseudonyms that reach this record and no other conversation."""
+        if owner := self.owner(record):
+            return {owner}
+        # A trace that names no conversation is one.
+        kinds = ["trace"] if self._named_in[record.trace_id] else ["trace", "conversation"]
+        return {self.key.pseudonym(kind, record.trace_id) for kind in kinds}
+
+    def covered_by(self, pseudonyms: Collection[str]) -> set[str]:
+        """These pseudonyms, and the selectors of these users' records."""
+        covered = set(pseudonyms)
+        for record in self.records:
+            users = filter(None, (identity_of(item).user_id for item in self.lineage(record)))
+            if (user := next(users, None)) and self.key.pseudonym("user", user) in covered:
+                covered |= self.selectors(record)
+        return covered
+
+
+def find_in_spool(workspace: Workspace, is_mentioned_in: Callable[[Any], bool]) -> set[frozenset[str]]:
+    """The pseudonyms of each conversation that mentions someone, in spans that wait, are set aside or are kept."""
+
+    def mentions(record: Record) -> bool:
+        text = [record.name, record.events, record.status_message] if isinstance(record, Span) else record.body
+        return is_mentioned_in([record.attributes, text])
+
+    found: set[frozenset[str]] = set()
+    with Spool(workspace) as spool, workspace.exclusively("drain"):
+        with spool.transaction():
+            ids = [number for (number,) in spool.rows("SELECT id FROM parcels")]
+        hits = set()
+        for number in progress("Searching the spool", "parcels", ids):
+            with spool.transaction():  # one each, so that the receiver carries on
+                sealed = spool.sealed([number])
+            if any(map(mentions, _opened(workspace.key, sealed).records)):
+                hits.add(number)
+        with spool.transaction():
+            for family in _families(workspace, spool, hits):
+                found |= {frozenset(family.selectors(record)) for record in family.records if mentions(record)}
+    return found
+
+
 def erase_from_spool(workspace: Workspace, pseudonyms: Collection[str]) -> SpoolErasure:
     """Remove these conversations and these users', whether they wait, are set aside or are kept for late spans.
 
     Call it before erasing from the store: it waits for a drain under way, which then cannot bring them back.
     """
+    spans, conversations = 0, set[str]()
     with Spool(workspace) as spool, workspace.exclusively("drain"), spool.transaction(leave_no_copy=True):
-        entries = spool.family(spool.linked_to(pseudonyms))
-        ids = [entry.id for entry in entries]
-        links = spool.links(ids)
-        spool.remove(ids)
-        # Spans of these traces may still be on their way, and they need not name the user.
-        for link in links:
-            if link.kind == "trace":
-                spool.add(seal(workspace.key, Contents(), {link}, consent=False), "stored")
-    conversations = frozenset(link.pseudonym for link in links if link.kind == "conversation")
-    return SpoolErasure(sum(entry.spans for entry in entries), conversations)
+        for family in _families(workspace, spool, spool.linked_to(pseudonyms)):
+            covered = family.covered_by(pseudonyms)
+            linked = {link.pseudonym for link in family.links if link.kind == "conversation"}
+            nameless = {family.key.pseudonym("conversation", record.trace_id) for record in family.records}
+            others = (linked | set(filter(None, map(family.owner, family.records)))) - nameless - covered
+            # A parcel that could not be read tells only by its links that its one conversation is the user's.
+            if others and (family.records or len(linked) > 1):
+                spans += _remove_from_shared(spool, family, covered)
+                conversations |= covered & (linked | nameless)
+            else:
+                spans += _remove_whole(spool, family)
+                conversations |= linked | (covered & nameless)
+    return SpoolErasure(spans, frozenset(conversations))
+
+
+def _remove_whole(spool: Spool, family: _Family) -> int:
+    spool.remove([entry.id for entry in family.parts])
+    # Spans of these traces may still be on their way, and they need not name the user.
+    for link in family.links:
+        if link.kind == "trace":
+            spool.add(seal(family.key, Contents(), {link}, consent=False), "stored")
+    return sum(entry.spans for entry in family.parts)
+
+
+def _remove_from_shared(spool: Spool, family: _Family, covered: set[str]) -> int:
+    """In a trace that they share, what is nobody's goes too. A span that encloses the others' stays, without text."""
+    touched = {record.trace_id for record in family.records if family.selectors(record) & covered}
+    kept = [
+        record
+        for record in family.records
+        if (owner not in covered if (owner := family.owner(record)) else record.trace_id not in touched)
+    ]
+    whole, enclosing = set(map(id, kept)), {id(span) for record in kept for span in family.lineage(record)}
+    removed = 0
+    for entry, part in family.parts.items():
+        spans = [span if id(span) in whole else _blank(span) for span in part.spans if id(span) in enclosing]
+        left = replace(part, spans=spans, logs=[log for log in part.logs if id(log) in whole])
+        if left != part:
+            removed += len(part.spans) - len(spans)
+            parcel = seal(family.key, left, set[Link](), entry.consent)
+            spool.rows("UPDATE bodies SET sealed = ? WHERE parcel = ?", parcel.sealed, entry.id)
+            spool.rows("UPDATE parcels SET spans = ?, size = ? WHERE id = ?", parcel.spans, parcel.size, entry.id)
+    return removed
+
+
+def _blank(span: Span) -> Span:
+    """Consent and sampling are numbers or flags, which the spans within it still need."""
+    attributes = {name: value for name, value in span.attributes.items() if isinstance(value, bool | float)}
+    return replace(span, name="", attributes=attributes, events=[], status_message="")
+
+
+def _families(workspace: Workspace, spool: Spool, ids: Iterable[int]) -> Iterator[_Family]:
+    seen: set[int] = set()
+    for number in sorted(ids):
+        if number not in seen and (entries := spool.family([number])):
+            seen.update(entry.id for entry in entries)
+            yield _Family(spool, workspace.key, entries)
+
+
+def _opened(key: Key, sealed: list[bytes]) -> Contents:
+    """Empty if the parcel has just expired, or is damaged."""
+    try:
+        return unseal(key, sealed[0]) if sealed else Contents()
+    except FlywheelError:
+        return Contents()
+
+
+def conversations_in_spool(workspace: Workspace, pseudonyms: Collection[str]) -> set[str]:
+    """The pseudonyms of these users' conversations."""
+    with Spool(workspace) as spool, spool.transaction():
+        families = _families(workspace, spool, spool.linked_to(pseudonyms))
+        return set().union(*(family.covered_by(pseudonyms) for family in families))
 
 
 def conversations_waiting(workspace: Workspace) -> set[str]:

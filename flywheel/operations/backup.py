@@ -9,22 +9,24 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
+from flywheel.erasure.record import lineage_of, read_erasures, update_record
 from flywheel.errors import FlywheelError
 from flywheel.files import sync_folder
 from flywheel.keys import key_path
 from flywheel.locks import locked
 from flywheel.operations.archive import FORMAT, ArchiveWriter, Manifest, in_megabytes
 from flywheel.progress import progress, say
-from flywheel.store.database import MIGRATIONS, Connection, now, scalar
+from flywheel.protection import BACKING_UP, RESTORING
+from flywheel.store.database import MIGRATIONS, now, scalar
 from flywheel.workspace import Workspace
 
 STORE, SPOOL, ARGILLA = "store.duckdb", "spool.sqlite", "argilla/argilla.db"
-RESTORING = ".restoring"
 
 # The databases are copied in their own ways. Anything not named here is the user's or a stage's, and is kept.
 _NOT_AS_FILES = (
     *("store.duckdb*", "store.new*", "store.rewritten*", "spool.sqlite*", "argilla"),
-    *("locks", "logs", "prefect", RESTORING, ".*.part", "*/.*.part", "__pycache__", "*/__pycache__"),
+    *("locks", "logs", "prefect", RESTORING, BACKING_UP, ".*.part", "*/.*.part"),
+    *("__pycache__", "*/__pycache__"),
 )
 # In the order in which the stages themselves take them. Each keeps two places in step: an erasure all of them,
 # review the store and Argilla, and the others a set's or a baseline's files.
@@ -49,15 +51,16 @@ def back_up(home: Path, path: Path) -> Manifest:
         part.touch(mode=0o600)
         with part.open("wb") as file:
             with zipfile.ZipFile(file, "w") as archive, progress("Backing up", "MB") as bar:
-                writer = ArchiveWriter(archive, in_megabytes(bar.update))
+                writer = ArchiveWriter(archive, key, in_megabytes(bar.update))
                 manifest = _write_workspace(workspace, writer, scratch)
-                writer.seal(manifest, key)
+                writer.seal(manifest)
             file.flush()
             os.fsync(file.fileno())
         part.replace(path)
         sync_folder(path.parent)
+    update_record(workspace, is_backed_up=True)
     say(f"Backed up {manifest.steps:,} steps and {len(manifest.files):,} files to {path}.")
-    say(f"THE KEY IS NOT IN THE BACKUP, and restoring needs it. Keep a copy, apart, of {key_path(key.fingerprint)}")
+    say(f"THE KEY IS NOT IN THE BACKUP, and nothing else decrypts it. Keep a copy of {key_path(key.fingerprint)}")
     return manifest
 
 
@@ -72,36 +75,37 @@ def scratch_folder(folder: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def erased_pseudonyms(connection: Connection) -> list[str]:
-    return [pseudonym for (pseudonym,) in connection.execute("SELECT pseudonym FROM kept_out ORDER BY 1").fetchall()]
-
-
 def _write_workspace(workspace: Workspace, writer: ArchiveWriter, scratch: Path) -> Manifest:
     home = workspace.home
     with ExitStack() as stages:
         for stage, words in _STAGES.items():
             stages.enter_context(_waiting_for(workspace, stage, words))
+        # In the workspace, so that nothing in the clear touches the backup's disk.
+        copies = stages.enter_context(scratch_folder(home / BACKING_UP))
         # Between two batches, a span either waits in the spool or is in the store. The receiver carries on.
         with _waiting_for(workspace, "drain", "a batch of ingest"), workspace.store.without_writers():
             created_at = now()
-            databases = {name: _copy_sqlite(home / name, scratch) for name in (SPOOL, ARGILLA)}
+            databases = {name: _copy_sqlite(home / name, copies) for name in (SPOOL, ARGILLA)}
             with workspace.store.reading() as connection:
-                steps, erased = scalar(connection, "SELECT count(*) FROM steps"), erased_pseudonyms(connection)
+                steps = scalar(connection, "SELECT count(*) FROM steps")
+                lineage, erasures = lineage_of(connection), read_erasures(connection)
             for name in (STORE, f"{STORE}.wal"):  # a log is left only by a writer that was killed
                 if (home / name).exists():
-                    writer.add(name, home / name, compress=False)  # quickly, and it is compressed already
+                    writer.add(name, home / name)
         _add_files(workspace, writer, scratch)
         _add_files(workspace, writer, scratch)  # a run that ended meanwhile has changed its file's name
-    for name, copy in databases.items():
-        if copy:
-            writer.add(name, copy, compress=name != SPOOL)
+        for name, copy in databases.items():
+            if copy:
+                writer.add(name, copy)
     return Manifest(
         format=FORMAT,
         store_format=len(MIGRATIONS),
         created_at=created_at,
         key_fingerprint=workspace.key.fingerprint,
         steps=steps,
-        erased=erased,
+        home=home,
+        lineage=lineage,
+        **dict(erasures),
         files=writer.files,
     )
 
@@ -126,7 +130,9 @@ def _copy_sqlite(path: Path, scratch: Path) -> Path | None:
         with closing(sqlite3.connect(path, timeout=60)) as source, closing(sqlite3.connect(copy)) as target:
             source.backup(target)
     except sqlite3.DatabaseError as error:
-        raise FlywheelError(f"{path} could not be copied to {scratch.parent}: {error}. Check both disks.") from None
+        raise FlywheelError(
+            f"{path} could not be copied: {error}. Check the disk, and free some space on it."
+        ) from None
     return copy
 
 

@@ -3,22 +3,22 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import duckdb
-
-from flywheel.erasure.requests import pending_count, request_erasure
-from flywheel.erasure.stage import finish_erasures
+from flywheel.erasure import stage
+from flywheel.erasure.record import request_again
+from flywheel.erasure.requests import pending_count
 from flywheel.errors import FlywheelError
 from flywheel.files import sync_folder
-from flywheel.keys import key_path, read_key
 from flywheel.locks import locked
 from flywheel.operations.archive import Archive, in_megabytes, opened_archive
-from flywheel.operations.backup import RESTORING, SPOOL, STORE, erased_pseudonyms, scratch_folder
+from flywheel.operations.backup import SPOOL, STORE, scratch_folder
+from flywheel.operations.later_erasures import LaterErasures
 from flywheel.progress import progress, say
-from flywheel.store.database import DUCKDB_CONFIG, Store
+from flywheel.protection import GITIGNORE, RESTORING, SPILL, protect
+from flywheel.store.database import Store
 from flywheel.workspace import Workspace
 
 # What the stages wrote goes even if the backup has none. Other files go only if the backup has them.
@@ -26,7 +26,7 @@ _STATE = (
     *(f"{STORE}.wal", "store.new*", "store.rewritten*", SPOOL, f"{SPOOL}-wal", f"{SPOOL}-shm", "argilla"),
     *("sets", "runs", "baselines", "flow_runs", "alerts.jsonl", "demo.json"),
 )
-_NOT_DATA = {"locks", "lost+found", RESTORING}
+_NOT_DATA = {"locks", "lost+found", RESTORING, SPILL}
 _SETTINGS = "flywheel.toml"
 
 
@@ -37,41 +37,85 @@ def check(path: Path, *, without_key: bool = False) -> None:
 
 
 def restore(
-    path: Path, home: Path, *, replace: bool = False, without_key: bool = False, erasures_from: Path | None = None
+    path: Path,
+    home: Path,
+    *,
+    replace: bool = False,
+    without_key: bool = False,
+    erasures_from: Path | None = None,
+    erase_users: Sequence[str] = (),
+    erase_conversations: Sequence[str] = (),
+    no_later_erasures: bool = False,
 ) -> None:
     with opened_archive(path) as archive:
-        manifest = archive.manifest
         with _unused(home):
             _refuse_to_overwrite(home, path, replace)
-        has_key = _verify(archive, without_key)
-        erased = _erased_in(erasures_from, manifest.key_fingerprint) if erasures_from else set()
+        is_typed = bool(erase_users or erase_conversations)
+        _verify(archive, without_key and not is_typed)
+        later = _later_erasures(archive, home, erasures_from)
+        if not (later.are_known or is_typed or no_later_erasures):
+            raise FlywheelError(
+                f"who was erased or refused consent after {later.known_until:%Y-%m-%d %H:%M} UTC is not known here, "
+                "and they would be back. Nothing was changed. Add one of these:\n"
+                f"  --erasures-from PATH   the old workspace, its last backup, or {later.record_path.name} from beside "
+                "its key\n"
+                "  --erase-user ID        for each of them, or --erase-conversation ID\n"
+                "  --no-later-erasures    if there was nobody"
+            )
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with _unused(home, "serve", "store-writer", "store"), scratch_folder(home / RESTORING) as unpacked:
             _refuse_to_overwrite(home, path, replace)
-            erased |= _erased_in_replaced(home, manifest.key_fingerprint)
+            later.add_workspace(home, is_replaced=True)  # again, since it was free meanwhile
+            has_own_gitignore = (home / GITIGNORE).exists()
+            protect(home)
             _unpack(archive, unpacked)
-            if since := erased.difference(manifest.erased):
-                # Written down first, so that the restored workspace never exists without it.
+            # Written down first, so that the restored workspace never exists without them.
+            if later.found:
                 with Store(unpacked / STORE).writing() as connection:
-                    request_erasure(connection, since, keep_out=True)
+                    request_again(connection, later.found)
+            if is_typed:
+                stage.request(Workspace(unpacked), users=erase_users, conversations=erase_conversations, force=True)
+            if not archive.key:
+                _drop_what_needs_the_key(unpacked)
+            if has_own_gitignore:
+                _remove(unpacked / GITIGNORE)
             _swap(unpacked, home)
             _place_settings(unpacked / _SETTINGS, home / _SETTINGS, replace)
         say(f"Restored {_describe(archive)}, to {home}.")
-    # Even a workspace that was asked may be a new or older one, which never heard of an erasure.
-    known = "unless the replaced workspace or --erasures-from knew of it"
-    say(f"Anyone who was erased after that time is back, {known}. Repeat `flywheel erase` from your own record.")
-    _finish_erasures(Workspace(home), has_key)
+    _finish_erasures(Workspace(home), has_key=bool(archive.key))
 
 
-def _finish_erasures(workspace: Workspace, has_key: bool) -> None:
-    """Those since the backup, and any that was asked for and not finished when the backup was taken."""
-    with workspace.store.reading() as connection:
-        if not pending_count(connection):
-            return
-    if has_key:
-        say(f"Conversations erased again: {finish_erasures(workspace).conversations:,}.")
+def _later_erasures(archive: Archive, home: Path, named: Path | None) -> LaterErasures:
+    later = LaterErasures(archive)
+    if named:
+        later.add_named(named)
+    with _unused(home):
+        later.add_workspace(home, is_replaced=True)
+    if archive.manifest.home:
+        later.add_workspace(archive.manifest.home, is_replaced=False)
+    return later
+
+
+def _drop_what_needs_the_key(unpacked: Path) -> None:
+    """Without the key, nobody can be erased from the spool or from Argilla, and neither can be used."""
+    with Store(unpacked / STORE).reading() as connection:
+        if pending_count(connection):
+            say("The spool and Argilla's data stay in the backup, since they may hold people who were erased.")
+            _remove(unpacked / SPOOL)
+            _remove(unpacked / "argilla")
+
+
+def _finish_erasures(workspace: Workspace, *, has_key: bool) -> None:
+    """Those since the backup, any that was not finished when it was taken, and those that retention has made since."""
+    try:
+        receipt = stage.apply_retention(workspace)
+    except FlywheelError as error:
+        if has_key:
+            raise
+        say(f"Some erasures wait for the key: {error}")
     else:
-        say("Some erasures cannot be finished without the key, so those people are back too.")
+        if receipt.conversations or receipt.cases:
+            say(f"Erased again: {receipt.conversations:,} conversations and {receipt.cases:,} cases.")
 
 
 def _describe(archive: Archive) -> str:
@@ -79,25 +123,16 @@ def _describe(archive: Archive) -> str:
     return f"{manifest.steps:,} steps and {len(manifest.files):,} files, as of {manifest.created_at:%Y-%m-%d %H:%M} UTC"
 
 
-def _verify(archive: Archive, without_key: bool) -> bool:
-    """Says whether its key is at hand."""
-    fingerprint = archive.manifest.key_fingerprint
-    path = key_path(fingerprint)
-    if has_key := path.is_file() and read_key(path).fingerprint == fingerprint:
-        archive.verify_signature(read_key(path))
-    elif without_key:
-        say("Without the key, only checksums are verified, and the workspace cannot receive, review or erase.")
+def _verify(archive: Archive, without_key: bool) -> None:
+    if without_key and not archive.key:
+        say("Without the key, only checksums are verified, and the workspace cannot receive or review.")
     else:
-        raise FlywheelError(
-            f"{path} is missing or is not the key of this backup (fingerprint {fingerprint}). A backup never holds "
-            "its key. Put the key there, or set FLYWHEEL_KEY_FILE to where it is. If it is lost, add --without-key."
-        )
+        archive.require_key()
     archive.verify_files()
-    return has_key
 
 
 def _refuse_to_overwrite(home: Path, backup: Path, replace: bool) -> None:
-    if not home.exists() or {path.name for path in home.iterdir()} <= {*_NOT_DATA, _SETTINGS}:
+    if not home.exists() or {path.name for path in home.iterdir()} <= {*_NOT_DATA, _SETTINGS, GITIGNORE}:
         return
     if not any((home / name).exists() for name in (_SETTINGS, "key.fingerprint")):
         raise FlywheelError(f"{home} holds files, and is not a workspace. Set FLYWHEEL_HOME to a new or empty folder.")
@@ -122,35 +157,6 @@ def _unused(home: Path, *also: str) -> Iterator[None]:
                 f"{home} is being served, or a command is using it. Stop that first, or restore to a new folder."
             ) from None
         yield
-
-
-def _erased_in(source: Path, fingerprint: str) -> set[str]:
-    """Pseudonyms mean the same only under the same key."""
-    if source.is_file():
-        with opened_archive(source) as later:
-            if later.manifest.key_fingerprint == fingerprint:
-                return set(later.manifest.erased)
-    elif _has_store(source, fingerprint):
-        with Store(source / STORE).reading() as connection:
-            return set(erased_pseudonyms(connection))
-    raise FlywheelError(f"{source} is not a workspace or a backup with this backup's key. Check --erasures-from.")
-
-
-def _erased_in_replaced(home: Path, fingerprint: str) -> set[str]:
-    if not _has_store(home, fingerprint):
-        return set()
-    try:
-        # Not through Store, whose locks we hold.
-        with duckdb.connect(home / STORE, read_only=True, config=DUCKDB_CONFIG) as connection:
-            return set(erased_pseudonyms(connection))
-    except duckdb.Error:
-        say(f"{home / STORE} cannot be read, so its erasures cannot be repeated.")
-        return set()
-
-
-def _has_store(home: Path, fingerprint: str) -> bool:
-    marker = home / "key.fingerprint"
-    return (home / STORE).exists() and marker.exists() and marker.read_text().strip() == fingerprint
 
 
 def _unpack(archive: Archive, folder: Path) -> None:

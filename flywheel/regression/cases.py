@@ -76,6 +76,11 @@ class Case(Section):
             object.__setattr__(self, "question", digest(asked))
 
     @property
+    def content(self) -> str:
+        """A digest of what was written, whatever the case's id and tools are."""
+        return digest(self.model_dump(include={"messages", "expect", "task", "checks"}, exclude_defaults=True))
+
+    @property
     def situation(self) -> Situation:
         return Situation.of(self.tools, self.writes, self.messages)
 

@@ -1,22 +1,33 @@
-"""Removing conversations from sets, runs and baselines. Each step can be killed and run again."""
+"""Removing people from sets, runs, baselines and their exports. Each step can be killed and run again.
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+Imported cases are kept as written and have no pseudonym. A request names them, and stray replies, by selectors made of
+their hashes.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from flywheel.errors import FlywheelError
 from flywheel.locks import locked
-from flywheel.regression.cases import Case
+from flywheel.progress import progress, say
+from flywheel.regression.cases import Case, digest
 from flywheel.regression.holdout import TrainingLedger
-from flywheel.regression.runs import Run, baselines_folder, read_run, runs_folder, write_run
+from flywheel.regression.runs import Attempt, Run, baselines_folder, read_run, runs_folder, write_run
 from flywheel.regression.sets import (
+    EXPORTED_MANIFEST,
     CaseFiles,
+    Entry,
+    exports,
     manifest_paths,
     read_manifest,
     sets_folder,
-    stored_cases,
     write_manifest,
 )
 from flywheel.workspace import Workspace
+
+_CASE, _ID, _REPLY = "case:", "id:", "reply:"
 
 
 @dataclass(frozen=True)
@@ -25,46 +36,162 @@ class Erased:
     replies: int
 
 
+@dataclass
+class Mentions:
+    selectors: set[str] = field(default_factory=set)
+    conversations: int = 0
+
+
+@dataclass(frozen=True)
+class _Sets:
+    """The workspace's sets, or one export."""
+
+    files: CaseFiles
+    manifests: list[Path]
+    cases: dict[str, Case]  # by hash
+
+
+def find_mentions(workspace: Workspace, is_mentioned_in: Callable[[Any], bool]) -> Mentions:
+    """The imported cases that mention someone, with the rest of their conversations, and the replies that do."""
+    selectors, conversations, scrubbed = set(), set(), set()
+    with workspace.exclusively("sets"):
+        for sets in _all_sets(workspace):
+            scrubbed |= {case.conversation_id for case in sets.cases.values() if case.provenance.step_id}
+            written = {name: case for name, case in sets.cases.items() if not case.provenance.step_id}
+            found = {
+                name
+                for name, case in progress("Searching cases", "cases", written.items())
+                if is_mentioned_in(case.model_dump())
+            }
+            conversations |= {written[name].conversation_id for name in found}
+            selectors |= {_ID + name for name in found if is_mentioned_in(written[name].id)}
+            selectors |= {_CASE + name for name in _with_their_conversations(sets, found)}
+    with locked(workspace.home / "locks" / "runs"):
+        for _, run in _all_runs(workspace):
+            for attempt in run.attempts:
+                if is_mentioned_in(attempt.line().decode(errors="replace")):
+                    selectors.add(_reply_selector(run, attempt))
+                    conversations.add(attempt.conversation_id)
+    return Mentions(selectors, len(conversations - scrubbed))
+
+
+def _with_their_conversations(sets: _Sets, names: set[str]) -> set[str]:
+    """Within each version, since another file may use the same ids for other people."""
+    whole = set(names)
+    for path in sets.manifests if names else ():
+        listed = {entry.hash for entry in read_manifest(path).live} & sets.cases.keys()
+        conversations = {sets.cases[name].conversation_id for name in listed & names}
+        whole |= {name for name in listed if sets.cases[name].conversation_id in conversations}
+    return whole
+
+
+def find_imported(workspace: Workspace, conversation_ids: Collection[str]) -> set[str]:
+    """Selectors for the imported cases whose own ids have these pseudonyms."""
+    selectors = set()
+    with workspace.exclusively("sets"):
+        for sets in _all_sets(workspace):
+            for name, case in sets.cases.items():
+                # A case with no id gets its number in the file, which says nothing of whose it is.
+                is_numbered = case.id.isdigit() and case.id == case.conversation_id
+                raw_ids = () if is_numbered or case.provenance.step_id else (case.id, case.conversation_id)
+                if any(workspace.key.pseudonym("conversation", raw) in conversation_ids for raw in raw_ids):
+                    selectors.add(_CASE + name)
+    return selectors
+
+
+def erased_contents(workspace: Workspace) -> set[str]:
+    return {entry.content for path in manifest_paths(workspace) for entry in read_manifest(path).cases if entry.content}
+
+
 def erase_conversations(
-    workspace: Workspace, conversation_ids: Collection[str], only: Callable[[Case], bool] | None = None
+    workspace: Workspace, selectors: Collection[str], only: Callable[[Case], bool] | None = None
 ) -> Erased:
     """Call it after the conversations have left the store, or a promotion could bring them back.
 
     With `only`, the conversations stay, and just their replies and the cases that it picks go.
-    It waits for runs in progress. Exports outside the workspace are beyond its reach.
+    It waits for runs in progress.
     """
-    wanted = set(conversation_ids)
+    wanted = set(selectors)
     with locked(workspace.home / "locks" / "runs"), workspace.exclusively("sets"), workspace.exclusively("baselines"):
         for folder in (sets_folder(workspace), runs_folder(workspace), baselines_folder(workspace)):
             for leftover in folder.rglob(".*.part"):  # of a write that was killed
                 leftover.unlink()
         if only is None:
             TrainingLedger(workspace).forget(wanted)
-        return Erased(_erase_cases(workspace, wanted, only or (lambda case: True)), _erase_replies(workspace, wanted))
+        all_sets = list(_all_sets(workspace))
+        doomed = {
+            name: case
+            for sets in all_sets
+            for name, case in sets.cases.items()
+            if _CASE + name in wanted or (case.conversation_id in wanted and (only is None or only(case)))
+        }
+        # Replies first, since only the cases' files say which they are.
+        asked = {(case.id, case.question) for case in doomed.values()}
+        replies = sum(_erase_from_run(path, run, wanted, asked) for path, run in _all_runs(workspace))
+        for sets in all_sets:
+            _erase_cases(sets, doomed, wanted)
+        return Erased(len({case.id for case in doomed.values()}), replies)
 
 
-def _erase_cases(workspace: Workspace, wanted: set[str], only: Callable[[Case], bool]) -> int:
-    doomed = {name: case.id for name, case in stored_cases(workspace) if case.conversation_id in wanted and only(case)}
-    for path in manifest_paths(workspace):
+def _erase_cases(sets: _Sets, doomed: dict[str, Case], wanted: set[str]) -> None:
+    def tombstone(entry: Entry) -> Entry:
+        content = doomed[entry.hash].content if _CASE + entry.hash in wanted else None
+        id = f"erased-{entry.hash}" if _ID + entry.hash in wanted else entry.id
+        return Entry(id=id, hash=entry.hash, erased=True, content=content)
+
+    for path in sets.manifests:
         manifest = read_manifest(path)
         if any(entry.hash in doomed for entry in manifest.live):
-            entries = [e.model_copy(update={"erased": True}) if e.hash in doomed else e for e in manifest.cases]
-            write_manifest(path, manifest.model_copy(update={"cases": entries}))
-    files = CaseFiles(sets_folder(workspace))
-    files.keep_only(files.names("cases") - doomed.keys())
-    return len(set(doomed.values()))
+            entries = [tombstone(entry) if entry.hash in doomed else entry for entry in manifest.cases]
+            write_manifest(path, manifest.with_cases(entries))
+    sets.files.keep_only(sets.cases.keys() - doomed.keys())
 
 
-def _erase_replies(workspace: Workspace, wanted: set[str]) -> int:
-    runs = runs_folder(workspace)
-    paths = [*runs.glob("*.jsonl"), *runs.glob("*.partial"), *baselines_folder(workspace).glob("*.jsonl")]
-    return sum(_erase_from_run(path, wanted) for path in paths)
-
-
-def _erase_from_run(path: Path, wanted: set[str]) -> int:
-    run = read_run(path)
-    kept = [attempt for attempt in run.attempts if attempt.conversation_id not in wanted]
+def _erase_from_run(path: Path, run: Run, wanted: set[str], asked: set[tuple[str, str]]) -> int:
+    kept = [
+        attempt
+        for attempt in run.attempts
+        if wanted.isdisjoint((attempt.conversation_id, _reply_selector(run, attempt)))
+        and (attempt.case_id, attempt.question) not in asked
+    ]
     # An unfinished run may end in half a line, which could be anybody's.
     if len(kept) < len(run.attempts) or not run.header.finished_at:
         write_run(path, Run(run.header, kept))
     return len(run.attempts) - len(kept)
+
+
+def _reply_selector(run: Run, attempt: Attempt) -> str:
+    return _REPLY + digest([run.header.id, attempt.case_id, attempt.question, attempt.repeat])
+
+
+def _all_sets(workspace: Workspace) -> Iterator[_Sets]:
+    yield _read_sets(sets_folder(workspace), manifest_paths(workspace))
+    inside = (path.parent for path in workspace.home.glob(f"*/{EXPORTED_MANIFEST}"))
+    for folder in sorted({*exports(workspace), *inside}):
+        if (folder / EXPORTED_MANIFEST).exists():
+            try:
+                read_manifest(folder / EXPORTED_MANIFEST)
+                yield _read_sets(folder, [folder / EXPORTED_MANIFEST])
+            except FlywheelError:
+                _say_unreadable(folder)
+
+
+def _read_sets(folder: Path, manifests: list[Path]) -> _Sets:
+    files = CaseFiles(folder)
+    return _Sets(files, manifests, {name: files.read(name) for name in sorted(files.names("cases"))})
+
+
+def _all_runs(workspace: Workspace) -> Iterator[tuple[Path, Run]]:
+    runs = runs_folder(workspace)
+    paths = [*runs.glob("*.jsonl"), *runs.glob("*.partial"), *baselines_folder(workspace).glob("*.jsonl")]
+    for path in progress("Reading runs", "runs", paths):
+        yield path, read_run(path)
+    for path in filter(Path.is_file, exports(workspace)):
+        try:
+            yield path, read_run(path)
+        except FlywheelError:
+            _say_unreadable(path)
+
+
+def _say_unreadable(export: Path) -> None:
+    say(f"The export {export} was edited, so nothing is erased from it. Delete it, and export again.")

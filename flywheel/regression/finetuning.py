@@ -66,14 +66,16 @@ def export_finetuning(workspace: Workspace, folder: Path) -> TrainingExport:
                 left_out["near-duplicate of a case"] += 1
             else:
                 exported[step.conversation_id].add(signature)
-                examples.append(_example(step, right))
+                examples.append((step.conversation_id, encode(_example(step, right))))
                 if label.verdict == "error" and (wrong := _reply(step.text, step.calls)) and wrong != right:
                     question = {"messages": step.messages, "tools": _tools(step)}
-                    pairs.append({"input": question, "preferred_output": [right], "non_preferred_output": [wrong]})
+                    pair = {"input": question, "preferred_output": [right], "non_preferred_output": [wrong]}
+                    pairs.append((step.conversation_id, encode(pair)))
         # First the ledger: a kill must never leave data outside that a set could still take.
-        TrainingLedger(workspace).remember(exported)
-        for name, rows in (("chat.jsonl", examples), ("preferences.jsonl", pairs)):
-            write_atomically(folder / name, b"".join(encode(row) + b"\n" for row in rows))
+        files = {folder / "chat.jsonl": examples, folder / "preferences.jsonl": pairs}
+        TrainingLedger(workspace).remember(exported, files)
+        for path, lines in files.items():
+            write_atomically(path, b"".join(line + b"\n" for _, line in lines))
     return TrainingExport(len(examples), len(pairs), dict(left_out))
 
 

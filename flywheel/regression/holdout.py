@@ -1,7 +1,10 @@
 """What was exported for fine-tuning, remembered so that no later set tests a model on it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from hashlib import sha256
+from pathlib import Path
 
+from flywheel.files import write_atomically
 from flywheel.records import Message
 from flywheel.regression.cases import Case
 from flywheel.regression.near_duplicates import NearDuplicates, signature
@@ -20,9 +23,11 @@ class TrainingLedger:
     def __init__(self, workspace: Workspace) -> None:
         self._path = sets_folder(workspace) / "training.json"
         self._signatures: dict[str, list[str]] = {}
+        self._files: dict[str, dict[str, str]] = {}  # for each exported file, whose each line is, by its hash
         if self._path.exists():
             check_format(record := read_document(self._path), self._path)
             self._signatures = record["conversations"]
+            self._files = record.get("files", {})
 
     def untrained(self, cases: Sequence[Case]) -> list[Case]:
         if not self._signatures:
@@ -37,15 +42,29 @@ class TrainingLedger:
             if case.conversation_id not in self._signatures and leak_signature(case.messages) not in trained
         ]
 
-    def remember(self, signatures: dict[str, set[bytes]]) -> None:
+    def remember(self, signatures: dict[str, set[bytes]], files: Mapping[Path, Sequence[tuple[str, bytes]]]) -> None:
+        """A file is given as its lines, each after its conversation."""
+        for path, lines in files.items():
+            self._files.setdefault(str(path.resolve()), {}).update({_hash(line): owner for owner, line in lines})
         for conversation_id, new in signatures.items():
             known = self._signatures.get(conversation_id, [])
             self._signatures[conversation_id] = sorted({*known, *(item.hex() for item in new)})
         self._save()
 
     def forget(self, conversation_ids: Collection[str]) -> None:
+        """Their lines leave the exported files too."""
+        for name, owners in self._files.items():
+            theirs = {line for line, owner in owners.items() if owner in conversation_ids}
+            if theirs and (path := Path(name)).is_file():
+                with path.open("rb") as file:
+                    write_atomically(path, b"".join(line for line in file if _hash(line) not in theirs))
+            self._files[name] = {line: owner for line, owner in owners.items() if line not in theirs}
         if [self._signatures.pop(id) for id in conversation_ids if id in self._signatures]:
             self._save()
 
     def _save(self) -> None:
-        write_document(self._path, {"format": FORMAT, "conversations": self._signatures})
+        write_document(self._path, {"format": FORMAT, "conversations": self._signatures, "files": self._files})
+
+
+def _hash(line: bytes) -> str:
+    return sha256(line.strip()).hexdigest()[:20]

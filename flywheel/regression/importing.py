@@ -15,6 +15,7 @@ from flywheel.plugins import load_all
 from flywheel.progress import progress
 from flywheel.records import Tool
 from flywheel.regression.cases import STEP, Case
+from flywheel.regression.erasure import erased_contents
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.import_checks import problems_of
 from flywheel.regression.sets import EXPORTED_MANIFEST, PROMOTED, save_set
@@ -82,6 +83,10 @@ def import_set(workspace: Workspace, path: Path, name: str, tools_path: Path | N
         cases.append(case.model_copy(update={"writes": writes}))
         warnings += [f"{place}: {problem}." for problem in problems_of(case)]
     with workspace.exclusively("sets"):
+        if erased := erased_contents(workspace):
+            cases = [case for case in cases if case.content not in erased]
+            if count := len(found.cases) - len(cases):
+                warnings.append(f"{path}: {count:,} of its cases were erased, and stay out. Delete them there too.")
         kept = TrainingLedger(workspace).untrained(cases)
         version = save_set(workspace, name, kept).version
     return Import(version, len(kept), len(cases) - len(kept), warnings, found.skipped)

@@ -30,6 +30,7 @@ class Entry(Section):
     id: str
     hash: str = Field(pattern=r"^[0-9a-f]{20}$")
     erased: bool = False  # a tombstone: the hash stays, so the version keeps its name
+    content: str | None = None  # of an erased case that was imported, so that it is not imported again
 
 
 class Manifest(Section):
@@ -38,6 +39,12 @@ class Manifest(Section):
     version: str
     created_at: datetime
     cases: list[Entry]
+    checksum: str | None = None  # stands in for the version once an id has been erased
+
+    def with_cases(self, cases: list[Entry]) -> "Manifest":
+        is_renamed = _version_of(self.name, cases) != self.version
+        checksum = _version_of(self.name + self.version, cases) if is_renamed else None
+        return self.model_copy(update={"cases": cases, "checksum": checksum})
 
     @property
     def live(self) -> list[Entry]:
@@ -91,7 +98,7 @@ def read_manifest(path: Path) -> Manifest:
     record = read_document(path)
     check_format(record, path)
     manifest = validated(Manifest, record, path)
-    if _version_of(manifest.name, manifest.cases) != manifest.version:
+    if manifest.with_cases(manifest.cases).checksum != manifest.checksum:
         raise FlywheelError(f"{path}: its list of cases does not match its version, so it was edited. {_RESTORE}")
     return manifest
 
@@ -232,14 +239,32 @@ def stored_cases(workspace: Workspace) -> Iterator[tuple[str, Case]]:
     return ((name, files.read(name)) for name in sorted(files.names("cases")))
 
 
+def note_export(workspace: Workspace, path: Path) -> None:
+    """Call it before a set or a run is written outside the workspace, so that erasure reaches the copy."""
+    with workspace.exclusively("exports"):
+        paths = sorted({*map(str, exports(workspace)), str(path.resolve())})
+        write_document(sets_folder(workspace) / "exports.json", {"format": FORMAT, "paths": paths})
+
+
+def exports(workspace: Workspace) -> list[Path]:
+    path = sets_folder(workspace) / "exports.json"
+    return list(map(Path, read_document(path)["paths"])) if path.exists() else []
+
+
 def export_set(workspace: Workspace, reference: str | None, folder: Path) -> Manifest:
     """Write a version to a folder of its own. An earlier export there is replaced, so that git shows the change."""
+    with workspace.exclusively("sets"):
+        return _export_set(workspace, reference, folder)
+
+
+def _export_set(workspace: Workspace, reference: str | None, folder: Path) -> Manifest:
     manifest, source = find_set(workspace, reference)
     target = CaseFiles(folder)
     is_in_use = folder.exists() and (folder.is_file() or any(not p.name.startswith(".") for p in folder.iterdir()))
     if is_in_use and not (folder / EXPORTED_MANIFEST).exists():
         raise FlywheelError(f"{folder} holds other files. Export to a new folder, or over an earlier export.")
     source.load(manifest)
+    note_export(workspace, folder)
     write_manifest(folder / EXPORTED_MANIFEST, manifest)
     cases = {entry.hash for entry in manifest.live}
     tools = {read_document(source.path("cases", name))["tools"] for name in cases}

@@ -217,7 +217,8 @@ def test_erasure_reaches_what_waits_is_set_aside_or_is_kept(workspace, poison):
         assert all(sealed in bytes_on_disk(workspace) for sealed in theirs)
         erased = erase_from_spool(workspace, [name("user", "dana"), name("conversation", "n")])
         assert not any(sealed in bytes_on_disk(workspace) for sealed in theirs)
-    assert (erased.spans, erased.conversation_ids) == (5, {name("conversation", raw) for raw in "kwn"})
+    conversations = {name("conversation", raw) for raw in [*"kwn", aside["traceId"]]}
+    assert (erased.spans, erased.conversation_ids) == (5, conversations)
     receive(workspace, traces(model_span("waiting")))
     assert drain_spool(workspace, only_idle=False, retry=True).steps == 1
 

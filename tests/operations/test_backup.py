@@ -1,5 +1,6 @@
 import hashlib
 import json
+import lzma
 import random
 import shutil
 import sqlite3
@@ -30,6 +31,8 @@ from tests.erasure.places import tables_with
 from tests.fake_model import FakeModel
 from tests.intake.traffic import hex_id, model_span, receive, stored, traces
 from tests.regression.shop import order_set, right_answer, with_candidates
+from tests.released import traffic as released
+from tests.released.test_released import RELEASE
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +42,16 @@ def backup(tmp_path_factory):
     write_steps(workspace.store, [step()])
     (workspace.home / "policy.yaml").write_text("# mine\n")
     back_up(workspace.home, folder / "backup.zip")
+    return folder / "backup.zip"
+
+
+@pytest.fixture
+def unencrypted(tmp_path_factory, monkeypatch):
+    """A backup of format 1, and its key."""
+    folder = tmp_path_factory.mktemp("released")
+    (folder / "key").write_text(released.KEY)
+    monkeypatch.setenv("FLYWHEEL_KEY_FILE", str(folder / "key"))
+    (folder / "backup.zip").write_bytes(lzma.decompress((RELEASE / "backup.xz").read_bytes()))
     return folder / "backup.zip"
 
 
@@ -61,6 +74,7 @@ def rewritten(backup, path, *, manifest=lambda found: None, files=()):
 
 def contents(home):
     files = (path for path in home.rglob("*") if path.is_file() and path.parent.name != "locks")
+    files = (path for path in files if path.suffix != ".erasures")
     return {str(path.relative_to(home)): path.read_bytes() for path in files}
 
 
@@ -88,7 +102,7 @@ def test_a_workspace_comes_back_whole_and_without_its_key(workspace, cli, tmp_pa
     monkeypatch.setenv("FLYWHEEL_HOME", str(tmp_path / "again"))
     assert cli("restore", "--check", path).code == 0
     assert not (tmp_path / "again").exists()
-    assert "erased after that time is back" in cli("restore", path).err
+    assert cli("restore", path).code == 0
     before, after = contents(home), contents(tmp_path / "again")
     assert after.pop("rules/limit.py") == b"# my rule\n"
     del before[key.name], before["argilla/argilla.db"], after["argilla/argilla.db"]
@@ -131,41 +145,44 @@ def test_each_acknowledged_span_is_restored_once_though_ingest_ran(workspace, tm
         assert len(found) == len(set(found)) == intake_status(again)["spans_received"]
 
 
-@pytest.mark.parametrize("source", ["replaced", "workspace", "later backup"])
-def test_people_who_were_erased_since_are_erased_again(workspace, tmp_path, source):
-    pseudonym = workspace.key.pseudonym
-    users = {"ana": "Where is my kayak?", "ben": "Where is my lamp?"}
-    write_steps(workspace.store, [step(user, text, user_id=pseudonym("user", user)) for user, text in users.items()])
-    receive(workspace, traces(model_span("waiting", user="ana", conversation="new")))
-    back_up(workspace.home, tmp_path / "before.zip")
-    erase(workspace, users=["ana"])
-
-    home = workspace.home if source == "replaced" else tmp_path / "again"
-    if source == "later backup":
-        back_up(workspace.home, tmp_path / "after.zip")
-    origin = {"workspace": workspace.home, "later backup": tmp_path / "after.zip"}.get(source)
-    restore(tmp_path / "before.zip", home, replace=source == "replaced", erasures_from=origin)
-    again = Workspace(home)
-    assert [item.id for item in stored(again)] == ["ben"]
-    assert tables_with(again, "kayak") == []
-    assert intake_status(again)["spans_waiting"] == 0
-
-
-def test_an_erasure_that_the_backup_held_up_is_finished(workspace, cli, tmp_path, monkeypatch):
+def test_an_erasure_that_the_backup_held_up_is_finished(workspace, tmp_path):
     write_steps(workspace.store, [step("ana", "Where is my kayak?", user_id="ana")])
     with workspace.store.writing() as connection:
         request_erasure(connection, ["ana"], keep_out=True)
     back_up(workspace.home, tmp_path / "during.zip")
     restore(tmp_path / "during.zip", tmp_path / "again")
     assert tables_with(Workspace(tmp_path / "again"), "kayak") == []
+
+
+def test_nothing_in_a_backup_can_be_read_without_the_key(workspace, tmp_path):
+    large = b"kayak" * 2**20 + random.Random(0).randbytes(3 * 2**20)
+    (workspace.home / "kayak.txt").write_bytes(large)
+    back_up(workspace.home, tmp_path / "backup.zip")
+    with zipfile.ZipFile(tmp_path / "backup.zip") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    assert not any(b"kayak" in name.encode() + data or large[-32:] in data for name, data in members.items())
+    restore(tmp_path / "backup.zip", tmp_path / "again")
+    assert (tmp_path / "again/kayak.txt").read_bytes() == large
+
+    for changed in (
+        {"files/0": members["files/1"]},
+        {"files/1": members["files/1"][:-16]},
+        {"manifest.encrypted": b""},
+    ):
+        with zipfile.ZipFile(tmp_path / "changed.zip", "w") as archive:
+            for name, data in (members | changed).items():
+                archive.writestr(name, data)
+        with pytest.raises(FlywheelError, match="damaged or altered"):
+            check(tmp_path / "changed.zip")
+
+
+def test_an_unencrypted_backup_is_restored_without_its_key_and_without_the_erased(unencrypted, tmp_path, monkeypatch):
+    restore(unencrypted, tmp_path / "first", no_later_erasures=True)
+    first = Workspace(tmp_path / "first")
+    erase(first, conversations=[stored(first)[0].conversation_id])
     monkeypatch.setenv("FLYWHEEL_KEY_FILE", str(tmp_path / "lost.key"))
-    outcome = cli("restore", "--replace", "--without-key", tmp_path / "during.zip")
-    assert (outcome.code, "cannot be finished without the key" in outcome.err) == (0, True)
-
-
-def test_replacing_a_new_workspace_still_warns_of_later_erasures(backup, workspace, cli):
-    assert workspace.key and cli("status").code == 0
-    assert "erased after that time is back" in cli("restore", "--replace", backup).err
+    restore(unencrypted, tmp_path / "again", without_key=True, erasures_from=first.home)
+    assert [item.id for item in stored(Workspace(tmp_path / "again"))] == [item.id for item in stored(first)]
 
 
 def test_replacing_keeps_the_files_that_the_backup_lacks(workspace, tmp_path):
@@ -213,7 +230,7 @@ def test_a_workspace_is_replaced_only_when_asked_and_when_unused(backup, workspa
     receiver.wait()
 
     workspace.store.path.write_bytes(b"damaged, which is why it is restored")
-    assert "erasures cannot be repeated" in cli("restore", "--replace", backup).err
+    assert cli("restore", "--replace", backup).code == 0
     assert [item.id for item in stored(Workspace())] == ["step-1"]
     assert set(contents(workspace.home)) == set(contents(backup.parent / "home")) | {"notes.txt"}
 
@@ -248,9 +265,9 @@ def test_the_key_is_checked(backup, tmp_path, monkeypatch):
         monkeypatch.setenv("FLYWHEEL_KEY_FILE", str(tmp_path / name))
         with pytest.raises(FlywheelError, match="not the key of this backup"):
             restore(backup, tmp_path / "again")
+    with pytest.raises(FlywheelError, match="Nothing else decrypts it"):
+        restore(backup, tmp_path / "again", without_key=True)
     assert not (tmp_path / "again").exists()
-    restore(backup, tmp_path / "again", without_key=True)
-    assert len(stored(Workspace(tmp_path / "again"))) == 1
 
 
 @pytest.mark.parametrize(
@@ -260,17 +277,17 @@ def test_the_key_is_checked(backup, tmp_path, monkeypatch):
         ({"files": {"../outside": b""}}, True, "leaves the workspace"),
         ({"files": {"sets/../../outside": b""}}, True, "leaves the workspace"),
         ({"files": {"/outside": b""}}, True, "leaves the workspace"),
-        ({"manifest": lambda found: found["files"].pop("policy.yaml")}, True, "does not list"),
-        ({"manifest": lambda found: found["files"]["policy.yaml"].update(sha256="0")}, True, "policy.yaml is missing"),
+        ({"manifest": lambda found: found["files"].pop("flywheel.toml")}, True, "does not list"),
+        ({"manifest": lambda found: found["files"]["flywheel.toml"].update(sha256="0")}, True, "toml is missing"),
         ({"manifest": lambda found: found["files"].update(gone={"size": 1, "sha256": ""})}, True, "gone is missing"),
-        ({"manifest": lambda found: found.update(format=2, files="of another shape")}, False, "Upgrade Flywheel"),
+        ({"manifest": lambda found: found.update(format=3, files="of another shape")}, False, "Upgrade Flywheel"),
         ({"manifest": lambda found: found.update(store_format=999)}, False, "Upgrade Flywheel"),
     ],
 )
-def test_an_altered_or_newer_backup_changes_nothing(backup, tmp_path, monkeypatch, change, without_key, words):
+def test_an_altered_or_newer_backup_changes_nothing(unencrypted, tmp_path, monkeypatch, change, without_key, words):
     if without_key:
         monkeypatch.setenv("FLYWHEEL_KEY_FILE", str(tmp_path / "lost.key"))
-    path = rewritten(backup, tmp_path / "changed.zip", **change)
+    path = rewritten(unencrypted, tmp_path / "changed.zip", **change)
     with pytest.raises(FlywheelError, match=words):
         restore(path, tmp_path / "again", without_key=without_key)
     assert list(tmp_path.iterdir()) == [path]

@@ -200,6 +200,17 @@ def test_finetuning_data_shares_nothing_with_any_set_now_or_later(workspace, cli
     assert (imported["cases"], imported["left_out"]) == (1, 1)
 
 
+def test_erasure_reaches_exported_finetuning_data(workspace, cli, tmp_path):
+    leaver = step("kettle", LONG, conversation_id="leaver")
+    corrected = label(leaver, "error", correction=(call("get_order", order_id="K-1"),))
+    store(workspace, [leaver, order_step(1)], [corrected, label(order_step(1))])
+    cli("set", "finetuning", tmp_path / "data")
+    files = sorted((tmp_path / "data").iterdir())
+    assert [path.read_text().count(LONG) for path in files] == [1, 1]
+    erase_conversations(workspace, ["leaver"])
+    assert [(LONG in path.read_text(), path.read_text().count("\n")) for path in files] == [(False, 1), (False, 0)]
+
+
 def test_a_share_of_conversations_can_be_kept_for_training(workspace):
     workspace = configured(workspace, "[regression.sets]\ntraining_share = 0.5")
     store(workspace, [order_step(number) for number in range(40)])

@@ -32,7 +32,7 @@ def run(request, tmp_path, monkeypatch, capsys):
             archive.extractall(tmp_path, filter="data")
     else:
         (tmp_path / "backup.zip").write_bytes(lzma.decompress((RELEASE / "backup.xz").read_bytes()))
-        run("restore", tmp_path / "backup.zip")
+        run("restore", tmp_path / "backup.zip", "--no-later-erasures")
     return run
 
 

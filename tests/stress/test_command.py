@@ -66,7 +66,7 @@ def test_variants_go_with_their_person_and_respect_the_holdout(workspace, cli):
     steps = [order_step(1001, user_id="u-1"), order_step(2002, user_id="u-2"), order_step(3003, user_id="u-3")]
     store(workspace, steps)
     cli("promote")
-    TrainingLedger(workspace).remember({steps[2].conversation_id: set()})
+    TrainingLedger(workspace).remember({steps[2].conversation_id: set()}, {})
     stress(cli, "--tool", "get_order", "--count", "3")
     owners = {case.conversation_id for case in load_set(workspace, "stress").cases if case.provenance.source_id}
     assert owners == {steps[0].conversation_id, steps[1].conversation_id}
