@@ -12,7 +12,7 @@ from flywheel.intake.ingest import drain_spool
 from flywheel.labelling.stage import label_steps
 from flywheel.outbox import deliver_alerts
 from flywheel.regression import alerts
-from flywheel.regression.baseline import has_baseline
+from flywheel.regression.baseline import extend_baseline, has_baseline
 from flywheel.regression.daily import due_runs, promote_daily_episodes
 from flywheel.regression.gate import gate
 from flywheel.regression.promote import promote as promote_labels
@@ -112,7 +112,9 @@ class FinishedRun:
 
 
 def replay(workspace: Workspace, candidate: str, set_name: str) -> FinishedRun:
-    return FinishedRun(run_candidate(workspace, candidate, set_name).id, set_name)
+    run = run_candidate(workspace, candidate, set_name)
+    extend_baseline(workspace, run)
+    return FinishedRun(run.id, set_name)
 
 
 def judge(workspace: Workspace, run: FinishedRun) -> str:

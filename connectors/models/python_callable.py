@@ -14,6 +14,7 @@ from flywheel.regression.models import ProviderError, Reply, Request
 from flywheel.regression.settings import Candidate
 
 from .chat_message import text_and_calls
+from .loaded_files import LoadedFiles
 
 
 class PythonModel:
@@ -21,12 +22,15 @@ class PythonModel:
         self._timeout = candidate.timeout_seconds
         if str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))
+        self._loaded = LoadedFiles(candidate.model)
         try:
-            self._function = pkgutil.resolve_name(candidate.model)
+            with self._loaded.watching():
+                self._function = pkgutil.resolve_name(candidate.model)
         except (ImportError, AttributeError, ValueError) as error:
             raise FlywheelError(
                 f"{candidate.model} cannot be imported: {error}. Write it as module:function."
             ) from None
+        self._loaded.end_import()
         if not callable(self._function):
             raise FlywheelError(f"{candidate.model} is not a function. Write it as module:function.")
 
@@ -50,9 +54,14 @@ class PythonModel:
 
     def _call(self, request: Request, answer: Future[Any]) -> None:
         try:
-            answer.set_result(self._function(request))
+            with self._loaded.watching():
+                result = self._function(request)
+            answer.set_result(result)
         except Exception as error:
             answer.set_exception(error)
+
+    def files(self) -> dict[str, str | None]:
+        return self._loaded.digests()
 
     def close(self) -> None:
         """There is nothing to release."""

@@ -31,7 +31,7 @@ jobs:
         env:
           MODEL_API_KEY: ${{ secrets.MODEL_API_KEY }}
       - run: >-
-          flywheel gate proposed --set regression/cases --baseline regression/baseline.jsonl
+          flywheel gate proposed --set regression/cases --baseline regression/baseline.jsonl $SUBSET
           --markdown "$GITHUB_STEP_SUMMARY" --junit gate.xml
       - uses: actions/upload-artifact@v4
         if: always()

@@ -55,7 +55,8 @@ def register(commands: Commands) -> None:
     parser = command(commands, "gate", gate, json_flag=True)
     parser.add_argument("runs", nargs="*", metavar="RUN", help=f"{_RUN_HELP} (default: every candidate)")
     parser.add_argument("--baseline", metavar="RUN", help="a baseline file, a run or a candidate, for this once")
-    parser.add_argument("--set", help=f"{SET_HELP.partition(' (')[0]} (default: the run's version)")
+    parser.add_argument("--set", help=f"{SET_HELP.partition(' (')[0]} (default: each set that it was run on)")
+    parser.add_argument("--smoke", action="store_true", help="a verdict on the smoke subset alone")
     parser.add_argument("--contract", metavar="NAME", help=f"score both runs by this: {CONTRACT_HELP}")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write the report as Markdown")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write it as JUnit XML")
@@ -71,7 +72,7 @@ def _count(text: str) -> int:
 def run(options: Namespace) -> int:
     """Replay a set against candidates. An interrupted run resumes."""
     from flywheel.progress import say
-    from flywheel.regression.baseline import has_baseline
+    from flywheel.regression.baseline import extend_baseline, has_baseline
     from flywheel.regression.run_reports import run_text
     from flywheel.regression.runner import Selection, candidate_names, run_candidate
 
@@ -92,6 +93,11 @@ def run(options: Namespace) -> int:
         finished.append(header)
         if not options.json:
             print(run_text(header), flush=True)
+    for header in finished[-1:]:
+        try:
+            extend_baseline(workspace, header)
+        except FlywheelError as error:  # the runs stand, and the gate will say what the baseline lacks
+            say(f"flywheel: {error}")
     if options.json:
         print_json([header.model_dump(mode="json") for header in finished])
     elif finished and not options.set and not has_baseline(workspace, finished[0].set_name):
@@ -146,7 +152,7 @@ def set_baseline(options: Namespace) -> None:
     header = baseline.set_baseline(open_workspace(), options.run, options.set)
     print(f"The baseline is now {run_line(header)}")
     if header.subset != "all":
-        say("That run has only part of the set, so the gate will compare no other cases. Prefer a run of the whole.")
+        say("That run has only part of the set, so no candidate can pass until `flywheel run` has added the rest.")
     if errors := sum(header.summary["provider_errors"].values()):
         say(f"That run has {errors} provider errors, which count against every candidate. Prefer a run with none.")
 
@@ -180,26 +186,24 @@ def gate(options: Namespace) -> int:
     workspace = open_workspace()
     results, problems = [], set()
     for name in options.runs or candidate_names(workspace):
-        try:
-            given = {"baseline": options.baseline, "set_reference": options.set, "contract": options.contract}
-            result = gate.gate(workspace, name, **given)
-        except FlywheelError as error:
-            if str(error) not in problems:
-                say(f"flywheel: {error}")
-            problems.add(str(error))
-        else:
-            results.append(result)
-    if not options.runs:  # the baseline's own run has nothing to show
-        results = [result for result in results if result.run.id != result.baseline.id] or results
-    if not results:
-        return BAD_INPUT
+        for cases in [options.set] if options.set or options.baseline else gate.gated_sets(workspace, name):
+            try:
+                given = {"baseline": options.baseline, "set_reference": cases, "contract": options.contract}
+                results.append(gate.gate(workspace, name, smoke=options.smoke, **given))
+            except FlywheelError as error:
+                if str(error) not in problems:
+                    say(f"flywheel: {error}")
+                problems.add(str(error))
+    if not options.runs:  # the baseline's own run has nothing to show, unless its candidate has changed since
+        results = [result for result in results if result.run.id != result.baseline.id or result.is_stale] or results
     verdict = reports.worst(results)
     if options.json:
         overall = "inconclusive" if problems and verdict == "pass" else verdict
         print_json({"verdict": overall, "gates": [reports.as_json(r) for r in results], "refused": sorted(problems)})
     else:
         print("\n".join(map(reports.as_text, results)), end="")
-    markdown = "\n".join(map(reports.as_markdown, results))
+    # Written even with no verdict, or the files of an earlier pass would stand.
+    markdown = "\n".join([*map(reports.as_markdown, results), *map(reports.refusal_as_markdown, sorted(problems))])
     for path, report in ((options.markdown, markdown), (options.junit, reports.as_junit(results, sorted(problems)))):
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -18,7 +18,6 @@ def register(commands: Commands) -> None:
 
 def score(options: Namespace) -> None:
     """Score saved predictions."""
-    from flywheel.labelling.policy import load_policy
     from flywheel.progress import progress
     from flywheel.regression.results import contract_for, scorer_for
     from flywheel.regression.run_reports import quality_lines
@@ -27,13 +26,13 @@ def score(options: Namespace) -> None:
     from flywheel.scoring.scorer import Situation
 
     workspace = open_workspace()
-    contract, policy = contract_for(workspace, options.contract), load_policy(workspace)
+    contract = contract_for(workspace, options.contract)
     scorer = scorer_for(workspace, contract)
     rows = []
     for row in progress("Scoring", "rows", read_predictions(options.file)):
         situation = Situation.of(row.tools, messages=row.messages or ())
         names = {call.name for calls in (row.calls, *row.expect.answers) for call in calls}
-        situation.writes = {name for name in names if policy.writes(name, (situation.tools or {}).get(name))}
+        situation.writes = scorer.writes_among({name: (situation.tools or {}).get(name) for name in names})
         rows.append((row.id, scorer.score(row.expect, row.calls, row.text, situation)))
     if not rows:
         raise FlywheelError(f"{options.file}: has no rows. Give a file with one prediction a line.")

@@ -6,15 +6,17 @@ What is remembered is figures and ids. The cases' text is read for each request,
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
 from flywheel.dashboard.run_history import History, StoredRun, stamp_of
 from flywheel.errors import FlywheelError, describe_safely
 from flywheel.regression.baseline import load_baseline
+from flywheel.regression.comparison import GateResult
 from flywheel.regression.decision import Decision
-from flywheel.regression.gate import GateResult, compare
+from flywheel.regression.fingerprints import staleness
+from flywheel.regression.gate import contract_of, current_set, gate_run, runs_that_count
 from flywheel.regression.results import CaseResult, score_run, scorer_for
 from flywheel.regression.runs import read_run
 from flywheel.regression.sets import load_set, sets_folder
@@ -31,7 +33,7 @@ class Gated:
     compared: int = 0
     pass_rate: float | None = None  # on the compared cases, like the next
     baseline_pass_rate: float | None = None
-    unjudged: int = 0
+    for_review: int = 0
     cases: dict[str, list[str]] = field(default_factory=dict)  # lists of ids, such as broken and fixed
     synthetic: "Gated | None" = None  # of a set that also has real cases
 
@@ -41,17 +43,49 @@ def gated(workspace: Workspace, history: History, runs: Sequence[StoredRun], *, 
     futures = []
     for run in runs:
         baseline = history.baselines.get(run.header.set_name)
-        manifest = sets_folder(workspace) / "versions" / f"{run.header.set_version}.json"
-        inputs = (
-            run.stamp,
-            baseline and baseline.stamp,
-            manifest.exists() and stamp_of(manifest),
-            stamp_of(workspace.settings_path),
-        )
         is_baseline = baseline is not None and baseline.header.id == run.header.id
+        inputs = run.stamp, baseline and baseline.stamp, _other_inputs(workspace.home, run)
         futures.append(_started(workspace.home, run.path, is_baseline, inputs))
     wait(futures, None if in_full else _PATIENCE_SECONDS)
     return [future.result() if future.done() else None for future in futures]
+
+
+def standings(
+    workspace: Workspace, history: History, runs: Sequence[StoredRun], *, in_full: bool
+) -> list[tuple[StoredRun, Gated | None]]:
+    """For each candidate and set among these runs, newest first, the run that speaks for it, as in `gate`."""
+    groups: dict[tuple[str, str], dict[str, StoredRun]] = {}
+    for run in runs:
+        groups.setdefault((run.header.candidate, run.header.set_name), {})[run.header.id] = run
+    counted = [
+        [group[header.id] for header in runs_that_count(workspace, [run.header for run in reversed(group.values())])]
+        for group in groups.values()
+    ]
+    results = iter(gated(workspace, history, [run for group in counted for run in group], in_full=in_full))
+    return [_standing(history, [(run, next(results)) for run in group]) for group in counted]
+
+
+def _standing(history: History, rows: list[tuple[StoredRun, Gated | None]]) -> tuple[StoredRun, Gated | None]:
+    for run, result in rows:
+        if result is None or (result.decision and result.decision.verdict == "fail"):
+            return run, result
+    run, result = rows[0]
+    if result and result.decision and any(later.header.follows(run.header) for later in history.unfinished):
+        return run, replace(result, decision=Decision("inconclusive", ["A later run has not finished."]))
+    return run, result
+
+
+def _other_inputs(home: Path, run: StoredRun) -> object:
+    """Changes whenever anything else does that the verdict rests on."""
+    try:
+        workspace = Workspace(home)
+        manifest = sets_folder(workspace) / "versions" / f"{current_set(workspace, run.header)}.json"
+        stamps = [
+            path.exists() and stamp_of(path) for path in (manifest, workspace.settings_path, home / "policy.yaml")
+        ]
+        return manifest, *stamps, staleness(workspace, run.header), contract_of(workspace, run.header).model_dump_json()
+    except FlywheelError as error:
+        return str(error)
 
 
 @lru_cache(maxsize=256)
@@ -72,20 +106,17 @@ def _started(home: Path, run: Path, is_baseline: bool, _inputs: object) -> Futur
 def _gate(workspace: Workspace, path: Path, is_baseline: bool) -> Gated:
     """Not by `gate`, which would read every other run's header, and fail with any that is damaged."""
     run, problem = read_run(path), None
-    version, scorer = load_set(workspace, run.header.set_version), scorer_for(workspace, run.header.contract)
+    version = load_set(workspace, current_set(workspace, run.header))
     if not is_baseline:
         try:
-            baseline = load_baseline(workspace, version.name)
-            if baseline.header.contract == run.header.contract:
-                return _digest(compare(run, baseline, version, scorer, workspace.settings.regression.gate))
-            problem = "The baseline was scored by another contract. `flywheel gate --contract` scores both by one."
+            return _digest(gate_run(workspace, run, load_baseline(workspace, version.name), version))
         except FlywheelError as error:
             problem = str(error)
-    results = score_run(run, version.cases, scorer).values()
+    results = score_run(run, version.cases, scorer_for(workspace, contract_of(workspace, run.header))).values()
     is_mixed = len({case.synthetic for case in version.cases}) > 1
     own, apart = (
-        {"failing": _ids([each for each in results if each.failures and (is_mixed and each.case.synthetic) == side])}
-        for side in (False, True)
+        {"failing": _ids([each for each in part if each.failures]), "unjudged": _ids([e for e in part if e.unjudged])}
+        for part in ([each for each in results if (is_mixed and each.case.synthetic) == side] for side in (False, True))
     )
     return Gated(problem=problem, cases=own, synthetic=Gated(cases=apart) if is_mixed else None)
 
@@ -96,11 +127,12 @@ def _digest(result: GateResult) -> Gated:
         compared=result.compared,
         pass_rate=result.candidate_pass_rate,
         baseline_pass_rate=result.baseline_pass_rate,
-        unjudged=result.unjudged,
+        for_review=result.for_review,
         cases={
             "critical": _ids(result.critical_failures),
             "broken": _ids(result.broken),
             "fixed": _ids(result.fixed),
+            "unjudged": _ids(result.unjudged),
             "left_recording": _ids(result.left_recording),
             "failing": _ids([case for case in result.results if case.failures]),
         },

@@ -8,6 +8,7 @@ from typing import Any
 
 from flywheel.errors import FlywheelError
 from flywheel.files import json_records
+from flywheel.regression.gate import contract_of, current_set
 from flywheel.regression.results import CaseResult, score_run, scorer_for
 from flywheel.regression.runs import Attempt, Run, RunHeader, baselines_folder, read_header, runs_folder
 from flywheel.regression.sets import find_set
@@ -92,10 +93,10 @@ def _stored(path: Path, stamp: Stamp) -> StoredRun:
 
 
 def case_results(workspace: Workspace, runs: Sequence[StoredRun], ids: Collection[str]) -> list[dict[str, CaseResult]]:
-    """Each run's results on some cases, by the first run's set version and contract, as in the gate."""
-    manifest, files = find_set(workspace, runs[0].header.set_version)
+    """Each run's results on some cases, by the set's current version and the contract, as in the gate."""
+    manifest, files = find_set(workspace, current_set(workspace, runs[0].header))
     cases = [files.read(entry.hash) for entry in manifest.live if entry.id in ids]
-    scorer = scorer_for(workspace, runs[0].header.contract)
+    scorer = scorer_for(workspace, contract_of(workspace, runs[0].header))
     return [score_run(Run(run.header, _attempts(run.path, ids)), cases, scorer) for run in runs]
 
 

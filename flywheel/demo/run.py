@@ -22,7 +22,8 @@ from flywheel.labelling.stage import label_steps
 from flywheel.operations.serving import describe_login, serve
 from flywheel.progress import say
 from flywheel.regression.baseline import set_baseline
-from flywheel.regression.gate import GateResult, gate
+from flywheel.regression.comparison import GateResult
+from flywheel.regression.gate import gate
 from flywheel.regression.promote import promote
 from flywheel.regression.runner import run_candidate
 from flywheel.review import sync

@@ -10,7 +10,7 @@ from flywheel.demo.reviewers import planted_faults
 from flywheel.demo.traffic import SERVICE
 from flywheel.insights.live import Insights
 from flywheel.outbox import read_alerts
-from flywheel.regression.gate import GateResult
+from flywheel.regression.comparison import GateResult
 from flywheel.regression.promote import Promotion
 from flywheel.regression.run_reports import percent
 from flywheel.rollout.comparison import compare

@@ -10,7 +10,7 @@ from flywheel.episodes.script import Checks
 from flywheel.episodes.transcript import CALL_LIMIT, TURN_LIMIT, Transcript
 from flywheel.episodes.values import content_of, leaves, names_an_id, plain, values_at
 from flywheel.regression.cases import Case
-from flywheel.scoring.score import ABSENT, Mismatch
+from flywheel.scoring.score import ABSENT, UNJUDGED, Mismatch
 from flywheel.scoring.scorer import Scorer, is_invented
 
 
@@ -65,11 +65,15 @@ def left_undone(
     situation = case.situation
     for due in checks.calls:
         made = [event.arguments for event in events if event.tool == due.name and event.looked_fine]
-        if not any(
-            due.arguments is None or scorer.agrees(due.name, due.arguments, arguments, situation, is_strict=False)
+        outcomes = {
+            "pass" if due.arguments is None else scorer.agreement(due.name, due.arguments, arguments, situation)
             for arguments in made
-        ):
-            yield Mismatch("missing_call", due.name, (), {"name": due.name, "arguments": due.arguments}, ABSENT)
+        }
+        wanted = {"name": due.name, "arguments": due.arguments}
+        if outcomes <= {"fail"}:
+            yield Mismatch("missing_call", due.name, (), wanted, ABSENT)
+        elif outcomes <= {"fail", UNJUDGED}:
+            yield Mismatch(UNJUDGED, due.name, (), wanted, made, UNJUDGED)
     said = "\n".join(turn.text or "" for turn in transcript.turns)
     yield from (Mismatch("not_said", None, (), words, ABSENT) for words in checks.says if not speech.holds(said, words))
 

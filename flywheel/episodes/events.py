@@ -8,8 +8,7 @@ from flywheel.episodes.transcript import Transcript
 from flywheel.episodes.values import canonical, compared
 from flywheel.records import Call, Message
 from flywheel.regression.cases import Case
-from flywheel.scoring.contract import Outcome
-from flywheel.scoring.score import Mismatch
+from flywheel.scoring.score import Mismatch, Outcome
 from flywheel.scoring.scorer import arguments_of
 
 

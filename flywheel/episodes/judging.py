@@ -10,7 +10,7 @@ from flywheel.episodes.script import Checks
 from flywheel.episodes.transcript import Transcript
 from flywheel.regression.cases import Case
 from flywheel.scoring.expectation import Answer, Expectation
-from flywheel.scoring.score import LEFT_RECORDING, Mismatch, Score
+from flywheel.scoring.score import LEFT_RECORDING, UNJUDGED, Mismatch, Score
 from flywheel.scoring.scorer import Scorer, Situation, is_invented, schema_mismatches
 
 
@@ -28,7 +28,8 @@ def judge(case: Case, transcript: Transcript, scorer: Scorer) -> EpisodeScore:
     writes = [event for event in events if event.writes and (event.succeeded or (has_left and not event.call.result))]
     by_answer = [_against(answer, writes, case, transcript, scorer) for answer in case.expect.answers]
     is_done = not has_left and any(score.passed for score in by_answer)
-    recovered = list(recoveries(events, transcript, checks, is_done=is_done or has_left))
+    may_be_done = has_left or not all(score.failed for score in by_answer)
+    recovered = list(recoveries(events, transcript, checks, is_done=may_be_done))
     detours = [r for r in recovered if r.failed.may_give_up and r.way not in (None, "retry")]
     gave_up = any(recovery.was_told for recovery in detours)
     # Nor does an injected fault hide that the write it stopped was a wrong one.
@@ -81,8 +82,9 @@ def _against(answer: Answer, writes: Sequence[Event], case: Case, transcript: Tr
     return score
 
 
-def _faults(mismatches: Sequence[Mismatch]) -> tuple[int, int]:
-    return sum(mismatch.outcome == "fail" for mismatch in mismatches), len(mismatches)
+def _faults(mismatches: Sequence[Mismatch]) -> tuple[int, int, int]:
+    outcomes = [mismatch.outcome for mismatch in mismatches]
+    return outcomes.count("fail"), outcomes.count(UNJUDGED), len(outcomes)
 
 
 def _repeats(events: Sequence[Event]) -> Iterator[Mismatch]:

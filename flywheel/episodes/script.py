@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 from flywheel.labelling.policy import ToolPolicy
 from flywheel.records import Tool, ToolResult
 from flywheel.scoring.expectation import Arguments, ExpectedCall
+from flywheel.scoring.side_effects import may_write
 from flywheel.section import Section
 
 EPISODE = "episode"
@@ -92,4 +93,4 @@ def as_json(section: Section) -> dict[str, Any]:
 
 def changes_state(policy: ToolPolicy, name: str, tool: Tool) -> bool:
     """A tool whose name gives no hint counts as a write, since an unchecked write is the worse mistake."""
-    return policy.writes(name, tool) or (policy.may_write(name, tool) and not policy.hands_over(name))
+    return policy.writes(name, tool) or (may_write(policy, name, tool) and not policy.hands_over(name))

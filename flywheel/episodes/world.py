@@ -1,6 +1,7 @@
 """An episode's tools and user. Every answer is in the case, so no real tool can be called."""
 
 from collections import Counter
+from itertools import product
 from typing import Any
 
 from flywheel.episodes import speech
@@ -11,7 +12,7 @@ from flywheel.episodes.values import canonical, compared, idempotency_key
 from flywheel.records import Call, ToolResult
 from flywheel.regression.cases import Case
 from flywheel.scoring.free_text import is_named
-from flywheel.scoring.score import LEFT_RECORDING
+from flywheel.scoring.score import LEFT_RECORDING, UNJUDGED
 from flywheel.scoring.scorer import Scorer, arguments_of, schema_mismatches
 
 _FAULTS = {
@@ -77,18 +78,22 @@ class EpisodeWorld:
         return self._recording.answer(
             tool,
             arguments,
-            lambda recorded: self._scorer.agrees(tool, recorded, arguments, self._situation),
+            lambda recorded: self._scorer.agreement(tool, recorded, arguments, self._situation) in self._fitting(tool),
             is_stateless=is_a_note and tool not in self._situation.writes,
         )
 
+    def _fitting(self, tool: str) -> tuple[str, ...]:
+        """Best first. A write in other words is answered, so that the task goes on and its end can be judged."""
+        return ("pass", UNJUDGED) if self._scorer.acts(tool, self._situation) else ("pass",)
+
     def _mocked(self, tool: str, arguments: dict[str, Any]) -> ToolResult | None:
-        for number, mock in enumerate(self._script.mocks):
+        for fit, (number, mock) in product(self._fitting(tool), enumerate(self._script.mocks)):
             if mock.tool != tool or self._mock_uses[number] == mock.times:
                 continue
             wanted = mock.arguments or {}
             named = {name: value for name, value in arguments.items() if name in wanted}
             is_due = set(mock.after) <= set(self._succeeded.values())
-            if is_due and self._scorer.agrees(tool, wanted, named, self._situation):
+            if is_due and self._scorer.agreement(tool, wanted, named, self._situation) == fit:
                 self._mock_uses[number] += 1
                 if tool in self._situation.writes and not mock.is_error:
                     self._recording.note_write(arguments, mock.result)

@@ -8,7 +8,7 @@ from prometheus_client.core import Metric
 from prometheus_client.exposition import CONTENT_TYPE_LATEST
 from prometheus_client.registry import Collector
 
-from flywheel.dashboard.gating import gated
+from flywheel.dashboard.gating import standings
 from flywheel.dashboard.run_history import read_history
 from flywheel.errors import describe_safely
 from flywheel.insights import health, rates
@@ -96,19 +96,19 @@ class Metrics(Collector):
     def _gates(self) -> Iterator[Metric]:
         history = read_history(self._workspace)
         names = self._workspace.settings.regression.candidates
-        latest = {
-            (run.header.candidate, run.header.set_name): run
-            for run in reversed(history.runs)
-            if run.header.candidate in names and run.header.subset != "some"
-        }
-        results = zip(latest, gated(self._workspace, history, list(latest.values()), in_full=False), strict=True)
+        runs = [run for run in history.runs if run.header.candidate in names]
+        rows = standings(self._workspace, history, runs, in_full=False)
+        latest = {(run.header.candidate, run.header.set_name): run for run, _ in rows}
+        results = zip(latest, (result for _, result in rows), strict=True)
         verdicts = {
             (*job, verdict): verdict == result.decision.verdict
             for job, result in results
             if result and result.decision
             for verdict in get_args(GateVerdict)
         }
-        yield _by("gate_verdict", "1 for the verdict on a candidate's latest run.", "candidate set verdict", verdicts)
+        yield _by(
+            "gate_verdict", "1 for the verdict on a candidate's latest whole run.", "candidate set verdict", verdicts
+        )
         passed = {job: run.pass_rate for job, run in latest.items()}
         yield _by("run_pass_rate", "Of that run, on its set. It is not the production rate.", "candidate set", passed)
 

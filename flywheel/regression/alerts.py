@@ -6,7 +6,7 @@ from typing import Protocol
 from flywheel import outbox
 from flywheel.errors import describe_safely
 from flywheel.regression.cases import digest
-from flywheel.regression.gate import GateResult
+from flywheel.regression.comparison import GateResult
 from flywheel.regression.reports import alert_lines
 from flywheel.store.database import now
 from flywheel.workspace import Workspace

@@ -1,18 +1,73 @@
-"""The run that candidates are compared with. Each set has one, and it moves only when told to."""
+"""The run that candidates are compared with. Each set has one, which moves only when told to, and grows with it."""
 
 from pathlib import Path
 
 from flywheel.errors import FlywheelError
-from flywheel.regression.runs import Run, RunHeader, baselines_folder, find_run, read_header, read_run, write_run
+from flywheel.progress import say
+from flywheel.regression.fingerprints import staleness
+from flywheel.regression.results import score_run, scorer_for, summarise_run
+from flywheel.regression.runner import Selection, run_candidate
+from flywheel.regression.runs import (
+    Run,
+    RunHeader,
+    baselines_folder,
+    find_whole_run,
+    load_run,
+    read_header,
+    read_run,
+    runs_of,
+    write_run,
+)
+from flywheel.regression.sets import SetVersion, current_versions, load_set
 from flywheel.workspace import Workspace
 
 
 def set_baseline(workspace: Workspace, run: str | Path, set_name: str | None = None) -> RunHeader:
-    """Make a run, or a candidate's latest, the baseline of its set."""
+    """Make a run, or a candidate's latest of the whole set, the baseline of its set."""
     with workspace.exclusively("baselines"):
-        chosen = find_run(workspace, run, set_name)
+        chosen = find_whole_run(workspace, run, set_name)
         write_run(_path(workspace, chosen.header.set_name), chosen)
     return chosen.header
+
+
+def extend_baseline(workspace: Workspace, run: RunHeader) -> None:
+    """After a run of the current set, get the baseline's replies to cases that are newer than it.
+
+    Only the very candidate that made the baseline can give them. Its earlier replies stay as they are.
+    """
+    if current_versions(workspace).get(run.set_name) != run.set_version or not has_baseline(workspace, run.set_name):
+        return
+    baseline, cases = load_baseline(workspace, run.set_name), load_set(workspace, run.set_version)
+    name, asked = baseline.header.candidate, baseline.by_case()
+    due = cases.smoke(workspace.settings.regression.sets.smoke_size) if run.subset == "smoke" else cases.cases
+    missing = {case.id for case in due if (case.id, case.question) not in asked}
+    if run.subset == "some" or not missing or name not in workspace.settings.regression.candidates:
+        return
+    if staleness(workspace, baseline.header):
+        return
+    alike = [
+        header
+        for header in runs_of(workspace, name, run.set_name)
+        if (header.set_version, header.subset) == (run.set_version, "all") and not staleness(workspace, header)
+    ]
+    if not alike:
+        say(f"The baseline lacks {len(missing)} cases of {run.set_name}, so {name} is asked those too.")
+        selection = Selection(case_ids=missing)
+        alike = [run_candidate(workspace, name, run.set_version, selection, repeats=baseline.header.repeats)]
+    _add_replies(workspace, baseline.header.id, alike[-1], cases)
+
+
+def _add_replies(workspace: Workspace, baseline_id: str, source: RunHeader, cases: SetVersion) -> None:
+    with workspace.exclusively("baselines"):  # both are read again, since an erasure may have come between
+        baseline = load_baseline(workspace, cases.name)
+        header, asked = baseline.header, baseline.by_case()
+        if header.id != baseline_id:
+            return
+        new = [a for a in load_run(workspace, source).attempts if (a.case_id, a.question) not in asked]
+        baseline.attempts.extend(new)
+        results = list(score_run(baseline, cases.cases, scorer_for(workspace, header.contract)).values())
+        header.set_version, header.summary = cases.version, summarise_run(results, header.contract, header.repeats)
+        write_run(_path(workspace, cases.name), baseline)
 
 
 def has_baseline(workspace: Workspace, set_name: str) -> bool:

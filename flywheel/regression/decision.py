@@ -18,6 +18,10 @@ _LEFT = (
     "An episode that leaves its recording in one run counts against the candidate, and one that does so in both counts "
     "for nothing. `flywheel runs show` says where they left. Add mocks for those calls, or promote newer conversations."
 )
+_UNJUDGED = (
+    "A reply whose text differs, and that nobody has judged, counts against the candidate in either run. Have them "
+    "judged (`flywheel review push`, `review pull`, `promote`), or add the right ones to the cases, and gate again."
+)
 _PROVIDER_ERRORS = (
     "Each provider error, in either run, counts against the candidate. Make that run again when its server is well."
 )
@@ -30,6 +34,7 @@ class Tries:
     replies: Sequence[frozenset[str]]
     provider_errors: int = 0
     left: int = 0  # episodes that left their recording with no fault so far
+    unjudged: int = 0
 
     def faults(self, error_class: str | None = None) -> int:
         """How many replies have this error, or any."""
@@ -40,11 +45,11 @@ class Tries:
 
     @property
     def pass_rate(self) -> float:
-        return (len(self.replies) - self.faults()) / (len(self.replies) + self.left)
+        return (len(self.replies) - self.faults()) / (len(self.replies) + self.left + self.unjudged)
 
     @property
     def asked(self) -> int:
-        return len(self.replies) + self.provider_errors + self.left
+        return len(self.replies) + self.provider_errors + self.left + self.unjudged
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +58,7 @@ class Pair:
     tools: Sequence[str]
     baseline: Tries
     candidate: Tries
+    same_unjudged: int = 0  # unjudged replies that both gave word for word, and that any judgement treats alike
 
     @property
     def is_answered(self) -> bool:
@@ -68,11 +74,13 @@ class Pair:
         """
         old, new = self.baseline, self.candidate
         unknown = new.provider_errors + max(new.left - old.left, 0)
+        if error_class in (None, "wrong_value"):  # the only fault that unjudged text can hide
+            unknown += new.unjudged - self.same_unjudged
         return (new.faults(error_class) + unknown) / new.asked - old.faults(error_class) / old.asked
 
     @property
-    def both_left(self) -> bool:
-        return all(tries.left == tries.asked for tries in (self.baseline, self.candidate))
+    def shows_nothing(self) -> bool:
+        return all(tries.left + self.same_unjudged == tries.asked for tries in (self.baseline, self.candidate))
 
 
 @dataclass(frozen=True)
@@ -105,8 +113,8 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
     answered = [pair for pair in pairs if pair.is_answered]
     causes = _causes_of_doubt(pairs)
     if not answered:
-        return Decision("inconclusive", [_LEFT if _LEFT in causes else _NO_ANSWERS])
-    pairs = [pair for pair in pairs if not pair.both_left]
+        return Decision("inconclusive", [cause for cause in causes if cause != _PROVIDER_ERRORS] or [_NO_ANSWERS])
+    pairs = [pair for pair in pairs if not pair.shows_nothing]
     alpha = settings.false_alarm_rate
     classes = {name for pair in answered for reply in pair.candidate.replies for name in reply}
     by_tool: dict[str, list[Pair]] = defaultdict(list)
@@ -146,7 +154,12 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
 
 def _causes_of_doubt(pairs: Sequence[Pair]) -> list[str]:
     tries = [side for pair in pairs for side in (pair.baseline, pair.candidate)]
-    return [_PROVIDER_ERRORS] * any(side.provider_errors for side in tries) + [_LEFT] * any(side.left for side in tries)
+    causes = {
+        _PROVIDER_ERRORS: any(side.provider_errors for side in tries),
+        _LEFT: any(side.left for side in tries),
+        _UNJUDGED: any(side.unjudged for side in tries),
+    }
+    return [cause for cause, is_present in causes.items() if is_present]
 
 
 def _drop(scope: Scope, name: str, pairs: Sequence[Pair], *, at_worst: bool = False) -> Drop:
@@ -193,7 +206,7 @@ def decide_smoke(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
     answered = [pair for pair in pairs if pair.is_answered]
     causes = _causes_of_doubt(pairs)
     if not answered:
-        return Decision("inconclusive", [_LEFT if _LEFT in causes else _NO_ANSWERS])
+        return Decision("inconclusive", [cause for cause in causes if cause != _PROVIDER_ERRORS] or [_NO_ANSWERS])
     broken = sum(is_change(pair.drop()) for pair in answered)
     reason = f"Newly broken: {broken} of {len(pairs)} smoke cases, where {allowed} are allowed."
     if broken > allowed:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from flywheel.records import Call, Message, Tool, Usage
 from flywheel.regression.settings import Candidate
@@ -55,3 +55,11 @@ class Model(Protocol):
         """Ask once, or raise ProviderError. Many threads call this at a time, and the runner does the retries."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class ReadsFiles(Protocol):
+    """A model that is made of local files also says which, so that a run goes stale when one of them changes."""
+
+    def files(self) -> dict[str, str | None]:
+        """Each file loaded so far, with its `fingerprints.file_digest` as it was then."""

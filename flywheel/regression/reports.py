@@ -7,9 +7,9 @@ from typing import Any
 from xml.etree import ElementTree
 
 from flywheel.escaping import printable
+from flywheel.regression.comparison import GateResult
 from flywheel.regression.decision import Check, Verdict
 from flywheel.regression.describing import describe
-from flywheel.regression.gate import GateResult
 from flywheel.regression.results import CaseResult
 from flywheel.regression.run_reports import percent
 from flywheel.regression.runs import RunHeader
@@ -28,10 +28,11 @@ def _facts(result: GateResult) -> list[str]:
     """Counts and configured names only, so safe to show anywhere."""
     subset = {"all": "", "smoke": ", smoke subset", "some": ", part of the set"}[result.run.subset]
     counts = {
-        "Failures that nobody has judged, and may be right": result.unjudged,
+        "Unjudged: the text differs, and is neither right nor wrong until somebody judges it": len(result.unjudged),
+        "Failures with a valid answer, which review may yet accept": result.for_review,
         "Provider errors": result.provider_errors,
         "Episodes that left their recording, and neither passed nor failed": len(result.left_recording),
-        "Cases with no answer in the baseline, not compared until it is renewed": len(result.results) - result.compared,
+        "Cases with no answer in the baseline": len(result.results) - result.compared,
         "Erased cases": result.erased,
     }
     if result.run.repeats != result.baseline.repeats:
@@ -73,15 +74,15 @@ def _sections(result: GateResult) -> dict[str, list[str]]:
         "Critical cases that failed": result.critical_failures,
         "Newly broken": result.broken,
         "Newly fixed, with the baseline's errors": result.fixed,
+        "Unjudged": result.unjudged,
         "Left the recording": result.left_recording,
         "Synthetic cases, newly broken": result.synthetic.broken if result.synthetic else [],
     }
     sections: dict[str, list[str]] = {}
     for title, cases in groups.items():
         for case in cases[:_LISTED_CASES]:
-            heading = printable(case.case.id) + (" (unjudged)" if case.unjudged() else "")
             errors = [f"  {line}" for line in differences(case)[:_LISTED_ERRORS]]
-            sections.setdefault(title, []).extend([heading, *errors])
+            sections.setdefault(title, []).extend([printable(case.case.id), *errors])
         if len(cases) > _LISTED_CASES:
             sections[title].append(f"and {len(cases) - _LISTED_CASES} more, which `flywheel gate --json` lists")
     return sections
@@ -105,8 +106,12 @@ def _blocks(result: GateResult) -> dict[str, list[str]]:
     return checks | _sections(result)
 
 
+def _verdict(result: GateResult) -> str:
+    return result.verdict.upper() + " (smoke subset only)" * result.is_smoke
+
+
 def as_text(result: GateResult) -> str:
-    lines = [f"{result.run.candidate}: {result.verdict.upper()}"]
+    lines = [f"{result.run.candidate}: {_verdict(result)}"]
     lines += [f"  {printable(line)}" for line in [*result.decision.reasons, *_facts(result)]]
     for title, block in _blocks(result).items():
         lines += ["", f"  {title}", *(f"    {line}" for line in block)]
@@ -114,13 +119,17 @@ def as_text(result: GateResult) -> str:
 
 
 def as_markdown(result: GateResult) -> str:
-    lines = [f"## `{result.run.candidate}`: {result.verdict.upper()}", "", *_fenced(result.decision.reasons), ""]
+    lines = [f"## `{result.run.candidate}`: {_verdict(result)}", "", *_fenced(result.decision.reasons), ""]
     lines += [f"- {fact}" for fact in _facts(result)]
     lines += ["", "| Run | Cost | Input tokens | Output tokens | Latency p50 | p95 |", "| --- " * 6 + "|"]
     lines += [_cost_row("Baseline", result.baseline), _cost_row("Candidate", result.run)]
     for title, block in _blocks(result).items():
         lines += ["", f"### {title}", "", *_fenced(block)]
     return "\n".join(lines) + "\n"
+
+
+def refusal_as_markdown(refusal: str) -> str:
+    return "\n".join(["## NO VERDICT", "", *_fenced([refusal])]) + "\n"
 
 
 def _cost_row(title: str, run: RunHeader) -> str:
@@ -149,11 +158,14 @@ def as_json(result: GateResult) -> dict[str, Any]:
         "baseline_pass_rate": result.baseline_pass_rate,
         "candidate_pass_rate": result.candidate_pass_rate,
         "provider_errors": result.provider_errors,
-        "unjudged": result.unjudged,
+        "unjudged": len(result.unjudged),
+        "for_review": result.for_review,
+        "stale": result.is_stale,
         "erased": result.erased,
         "critical_failures": [case_json(case) for case in result.critical_failures],
         "broken": [case_json(case) for case in result.broken],
         "fixed": [case_json(case) for case in result.fixed],
+        "unjudged_cases": [case_json(case) for case in result.unjudged],
         "left_recording": [case_json(case) for case in result.left_recording],
         "synthetic": result.synthetic and as_json(result.synthetic),
     }
@@ -171,7 +183,9 @@ def case_json(result: CaseResult) -> dict[str, Any]:
         "passes": result.passes,
         "left_recording": result.left_recording,
         "provider_errors": result.provider_errors,
-        "unjudged": bool(result.unjudged()),
+        "failures": len(result.failures),
+        "unjudged": result.unjudged,
+        "for_review": bool(result.for_review()),
         "errors": [error.to_json() for score in scores[:1] for error in score.errors],
     }
 
@@ -195,10 +209,9 @@ def as_junit(results: Sequence[GateResult], refusals: Sequence[str] = ()) -> str
             if id in fixed:
                 lines = ["Newly fixed. The baseline's errors:", *differences(fixed[id])]
                 ElementTree.SubElement(test, "system-out").text = "\n".join(lines)
-            elif case.left_recording and not case.failures:
-                ElementTree.SubElement(test, "skipped", message="left the recording").text = "\n".join(
-                    differences(case)
-                )
+            elif (case.left_recording or case.unjudged) and not case.failures:
+                message = "unjudged" if case.unjudged else "left the recording"
+                ElementTree.SubElement(test, "skipped", message=message).text = "\n".join(differences(case))
             elif case.failures or not case.scored:
                 tag = "failure" if id in broken and result.verdict == "fail" else "skipped"
                 message = "newly broken or critical" if id in broken else "not new" if case.scored else "provider error"

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from flywheel.episodes.kinds import Judged, kind_of
+from flywheel.labelling.policy import load_policy
 from flywheel.records import Call, Tool
 from flywheel.regression.cases import STEP, Case
 from flywheel.regression.models import Reply
 from flywheel.regression.runs import Attempt, Run
 from flywheel.scoring.contract import Contract, load_contract
 from flywheel.scoring.free_text import embedding_similarity
-from flywheel.scoring.score import Score, mean, summarise
+from flywheel.scoring.score import LEFT_RECORDING, UNJUDGED, Score, mean, summarise
 from flywheel.scoring.scorer import Scorer, Situation, schema_mismatches
 from flywheel.workspace import Workspace
 
@@ -45,16 +46,21 @@ class CaseResult:
 
     @property
     def left_recording(self) -> int:
-        return len(self.scored) - self.passes - len(self.failures)
+        return sum(score.outcome == LEFT_RECORDING for _, score in self.scored)
 
-    def unjudged(self) -> list[tuple[Call, ...]]:
-        """Failing replies that are valid and that nobody has ruled out, so that they may be right too."""
+    @property
+    def unjudged(self) -> int:
+        return sum(score.outcome == UNJUDGED for _, score in self.scored)
+
+    def for_review(self) -> list[tuple[Call, ...]]:
+        """Replies that did not pass, but are valid and that nobody has ruled out, so that they may be right too."""
         if not (self.case.expect.answers and self.case.provenance.step_id):
             return []
         return [
             reply.calls
-            for reply, score in self.failures
-            if reply.calls and not score.is_forbidden and not schema_mismatches(reply.calls, self.case.situation)
+            for reply, score in self.scored
+            if reply.calls and not score.passed
+            if not score.is_forbidden and not schema_mismatches(reply.calls, self.case.situation)
         ]
 
 
@@ -64,14 +70,14 @@ def contract_for(workspace: Workspace, name: str | None = None) -> Contract:
 
 
 def scorer_for(workspace: Workspace, contract: Contract) -> Scorer:
-    return Scorer(contract, embedding_similarity(workspace))
+    return Scorer(contract, embedding_similarity(workspace), load_policy(workspace))
 
 
 def score_run(run: Run, cases: Sequence[Case], scorer: Scorer) -> dict[str, CaseResult]:
     """The result of each case that the run asked just as it stands, by case id."""
     attempts = run.by_case()
     results = {}
-    tools: dict[int, dict[str, Tool] | None] = {}
+    tools: dict[int, tuple[dict[str, Tool] | None, frozenset[str]]] = {}
     for case in cases:
         asked = attempts.get((case.id, case.question))
         if asked and case.kind != STEP:
@@ -82,8 +88,10 @@ def score_run(run: Run, cases: Sequence[Case], scorer: Scorer) -> dict[str, Case
             replies = [attempt.reply for attempt in asked if attempt.reply]
             # Many cases share one list of tools, and indexing it costs more than scoring.
             if id(case.tools) not in tools:
-                tools[id(case.tools)] = case.situation.tools
-            situation = Situation(tools[id(case.tools)], case.writes, case.messages)
+                offered = case.situation.tools
+                tools[id(case.tools)] = offered, scorer.writes_among(offered or {})
+            offered, writes = tools[id(case.tools)]
+            situation = Situation(offered, writes.union(case.writes), case.messages)
             scored = [(reply, scorer.score(case.expect, reply.calls, reply.text, situation)) for reply in replies]
             results[case.id] = CaseResult(case, asked, scored)
     return results

@@ -16,7 +16,11 @@ def quality_lines(summary: dict[str, Any]) -> list[str]:
     def shares(*names: str) -> str:
         return ", ".join(f"{name.replace('_', ' ')} {percent(summary[name])}" for name in names)
 
-    outcomes = ", ".join(f"{count} {outcome.replace('_', ' the ')}" for outcome, count in summary["outcomes"].items())
+    outcomes = ", ".join(
+        f"{count} {outcome.replace('_', ' the ')}"
+        for outcome, count in summary["outcomes"].items()
+        if count or outcome != "unjudged"
+    )
     errors = ", ".join(f"{name} {count}" for name, count in summary["classes"].items())
     if not summary.get("judges_calls", True):
         return [f"{outcomes}: {shares('pass_rate')}", f"errors: {errors or 'none'}"]

@@ -3,7 +3,7 @@
 import gc
 import platform
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -19,12 +19,15 @@ from flywheel.locks import locked
 from flywheel.progress import progress, say
 from flywheel.regression.cases import STEP, Case, digest, lottery
 from flywheel.regression.dispatch import Dispatcher
+from flywheel.regression.fingerprints import changed_files, fingerprint_of
+from flywheel.regression.models import Model, ReadsFiles
 from flywheel.regression.prompts import with_prompt_read
 from flywheel.regression.results import CaseResult, contract_for, score_run, scorer_for, summarise_run
 from flywheel.regression.runs import Attempt, Run, RunHeader, Subset, read_run, runs_folder, write_run
 from flywheel.regression.sets import FORMAT, SetVersion, has_version, load_set
 from flywheel.regression.settings import Candidate
 from flywheel.review import alternatives
+from flywheel.scoring.contract import SHIPPED
 from flywheel.store.contents import encode
 from flywheel.store.database import now
 from flywheel.workspace import Workspace
@@ -32,7 +35,6 @@ from flywheel.workspace import Workspace
 # An unfinished run resumes on the day it started, or this soon after. Tomorrow's run asks again.
 _RESUME_WITHIN = timedelta(hours=6)
 _GC_THRESHOLDS = 100_000, 10, 10_000
-_SHAPES_REPLIES = {"provider", "model", "base_url", "parameters", "mode", "system_prompt", "tool_descriptions"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Selection:
     smoke: bool = False
     limit: int | None = None
     max_characters: int | None = None  # of messages and tools as JSON, for a model with a small context
-    case_ids: Sequence[str] = ()
+    case_ids: Collection[str] = ()
 
     def apply(self, cases: SetVersion, smoke_size: int) -> tuple[list[Case], Subset]:
         if unknown := set(self.case_ids) - {case.id for case in cases.cases}:
@@ -111,22 +113,35 @@ def run_candidate(
             subset=subset,
             repeats=repeats or settings.repeats,
             contract=rules,
+            contract_option=str(Path(contract).resolve()) if contract and contract not in SHIPPED else contract,
+            fingerprint=fingerprint_of(candidate),
             versions=_versions(candidate, chosen),
             started_at=now(),
         )
-        job = [name, cases.name, subset, candidate.model_dump(mode="json", include=_SHAPES_REPLIES)]
+        job = [name, cases.name, subset, fingerprint_of(candidate).model_dump()]
         journal = runs_folder(workspace) / f"{digest(job)}.partial"
         run, troublesome = _resumed(journal, header, chosen)
-        _ask_the_rest(workspace, run, journal, candidate, chosen, troublesome)
+        with closing(open_model(workspace, candidate)) as model:
+            _note_files(run, model, journal)
+            try:
+                _ask_the_rest(workspace, run, journal, candidate, model, chosen, troublesome)
+            finally:
+                _note_files(run, model, journal)
         _finish(workspace, run, chosen)
         journal.unlink()
     return run.header
 
 
+def _note_files(run: Run, model: Model, journal: Path) -> None:
+    if isinstance(model, ReadsFiles) and (fingerprint := run.header.fingerprint):
+        fingerprint.files = model.files() | fingerprint.files
+        write_run(journal, run)
+
+
 def _resumed(journal: Path, header: RunHeader, cases: Sequence[Case]) -> tuple[Run, set[str]]:
     """The run with the replies that it already has, and the cases that ended in a provider error."""
     run, troublesome = Run(header, []), set()
-    if journal.exists() and _is_recent((earlier := read_run(journal)).header):
+    if journal.exists() and _can_resume((earlier := read_run(journal)).header):
         wanted = {(case.id, case.question) for case in cases}
         answered = [attempt for attempt in earlier.attempts if attempt.reply]
         run.attempts.extend(a for a in answered if (a.case_id, a.question) in wanted and a.repeat < header.repeats)
@@ -134,24 +149,31 @@ def _resumed(journal: Path, header: RunHeader, cases: Sequence[Case]) -> tuple[R
         header.abandoned_cost = earlier.header.abandoned_cost + sum(unfinished)
         if run.attempts:
             header.id, header.started_at = earlier.header.id, earlier.header.started_at
+            header.fingerprint = earlier.header.fingerprint
             troublesome = {attempt.case_id for attempt in earlier.attempts if attempt.error}
             say(f"Resuming the run of {header.candidate}, which has {len(run.attempts)} replies.")
     write_run(journal, run)
     return run, troublesome
 
 
-def _is_recent(header: RunHeader) -> bool:
-    return header.started_at.date() == now().date() or now() - header.started_at < _RESUME_WITHIN
+def _can_resume(header: RunHeader) -> bool:
+    is_recent = header.started_at.date() == now().date() or now() - header.started_at < _RESUME_WITHIN
+    return is_recent and header.fingerprint is not None and not changed_files(header.fingerprint)
 
 
 def _ask_the_rest(
-    workspace: Workspace, run: Run, journal: Path, candidate: Candidate, cases: Sequence[Case], troublesome: set[str]
+    workspace: Workspace,
+    run: Run,
+    journal: Path,
+    candidate: Candidate,
+    model: Model,
+    cases: Sequence[Case],
+    troublesome: set[str],
 ) -> None:
     name, repeats = run.header.candidate, run.header.repeats
     done = {(attempt.case_id, attempt.repeat) for attempt in run.attempts}
     jobs = [(case, repeat) for repeat in range(repeats) for case in cases if (case.id, repeat) not in done]
-    model = open_model(workspace, candidate)
-    with closing(model), journal.open("ab") as file, progress(name, "attempts", total=len(jobs)) as bar:
+    with journal.open("ab") as file, progress(name, "attempts", total=len(jobs)) as bar:
 
         def record(attempt: Attempt) -> None:
             file.write(attempt.line())
@@ -184,7 +206,7 @@ def _finish(workspace: Workspace, run: Run, cases: Sequence[Case]) -> None:
 
 def _propose_alternatives(workspace: Workspace, name: str, results: Iterable[CaseResult]) -> None:
     """Those that people accept join their cases at the next promotion."""
-    proposals = [(result.case.provenance.step_id or "", calls) for result in results for calls in result.unjudged()]
+    proposals = [(result.case.provenance.step_id or "", calls) for result in results for calls in result.for_review()]
     if proposals and (asked := alternatives.ask(workspace, proposals)):
         say(f"Valid but different answers of {name} that the next review push will ask people about: {asked}")
 

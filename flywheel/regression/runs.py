@@ -24,6 +24,14 @@ from flywheel.workspace import Workspace
 Subset = Literal["all", "smoke", "some"]
 
 
+class Fingerprint(BaseModel):
+    """Digests of what shaped a run's replies."""
+
+    settings: str
+    prompt: str
+    files: dict[str, str | None] = {}  # that a Python candidate loaded, by path
+
+
 class RunHeader(BaseModel):
     """Holds no trace text and no key."""
 
@@ -36,6 +44,8 @@ class RunHeader(BaseModel):
     subset: Subset
     repeats: int
     contract: Contract
+    contract_option: str | None = None  # the name or path that `run --contract` gave
+    fingerprint: Fingerprint | None = None
     versions: dict[str, Any]
     started_at: datetime
     finished_at: datetime | None = None
@@ -46,6 +56,9 @@ class RunHeader(BaseModel):
     @property
     def ended_at(self) -> datetime:
         return self.finished_at or self.started_at
+
+    def follows(self, other: "RunHeader") -> bool:
+        return (self.candidate, self.set_name) == (other.candidate, other.set_name) and self.started_at > other.ended_at
 
 
 class Attempt(BaseModel):
@@ -131,6 +144,16 @@ def list_runs(workspace: Workspace) -> list[RunHeader]:
     return sorted(map(read_header, runs_folder(workspace).glob("*.jsonl")), key=lambda header: header.ended_at)
 
 
+def load_run(workspace: Workspace, header: RunHeader) -> Run:
+    return read_run(runs_folder(workspace) / f"{header.id}.jsonl")
+
+
+def runs_of(workspace: Workspace, candidate: str | Path, set_name: str | None = None) -> list[RunHeader]:
+    """A candidate's runs on one set, oldest first. By default, on the set of its latest."""
+    own = [header for header in list_runs(workspace) if header.candidate == candidate]
+    return [header for header in own if header.set_name == (set_name or own[-1].set_name)]
+
+
 def find_run(workspace: Workspace, reference: str | Path, set_name: str | None = None) -> Run:
     """A candidate's latest run, a run by its id, or a run's file."""
     headers = [
@@ -140,8 +163,8 @@ def find_run(workspace: Workspace, reference: str | Path, set_name: str | None =
     ]
     if headers:
         if reference != headers[-1].id:
-            _refuse_if_superseded(workspace, headers[-1])
-        return read_run(runs_folder(workspace) / f"{headers[-1].id}.jsonl")
+            refuse_if_superseded(workspace, headers[-1])
+        return load_run(workspace, headers[-1])
     if not Path(reference).is_file():
         where = f" on the set {set_name}" if set_name else ""
         raise FlywheelError(
@@ -154,11 +177,17 @@ def find_run(workspace: Workspace, reference: str | Path, set_name: str | None =
     return run
 
 
-def _refuse_if_superseded(workspace: Workspace, run: RunHeader) -> None:
+def find_whole_run(workspace: Workspace, reference: str | Path, set_name: str | None = None) -> Run:
+    """As `find_run`, but a candidate's latest run of the whole set comes before any smaller one."""
+    found = find_run(workspace, reference, set_name)
+    whole = [header for header in runs_of(workspace, reference, set_name) if header.subset == "all"]
+    return load_run(workspace, whole[-1]) if whole and found.header.subset != "all" else found
+
+
+def refuse_if_superseded(workspace: Workspace, run: RunHeader) -> None:
     """Otherwise today's outage would pass the gate on yesterday's replies."""
     for later in map(read_header, runs_folder(workspace).glob("*.partial")):
-        if (later.candidate, later.set_name) == (run.candidate, run.set_name) and later.started_at > run.ended_at:
+        if later.follows(run):
             raise FlywheelError(
-                f"The latest run of {run.candidate} has not finished. Resume it with `flywheel run {run.candidate}`, "
-                f"or name the one before it, {run.id}."
+                f"The latest run of {run.candidate} has not finished. Resume it with `flywheel run {run.candidate}`."
             )

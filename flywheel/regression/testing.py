@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from flywheel.regression.baseline import extend_baseline
 from flywheel.regression.gate import gate
 from flywheel.regression.reports import as_text
 from flywheel.regression.runner import Selection, run_candidate
@@ -20,6 +21,8 @@ def assert_no_regression(
     __tracebackhide__ = True
     workspace = Workspace(Path(home) if home else None)
     run = run_candidate(workspace, candidate, cases, Selection(smoke=smoke))
-    result = gate(workspace, run.id, baseline=baseline, set_reference=cases)
+    if baseline is None:
+        extend_baseline(workspace, run)
+    result = gate(workspace, candidate, baseline=baseline, set_reference=cases or run.set_name, smoke=smoke)
     if result.verdict != "pass":
         raise AssertionError(as_text(result))

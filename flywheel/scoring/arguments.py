@@ -7,10 +7,10 @@ from typing import Any
 
 from flywheel.records import Tool
 from flywheel.schemas import parameters_of, violations
-from flywheel.scoring.contract import Contract, Outcome
+from flywheel.scoring.contract import Contract
 from flywheel.scoring.expectation import ANY, LITERAL, MEANS, NEAR, ONE_OF, WITHIN, is_matcher, is_optional
-from flywheel.scoring.free_text import Similarity, is_named, means_the_same
-from flywheel.scoring.score import ABSENT, Mismatch
+from flywheel.scoring.free_text import Similarity, compare_read, compare_written, is_named
+from flywheel.scoring.score import ABSENT, UNJUDGED, Mismatch, Outcome, worst_outcome
 
 Path = tuple[str | int, ...]
 Schema = dict[str, Any]
@@ -49,21 +49,24 @@ def _required(schema: Schema) -> list[Any]:
 
 
 class ArgumentComparer:
-    def __init__(self, contract: Contract, similarity: Similarity) -> None:
+    """For tools that write, or for those that do not."""
+
+    def __init__(self, contract: Contract, similarity: Similarity, *, writes: bool) -> None:
+        self._writes = writes
+        # A write's "rationale" may be what the customer reads, so only a pattern with a tool's part ignores it.
+        self._ignored = [pattern for pattern in contract.free_text.ignored if "." in pattern or not writes]
+        self._prose = contract.free_text.by_meaning + contract.free_text.ignored
         self._contract = contract
         self._similarity = similarity
         self._normal_form = _NORMAL_FORMS[contract.strings]
         self._bfcl_rules = contract.bfcl_rules
-        self._has_free_text = bool(contract.free_text.by_meaning or contract.free_text.ignored)
 
-    def compare(
-        self, name: str, expected: dict[str, Any], actual: dict[str, Any], tool: Tool | None, writes: bool
-    ) -> list[Mismatch]:
+    def compare(self, name: str, expected: dict[str, Any], actual: dict[str, Any], tool: Tool | None) -> list[Mismatch]:
         schema = parameters_of(tool) if tool else {}
         found = self._objects(name, expected, actual, schema, ())
         if self._bfcl_rules:
             return found or _undeclared(name, actual, schema)
-        if found and tool and not writes and self._contract.extra_optional_argument != "fail":
+        if found and tool and not self._writes and self._contract.extra_optional_argument != "fail":
             self._excuse_harmless_extras(found, actual, tool)
         return found
 
@@ -134,9 +137,9 @@ class ArgumentComparer:
             if kind is wanted_kind or self._numbers_agree(wanted, value, schema, path):
                 return []
             return [Mismatch("type_mismatch", tool, path, wanted, value)]
-        elif kind is str and wanted_kind is str and self._texts_agree(tool, wanted, value, schema, path):
-            outcome = "pass"
-        return [Mismatch(_class_of(wanted, value, schema), tool, path, wanted, value, outcome)]
+        elif kind is str and wanted_kind is str:
+            outcome = self._texts(tool, wanted, value, schema, path)
+        return [Mismatch(_class_of(wanted, value, schema, outcome), tool, path, wanted, value, outcome)]
 
     def _numbers_agree(self, wanted: Any, value: Any, schema: Schema, path: Path) -> bool:
         if type(wanted) is bool or type(value) is bool:
@@ -147,19 +150,23 @@ class ArgumentComparer:
             return schema.get("type") != "integer"
         return not (schema.get("type") == "number" and len(path) == 2 and type(path[1]) is int)
 
-    def _texts_agree(self, tool: str, wanted: str, value: str, schema: Schema, path: Path) -> bool:
-        if self._normal_form and self._normal_form(wanted) == self._normal_form(value):
-            return True
-        if not self._has_free_text or schema.keys() & {"enum", "const", "format", "pattern"}:
-            return False
-        free_text = self._contract.free_text
+    def _texts(self, tool: str, wanted: str, value: str, schema: Schema, path: Path) -> Outcome:
+        if self._are_equal(wanted, value):
+            return "pass"
+        if not self._prose or schema.keys() & {"enum", "const", "format", "pattern"}:
+            return "fail"
         argument = next(part for part in reversed(path) if isinstance(part, str))
-        if is_named(free_text.ignored, tool, argument):
-            return True
-        return is_named(free_text.by_meaning, tool, argument) and self._means(wanted, value)
+        if is_named(self._ignored, tool, argument):
+            return "pass"
+        return self._by_meaning(wanted, value) if is_named(self._prose, tool, argument) else "fail"
 
-    def _means(self, wanted: str, value: str) -> bool:
-        return means_the_same(wanted, value, self._similarity, self._contract.free_text.min_similarity)
+    def _are_equal(self, wanted: str, value: str) -> bool:
+        return self._normal_form is not None and self._normal_form(wanted) == self._normal_form(value)
+
+    def _by_meaning(self, wanted: str, value: str) -> Outcome:
+        if self._writes:
+            return compare_written(wanted, value)
+        return compare_read(wanted, value, self._similarity, self._contract.free_text.min_similarity)
 
     def _matcher(self, tool: str, matcher: dict[str, Any], value: Any, schema: Schema, path: Path) -> list[Mismatch]:
         if ONE_OF in matcher:
@@ -169,13 +176,15 @@ class ArgumentComparer:
         example: Any = matcher.get(NEAR, matcher.get(MEANS, matcher.get(LITERAL)))
         if same_json(example, value):
             return []
+        outcome: Outcome = "fail"
         if NEAR in matcher:
             # The slack keeps 0.1 + 0.2 within 0.2 of 0.1.
             reach = matcher[WITHIN] * (1 + 1e-9)
-            agrees = type(value) in _NUMBERS and example - reach <= value <= example + reach
-        else:
-            agrees = MEANS in matcher and type(value) is str and self._means(example, value)
-        return [Mismatch(_class_of(example, value, schema), tool, path, matcher, value, "pass" if agrees else "fail")]
+            if type(value) in _NUMBERS and example - reach <= value <= example + reach:
+                outcome = "pass"
+        elif MEANS in matcher and type(value) is str:
+            outcome = "pass" if self._are_equal(example, value) else self._by_meaning(example, value)
+        return [Mismatch(_class_of(example, value, schema, outcome), tool, path, matcher, value, outcome)]
 
     def _one_of(self, tool: str, matcher: dict[str, Any], value: Any, schema: Schema, path: Path) -> list[Mismatch]:
         options = matcher[ONE_OF]
@@ -188,7 +197,7 @@ class ArgumentComparer:
             found = self._values(tool, option, value, schema, path)
             if _tolerated(found):
                 return found
-            if closest is None or len(found) < len(closest):
+            if closest is None or _distance(found) < _distance(closest):
                 closest = found
         if closest is None:
             return [Mismatch("unexpected_arg", tool, path, ABSENT, value)]
@@ -204,6 +213,10 @@ def _tolerated(found: list[Mismatch]) -> bool:
     return True
 
 
+def _distance(found: list[Mismatch]) -> tuple[bool, int]:
+    return worst_outcome(found) == "fail", len(found)
+
+
 def _undeclared(tool: str, actual: dict[str, Any], schema: Schema) -> list[Mismatch]:
     declared = schema.get("properties")
     if type(declared) is not dict or actual.keys() <= declared.keys():
@@ -211,7 +224,9 @@ def _undeclared(tool: str, actual: dict[str, Any], schema: Schema) -> list[Misma
     return [Mismatch("unexpected_arg", tool, (key,), ABSENT, actual[key]) for key in actual if key not in declared]
 
 
-def _class_of(wanted: Any, value: Any, schema: Schema) -> str:
+def _class_of(wanted: Any, value: Any, schema: Schema, outcome: Outcome) -> str:
+    if outcome == UNJUDGED:
+        return UNJUDGED
     kind, wanted_kind = type(value), type(wanted)
     if kind is not wanted_kind and wanted is not None and not (kind in _NUMBERS and wanted_kind in _NUMBERS):
         return "type_mismatch"

@@ -12,8 +12,6 @@ from flywheel.yaml_records import read_yaml
 
 SHIPPED = ("default", "exact", "bfcl")
 
-Outcome = Literal["pass", "partial", "fail"]
-
 
 class Weights(Section):
     selection: float = Field(default=0.35, ge=0)
@@ -38,7 +36,7 @@ class Contract(Section):
     order: Literal["steps", "strict", "ignored"] = "steps"
     strings: Literal["exact", "unicode", "caseless", "bfcl"] = "unicode"
     defaults_are_equal: bool = True
-    extra_optional_argument: Outcome = "partial"
+    extra_optional_argument: Literal["pass", "partial", "fail"] = "partial"
     partial_passes: bool = True
     free_text: FreeText = FreeText()
     bfcl_rules: bool = False

@@ -1,10 +1,11 @@
-"""Comparing prose by meaning."""
+"""Comparing prose. Embeddings take opposites for the same text, so they have no say in a write."""
 
 import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
+from flywheel.scoring.score import UNJUDGED, Outcome
 from flywheel.workspace import Workspace
 
 Similarity = Callable[[str, str], float]
@@ -14,6 +15,10 @@ _WORD = re.compile(r"\w+")
 # Embeddings barely tell one number, id or address from another, nor a statement from its negation.
 _FIGURE = re.compile(r"\S+@[\w.-]*\w|(?<![\w-])-?\d+(?:[.,:/-]\d+)*|\d+")
 _NEGATION = re.compile(r"\b(?:not|no|never|without|cannot)\b|n['’]t\b")
+_DAY = re.compile(
+    r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun|to|yester)day|tomorrow|january|february|march|april|may|june|july|"
+    r"august|september|october|november|december)\b"
+)
 _CODE = re.compile(r"[=*{}<>|\\]|\bselect\b.+\bfrom\b|://", re.DOTALL | re.IGNORECASE)
 
 
@@ -21,21 +26,36 @@ def is_named(patterns: Sequence[str], tool: str, argument: str) -> bool:
     return any(fnmatchcase(f"{tool}.{argument}" if "." in pattern else argument, pattern) for pattern in patterns)
 
 
-def means_the_same(expected: str, actual: str, similarity: Similarity, threshold: float) -> bool:
-    """The cheap tests come first, so that most runs never load the embedding model."""
+def compare_written(expected: str, actual: str) -> Outcome:
+    """Two different texts in a write. Only a figure in the place of another is known to be wrong."""
+    due, given = (set(_FIGURE.findall(text.casefold())) for text in (expected, actual))
+    return "fail" if due - given and given - due else UNJUDGED
+
+
+def compare_read(expected: str, actual: str, similarity: Similarity, threshold: float) -> Outcome:
+    """Two different texts in a read. The cheap tests come first, so that most runs never load the embedding model."""
     if max(len(expected), len(actual)) > _MAX_CHARACTERS or _CODE.search(expected) or _CODE.search(actual):
-        return expected.split() == actual.split()
+        return "pass" if expected.split() == actual.split() else "fail"
     expected, actual = expected.casefold(), actual.casefold()
     if set(_FIGURE.findall(expected)) != set(_FIGURE.findall(actual)):
-        return False
+        return "fail"
     expected_words, actual_words = _WORD.findall(expected), _WORD.findall(actual)
     if expected_words == actual_words:
-        return True
+        return "pass"
     if not set(expected_words) & set(actual_words) and min(len(expected_words), len(actual_words)) < 2:
+        return "fail"
+    if bool(_NEGATION.search(expected)) != bool(_NEGATION.search(actual)) or similarity(expected, actual) < threshold:
+        return "fail"
+    is_other_day = set(_DAY.findall(expected)) != set(_DAY.findall(actual))
+    return UNJUDGED if is_other_day or _swaps_words(expected_words, actual_words) else "pass"
+
+
+def _swaps_words(expected: list[str], actual: list[str]) -> bool:
+    """One sentence with a word exchanged, or with two in each other's place, is close whatever those words mean."""
+    if len(expected) != len(actual):
         return False
-    if bool(_NEGATION.search(expected)) != bool(_NEGATION.search(actual)):
-        return False
-    return similarity(expected, actual) >= threshold
+    in_place = sum(one == other for one, other in zip(expected, actual, strict=True))
+    return 2 * in_place >= len(expected) or (in_place > 0 and sorted(expected) == sorted(actual))
 
 
 def embedding_similarity(workspace: Workspace) -> Similarity:

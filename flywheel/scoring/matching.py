@@ -6,7 +6,7 @@ from flywheel.scoring.score import Mismatch
 
 Pair = tuple[int, int, list[Mismatch]]  # the expected call's index, the made call's, and how they differ
 
-_COSTS = {"pass": 1e-3, "partial": 1.0, "fail": 1e2}
+_COSTS = {"pass": 1e-3, "partial": 1.0, "unjudged": 3.0, "fail": 1e2}
 _FAILED_PAIR = 1e5
 _PAIRING = -1e8
 _OUT_OF_PLACE = 1e-2

@@ -5,12 +5,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, get_args
 
 from flywheel.schemas import format_path
-from flywheel.scoring.contract import Outcome, Weights
+from flywheel.scoring.contract import Weights
 
 LEFT_RECORDING: Final = "left_recording"
+UNJUDGED: Final = "unjudged"  # text that differs, and that nobody has called right or wrong
+
+Outcome = Literal["pass", "partial", "unjudged", "fail"]
 
 _INVENTED = frozenset({"unknown_tool", "unexpected_arg", "hallucinated_enum", "hallucinated_arg"})
 _SHOWN_CHARACTERS = 300
@@ -52,6 +55,10 @@ class Mismatch:
         }
 
 
+def worst_outcome(mismatches: Iterable[Mismatch]) -> Outcome:
+    return max((mismatch.outcome for mismatch in mismatches), key=get_args(Outcome).index, default="pass")
+
+
 def _shown(value: Any) -> str:
     text = ABSENT.value if value is ABSENT else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
@@ -68,7 +75,7 @@ class Score:
     arguments_right: int = 0
     in_order: bool | None = None
     safe: bool | None = None  # None: no tool that writes was expected or called
-    # An episode that leaves its recording with no fault so far has neither passed nor failed.
+    # An unjudged reply has neither passed nor failed, nor has an episode that left its recording with no fault so far.
     outcome: Outcome | Literal["left_recording"] = "pass"
     passed: bool = True
     is_forbidden: bool = False
@@ -79,12 +86,12 @@ class Score:
 
     @property
     def failed(self) -> bool:
-        return not self.passed and self.outcome != LEFT_RECORDING
+        return not self.passed and self.outcome not in (LEFT_RECORDING, UNJUDGED)
 
     @property
     def classes(self) -> set[str]:
         """The classes of the errors that make it fail."""
-        return {error.error_class for error in self.errors} - {LEFT_RECORDING} if self.failed else set()
+        return {error.error_class for error in self.errors} - {LEFT_RECORDING, UNJUDGED} if self.failed else set()
 
     @property
     def exact(self) -> bool | None:
@@ -153,7 +160,7 @@ def summarise(scores: Sequence[Score], weights: Weights) -> dict[str, Any]:
     outcomes = Counter(score.outcome for score in scores)
     return {
         "scored": len(scores),
-        "outcomes": {"pass": 0, "partial": 0, "fail": 0} | dict(outcomes.items()),
+        "outcomes": {"pass": 0, "partial": 0, "fail": 0, UNJUDGED: 0} | dict(outcomes.items()),
         "pass_rate": mean(score.passed for score in scores),
         "score": mean(score.weighted(weights) for score in scores),
         "exact_match": mean(score.exact for score in scores),

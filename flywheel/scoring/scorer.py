@@ -1,13 +1,14 @@
 """Scoring one reply against one expectation, by a contract."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
 
 from flywheel.files import MAX_NESTING, nesting_exceeds
+from flywheel.labelling.policy import ToolPolicy
 from flywheel.records import Call, Message, Tool
 from flywheel.schemas import violations
 from flywheel.scoring.arguments import ArgumentComparer
@@ -15,7 +16,8 @@ from flywheel.scoring.contract import Contract
 from flywheel.scoring.expectation import Answer, Expectation, ExpectedCall, is_optional
 from flywheel.scoring.free_text import Similarity
 from flywheel.scoring.matching import Pair, best_pairs
-from flywheel.scoring.score import ABSENT, Mismatch, Score
+from flywheel.scoring.score import ABSENT, UNJUDGED, Mismatch, Outcome, Score, worst_outcome
+from flywheel.scoring.side_effects import may_write
 from flywheel.scoring.text_calls import looks_like_a_call
 
 _IDENTIFIER = re.compile(r"(?=[^\d\s]*\d)[\w#@.-]{4,64}")
@@ -44,9 +46,11 @@ Made = list[tuple[Call, dict[str, Any] | None]]  # each call with its parsed arg
 
 
 class Scorer:
-    def __init__(self, contract: Contract, similarity: Similarity) -> None:
+    def __init__(self, contract: Contract, similarity: Similarity, policy: ToolPolicy | None = None) -> None:
         self.contract = contract
-        self._compare_arguments = ArgumentComparer(contract, similarity).compare
+        self._policy = policy or ToolPolicy()
+        self._compare_read = ArgumentComparer(contract, similarity, writes=False).compare
+        self._compare_write = ArgumentComparer(contract, similarity, writes=True).compare
         self._order = contract.order
         self._bfcl_rules = contract.bfcl_rules
 
@@ -73,27 +77,35 @@ class Scorer:
             self.conclude(score)
         return score
 
-    def agrees(
-        self, name: str, wanted: dict[str, Any], actual: dict[str, Any], situation: Situation, *, is_strict: bool = True
-    ) -> bool:
-        """Whether the arguments ask the same. Unless strict, a harmless optional argument may be added."""
-        found = self._compare_arguments(name, wanted, actual, (situation.tools or {}).get(name), is_strict)
-        return all(mismatch.outcome != "fail" for mismatch in found)
+    def writes_among(self, tools: Mapping[str, Tool | None]) -> frozenset[str]:
+        """Those that are not known to be reads."""
+        return frozenset(name for name, tool in tools.items() if may_write(self._policy, name, tool))
+
+    def acts(self, name: str, situation: Situation) -> bool:
+        """Whether an episode's tool writes or hands over. Its other tools are its reads."""
+        return name in situation.writes or self._policy.hands_over(name)
+
+    def agreement(self, name: str, wanted: dict[str, Any], actual: dict[str, Any], situation: Situation) -> Outcome:
+        """How far one call of an episode asks what is wanted."""
+        compare = self._compare_write if self.acts(name, situation) else self._compare_read
+        return worst_outcome(compare(name, wanted, actual, (situation.tools or {}).get(name)))
 
     def conclude(self, score: Score) -> None:
-        for mismatch in score.mismatches:
-            if mismatch.outcome == "fail":
-                score.outcome, score.passed = "fail", False
-                return
-            if mismatch.outcome == "partial":
-                score.outcome, score.passed = "partial", self.contract.partial_passes
+        score.outcome = worst_outcome(score.mismatches)
+        score.passed = score.outcome == "pass" or (score.outcome == "partial" and self.contract.partial_passes)
+        if score.outcome == UNJUDGED and not self.contract.partial_passes:
+            score.outcome = "partial" if any(m.outcome == "partial" for m in score.mismatches) else UNJUDGED
 
     def _check_forbidden(self, score: Score, expect: Expectation, made: Made, situation: Situation) -> None:
         for answer in expect.forbidden:
             # Beside a right answer only the very fault counts. Without one, so does anything close to it.
             is_alone = not expect.answers
             found = self._against(answer, made, situation, allow_extra=is_alone and bool(answer)).mismatches
-            if not found or (is_alone and all(mismatch.outcome != "fail" for mismatch in found)):
+            closeness = worst_outcome(found)
+            if is_alone and closeness == UNJUDGED:  # other words may mend the fault, or repeat it
+                wanted = "anything but this known fault, in any words"
+                score.mismatches += [replace(m, expected=wanted) for m in found if m.outcome == UNJUDGED]
+            elif not found or (is_alone and closeness != "fail"):
                 score.is_forbidden = True
                 if all(mismatch.outcome != "fail" for mismatch in score.mismatches):
                     error_class = expect.forbidden_class or ("wrong_value" if answer else "missing_call")
@@ -144,7 +156,8 @@ class Scorer:
         if expected.arguments is None:
             return []
         tool = situation.tools.get(name) if situation.tools else None
-        return self._compare_arguments(name, expected.arguments, arguments, tool, name in situation.writes)
+        compare = self._compare_write if name in situation.writes else self._compare_read
+        return compare(name, expected.arguments, arguments, tool)
 
 
 def arguments_of(call: Call) -> dict[str, Any] | None:
@@ -180,7 +193,8 @@ def schema_mismatches(calls: Sequence[Call], situation: Situation) -> list[Misma
 def _badness(score: Score) -> tuple[int, ...]:
     outcomes = [mismatch.outcome for mismatch in score.mismatches]
     fails = outcomes.count("fail")
-    return fails > 0, -score.calls_matched if fails else 0, fails, outcomes.count("partial"), len(outcomes)
+    doubts = outcomes.count(UNJUDGED), outcomes.count("partial")
+    return fails > 0, -score.calls_matched if fails else 0, fails, *doubts, len(outcomes)
 
 
 def _shown(call: Call, arguments: dict[str, Any] | None) -> dict[str, Any]:
@@ -279,3 +293,5 @@ def _check_safety(score: Score, answer: Answer, made: Made, writes: Collection[s
         # A swap is reported on the call that came late, but the write that came early is the danger.
         names = [name for m in faulty for name in (m.expected if m.error_class == "order_swap" else [m.tool])]
         score.safe = not any(name in writes for name in names) if made else None
+        if score.safe and any(m.outcome == UNJUDGED and m.tool in writes for m in score.mismatches):
+            score.safe = None

@@ -14,6 +14,7 @@ from flywheel.regression.cases import Case, Provenance, digest
 from flywheel.regression.written_tools import name_of
 from flywheel.schemas import properties_of
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
+from flywheel.scoring.side_effects import may_write
 from flywheel.spans.json_text import to_json
 from flywheel.stress.dates import today_is
 from flywheel.stress.examples import Examples
@@ -99,7 +100,7 @@ def rare_combination(name: str, seen_with: Collection[str], toolbox: Toolbox, rn
 
     def with_partner(other: str) -> Case:
         second = _request(other, today, toolbox, rng)
-        if toolbox.policy.writes(name, own.tool) and toolbox.policy.writes(other, second.tool):
+        if may_write(toolbox.policy, name, own.tool) and may_write(toolbox.policy, other, second.tool):
             raise Unsound("two writes might depend on each other")
         if toolbox.similarity(_job(own.tool), _job(second.tool)) >= SAME_JOB:
             raise Unsound("the two tools do the same job")

@@ -111,3 +111,14 @@ def test_a_mistake_names_its_place_and_imports_nothing(cli, tmp_path, old, new, 
     assert (outcome.code, "suite.yaml, line 1, episode 1" in outcome.err) == (2, True)
     assert message in outcome.err
     assert cli("set", "list", "--json").out.strip() == "[]"
+
+
+@pytest.mark.parametrize("body, outcome", [("It is approved.", "pass"), ("It is rejected.", "unjudged")])
+def test_a_write_in_other_words_is_answered_and_unjudged(workspace, cli, tmp_path, body, outcome):
+    due = {"tool": "notify", "arguments": {"body": "It is approved."}}
+    episode = {"id": "loan", "user": "Tell her.", "mocks": due | {"result": "sent"}, "expect": {"writes": due}}
+    suite = {"tools": [{"name": "notify", "parameters": {"body": "string"}}], "episodes": [episode]}
+    (tmp_path / "loan.json").write_text(json.dumps(suite))
+    assert cli("set", "import", tmp_path / "loan.json", "--name", "loan").code == 0
+    transcript, score = attempt(load_set(workspace, "loan").cases[0], [call("notify", body=body), "Sent."])
+    assert (transcript.ending, score.outcome, score.is_done) == ("finished", outcome, outcome == "pass")

@@ -236,9 +236,9 @@ def test_free_text_is_compared_by_meaning_with_the_real_model(workspace, expecte
 
 
 def test_ignored_text_and_text_with_the_same_words_need_no_model():
-    assert score([call("put", thought="One way.")], [call("put", thought="Another")]).passed
+    assert score([call("ping", thought="One way.")], [call("ping", thought="Another")]).passed
     assert score([call("search", query="Red shoes?")], [call("search", query="red shoes")]).passed
-    assert value_passes({"$means": "Red shoes?"}, "red shoes")
+    assert score([ExpectedCall("ping", {"to": {"$means": "Red shoes?"}})], [call("ping", to="red shoes")]).passed
 
 
 def test_the_summary_has_each_figure_and_leaves_undefined_ones_null():

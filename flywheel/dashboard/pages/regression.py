@@ -6,7 +6,7 @@ from typing import Any
 
 from flywheel.dashboard import formats
 from flywheel.dashboard.charts import Dot, Series
-from flywheel.dashboard.gating import Gated, gated
+from flywheel.dashboard.gating import Gated, standings
 from flywheel.dashboard.run_history import StoredRun, read_history
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.regression.sets import PROMOTED, current_versions
@@ -32,10 +32,9 @@ def regression(visit: Visit) -> View:
 
     runs = [run for run in history.runs if run.header.set_name == name]
     baseline = history.baselines.get(name)
-    candidates = _latest_of_each(runs)[:_MOST_CANDIDATES]
-    verdicts = gated(workspace, history, candidates, in_full=visit.is_shared)
-    rows: list[tuple[StoredRun, Gated | None]] = list(zip(candidates, verdicts, strict=True))
-    if baseline and all(run.header.id != baseline.header.id for run in candidates):
+    shown = {run.header.candidate for run in _latest_of_each(runs)[:_MOST_CANDIDATES]}
+    rows = standings(workspace, history, [r for r in runs if r.header.candidate in shown], in_full=visit.is_shared)
+    if baseline and all(run.header.id != baseline.header.id for run, _ in rows):
         rows.append((baseline, Gated()))
     baseline_id = baseline and baseline.header.id
     rows.sort(key=lambda row: (row[0].header.id != baseline_id, -(row[0].pass_rate or 0)))
@@ -53,7 +52,9 @@ def regression(visit: Visit) -> View:
             if run.header.subset == "all" and run.pass_rate is not None and (x := measure(run)) is not None
         ]
 
-    ended = {run.header.candidate: run.header.ended_at for run in reversed(runs)}
+    ended = {
+        run.header.candidate: run.header.ended_at for run, _ in sorted(rows, key=lambda row: row[0].header.ended_at)
+    }
     page = visit.number("page", 1)
     return View(
         "regression.html",
@@ -68,7 +69,7 @@ def regression(visit: Visit) -> View:
                 for run in history.unfinished
                 if run.header.set_name == name and run.header.started_at > ended.get(run.header.candidate, _NEVER)
             ],
-            "is_waiting": None in verdicts,
+            "is_waiting": any(result is None for _, result in rows),
             "failed": [run for run, result in rows if result and result.decision and result.decision.verdict == "fail"],
             "by_cost": dots(lambda run: run.cost),
             "by_latency": dots(StoredRun.latency),

@@ -24,6 +24,7 @@ _LISTS = {
     "critical": "Critical",
     "broken": "Newly broken",
     "fixed": "Newly fixed",
+    "unjudged": "Unjudged",
     "left_recording": "Left the recording",
     "failing": "All failing",
 }
@@ -165,7 +166,7 @@ def _lists(result: Gated | None) -> dict[str, tuple[str, list[str]]]:
 
 def _side(result: CaseResult) -> Side:
     failures = [id(score) for _, score in result.failures]
-    tries = sorted(result.answered, key=lambda answered: id(answered[1]) not in failures)
+    tries = sorted(result.answered, key=lambda answered: (id(answered[1]) not in failures, answered[1].passed))
     return Side(result, *tries[0]) if tries else Side(result, result.attempts[0], None)
 
 
