@@ -1,14 +1,22 @@
 # An OpenTelemetry Collector for a machine that runs agents. It passes their traces and logs on to Flywheel:
-#   FLYWHEEL_ENDPOINT=https://traces.example.com FLYWHEEL_TOKEN=... otelcol --config collector.yaml
+#   FLYWHEEL_ENDPOINT=https://traces.example.com FLYWHEEL_TOKEN=... otelcol-contrib --config collector.yaml
 # Add no sampling here. Flywheel weighs each step by its chance of being kept, and keeps every fault.
+
+# What it passes on carries the token, and so can erase. Senders must therefore show the token too.
+extensions:
+  bearertokenauth:
+    token: ${env:FLYWHEEL_TOKEN}
+
 receivers:
   otlp:
     protocols:
       grpc:
         endpoint: 127.0.0.1:4317
         max_recv_msg_size_mib: 20
+        auth: {authenticator: bearertokenauth}
       http:
         endpoint: 127.0.0.1:4318
+        auth: {authenticator: bearertokenauth}
 
 processors:
   memory_limiter:
@@ -35,6 +43,7 @@ exporters:
         max_size: 25165824
 
 service:
+  extensions: [bearertokenauth]
   telemetry:
     metrics:
       level: none

@@ -66,3 +66,5 @@ def test_the_settings_are_valid_and_the_collectors_batches_fit_the_receiver():
     [(name, exporter)] = collector["exporters"].items()
     assert exporter["sending_queue"]["batch"]["max_size"] < settings.intake.max_body_megabytes * 2**20
     assert [collector["service"]["pipelines"][signal]["exporters"] for signal in ("traces", "logs")] == [[name]] * 2
+    for protocol in collector["receivers"]["otlp"]["protocols"].values():
+        assert [protocol["auth"]["authenticator"]] == collector["service"]["extensions"] == [*collector["extensions"]]
