@@ -1,4 +1,7 @@
-"""Telling a request from this machine's own tools and pages from one that a foreign web page made."""
+"""Telling a request from this machine's own tools and pages from one that a foreign web page made.
+
+The Argilla server runs this file in a venv of its own, so it imports only the standard library.
+"""
 
 import ipaddress
 from collections.abc import Mapping

@@ -1,7 +1,10 @@
 import random
 from datetime import date
 
+import httpx
+
 from flywheel.demo.customers import AGREEMENTS, Customer
+from flywheel.demo.model_server import serving_models
 from flywheel.demo.playbook import SYSTEM_PROMPT, right_move
 from flywheel.demo.run import PRODUCTION, WITH_NEW_PROMPT
 from flywheel.demo.shop import TOOLS
@@ -39,6 +42,12 @@ def test_the_demo_keeps_out_of_a_workspace_in_use(workspace, cli):
     assert outcome.code == 2
     assert "FLYWHEEL_HOME=" in outcome.err
     assert workspace.settings_path.read_text() == settings
+
+
+def test_the_simulated_models_answer_no_other_site():
+    with serving_models([PRODUCTION]) as url:
+        for foreign in ({"Host": "other.test"}, {"Origin": "http://other.test"}):
+            assert httpx.post(f"{url}/chat/completions", headers=foreign, trust_env=False).status_code == 403
 
 
 def test_the_same_faults_and_a_worse_prompt_are_planted_on_any_day():

@@ -16,6 +16,7 @@ from flywheel.demo.customers import LAST_NAMES
 from flywheel.intake.health import intake_status
 from flywheel.intake.receiver import receiving
 from tests.builders import configured
+from tests.fake_model import FakeModel
 
 ROOT = Path(__file__).parents[2]
 
@@ -70,7 +71,7 @@ def test_the_base_install_from_git_sends_spans_and_names_the_extra(source, works
     assert "[server]" in refused.stderr
 
 
-def test_the_demo_turns_the_whole_wheel_from_a_built_wheel(source, workspace, tmp_path):
+def test_the_demo_turns_the_whole_wheel_from_a_built_wheel(source, workspace, tmp_path, monkeypatch):
     succeed(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source, folder=tmp_path)
     programs = install(tmp_path, "--no-deps", *tmp_path.glob("*.whl"))
     # The dependencies are borrowed to save gigabytes. A plain path does not bring the editable install along.
@@ -80,8 +81,12 @@ def test_the_demo_turns_the_whole_wheel_from_a_built_wheel(source, workspace, tm
     assert where.startswith(str(packages))
     configured(workspace, "[review]\nport = 0\n")
 
-    output = succeed(programs / "flywheel", "demo", "--once", folder=tmp_path)
+    with FakeModel() as teams_server, monkeypatch.context() as patch:
+        for name in ("ARGILLA_API_URL", "FLYWHEEL_WEBHOOK_URL", "HTTP_PROXY"):
+            patch.setenv(name, teams_server.origin)
+        output = succeed(programs / "flywheel", "demo", "--once", folder=tmp_path)
 
+    assert teams_server.requests == []
     assert re.search(r"simulated-worse .*: FAIL", output)
     assert re.search(r"simulated-better .*: (PASS|INCONCLUSIVE)", output)
     assert "password" in output
