@@ -17,7 +17,7 @@ def tls_security(workspace: Workspace) -> Any:
     """From the settings' files or Dask's own configuration. With neither, on loopback, from the workspace's key."""
     settings = workspace.settings.dask
     paths = (settings.tls_ca_file, settings.tls_cert, settings.tls_key)
-    security = _security(*(path and str(workspace.home / path.expanduser()) for path in paths))
+    security = _security(*(str(workspace.home / path.expanduser()) if path else None for path in paths))
     if not (any(paths) or security.tls_ca_file) and is_loopback(settings.address):
         certificate, private_key = _self_signed(workspace.key)
         return _security(certificate, certificate, private_key)
