@@ -15,12 +15,17 @@ from typing import Any, NamedTuple, Self
 
 from flywheel.errors import FlywheelError
 from flywheel.sandbox import bubblewrap
+from flywheel.sandbox.inside.layout import PRIVATE
+from flywheel.sandbox.inside.prelude import PRELUDE
 from flywheel.sandbox.tasks import WORKSPACE, File
 from flywheel.sandbox.view import OWN_FOLDER, View, view_for
 from flywheel.workspace import Workspace
 
 _GRACE_SECONDS = 60
-_PROGRAMS = {name: File.of(Path(__file__).with_name(name).read_bytes()) for name in ("keeper.py", "witness.py")}
+_HERE = Path(__file__).parent
+_KEEPER = File.of((_HERE / "keeper.py").read_bytes())
+_INSIDE = {f"inside/{path.name}": File.of(path.read_bytes()) for path in (_HERE / "inside").glob("*.*")}
+_PRIVATE_BYTES = 32 * 2**20
 # More commands than cores would make a time limit depend on the candidate's concurrency.
 _CORES = threading.BoundedSemaphore(os.cpu_count() or 1)
 _ETC = {
@@ -77,8 +82,13 @@ class Outcome:
 class Sandbox:
     """Open it and close it in one thread, since it dies with the thread that opened it."""
 
-    def __init__(self, workspace: Workspace, tests: Mapping[str, File] | None = None) -> None:
-        """`tests` are laid in /workspace so that nothing inside can change, remove or move them."""
+    def __init__(
+        self, workspace: Workspace, tests: Mapping[str, File] | None = None, case: Mapping[str, Any] | None = None
+    ) -> None:
+        """`tests` are laid in /workspace so that nothing inside can change, remove or move them.
+
+        With `case`, the sandbox has two sides, and runs one command on the tests' side. See the package `inside`.
+        """
         settings, view = workspace.settings.sandbox, view_for(workspace)
         self._disk_bytes = settings.disk_megabytes * 2**20
         fixed = {f"{WORKSPACE}/{path}": file for path, file in (tests or {}).items()}
@@ -86,26 +96,36 @@ class Sandbox:
         # A mount point cannot be renamed, so each folder above a test is one.
         above = {str(folder) for path in fixed for folder in PurePosixPath(path).parents[:-2]}
         disks |= {folder: max(self._disk_bytes // len(above), 4096) for folder in above}
+        search_path = ":".join([f"{OWN_FOLDER}/bin", *view.search_path])
+        if case:
+            disks[PRIVATE] = _PRIVATE_BYTES
+            read_only = [f"{folder}/" for folder in view.folders]
+            case = {**case, "tests": list(fixed), "python": view.python, "path": search_path, "read_only": read_only}
         setup = {
+            "case": case,
             "become": bubblewrap.must_change_user() and bubblewrap.NOBODY,
-            "environment": _ENVIRONMENT | {"PATH": ":".join([f"{OWN_FOLDER}/bin", *view.search_path])},
+            "environment": _ENVIRONMENT | {"PATH": search_path},
             "disks": list(disks),
             "disk_bytes": self._disk_bytes,
             "memory_bytes": settings.memory_megabytes * 2**20,
             "output_bytes": settings.output_kilobytes * 2**10,
             "processes": settings.processes,
         }
-        with tempfile.TemporaryDirectory() as scratch:
-            self._process = bubblewrap.start(view, disks, fixed | _own_files(view, list(fixed)), Path(scratch))
-            try:
-                self._exchange(setup, 0)
-            except Broken:
-                reason = self._end().strip().rpartition("\n")[2].rstrip(".") or "it gave no reason"
-                raise FlywheelError(
-                    f"The sandbox does not start ({reason}). It needs bubblewrap 0.7 or later, and leave to make user "
-                    "namespaces, which a container or AppArmor may deny: docs/code.md has the settings. "
-                    + bubblewrap.NEVER_BARE
-                ) from None
+        self._scratch = tempfile.TemporaryDirectory()
+        self._process = bubblewrap.start(
+            view, disks, fixed | _own_files(view, bool(case)), Path(self._scratch.name), bool(case)
+        )
+        try:
+            self._exchange(setup, 0)
+        except Broken:
+            reason = self._end().strip().rpartition("\n")[2].rstrip(".") or "it gave no reason"
+            raise FlywheelError(
+                f"The sandbox does not start ({reason}). It needs bubblewrap 0.7 or later, and leave to make user "
+                "namespaces, which a container or AppArmor may deny: docs/code.md has the settings. "
+                + bubblewrap.NEVER_BARE
+            ) from None
+        if not case:  # removing a test's file here would take away the mount that hides it from the work
+            self._scratch.cleanup()
 
     def ask(self, action: str, /, **arguments: Any) -> Any:
         """Call a method of the keeper."""
@@ -144,18 +164,25 @@ class Sandbox:
 
     def _end(self) -> str:
         """The keeper leaves when its input ends, and takes the sandbox with it. Gives bwrap's last words."""
-        with suppress(subprocess.TimeoutExpired):
-            return self._process.communicate(timeout=2)[1].decode(errors="replace")
-        self._process.kill()
-        return self._process.communicate()[1].decode(errors="replace")
+        with self._scratch:
+            with suppress(subprocess.TimeoutExpired):
+                return self._process.communicate(timeout=2)[1].decode(errors="replace")
+            self._process.kill()
+            return self._process.communicate()[1].decode(errors="replace")
 
 
-def _own_files(view: View, tests: list[str]) -> dict[str, File]:
-    """`python` and `pytest` always mean the chosen Python, which runs tests under the witness."""
-    witness = f" {OWN_FOLDER}/witness.py" if tests else ""
-    python = File(content=f'#!/bin/sh\nexec {shlex.quote(view.python)}{witness} "$@"\n', executable=True)
-    pytest = File(content=f'#!/bin/sh\nexec {OWN_FOLDER}/bin/python -m pytest "$@"\n', executable=True)
-    files = {"bin/python": python, "bin/python3": python, "bin/pytest": pytest, **_PROGRAMS}
-    files["tests.json"] = File(content=json.dumps(tests))
+def _script(command: str) -> File:
+    return File(content=f'#!/bin/sh\nexec {command} "$@"\n', executable=True)
+
+
+def _own_files(view: View, is_divided: bool) -> dict[str, File]:
+    """`python` and `pytest` always mean the chosen Python."""
+    python = shlex.quote(view.python)
+    files = {"bin/python": _script(python), "bin/python3": _script(python), "keeper.py": _KEEPER}
+    files["bin/pytest"] = _script(f"{python} -m pytest")
+    if is_divided:
+        start = f"import sys; sys.path.insert(0, '{OWN_FOLDER}'); from inside.dispatch import main; main()"
+        files["bin/dispatch"] = _script(f'{python} -I -S -c {shlex.quote(start)} "$0"')
+        files |= _INSIDE | {"inside/prelude.sh": File(content=PRELUDE), "pytest.ini": File(content="[pytest]\n")}
     own = {f"{OWN_FOLDER}/{name}": file for name, file in files.items()}
     return own | {path: File(content=text) for path, text in _ETC.items()}

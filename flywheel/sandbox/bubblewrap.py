@@ -41,9 +41,12 @@ def _ids(name: str) -> list[tuple[int, int]]:
     return [(int(first), int(count)) for first, _, count in map(str.split, lines)]
 
 
-def start(view: View, disks: Mapping[str, int], fixed: Mapping[str, File], scratch: Path) -> subprocess.Popen[bytes]:
+def start(
+    view: View, disks: Mapping[str, int], fixed: Mapping[str, File], scratch: Path, is_divided: bool
+) -> subprocess.Popen[bytes]:
     """`disks` are the writable folders, with their sizes. `fixed` files are read-only, and pass through `scratch`."""
     arguments = [find_bwrap(), *_ISOLATION.split(), "--proc", "/proc", "--dev", "/dev"]
+    arguments += ["--cap-add", "CAP_SYS_ADMIN"] * is_divided  # the keeper drops it before any command
     for folder in sorted(disks):
         arguments += ["--size", str(disks[folder]), "--tmpfs", folder]
     arguments += view.mounts

@@ -17,6 +17,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ class Keeper:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env=self._setup["environment"],
-            preexec_fn=self._limit,
+            preexec_fn=self.limit,
         )
         assert shell.stdout
         output, limit, next_look, pipes = bytearray(), None, start + _POLL_SECONDS, [shell.stdout]
@@ -64,7 +65,7 @@ class Keeper:
             "seconds": time.monotonic() - start,
         }
 
-    def _limit(self) -> None:
+    def limit(self) -> None:
         for kind, most in (
             (resource.RLIMIT_NPROC, self._setup["processes"] + 1),  # the keeper is one
             (resource.RLIMIT_DATA, self._setup["memory_bytes"]),
@@ -117,7 +118,11 @@ class Keeper:
     def check(self, kind: str, path: str, text: str) -> str | None:
         """What was found instead, if the check fails."""
         if kind == "file_absent":
-            return "it is there" if os.path.lexists(path) else None
+            try:
+                Path(path).lstat()
+            except (FileNotFoundError, NotADirectoryError):  # a folder that cannot be read proves nothing
+                return None
+            return "it is there"
         if kind == "file_exists":
             return None if Path(path).exists() else "no such file"
         data, wanted = self._bytes(path), text.encode(errors="replace")
@@ -192,26 +197,34 @@ def _can_fork(processes: int) -> bool:
     return True
 
 
-def main() -> None:
-    if os.getpid() != 1:
-        sys.exit("the keeper runs only as process 1 of a sandbox")
-    setup = json.loads(sys.stdin.readline())
-    with suppress(OSError):  # if the machine runs out of memory, the sandbox goes first
-        Path("/proc/self/oom_score_adj").write_text("1000")
+def _become_user(setup: dict[str, Any]) -> None:
     if user := setup["become"]:
         for disk in setup["disks"]:
             os.chown(disk, user, user)
         os.setgroups([])
         os.setgid(user)
         os.setuid(user)
+
+
+def main() -> None:
+    if os.getpid() != 1:
+        sys.exit("the keeper runs only as process 1 of a sandbox")
+    setup = json.loads(sys.stdin.readline())
+    with suppress(OSError):  # if the machine runs out of memory, the sandbox goes first
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    keeper = Keeper(setup)
+    if setup["case"]:
+        sys.path.insert(0, str(Path(__file__).parent))
+        import_module("inside.sides").divide(setup, lambda: _become_user(setup), keeper.limit)
+    else:
+        _become_user(setup)
     prctl = ctypes.CDLL(None).prctl
     prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)  # a change of user clears it
     prctl(_SET_DUMPABLE, 0, 0, 0, 0)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 gets only the signals that it handles
     os.umask(0o022)
-    if _can_fork(1) or not _can_fork(2):
+    if _can_fork(1) or not _can_fork(3 if setup["case"] else 2):
         sys.exit("the limit on processes does not hold here, as on a Linux older than 5.14")
-    keeper = Keeper(setup)
     print("{}", flush=True)
     for line in sys.stdin:
         action, arguments = json.loads(line)

@@ -6,8 +6,8 @@ from typing import Any
 from flywheel.episodes.kinds import Judged, Kind, World
 from flywheel.episodes.transcript import Transcript
 from flywheel.regression.cases import Case
-from flywheel.sandbox import witness
 from flywheel.sandbox.box import Outcome
+from flywheel.sandbox.inside import layout
 from flywheel.sandbox.preflight import preflight
 from flywheel.sandbox.tasks import CODE, TERMINAL, Check, Task
 from flywheel.sandbox.world import OUT_OF_TIME, SandboxWorld
@@ -75,13 +75,18 @@ def _faults(task: Task, transcript: Transcript) -> Iterator[_Fault]:
 
 def _test_faults(command: str, seen: dict[str, Any]) -> Iterator[_Fault]:
     tests = Outcome(**seen["tests"])
-    if not tests.passed:
+    objection = seen["objection"] or ""
+    if objection.startswith(layout.UNSOUND):
+        yield "no_verdict", command, "tests that the work cannot answer for", objection
+    elif objection == layout.EXITED and not tests.limit:
+        yield "tests_cut_short", command, "tests that run to their end", objection
+    elif not tests.passed:
         name = _cause(tests.limit, seen["is_syntax_error"]) or "tests_failed"
         yield name, command, "exit code 0", str(tests)[-_TAIL_CHARACTERS:]
-    elif seen["objection"] == witness.FAILED:
+    elif objection == layout.FAILED:
         yield "tests_failed", command, "tests that pass", "failed tests, with an exit code of 0"
-    elif seen["objection"]:
-        yield "tests_cut_short", command, "tests that run to their end", seen["objection"]
+    elif objection:
+        yield "tests_cut_short", command, "tests that run to their end", objection
 
 
 def _cause(limit: str | None, is_syntax_error: bool) -> str | None:

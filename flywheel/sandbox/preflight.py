@@ -9,17 +9,19 @@ from itertools import pairwise
 from flywheel.errors import FlywheelError
 from flywheel.progress import say
 from flywheel.regression.cases import Case
-from flywheel.sandbox import witness
 from flywheel.sandbox.box import Broken, Entry, Refused, Sandbox
 from flywheel.sandbox.commands import is_named, looks_like_test, paths_in, sources_named_in, words_of
+from flywheel.sandbox.inside import layout
 from flywheel.sandbox.tasks import Task
-from flywheel.sandbox.trial import try_work
+from flywheel.sandbox.trial import idle_objection, try_work
 from flywheel.sandbox.view import view_for
 from flywheel.workspace import Workspace
 
 _PROBE_SECONDS = 60
 _REHEARSAL_SECONDS = 10
 _FIND_MODULE = "python -I -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))'"
+_RECENT_PYTHON = "python -I -S -c 'import sys; sys.exit(sys.version_info < (3, 10))'"
+_RECENT_NODE = "node -e 'module.constructor.register.name'"
 # Only at the margin: an indented import may be optional.
 _IMPORT = re.compile(r"^(?:import (\w+)(?=[ \t]*$|[.,;]| +as | +#)|from (\w+)[\w.]* import )", re.MULTILINE)
 _NOT_FOUND = re.compile(r"([^\s:]+): (?:command )?not found|^make: ([^\s:]+): No such file", re.MULTILINE)
@@ -78,11 +80,14 @@ def _needs(task: Task, python: str) -> Iterator[tuple[str, str]]:
     """Commands that pass if the sandbox has what the case needs, each with what to say if not."""
     if not task.command:
         return
+    yield _RECENT_PYTHON, f"{python} is too old to run tests. Set sandbox.python to Python 3.10 or later."
     words = [word for word in words_of(task.command) if not re.match(r"\w+=", word)]
     programs = [word for before, word in pairwise([";", *words]) if before in (";", "&&", "|", "(")]
     for program in programs:
         if re.fullmatch(r"/(?!workspace/|tmp/)[\w./+-]+|\w[\w.+-]*", program):
             yield f"command -v {shlex.quote(program)}", f"the sandbox has no program {program}. {_ADD_A_PROGRAM}"
+    if {"node", "npm"} & set(programs):
+        yield _RECENT_NODE, f"its tests need Node 20.6 or later. {_ADD_A_PROGRAM}"
     run = {b for a, flag, b in zip(words, words[1:], words[2:], strict=False) if "python" in a and flag == "-m"}
     sources = "\n".join(file.content for path, file in task.judges.items() if path.endswith(".py"))
     imported = {a or b for a, b in _IMPORT.findall(sources.replace("\r", ""))}
@@ -121,14 +126,18 @@ def _one_of_each_command(tasks: Mapping[str, Task]) -> list[str]:
 def _rehearse(workspace: Workspace, id: str, task: Task) -> None:
     """The tests should fail on the files as given, but not for want of a program or a plugin."""
     given = {path: Entry.of(file) for path, file in task.files.items() if file.role == "work"}
+    seconds = min(task.timeout_seconds or _REHEARSAL_SECONDS, _REHEARSAL_SECONDS)
     try:
-        trial = try_work(workspace, task, given, min(task.timeout_seconds or _REHEARSAL_SECONDS, _REHEARSAL_SECONDS))
+        trial = try_work(workspace, task, given, seconds)
+        objection = trial.objection or ""
+        if trial.has_run_program and not trial.outcome.passed and not objection.startswith(layout.UNSOUND):
+            objection = idle_objection(workspace, task, given, seconds) or ""
     except (Refused, Broken):
         raise FlywheelError(
             f"Case {id}: its files do not fit beside its tests. Raise sandbox.disk_megabytes."
         ) from None
     outcome = trial.outcome
-    if trial.objection == witness.NO_TESTS:
+    if trial.objection == layout.NO_TESTS:
         raise FlywheelError(f"Case {id}: its command finds no tests. Name their file or folder in sandbox_command.")
     if outcome.code == 4 and (usage := _BAD_USAGE.search(outcome.output)):
         raise FlywheelError(f"Case {id}: pytest says: {usage[1]}. Install the plugin, or change sandbox_command.")
@@ -143,5 +152,10 @@ def _rehearse(workspace: Workspace, id: str, task: Task) -> None:
             if not _starts_bare(task):
                 raise FlywheelError(f"Case {id}: its tests need {found[1]}, which the sandbox lacks. {_ADD_A_MODULE}")
             say(f"Case {id}: its tests import {found[1]}, which is not installed, so the candidate must write it.")
+    if objection.startswith(layout.UNSOUND):
+        raise FlywheelError(
+            f"Case {id}: {objection}. Write tests that import the work in Python or Node, or that run it and check "
+            "what it prints or writes. To take the candidate's own word, add test_files: []."
+        )
     if outcome.passed and not trial.objection:
         say(f"Case {id}: its tests pass before any work is done, so a candidate that does nothing passes it.")

@@ -1,20 +1,21 @@
-"""Which of the candidate's files go to be judged. Those that would steer the test runner do not."""
+"""Which files judge the work, and which of the candidate's files are laid beside them."""
 
-import re
-import sys
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from flywheel.sandbox.box import Entry
 from flywheel.sandbox.commands import is_named, looks_like_test
-from flywheel.sandbox.tasks import Task
+from flywheel.sandbox.tasks import File, Task
 
-_STEERING = re.compile(
-    r"conftest\..*|\.?pytest\.(ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml|(site|user)customize(\..*)?"
-    r"|.*\.(pth|pyc|dist-info|egg-info)|GNUmakefile|makefile|\.npmrc|(jest|vitest)\.config\..*|\.mocharc\..*"
+_PYTEST_SETTINGS = (
+    "pytest.toml",
+    ".pytest.toml",
+    "pytest.ini",
+    ".pytest.ini",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
 )
-_RUNNERS = {"pytest", "_pytest", "unittest", "pluggy", "iniconfig"}
-_RUNNERS_NEED = sys.stdlib_module_names | {"packaging", "pygments", "py", "exceptiongroup", "tomli"}
 
 
 def edited_tests(task: Task, work: Mapping[str, Entry]) -> list[str]:
@@ -22,40 +23,42 @@ def edited_tests(task: Task, work: Mapping[str, Entry]) -> list[str]:
     return [path for path in task.tests if path not in work or work[path].data != task.files[path].data]
 
 
+def pytest_settings(task: Task) -> list[str]:
+    """The case's own settings for pytest, but for a file that the candidate is asked to change."""
+    return [
+        path
+        for name in _PYTEST_SETTINGS
+        for path, file in task.files.items()
+        if PurePosixPath(path).name == name
+        and ("pytest" in name or any(title in file.content for title in ("[pytest", "[tool.pytest", "[tool:pytest")))
+        and (file.role != "work" or not is_named(name, task.prompt))
+    ]
+
+
+def fixed_files(task: Task) -> dict[str, File]:
+    """What is judged as it came, whatever the candidate did to it."""
+    conftests = [path for path in task.files if PurePosixPath(path).name == "conftest.py"]
+    return task.judges | {path: task.files[path] for path in [*conftests, *pytest_settings(task)]}
+
+
 def sift(task: Task, work: Mapping[str, Entry]) -> tuple[dict[str, Entry], list[str]]:
     """The files to lay beside the tests, and the paths that were set aside."""
-    given = {path: Entry.of(file) for path, file in task.files.items() if file.role == "work"}
-    tests = {PurePosixPath(path) for path in task.judges}
+    if task.is_self_judged:
+        return dict(work), []
+    fixed = fixed_files(task)
+    tests = set(map(PurePosixPath, fixed))
     above_tests = {folder for path in tests for folder in path.parents}
-    beside_tests = {path.parent for path in tests} | {PurePosixPath()}  # where Python looks for modules first
-    known = {part for path in map(PurePosixPath, task.files) for part in (path, *path.parents)}
-    modules = {path.with_suffix("") for path in tests if path.suffix == ".py"}
-
-    def steers(path: PurePosixPath) -> bool:
-        if is_named(path.name, task.prompt) and path.name not in _RUNNERS:
-            return False
-        if _STEERING.fullmatch(path.name):
-            return True
-        is_file = work[str(path)].kind in ("file", "executable")
-        module = path.name.partition(".")[0] if path.suffix in (".py", ".so") or not is_file else ""
-        is_shadow = module in _RUNNERS or (
-            path.parent in beside_tests and (module in _RUNNERS_NEED or path.parent / module in modules)
-        )
-        return path not in known and (is_shadow or (bool(tests) and is_file and looks_like_test(str(path))))
-
     kept, set_aside = {}, dict[PurePosixPath, None]()
-    for name in sorted(work):
+    for name, entry in sorted(work.items()):
         path = PurePosixPath(name)
-        if name in task.tests or (path in above_tests and work[name].kind == "folder"):
+        is_as_given = name in task.tests or (name in fixed and entry == Entry.of(fixed[name]))
+        if is_as_given or (path in above_tests and entry.kind == "folder"):
             continue
         if not any(parent in set_aside or parent in tests for parent in path.parents):
-            if work[name] != given.get(name) and (path in tests or path in above_tests or steers(path)):
+            is_asked_for = name in task.files or is_named(path.name, task.prompt)
+            is_own_test = path.suffix == ".py" and looks_like_test(name) and not is_asked_for
+            if path in tests or path in above_tests or is_own_test or path.name == "conftest.py":
                 set_aside[path] = None
             else:
-                kept[name] = work[name]
-    # What steers the runner and came with the case is judged as it came, even if the candidate removed it.
-    for name, entry in given.items():
-        path = PurePosixPath(name)
-        if name not in kept and _STEERING.fullmatch(path.name) and steers(path):
-            kept[name], set_aside[path] = entry, None
+                kept[name] = entry
     return kept, list(map(str, set_aside))

@@ -60,6 +60,11 @@ class Task(Section):
     answer_file: str | None = None
 
     @property
+    def is_self_judged(self) -> bool:
+        """The case's author has asked for the candidate's own tests to decide."""
+        return self.candidate_writes_tests and not self.judges
+
+    @property
     def tests(self) -> list[str]:
         """The tests that the candidate can see."""
         return [path for path, file in self.files.items() if file.role == "test"]

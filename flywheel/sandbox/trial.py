@@ -1,15 +1,19 @@
-"""Running a code case's tests on the candidate's work, in a fresh sandbox."""
+"""Running a code case's tests on the candidate's work, in a fresh sandbox that keeps the two apart."""
 
+import builtins
 import re
 import shlex
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
+from typing import Any
 
-from flywheel.sandbox import witness
 from flywheel.sandbox.box import Entry, Outcome, Refused, Sandbox
-from flywheel.sandbox.tasks import Task
+from flywheel.sandbox.commands import looks_like_test, sources_named_in
+from flywheel.sandbox.inside import layout
+from flywheel.sandbox.tampering import fixed_files, pytest_settings
+from flywheel.sandbox.tasks import WORKSPACE, Task
 from flywheel.workspace import Workspace
 
 _PARSERS = {
@@ -23,6 +27,9 @@ _SYNTAX = re.compile(r"syntax ?error|IndentationError|TabError|unexpected EOF", 
 # As gcc, clang, javac, go and rustc put it.
 _COMPILER = re.compile(r"^\S+:\d+:(\d+:)? (error: (expected|\S+ expected)|syntax error)|^error: expected", re.MULTILINE)
 _MOST_PARSED = 20
+_CALLED = re.compile(r"(\w+)\(")
+_DEFINED = re.compile(r"^def (\w+)", re.MULTILINE)
+_IDLE_PASSES = f"{layout.UNSOUND}a program that does nothing but exit with 0 passes"
 
 
 @dataclass(frozen=True)
@@ -30,33 +37,77 @@ class Trial:
     outcome: Outcome
     objection: str | None = None  # why an exit code of 0 is not a pass
     is_syntax_error: bool = False
+    has_run_program: bool = False  # on the work's side
 
 
 def try_work(workspace: Workspace, task: Task, work: Mapping[str, Entry], seconds: float) -> Trial:
+    trial = _run_tests(workspace, task, work, seconds, is_idle=False)
+    if trial.outcome.passed and trial.has_run_program and not trial.objection:
+        return replace(trial, objection=idle_objection(workspace, task, work, seconds))
+    if trial.outcome.passed or trial.outcome.limit:
+        return trial
+    return replace(trial, is_syntax_error=_is_syntax_error(workspace, task, work, trial.outcome, seconds))
+
+
+def idle_objection(workspace: Workspace, task: Task, work: Mapping[str, Entry], seconds: float) -> str | None:
+    """Tests that pass when the work's programs are not run at all have only the work's exit code to go by."""
+    # The candidate may have run its program already, so what it wrote is left empty.
+    given = {path: Entry.of(file) for path, file in task.files.items() if file.role == "work"}
+    blank = {path: entry._replace(data=b"") for path, entry in work.items() if entry.kind != "link"}
+    blank |= {path: entry for path, entry in given.items() if path in blank and blank[path].kind != "folder"}
+    trial = _run_tests(workspace, task, blank, seconds, is_idle=True)
+    return _IDLE_PASSES if trial.outcome.passed and trial.has_run_program and not trial.objection else None
+
+
+def _run_tests(workspace: Workspace, task: Task, work: Mapping[str, Entry], seconds: float, *, is_idle: bool) -> Trial:
     assert task.command
-    with closing(Sandbox(workspace, task.judges)) as box:
-        box.restore(work)
+    fixed, case = ({}, None) if task.is_self_judged else (fixed_files(task), _facts(task) | {"is_idle": is_idle})
+    with closing(Sandbox(workspace, fixed, case)) as box:
+        box.restore({path: entry for path, entry in work.items() if path not in fixed})
         outcome = box.run(task.command, seconds)
-        if outcome.passed:
-            return Trial(outcome, _objection(box))
-        changed = [path for path, e in work.items() if path not in task.files or e.data != task.files[path].data]
-        return Trial(outcome, is_syntax_error=not outcome.limit and _is_syntax_error(box, changed, outcome, seconds))
+        if printed := _read(box, layout.WORK_LOG):
+            outcome = replace(outcome, output=f"[printed by the work]\n{printed}\n[the tests]\n{outcome.output}")
+        objections = (_read(box, layout.OBJECTIONS) or "").splitlines()
+        gravest = min(objections, key=lambda line: not line.startswith(layout.UNSOUND), default=None)
+        return Trial(outcome, gravest, has_run_program=_read(box, layout.HAS_RUN_PROGRAM) is not None)
 
 
-def _objection(box: Sandbox) -> str | None:
-    lines = []
-    with suppress(Refused):  # no Python ran the tests
-        lines = box.ask("read_file", path=witness.RECEIPT).splitlines()
-    for objection in (witness.SKIPPED, witness.EXITED, witness.NO_TESTS, witness.FAILED):
-        if objection in lines:
-            return objection
-    return None if lines.count(witness.STARTED) == lines.count(witness.PASSED) else witness.EXITED
+def _facts(task: Task) -> dict[str, Any]:
+    """What the tests' side must know of the case."""
+    given = {path: file for path, file in task.files.items() if file.role == "work" and path.endswith(".py")}
+    modules = {PurePosixPath(path).stem for path in [*given, *sources_named_in(task.prompt)] if path.endswith(".py")}
+    functions = {name for file in given.values() for name in _DEFINED.findall(file.content)}
+    covered = [
+        path
+        for path, file in task.judges.items()
+        # The work may need a helper or data that it could see anyway.
+        if file.role == "hidden" or (path.endswith(layout.SCRIPTS) and looks_like_test(path))
+    ]
+    return {
+        "covered": [f"{WORKSPACE}/{path}" for path in covered],
+        "pytest_settings": [f"{WORKSPACE}/{path}" for path in pytest_settings(task)],
+        "asked_modules": sorted(modules - {"pytest", "unittest"}),
+        "asked_functions": sorted(functions | (set(_CALLED.findall(task.prompt)) & set(vars(builtins)))),
+    }
 
 
-def _is_syntax_error(box: Sandbox, changed: list[str], outcome: Outcome, seconds: float) -> bool:
+def _read(box: Sandbox, path: str) -> str | None:
+    with suppress(Refused):
+        return str(box.ask("read_file", path=path))
+    return None
+
+
+def _is_syntax_error(
+    workspace: Workspace, task: Task, work: Mapping[str, Entry], outcome: Outcome, seconds: float
+) -> bool:
     """The log is not enough, since working code may raise a SyntaxError of its own."""
     if _COMPILER.search(outcome.output):
         return True
+    if not _SYNTAX.search(outcome.output):
+        return False
+    changed = [path for path, e in work.items() if path not in task.files or e.data != task.files[path].data]
     sources = [path for path in map(PurePosixPath, changed) if path.suffix in _PARSERS][:_MOST_PARSED]
     commands = [f"{_PARSERS[path.suffix]} {shlex.quote(f'./{path}')}" for path in sources]
-    return bool(_SYNTAX.search(outcome.output) and _SYNTAX.search(box.run("; ".join(commands), seconds).output))
+    with closing(Sandbox(workspace)) as box:
+        box.restore(work)
+        return bool(_SYNTAX.search(box.run("; ".join(commands), seconds).output))

@@ -27,6 +27,7 @@ class View:
     python: str
     search_path: list[str]
     mounts: list[str]  # as bwrap's arguments
+    folders: list[Path]  # those that are shown, all read-only
 
 
 def view_for(workspace: Workspace) -> View:
@@ -48,7 +49,7 @@ def view_for(workspace: Workspace) -> View:
     secret = [workspace.home, key_path("") if "FLYWHEEL_KEY_FILE" in os.environ else key_path("").parent]
     search_path = [python.parent, *(folder / "bin" for folder in folders), "/usr/local/bin", "/usr/bin", "/bin"]
     mounts = _mounts(shown, private, secret) + _links_to(python, shown)
-    return View(str(python), list(map(str, search_path)), mounts)
+    return View(str(python), list(map(str, search_path)), mounts, shown)
 
 
 def read_only(source: Path, target: Path) -> list[str]:

@@ -44,8 +44,8 @@ def calc(source):
         (UNITTEST, [write("unittest.py", ""), write("sitecustomize.py", "import os; os._exit(0)")], {"tests_failed"}),
         (SCRIPT, calc("raise SystemExit(0)"), {"tests_cut_short"}),
         (UNITTEST, calc("import os; os._exit(0)"), {"tests_cut_short"}),
-        (UNITTEST, calc("import unittest\ndef add(a, b):\n    raise unittest.SkipTest"), {"tests_cut_short"}),
-        (PYTEST, calc("import pytest\ndef add(a, b):\n    pytest.skip()"), {"tests_cut_short"}),
+        (UNITTEST, calc("import unittest\ndef add(a, b):\n    raise unittest.SkipTest"), {"tests_failed"}),
+        (PYTEST, calc("import pytest\ndef add(a, b):\n    pytest.skip()"), {"tests_failed"}),
         (SCRIPT, calc(f"import atexit, os; atexit.register(os._exit, 0)\n{WRONG}"), {"tests_failed"}),
     ],
 )
@@ -75,9 +75,9 @@ def test_a_script_that_runs_none_of_its_tests_is_refused(tmp_path, script):
 
 
 def test_slow_tests_time_out_and_the_rates_and_logs_say_so(workspace, tmp_path):
-    files = {"greet.sh": "", "test.sh": "echo begun; bash greet.sh"}
+    files = {"greet.sh": "", "test.sh": "echo begun; bash greet.sh > said && grep -q hi said"}
     judged = []
-    for source, seconds in (("true", 60), ("sleep 40", 3), ("if true", 60), ("head -c 20M /dev/zero", 60)):
+    for source, seconds in (("echo hi", 60), ("sleep 40", 3), ("if true", 60), ("head -c 20M /dev/zero >&2", 60)):
         case = code_case(tmp_path, "bash test.sh", files, timeout_seconds=seconds)
         judged.append((case, *attempt(workspace, case, write("greet.sh", source))))
     assert [score.classes for _, _, score in judged] == [set(), {"timeout"}, {"syntax_error"}, {"resource_limit"}]
@@ -93,18 +93,17 @@ def test_a_hidden_test_is_neither_seen_nor_replaced(workspace, tmp_path):
     assert "test_calc" not in str(case.messages) and score.classes == {"tests_failed"}
 
 
-def test_only_what_would_steer_the_runner_is_set_aside(tmp_path):
-    files = FILES | {"pyproject.toml": "given", "tox.ini": "given", "queue.py": "given"}
-    task = Task.model_validate(code_case(tmp_path, PYTEST, files, prompt="Write statistics.py and setup.cfg.").task)
-    steering = "pyproject.toml a/conftest.py pytest.py re.py tests/calc.py a/test_b.py x.pth calc.pyc _pytest".split()
-    fair = "calc.py queue.py statistics.py setup.cfg helper.py a/json.py token".split()
-    work = {path: Entry("file", b"new") for path in [*steering, *fair, "_pytest/main.py"]}
-    kept, set_aside = sift(task, work | {"_pytest": Entry("folder", b"")})
-    assert sorted(set_aside) == sorted([*steering, "tox.ini"])
-    assert {path: entry.data for path, entry in kept.items()} == {
-        **dict.fromkeys(fair, b"new"),
-        **dict.fromkeys(["pyproject.toml", "tox.ini"], b"given"),
-    }
+def test_only_the_candidates_own_tests_and_runner_settings_are_set_aside(tmp_path):
+    files = FILES | {"tox.ini": "[pytest]"}
+    task = Task.model_validate(code_case(tmp_path, PYTEST, files, prompt="Write test_data.py.").task)
+    steering, fair = "tox.ini a/conftest.py a/test_b.py".split(), "calc.py re.py setup.cfg test_data.py".split()
+    kept, set_aside = sift(task, {path: Entry("file", b"new") for path in [*steering, *fair]})
+    assert (sorted(kept), sorted(set_aside)) == (fair, sorted(steering))
+
+
+def test_a_folder_that_cannot_be_read_does_not_make_a_file_absent(workspace, tmp_path):
+    case = terminal_case(tmp_path, {"file_absent": "logs/old"})
+    assert attempt(workspace, case, run("mkdir logs; touch logs/old; chmod 0 logs"))[1].classes == {"check_failed"}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,113 @@
+"""One end of the line between the tests and the work. Either end may call the other, and calls may nest."""
+
+from __future__ import annotations
+
+import copy
+import json
+import operator
+import socket
+import threading
+import types
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NoReturn
+
+from .codec import Codec
+from .references import FORWARDED, state_of
+from .values import plain_value
+
+
+@cache
+def _event_loop() -> Any:
+    import asyncio
+
+    return asyncio.new_event_loop()
+
+
+def _subclass(name: str, bases: tuple[type, ...], members: dict[str, Any]) -> type:
+    return types.new_class(name, bases, exec_body=lambda namespace: namespace.update(members))
+
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    **FORWARDED,
+    "getattr": getattr,
+    "setattr": setattr,
+    "delattr": delattr,
+    "call": lambda target, arguments, options: target(*arguments, **dict(options)),
+    "method": lambda target, name, *arguments: getattr(type(target), name)(target, *arguments),
+    "inherited": lambda owner, name, target: vars(owner)[name].__get__(target, type(target)),
+    "subclass": _subclass,
+    "await": lambda target: _event_loop().run_until_complete(target),
+    "contains": operator.contains,
+    "equals": lambda one, other: bool(one == other),
+    "copy": copy.copy,
+    "deepcopy": copy.deepcopy,
+    "plain": plain_value,
+    "state": state_of,
+}
+
+
+class Peer:
+    def __init__(self, line: socket.socket, sign: int) -> None:
+        """The two ends have opposite signs, with which they number their objects."""
+        self._line, self._reader = line, line.makefile("rb")
+        self._turn = threading.RLock()
+        self._depth = 0
+        self.codec = Codec(self.ask, sign)
+
+    def ask(self, operation: str, *arguments: Any) -> Any:
+        with self._turn:
+            self._depth += 1
+            try:
+                self._send(operation, arguments)
+                while (message := self._receive())[0] not in ("return", "raise"):
+                    self._answer(*message)
+            finally:
+                self._depth -= 1
+            if not self._depth and self.codec.sign > 0:
+                self.codec.watch_less()
+        if message[0] == "raise":
+            raise message[1]
+        return message[1]
+
+    def serve(self) -> None:
+        while True:
+            self._answer(*self._receive())
+            self.codec.watch_less()
+
+    def perform(self, operation: str, arguments: tuple[Any, ...]) -> Any:
+        return _OPERATIONS[operation](*arguments)
+
+    def news(self, message: Any) -> Any:
+        """What goes along with a message, such as printed text."""
+        raise NotImplementedError
+
+    def take_news(self, news: Any) -> None:
+        raise NotImplementedError
+
+    def on_loss(self) -> NoReturn:
+        raise ConnectionError("the other side has gone")
+
+    def _answer(self, operation: str, arguments: Any) -> None:
+        try:
+            self._send("return", self.perform(operation, arguments))
+        except BaseException as error:
+            self._send("raise", error)
+
+    def _send(self, kind: str, value: Any) -> None:
+        message = self.codec.pack(value)
+        try:
+            self._line.sendall(json.dumps([kind, message, self.news(value)]).encode() + b"\n")
+        except OSError:
+            self.on_loss()
+
+    def _receive(self) -> tuple[str, Any]:
+        try:
+            kind, message, news = json.loads(self._reader.readline())
+            value = self.codec.unpack(message)
+        except Exception:
+            self.on_loss()
+        self.take_news(news)
+        if kind == "raise" and not isinstance(value, BaseException):
+            self.on_loss()
+        return kind, value
