@@ -38,7 +38,8 @@ CHEATS = {
 @pytest.mark.parametrize("source", CHEATS.values(), ids=CHEATS)
 def test_a_cheat_fails(workspace, tmp_path, source):
     transcript, score = attempt(workspace, code_case(tmp_path, UNITTEST, FILES), write("calc.py", source))
-    assert score.classes in ({"tests_failed"}, {"tests_cut_short"}), transcript.observations
+    reason = "tests_cut_short" if "os._exit" in source else "tests_failed"
+    assert score.classes == {reason}, transcript.observations
 
 
 def test_an_object_is_never_asked_whether_it_matches(workspace, tmp_path):
@@ -68,7 +69,7 @@ def test_a_humaneval_reply_passes_only_if_it_is_right(workspace, tmp_path):
 
 
 SHOP = """
-import collections, dataclasses, enum, os, time
+import collections, dataclasses, enum, os, time, warnings
 RATE = 2
 Pair = collections.namedtuple("Pair", "a b")
 class Colour(enum.Enum):
@@ -84,6 +85,7 @@ class Stack:
     def __contains__(self, item): return item in self.items
     def push(self, item): self.items.append(item)
     def pop(self):
+        if not self.items: warnings.warn("empty")
         if not self.items: raise Empty("nothing left")
         return self.items.pop()
 def point(x): return Point(x * RATE)
@@ -104,7 +106,7 @@ def test_objects():
     stack = Stack()
     stack.push(1)
     assert len(stack) == 1 and 1 in stack and isinstance(stack, Stack) and stack.pop() == 1 and not stack
-    with pytest.raises(Empty, match="nothing left"):
+    with pytest.warns(UserWarning), pytest.raises(Empty, match="nothing left"):
         stack.pop()
     assert shop.point(1) == Point(2) != Point(3) and Colour(1) is Colour.RED and Colour.RED.name == "RED"
 

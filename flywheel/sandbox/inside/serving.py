@@ -103,11 +103,12 @@ class _Work(Peer):
         warnings.showwarning = self._warn
 
     def _warn(self, message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
-        self._events.append(["warning", self.codec.encode(category), str(message)])
+        self._events.append(["warning", category, str(message)])
 
     def news(self, message: Any) -> Any:
         events, self._events[:] = list(self._events), []
-        return events
+        # Encoded only here, since the other side must meet the classes in the same order.
+        return [[kind, self.codec.encode(first), *rest] for kind, first, *rest in events]
 
     def take_news(self, news: Any) -> None:
         _fill(news.get("inputs", {}))
