@@ -2,16 +2,17 @@
 
 import csv
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from flywheel.escaping import inert_cell, spelled_out
 from flywheel.files import Refuse, stop_at_refusal
-from flywheel.labelling.taxonomy import load_taxonomy
+from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
 from flywheel.review.answers import Submission, check_submissions, store_checked
-from flywheel.review.label_files import ANSWER_COLUMNS, read_rows
+from flywheel.review.label_files import ANSWER_COLUMNS, Row, read_rows
+from flywheel.review.newest import newest_rows, note_times
 from flywheel.review.reviewer import Queue, Reply
 from flywheel.review.scrubbing import scrub_replies
 from flywheel.review.tasks import Question, open_questions, task_batches
@@ -28,6 +29,7 @@ _CELL_CHARACTERS = 32_000  # Excel's limit is 32,767
 class Imported:
     labels: int  # new or changed
     unchanged: int
+    superseded: int  # by a newer answer of the same person
     unanswered: int
     returned: list[str]  # the places of corrections that cannot be used
 
@@ -43,34 +45,48 @@ def import_labels(
         known = stored_among(connection, [row.step_id for row in answered])
         authors = column(connection, "SELECT author FROM labels WHERE source = 'person' GROUP BY 1 ORDER BY 1 DESC")
     spellings = {_person(name): name for name in authors}
-    places, submissions = [], []
+    authored, refused = [], 0
     for row in answered:
-        classes = tuple(map(taxonomy.current_name, row.reply.classes))
-        if row.step_id not in known:
-            refuse(f"{row.place}: this workspace has no such step. Use a step_id from `flywheel review export`.")
-        elif not taxonomy.classes.keys() >= set(classes):
-            refuse(f"{row.place}: a class is not in the taxonomy. Use: {', '.join(taxonomy.classes)}.")
-        elif row.reply.verdict != "error" and row.reply.correction:
-            refuse(f"{row.place}: only an error can have a correction. Change the verdict, or clear the correction.")
-        else:
-            places.append(row.place)
-            name = row.annotator or annotator
-            submissions.append(
-                Submission(
-                    step_id=row.step_id,
-                    author=spellings.setdefault(_person(name), name),
-                    reply=replace(row.reply, classes=classes),
-                    taxonomy_version=taxonomy.version,
-                )
-            )
+        name, classes = row.annotator or annotator, tuple(map(taxonomy.current_name, row.reply.classes))
+        author = spellings.setdefault(_person(name), name)
+        row = replace(row, annotator=author, reply=replace(row.reply, classes=classes))
+        if problem := _problem(row, known, taxonomy):
+            refuse(f"{row.place}: {problem}")
+            refused += 1
+        if row.step_id in known and (row.claims_order or not problem):  # an older answer must not stand in for it
+            authored.append(row)
     with workspace.exclusively("review"):
-        replies = scrub_replies(workspace, [(item.step_id, item.reply) for item in submissions])
-        scrubbed = [replace(item, reply=reply) for item, reply in zip(submissions, replies, strict=True)]
-        checked = check_submissions(workspace, scrubbed)
+        doubts: list[str] = []
+        with workspace.store.reading() as connection:
+            standing = [
+                row for row in newest_rows(connection, authored, doubts.append) if not _problem(row, known, taxonomy)
+            ]
+        for doubt in doubts:
+            refuse(doubt)
+        replies = scrub_replies(workspace, [(row.step_id, row.reply) for row in standing])
+        submissions = [
+            Submission(
+                step_id=row.step_id, author=row.annotator or annotator, reply=reply, taxonomy_version=taxonomy.version
+            )
+            for row, reply in zip(standing, replies, strict=True)
+        ]
+        checked = check_submissions(workspace, submissions)
         with workspace.store.writing() as connection:
             count = store_checked(workspace, connection, checked)
-    returned = [place for place, item in zip(places, checked, strict=True) if item.reason]
-    return Imported(count, len(checked) - count, len(rows) - len(answered), returned)
+            note_times(connection, standing)
+    returned = [row.place for row, item in zip(standing, checked, strict=True) if item.reason]
+    superseded = max(0, len(answered) - refused - len(standing) - len(doubts))
+    return Imported(count, len(checked) - count, superseded, len(rows) - len(answered), returned)
+
+
+def _problem(row: Row, known: Collection[str], taxonomy: Taxonomy) -> str | None:
+    if row.step_id not in known:
+        return "this workspace has no such step. Use a step_id from `flywheel review export`."
+    if not taxonomy.classes.keys() >= set(row.reply.classes):
+        return f"a class is not in the taxonomy. Use: {', '.join(taxonomy.classes)}."
+    if row.reply.verdict != "error" and row.reply.correction:
+        return "only an error can have a correction. Change the verdict, or clear the correction."
+    return None
 
 
 def export_csv(workspace: Workspace, output: IO[str], *, answered: bool = False) -> int:

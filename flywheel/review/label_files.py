@@ -7,8 +7,11 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from flywheel.errors import FlywheelError
 from flywheel.escaping import restored_cell
@@ -20,6 +23,7 @@ _VERDICTS: dict[str, Verdict] = {"ok": "ok", "error": "error", "cannot_tell": "c
 _SYNONYMS = {"class": "classes", "notes": "note", "author": "annotator"}
 ANSWER_COLUMNS = ("step_id", "verdict", "classes", "correction", "note", "annotator")
 _TITLE_LINES = 20
+_TIME = TypeAdapter(datetime)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,9 @@ class Row:
     step_id: str
     annotator: str | None
     reply: Reply  # its verdict is None in a row that nobody has answered
+    time: datetime | None  # of the answer's last edit
+    number: int | None  # Label Studio's annotation_id
+    claims_order: bool  # it has a time or a number, readable or not
 
 
 def read_rows(path: Path, refuse: Refuse) -> Iterator[Row]:
@@ -84,6 +91,8 @@ def _answers_in(value: Any) -> list[dict[str, Any]]:
     try:
         return [
             {"step_id": value["data"].get("step_id"), "annotator": annotation.get("completed_by")}
+            | {"annotation_id": annotation.get("id")}
+            | {name: annotation.get(name) for name in ("created_at", "updated_at")}
             | {result["from_name"]: result["value"] for result in annotation["result"]}
             for annotation in value["annotations"]
             if not annotation.get("was_cancelled")
@@ -109,7 +118,23 @@ def _row(place: str, fields: dict[str, Any]) -> Row:
         raise FlywheelError("no step_id. Add the id that `flywheel review export` prints.")
     if reply.verdict is None and (verdict or reply.classes or reply.correction):
         raise FlywheelError("the verdict must be ok, error or cannot_tell.")
-    return Row(place, step_id, annotator, reply)
+    time, number = (
+        _text(fields.get("updated_at")) or _text(fields.get("created_at")),
+        _text(fields.get("annotation_id")),
+    )
+    digits = re.fullmatch(r"(\d{1,18})(\.0+)?", number)  # pandas writes 7.0 in a column that has blanks
+    return Row(place, step_id, annotator, reply, _time(time), int(digits[1]) if digits else None, bool(time or number))
+
+
+def _time(text: str) -> datetime | None:
+    """None for a spreadsheet's 1/2/2026, which may be in January or February."""
+    if not re.match(r"\d{4}-", text):
+        return None
+    try:
+        time = _TIME.validate_python(text.removesuffix(" UTC"))
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None
 
 
 def _correction(value: Any) -> str | None:
