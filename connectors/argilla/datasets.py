@@ -1,31 +1,45 @@
 """Our datasets on an Argilla server: one for each queue and taxonomy version, since published options are fixed."""
 
+import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from flywheel.labelling.taxonomy import Taxonomy
-from flywheel.review.reviewer import Answer, Change, Queue, Record, Task
+from flywheel.review.reviewer import Answer, Change, Queue, Record, Reply, Task, TooLargeError
 
-from .api import Api
+from .api import Api, BodyTooLargeError
 from .forms import Form, field_definitions, filter_definitions, guidelines, question_definitions
 
 _NAME = re.compile(rf"(?P<queue>{'|'.join(Queue)}) \(taxonomy (?P<version>.+)\)")
 _PAGE = 500  # Argilla's limit for a batch
-_UPLOAD_CHARACTERS = 4_000_000
+_UPLOAD_BYTES = 1_000_000  # under nginx's default limit. Also, annotators cannot submit while a batch is being written
+_WITHHELD = "This step's text is too large for the server. Skip it: `flywheel review push` says what to do."
 
 
 def in_batches(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def _upload_batches(tasks: Sequence[Task]) -> Iterator[Sequence[Task]]:
-    """Smaller batches of long conversations, since annotators cannot submit while one is being written."""
-    largest = max(sum(map(len, task.sections.values())) for task in tasks)
-    return in_batches(tasks, max(1, min(_PAGE, _UPLOAD_CHARACTERS // largest)))
+def _size(item: dict[str, Any]) -> int:
+    return len(json.dumps(item, ensure_ascii=False).encode())
+
+
+def _upload_batches(items: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    batch: list[dict[str, Any]] = []
+    total = 0
+    for item in items:
+        size = _size(item)
+        if batch and (total + size > _UPLOAD_BYTES or len(batch) == _PAGE):
+            yield batch
+            batch, total = [], 0
+        batch.append(item)
+        total += size
+    if batch:
+        yield batch
 
 
 @dataclass(frozen=True)
@@ -34,16 +48,29 @@ class Dataset:
     id: str
     queue: Queue
     taxonomy_version: str
+    answers_needed: int
 
     @cached_property
     def form(self) -> Form:
         return Form({question["name"]: question for question in self.api.items(f"/datasets/{self.id}/questions")})
 
-    def upsert(self, tasks: Sequence[Task]) -> Iterator[Record]:
-        for batch in _upload_batches(tasks):
-            items = [{"external_id": task.key} | self.form.content(task) for task in batch]
-            reply = self.api.call("PUT", f"/datasets/{self.id}/records/bulk", {"items": items})
-            yield from (self._record(item, ()) for item in reply["items"])
+    def upsert(self, tasks: Sequence[Task]) -> tuple[list[Record], dict[str, int]]:
+        """The records, and by step id the sizes of those that the server finds too large."""
+        records, too_large, step_ids = [], {}, {task.key: task.step_id for task in tasks}
+        for batch in _upload_batches({"external_id": task.key} | self.form.content(task) for task in tasks):
+            for item, reply in zip(
+                batch, self.api.bulk("PUT", f"/datasets/{self.id}/records/bulk", batch), strict=True
+            ):
+                if reply:
+                    records.append(self._record(reply, ()))
+                else:
+                    too_large[step_ids[item["external_id"]]] = _size(item)
+        return records, too_large
+
+    def reopen(self, records: Sequence[Record]) -> None:
+        """Argilla counts a record's answers again when it is upserted, but not when it deletes a user's."""
+        for batch in in_batches(records, _PAGE):
+            list(self.api.bulk("PUT", f"/datasets/{self.id}/records/bulk", [{"id": record.id} for record in batch]))
 
     def records(self, names: dict[str, str]) -> Iterator[Record]:
         """Every record, since a filter on time misses edited answers. `names` are the users' names by id."""
@@ -61,7 +88,8 @@ class Dataset:
                     )
                     for response in item["responses"]
                 )
-                yield self._record(item, answers)
+                is_short = sum(answer.is_submitted for answer in answers) < self.answers_needed
+                yield replace(self._record(item, answers), is_stranded=is_short and item["status"] == "completed")
             if len(items) < _PAGE:
                 return
             offset += _PAGE
@@ -77,8 +105,18 @@ class Dataset:
                 values = self.form.values(change.replies.get(reply, reply), response["status"] == "submitted")
                 self.api.call("PUT", f"/responses/{response['id']}", {"status": response["status"], "values": values})
         if change.task:
-            # Unlike an upsert, this also drops the suggestions that the task no longer has.
-            self.api.call("PATCH", f"/records/{change.record.id}", self.form.content(change.task))
+            self._show(change.record, change.task)
+
+    def _show(self, record: Record, task: Task) -> None:
+        """Unlike an upsert, this also drops the suggestions that the task no longer has."""
+        content = self.form.content(task)
+        try:
+            self.api.call("PATCH", f"/records/{record.id}", content)
+        except BodyTooLargeError:
+            # The old text may hold what was erased, so it goes even though the new text cannot come.
+            notice = replace(task, sections={"about": f"{task.step_id}\n{_WITHHELD}"}, suggestion=Reply())
+            self.api.call("PATCH", f"/records/{record.id}", self.form.content(notice))
+            raise TooLargeError({task.step_id: _size(content)}) from None
 
     def delete(self, records: Sequence[Record]) -> None:
         for batch in in_batches(records, 100):
@@ -98,7 +136,7 @@ class Dataset:
 
 def find_datasets(api: Api, workspace_id: str) -> list[Dataset]:
     return [
-        Dataset(api, item["id"], Queue(name["queue"]), name["version"])
+        Dataset(api, item["id"], Queue(name["queue"]), name["version"], item["distribution"]["min_submitted"])
         for item in _listed(api, workspace_id)
         if item["status"] == "ready" and (name := _NAME.fullmatch(item["name"]))
     ]
@@ -125,7 +163,7 @@ def create_dataset(api: Api, workspace_id: str, queue: Queue, taxonomy: Taxonomy
         for part in definitions:
             api.call("POST", f"/datasets/{dataset_id}/{kind}", part)
     api.call("PUT", f"/datasets/{dataset_id}/publish")
-    return Dataset(api, dataset_id, queue, taxonomy.version)
+    return Dataset(api, dataset_id, queue, taxonomy.version, queue.answers_needed)
 
 
 def _listed(api: Api, workspace_id: str) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from flywheel.errors import FlywheelError, UnavailableError
 from flywheel.labelling.taxonomy import load_taxonomy
 from flywheel.records import Label
-from flywheel.review.reviewer import FIRST_QUEUES, Change, Login, Queue, Record, Reply, Task
+from flywheel.review.reviewer import FIRST_QUEUES, Change, Login, Queue, Record, Reply, Task, TooLargeError
 from flywheel.workspace import Workspace
 
 from .api import Api, RefusedError
@@ -60,10 +60,15 @@ class ArgillaReviewer:
         datasets = find_datasets(self._api(), workspace_id)
         current = {dataset.queue: dataset for dataset in datasets if dataset.taxonomy_version == taxonomy.version}
         records: list[Record] = []
+        too_large: dict[str, int] = {}
         for queue in Queue:
             if queued := [task for task in tasks if task.queue is queue]:
                 dataset = current.get(queue) or create_dataset(self._api(), workspace_id, queue, taxonomy)
-                records += dataset.upsert(queued)
+                added, refused = dataset.upsert(queued)
+                records += added
+                too_large |= refused
+        if too_large:
+            raise TooLargeError(too_large, records)
         return records
 
     def records(self) -> list[Record]:
@@ -85,19 +90,30 @@ class ArgillaReviewer:
         ]
         for batch in in_batches(items, 100):
             headers = {"X-Argilla-Api-Key": user["api_key"]}
-            reply = self._api().call("POST", "/me/responses/bulk", {"items": batch}, headers=headers)
-            if refused := sum(bool(item["error"]) for item in reply["items"]):
-                raise FlywheelError(f"Argilla refused {refused} answers. Give verdicts that their queue offers.")
+            replies = self._api().bulk("POST", "/me/responses/bulk", batch, headers=headers)
+            if refused := sum(not item or bool(item["error"]) for item in replies):
+                raise FlywheelError(
+                    f"Argilla refused {refused} answers. Give short ones, with verdicts that their queue offers."
+                )
 
     def remove(self, records: Sequence[Record]) -> None:
         for dataset in self._datasets().values() if records else ():
             dataset.delete([record for record in records if record.dataset == dataset.id])
 
+    def reopen(self, records: Sequence[Record]) -> None:
+        for dataset in self._datasets().values() if records else ():
+            dataset.reopen([record for record in records if record.dataset == dataset.id])
+
     def refresh(self, changes: Sequence[Change]) -> None:
-        datasets = self._datasets()
+        datasets, too_large = self._datasets(), {}
         for change in changes:
-            datasets[change.record.dataset].rewrite(change)
+            try:
+                datasets[change.record.dataset].rewrite(change)
+            except TooLargeError as error:
+                too_large |= error.sizes
         self._purge()
+        if too_large:
+            raise TooLargeError(too_large)
 
     def erase(self, step_ids: Collection[str]) -> int:
         if not (self._external or self._local.database.exists()):

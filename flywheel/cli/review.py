@@ -64,6 +64,8 @@ def pull(options: Namespace) -> None:
             f"Labels stored: {pulled.labels:,}. Withdrawn: {pulled.withdrawn:,}. "
             f"Sent to a tie-break or back for a valid correction: {pulled.sent:,}."
         )
+        if pulled.reopened:
+            say(f"Back in their queue, since Argilla deleted their answers with a user: {pulled.reopened:,}.")
 
 
 def serve(options: Namespace) -> None:
@@ -156,6 +158,7 @@ def import_file(options: Namespace) -> int:
     else:
         say(
             f"Labels stored: {imported.labels:,}. Unchanged: {imported.unchanged:,}. "
+            f"Superseded by a newer answer: {imported.superseded:,}. "
             f"Rows with no verdict: {imported.unanswered:,}. Refused: {len(refusals):,}."
         )
     return BAD_INPUT if refusals else 0

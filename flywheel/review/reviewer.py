@@ -7,6 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal, NamedTuple, Protocol
 
+from flywheel.errors import FlywheelError
 from flywheel.plugins import load_named
 from flywheel.records import Label, Verdict
 from flywheel.review.corrections import format_calls
@@ -84,6 +85,7 @@ class Record:
     key: str
     taxonomy_version: str
     answers: tuple[Answer, ...] = ()
+    is_stranded: bool = False  # out of its queue, though the answers that completed it are gone
 
     @property
     def step_id(self) -> str:
@@ -95,6 +97,25 @@ class Change:
     record: Record
     replies: dict[Reply, Reply]  # what to put in place of each; an answer that was edited meanwhile stays
     task: Task | None = None  # the text to show from now on
+
+
+class TooLargeError(FlywheelError):
+    """The server refused some records for their size, and the rest of the work was done."""
+
+    def __init__(self, sizes: dict[str, int], added: Sequence[Record] = ()) -> None:
+        super().__init__(sizes, added)
+        self.sizes = sizes  # in bytes, by step id
+        self.added = added
+
+    def __str__(self) -> str:
+        step_id = max(self.sizes, key=self.sizes.__getitem__)
+        size = self.sizes[step_id]
+        return (
+            f"Records too large for the review server or a proxy in front of it (HTTP 413): {len(self.sizes):,}. "
+            f"The others were sent. The largest, of step {step_id}, has {size:,} bytes. Raise the limit on a request's "
+            f"body, in nginx with `client_max_body_size {size // 2**20 + 2}m;`, and run `flywheel review push` again. "
+            "Or answer them through `flywheel review export`."
+        )
 
 
 class Reviewer(Protocol):
@@ -119,7 +140,7 @@ class Reviewer(Protocol):
         """The ids of the datasets that the server holds."""
 
     def add(self, tasks: Sequence[Task]) -> list[Record]:
-        """Show the tasks under the current taxonomy. Adding one twice makes one record."""
+        """Show the tasks under the current taxonomy. Adding one twice makes one record. May raise TooLargeError."""
 
     def records(self) -> list[Record]:
         """Every record of every taxonomy version, with its answers."""
@@ -130,8 +151,11 @@ class Reviewer(Protocol):
     def remove(self, records: Sequence[Record]) -> None:
         """Take records that are no longer needed out of their queues."""
 
+    def reopen(self, records: Sequence[Record]) -> None:
+        """Put stranded records back in their queues, with the answers that they still have."""
+
     def refresh(self, changes: Sequence[Change]) -> None:
-        """Rewrite records and their answers, leaving no trace of the old text."""
+        """Rewrite records and their answers, leaving no trace of the old text, even if it raises TooLargeError."""
 
     def erase(self, step_ids: Collection[str]) -> int:
         """Delete the steps' records from every dataset, leaving no trace, and count them.

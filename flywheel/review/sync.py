@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from flywheel.progress import progress
+from flywheel.progress import progress, say
 from flywheel.records import Label
 from flywheel.review.answers import Submission, check_submissions, store_checked
-from flywheel.review.reviewer import FIRST_QUEUES, Answer, Change, Queue, Record, Reviewer, open_reviewer
+from flywheel.review.reviewer import FIRST_QUEUES, Answer, Change, Queue, Record, Reviewer, TooLargeError, open_reviewer
 from flywheel.review.scrubbing import digest_of, note_as_scrubbed, scrub_answers, with_replies
 from flywheel.review.tasks import Question, open_questions, task_batches
 from flywheel.store.database import Connection, column, given, insert_rows
-from flywheel.store.labels import Role, current_labels, withdraw_label
+from flywheel.store.labels import Role, current_labels, labels_by_people, withdraw_label
 from flywheel.store.steps import stored_among
 from flywheel.workspace import Workspace
 
@@ -35,15 +35,19 @@ class Pulled:
     withdrawn: int  # submitted once, and now a draft or discarded
     returned: int  # corrections that went back to review
     sent: int  # tie-breaks and returned corrections
+    reopened: int = 0  # records whose answers were deleted before they were pulled
 
 
 def push(workspace: Workspace) -> Pushed:
     """Send drawn steps, tie-breaks, returned corrections and proposed alternatives that the tool does not hold yet."""
     reviewer = open_reviewer(workspace)
     with workspace.exclusively("review"), reviewer.running():
-        sent = _send(workspace, reviewer, set(Queue))
+        sent, too_large = _send(workspace, reviewer, set(Queue))
         changed = _changed_steps(workspace)
-        return Pushed(sent, _refresh(workspace, reviewer, reviewer.records(), changed) if changed else 0)
+        refreshed, withheld = _refresh(workspace, reviewer, reviewer.records(), changed) if changed else (0, {})
+    if too_large or withheld:
+        raise TooLargeError(too_large | withheld)
+    return Pushed(sent, refreshed)
 
 
 def pull(workspace: Workspace) -> Pulled:
@@ -57,10 +61,14 @@ def pull(workspace: Workspace) -> Pulled:
         if replies:
             reviewer.refresh([Change(record, replies[record.id]) for record in records if record.id in replies])
         kept = _tidy(workspace, reviewer, scrubbed)
+        reopened = _reopen(workspace, reviewer, kept)
         # An identifier that was first found in a note has left the stored steps, and must leave their records.
         if replies and (changed := _changed_steps(workspace)):
             _refresh(workspace, reviewer, kept, changed)
-        return replace(pulled, sent=_send(workspace, reviewer, {Queue.TIE_BREAK, Queue.CORRECTION}))
+        sent, too_large = _send(workspace, reviewer, {Queue.TIE_BREAK, Queue.CORRECTION})
+    if too_large:  # only push fails for this, so that the review flow still draws and sends the rest
+        say(str(TooLargeError(too_large)))
+    return replace(pulled, sent=sent, reopened=reopened)
 
 
 def refresh(workspace: Workspace, step_ids: Collection[str]) -> int:
@@ -72,10 +80,11 @@ def refresh(workspace: Workspace, step_ids: Collection[str]) -> int:
         if sent.isdisjoint(step_ids):
             return 0
         with reviewer.running():
-            return _refresh(workspace, reviewer, reviewer.records(), set(step_ids))
+            return _refresh(workspace, reviewer, reviewer.records(), set(step_ids))[0]
 
 
-def _send(workspace: Workspace, reviewer: Reviewer, queues: set[Queue]) -> int:
+def _send(workspace: Workspace, reviewer: Reviewer, queues: set[Queue]) -> tuple[int, dict[str, int]]:
+    """How many were sent, and the sizes of those that were too large, which stay open."""
     datasets = reviewer.datasets()
     with workspace.store.writing() as connection:
         # Another server, or a deleted dataset, does not hold what was sent before.
@@ -84,13 +93,20 @@ def _send(workspace: Workspace, reviewer: Reviewer, queues: set[Queue]) -> int:
         held = {_identity(Queue(queue), key) for queue, key in rows}
         questions = open_questions(connection, workspace.settings.review.double_share)
     questions = [item for item in questions if item.queue in queues and _identity(item.queue, item.key) not in held]
+    sent, too_large = 0, {}
     with progress("Sending to review", "records", total=len(questions)) as bar:
         for tasks, revisions in task_batches(workspace, questions):
-            rows_sent = [_row(record, revisions[record.step_id]) for record in reviewer.add(tasks)]
+            try:
+                added: Sequence[Record] = reviewer.add(tasks)
+            except TooLargeError as error:
+                added = error.added
+                too_large |= error.sizes
+            sent += len(added)
+            rows_sent = [_row(record, revisions[record.step_id]) for record in added]
             with workspace.store.writing() as connection:
                 insert_rows(connection, "review_tasks", rows_sent)
             bar.update(len(tasks))
-    return len(questions)
+    return sent, too_large
 
 
 def _identity(queue: Queue, key: str) -> tuple[Queue, str]:
@@ -170,8 +186,10 @@ def _submission(record: Record, answer: Answer, current: Label | None) -> Submis
 
 
 def _store_proposal_verdicts(connection: Connection, records: Sequence[Record]) -> None:
-    with given(connection, "answered", key=[record.key for record in records]):
-        connection.execute("DELETE FROM proposal_verdicts WHERE key IN (SELECT key FROM answered)")
+    """A verdict that was pulled outlives its author's account, as a label does."""
+    keys = [record.key for record in records for _ in record.answers]
+    with given(connection, "answered", key=keys, author=[a.author for record in records for a in record.answers]):
+        connection.execute("DELETE FROM proposal_verdicts WHERE (key, author) IN (SELECT (key, author) FROM answered)")
     rows = [
         {"step_id": record.step_id, "key": record.key, "author": answer.author, "verdict": answer.reply.verdict}
         for record in records
@@ -197,13 +215,41 @@ def _tidy(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record]) -
     return kept
 
 
+def _reopen(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record]) -> int:
+    """Ask again where answers were deleted with their author's account, unless they had been pulled."""
+    if not (stranded := [record for record in records if record.is_stranded]):
+        return 0
+    with workspace.store.writing() as connection:
+        still_open = {_identity(item.queue, item.key) for item in open_questions(connection, double_share=0)}
+        votes = labels_by_people(connection, [record.step_id for record in stranded])
+        doubles = {r.step_id for r in stranded if r.queue is Queue.DOUBLE}
+        done = [step_id for step_id in doubles if len(votes.get(step_id, ())) >= Queue.DOUBLE.answers_needed]
+        with given(connection, "done", step_id=done):
+            update = "UPDATE review_tasks SET answers = ? WHERE queue = ? AND step_id IN (FROM done)"
+            connection.execute(update, [Queue.DOUBLE.answers_needed, Queue.DOUBLE])
+    wanted = [
+        record
+        for record in stranded
+        if (
+            record.step_id not in done
+            if record.queue is Queue.DOUBLE
+            else _identity(record.queue, record.key) in still_open
+        )
+    ]
+    reviewer.reopen(wanted)
+    return len(wanted)
+
+
 def _changed_steps(workspace: Workspace) -> set[str]:
     with workspace.store.reading() as connection:
         query = "SELECT step_id FROM review_tasks t JOIN steps s USING (step_id) WHERE t.revision != s.revision"
         return set(column(connection, query))
 
 
-def _refresh(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record], step_ids: set[str]) -> int:
+def _refresh(
+    workspace: Workspace, reviewer: Reviewer, records: Sequence[Record], step_ids: set[str]
+) -> tuple[int, dict[str, int]]:
+    """How many were rewritten, and the sizes of those that were too large, which the next push tries again."""
     records = _ours(workspace, [record for record in records if record.step_id in step_ids])
     replies = scrub_answers(workspace, records, again=True)
     _take_answers(workspace, with_replies(records, replies))
@@ -211,8 +257,13 @@ def _refresh(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record]
     batches = list(task_batches(workspace, questions))
     tasks = {(task.queue, task.key): task for batch, _ in batches for task in batch}
     revisions = {step_id: revision for _, batch in batches for step_id, revision in batch.items()}
-    reviewer.refresh([Change(r, replies.get(r.id, {}), tasks.get((r.queue, r.key))) for r in records])
+    too_large = {}
+    try:
+        reviewer.refresh([Change(r, replies.get(r.id, {}), tasks.get((r.queue, r.key))) for r in records])
+    except TooLargeError as error:
+        too_large = error.sizes
+        revisions |= dict.fromkeys(too_large, 0)
     shown: dict[str, list[Any]] = {"step_id": list(revisions), "revision": list(revisions.values())}
     with workspace.store.writing() as connection, given(connection, "shown", **shown):
         connection.execute("UPDATE review_tasks t SET revision = s.revision FROM shown s WHERE t.step_id = s.step_id")
-    return len(records)
+    return len(records), too_large
