@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import httpx
 
 from flywheel.errors import UnavailableError
+from flywheel.origins import loopback_host
 
 URL_VARIABLE = "FLYWHEEL_WEBHOOK_URL"
 
@@ -19,7 +20,7 @@ class WebhookAlert:
         # Slack reads <...> as a link or a mention.
         text = html.escape("\n".join([f"*{title}*", *lines]), quote=False)
         try:
-            response = httpx.post(url, json={"text": text}, timeout=15)
+            response = httpx.post(url, json={"text": text}, timeout=15, trust_env=not loopback_host(url))
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             problem = type(error).__name__
         else:

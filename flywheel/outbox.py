@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
-from flywheel.errors import UnavailableError, describe_safely
+from flywheel.errors import FlywheelError, UnavailableError, describe_safely
 from flywheel.files import json_records, write_atomically
 from flywheel.plugins import load_all
 from flywheel.regression.sets import check_format
@@ -44,6 +44,14 @@ def read_alerts(workspace: Workspace) -> list[Alert]:
 
 def waiting_alerts(workspace: Workspace) -> list[Alert]:
     return [alert for alert in read_alerts(workspace) if alert.delivery == "waiting"]
+
+
+def alert_status(workspace: Workspace) -> dict[str, int]:
+    """A damaged file gives no count. `flywheel status` and the dashboard say what is wrong with it."""
+    try:
+        return {"alerts_waiting": len(waiting_alerts(workspace))}
+    except FlywheelError:
+        return {}
 
 
 def keep_alerts(workspace: Workspace, alerts: Sequence[Alert]) -> int:

@@ -3,7 +3,7 @@
 from flywheel.erasure.requests import pending_count
 from flywheel.errors import FlywheelError
 from flywheel.intake.health import intake_status
-from flywheel.outbox import waiting_alerts
+from flywheel.outbox import alert_status, waiting_alerts
 from flywheel.regression.health import regression_status
 from flywheel.review.status import review_status
 from flywheel.store.database import dict_rows
@@ -33,6 +33,7 @@ def workspace_status(workspace: Workspace) -> dict[str, int]:
     with workspace.store.reading() as connection:
         [stored] = dict_rows(connection, _STORE_COUNTS)
         stored["erasures_pending"] = pending_count(connection)
+    stored |= alert_status(workspace)
     return stored | review_status(workspace) | regression_status(workspace) | intake_status(workspace)
 
 

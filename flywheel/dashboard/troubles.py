@@ -26,5 +26,7 @@ def troubles(workspace: Workspace, counts: Mapping[str, int]) -> Iterator[str]:
         yield f"Spans have waited {span(waited)} in the spool. `flywheel ingest` stores them."
     if aside := counts["traces_set_aside"]:
         yield f"{count(aside, 'trace')} could not be stored. `flywheel ingest --retry` tries again."
+    if waiting := counts.get("alerts_waiting"):
+        yield f"{count(waiting, 'alert')} could not be delivered. `flywheel rollout` says why."
     if counts["erasures_pending"]:
         yield "An erasure has not reached every copy. `flywheel erase` finishes it."

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from flywheel.insights.view import View
 from flywheel.intake.health import intake_status
+from flywheel.outbox import alert_status
 from flywheel.regression.health import regression_status
 from flywheel.review.status import AgreementReport
 from flywheel.store.database import MIGRATIONS
@@ -25,4 +26,4 @@ def health(view: View) -> Health:
         "prelabelled": mirror.prelabelled,
     }
     counts = stored | mirror.reading.counts | regression_status(workspace) | intake_status(workspace)
-    return Health(counts, mirror.reading.agreement)
+    return Health(counts | alert_status(workspace), mirror.reading.agreement)

@@ -8,6 +8,7 @@ from flywheel.errors import FlywheelError, UnavailableError
 from flywheel.outbox import Alert, deliver_alerts, keep_alerts, read_alerts
 from flywheel.regression.alerts import alert_failure
 from flywheel.store.database import now
+from tests.builders import free_port
 from tests.fake_model import FakeModel, Response
 
 
@@ -34,6 +35,7 @@ def test_an_alert_waits_in_sight_through_any_outage_and_goes_out_once(workspace,
         deliver_alerts(workspace)
     assert cli("rollout").out.count("HTTP 503") == 2
     assert "Alerts not delivered: 2" in cli("status").out
+    assert json.loads(cli("status", "--json").out)["alerts_waiting"] == 2
 
     webhook.answer = lambda body: {}
     assert [cli("rollout", "--alert").code for _ in range(2)] == [0, 0]
@@ -91,3 +93,11 @@ def test_the_released_file_reads_and_only_what_waited_is_sent(workspace, webhook
     assert deliver_alerts(workspace) == 1
     assert "Roll back prompt waiting" in webhook.requests[0]["text"]
     assert [each.delivery for each in read_alerts(workspace)] == ["sent", "sent", "no_connector"]
+
+
+def test_a_webhook_on_this_machine_is_not_reached_through_a_proxy(workspace, webhook, monkeypatch):
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    keep_alerts(workspace, [alert("candidate")])
+    assert deliver_alerts(workspace) == len(webhook.requests) == 1
