@@ -20,13 +20,13 @@ def newest_rows(connection: Connection, rows: Sequence[Row], refuse: Refuse) -> 
     imported = {(step_id, author): from_column(time) for step_id, author, time in connection.execute(query).fetchall()}
     standing = []
     for key, answers in by_person.items():
-        if (row := _newest(answers)) is None:
+        if (newest := _newest(answers)) is None:
             refuse(
                 f"{answers[-1].place}: this annotator answered the step differently at {answers[0].place}, and the "
                 "times do not say which is newer. Write updated_at as 2026-03-01T09:00:00Z, or keep one row."
             )
-        elif not (row.time and (before := imported.get(key)) and row.time < before):
-            standing.append(row)
+        elif not (newest.time and (before := imported.get(key)) and newest.time < before):
+            standing.append(newest)
     return sorted(standing, key=lambda row: row.time or _UNDATED)
 
 
