@@ -64,7 +64,10 @@ class LoadedFiles:
         return found
 
     def _is_own(self, package: str, path: str) -> bool:
-        return package == self._package or not (package in _FLYWHEELS_OWN or _is_library(path))
+        if package == self._package:
+            return True
+        # A module whose file is gone, such as a temporary one, would make every later run of this process stale.
+        return not (package in _FLYWHEELS_OWN or _is_library(path)) and Path(path).exists()
 
 
 def _is_library(path: str) -> bool:

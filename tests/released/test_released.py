@@ -109,3 +109,8 @@ def test_what_was_exported_for_fine_tuning_stays_out_of_sets(run, tmp_path):
     (tmp_path / "cases.json").write_text(json.dumps({"tools": traffic.TOOLS, "cases": cases}))
     run("set", "import", tmp_path / "cases.json", "--name", "mine")
     assert [case["messages"][-1]["content"] for case in run("set", "show", "mine", "--json")] == ["Hello"]
+
+
+def test_a_released_run_is_compared_but_cannot_pass_until_it_is_made_again(run, capsys):
+    assert main(["gate", "current"]) == 3
+    assert "does not record all that current was made of" in capsys.readouterr().out
