@@ -105,7 +105,7 @@ class Holding:
         self.open_spans += 1
 
     def _end(self, span: Any, scope_at_end: Scope) -> None:
-        ids = span.get_span_context()
+        ids = span._context
         segment, span_id = self._segments.get(ids.trace_id), ids.span_id
         if segment and (started := segment.open_spans.pop(span_id, None)):
             self.open_spans -= 1

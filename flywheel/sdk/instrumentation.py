@@ -151,7 +151,8 @@ class _Context:
 def feedback(score: float, *, conversation_id: object = None) -> None:
     """Record what the user thought of the current conversation, or of the one named. Below zero is negative.
 
-    Negative feedback keeps a trace that is still running or waiting. Later, it is stored but keeps nothing.
+    Negative feedback keeps a turn that is running, or that ended within `feedback_wait_seconds`.
+    Later, it is stored but keeps nothing.
     """
     if not isinstance(score, int | float) or not abs(score) <= sys.float_info.max:
         logger.warning("Flywheel ignored feedback that is not a number; give one such as 1 or -1")

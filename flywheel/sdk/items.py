@@ -38,7 +38,7 @@ def total_size(items: Iterable[Item]) -> int:
 def size_of(value: Any) -> int:
     if isinstance(value, list | tuple):
         parts: Iterable[Any] = value
-    elif isinstance(value, Mapping):
+    elif type(value) is dict or isinstance(value, Mapping):
         parts = value.values()
     else:
         return sys.getsizeof(value)
@@ -46,7 +46,8 @@ def size_of(value: Any) -> int:
 
 
 def size_of_events(span: Any) -> int:
-    return sum([ITEM_BYTES + size_of(event.attributes) for event in events_of(span)])
+    events = events_of(span)
+    return sum([ITEM_BYTES + size_of(event.attributes) for event in events]) if events else 0
 
 
 # The public `attributes` and `events` copy under a lock, which takes longer than all else that we do to a span.
@@ -60,4 +61,7 @@ def attributes_of(span: Any) -> dict[str, Any]:
 
 
 def events_of(span: Any) -> Any:
-    return span.events if getattr(span, "_events", True) else ()
+    try:
+        return span.events if span._events._dq else ()
+    except AttributeError:
+        return span.events

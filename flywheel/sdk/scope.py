@@ -76,4 +76,5 @@ def as_id(value: object) -> str | None:
     """Ids may be numbers or UUIDs. Protobuf cannot carry a lone surrogate."""
     if value is None:
         return None
-    return str(value).encode(errors="replace").decode() or None
+    text = str(value)
+    return (text if text.isascii() else text.encode(errors="replace").decode()) or None
