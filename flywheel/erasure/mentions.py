@@ -40,7 +40,7 @@ def _pattern_of(user: str) -> str:
         return rf"(?<!\d){number}|(?<!\d){digits}(?!\d)" if is_telling else _CUE + number
     if len(user) < _SHORTEST_ID:
         return r"(?!)"
-    is_telling = len(user) >= _SHORTEST_TELLING_ID and re.search(r"[\d_@]", user) and not user.isdigit()
+    is_telling = len(user) >= _SHORTEST_TELLING_ID and bool(re.search(r"[\d_@]", user)) and not user.isdigit()
     return (_START if is_telling else f"(?:{_CUE}|(?<![a-z0-9])@)") + re.escape(user) + _END
 
 

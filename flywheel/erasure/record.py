@@ -14,6 +14,8 @@ from flywheel.store.database import Connection, column, now, scalar
 from flywheel.store.refusals import Refusals, Standing, Subject, add_refusals, raise_to
 from flywheel.workspace import Workspace
 
+REFUSALS = "SELECT kind, pseudonym, person, standing FROM refusals"  # of the store or the spool
+
 
 class Erasures(BaseModel):
     erased: set[str] = set()
@@ -48,10 +50,9 @@ def lineage_of(connection: Connection) -> str:
 def read_erasures(connection: Connection) -> Erasures:
     """The store may be an earlier release's that is only being read, and so has no refusals."""
     has_refusals = "refusals" in column(connection, "SHOW TABLES")
-    query = "SELECT kind, pseudonym, person, standing FROM refusals"
     return Erasures(
         erased=set(column(connection, "SELECT pseudonym FROM kept_out")),
-        refusals=set(connection.execute(query).fetchall()) if has_refusals else set(),
+        refusals=set(connection.execute(REFUSALS).fetchall()) if has_refusals else set(),
     )
 
 

@@ -172,7 +172,7 @@ class Archive:
 
     def _decrypt(self, entry: str, target: "_Tally") -> None:
         cipher = Cobblestone256Decryptor(self.require_key().derive("backup files"), context=entry.encode())
-        plain = zstandard.ZstdDecompressor().stream_writer(target, write_size=_CHUNK_BYTES)  # type: ignore[arg-type]
+        plain = zstandard.ZstdDecompressor().stream_writer(target, write_size=_CHUNK_BYTES)
         with self._archive.open(entry) as source:
             while chunk := source.read(_CHUNK_BYTES):
                 plain.write(cipher.update(chunk))

@@ -1,18 +1,19 @@
 """Who was erased, or refused consent, after a backup was taken."""
 
+import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from datetime import datetime
 from pathlib import Path
 
 import duckdb
 
-from flywheel.erasure.record import Erasures, lineage_of, read_erasures, read_record, record_path
+from flywheel.erasure.record import REFUSALS, Erasures, lineage_of, read_erasures, read_record, record_path
 from flywheel.errors import FlywheelError
 from flywheel.keys import fingerprint_of
 from flywheel.operations.archive import Archive, opened_archive
-from flywheel.operations.backup import STORE
+from flywheel.operations.backup import SPOOL, STORE
 from flywheel.store.database import DUCKDB_CONFIG, Connection, Store
 
 
@@ -27,6 +28,7 @@ class LaterErasures:
         self.found = record - self._manifest
         self.are_known = bool(record.written_at and record.written_at >= self._manifest.created_at)
         self.known_until: datetime = self._manifest.created_at
+        self._homes: set[Path] = set()
         self._add_backups_in(archive.path.parent)
 
     def add_named(self, source: Path) -> None:
@@ -34,7 +36,8 @@ class LaterErasures:
         erasures: Erasures | None = None
         if source.is_dir():
             with self._opened_store(source, Store(source / STORE).lock(shared=True)) as connection:
-                erasures = connection and read_erasures(connection)
+                erasures = read_erasures(connection) if connection else None
+            self._homes.add(source)
         elif source.suffix == ".erasures":
             erasures = record if (record := read_record(source)).key_fingerprint == self._fingerprint else None
         elif source.is_file():
@@ -55,7 +58,15 @@ class LaterErasures:
             is_the_same = bool(connection and lineage_of(connection) == self._lineage)
             if connection and (is_the_same or is_replaced):
                 self.found |= read_erasures(connection) - self._manifest
+                self._homes.add(home)
             self.are_known |= is_the_same
+
+    def add_waiting_refusals(self) -> None:
+        """Those that were received and not yet ingested. Call it with no lock on a spool, as closing one frees it."""
+        for home in self._homes:
+            address = f"{(home / SPOOL).resolve().as_uri()}?mode=rw"
+            with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(address, uri=True, timeout=30)) as spool:
+                self.found |= Erasures(refusals=set(spool.execute(REFUSALS)))
 
     def _add_backups_in(self, folder: Path) -> None:
         for path in sorted(filter(Path.is_file, folder.iterdir()), reverse=True):

@@ -93,6 +93,7 @@ def _later_erasures(archive: Archive, home: Path, named: Path | None) -> LaterEr
         later.add_workspace(home, is_replaced=True)
     if archive.manifest.home:
         later.add_workspace(archive.manifest.home, is_replaced=False)
+    later.add_waiting_refusals()
     return later
 
 
