@@ -105,7 +105,8 @@ class ArgillaReviewer:
             dataset.reopen([record for record in records if record.dataset == dataset.id])
 
     def refresh(self, changes: Sequence[Change]) -> None:
-        datasets, too_large = self._datasets(), {}
+        datasets = self._datasets()
+        too_large: dict[str, int] = {}
         for change in changes:
             try:
                 datasets[change.record.dataset].rewrite(change)

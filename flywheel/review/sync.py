@@ -93,7 +93,8 @@ def _send(workspace: Workspace, reviewer: Reviewer, queues: set[Queue]) -> tuple
         held = {_identity(Queue(queue), key) for queue, key in rows}
         questions = open_questions(connection, workspace.settings.review.double_share)
     questions = [item for item in questions if item.queue in queues and _identity(item.queue, item.key) not in held]
-    sent, too_large = 0, {}
+    sent = 0
+    too_large: dict[str, int] = {}
     with progress("Sending to review", "records", total=len(questions)) as bar:
         for tasks, revisions in task_batches(workspace, questions):
             try:
