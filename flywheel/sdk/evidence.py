@@ -179,7 +179,8 @@ def _flat_results_fail(attributes: Attributes, is_complete: bool) -> bool:
 
 def _offered_tools(attributes: Attributes) -> Mapping[str, Any]:
     """Each tool's schema by its name; empty if the span does not say."""
-    if prefixes := list(_numbered(attributes, "llm.tools.{}.tool.", "json_schema")):
+    if "llm.tools.0.tool.json_schema" in attributes:
+        prefixes = _numbered(attributes, "llm.tools.{}.tool.", "json_schema")
         return schemas_in("[" + ",".join([attributes[prefix + "json_schema"] for prefix in prefixes]) + "]")
     if definitions := _first(attributes, ("gen_ai.tool.definitions", "ai.prompt.tools")):
         return schemas_in(definitions)

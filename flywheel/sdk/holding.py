@@ -92,21 +92,22 @@ class Holding:
 
     def _start(self, span: Any, scope: Scope) -> None:
         ids, parent, attributes = span
-        if not ids.trace_flags & _SAMPLED_FLAG:
+        trace_id, span_id, _, flags = ids[:4]  # a tuple, whose properties are slow
+        if not flags & _SAMPLED_FLAG:
             return
         if self.open_spans >= MAX_OPEN_SPANS:
             self._close(next(iter(self._segments.values())))
             self._has_lost_starts = True
-        segment = self._segments.get(ids.trace_id) or self._open(ids.trace_id)
+        segment = self._segments.get(trace_id) or self._open(trace_id)
         if scope is NO_SCOPE and parent:  # in a thread that was handed only its parent span
             scope = segment.scope_of(parent.span_id)
-        segment.open_spans[ids.span_id] = scope, parent, attributes
+        segment.open_spans[span_id] = scope, parent, attributes
         segment.scopes.add(scope)
         self.open_spans += 1
 
     def _end(self, span: Any, scope_at_end: Scope) -> None:
         ids = span._context
-        segment, span_id = self._segments.get(ids.trace_id), ids.span_id
+        segment, span_id = self._segments.get(ids[0]), ids[1]
         if segment and (started := segment.open_spans.pop(span_id, None)):
             self.open_spans -= 1
             segment.items.append(Item(span, attributes_of(span), started[0], span_id))

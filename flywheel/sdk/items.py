@@ -16,7 +16,7 @@ _FLAT = frozenset((str, int, float, bool))
 @dataclass(slots=True)
 class Item:
     source: Any  # other exporters have the same object, so it is never changed
-    attributes: Mapping[str, Any]
+    attributes: dict[str, Any]
     scope: Scope
     span_id: int
     is_log: bool = False
@@ -36,7 +36,7 @@ def total_size(items: Iterable[Item]) -> int:
 
 
 def size_of(value: Any) -> int:
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         parts: Iterable[Any] = value
     elif type(value) is dict or isinstance(value, Mapping):
         parts = value.values()

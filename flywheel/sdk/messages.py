@@ -12,7 +12,7 @@ def plain(value: Any) -> Any:
 
 
 def to_json(value: Any) -> str:
-    return to_text(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_stand_for))
+    return to_text(_ENCODER.encode(value))
 
 
 def to_text(value: Any) -> str:
@@ -58,3 +58,6 @@ def _stand_for(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return list(value)
     return plain(value) if hasattr(value, "model_dump") else str(value)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_stand_for)

@@ -14,7 +14,7 @@ Value = TypeVar("Value")
 def read_scopes(segment: Segment) -> set[Scope]:
     """Add the ids in each item's attributes to its scope, and return all that the segment has said."""
     for item in segment.items:
-        if not STATED_KEYS.isdisjoint(item.attributes):
+        if not item.attributes.keys().isdisjoint(STATED_KEYS):
             item.scope = stated_scope(item.attributes, item.scope)
     scopes = segment.scopes.union([item.scope for item in segment.items])
     # A trace may be cut short while the span that names its conversation, or refuses, is still open.

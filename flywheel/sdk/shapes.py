@@ -21,6 +21,8 @@ _FAILURE_TEXT = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _FAILURE_HINTS = ("error", "fail", "exception", "traceback", "success", 'ok"', 'ok\\"', "ok'")
+_decode_json = json.JSONDecoder().decode
+_LISTS = (list, tuple)  # `list | tuple` is built anew at each use
 _MAX_REPR_CHARACTERS = 20_000  # Python's parser is slow and hungry
 
 # Agents send the same few tool lists with every call. Comparing long strings is far cheaper than hashing them.
@@ -32,7 +34,7 @@ def parse(value: Any) -> Any:
     if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
         return value
     try:
-        return json.loads(value)
+        return _decode_json(value)
     except ValueError:
         # With a backslash, Python's parser may print a warning in the host's name.
         if "'" not in value[:4] or "\\" in value or len(value) > _MAX_REPR_CHARACTERS:
@@ -51,7 +53,7 @@ def calls_in(reply: Any) -> list[tuple[str, Any]]:
 
 
 def _calls_under(value: Any) -> list[tuple[str, Any]]:
-    if isinstance(value, list | tuple):
+    if isinstance(value, _LISTS):
         return [call for part in value for call in _calls_under(part)]
     if not _is_mapping(value):
         return []
@@ -78,7 +80,7 @@ def schemas_in(definitions: Any) -> dict[str, Any]:
 
 def _schemas_by_name(definitions: Any) -> dict[str, Any]:
     schemas = {}
-    for definition in map(parse, definitions if isinstance(definitions, list | tuple) else ()):
+    for definition in map(parse, definitions if isinstance(definitions, _LISTS) else ()):
         if not _is_mapping(definition):
             return {}
         tool = definition.get("function") or definition
@@ -96,13 +98,13 @@ def newest_results_fail(history: Any) -> bool:
         history = parse(history)
     if _is_mapping(history):
         history = history.get("messages") or history.get("input")
-    for message in reversed(history if isinstance(history, list | tuple) else ()):
+    for message in reversed(history if isinstance(history, _LISTS) else ()):
         if not _is_mapping(message):
             continue
         if message.get("role") in MODEL_ROLES or message.get("type") in _CALL_TYPES:
             break
         parts = message.get("parts") or message.get("content")
-        for part in (message, *(parts if isinstance(parts, list | tuple) else ())):
+        for part in (message, *(parts if isinstance(parts, _LISTS) else ())):
             is_result = _is_mapping(part) and (message.get("role") == "tool" or part.get("type") in _RESULT_TYPES)
             if is_result and is_failure(part):
                 return True
@@ -118,7 +120,7 @@ def is_failure(result: Any) -> bool:
             return True
         parsed = parse(result)
         return parsed is not result and is_failure(parsed)
-    if isinstance(result, list | tuple):
+    if isinstance(result, _LISTS):
         return any(map(is_failure, result))
     if not _is_mapping(result):
         return False

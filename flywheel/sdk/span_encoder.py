@@ -78,7 +78,7 @@ def _set_value(target: Any, value: Any) -> None:
         target.double_value = value
     elif isinstance(value, bytes):
         target.bytes_value = value
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, (list, tuple)):
         target.array_value.SetInParent()
         for part in value:
             _set_value(target.array_value.values.add(), part)

@@ -62,9 +62,9 @@ def _parts_fit(value: Any, schema: dict[str, Any], root: Mapping[str, Any]) -> b
     if isinstance(value, str):
         # Not `pattern`: a regular expression from elsewhere could hold the interpreter for minutes.
         return bool(schema.get("minLength", 0) <= len(value) <= schema.get("maxLength", len(value)))
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return isinstance(value, bool) or schema.get("minimum", value) <= value <= schema.get("maximum", value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         has_length = schema.get("minItems", 0) <= len(value) <= schema.get("maxItems", len(value))
         return has_length and ("prefixItems" in schema or all(_fits(part, schema.get("items"), root) for part in value))
     if isinstance(value, Mapping):
