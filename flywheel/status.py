@@ -1,8 +1,8 @@
 """What the workspace holds, as counts."""
 
-from flywheel.erasure.requests import pending_count
+from flywheel.erasure.requests import anonymous_refusal_count, pending_count
 from flywheel.errors import FlywheelError
-from flywheel.intake.health import intake_status
+from flywheel.intake.health import ANONYMOUS_REFUSALS, NOT_UNDERSTOOD, intake_status
 from flywheel.outbox import alert_status, waiting_alerts
 from flywheel.regression.health import regression_status
 from flywheel.review.status import review_status
@@ -33,6 +33,7 @@ def workspace_status(workspace: Workspace) -> dict[str, int]:
     with workspace.store.reading() as connection:
         [stored] = dict_rows(connection, _STORE_COUNTS)
         stored["erasures_pending"] = pending_count(connection)
+        stored["anonymous_refusals"] = anonymous_refusal_count(connection)
     stored |= alert_status(workspace)
     return stored | review_status(workspace) | regression_status(workspace) | intake_status(workspace)
 
@@ -40,6 +41,9 @@ def workspace_status(workspace: Workspace) -> dict[str, int]:
 def describe_status(workspace: Workspace) -> str:
     status = workspace_status(workspace)
     counts = [f"  {words:<28}{status[name]:>9,}" for name, words in _WORDS.items()]
+    not_understood = status["consent_not_understood"] + status.get("sdk_consent_not_understood", 0)
+    consent = {NOT_UNDERSTOOD: not_understood, ANONYMOUS_REFUSALS: status["anonymous_refusals"]}
+    counts += [f"{words}: {count:,}." for words, count in consent.items() if count]
     return "\n".join([f"Workspace {workspace.home}", *counts, *_undelivered(workspace), f"Next: {_next_step(status)}"])
 
 

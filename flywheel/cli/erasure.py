@@ -22,17 +22,21 @@ def register(commands: Commands) -> None:
     parser = command(commands, "erase", erase, json_flag=True)
     parser.add_argument("--user", action="append", default=[], metavar="ID", help="a user id, email or phone number")
     parser.add_argument("--conversation", action="append", default=[], metavar="ID", help="a conversation or row id")
+    parser.add_argument("--refused", action="store_true", help="the conversations with an anonymous refusal of consent")
     parser.add_argument("--force", action="store_true", help="go on even if a user's id is in many conversations' text")
 
 
 def erase(options: Namespace) -> None:
     """Remove a person or a conversation everywhere, and print a receipt.
 
-    Each option may be repeated. With neither, apply privacy.retention_days and finish earlier erasures.
+    Each option may be repeated. With no id, also apply privacy.retention_days and finish earlier erasures.
     """
     from flywheel.erasure import stage
+    from flywheel.intake.refusals import confirm_refusals
 
     workspace = open_workspace()
+    if options.refused:
+        confirm_refusals(workspace)
     if is_named := options.user or options.conversation:
         receipt = stage.erase(workspace, users=options.user, conversations=options.conversation, force=options.force)
     else:

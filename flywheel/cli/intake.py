@@ -19,6 +19,10 @@ _NOTES = {
     "traces_without_steps": "Traces with no model call of their own",
     "traces_sampled_out": "Traces left out by sampling",
     "spans_without_consent": "Spans dropped for lack of consent",
+    "rows_without_consent": "Rows dropped for lack of consent",
+    "consent_not_understood": "Consent values that were not understood, and withheld their turns (send true or false)",
+    "anonymous_refusals": "Stored conversations with an anonymous refusal (`flywheel erase --refused` erases them)",
+    "copies_without_sdk": "Other exporters' copies of spans that the SDK had not sent",
     "traces_set_aside": "Traces set aside until `flywheel ingest --retry`",
     "refused": "Refused, while the rest was kept",
 }

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from flywheel.erasure.rows import conversations_of, delete_conversations, note_records
+from flywheel.erasure.rows import delete_conversations, note_records
 from flywheel.records import Step
 from flywheel.store.database import Connection, column, given, insert_rows, now, scalar, to_column
-from flywheel.store.refusals import Standing, refused_steps
+from flywheel.store.refusals import Standing, Subject, add_refusals, refused_steps
 from flywheel.store.steps import delete_steps
 from flywheel.workspace import Workspace
 
@@ -18,12 +18,6 @@ def request_erasure(connection: Connection, pseudonyms: Collection[str], *, keep
                 "INSERT INTO kept_out SELECT DISTINCT pseudonym, ? FROM asked ANTI JOIN kept_out USING (pseudonym)",
                 [to_column(now())],
             )
-
-
-def request_erasure_if_stored(workspace: Workspace, conversation_ids: Collection[str]) -> None:
-    if conversation_ids:
-        with workspace.store.writing() as connection:
-            request_erasure(connection, conversations_of(connection, conversation_ids), keep_out=True)
 
 
 def honour_refusals(connection: Connection) -> None:
@@ -69,5 +63,11 @@ def without_erased(workspace: Workspace, conversations: Mapping[str, Sequence[St
         erased = set(column(connection, "FROM seen SEMI JOIN kept_out USING (pseudonym)"))
     if late := [pseudonym("conversation", raw) for raw in conversations if owners[raw] & erased]:
         with workspace.store.writing() as connection:
-            request_erasure(connection, late, keep_out=True)
+            # Anyone can put an erased user's id on a span, so that alone erases no other user's conversation.
+            with given(connection, "late", conversation_id=late):
+                query = """SELECT DISTINCT conversation_id FROM steps SEMI JOIN late USING (conversation_id)
+                           WHERE user_id NOT IN (SELECT pseudonym FROM kept_out)"""
+                of_others = set(column(connection, query)) - erased
+            add_refusals(connection, {Subject("conversation", name): Standing.ANONYMOUS for name in of_others})
+            request_erasure(connection, set(late) - of_others, keep_out=True)
     return [steps for raw, steps in conversations.items() if not owners[raw] & erased]

@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from flywheel.errors import UnavailableError
-from flywheel.intake.links import links_of_refused
-from flywheel.intake.parcels import MAX_BYTES, Contents, Parcel, joint_consent, links_to, seal
+from flywheel.intake.consent import conversation_subject, surely_covered
+from flywheel.intake.links import links_and_consent, refusals_of_steps
+from flywheel.intake.parcels import MAX_BYTES, Contents, Link, Parcel, merge, seal
 from flywheel.intake.spool import Spool
+from flywheel.intake.stubs import is_stub, objection_in, outline, place_of, standing_of, stub_of
 from flywheel.keys import Key
 from flywheel.sdk.counts import COUNTS_SPAN
 from flywheel.spans.identity import identity_of
+from flywheel.store.refusals import Refusals, Standing, raise_to
 from flywheel.workspace import Workspace
 
 
@@ -28,32 +31,39 @@ def accept(
     request: Contents,
     *,
     from_file: bool = False,
+    is_trusted: bool = False,
     sdk_counts: Mapping[tuple[str, str], int] | None = None,
 ) -> Receipt:
-    """When this returns, the request is on disk. If it raises, none of it is."""
+    """When this returns, the request is on disk. If it raises, none of it is.
+
+    Only the refusals of a file or of a trusted sender may erase what is stored.
+    """
     key, settings = workspace.key, workspace.settings.intake
     request = Contents([span for span in request.spans if span.name != COUNTS_SPAN], request.logs)
     counts = Counter(spans_received=len(request.spans), logs_received=len(request.logs))
-    parcels: list[tuple[Parcel, int]] = []
+    parcels: list[tuple[Parcel, int, Refusals, Contents]] = []
     for trace_id, contents in _by_trace(request):
         if not trace_id and not identity_of(contents.logs[0]).conversation_id:
             counts["logs_without_trace"] += len(contents.logs)
             continue
         if from_file:
             contents.unsampled.add(trace_id)
-        parcel = _parcel(key, trace_id, contents)
-        if parcel.consent is False:
-            counts["spans_without_consent"] += len(contents.spans)
-        parcels.append((parcel, len(contents.records)))
+        records, refusals = len(contents.records), _without_refused_text(key, contents, is_trusted or from_file, counts)
+        parcels.append((_parcel(key, trace_id, contents, refusals), records, refusals, contents))
 
     with spool.transaction():
         # A file's sender cannot come back later, and the same command empties the spool of it again.
         if not from_file and not spool.make_room(settings.spool_megabytes * 2**20):
             raise UnavailableError("the spool is full. Run `flywheel ingest`, or raise intake.spool_megabytes.")
-        for parcel, records in parcels:
+        for parcel, records, refusals, contents in parcels:
+            spool.add_refusals(refusals)
             spans, size = spool.waiting_of_trace(parcel.trace) if parcel.trace else (0, 0)
             fits = spans + parcel.spans <= settings.max_spans_per_trace and size + parcel.size <= MAX_BYTES
-            if fits or parcel.consent is False:
+            if not fits and (stubs := list(filter(is_stub, contents.spans))):  # a refusal is never over the limit
+                parcel = _parcel(key, stubs[0].trace_id, Contents(stubs), refusals)
+                counts["records_over_limit"] += len(contents.records) - len(stubs)
+                fits = True
+            if fits:
                 spool.add(parcel, "waiting", from_file=from_file)
             else:
                 counts["records_over_limit"] += records
@@ -80,14 +90,33 @@ def _by_trace(request: Contents) -> list[tuple[str, Contents]]:
     return [(trace_id, contents) for (trace_id, _), contents in parts.items()]
 
 
-def _parcel(key: Key, trace_id: str, contents: Contents) -> Parcel:
-    conversations, users, answers = zip(*map(identity_of, contents.records), strict=True)
-    links = links_to(key, trace=[trace_id], conversation=conversations, user=users)
-    consent = joint_consent(answers)
-    if consent is False:
-        # Only the links are kept, which stop the rest of the conversation, whether it came before or comes later.
-        links |= links_of_refused(key, contents)
-        if not any(conversations):
-            links |= links_to(key, conversation=[trace_id])
-        contents = Contents()
+def _without_refused_text(key: Key, contents: Contents, is_trusted: bool, counts: Counter[str]) -> Refusals:
+    """Put stubs in the place of what a refusal surely covers. The drain rules on the rest, with the whole trace."""
+    objections = [
+        (record, standing) for record in contents.records if (standing := objection_in(record, is_trusted=is_trusted))
+    ]
+    if not objections:
+        return {}
+    stubs = [stub_of(record, standing) for record, standing in objections]
+    outlines = merge([Contents([*stubs, *map(outline, contents.records)])]).spans
+    covered = surely_covered(outlines)
+    refusals: Refusals = {}
+    for record, standing in objections:
+        counts["consent_not_understood"] += standing is Standing.DOUBTFUL
+        if conversation := identity_of(record).conversation_id:
+            raise_to(refusals, conversation_subject(key, conversation), standing)
+    for standing in set(covered.values()):
+        spans = [span for span in contents.spans if covered.get(span.span_id) is standing and not is_stub(span)]
+        counts["spans_without_consent"] += len(spans)
+        for subject in refusals_of_steps(key, Contents(spans, contents.logs)):
+            raise_to(refusals, subject, standing)
+    contents.spans = [span for span in contents.spans if span.span_id not in covered]
+    contents.spans += [stub_of(span, standing_of(span)) for span in outlines if span.span_id in covered]
+    contents.logs = [log for log in contents.logs if place_of(log) not in covered]
+    return refusals
+
+
+def _parcel(key: Key, trace_id: str, contents: Contents, refusals: Refusals) -> Parcel:
+    links, consent = links_and_consent(key, contents.records)
+    links |= {Link(subject.kind, subject.pseudonym) for subject in refusals}
     return seal(key, contents, links, consent, trace_id and key.pseudonym("trace", trace_id))

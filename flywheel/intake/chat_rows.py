@@ -2,15 +2,18 @@
 
 import hashlib
 from datetime import UTC, datetime
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+from flywheel.attributes import CONSENT
 from flywheel.errors import FlywheelError
 from flywheel.intake.tool_files import tools_of
 from flywheel.plugins import load_all
 from flywheel.records import Call, Gap, Message, Step
+from flywheel.spans.identity import as_consent
 from flywheel.spans.json_text import first, to_json
 from flywheel.spans.messages import calls_of, finished, lacks_call_id, pair_results, result_of, text_of, with_call_ids
 from flywheel.spans.traces import as_number
+from flywheel.store.refusals import Standing
 
 # Every step has a list of the messages before it, so a row's cost grows with the square of its length.
 MAX_MESSAGES = 5000
@@ -31,6 +34,36 @@ def steps_of_row(row: Any, place: str) -> list[Step]:
         return _steps(row)
     except FlywheelError as error:
         raise FlywheelError(f"{place}: {error}.") from None
+
+
+class RowAnswer(NamedTuple):
+    consent: bool | None
+    objection: Standing | None = None
+    conversation_ids: tuple[str, ...] = ()  # that the objection covers
+
+
+def answer_of_row(row: Any) -> RowAnswer:
+    """Read apart from the messages, which a withdrawal need not have."""
+    if not isinstance(row, dict):
+        return RowAnswer(None)
+    metadata = row["metadata"] if isinstance(row.get("metadata"), dict) else {}
+    values = [row.get("consent"), row.get(CONSENT), metadata.get(CONSENT)]
+    answers = {
+        as_consent(value) for value in values if value not in (None, "") and value == value
+    }  # NaN: an empty cell
+    # The application may mean something else by that word in its own metadata, so it never erases.
+    if as_consent(metadata.get("consent")) is False:
+        answers.add(None)
+    if answers <= {True}:
+        return RowAnswer(bool(answers) or None)
+    # A row with no id is named by its content, in which the answer was missing or another when it was stored.
+    earlier = [{key: value for key, value in row.items() if key != "consent"}, row | {"consent": True}]
+    names = (name,) if (name := _name(row, "id")) else tuple(map(_content_id, earlier))
+    return RowAnswer(False, Standing.CONFIRMED if False in answers else Standing.DOUBTFUL, names)
+
+
+def _content_id(row: dict[str, Any]) -> str:
+    return hashlib.sha256(to_json(row).encode(errors="backslashreplace")).hexdigest()
 
 
 def _steps(row: Any) -> list[Step]:
@@ -90,7 +123,7 @@ def _conversation_fields(row: dict[str, Any]) -> dict[str, Any]:
         raise FlywheelError("feedback must be a number, below zero if it is negative")
     return {
         # By content if there is no id, so that a second import of the file doubles nothing.
-        "conversation_id": row_id or hashlib.sha256(to_json(row).encode(errors="backslashreplace")).hexdigest(),
+        "conversation_id": row_id or _content_id(row),
         "source_id": row_id,
         "model": _name(row, "model"),
         "tools": None if tools is None else tools_of(tools),

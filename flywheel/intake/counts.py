@@ -14,4 +14,8 @@ class IngestCounts:
     traces_sampled_out: int = 0
     traces_without_steps: int = 0
     spans_without_consent: int = 0
+    rows_without_consent: int = 0
+    consent_not_understood: int = 0  # spans and rows
+    copies_without_sdk: int = 0
+    anonymous_refusals: int = 0  # stored conversations that have one, whenever it came
     conversations_waiting: int = 0  # until they are idle

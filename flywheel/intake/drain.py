@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from flywheel.attributes import FEEDBACK
-from flywheel.erasure.requests import request_erasure_if_stored
 from flywheel.erasure.rows import note_records
 from flywheel.intake.counts import IngestCounts
 from flywheel.intake.families import Family, close_families, link_steps, open_families
 from flywheel.intake.parcels import MAX_BYTES, links_to
+from flywheel.intake.refusals import Screening, collect_refusals, request_erasures
 from flywheel.intake.spool import Entry, Spool
 from flywheel.intake.storing import default_tools, store_or_split, with_tools
 from flywheel.intake.trace_sampling import sample
@@ -35,13 +35,19 @@ class Drain:
         self._tools = default_tools(workspace)
 
     def run(self, *, only_idle: bool = False, only_files: bool = False) -> None:
+        with self._workspace.exclusively("drain"):
+            collect_refusals(self._workspace, self._spool)
         with self._spool.transaction():
             waiting = self._spool.waiting(only_files=only_files)
-        with progress("Storing", "parcels", total=len(waiting)) as bar:
-            for batch in _batches(self._ready(waiting, only_idle), _share_of_batch, _BATCH_BYTES):
-                with self._workspace.exclusively("drain"), self._attempting(batch):
-                    store_or_split(batch, self._store, self._find_bad_traces)
-                bar.update(sum(map(len, batch)))
+        try:
+            with progress("Storing", "parcels", total=len(waiting)) as bar:
+                for batch in _batches(self._ready(waiting, only_idle), _share_of_batch, _BATCH_BYTES):
+                    with self._workspace.exclusively("drain"), self._attempting(batch):
+                        collect_refusals(self._workspace, self._spool)
+                        store_or_split(batch, self._store, self._find_bad_traces)
+                    bar.update(sum(map(len, batch)))
+        finally:  # a withdrawal does not wait for scrubbing to be available
+            self._counts.anonymous_refusals = request_erasures(self._workspace)
         self._spool.expire()
 
     @contextmanager
@@ -96,10 +102,8 @@ class Drain:
         conversations, sampled_out = sample(self._settings, filled, [family.contents for family in families])
         stored = privacy.scrub_and_store(workspace, without_poorer_copies(workspace, families, conversations))
 
-        # A late span can show that a step was the copy of another, or withdraw consent.
-        refusing = [link for family in families if family.consent is False for link in family.links]
-        request_erasure_if_stored(workspace, [link.pseudonym for link in refusing if link.kind == "conversation"])
-        earlier = {link for family in families if family.is_settled for link in family.links if link.kind == "step"}
+        # A late span can show that a step was the copy of another.
+        earlier = {link for family in families if family.is_allowed for link in family.links if link.kind == "step"}
         if outdated := earlier - links_to(key, step=[step.id for steps in conversations for step in steps]):
             with workspace.store.writing() as connection:
                 note_records(connection, "step_id", [link.pseudonym for link in outdated], is_erased=True)
@@ -110,21 +114,30 @@ class Drain:
         self._counts.steps += stored
         self._counts.conversations += len(conversations)
         self._counts.spans_without_consent += left_out["spans_without_consent"]
+        self._counts.consent_not_understood += sum(family.not_understood for family in families)
+        self._counts.copies_without_sdk += left_out["copies_without_sdk"]
         self._counts.traces_sampled_out += sampled_out
         with_steps = {step.trace_id for steps in assembled for step in steps}
-        self._counts.traces_without_steps += sum(len(family.traces - with_steps) for family in families)
+        self._counts.traces_without_steps += sum(len(one.traces - with_steps) for one in families if one.is_allowed)
 
     def _assemble(self, ids: list[int]) -> tuple[list[Family], list[list[Step]]]:
+        screening = Screening(self._workspace, self._spool)
         while True:
             families = open_families(
                 self._spool, self._workspace.key, ids, needs_consent=self._settings.consent == "opt-in"
             )
+            screening.screen(families)
+            for family in families:
+                family.set_apart_copies()
+            allowed = [family.contents for family in families if family.is_allowed]
             conversations = assemble(
-                [span for family in families for span in family.contents.spans],
-                [log for family in families for log in family.contents.logs],
+                [span for contents in allowed for span in contents.spans],
+                [log for contents in allowed for log in contents.logs],
             )
-            if not link_steps(self._spool, self._workspace.key, families, conversations):
-                return families, conversations
+            if link_steps(self._spool, self._workspace.key, families, conversations):
+                continue
+            if (kept := screening.without_copies(families, conversations)) is not None:
+                return families, kept
 
 
 def _left_out(families: list[Family], assembled: list[list[Step]], allowed: list[list[Step]]) -> Counter[str]:
@@ -134,8 +147,10 @@ def _left_out(families: list[Family], assembled: list[list[Step]], allowed: list
     with_steps = {step.trace_id for steps in assembled for step in steps}
     for family in families:
         new = list(filter(family.is_new, family.contents.spans))
+        counts["spans_without_consent"] += family.withheld
+        counts["copies_without_sdk"] += sum(map(family.is_new, family.awaiting_sdk))
         if not family.is_allowed:
-            counts["spans_without_consent"] += sum(entry.spans for entry in family.new_entries)
+            counts["spans_without_consent"] += len(new)
         elif with_steps.isdisjoint(family.traces):
             failed = failed_calls(family.contents.spans, family.contents.logs)
             counts["failed_calls_without_step"] += sum(map(family.is_new, failed))

@@ -16,7 +16,9 @@ from flywheel.intake.accepting import accept
 from flywheel.intake.parcels import Contents
 from flywheel.intake.sdk_counts import sdk_counts
 from flywheel.intake.spool import Spool
+from flywheel.origins import is_cross_origin, names_loopback
 from flywheel.progress import say
+from flywheel.signing import signature
 from flywheel.spans import otlp
 from flywheel.workspace import Workspace
 
@@ -24,13 +26,17 @@ Signal = Literal["traces", "logs"]
 
 RETRY_SECONDS = 5
 
+# Exporters reach loopback by these too, and no web site can own one.
+_OTHER_LOCAL_NAMES = ("0.0.0.0", "[::]", "host.docker.internal", "host.containers.internal")
+
 
 class Cause(Enum):
     """Why a request is refused, with its HTTP status and its gRPC code."""
 
     MALFORMED = 400, 3
     UNAUTHENTICATED = 401, 16
-    TOO_SLOW = 408, 4
+    FOREIGN = 403, 7
+    TOO_SLOW = 503, 4  # OTLP clients do not retry a 408
     TOO_LARGE = 413, 8
     UNSUPPORTED = 415, 12
     BUSY = 429, 14
@@ -45,7 +51,7 @@ class Cause(Enum):
 
     @property
     def is_temporary(self) -> bool:
-        return self in (Cause.BUSY, Cause.UNAVAILABLE)
+        return self in (Cause.BUSY, Cause.TOO_SLOW, Cause.UNAVAILABLE)
 
 
 class RefusalError(FlywheelError):
@@ -55,7 +61,8 @@ class RefusalError(FlywheelError):
 
 
 class Exports:
-    def __init__(self, workspace: Workspace, spool: Spool, token: str | None) -> None:
+    def __init__(self, workspace: Workspace, spool: Spool, token: str | None, secret: bytes) -> None:
+        self._secret = secret
         self._workspace, self._spool, self._token = workspace, spool, token
         self.max_body_bytes = int(workspace.settings.intake.max_body_megabytes * 2**20)
         self._refusals: Counter[str] = Counter()
@@ -72,6 +79,16 @@ class Exports:
                 "the token is missing or wrong. Send the receiver's FLYWHEEL_TOKEN as `Authorization: Bearer TOKEN`.",
             )
 
+    def check_origin(self, host: str, origin: str | None) -> None:
+        """A token keeps web pages out by itself, so a proxy may pass on any name."""
+        is_local = names_loopback(host) or host.rpartition(":")[0] in _OTHER_LOCAL_NAMES
+        if not self._token and (not is_local or is_cross_origin(host, origin)):
+            raise RefusalError(
+                Cause.FOREIGN,
+                "the request names another host, or comes from a web page. Send to 127.0.0.1 or localhost, "
+                "or set FLYWHEEL_TOKEN for the receiver and its senders.",
+            )
+
     def check_size(self, size: int) -> None:
         if size > self.max_body_bytes:
             raise RefusalError(
@@ -80,13 +97,16 @@ class Exports:
                 "Send smaller batches, or raise intake.max_body_megabytes.",
             )
 
-    def export(self, signal: Signal, body: bytes, *, is_json: bool = False) -> Message:
+    def export(self, signal: Signal, body: bytes, *, is_json: bool = False, signed: str = "") -> Message:
         """The reply to a request that is now synced to the spool."""
+        is_trusted = bool(self._token) or (
+            bool(signed) and hmac.compare_digest(signed.encode(), signature(self._secret, body).encode())
+        )
         try:
             request = _decode(signal, body, is_json)
             counts = sdk_counts(self._workspace.key, body, is_json) if signal == "traces" else None
-            receipt = accept(self._workspace, self._spool, request, sdk_counts=counts)
-        except (UnavailableError, OSError) as error:
+            receipt = accept(self._workspace, self._spool, request, is_trusted=is_trusted, sdk_counts=counts)
+        except (UnavailableError, OSError, MemoryError) as error:
             raise RefusalError(Cause.UNAVAILABLE, describe_safely(error)) from None
         except Exception as error:
             # Left to the server library, the error would be logged with its message, which may quote trace text.

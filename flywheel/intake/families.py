@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from flywheel.errors import FlywheelError
-from flywheel.intake.links import links_of_contents, links_of_refused, links_of_steps
-from flywheel.intake.parcels import MAX_BYTES, Contents, Link, Parcel, joint_consent, merge, seal, unseal
+from flywheel.intake.links import links_of_contents, links_of_steps
+from flywheel.intake.parcels import MAX_BYTES, Contents, Link, Parcel, merge, seal, unseal
 from flywheel.intake.spool import Entry, Spool
+from flywheel.intake.stubs import awaiting_stub_of
 from flywheel.keys import Key
 from flywheel.records import Step
+from flywheel.spans.merging import awaits_sdk
 from flywheel.spans.records import Span
 
 
@@ -19,8 +19,12 @@ class Family:
     entries: list[Entry]
     links: set[Link]
     consent: bool | None
-    is_allowed: bool
-    contents: Contents = field(default_factory=Contents)  # stays empty unless it is allowed
+    needs_consent: bool
+    contents: Contents
+    awaiting_sdk: list[Span] = field(default_factory=list)  # other exporters' copies, left out of `contents`
+    is_screened: bool = False  # whether a refusal took records out of `contents`
+    withheld: int = 0  # new spans among those
+    not_understood: int = 0  # answers
     stored_spans: set[tuple[str, str]] = field(default_factory=set)  # trace and span ids, from earlier drains
     step_links: set[Link] = field(default_factory=set)  # from this assembly
 
@@ -36,46 +40,46 @@ class Family:
         return {record.trace_id for record in self.contents.records if record.trace_id}
 
     @property
+    def is_allowed(self) -> bool:
+        return bool(self.consent) or not self.needs_consent
+
+    @property
     def is_settled(self) -> bool:
         """False if consent is needed and nobody has answered, so that a later span may yet give it."""
-        return self.is_allowed or self.consent is False
+        return self.is_allowed or self.is_screened
+
+    def set_apart_copies(self) -> None:
+        self.awaiting_sdk = list(filter(awaits_sdk, self.contents.spans))
+        if self.awaiting_sdk:
+            self.contents.spans = [span for span in self.contents.spans if not awaits_sdk(span)]
 
 
 def open_families(spool: Spool, key: Key, ids: Collection[int], *, needs_consent: bool) -> list[Family]:
-    """Those of these parcels that still wait, each with the stored one it joins. A refusal takes all of its family."""
-    found: list[tuple[Family, list[bytes]]] = []
+    """Those of these parcels that still wait, each with the stored one it joins."""
+    found: list[tuple[list[Entry], set[Link], list[bytes]]] = []
     with spool.transaction():
         wanted = {entry.id for entry in spool.entries(ids) if entry.state == "waiting"}
         for number in sorted(wanted):
             if number not in wanted:
                 continue
-            entries = spool.family([number])
-            consent = joint_consent(entry.consent for entry in entries)
-            if consent is not False:
-                entries = [entry for entry in entries if entry.id in wanted or entry.state == "stored"]
+            entries = [entry for entry in spool.family([number]) if entry.id in wanted or entry.state == "stored"]
             members = [entry.id for entry in entries]
-            # What is refused may be of any size or set aside, so only this batch's share of it is read.
-            to_read = wanted.intersection(members) if consent is False else members
             wanted.difference_update(members)
-            is_allowed = not needs_consent if consent is None else consent
-            family = Family(entries, spool.links(members), consent, is_allowed)
-            found.append((family, spool.sealed(to_read) if family.is_settled else []))
-    for family, bodies in found:
-        if family.is_allowed:
-            parts = [unseal(key, sealed) for sealed in bodies]
-            stored = [part for entry, part in zip(family.entries, parts, strict=True) if entry.state == "stored"]
-            family.contents = merge(parts)
-            family.stored_spans = {(span.trace_id, span.span_id) for part in stored for span in part.spans}
-        else:
-            with suppress(FlywheelError):  # a damaged parcel is dropped with the rest
-                family.step_links = links_of_refused(key, merge(unseal(key, sealed) for sealed in bodies))
-    return [family for family, _ in found]
+            found.append((entries, spool.links(members), spool.sealed(members)))
+    families = []
+    for entries, links, bodies in found:
+        parts = [unseal(key, sealed) for sealed in bodies]
+        stored = [part for entry, part in zip(entries, parts, strict=True) if entry.state == "stored"]
+        family = Family(entries, links, any(entry.consent for entry in entries) or None, needs_consent, merge(parts))
+        family.stored_spans = {(span.trace_id, span.span_id) for part in stored for span in part.spans}
+        families.append(family)
+    return families
 
 
 def link_steps(spool: Spool, key: Key, families: list[Family], conversations: list[list[Step]]) -> bool:
     """Note each family's steps before they are stored, so that no crash leaves one unaccounted for.
 
-    Says whether that led to a further stored parcel or a refusal, as a second instrumentor's copy in its own trace can.
+    Says whether that led to a further stored parcel, as a second instrumentor's copy in its own trace can.
     """
     of_trace: dict[str | None, list[Step]] = defaultdict(list)
     for steps in conversations:
@@ -93,10 +97,7 @@ def link_steps(spool: Spool, key: Key, families: list[Family], conversations: li
             spool.add_links(family.new_entries[0].id, family.step_links - family.links)
         opened = {entry.id for family in families for entry in family.entries}
         others = spool.entries(_sharing_steps(spool, families) - opened)
-        allowed = [family for family in families if family.is_allowed]
-        return any(entry.state == "stored" for entry in others) or any(
-            entry.consent == 0 for entry in spool.family(_sharing_steps(spool, allowed))
-        )
+        return any(entry.state == "stored" for entry in others)
 
 
 def _sharing_steps(spool: Spool, families: list[Family]) -> set[int]:
@@ -104,20 +105,23 @@ def _sharing_steps(spool: Spool, families: list[Family]) -> set[int]:
 
 
 def close_families(spool: Spool, key: Key, families: list[Family], counts: Mapping[str, int]) -> None:
-    leftovers = [(family, _leftover(key, family)) for family in families if family.is_settled]
-    with spool.transaction(leave_no_copy=not all(family.is_allowed for family in families)):
+    leftovers = [(family, _leftover(key, family)) for family in families if family.is_allowed and family.links]
+    has_dropped = any(family.is_screened or family.awaiting_sdk or not family.is_allowed for family in families)
+    with spool.transaction(leave_no_copy=has_dropped):
         for family in families:
             spool.remove([entry.id for entry in (family.entries if family.is_settled else family.new_entries)])
         for family, parcel in leftovers:
             # Raw text expires counting from its first storing, or a conversation that goes on would keep it for ever.
-            stored_at = [entry.since for entry in family.entries if entry.state == "stored" and family.is_allowed]
+            stored_at = [entry.since for entry in family.entries if entry.state == "stored"]
             spool.add(parcel, "stored", since=min(stored_at, default=None))
         spool.count(counts)
 
 
 def _leftover(key: Key, family: Family) -> Parcel:
     links = family.links | family.step_links
-    parcel = seal(key, family.contents, links, family.consent)
+    # A copy's ids can still join the SDK's own. Its text may be that of a person whom the SDK withholds.
+    spans = [*family.contents.spans, *map(awaiting_stub_of, family.awaiting_sdk)]
+    parcel = seal(key, replace(family.contents, spans=spans), links, family.consent)
     if parcel.size <= MAX_BYTES // 2:
         return parcel
     # Too long to assemble again for every late span. What follows is stored on its own.

@@ -2,9 +2,13 @@
 
 import time
 
+from flywheel.erasure.requests import anonymous_refusal_count
 from flywheel.intake.exports import Cause
 from flywheel.intake.spool import Spool
 from flywheel.workspace import Workspace
+
+ANONYMOUS_REFUSALS = "Stored conversations with an anonymous refusal (`flywheel erase --refused` erases them)"
+NOT_UNDERSTOOD = "Consent values that were not understood, and withheld their turns (send true or false)"
 
 _ALWAYS = {
     "spans_received": "Spans received",
@@ -15,13 +19,18 @@ _WHEN_ANY = {
     "traces_set_aside": "Traces set aside (`flywheel ingest --retry` tries them again)",
     "traces_sampled_out": "Traces left out by sampling at the receiver",
     "spans_without_consent": "Spans dropped for lack of consent",
+    "consent_not_understood": NOT_UNDERSTOOD,
+    "copies_without_sdk": "Other exporters' copies of spans that the SDK had not sent",
     "failed_calls_without_step": "Failed model calls in conversations that have no step",
     "feedback_without_step": "Feedback on turns that the SDK left out, or that are older than intake.late_seconds",
     "logs_without_trace": "Log records dropped because they belong to no trace",
     "records_over_limit": "Spans and logs refused because their trace was over its limit",
     **{cause.count_name: f"Requests refused as {cause.name.lower().replace('_', ' ')}" for cause in Cause},
 }
-_SDK_WORDS = {"sdk_refused": "dropped for lack of consent"}
+_SDK_WORDS = {
+    "sdk_refused": "dropped for lack of consent",
+    "sdk_consent_not_understood": "withheld for a consent value that is not understood",
+}
 
 
 def intake_status(workspace: Workspace) -> dict[str, int]:
@@ -57,6 +66,9 @@ def describe_intake(workspace: Workspace) -> str:
     if status["oldest_waiting_seconds"]:
         lines.append(f"Seconds that the oldest has waited: {status['oldest_waiting_seconds']:,}")
     lines += [f"{words}: {value:,}" for words, value in left_out(status).values()]
+    with workspace.store.reading() as connection:
+        if anonymous := anonymous_refusal_count(connection):
+            lines.append(f"{ANONYMOUS_REFUSALS}: {anonymous:,}")
     with Spool(workspace) as spool, spool.transaction():
         problems = spool.rows(
             """SELECT count(DISTINCT trace), problem FROM parcels WHERE state = 'aside'

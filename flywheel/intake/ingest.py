@@ -6,7 +6,7 @@ from pathlib import Path
 from flywheel.errors import describe_safely
 from flywheel.files import Refuse, json_records
 from flywheel.intake.accepting import accept
-from flywheel.intake.chat_rows import steps_of_row
+from flywheel.intake.chat_rows import RowAnswer, answer_of_row, steps_of_row
 from flywheel.intake.counts import IngestCounts
 from flywheel.intake.drain import Drain
 from flywheel.intake.parcels import Contents
@@ -27,9 +27,9 @@ def ingest_files(workspace: Workspace, paths: Iterable[Path], on_refusal: Refuse
         counts.refused += 1
         on_refusal(problem)
 
-    rows = RowStore(workspace, counts, refuse)
     records = (record for path in paths for record in _read(Path(path), refuse))
     with Spool(workspace) as spool:
+        rows = RowStore(workspace, spool, counts, refuse)
         for place, record in progress("Reading", "records", records):
             if isinstance(record, Contents):
                 # The spool joins spans across files without holding them in memory.
@@ -38,7 +38,7 @@ def ingest_files(workspace: Workspace, paths: Iterable[Path], on_refusal: Refuse
                 if receipt.rejected:
                     refuse(f"{place}: {receipt.problem}")
             else:
-                rows.add(place, record)
+                rows.add(place, *record)
         rows.flush()
         Drain(workspace, spool, counts).run(only_files=True)
     return counts
@@ -55,7 +55,7 @@ def drain_spool(workspace: Workspace, *, only_idle: bool, retry: bool = False) -
     return counts
 
 
-def _read(path: Path, refuse: Refuse) -> Iterator[tuple[str, Contents | list[Step]]]:
+def _read(path: Path, refuse: Refuse) -> Iterator[tuple[str, Contents | tuple[list[Step], RowAnswer]]]:
     if path.is_file() and not path.stat().st_size:
         say(f"{path} is empty.")
     if is_protobuf_file(path):
@@ -66,7 +66,8 @@ def _read(path: Path, refuse: Refuse) -> Iterator[tuple[str, Contents | list[Ste
             if otlp.is_otlp(value):
                 yield place, Contents(otlp.spans_from_json(value), otlp.logs_from_json(value))
             else:
-                yield place, steps_of_row(value, place)
+                answer = answer_of_row(value)
+                yield place, ([] if answer.objection else steps_of_row(value, place), answer)
         except Exception as error:  # a connector may be a third party's, and one record must not stop the rest
             problem = describe_safely(error)
             refuse(problem if problem.startswith(place) else f"{place}: {problem}")

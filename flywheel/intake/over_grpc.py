@@ -1,4 +1,7 @@
-"""OTLP/gRPC. Requests stay bytes here, so that both transports share one decoder."""
+"""OTLP/gRPC. Requests stay bytes here, so that both transports share one decoder.
+
+It needs no check of Host or Origin: it speaks only HTTP/2 without TLS, which no browser does.
+"""
 
 from collections.abc import Iterator
 from concurrent.futures import Executor

@@ -18,6 +18,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from flywheel.intake.exports import RETRY_SECONDS, Cause, Exports, RefusalError, Signal
+from flywheel.signing import SIGNATURE_HEADER
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _BODIES_IN_MEMORY = 8  # of the largest size
@@ -43,6 +44,7 @@ class _Endpoint:
         is_json = content_type == _JSON
         body = bytearray()
         try:
+            self._exports.check_origin(request.headers.get("host", ""), request.headers.get("origin"))
             self._exports.authenticate(request.headers.get("authorization", ""))
             if content_type not in (_PROTOBUF, _JSON):
                 raise RefusalError(Cause.UNSUPPORTED, f"the Content-Type must be {_PROTOBUF} or {_JSON}.")
@@ -52,7 +54,7 @@ class _Endpoint:
                 )
             self._exports.check_size(int(request.headers.get("content-length", 0)))
             await self._read(request, body)
-            work = partial(self._export, signal, body, encoding, is_json)
+            work = partial(self._export, signal, body, encoding, is_json, request.headers.get(SIGNATURE_HEADER, ""))
             return _reply(await asyncio.get_running_loop().run_in_executor(self._workers, work), is_json)
         except RefusalError as refusal:
             self._exports.note(refusal)
@@ -74,7 +76,7 @@ class _Endpoint:
                 Cause.TOO_SLOW, f"the body did not arrive whole within {_BODY_SECONDS} seconds. Send smaller batches."
             ) from None
 
-    def _export(self, signal: Signal, body: bytearray, encoding: str, is_json: bool) -> Message:
+    def _export(self, signal: Signal, body: bytearray, encoding: str, is_json: bool, signed: str) -> Message:
         try:
             plain = _DECOMPRESSORS[encoding](bytes(body), self._exports.max_body_bytes + 1)
         except (EOFError, OSError, zlib.error, zstandard.ZstdError):
@@ -82,7 +84,7 @@ class _Endpoint:
                 Cause.MALFORMED, f"the body is not whole {encoding} data. Check the Content-Encoding header."
             ) from None
         self._exports.check_size(len(plain))
-        return self._exports.export(signal, plain, is_json=is_json)
+        return self._exports.export(signal, plain, is_json=is_json, signed=signed)
 
 
 def _inflate(body: bytes, size: int) -> bytes:

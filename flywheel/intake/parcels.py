@@ -12,7 +12,9 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from flywheel.errors import FlywheelError
+from flywheel.intake.stubs import is_stub, merge_with_stub
 from flywheel.keys import Key
+from flywheel.spans.merging import merge_spans, own_attributes
 from flywheel.spans.records import Event, LogRecord, Span
 
 # Of one trace, and of as much of a conversation as is held in memory at once.
@@ -57,16 +59,11 @@ class Parcel:
     size: int  # before compression
     trace: str
     spans: int
-    consent: bool | None  # a parcel that refuses it is empty
+    consent: bool | None  # False on an empty parcel, which keeps out what it is linked to
 
 
 def links_to(key: Key, **raw_ids: Iterable[str | None]) -> set[Link]:
     return {Link(kind, key.pseudonym(kind, raw)) for kind, ids in raw_ids.items() for raw in set(ids) if raw}
-
-
-def joint_consent(answers: Iterable[bool | None]) -> bool | None:
-    """One refusal outranks any number of consents."""
-    return min((bool(answer) for answer in answers if answer is not None), default=None)
 
 
 def seal(key: Key, contents: Contents, links: set[Link], consent: bool | None, trace: str = "") -> Parcel:
@@ -91,23 +88,25 @@ def unseal(key: Key, sealed: bytes) -> Contents:
 
 
 def merge(parts: Iterable[Contents]) -> Contents:
-    """Join parcels, oldest first, leaving out what was sent again."""
+    """Join parcels, oldest first, with one copy of what was sent twice."""
     spans: dict[tuple[str, str], Span] = {}
     merged = Contents()
-    known_logs: Counter[bytes] = Counter()
+    logs: dict[tuple[bytes, int], LogRecord] = {}
     for part in parts:
-        spans |= {(span.trace_id, span.span_id): span for span in part.spans}
+        for span in part.spans:
+            if first := spans.get(place := (span.trace_id, span.span_id)):
+                span = (merge_with_stub if is_stub(first) or is_stub(span) else merge_spans)(first, span)
+            spans[place] = span
         merged.odds |= part.odds
         merged.unsampled |= part.unsampled
         # Logs have no ids, and one request may rightly hold equal ones, as when a user says "yes" twice.
         in_part: Counter[bytes] = Counter()
         for log in part.logs:
-            identity = _pack([log.trace_id, log.span_id, log.event_name, log.time_ns, log.body, log.attributes])
+            identity = _pack([log.trace_id, log.span_id, log.event_name, log.time_ns, log.body, own_attributes(log)])
             in_part[identity] += 1
-            if in_part[identity] > known_logs[identity]:
-                known_logs[identity] += 1
-                merged.logs.append(log)
-    merged.spans = list(spans.values())
+            if (kept := logs.setdefault((identity, in_part[identity]), log)) is not log:
+                kept.attributes = log.attributes | kept.attributes
+    merged.spans, merged.logs = list(spans.values()), list(logs.values())
     return merged
 
 

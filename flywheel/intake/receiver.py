@@ -10,11 +10,13 @@ from contextlib import ExitStack, contextmanager
 import uvicorn
 
 from flywheel.errors import FlywheelError
+from flywheel.files import write_atomically
 from flywheel.intake.exports import Exports
 from flywheel.intake.over_http import build_app
 from flywheel.intake.spool import Spool
 from flywheel.listening import is_loopback, listen, place_of
 from flywheel.progress import say
+from flywheel.signing import secret_path
 from flywheel.workspace import Workspace
 
 TOKEN_VARIABLE = "FLYWHEEL_TOKEN"
@@ -35,9 +37,14 @@ def receiving(workspace: Workspace, host: str, port: int, grpc_port: int | None)
     _ = workspace.key  # a missing key stops the start, not every request
     with ExitStack() as stack:
         listener = stack.enter_context(listen(host, port, "intake"))
-        exports = Exports(workspace, stack.enter_context(Spool(workspace)), token)
+        url_host, bound = place_of(listener)
+        # The same after a restart, since a refusal may have been signed just before it.
+        secret = workspace.key.derive(f"receiver {bound}")
+        if not token:
+            stack.enter_context(_sharing(secret, bound, is_temporary=not port))
+        port = bound
+        exports = Exports(workspace, stack.enter_context(Spool(workspace)), token, secret)
         stack.enter_context(_tidying(exports))
-        url_host, port = place_of(listener)
         message = f"Receiving OTLP on http://{url_host}:{port}"
         if grpc_port is not None:
             from flywheel.intake.over_grpc import serving_grpc
@@ -48,6 +55,25 @@ def receiving(workspace: Workspace, host: str, port: int, grpc_port: int | None)
         stack.enter_context(_serving_http(exports, listener))
         say(message)
         yield port, grpc_port
+
+
+@contextmanager
+def _sharing(secret: bytes, port: int, *, is_temporary: bool) -> Iterator[None]:
+    """Leave the secret with which this user's SDK signs its refusals."""
+    path = secret_path(port)
+    try:
+        write_atomically(path, secret)
+    except OSError as error:
+        say(
+            f"{path} cannot be written ({error.strerror}), so refusals will count as anonymous. "
+            f"Set {TOKEN_VARIABLE} for the receiver and its senders."
+        )
+        is_temporary = False
+    try:
+        yield
+    finally:
+        if is_temporary:
+            path.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -6,11 +6,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from flywheel.files import Refuse
+from flywheel.intake.chat_rows import RowAnswer
+from flywheel.intake.consent import conversation_subject
 from flywheel.intake.counts import IngestCounts
+from flywheel.intake.refusals import collect_refusals
+from flywheel.intake.spool import Spool
 from flywheel.intake.storing import default_tools, store_or_split, with_tools
 from flywheel.privacy import storing as privacy
 from flywheel.records import Step
 from flywheel.store.database import given, insert_rows
+from flywheel.store.refusals import Refusals, Standing, Subject, raise_to, read_refusals
 from flywheel.workspace import Workspace
 
 _BATCH_STEPS = 2000
@@ -40,30 +45,47 @@ class _Row:
     conversation_id: str
     steps: list[Step]
     version: _Version
+    consents: bool
 
 
 class RowStore:
-    def __init__(self, workspace: Workspace, counts: IngestCounts, refuse: Refuse) -> None:
+    def __init__(self, workspace: Workspace, spool: Spool, counts: IngestCounts, refuse: Refuse) -> None:
+        self._spool = spool
         self._workspace, self._counts, self._refuse = workspace, counts, refuse
         self._hash_key = workspace.key.derive("chat rows")
         self._rows: list[_Row] = []
-        self._steps = self._bytes = 0
+        self._refusals: Refusals = {}
+        self._steps = self._bytes = self._not_understood = 0
         self._tools = default_tools(workspace)
         self._tools_file = self._hash(self._tools)
 
-    def add(self, place: str, steps: list[Step]) -> None:
+    def add(self, place: str, steps: list[Step], answer: RowAnswer) -> None:
+        if answer.objection:
+            for name in answer.conversation_ids:
+                raise_to(self._refusals, conversation_subject(self._workspace.key, name), answer.objection)
+            self._counts.consent_not_understood += answer.objection is Standing.DOUBTFUL
+            self._not_understood += answer.objection is Standing.DOUBTFUL
+        if answer.objection or (not answer.consent and self._workspace.settings.intake.consent == "opt-in"):
+            self._counts.rows_without_consent += 1
+            return
         if not steps:
             self._counts.rows_without_steps += 1
             return
         conversation_id = self._workspace.key.pseudonym("conversation", steps[0].conversation_id)
-        self._rows.append(_Row(place, conversation_id, with_tools(steps, self._tools), self._version(steps)))
+        filled = with_tools(steps, self._tools)
+        self._rows.append(_Row(place, conversation_id, filled, self._version(steps), bool(answer.consent)))
         self._steps += len(steps)
         if self._steps >= _BATCH_STEPS or self._bytes >= _BATCH_BYTES:
             self.flush()
 
     def flush(self) -> None:
         rows, self._rows, self._steps, self._bytes = self._rows, [], 0, 0
+        with self._spool.transaction():
+            self._spool.add_refusals(self._refusals)
+            self._spool.count({"consent_not_understood": self._not_understood})
+        self._refusals, self._not_understood = {}, 0
         if rows:
+            collect_refusals(self._workspace, self._spool)
             with self._workspace.exclusively("chat-rows"):
                 if new := self._new_among(rows):
                     store_or_split(new, self._store, lambda row, problem: self._refuse(f"{row.place}: {problem}"))
@@ -91,11 +113,17 @@ class RowStore:
 
     def _new_among(self, rows: list[_Row]) -> list[_Row]:
         ids = [row.conversation_id for row in rows]
-        with self._workspace.store.reading() as connection, given(connection, "wanted", conversation_id=ids):
-            query = "SELECT * FROM chat_rows SEMI JOIN wanted USING (conversation_id)"
-            known = {stored[0]: _Version(*stored[1:]) for stored in connection.execute(query).fetchall()}
+        with self._workspace.store.reading() as connection:
+            with given(connection, "wanted", conversation_id=ids):
+                query = "SELECT * FROM chat_rows SEMI JOIN wanted USING (conversation_id)"
+                known = {stored[0]: _Version(*stored[1:]) for stored in connection.execute(query).fetchall()}
+            refused = read_refusals(connection, ids)
         new: dict[str, _Row] = {}
         for row in rows:
+            standing = refused.get(Subject("conversation", row.conversation_id))
+            if standing and not (row.consents and standing is Standing.DOUBTFUL):
+                self._counts.rows_without_consent += 1
+                continue
             earlier = known.get(row.conversation_id, _Version([], 0, 0))
             has_other_tools = row.version.tools_file not in (0, earlier.tools_file)
             adds_to_it = row.version.includes(earlier)

@@ -12,10 +12,19 @@ from flywheel.errors import FlywheelError, UnavailableError
 from flywheel.files import sync_folder
 from flywheel.intake.parcels import Link, Parcel
 from flywheel.locks import locked
+from flywheel.store.refusals import Refusals, Standing, Subject, raise_to
 from flywheel.workspace import Workspace
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
+# Refusals on their way to the store's table of the same name.
+_FORMAT_2 = """
+    CREATE TABLE refusals (
+        kind TEXT, pseudonym TEXT, person TEXT, standing INTEGER, PRIMARY KEY (kind, pseudonym, person, standing)
+    ) WITHOUT ROWID;
+    CREATE INDEX parcels_that_keep_out ON parcels (id) WHERE consent = 0;
+    PRAGMA user_version = 2;
+"""
 _PRAGMAS = """
     PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 4194304;
     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;
@@ -52,6 +61,8 @@ class Spool:
             if version == 0:
                 self._database.executescript(f"BEGIN; {Path(__file__).with_suffix('.sql').read_text()} COMMIT;")
                 sync_folder(workspace.home)
+            if version < 2:
+                self._database.executescript(f"BEGIN; {_FORMAT_2} COMMIT;")
         if version > FORMAT_VERSION:
             raise FlywheelError(
                 f"{self.path} has format version {version}, and this Flywheel reads up to {FORMAT_VERSION}. "
@@ -90,7 +101,7 @@ class Spool:
         """Delete what was kept for late spans once its time is up, unless one of them is waiting. Has its own turn."""
         with self.transaction(leave_no_copy=True):
             self.rows(
-                f"""DELETE FROM parcels WHERE state = 'stored' AND since <= ? AND NOT EXISTS (
+                f"""DELETE FROM parcels WHERE state = 'stored' AND since <= ? AND consent IS NOT 0 AND NOT EXISTS (
                         SELECT 1 FROM links own CROSS JOIN links other USING (pseudonym)
                         CROSS JOIN parcels late ON late.id = other.parcel
                         WHERE own.parcel = parcels.id AND own.{_JOINING} AND late.state = 'waiting')""",
@@ -182,6 +193,25 @@ class Spool:
             found |= newest
         return self.entries(found)
 
+    def add_refusals(self, refusals: Refusals) -> None:
+        self._database.executemany("INSERT OR IGNORE INTO refusals VALUES (?, ?, ?, ?)", _refusal_rows(refusals))
+
+    def refusals(self) -> tuple[Refusals, list[int]]:
+        """With the empty parcels that stand for some: an erasure's, and format 1's, which do not say who sent them."""
+        empty = [number for (number,) in self.rows("SELECT id FROM parcels WHERE consent = 0")]
+        found = {
+            Subject(*link): Standing.DOUBTFUL if link.kind == "trace" else Standing.ANONYMOUS
+            for link in self.links(empty)
+            if link.kind != "user"
+        }
+        for *subject, standing in self.rows("SELECT * FROM refusals"):
+            raise_to(found, Subject(*subject), Standing(standing))
+        return found, empty
+
+    def forget_refusals(self, refusals: Refusals) -> None:
+        query = "DELETE FROM refusals WHERE kind = ? AND pseudonym = ? AND person = ? AND standing <= ?"
+        self._database.executemany(query, _refusal_rows(refusals))
+
     def count(self, increases: Mapping[str, int]) -> None:
         self._database.executemany(
             "INSERT INTO counts VALUES ('', ?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value",
@@ -194,6 +224,10 @@ class Spool:
             "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = max(value, excluded.value)",
             [(*sender_and_name, total) for sender_and_name, total in totals.items()],
         )
+
+
+def _refusal_rows(refusals: Refusals) -> list[tuple[str, str, str, int]]:
+    return [(*subject, int(standing)) for subject, standing in refusals.items()]
 
 
 def _listed(values: Collection[int] | Collection[str]) -> str:

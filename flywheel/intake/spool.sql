@@ -7,7 +7,7 @@ CREATE TABLE parcels (
     trace TEXT NOT NULL, -- empty for a stored parcel, which holds a whole conversation
     spans INTEGER NOT NULL,
     size INTEGER NOT NULL, -- before compression
-    consent INTEGER, -- null if no span said
+    consent INTEGER, -- 1 if a span gives it; 0 on an empty parcel that keeps out what it is linked to
     from_file INTEGER NOT NULL,
     deaths INTEGER NOT NULL DEFAULT 0, -- of workers that were storing it
     problem TEXT -- why it was set aside

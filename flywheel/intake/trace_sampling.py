@@ -10,7 +10,9 @@ from flywheel.records import Gap, Step
 from flywheel.sampling import SamplingPolicy
 from flywheel.schemas import parameters_of
 from flywheel.sdk.validity import is_valid_call
+from flywheel.spans.merging import LEAST_PROBABILITY
 from flywheel.spans.steps import service_of, upstream_probability
+from flywheel.spans.traces import as_number
 
 
 def sample(
@@ -21,6 +23,11 @@ def sample(
     spans = [span for contents in families for span in contents.spans]
     # By service, since a trace may pass through one that has the SDK and one that sends everything.
     by_sdk = {(span.trace_id, service_of(span)) for span in spans if PROBABILITY in span.attributes}
+    least = {
+        (span.trace_id, service_of(span)): min(as_number(span.attributes[LEAST_PROBABILITY]) or 0, 1)
+        for span in spans
+        if LEAST_PROBABILITY in span.attributes
+    }
     rate_is_stated = {span.trace_id for span in spans if upstream_probability(span.trace_state)}
     family_of = {
         span.trace_id: contents
@@ -38,7 +45,10 @@ def sample(
         for trace in of_trace.keys() & family_of.keys():
             earlier = family_of[trace].odds.get(trace)
             upstream = 1.0 if trace in rate_is_stated else settings.upstream_ratio
-            odds = family_of[trace].odds[trace] = _decide(policy, of_trace[trace], earlier, upstream)
+            odds = _decide(policy, of_trace[trace], earlier, upstream)
+            if by_both := max(least.get((trace, step.service), 0) for step in of_trace[trace]):
+                odds = odds._replace(is_kept=True, probability=max(odds.probability, by_both))
+            family_of[trace].odds[trace] = odds
             decided |= {step.id: odds for step in of_trace[trace]}
             left_out += not odds.is_kept and (earlier is None or earlier.is_kept)
         kept = [_weighted(step, decided.get(step.id)) for step in steps]

@@ -1,13 +1,20 @@
 """Assembled steps that must not be stored after all."""
 
+from dataclasses import replace
+
 from flywheel.intake.families import Family
-from flywheel.records import Step
-from flywheel.spans.copies import has_shared_id
+from flywheel.records import Gap, Step
 from flywheel.spans.identity import identity_of
 from flywheel.store.database import given
 from flywheel.workspace import Workspace
 
 _NAMELESS = "no_conversation_id"
+_CONTENT = {Gap.HISTORY, Gap.OUTPUT, Gap.ARGUMENTS}
+_TWINS = f"""SELECT step_id, trace_id, probability, gaps, coalesce(json_exists(metadata, '$.{_NAMELESS}'), false),
+                    user_id IS NULL, prompt_version IS NULL
+             FROM steps SEMI JOIN wanted USING (step_id)"""
+_REWEIGH = """UPDATE steps SET probability = ?, conversation_probability = ?, revision = nextval('revisions')
+              WHERE step_id = ?"""
 
 
 def without_bystanders(families: list[Family], conversations: list[list[Step]]) -> list[list[Step]]:
@@ -34,19 +41,34 @@ def without_bystanders(families: list[Family], conversations: list[list[Step]]) 
 def without_poorer_copies(
     workspace: Workspace, families: list[Family], conversations: list[list[Step]]
 ) -> list[list[Step]]:
-    """A copy that comes after its twin's spans have left the spool cannot be merged, so the better of the two stays."""
+    """A copy that comes after its twin's spans have left the spool cannot be merged, so the better of the two stays.
+
+    Either sender would have brought the step, so it has the larger of their probabilities.
+    """
     pseudonym = workspace.key.pseudonym
-    copies = {pseudonym("step", step.id): step for steps in conversations for step in steps if has_shared_id(step)}
+    copies = {pseudonym("step", step.id): step for steps in conversations for step in steps}
     if not copies:
         return conversations
     with workspace.store.reading() as connection, given(connection, "wanted", step_id=list(copies)):
-        query = f"""SELECT step_id, trace_id, coalesce(json_exists(metadata, '$.{_NAMELESS}'), false), len(gaps)
-                    FROM steps SEMI JOIN wanted USING (step_id)"""
-        stored = connection.execute(query).fetchall()
+        stored = connection.execute(_TWINS).fetchall()
     assembled = {trace for family in families for trace in family.traces}
-    poorer = {
-        copies[name].id
-        for name, trace, *lacks in stored
-        if trace not in assembled and lacks <= [_NAMELESS in copies[name].metadata, len(copies[name].gaps)]
-    }
-    return [kept for steps in conversations if (kept := [step for step in steps if step.id not in poorer])]
+    merged = {link.pseudonym for family in families for link in family.links if link.kind == "step"}
+    outcomes: dict[str, Step | None] = {}
+    likelier = []
+    for name, trace, probability, gaps, *lacks in stored:
+        copy = copies[name]
+        own = [_NAMELESS in copy.metadata, copy.user_id is None, copy.prompt_version is None]
+        if trace in assembled:  # the same span, which may have gained a result since
+            is_poorer = [*lacks, len(_CONTENT.intersection(gaps))] < [*own, len(_CONTENT.intersection(copy.gaps))]
+        else:
+            is_poorer = [lacks[0], len(gaps)] <= [own[0], len(copy.gaps)]
+        if is_poorer:
+            outcomes[copy.id] = None
+            if copy.probability > probability:
+                likelier.append((copy.probability, copy.conversation_probability, name))
+        elif name not in merged and probability > copy.probability:
+            outcomes[copy.id] = replace(copy, probability=probability, conversation_probability=None)
+    if likelier:
+        with workspace.store.writing() as connection:
+            connection.executemany(_REWEIGH, likelier)
+    return [kept for steps in conversations if (kept := [*filter(None, (outcomes.get(s.id, s) for s in steps))])]

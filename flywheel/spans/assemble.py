@@ -8,6 +8,7 @@ from flywheel.records import Step
 from flywheel.spans.conversation import Conversation
 from flywheel.spans.copies import decisions_from, has_failed
 from flywheel.spans.memo import Memo, Sharing
+from flywheel.spans.merging import own_attributes
 from flywheel.spans.records import Attributes, LogRecord, Span
 from flywheel.spans.steps import context_of
 from flywheel.spans.traces import ModelSpan, ToolSpan, Trace, conversation_id_in
@@ -76,6 +77,6 @@ def _logs_by_span(logs: Iterable[LogRecord]) -> dict[tuple[str, str], list[LogRe
     distinct: dict[tuple[str, str], dict[tuple[object, ...], LogRecord]] = defaultdict(dict)
     for log in logs:
         distinct[log.trace_id, log.span_id].setdefault(
-            (log.time_ns, log.event_name, repr(log.body), *log.attributes), log
+            (log.time_ns, log.event_name, repr(log.body), *own_attributes(log)), log
         )
     return {span: sorted(records.values(), key=lambda log: log.time_ns) for span, records in distinct.items()}

@@ -28,12 +28,13 @@ USER_KEYS = (
     "traceloop.association.properties.user_id",
     "langfuse.user.id",
 )
+_ANSWERS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 class Identity(NamedTuple):
     conversation_id: str | None
     user_id: str | None
-    consent: bool | None  # None: the user was not asked
+    consent: bool | None  # None: the user was not asked, or the answer is not understood
 
 
 def identity_of(span: Span | LogRecord) -> Identity:
@@ -53,7 +54,5 @@ def first_id(attributes: Mapping[str, Any], keys: tuple[str, ...]) -> str | None
 
 
 def as_consent(value: object) -> bool | None:
-    """Baggage and environment variables can only carry text. Any answer but a clear yes is a refusal."""
-    if value is None or value == "":
-        return None
-    return str(value).strip().lower() in ("true", "1", "yes")
+    """None for anything but a clear yes or no. Baggage and environment variables can only carry text."""
+    return None if value is None else _ANSWERS.get(str(value).strip().lower())

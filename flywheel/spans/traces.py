@@ -1,7 +1,6 @@
 """Reading one trace: what the dialects find in each span, and what each span inherits from those above it."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +10,7 @@ from flywheel.records import Tool
 from flywheel.spans.dialect import AgentRun, Dialect, ModelCall, Reading, Recorded, ToolRun, merge_calls, merge_runs
 from flywheel.spans.identity import CONVERSATION_KEYS, USER_KEYS, first_id
 from flywheel.spans.memo import Memo
+from flywheel.spans.owners import owners_of, parents_first, serves_several
 from flywheel.spans.records import Attributes, LogRecord, Span
 
 PROMPT_VERSION_KEYS = (names.PROMPT_VERSION, "gen_ai.prompt.version", "llm.prompt_template.version")
@@ -53,8 +53,13 @@ class Trace:
 
     def __post_init__(self) -> None:
         self.context = _inheritable(self.spans[0].resource)
-        for span in reversed(self.spans):
-            self.context |= _inheritable(span.attributes)
+        said = [own for span in reversed(self.spans) if (own := _inheritable(span.attributes))]
+        if any(own != said[0] for own in said) and serves_several(owners_of(self.spans).values()):
+            # In a batch job, one customer's ids say nothing about the spans beside theirs.
+            varied = [key for key in CONVERSATION_KEYS if len({str(own[key]) for own in said if key in own}) > 1]
+            said = [{key: own[key] for key in own.keys() - {*varied, *USER_KEYS}} for own in said]
+        for own in said:
+            self.context |= own
         scores = [as_number(span.attributes.get(names.FEEDBACK)) for span in self.spans]
         self.feedback = min((score for score in scores if score is not None), default=None)
 
@@ -63,7 +68,7 @@ class Trace:
     ) -> Iterator[ModelSpan | ToolSpan]:
         passed_down: dict[str, _Above] = {}
         top = _Above(self.context)
-        for span in _parents_first(self.spans):
+        for span in parents_first(self.spans):
             above = passed_down.get(span.parent_id, top)
             own = _inheritable(span.attributes)
             context = above.context | own if own else above.context
@@ -115,19 +120,3 @@ def _reading(span: Span, logs: Sequence[LogRecord], dialects: Sequence[Dialect],
         return max(agents, key=lambda agent: agent.tools is not None)
     calls = [reading for reading in readings if isinstance(reading, ModelCall)]
     return merge_calls(calls) if calls else None
-
-
-def _parents_first(spans: list[Span]) -> Iterator[Span]:
-    """Depth first, since start times alone may tie or come from different clocks."""
-    known = {span.span_id for span in spans}
-    children = defaultdict(list)
-    for span in reversed(spans):
-        children[span.parent_id].append(span)
-    # After the roots come all the others, for spans whose parents form a loop.
-    stack = spans[::-1] + [span for span in reversed(spans) if span.parent_id not in known]
-    while known:
-        span = stack.pop()
-        if span.span_id in known:
-            known.remove(span.span_id)
-            stack += children.get(span.span_id, ())
-            yield span

@@ -95,11 +95,16 @@ def protobuf(request):
     return json_format.ParseDict(fields, message).SerializeToString()
 
 
-def receive(workspace, request):
+def receive(workspace, request, *, is_trusted=True):
     """What the receiver does with a request, without the network."""
     request = json.loads(json.dumps(request))
     with Spool(workspace) as spool:
-        return accept(workspace, spool, Contents(otlp.spans_from_json(request), otlp.logs_from_json(request)))
+        return accept(
+            workspace,
+            spool,
+            Contents(otlp.spans_from_json(request), otlp.logs_from_json(request)),
+            is_trusted=is_trusted,
+        )
 
 
 def stored(workspace):

@@ -9,7 +9,13 @@ from flywheel.operations.supervisor import part_states
 from flywheel.statistics.wording import plan_text
 
 # Counts of what the settings or a user's refusal left out. Any other is a loss.
-_BY_DESIGN = {"traces_sampled_out", "spans_without_consent", "sdk_refused", "feedback_without_step"}
+_BY_DESIGN = {
+    "traces_sampled_out",
+    "spans_without_consent",
+    "sdk_refused",
+    "copies_without_sdk",
+    "feedback_without_step",
+}
 _QUEUES = {
     "awaiting_review": ("First review", "Drawn, and not yet answered"),
     "awaiting_second_review": ("Second review", "Reviewed twice, to measure agreement"),

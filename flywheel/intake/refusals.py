@@ -1,0 +1,175 @@
+"""Keeping refusals in the store, and taking what they cover out of the spans that are about to be stored."""
+
+from collections import ChainMap, defaultdict
+from collections.abc import Collection
+
+from flywheel.erasure.requests import anonymous_refusal_count, honour_refusals
+from flywheel.intake.consent import Ruling
+from flywheel.intake.families import Family
+from flywheel.intake.links import links_and_consent, refusals_of_steps
+from flywheel.intake.parcels import Contents
+from flywheel.intake.spool import Spool
+from flywheel.intake.stubs import is_stub, outline, place_of, standing_of
+from flywheel.keys import Key
+from flywheel.records import Step
+from flywheel.spans.copies import possible_ids
+from flywheel.spans.identity import identity_of
+from flywheel.spans.records import Span
+from flywheel.store.database import scalar
+from flywheel.store.refusals import (
+    Refusals,
+    Standing,
+    Subject,
+    add_refusals,
+    confirm_anonymous,
+    raise_to,
+    read_refusals,
+    refused_steps,
+)
+from flywheel.workspace import Workspace
+
+
+def keep_refusals(workspace: Workspace, refusals: Refusals) -> None:
+    if refusals:
+        with workspace.store.writing() as connection:
+            add_refusals(connection, refusals)
+
+
+def collect_refusals(workspace: Workspace, spool: Spool) -> None:
+    """From the spool, where receivers leave them. They need not wait for their conversations to go idle."""
+    with spool.transaction():
+        refusals, empty_parcels = spool.refusals()
+    if refusals or empty_parcels:
+        keep_refusals(workspace, refusals)
+        with spool.transaction(leave_no_copy=True):
+            spool.forget_refusals(refusals)
+            spool.remove(empty_parcels)
+
+
+def request_erasures(workspace: Workspace) -> int:
+    """For confirmed refusals. Returns how many stored conversations have only an anonymous one."""
+    with workspace.store.reading() as connection:
+        if not scalar(connection, "SELECT EXISTS (FROM refusals)"):
+            return 0
+        is_due, anonymous = refused_steps(connection, Standing.CONFIRMED), anonymous_refusal_count(connection)
+    if is_due:
+        with workspace.store.writing() as connection:
+            honour_refusals(connection)
+    return anonymous
+
+
+def confirm_refusals(workspace: Workspace) -> None:
+    """The owner vouches for the anonymous refusals so far."""
+    with Spool(workspace) as spool:
+        collect_refusals(workspace, spool)
+    with workspace.store.writing() as connection:
+        confirm_anonymous(connection)
+        honour_refusals(connection)
+
+
+class Screening:
+    """For one batch."""
+
+    def __init__(self, workspace: Workspace, spool: Spool) -> None:
+        self._workspace, self._spool, self._key = workspace, spool, workspace.key
+        self._has_any = False
+
+    def screen(self, families: list[Family]) -> None:
+        """Take out of each family the records that may not be stored."""
+        names = [
+            {link.pseudonym for link in family.links if link.kind in ("conversation", "trace")}
+            | {self._key.pseudonym("conversation", trace) for trace in family.traces}
+            for family in families
+        ]
+        known = self._read(set().union(*names))
+        hit = {subject.pseudonym for subject in known}
+        found: Refusals = {}
+        for family, own in zip(families, names, strict=True):
+            if not own.isdisjoint(hit) or any(map(is_stub, family.contents.spans)):
+                self._screen(family, known, found)
+        keep_refusals(self._workspace, {one: level for one, level in found.items() if level > known.get(one, 0)})
+        if found:
+            self._has_any = True
+            self._drop_set_aside([one.pseudonym for one, level in (known | found).items() if level > Standing.DOUBTFUL])
+
+    def without_copies(self, families: list[Family], conversations: list[list[Step]]) -> list[list[Step]] | None:
+        """Without a second instrumentor's copies of refused steps. None if their traces must be screened again."""
+        if not self._has_any:
+            return conversations
+        pseudonym = self._key.pseudonym
+        refused = self._read([link.pseudonym for family in families for link in family.step_links])
+        if not refused:
+            return conversations
+        consenting = {one.trace_id for family in families for one in family.contents.spans if identity_of(one).consent}
+        copies = {
+            step.id: step
+            for steps in conversations
+            for step in steps
+            for name in possible_ids(step)
+            if refused.get(Subject("step", pseudonym("step", name)), 0) > (step.trace_id in consenting)
+        }
+        unnamed = {
+            Subject("unnamed", pseudonym("conversation", step.conversation_id)): Standing.DOUBTFUL
+            for step in copies.values()
+            if step.conversation_id == step.trace_id
+        }
+        if unnamed.keys() - refused.keys():
+            keep_refusals(self._workspace, unnamed)
+            return None
+        for family in families:
+            if any(step.trace_id in family.traces for step in copies.values()):
+                family.links = {link for link in family.links if link.kind != "step"}
+        return [kept for steps in conversations if (kept := [step for step in steps if step.id not in copies])]
+
+    def _read(self, pseudonyms: Collection[str]) -> Refusals:
+        with self._workspace.store.reading() as connection:
+            self._has_any = bool(scalar(connection, "SELECT EXISTS (FROM refusals)"))
+            return read_refusals(connection, pseudonyms) if self._has_any else {}
+
+    def _screen(self, family: Family, known: Refusals, found: Refusals) -> None:
+        contents = family.contents
+        withheld = _rule(self._key, contents, known, found)
+        if not withheld:
+            return
+        parts: dict[Standing | None, Contents] = defaultdict(Contents)
+        for span in contents.spans:
+            parts[withheld.get((span.trace_id, span.span_id))].spans.append(span)
+            family.withheld += (span.trace_id, span.span_id) in withheld and family.is_new(span) and not is_stub(span)
+            family.not_understood += standing_of(span) is Standing.DOUBTFUL
+        for log in contents.logs:
+            parts[withheld.get((log.trace_id, place_of(log)))].logs.append(log)
+        rest = parts.pop(None, Contents())
+        for standing, part in parts.items():
+            for subject in refusals_of_steps(self._key, part):
+                raise_to(found, subject, standing or Standing.DOUBTFUL)
+        contents.spans, contents.logs = rest.spans, rest.logs
+        # With no links to its earlier steps, those that are withheld are not taken for outdated and deleted.
+        family.links, family.consent = links_and_consent(self._key, contents.records)
+        family.is_screened = True
+
+    def _drop_set_aside(self, refused: list[str]) -> None:
+        with self._spool.transaction(leave_no_copy=True):
+            for entry in self._spool.entries(self._spool.linked_to(refused)):
+                if entry.state == "aside":
+                    named = {link.pseudonym for link in self._spool.links([entry.id]) if link.kind == "conversation"}
+                    self._spool.remove([entry.id] if named.issubset(refused) else [])
+
+
+def _rule(key: Key, contents: Contents, known: Refusals, found: Refusals) -> dict[tuple[str, str], Standing]:
+    traces: dict[str, dict[str, Span]] = defaultdict(dict)
+    for record in [*contents.logs, *contents.spans]:
+        span = record if isinstance(record, Span) else outline(record)
+        traces[span.trace_id][span.span_id] = span
+    # The traces with a refusal go first, since it holds for the conversation's other traces too.
+    in_order = sorted(traces.values(), key=lambda spans: not any(map(is_stub, spans.values())))
+    again = [spans for spans in in_order if any(map(is_stub, spans.values()))] if len(in_order) > 1 else []
+    withheld: dict[tuple[str, str], Standing] = {}
+    own: Refusals = {}
+    for spans in [*in_order, *again]:
+        ruling = Ruling(key, list(spans.values()), ChainMap(own, known))
+        withheld |= {(spans[place].trace_id, place): standing for place, standing in ruling.withheld.items()}
+        for subject, standing in ruling.found.items():
+            raise_to(found, subject, standing)
+            if subject.kind == "conversation":
+                own[subject] = max(found[subject], known.get(subject, standing))
+    return withheld
