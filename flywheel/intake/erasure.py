@@ -8,6 +8,7 @@ from typing import Any
 from flywheel.errors import FlywheelError
 from flywheel.intake.parcels import Contents, Link, seal, unseal
 from flywheel.intake.spool import Entry, Spool
+from flywheel.intake.stubs import is_stub, standing_of, stub_of
 from flywheel.keys import Key
 from flywheel.progress import progress
 from flywheel.spans.identity import identity_of
@@ -148,6 +149,8 @@ def _remove_from_shared(spool: Spool, family: _Family, covered: set[str]) -> int
 
 def _blank(span: Span) -> Span:
     """Consent and sampling are numbers or flags, which the spans within it still need."""
+    if is_stub(span):  # its refusal still covers them
+        return stub_of(replace(span, attributes={}), standing_of(span))
     attributes = {name: value for name, value in span.attributes.items() if isinstance(value, bool | float)}
     return replace(span, name="", attributes=attributes, events=[], status_message="")
 

@@ -20,6 +20,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import flywheel
 from flywheel.intake.health import describe_intake, intake_status
+from flywheel.intake.parcels import unseal
 from flywheel.intake.receiver import receiving
 from flywheel.intake.spool import Spool
 from tests.builders import configured
@@ -140,7 +141,7 @@ def test_the_size_limit_counts_what_decompression_gives(start):
 
 def test_a_declared_size_over_the_limit_is_refused_before_the_body_comes(start):
     with socket.create_connection(("127.0.0.1", httpx.URL(start().url).port), timeout=20) as connection:
-        head = b"POST /v1/traces HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: 999999999"
+        head = b"POST /v1/traces HTTP/1.1\r\nHost: [::1]\r\nContent-Type: application/json\r\nContent-Length: 999999999"
         connection.sendall(head + b"\r\n\r\n")
         assert connection.recv(12) == b"HTTP/1.1 413"
 
@@ -216,7 +217,7 @@ def test_the_sdks_totals_are_summed_over_processes_and_not_over_requests(start):
     assert "dropped memory full: 9" in describe_intake(receiver.workspace)
 
 
-def test_the_sdks_consent_refusals_are_shown(start, cli):
+def test_the_sdks_consent_refusals_are_shown(start, workspace, cli):
     receiver, provider = start(), TracerProvider()
     handle = flywheel.instrument(provider, endpoint=receiver.url)
     with flywheel.context(conversation_id="c", consent=False):
@@ -224,7 +225,9 @@ def test_the_sdks_consent_refusals_are_shown(start, cli):
     assert handle.flush()
     provider.shutdown()
     assert "in the SDK, dropped for lack of consent: 1" in cli("doctor").out
-    assert (receiver.count("spans_received"), receiver.count()) == (0, 0)
+    assert {span.name for _, sealed in parcels(workspace) for span in unseal(workspace.key, sealed).spans} == {
+        "flywheel.refusal"
+    }
 
 
 def test_the_receiver_loads_no_model():
