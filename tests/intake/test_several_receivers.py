@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import httpx
 
+from flywheel.erasure.stage import finish_erasures
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool
 from flywheel.workspace import Workspace
@@ -25,7 +26,7 @@ def steps_in(workspace):
 
 
 def test_conversations_split_over_three_receivers_give_the_store_of_one(workspace, spawn, monkeypatch, tmp_path):
-    monkeypatch.delenv("FLYWHEEL_TOKEN", raising=False)
+    monkeypatch.setenv("FLYWHEEL_TOKEN", "secret")  # so that the refusal erases what the first drain stored
     processes = [spawn("receive", "--port", 0, stderr=subprocess.PIPE, text=True) for _ in range(3)]
     urls = [process.stderr.readline().split()[-1] for process in processes]
     spans = [item for number in range(12) for item in spans_of(number)]
@@ -39,7 +40,11 @@ def test_conversations_split_over_three_receivers_give_the_store_of_one(workspac
         except httpx.TransportError:
             return client.post(f"{urls[0]}/v1/traces", json=traces(sending[1])).status_code
 
-    with httpx.Client(trust_env=False, verify=False, timeout=60) as client, ThreadPoolExecutor(6) as pool:
+    headers = {"Authorization": "Bearer secret"}
+    with (
+        httpx.Client(headers=headers, trust_env=False, verify=False, timeout=60) as client,
+        ThreadPoolExecutor(6) as pool,
+    ):
         assert set(pool.map(send, sendings[:40])) == {200}
         replies = pool.map(send, sendings[40:])
         processes[2].kill()
@@ -49,6 +54,7 @@ def test_conversations_split_over_three_receivers_give_the_store_of_one(workspac
         process.terminate()
         assert (process.communicate(timeout=60)[1], process.returncode) == ("", 0)
     drain_spool(workspace, only_idle=False)
+    finish_erasures(workspace)
 
     alone = Workspace(tmp_path / "alone")
     receive(alone, traces(*spans))
