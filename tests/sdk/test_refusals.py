@@ -79,6 +79,16 @@ def test_a_refusal_is_not_inherited_by_another_conversation(start, sink):
     assert (refusers(sink), sink.spans) == ([("no", None)], [])
 
 
+@pytest.mark.parametrize("consent", ["granted", "", 0.5, ["no"]])
+def test_an_answer_that_is_not_understood_withholds_is_reported_and_refuses_nothing(start, sink, caplog, consent):
+    sdk = start()
+    with flywheel.context(conversation_id="c", consent=consent):
+        say()
+    sdk.shutdown()
+    assert (sink.refusals, sink.spans, sdk.counts["consent_not_understood"]) == ([], [], 1)
+    assert "neither True nor False" in caplog.text
+
+
 def test_no_answer_is_not_a_refusal(start, sink):
     sdk = start(require_consent=True)
     with flywheel.context(conversation_id="c"):
