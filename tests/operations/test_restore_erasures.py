@@ -5,6 +5,7 @@ import pytest
 
 from flywheel.erasure.stage import erase, finish_erasures
 from flywheel.intake.health import intake_status
+from flywheel.intake.spool import Spool
 from flywheel.operations.backup import back_up
 from flywheel.operations.restore import restore
 from flywheel.store.database import now
@@ -80,6 +81,14 @@ def test_refusals_survive(before, workspace, tmp_path):
     assert [item.id for item in stored(Workspace())] == ["ben"]
     with Workspace().store.reading() as connection:
         assert read_refusals(connection, REQUESTS) == refusals
+
+
+def test_a_refusal_that_still_waits_in_the_old_spool_survives(before, workspace):
+    refusals = {Subject("conversation", "ana"): Standing.CONFIRMED}
+    with Spool(workspace) as spool, spool.transaction():
+        spool.add_refusals(refusals)
+    restore(before, workspace.home, replace=True)
+    assert [item.id for item in stored(workspace)] == ["ben"]
 
 
 def test_another_workspace_of_the_key_erases_nothing_here(before, tmp_path):
