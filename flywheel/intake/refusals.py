@@ -157,8 +157,7 @@ class Screening:
 
 def _rule(key: Key, contents: Contents, known: Refusals, found: Refusals) -> dict[tuple[str, str], Standing]:
     traces: dict[str, dict[str, Span]] = defaultdict(dict)
-    for record in [*contents.logs, *contents.spans]:
-        span = record if isinstance(record, Span) else outline(record)
+    for span in [*map(outline, contents.logs), *contents.spans]:
         traces[span.trace_id][span.span_id] = span
     # The traces with a refusal go first, since it holds for the conversation's other traces too.
     in_order = sorted(traces.values(), key=lambda spans: not any(map(is_stub, spans.values())))
