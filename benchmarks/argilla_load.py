@@ -18,7 +18,8 @@ from flywheel.connectors.argilla.api import Api
 from flywheel.connectors.argilla.environment import installed_python
 from flywheel.connectors.argilla.local import LocalServer
 
-from flywheel.records import Call, Step, ToolResult
+from flywheel.messages import Call, Message, Tool, ToolResult
+from flywheel.records import Step
 from flywheel.review.reviewer import open_reviewer
 from flywheel.review.sync import pull, push
 from flywheel.store.database import insert_rows
@@ -27,14 +28,11 @@ from flywheel.workspace import Workspace
 
 SMALL_SHARE = 10
 TOOLS = [
-    {
-        "type": "function",
-        "function": {
-            "name": f"tool_{number}",
-            "description": f"Looks up one kind of record, number {number}, by its id.",
-            "parameters": {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]},
-        },
-    }
+    Tool.of(
+        name=f"tool_{number}",
+        description=f"Looks up one kind of record, number {number}, by its id.",
+        parameters={"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]},
+    )
     for number in range(50)
 ]
 PENDING = [
@@ -50,8 +48,7 @@ def add_drawn_steps(workspace, numbers):
             conversation_id=str(number),
             model="simulated",
             messages=[
-                {"role": ("user", "assistant")[turn % 2], "content": f"Turn {turn} on order {number}. " * 8}
-                for turn in range(7)
+                Message.of(("user", "assistant")[turn % 2], f"Turn {turn} on order {number}. " * 8) for turn in range(7)
             ],
             tools=TOOLS,
             calls=(Call(f"tool_{number % 50}", json.dumps({"id": str(number)}), result=ToolResult("found")),),

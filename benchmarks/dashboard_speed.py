@@ -35,6 +35,7 @@ import psutil
 from benchmarks.dashboard_store import MODELS, PROMPTS, SERVICES, START, TOOLS, WORDS, build, conversation
 from flywheel.dashboard.navigation import all_pages
 from flywheel.intake.ingest import ingest_files
+from flywheel.messages import to_json_list
 from flywheel.workspace import Workspace
 
 MOST_SECONDS, MOST_RATIO = 1, 3
@@ -62,8 +63,8 @@ def ingest_forever(home, stored):
         conversations = [conversation(rng, when) for _ in range(_CONVERSATIONS_PER_FILE)]
         rows = [
             {"id": last.id, "time": when.isoformat(), "service": f"live-{number}", "model": last.model}
-            | {"messages": [*last.messages, {"role": "assistant", "content": last.text}], "tools": last.tools}
-            | {"prompt_version": last.prompt_version}
+            | {"messages": [*to_json_list(last.messages), {"role": "assistant", "content": last.text}]}
+            | {"tools": to_json_list(last.tools), "prompt_version": last.prompt_version}
             for last in (planted[-1].step for planted in conversations)
         ]
         path.write_text("".join(json.dumps(row) + "\n" for row in rows))

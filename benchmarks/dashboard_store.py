@@ -11,7 +11,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import accumulate, product
 
 from flywheel.labelling.clustering import Cause
-from flywheel.records import Call, Finding, Gap, Label, Step, ToolResult
+from flywheel.messages import Call, Message, Tool, ToolResult
+from flywheel.records import Finding, Gap, Label, Step
 from flywheel.review.drawing import draw
 from flywheel.store.database import insert_rows
 from flywheel.store.labels import append_labels
@@ -41,8 +42,8 @@ FAULTS = [
     ("malformed_call", "invalid_json"),
     ("tool_outage", "outage"),
 ]
-SYSTEM = {"role": "system", "content": "You are the support agent of a shop. Ask for what you lack."}
-OFFERED = [{"type": "function", "function": {"name": name, "parameters": {"type": "object"}}} for name in TOOLS]
+SYSTEM = Message.of("system", "You are the support agent of a shop. Ask for what you lack.")
+OFFERED = [Tool.of(name=name, parameters={"type": "object"}) for name in TOOLS]
 
 _BY_RANK = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))  # Zipf's law
 _TEXT = random.Random(0).choices(WORDS, cum_weights=_BY_RANK, k=300_000)
@@ -87,7 +88,7 @@ def conversation(rng, time, progress=1.0, fault_rate=0.012):
     for _ in range(rng.randint(1, 6)):
         record = f"A-{rng.randrange(10**6)}"
         request = "Yes, please." if rng.random() < 0.15 else f"{prose(rng, 5, 25)} It is {record}."
-        messages.append({"role": "user", "content": request})
+        messages.append(Message.of("user", request))
         for _ in range(rng.choice([0, 1, 1, 2])):
             names = rng.choices(TOOLS, cum_weights=_BY_RANK[: len(TOOLS)], k=1 + (rng.random() < 0.05))
             result = ToolResult(json.dumps({"id": record, "notes": prose(rng, 10, 40)}), rng.random() < 0.01)
@@ -96,13 +97,12 @@ def conversation(rng, time, progress=1.0, fault_rate=0.012):
             gaps = (Gap.ARGUMENTS,) if rng.random() < 0.005 else ()
             # A keep rule saves a step with a tool error, whatever the sampling.
             _plant(rng, add(calls=calls, gaps=gaps, probability=1.0 if result.is_error else kept), fault_rate)
-            made = [{"id": call.id, "function": {"name": call.name, "arguments": arguments}} for call in calls]
-            messages.append({"role": "assistant", "content": None, "tool_calls": made})
-            messages += [{"role": "tool", "tool_call_id": call.id, "content": result.content} for call in calls]
+            messages.append(Message.of("assistant", None, calls))
+            messages += [Message.of_result(call.id, result.content) for call in calls]
         reply = add(text=prose(rng, 8, 40))
         if rng.random() < fault_rate / 10:
             reply.cause, reply.is_fault = Cause("missing_call", "never_called", ""), True
-        messages.append({"role": "assistant", "content": reply.step.text})
+        messages.append(Message.of("assistant", reply.step.text))
     return planted
 
 

@@ -20,7 +20,6 @@ from flywheel.labelling.adaptation import Evidence, base_logit, guarded_refit
 from flywheel.labelling.causes import causes_of
 from flywheel.labelling.clustering import Cause, assign
 from flywheel.labelling.taxonomy import SHIPPED
-from flywheel.labelling.text import text_of
 from flywheel.models.embedder import load_embedder
 
 FOLDS = 5
@@ -128,7 +127,7 @@ def report_purity(faults):
         causes = [Cause(flag.error_class, flag.check, flag.subject) for _, flag in sample]
         texts = list({cause.text for cause in causes})
         founders = assign(dict.fromkeys(causes), [], dict(zip(texts, embed(texts), strict=True)))
-        requests = embed([text_of(bag.steps[0].step.messages[-1]) for bag, _ in sample])
+        requests = embed([bag.steps[0].step.messages[-1].text for bag, _ in sample])
         truth = [bag.error_class for bag, _ in sample]
         for name, ours in (
             ("cause", [founders[cause].cluster_id for cause in causes]),

@@ -15,9 +15,10 @@ from flywheel.intake.chat_rows import steps_of_row
 from flywheel.keys import Key
 from flywheel.labelling.history import History
 from flywheel.labelling.values import values_of
+from flywheel.messages import find_tool
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings
-from flywheel.schemas import find_tool, violations
+from flywheel.schemas import violations
 
 ROWS_PER_BATCH = 1000
 

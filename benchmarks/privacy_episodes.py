@@ -15,11 +15,10 @@ from default_models import name_model
 
 from flywheel.files import json_records
 from flywheel.intake.chat_rows import steps_of_row
+from flywheel.json_text import parse
 from flywheel.keys import Key
-from flywheel.labelling.text import text_of
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings
-from flywheel.spans.json_text import parse
 
 IDENTIFIERS = re.compile(r"(first|last|full)_name|email|dob|date_of_birth|address1|street|phone_number|user_id")
 BUSINESS_VALUES = re.compile(
@@ -48,7 +47,7 @@ def result_text(call):
 
 
 def context_of(step):
-    return "\n".join(text_of(message) for message in step.messages if message["role"] != "system")
+    return "\n".join(message.text for message in step.messages if message.role != "system")
 
 
 def mark(raw, scrubbed, marks):

@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from flywheel.messages import Tool
 from flywheel.plugins import load_named
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.runner import run_candidate
@@ -23,13 +24,7 @@ CONNECTIONS = 32
 TARGET = 0.9
 
 PARAMETERS = {"type": "object", "properties": {"id": {"type": "string", "description": "The id of the record."}}}
-TOOLS = [
-    {
-        "type": "function",
-        "function": {"name": f"get_{n}", "description": "Look up a record. " * 5, "parameters": PARAMETERS},
-    }
-    for n in range(50)
-]
+TOOLS = [Tool.of(name=f"get_{n}", description="Look up a record. " * 5, parameters=PARAMETERS) for n in range(50)]
 CALL = {"id": "a", "type": "function", "function": {"name": "get_0", "arguments": '{"id": "A-1"}'}}
 REPLY = json.dumps({"choices": [{"message": {"tool_calls": [CALL]}}], "usage": {"prompt_tokens": 3000}}).encode()
 

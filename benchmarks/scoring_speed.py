@@ -18,7 +18,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from flywheel.files import json_records
-from flywheel.records import Call
+from flywheel.messages import Call, parse_tools
 from flywheel.scoring.bfcl import expectation_of
 from flywheel.scoring.contract import load_contract
 from flywheel.scoring.scorer import Scorer, Situation
@@ -64,7 +64,7 @@ def read_rows(data):
                 expectation_of(truth["expected"], place),
                 calls,
                 reply.get("content"),
-                row["tools"],
+                parse_tools(row["tools"]),
             )
             yield ours, (functions, calls, truth["expected"], truth["category"]), truth
 

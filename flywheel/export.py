@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from flywheel.messages import to_json_list
 from flywheel.records import Label, Prelabel, Step
 from flywheel.store.labels import current_labels
 from flywheel.store.prelabels import read_prelabels
@@ -30,8 +31,8 @@ def _step(step: Step) -> dict[str, Any]:
         "source_id": step.source_id,
         "index": step.index,
         "model": step.model,
-        "messages": step.messages,
-        "tools": step.tools,
+        "messages": to_json_list(step.messages),
+        "tools": step.tools and to_json_list(step.tools),
         "text": step.text,
         "calls": [call_to_json(call) for call in step.calls],
         "usage": step.usage and asdict(step.usage),

@@ -1,14 +1,11 @@
-"""The records that every stage shares. Messages and tools are plain dicts in OpenAI's chat format."""
+"""The records that every stage shares."""
 
-import json
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
 
-# Steps of one conversation share these objects, so never change one in place.
-Message = dict[str, Any]
-Tool = dict[str, Any]
+from flywheel.messages import Call, Message, Tool
 
 Verdict = Literal["ok", "error", "cannot_tell"]
 LabelSource = Literal["rule", "model", "person"]
@@ -22,28 +19,6 @@ class Gap(StrEnum):
     OUTPUT = "model output missing or cut"
     ARGUMENTS = "call arguments missing or cut"
     RESULTS = "tool results missing or cut"
-
-
-@dataclass(frozen=True, slots=True)
-class ToolResult:
-    content: str
-    is_error: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Call:
-    name: str
-    arguments: str  # JSON text, kept malformed if it was
-    id: str = ""
-    result: ToolResult | None = None
-
-    def parsed_arguments(self) -> dict[str, Any] | None:
-        """The arguments, or None if they are not a JSON object. An empty string means no arguments."""
-        try:
-            value = json.loads(self.arguments.strip() or "{}")
-        except (ValueError, RecursionError):
-            return None
-        return value if isinstance(value, dict) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +36,7 @@ class Step:
     index: int = 0  # order in the conversation; the store renumbers it by start time when steps arrive late
     source_id: str | None = None
     model: str | None = None
+    # Steps of one conversation share their messages and their list of tools, so never change a list in place.
     messages: list[Message] = field(default_factory=list)
     tools: list[Tool] | None = None  # None: not recorded; []: none were offered
     text: str | None = None

@@ -12,8 +12,8 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry
 
-from flywheel.records import Tool
-from flywheel.spans.json_text import as_dict
+from flywheel.json_values import Json, as_dict
+from flywheel.messages import Tool
 
 _CLASS_OF_KEYWORD = {"type": "type_mismatch", "enum": "hallucinated_enum", "const": "hallucinated_enum"}
 _OPEN_KEYWORDS = ("additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if")
@@ -32,13 +32,9 @@ class Violation:
     reason: str  # quotes the value, so it is trace text
 
 
-def find_tool(tools: Iterable[Tool] | None, name: str) -> Tool | None:
-    return next((tool for tool in tools or () if tool["function"]["name"] == name), None)
-
-
-def parameters_of(tool: Tool) -> dict[str, Any]:
-    parameters = tool["function"].get("parameters")
-    return parameters if isinstance(parameters, dict) else {}
+def child_schema(schema: Json, key: str | int) -> Json:
+    """The schema of an object's property, or of a list's item."""
+    return as_dict(schema.get("items") if isinstance(key, int) else as_dict(schema.get("properties")).get(key))
 
 
 def format_path(parts: Iterable[str | int]) -> str:
@@ -47,7 +43,7 @@ def format_path(parts: Iterable[str | int]) -> str:
 
 def violations(tool: Tool, arguments: dict[str, Any]) -> list[Violation]:
     """How the arguments break the schema. A schema that is itself broken, or too costly, accuses nobody."""
-    schema = parameters_of(tool)
+    schema = tool.parameters
     _budget.set(iter(range(_KEYWORDS_PER_CALL + _KEYWORDS_PER_CHARACTER * _size(arguments))))
     try:
         # An empty registry, so that a $ref in untrusted text is never fetched.
@@ -144,8 +140,3 @@ def _explain(error: ValidationError) -> list[Violation]:
 def _unexpected(place: list[str | int], value: dict[str, Any], schema: dict[str, Any]) -> list[Violation]:
     paths = [format_path([*place, name]) for name in value if name not in schema.get("properties", {})]
     return [Violation("unexpected_arg", path, f"{path} is not a parameter of this tool") for path in paths]
-
-
-def properties_of(tool: Tool | None) -> dict[str, dict[str, Any]]:
-    properties = as_dict(parameters_of(tool).get("properties")) if tool else {}
-    return {name: as_dict(schema) for name, schema in properties.items()}

@@ -3,7 +3,8 @@
 import json
 import socket
 
-from flywheel.records import Call, Step, ToolResult
+from flywheel.messages import Call, Message, Tool, ToolResult
+from flywheel.records import Step
 from flywheel.workspace import Workspace
 
 
@@ -36,7 +37,15 @@ def step(id="step-1", request="Where is order A-1042?", **fields):
         "tools": [GET_ORDER, REFUND_ORDER],
         "calls": (call("get_order", order_id="A-1042"),),
     }
-    return Step(id=id, **defaults | fields)
+    return Step(id=id, **parsed(defaults | fields))
+
+
+def parsed(fields):
+    """The fields of a step, whose messages and tools may be given as JSON."""
+    for name, kind in (("messages", Message), ("tools", Tool)):
+        if items := fields.get(name):
+            fields = fields | {name: [kind.from_json(item) if isinstance(item, dict) else item for item in items]}
+    return fields
 
 
 def configured(workspace, toml):

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from flywheel.records import Call, Gap, Label, Usage
+from flywheel.messages import Call
+from flywheel.records import Gap, Label, Usage
 from flywheel.store import database
 from flywheel.store.database import Store, given, scalar
 from flywheel.store.labels import append_labels, current_labels

@@ -4,11 +4,11 @@ from itertools import groupby
 from typing import Any
 
 from flywheel.errors import FlywheelError
-from flywheel.records import Message
-from flywheel.spans.json_text import as_dict, as_list, as_name, as_text, first
-from flywheel.spans.messages import calls_of, joined, tool_call, tool_message
+from flywheel.json_values import Json, as_dict, as_list, as_name, as_text, first
+from flywheel.messages import calls_of
+from flywheel.spans.messages import joined, tool_call, tool_message
 
-from .parts import Content, Fields, read_call, read_parts, result_text, results_in
+from .parts import Content, read_call, read_parts, result_text, results_in
 
 _ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
@@ -21,7 +21,7 @@ _ROLES = {
 _OPENAI_PARTS = ("text", "image_url", "input_audio", "file", "refusal")
 
 
-def read_message(item: Any) -> list[Message]:
+def read_message(item: Any) -> list[Json]:
     """A message that is already in OpenAI's chat format is returned as it is."""
     if not isinstance(item, dict):
         raise FlywheelError("a message must be an object with a role and content")
@@ -38,7 +38,7 @@ def read_message(item: Any) -> list[Message]:
     if role == "tool":
         return _tool_messages(item, body)
     content = read_parts(body) if isinstance(body, list) else Content([] if body is None else [as_text(body)], [], [])
-    message: Message = {"role": role, "content": "\n".join(content.texts) if content.texts else None}
+    message: Json = {"role": role, "content": "\n".join(content.texts) if content.texts else None}
     if name := as_name(item.get("name")):
         message["name"] = name
     if role != "assistant":
@@ -49,7 +49,7 @@ def read_message(item: Any) -> list[Message]:
     return [message, *content.results]
 
 
-def join_replies(messages: list[Message]) -> list[Message]:
+def join_replies(messages: list[Json]) -> list[Json]:
     """The Responses API gives a reply's text and each of its calls as separate items."""
     result = []
     for is_assistant, group in groupby(messages, key=lambda message: message["role"] == "assistant"):
@@ -58,7 +58,7 @@ def join_replies(messages: list[Message]) -> list[Message]:
     return result
 
 
-def _is_openai(item: Fields) -> bool:
+def _is_openai(item: Json) -> bool:
     role, content, calls = item.get("role"), item.get("content"), item.get("tool_calls")
     if "parts" in item or "type" in item or item.get("function_call") or _ROLES.get(as_name(role), 0) != role:
         return False
@@ -80,7 +80,7 @@ def _is_openai_call(call: Any) -> bool:
     )
 
 
-def _calls_beside(item: Fields) -> list[Fields]:
+def _calls_beside(item: Json) -> list[Json]:
     calls = first(item, "tool_calls", "toolCalls") or []
     if not isinstance(calls, list):
         raise FlywheelError("tool_calls must be a list")
@@ -88,7 +88,7 @@ def _calls_beside(item: Fields) -> list[Fields]:
     return [read_call(call) for call in calls + as_list(item.get("invalid_tool_calls")) + legacy]
 
 
-def _tool_messages(item: Fields, body: Any) -> list[Message]:
+def _tool_messages(item: Json, body: Any) -> list[Json]:
     if results := results_in(as_list(body)):
         return results
     is_error = item.get("is_error") is True or item.get("isError") is True or item.get("status") == "error"
@@ -96,7 +96,7 @@ def _tool_messages(item: Fields, body: Any) -> list[Message]:
     return [tool_message(first(item, "tool_call_id", "id"), content, name=item.get("name"), is_error=is_error)]
 
 
-def _without_langchain_wrapper(item: Fields) -> Fields:
+def _without_langchain_wrapper(item: Json) -> Json:
     fields = as_dict(first(item, "kwargs", "data")) or item
     path = as_list(item.get("id"))
     kind = as_name(path[-1]) if path and "lc" in item else as_name(item.get("type"))
@@ -110,7 +110,7 @@ def _without_langchain_wrapper(item: Fields) -> Fields:
     )
 
 
-def _responses_item(item: Fields) -> list[Message]:
+def _responses_item(item: Json) -> list[Json]:
     kind = item["type"]
     if kind == "function_call":
         return [{"role": "assistant", "content": None, "tool_calls": [read_call(item)]}]

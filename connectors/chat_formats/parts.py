@@ -5,18 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from flywheel.errors import FlywheelError
-from flywheel.records import Message
-from flywheel.spans.json_text import as_dict, as_name, as_text, first, to_json
+from flywheel.json_values import Json, as_dict, as_name, as_text, first, to_json
+from flywheel.messages import function_of
 from flywheel.spans.messages import tool_call, tool_message
-
-Fields = dict[str, Any]
 
 
 @dataclass(slots=True)
 class Content:
     texts: list[str]
-    calls: list[Fields]
-    results: list[Message]
+    calls: list[Json]
+    results: list[Json]
 
 
 def read_parts(parts: list[Any]) -> Content:
@@ -41,12 +39,12 @@ def read_parts(parts: list[Any]) -> Content:
     return content
 
 
-def results_in(parts: list[Any]) -> list[Message]:
+def results_in(parts: list[Any]) -> list[Json]:
     kinds = (_kind_of(as_dict(part)) for part in parts)
     return [_RESULTS[kind](fields) for kind, fields in kinds if kind in _RESULTS]
 
 
-def _kind_of(part: Fields) -> tuple[str, Fields]:
+def _kind_of(part: Json) -> tuple[str, Json]:
     if part.get("type") or part.get("thought"):
         return as_name(part.get("type")), part
     # Bedrock and Gemini name a part's kind by its key.
@@ -76,27 +74,27 @@ def _is_block(value: Any) -> bool:
     return value.keys() in ({"text"}, {"json"}, {"image"}, {"document"})
 
 
-def _block_text(block: Fields) -> str:
+def _block_text(block: Json) -> str:
     return to_json(block["json"]) if "json" in block else "\n".join(read_parts([block]).texts)
 
 
-def _result(part: Fields, *keys: str) -> str | None:
+def _result(part: Json, *keys: str) -> str | None:
     """None only if the producer left the result out. A tool may well return null."""
     return result_text(first(part, *keys)) if any(key in part for key in keys) else None
 
 
-def _genai_result(part: Fields) -> Message:
+def _genai_result(part: Json) -> Json:
     content = _result(part, "response", "result")
     return tool_message(part.get("id"), content, name=part.get("name"), is_error=part.get("is_error") is True)
 
 
-def _anthropic_result(part: Fields) -> Message:
+def _anthropic_result(part: Json) -> Json:
     return tool_message(
         part.get("tool_use_id"), result_text(part.get("content") or ""), is_error=part.get("is_error") is True
     )
 
 
-def _vercel_result(part: Fields) -> Message:
+def _vercel_result(part: Json) -> Json:
     output = as_dict(part.get("output"))
     kind = as_name(output.get("type"))
     is_wrapped = kind in ("text", "json", "content", "error-text", "error-json", "execution-denied")
@@ -105,22 +103,22 @@ def _vercel_result(part: Fields) -> Message:
     return tool_message(part.get("toolCallId"), content, name=part.get("toolName"), is_error=is_error)
 
 
-def _bedrock_result(part: Fields) -> Message:
+def _bedrock_result(part: Json) -> Json:
     return tool_message(part.get("toolUseId"), _result(part, "content"), is_error=part.get("status") == "error")
 
 
-def _gemini_result(part: Fields) -> Message:
+def _gemini_result(part: Json) -> Json:
     return tool_message(part.get("id"), _result(part, "response"), name=part.get("name"))
 
 
-def read_call(call: Any) -> Fields:
+def read_call(call: Any) -> Json:
     """A call in OpenAI's form, nested under `function` or not, or in a form that differs only in its keys."""
     if not isinstance(call, dict):
         raise FlywheelError("each tool call must be an object with a name and arguments")
     call_id = first(call, "call_id", "toolCallId", "toolUseId", "id")
     if custom := as_dict(call.get("custom")):
         return tool_call(call_id, custom.get("name"), {"input": custom.get("input")})
-    function = as_dict(call.get("function")) or call
+    function = function_of(call)
     name = first(function, "name", "toolName")
     if not isinstance(name, str):
         raise FlywheelError("a tool call has no name. Give the function's name as text")
@@ -135,7 +133,7 @@ _MEDIA = {
     **dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData"), "file"),
 }
 _CALLS = frozenset(("tool_call", "tool_use", "tool-call", "toolUse", "function_call", "functionCall"))
-_RESULTS: dict[str, Callable[[Fields], Message]] = {
+_RESULTS: dict[str, Callable[[Json], Json]] = {
     "tool_call_response": _genai_result,
     "tool_result": _anthropic_result,
     "tool-result": _vercel_result,

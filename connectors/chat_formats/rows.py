@@ -3,13 +3,13 @@
 from typing import Any
 
 from flywheel.errors import FlywheelError
-from flywheel.records import Message
-from flywheel.spans.json_text import as_dict, parse
+from flywheel.json_text import parse
+from flywheel.json_values import Json, as_dict
 
 from .messages import join_replies, read_message
 
 
-def messages_row(row: dict[str, Any]) -> list[Message] | None:
+def messages_row(row: dict[str, Any]) -> list[Json] | None:
     """OpenAI's and Anthropic's shape: `messages`, and for Anthropic the `system` prompt beside them."""
     if row.get("messages") is None:
         return None
@@ -19,7 +19,7 @@ def messages_row(row: dict[str, Any]) -> list[Message] | None:
     return join_replies(messages) if has_responses_items else messages
 
 
-def responses_row(row: dict[str, Any]) -> list[Message] | None:
+def responses_row(row: dict[str, Any]) -> list[Json] | None:
     """The shape of OpenAI's Responses API: `instructions`, `input` and `output`."""
     if row.get("input") is None:
         return None
@@ -38,11 +38,11 @@ def _items(row: dict[str, Any], name: str) -> list[Any]:
     return items
 
 
-def _instructions(row: dict[str, Any], name: str) -> list[Message]:
+def _instructions(row: dict[str, Any], name: str) -> list[Json]:
     return _read([{"role": "system", "parts": row[name]}], name) if row.get(name) else []
 
 
-def _read(items: list[Any], name: str) -> list[Message]:
+def _read(items: list[Any], name: str) -> list[Json]:
     messages = []
     for position, item in enumerate(items):
         try:

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from flywheel.errors import FlywheelError
-from flywheel.records import Message, Tool, Usage
+from flywheel.json_text import parse, parse_loosely, parse_start
+from flywheel.json_values import Json, as_list, as_name, as_text, first, to_json
+from flywheel.messages import INSTRUCTION_ROLES, calls_of, with_calls
+from flywheel.records import Usage
 from flywheel.spans.dialect import Recorded
-from flywheel.spans.json_text import as_list, as_name, as_text, first, parse, parse_loosely, parse_start, to_json
 from flywheel.spans.memo import Memo
-from flywheel.spans.messages import calls_of, joined, tool_call
+from flywheel.spans.messages import calls_made, joined, tool_call
 from flywheel.spans.records import Attributes
 from flywheel.spans.tools import tools_from
 
@@ -18,10 +20,10 @@ from ..chat_formats.parts import result_text
 # What producers write in place of content that they were told to hide.
 REDACTED = ("__REDACTED__", "<elided>", "[REDACTED]", "redacted-by-litellm")
 
-Convert = Callable[[Any], list[Message] | None]
+Convert = Callable[[Any], list[Json] | None]
 
 
-def verbatim(item: Any) -> list[Message] | None:
+def verbatim(item: Any) -> list[Json] | None:
     """A message as the provider sent or got it, so that odd arguments are the model's own. None if it is unreadable."""
     try:
         messages = read_message(item)
@@ -30,18 +32,15 @@ def verbatim(item: Any) -> list[Message] | None:
     return [message | {"content": None} if message.get("content") in REDACTED else message for message in messages]
 
 
-def rewritten(item: Any) -> list[Message] | None:
+def rewritten(item: Any) -> list[Json] | None:
     """A message that the instrumentation serialised itself, and whose arguments it may have encoded again."""
     messages = verbatim(parse_loosely(item))
     return messages and [_with_clean_calls(message) if calls_of(message) else message for message in messages]
 
 
-def _with_clean_calls(message: Message) -> Message:
-    calls = [
-        tool_call(call["id"], call["function"]["name"], clean_arguments(call["function"]["arguments"]))
-        for call in calls_of(message)
-    ]
-    return message | {"tool_calls": calls}
+def _with_clean_calls(message: Json) -> Json:
+    calls = [tool_call(call.id, call.name, clean_arguments(call.arguments)) for call in calls_made(message)]
+    return with_calls(message, calls)
 
 
 def clean_arguments(value: Any) -> str | None:
@@ -83,18 +82,18 @@ def items_in(value: Any, parser: Callable[[Any], Any] = parse_loosely) -> Record
 
 def history_in(
     items: Recorded[list[Any]] | None, memo: Memo, convert: Convert = rewritten, instructions: Any = None
-) -> Recorded[list[Message]] | None:
+) -> Recorded[list[Json]] | None:
     if items is None:
         return None
     converted = memo.each(convert, items.value)
     messages = [message for group in converted if group for message in group]
-    if instructions and not (messages and messages[0]["role"] in ("system", "developer")):
+    if instructions and not (messages and messages[0]["role"] in INSTRUCTION_ROLES):
         (system,) = memo.each(_system_messages, [instructions])
         messages = system + messages
     return Recorded(join_replies(messages), items.is_whole and None not in converted)
 
 
-def _system_messages(instructions: Any) -> list[Message]:
+def _system_messages(instructions: Any) -> list[Json]:
     """A list of parts that is cut short gives a message with no content, which makes the history incomplete."""
     parts = instructions
     if isinstance(instructions, str) and instructions.startswith(("[{", '["')):
@@ -102,7 +101,7 @@ def _system_messages(instructions: Any) -> list[Message]:
     return verbatim({"role": "system", "parts": parts}) or []
 
 
-def reply_in(items: Recorded[list[Any]] | None, convert: Convert = rewritten) -> Recorded[Message] | None:
+def reply_in(items: Recorded[list[Any]] | None, convert: Convert = rewritten) -> Recorded[Json] | None:
     if items is None or not items.value:
         return None
     converted = [convert(item) for item in items.value]
@@ -110,21 +109,21 @@ def reply_in(items: Recorded[list[Any]] | None, convert: Convert = rewritten) ->
     return Recorded(joined(replies), items.is_whole and None not in converted)
 
 
-def tools_in(items: Recorded[list[Any]] | None, memo: Memo) -> Recorded[list[Tool]] | None:
+def tools_in(items: Recorded[list[Any]] | None, memo: Memo) -> Recorded[list[Json]] | None:
     if items is None:
         return None
     converted = memo.each(_tools, items.value)
     return Recorded([tool for group in converted if group for tool in group], items.is_whole and None not in converted)
 
 
-def _tools(definition: Any) -> list[Tool] | None:
+def _tools(definition: Any) -> list[Json] | None:
     try:
         return tools_from(definition)
     except FlywheelError:
         return None
 
 
-def definition_of(name: str, description: Any, schema: Any) -> Tool | None:
+def definition_of(name: str, description: Any, schema: Any) -> Json | None:
     tools = _tools({"name": name, "description": description, "parameters": schema}) if schema else None
     return tools[0] if tools else None
 

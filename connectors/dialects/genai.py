@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from flywheel.records import Message
+from flywheel.json_text import parse_loosely, parse_start
+from flywheel.json_values import Json, as_dict, as_list, as_name, first
 from flywheel.spans.dialect import AgentRun, ModelCall, Reading, Recorded, ToolRun
-from flywheel.spans.json_text import as_dict, as_list, as_name, first, parse_loosely, parse_start
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import Attributes, LogRecord, Span
 
@@ -112,7 +112,7 @@ def _outputs(attributes: Attributes) -> Recorded[list[Any]] | None:
     return outputs
 
 
-def _start_of_reply(message: Message) -> Recorded[list[Any]]:
+def _start_of_reply(message: Json) -> Recorded[list[Any]]:
     """A reply cut short keeps the parts before the cut."""
     parts = as_list(message.get("parts"))
     if parts and next(reversed(message)) != "parts":

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from flywheel.spans.json_text import parse_loosely
+from flywheel.json_text import parse_loosely
 
 _SHORTEST_LIMIT = 32
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from flywheel.json_text import parse_loosely
 from flywheel.spans.dialect import Reading
-from flywheel.spans.json_text import parse_loosely
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import LogRecord, Span
 

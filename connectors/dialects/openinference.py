@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from flywheel.records import Message
+from flywheel.json_text import parse_loosely
+from flywheel.json_values import Json, as_dict, as_name, first
+from flywheel.messages import with_calls
 from flywheel.spans.dialect import ModelCall, Reading, Recorded, ToolRun, merge_calls
-from flywheel.spans.json_text import as_dict, as_name, first, parse_loosely
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import Attributes, LogRecord, Span
 
@@ -78,7 +79,7 @@ def _flat_call(span: Span, memo: Memo) -> ModelCall:
     )
 
 
-def _messages(fields: Attributes) -> list[Message] | None:
+def _messages(fields: Attributes) -> list[Json] | None:
     role, result_id = fields.get("message.role"), fields.get("message.tool_call_id")
     if result_id and role in ("assistant", "model"):
         return None  # two messages under one number, as Google ADK's instrumentor writes after parallel calls
@@ -98,15 +99,13 @@ def _messages(fields: Attributes) -> list[Message] | None:
         "parts": content,
         "name": fields.get("message.name"),
         "tool_call_id": result_id,
-        "tool_calls": [
-            _call(call, "tool_call.id", "tool_call.function.name", "tool_call.function.arguments") for call in calls
-        ],
     }
     if "message.function_call_name" in fields:
         message["function_call"] = _call(
             fields, "", "message.function_call_name", "message.function_call_arguments_json"
         )
-    return rewritten(message)
+    keys = "tool_call.id", "tool_call.function.name", "tool_call.function.arguments"
+    return rewritten(with_calls(message, [_call(call, *keys) for call in calls]))
 
 
 def _call(fields: Attributes, *keys: str) -> dict[str, Any]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from flywheel.records import Message
+from flywheel.json_text import parse_loosely
+from flywheel.json_values import Json, as_dict, as_name, first
+from flywheel.messages import with_calls
 from flywheel.spans.dialect import ModelCall, Reading, ToolRun
-from flywheel.spans.json_text import as_dict, as_name, first, parse_loosely
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import Attributes, LogRecord, Span
 
@@ -48,7 +49,7 @@ def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
     )
 
 
-def _messages(fields: Attributes) -> list[Message] | None:
+def _messages(fields: Attributes) -> list[Json] | None:
     if fields.get("role") == "thinking":
         return []
     content = fields.get("content")
@@ -57,21 +58,16 @@ def _messages(fields: Attributes) -> list[Message] | None:
         if isinstance(parts, list) and all(as_dict(part).get("type") in _PART_TYPES for part in parts):
             content = parts
     calls = [*numbered(fields, "tool_calls.").values(), *([fields] if "function_call.name" in fields else [])]
-    return rewritten(
+    entries = [
         {
-            "role": fields.get("role"),
-            "parts": content,
-            "tool_call_id": fields.get("tool_call_id"),
-            "tool_calls": [
-                {
-                    "id": call.get("id"),
-                    "name": first(call, "function_call.name", "function.name", "name"),
-                    "arguments": first(call, "function_call.arguments", "function.arguments", "arguments"),
-                }
-                for call in calls
-            ],
+            "id": call.get("id"),
+            "name": first(call, "function_call.name", "function.name", "name"),
+            "arguments": first(call, "function_call.arguments", "function.arguments", "arguments"),
         }
-    )
+        for call in calls
+    ]
+    message = {"role": fields.get("role"), "parts": content, "tool_call_id": fields.get("tool_call_id")}
+    return rewritten(with_calls(message, entries))
 
 
 def _tool_run(attributes: Attributes) -> ToolRun:

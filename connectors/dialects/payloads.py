@@ -1,14 +1,10 @@
 """Whole requests and responses of the providers' APIs, which some producers record beside their own attributes."""
 
-from typing import Any
-
+from flywheel.json_values import Json, as_dict, as_list, first
 from flywheel.spans.dialect import ModelCall, Recorded
-from flywheel.spans.json_text import as_dict, as_list, first
 from flywheel.spans.memo import Memo
 
 from .content import history_in, name_in, reply_in, tools_in, usage_in, verbatim
-
-Fields = dict[str, Any]
 
 _INPUT_TOKENS = ("prompt_tokens", "input_tokens", "inputTokens", "prompt_token_count", "promptTokenCount")
 _OUTPUT_TOKENS = (
@@ -20,7 +16,7 @@ _OUTPUT_TOKENS = (
 )
 
 
-def read_exchange(request: Fields, response: Fields, memo: Memo) -> ModelCall:
+def read_exchange(request: Json, response: Json, memo: Memo) -> ModelCall:
     """OpenAI's chat and Responses APIs, Anthropic's, Bedrock's Converse and Gemini's."""
     call = _langchain_result(response) if "generations" in response else _response(response)
     call.model = call.model or name_in(request, "model")
@@ -43,7 +39,7 @@ def read_exchange(request: Fields, response: Fields, memo: Memo) -> ModelCall:
     return call
 
 
-def _response(response: Fields) -> ModelCall:
+def _response(response: Json) -> ModelCall:
     choice = as_dict(next(iter(as_list(first(response, "choices", "candidates"))), None))
     output, content = response.get("output"), response.get("content")
     if choice:
@@ -64,7 +60,7 @@ def _response(response: Fields) -> ModelCall:
     )
 
 
-def _langchain_result(result: Fields) -> ModelCall:
+def _langchain_result(result: Json) -> ModelCall:
     generation = as_dict(next((group[0] for group in as_list(result["generations"]) if as_list(group)), None))
     message = as_dict(generation.get("message"))
     fields = as_dict(message.get("kwargs"))

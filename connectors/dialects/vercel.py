@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from flywheel.records import Message
+from flywheel.json_values import Json, as_name, first
+from flywheel.messages import with_calls
 from flywheel.spans.dialect import ModelCall, Reading, Recorded, ToolRun
-from flywheel.spans.json_text import as_name, first
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import Attributes, LogRecord, Span
 
@@ -40,12 +40,12 @@ def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
     )
 
 
-def _reply(attributes: Attributes) -> Recorded[Message] | None:
+def _reply(attributes: Attributes) -> Recorded[Json] | None:
     text = first(attributes, "ai.response.text", "ai.response.object")
     calls = items_in(attributes.get("ai.response.toolCalls"))
     if text is None and calls is None:
         return None
-    message = {"role": "assistant", "parts": text, "tool_calls": calls.value if calls else []}
+    message = with_calls({"role": "assistant", "parts": text}, calls.value if calls else [])
     return reply_in(Recorded([message], is_whole=calls is None or calls.is_whole))
 
 

@@ -1,18 +1,16 @@
 """Anthropic's Messages API."""
 
-from typing import Any
-
 import anthropic
 
+from flywheel.json_values import Json
+from flywheel.messages import Call, Message, Tool
 from flywheel.proxies import exempt_loopback
-from flywheel.records import Call, Message, Tool, Usage
+from flywheel.records import Usage
 from flywheel.regression.models import REASONING, Reply, Request
-from flywheel.regression.prompts import SYSTEM_ROLES, text_of
 from flywheel.regression.settings import Candidate
-from flywheel.scoring.text_calls import arguments_text
 
 from .http import api_key, post, token_count, unreadable, withheld_headers
-from .wire import ToolNames, safe_messages, safe_tools
+from .wire import safe_request
 
 _MAX_TOKENS = 4096  # the API has no default
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
@@ -32,18 +30,17 @@ class AnthropicModel:
         )
 
     def complete(self, request: Request) -> Reply:
-        names = ToolNames(request)
-        messages = safe_messages(request, names)
+        messages, tools, names = safe_request(request)
         body = {"model": self._model, "max_tokens": _MAX_TOKENS, "messages": _turns(messages), **request.parameters}
-        if system := "\n\n".join(text_of(m["content"]) for m in messages if m["role"] in SYSTEM_ROLES):
+        if system := "\n\n".join(message.text for message in messages if message.is_instruction):
             body["system"] = system
         if request.tools:
-            body["tools"] = [_tool(function) for function in safe_tools(request, names)]
+            body["tools"] = list(map(_tool, tools))
         raw = post(anthropic, self._client, "/v1/messages", body)
         try:
             text = "".join(block["text"] for block in raw["content"] if block["type"] == "text")
             uses = [block for block in raw["content"] if block["type"] == "tool_use"]
-            calls = tuple(Call(names.inward(str(use["name"])), arguments_text(use.get("input"))) for use in uses)
+            calls = tuple(Call.of(names.inward(str(use["name"])), use.get("input")) for use in uses)
             thinking = [block for block in raw["content"] if block["type"] in ("thinking", "redacted_thinking")]
         except (KeyError, TypeError):
             raise unreadable("no readable content", raw) from None
@@ -55,17 +52,16 @@ class AnthropicModel:
         self._client.close()
 
 
-def _tool(function: Tool) -> Tool:
-    schema = {"type": "object"} | (function.get("parameters") or {})
-    return {"name": function["name"], "description": function.get("description") or "", "input_schema": schema}
+def _tool(tool: Tool) -> Json:
+    return {"name": tool.name, "description": tool.description, "input_schema": {"type": "object"} | tool.parameters}
 
 
-def _turns(messages: list[Message]) -> list[Message]:
+def _turns(messages: list[Message]) -> list[Json]:
     """Roles alternate, results are the user's, and no text block is blank."""
-    turns: list[Message] = []
+    turns: list[Json] = []
     for message in messages:
-        if message["role"] not in SYSTEM_ROLES and (blocks := _blocks(message)):
-            role = "assistant" if message["role"] == "assistant" else "user"
+        if not message.is_instruction and (blocks := _blocks(message)):
+            role = "assistant" if message.role == "assistant" else "user"
             if not turns or turns[-1]["role"] != role:
                 turns.append({"role": role, "content": []})
             turns[-1]["content"] += blocks
@@ -74,13 +70,11 @@ def _turns(messages: list[Message]) -> list[Message]:
     return turns
 
 
-def _blocks(message: Message) -> list[dict[str, Any]]:
-    text = text_of(message["content"])
-    if message["role"] == "tool":
-        return [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": text}]
-    blocks: list[dict[str, Any]] = list(message.get(REASONING, ()))
-    blocks += [{"type": "text", "text": text}] if text.strip() else []
-    for item in message.get("tool_calls", ()):
-        call = Call(**item["function"])
-        blocks.append({"type": "tool_use", "id": item["id"], "name": call.name, "input": call.parsed_arguments() or {}})
+def _blocks(message: Message) -> list[Json]:
+    if message.role == "tool":
+        return [{"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}]
+    blocks: list[Json] = list(message.json.get(REASONING, ()))
+    blocks += [{"type": "text", "text": message.text}] if message.text.strip() else []
+    for call in message.calls:
+        blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.parsed_arguments() or {}})
     return blocks

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from flywheel.records import Call, Message
-from flywheel.regression.prompts import text_of
-from flywheel.scoring.text_calls import arguments_text
+from flywheel.json_values import Json
+from flywheel.messages import Call, calls_of, function_of, text_of
 
 
-def text_and_calls(message: Message, rename: Callable[[str], str] = str) -> tuple[str | None, tuple[Call, ...]]:
-    functions = [call["function"] for call in message.get("tool_calls") or ()]
-    if not functions and message.get("function_call"):
-        functions = [message["function_call"]]
-    calls = (Call(rename(str(f.get("name") or "")), arguments_text(f.get("arguments"))) for f in functions)
-    return text_of(message.get("content") or message.get("refusal")) or None, tuple(calls)
+def text_and_calls(message: Json, rename: Callable[[str], str] = str) -> tuple[str | None, tuple[Call, ...]]:
+    """Raises TypeError or AttributeError if the calls cannot be read, which must not pass for making none."""
+    entries = calls_of(message)
+    if any(function_of(entry) is entry for entry in entries):
+        raise TypeError("a call holds no function")
+    calls = map(Call.from_json, entries or filter(None, [message.get("function_call")]))
+    return text_of(message) or None, tuple(Call(rename(call.name), call.arguments) for call in calls)

@@ -10,6 +10,7 @@ from typing import Any
 
 from flywheel.errors import FlywheelError
 from flywheel.files import MAX_NESTING, nesting_exceeds
+from flywheel.json_text import parse
 from flywheel.regression.cases import encode_quickly
 from flywheel.regression.models import ProviderError
 from flywheel.regression.settings import Candidate
@@ -56,10 +57,7 @@ def post(sdk: ModuleType, client: Any, path: str, body: dict[str, Any]) -> dict[
             retry_after=_retry_after(error.response.headers.get("retry-after")),
             raw=None if status == 401 else _kept(error.response.text, client),  # a 401 may quote part of the key
         ) from None
-    try:
-        reply = json.loads(text)
-    except (ValueError, RecursionError):
-        reply = None
+    reply = parse(text)
     # A few levels are left for the line of the run's file that holds it.
     if not isinstance(reply, dict) or nesting_exceeds(reply, MAX_NESTING - 5):
         raise ProviderError("HTTP 200 with a body that is not usable JSON", is_transient=True, raw=_kept(text, client))

@@ -6,14 +6,16 @@ from typing import Any
 import httpx2
 import openai
 
+from flywheel.json_values import Json
+from flywheel.messages import Message, calls_of, with_calls
 from flywheel.proxies import exempt_loopback
-from flywheel.records import Message, Usage
+from flywheel.records import Usage
 from flywheel.regression.models import REASONING, Reply, Request
 from flywheel.regression.settings import Candidate
 
 from .chat_message import text_and_calls
 from .http import api_key, post, token_count, unreadable, withheld_headers
-from .wire import ToolNames, safe_messages, safe_tools
+from .wire import safe_request
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")
 
@@ -41,11 +43,10 @@ class OpenAIModel:
         return self._clients[thread]
 
     def complete(self, request: Request) -> Reply:
-        names = ToolNames(request)
-        messages = list(map(_with_reasoning, safe_messages(request, names)))
-        body = {"model": self._model, "messages": messages, **request.parameters}
+        messages, tools, names = safe_request(request)
+        body = {"model": self._model, "messages": list(map(_with_reasoning, messages)), **request.parameters}
         if request.tools:
-            body["tools"] = [{"type": "function", "function": function} for function in safe_tools(request, names)]
+            body["tools"] = [tool.to_request() for tool in tools]
         raw = post(openai, *self._client(), body)
         if not raw.get("choices"):
             raise unreadable("no choices", raw)
@@ -68,14 +69,16 @@ class OpenAIModel:
             client.close()
 
 
-def _reasoning(message: Message) -> list[dict[str, Any]] | None:
+def _reasoning(message: Json) -> list[Json] | None:
     """Of the message, then of each call. A thinking model's server refuses a call that comes back without it."""
-    parts = [message, *(message.get("tool_calls") or ())]
+    parts = [message, *calls_of(message)]
     found = [{name: part[name] for name in _REASONING_FIELDS if part.get(name) is not None} for part in parts]
     return found if any(found) else None
 
 
-def _with_reasoning(message: Message) -> Message:
-    for part, fields in zip([message, *message.get("tool_calls", ())], message.pop(REASONING, ()), strict=False):
-        part.update(fields)
-    return message
+def _with_reasoning(message: Message) -> Json:
+    fields = dict(message.json)
+    own, *of_calls = fields.pop(REASONING, None) or [{}]
+    added = dict(enumerate(of_calls))
+    calls = [call | added.get(number, {}) for number, call in enumerate(calls_of(fields))]
+    return with_calls(fields | own, calls)

@@ -5,9 +5,8 @@ import json
 import re
 from functools import lru_cache
 
-from flywheel.records import Call, Message, Tool
+from flywheel.messages import Call, Message, Tool, parse_messages, parse_tools
 from flywheel.regression.models import REASONING, Request
-from flywheel.regression.prompts import text_of
 
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
 _MAX_NAME = 64
@@ -21,9 +20,8 @@ def _simplified(name: str) -> str:
 class ToolNames:
     """Servers refuse dots and long names. Each tool gets a safe name that no other tool has."""
 
-    def __init__(self, request: Request) -> None:
-        called = [call for message in request.messages for call in message.get("tool_calls") or ()]
-        names = dict.fromkeys(item["function"]["name"] for item in [*request.tools, *called])
+    def __init__(self, messages: list[Message], tools: list[Tool]) -> None:
+        names = dict.fromkeys([*(tool.name for tool in tools), *(c.name for m in messages for c in m.calls)])
         self._safe: dict[str, str] = {}
         self._original: dict[str, str] = {}
         for name in names:
@@ -39,48 +37,49 @@ class ToolNames:
         return self._original.get(name, name)
 
 
-def safe_tools(request: Request, names: ToolNames) -> list[Tool]:
-    """The function of each tool, under its safe name."""
-    return [tool["function"] | {"name": names.outward(tool["function"]["name"])} for tool in request.tools]
+def safe_request(request: Request) -> tuple[list[Message], list[Tool], ToolNames]:
+    messages, tools = parse_messages(request.messages), parse_tools(request.tools)
+    names = ToolNames(messages, tools)
+    renamed = [
+        tool if (name := names.outward(tool.name)) == tool.name else tool.with_fields(name=name) for tool in tools
+    ]
+    return _safe_messages(messages, names), renamed, names
 
 
-def safe_messages(request: Request, names: ToolNames) -> list[Message]:
+def _safe_messages(history: list[Message], names: ToolNames) -> list[Message]:
     """Only standard fields and REASONING, and call ids of nine letters and digits, as the strictest servers ask."""
     messages: list[Message] = []
-    waiting: list[tuple[str | None, str]] = []  # the recorded and the new id of each call with no result yet
+    waiting: list[tuple[str, str]] = []  # the recorded and the new id of each call with no result yet
     count = 0
-    for message in request.messages:
-        role, content = message["role"], message.get("content")
+    for message in history:
+        role, content = message.role, message.content
         if role == "tool" and waiting:
-            recorded = [old for old, _ in waiting]
-            position = recorded.index(message.get("tool_call_id")) if message.get("tool_call_id") in recorded else 0
-            messages.append({"role": role, "tool_call_id": waiting.pop(position)[1], "content": text_of(content)})
+            position = next((n for n, (recorded, _) in enumerate(waiting) if recorded == message.call_id), 0)
+            messages.append(Message.of_result(waiting.pop(position)[1], message.text))
             continue
         messages += _missing_results(waiting)
         if role == "tool":  # servers refuse a result that answers no call
-            role, content = "user", f"Tool result: {text_of(content)}"
+            role, content = "user", f"Tool result: {message.text}"
         calls = []
-        for call in message.get("tool_calls") or ():
+        for call in message.calls:
             count += 1
-            waiting.append((call.get("id"), f"call{count:05d}"))
-            name, arguments = call["function"]["name"], text_of(call["function"].get("arguments"))
-            function = {"name": names.outward(name), "arguments": _as_object(arguments)}
-            calls.append({"id": waiting[-1][1], "type": "function", "function": function})
+            calls.append(Call(names.outward(call.name), _as_object(call), f"call{count:05d}"))
+            waiting.append((call.id, calls[-1].id))
         blank = "(no reply)" if role == "assistant" else ""  # some servers refuse an empty one
-        fields = {"content": content, "tool_calls": calls} if calls else {"content": content or blank}
-        messages.append({"role": role, **fields, **({REASONING: message[REASONING]} if REASONING in message else {})})
+        safe = Message.of(role, content if calls else content or blank, calls)
+        messages.append(safe.with_fields(**{REASONING: message.json[REASONING]}) if REASONING in message.json else safe)
     return messages + _missing_results(waiting)
 
 
-def _as_object(arguments: str) -> str:
+def _as_object(call: Call) -> str:
     """Servers refuse a history with malformed arguments, which would turn the model's mistake into their own error."""
-    if Call("", arguments).parsed_arguments() is None:
-        return json.dumps({"malformed_arguments": arguments})
-    return arguments.strip() or "{}"
+    if call.parsed_arguments() is None:
+        return json.dumps({"malformed_arguments": call.arguments})
+    return call.arguments.strip() or "{}"
 
 
-def _missing_results(waiting: list[tuple[str | None, str]]) -> list[Message]:
+def _missing_results(waiting: list[tuple[str, str]]) -> list[Message]:
     """Servers refuse a call that has no result."""
-    results = [{"role": "tool", "tool_call_id": id, "content": "(no result was recorded)"} for _, id in waiting]
+    results = [Message.of_result(id, "(no result was recorded)") for _, id in waiting]
     waiting.clear()
     return results

@@ -6,16 +6,15 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from flywheel.records import Message, Tool
+from flywheel.json_values import Json, to_json
+from flywheel.messages import Call, Message, Tool, parse_tools
 from flywheel.regression.cases import Case, Provenance
-from flywheel.regression.written_tools import name_of
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
 from flywheel.section import validated
-from flywheel.spans.json_text import to_json
 from flywheel.yaml_records import records
 
 from .api_bank_tools import SEARCHER, ApiCall, Outcome, defined_near, found_by, inferred, typed_arguments
-from .rows import Row, Text, call_message, has_fields, question_in, stem
+from .rows import Row, Text, has_fields, question_in, stem
 
 # The benchmark tells its models so, and its dialogues name days without a year.
 _SYSTEM = "The year is 2023. Help the user by calling the tools."
@@ -48,8 +47,8 @@ class ApiBank:
         is_turn = has_fields(first, "role") and first["role"] in ("User", "AI", "API")
         return is_turn or has_fields(first, "requirement", "apis")
 
-    def read(self, path: Path, tools: list[Tool] | None = None) -> Iterator[tuple[str, Case | str]]:
-        known = defined_near(path) | {name_of(tool): tool for tool in tools or ()}
+    def read(self, path: Path, tools: list[Json] | None = None) -> Iterator[tuple[str, Case | str]]:
+        known = defined_near(path) | {tool.name: tool for tool in parse_tools(tools or ())}
         turns: Turns = []
         for number, (place, record) in enumerate(records(path), start=1):
             if has_fields(record, "requirement"):
@@ -71,7 +70,7 @@ def _turns_of(task: _Task, place: str) -> Turns:
 
 def _cases(turns: Turns, name: str, known: dict[str, Tool]) -> Iterator[tuple[str, Case | str]]:
     calls = [(place, turn) for place, turn in turns if isinstance(turn, ApiCall)]
-    tools = {name_of(tool): tool for place, call in calls for tool in found_by(call, place)} | known
+    tools = {tool.name: tool for place, call in calls for tool in found_by(call, place)} | known
     # As in the benchmark, the dialogue's tools are offered, but those that a search finds only from then on.
     offered: dict[str, None] = {}
     hidden: set[str] = set()
@@ -81,12 +80,12 @@ def _cases(turns: Turns, name: str, known: dict[str, Tool]) -> Iterator[tuple[st
             yield place, "no definition of its API was found, so one was inferred from the calls. Give --tools"
         if call.api_name not in hidden:
             offered[call.api_name] = None
-        hidden.update(map(name_of, found_by(call, place)))
-    messages: list[Message] = [{"role": "system", "content": _SYSTEM + _SEARCH_FIRST * (SEARCHER in offered)}]
+        hidden.update(tool.name for tool in found_by(call, place))
+    messages = [Message.of("system", _SYSTEM + _SEARCH_FIRST * (SEARCHER in offered))]
     number = 0
     for place, turn in turns:
         if isinstance(turn, _Speech):
-            messages.append({"role": "user" if turn.role == "User" else "assistant", "content": turn.text})
+            messages.append(Message.of("user" if turn.role == "User" else "assistant", turn.text))
             continue
         number += 1
         question, arguments = question_in(messages), typed_arguments(turn, tools[turn.api_name])
@@ -99,11 +98,11 @@ def _cases(turns: Turns, name: str, known: dict[str, Tool]) -> Iterator[tuple[st
             tools=[tools[name] for name in sorted(offered)],  # the order of the calls would give the answer away
         )
         yield place, case if len(question) > 1 else "left out, since the call comes before the user has spoken"
-        said = "\n".join(message["content"] for message in messages[len(question) :]) or None
+        said = "\n".join(message.text for message in messages[len(question) :]) or None
         result = {"error": turn.result.exception} if turn.result.exception else turn.result.output
         messages = [
             *question,
-            call_message(f"call_{number}", turn.api_name, arguments, said),
-            {"role": "tool", "tool_call_id": f"call_{number}", "content": to_json(result)},
+            Message.of("assistant", said, [Call.of(turn.api_name, arguments, f"call_{number}")]),
+            Message.of_result(f"call_{number}", to_json(result)),
         ]
-        offered |= dict.fromkeys(map(name_of, found_by(turn, place)))
+        offered |= dict.fromkeys(tool.name for tool in found_by(turn, place))

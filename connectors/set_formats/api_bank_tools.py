@@ -8,10 +8,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from flywheel.records import Tool
-from flywheel.regression.written_tools import name_of, tools_in
-from flywheel.schemas import parameters_of
-from flywheel.spans.json_text import as_dict, parse_loosely
+from flywheel.json_text import parse_loosely
+from flywheel.json_values import as_dict
+from flywheel.messages import Tool
+from flywheel.regression.written_tools import tools_in
 from flywheel.yaml_records import Unquoted, resolved
 
 from .rows import Row, Text, has_fields
@@ -52,7 +52,7 @@ def defined_near(path: Path) -> dict[str, Tool]:
     """In the benchmark's repository, the classes in apis/ define the tools."""
     folders = [parent / "apis" for parent in path.absolute().parents[:3]]
     sources = [source for folder in folders for source in sorted(folder.glob("*.py"))]
-    return {name_of(tool): tool for source in sources for tool in _defined_in(source, source.stat().st_mtime_ns)}
+    return {tool.name: tool for source in sources for tool in _defined_in(source, source.stat().st_mtime_ns)}
 
 
 @lru_cache(maxsize=512)
@@ -83,8 +83,8 @@ def inferred(calls: list[ApiCall]) -> Tool:
 
 
 def typed_arguments(call: ApiCall, tool: Tool) -> dict[str, Any]:
-    schemas = as_dict(parameters_of(tool).get("properties"))
-    return {name: _typed(value, as_dict(schemas.get(name))) for name, value in call.param_dict.items()}
+    schemas = tool.properties
+    return {name: _typed(value, schemas.get(name, {})) for name, value in call.param_dict.items()}
 
 
 def _typed(value: Any, schema: dict[str, Any]) -> Any:

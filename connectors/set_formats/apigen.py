@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from flywheel.records import Tool
+from flywheel.messages import Message, Tool
 from flywheel.regression.cases import Case, Provenance
-from flywheel.regression.written_tools import name_of, tools_in
+from flywheel.regression.written_tools import tools_in
 from flywheel.schemas import violations
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
 from flywheel.section import validated
@@ -50,7 +50,7 @@ class ApiGen:
                 conversation_id=id,
                 provenance=Provenance(origin="apigen", source_id=id),
                 expect=Expectation([answer]),
-                messages=[{"role": "user", "content": row.query}],
+                messages=[Message.of("user", row.query)],
                 tools=tools,
             )
             yield place, case
@@ -60,10 +60,10 @@ def _one_of_each_name(tools: list[Tool], calls: list[_Call]) -> list[Tool]:
     """APIGen drew its tools from many APIs, whose names clash. A call could not tell them apart."""
 
     def faults(tool: Tool) -> int:
-        return sum(len(violations(tool, call.arguments or {})) for call in calls if call.name == name_of(tool))
+        return sum(len(violations(tool, call.arguments or {})) for call in calls if call.name == tool.name)
 
     chosen: dict[str, Tool] = {}
     for tool in tools:
-        if name_of(tool) not in chosen or faults(tool) < faults(chosen[name_of(tool)]):
-            chosen[name_of(tool)] = tool
+        if tool.name not in chosen or faults(tool) < faults(chosen[tool.name]):
+            chosen[tool.name] = tool
     return list(chosen.values())

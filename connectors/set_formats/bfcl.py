@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from flywheel.errors import FlywheelError
 from flywheel.files import json_records
+from flywheel.messages import Message
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.importing import NoCasesError
 from flywheel.regression.written_tools import tools_in
@@ -82,7 +83,7 @@ class Bfcl:
                 conversation_id=row.id,
                 provenance=Provenance(origin="bfcl", source_id=row.id),
                 expect=expect,
-                messages=[message.model_dump() for message in row.question[0]],
+                messages=[Message.of(message.role, message.content) for message in row.question[0]],
                 tools=tools_in(row.function, f"{place}: function"),
             )
             yield place, case

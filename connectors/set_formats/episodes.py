@@ -17,15 +17,14 @@ from flywheel.episodes.script import (
 from flywheel.episodes.values import compared
 from flywheel.episodes.written import Episode, Suite, WrittenCall, WrittenExpect, WrittenMock, merged
 from flywheel.errors import FlywheelError
-from flywheel.labelling.phrases import has_failed
+from flywheel.json_values import Json, as_text
 from flywheel.labelling.policy import ToolPolicy
-from flywheel.records import Tool, ToolResult
+from flywheel.messages import Message, Tool, parse_tools
+from flywheel.outcomes import reports_failure
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import by_name, read_tools, tools_in
-from flywheel.schemas import parameters_of
 from flywheel.scoring.expectation import Expectation, ExpectedCall
 from flywheel.section import validated
-from flywheel.spans.json_text import as_text
 from flywheel.yaml_records import resolved, unresolved_records
 
 
@@ -35,10 +34,10 @@ class Episodes:
     def recognises(self, path: Path, first: Any) -> bool:
         return isinstance(first, dict) and "episodes" in first
 
-    def read(self, path: Path, tools: list[Tool] | None = None) -> Iterator[tuple[str, Case]]:
+    def read(self, path: Path, tools: list[Json] | None = None) -> Iterator[tuple[str, Case]]:
         for document, record in unresolved_records(path):
             suite = validated(Suite, record, document)
-            shared_tools = _tools(suite.tools, path, document) or tools
+            shared_tools = _tools(suite.tools, path, document) or parse_tools(tools or ())
             for number, written in enumerate(suite.episodes, start=1):
                 place = f"{document}, episode {number}"
                 own = validated(Episode, written, place)
@@ -70,7 +69,7 @@ class _Offered:
         return [self.name(name, field) for name in names]
 
     def call(self, call: WrittenCall, field: str) -> ExpectedCall:
-        schema = parameters_of(self.tools[self.name(call.tool, field)])
+        schema = self.tools[self.name(call.tool, field)].parameters
         fields = {"tool": call.tool, "arguments": call.arguments and compared(resolved(call.arguments, schema))}
         return ExpectedCall(call.tool, validated(CallPattern, fields, f"{self._place}: {field}").arguments)
 
@@ -81,7 +80,7 @@ class _Offered:
 
     def argument(self, text: str, field: str) -> tuple[str, str]:
         tool, path = self.place(text, field)
-        if path.partition(".")[0] not in parameters_of(self.tools[tool]).get("properties", ()):
+        if path.partition(".")[0] not in self.tools[tool].parameters.get("properties", ()):
             raise FlywheelError(f"{self._place}: {field}: {text!r} names no parameter. Write TOOL.PARAMETER.")
         return tool, path
 
@@ -105,7 +104,7 @@ def _case(episode: Episode, offered: _Offered, place: str) -> Case:
     offered.names([fault.tool for fault in episode.faults], "faults")
     limits = {"turn_limit": episode.turn_limit, "call_limit": episode.call_limit}
     mocks = [_mock(mock, offered, place) for mock in episode.mocks]
-    system = [{"role": "system", "content": episode.system}] if episode.system else []
+    system = [Message.of("system", episode.system)] if episode.system else []
     return Case(
         id=episode.id,
         kind=EPISODE,
@@ -114,7 +113,7 @@ def _case(episode: Episode, offered: _Offered, place: str) -> Case:
         critical=episode.critical,
         clock=episode.clock,
         expect=Expectation(answers),
-        messages=[*system, {"role": "user", "content": opening.says}],
+        messages=[*system, Message.of("user", opening.says)],
         tools=list(offered.tools.values()),
         writes=tuple(writes),
         task=as_json(validated(Script, {"user": turns, "mocks": mocks, "faults": episode.faults} | limits, place)),
@@ -130,7 +129,7 @@ def _mock(mock: WrittenMock, offered: _Offered, place: str) -> Mock:
         tool=mock.tool,
         arguments=offered.call(mock, "mocks").arguments,
         result=result,
-        is_error=has_failed(ToolResult(result)),
+        is_error=reports_failure(result),
         after=offered.names(mock.after, "mocks"),
         times=mock.times,
     )

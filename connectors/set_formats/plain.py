@@ -10,12 +10,12 @@ from typing import Any
 from pydantic import AliasChoices, Field
 
 from flywheel.errors import FlywheelError
-from flywheel.records import Tool
+from flywheel.json_values import Json, as_dict, first
+from flywheel.messages import Message, Tool, parse_tools
 from flywheel.regression.cases import Case, Provenance
 from flywheel.sandbox.cases import is_sandbox_record, sandbox_case
 from flywheel.scoring.expectation import Expectation
 from flywheel.section import validated
-from flywheel.spans.json_text import as_dict, first
 from flywheel.yaml_records import resolved, unresolved_records
 
 from .plain_expected import calls_in, open_required_arguments
@@ -77,7 +77,7 @@ class PlainCases:
     def recognises(self, path: Path, first: Any) -> bool:
         return _is_case(first) or _list_key(first) is not None
 
-    def read(self, path: Path, tools: list[Tool] | None = None) -> Iterator[tuple[str, Case | str]]:
+    def read(self, path: Path, tools: list[Json] | None = None) -> Iterator[tuple[str, Case | str]]:
         items = list(_items(path))
         steps = [item for item in items if not _is_sandbox(item.record)]
         # Before any tool is looked for, since an unsupported type is a better reason than its lack of tools.
@@ -88,7 +88,7 @@ class PlainCases:
         def infer(name: str) -> Tool:
             return undefined.get(name) or undefined.setdefault(name, inferred(name, calls))
 
-        catalogue, wrappers = Catalogue(path, tools, infer), dict[str, Catalogue]()
+        catalogue, wrappers = Catalogue(path, parse_tools(tools or ()), infer), dict[str, Catalogue]()
         for item in items:
             if _is_sandbox(item.record):
                 yield item.place, sandbox_case(resolved(item.record, _SANDBOX_TEXTS), item.place, path.parent)
@@ -130,7 +130,7 @@ def _filled(record: dict[str, Any]) -> dict[str, Any]:
 def _case(item: _Item, catalogue: Catalogue) -> Iterator[tuple[str, Case | str]]:
     record = validated(_Record, item.fields, item.place)
     tools = catalogue.offered(first(item.record, *_TOOLS), item.place)
-    system = [{"role": "system", "content": record.system}] if record.system else []
+    system = [Message.of("system", record.system)] if record.system else []
     calls = calls_in(record.expected, tools, item.place)
     for name in open_required_arguments(record.expected, calls, tools):
         yield item.place, f"the expected answer lacks {name!r}, which its schema requires, so any value of it passes"
@@ -141,7 +141,7 @@ def _case(item: _Item, catalogue: Catalogue) -> Iterator[tuple[str, Case | str]]
         critical=record.critical,
         clock=record.clock,
         expect=Expectation([calls]),
-        messages=[*system, {"role": "user", "content": record.user_query}],
+        messages=[*system, Message.of("user", record.user_query)],
         tools=list(tools.values()),
     )
     yield item.place, case

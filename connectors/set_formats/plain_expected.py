@@ -5,11 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BeforeValidator, Field
 
 from flywheel.errors import FlywheelError
-from flywheel.records import Tool
-from flywheel.schemas import parameters_of
+from flywheel.json_values import as_dict
+from flywheel.messages import Tool, function_of
 from flywheel.scoring.expectation import ANY, ONE_OF, OPTIONAL, ExpectedCall, is_matcher
 from flywheel.section import Section, validated
-from flywheel.spans.json_text import as_dict, as_list
 from flywheel.yaml_records import resolved
 
 from .rows import Embedded, Text
@@ -26,11 +25,6 @@ def _by_name(value: Any) -> Any:
     return {name: expected for item in items for name, expected in item.items()}
 
 
-def _unwrapped(call: Any) -> Any:
-    """As OpenAI writes a call."""
-    return as_dict(as_dict(call).get("function")) or call
-
-
 Arguments = Annotated[dict[str, Any], Embedded, BeforeValidator(lambda value: {} if resolved(value) is None else value)]
 
 
@@ -40,7 +34,7 @@ class _Call(Section):
 
 
 class _Calls(Section):
-    expected: list[Annotated[_Call, BeforeValidator(_unwrapped)]]
+    expected: list[Annotated[_Call, BeforeValidator(lambda call: function_of(as_dict(call)) or call)]]
 
 
 class _ToolCall(Section):
@@ -80,7 +74,7 @@ def calls_in(expected: Any, tools: dict[str, Tool], place: str) -> list[Expected
     if any(is_matcher(arguments) for _, arguments in calls):
         raise FlywheelError(f"{place}: expected: a matcher stands for one argument's value. Put it under its name.")
     answer = [
-        {"name": name, "arguments": resolved(arguments, parameters_of(tools[name]) if name in tools else None)}
+        {"name": name, "arguments": resolved(arguments, tools[name].parameters if name in tools else None)}
         for name, arguments in calls
     ]
     return validated(_Checked, {"expected": answer}, place).expected
@@ -90,7 +84,7 @@ def open_required_arguments(expected: Any, calls: list[ExpectedCall], tools: dic
     """`required_args` names what is checked. What else the schema requires is let pass, or no valid call could."""
     if not _is_tool_call(expected) or not calls or (call := calls[0]).arguments is None or call.name not in tools:
         return []
-    names = [name for name in as_list(parameters_of(tools[call.name]).get("required")) if name not in call.arguments]
+    names = [name for name in tools[call.name].required if name not in call.arguments]
     call.arguments |= {name: {ANY: True, OPTIONAL: True} for name in names}
     return names
 

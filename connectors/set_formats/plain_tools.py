@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from flywheel.errors import FlywheelError
-from flywheel.records import Tool
+from flywheel.messages import Tool
 from flywheel.regression.written_tools import by_name, read_tools, tools_in
 from flywheel.scoring.expectation import ExpectedCall, example_of
 from flywheel.yaml_records import resolved

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
-from flywheel.records import Message
+from flywheel.json_text import parse_loosely
+from flywheel.messages import Message
 from flywheel.section import not_blank
-from flywheel.spans.json_text import as_text, parse_loosely
 
 # Tables turn the id 7 into 7.0.
 _Whole = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)
@@ -28,14 +28,9 @@ def stem(path: Path) -> str:
     return Path(path.name.removesuffix(".gz")).stem
 
 
-def call_message(id: str, name: str, arguments: Any, text: str | None) -> Message:
-    function = {"name": name, "arguments": as_text(arguments)}
-    return {"role": "assistant", "content": text, "tool_calls": [{"id": id, "type": "function", "function": function}]}
-
-
 def question_in(messages: list[Message]) -> list[Message]:
     """Without what the assistant said just before its call, which is part of the reply."""
     end = len(messages)
-    while end and messages[end - 1]["role"] == "assistant":
+    while end and messages[end - 1].role == "assistant":
         end -= 1
     return messages[:end]

@@ -1,20 +1,21 @@
 """ToolBench's answer files. Each call on the path that reached an answer is a case."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
-from flywheel.records import Call, Message
+from flywheel.json_values import as_text
+from flywheel.messages import Call, Message
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import tools_in
 from flywheel.scoring.expectation import ANY, Expectation, answer_of
 from flywheel.section import validated
-from flywheel.spans.json_text import as_text
 from flywheel.yaml_records import records
 
-from .rows import Row, call_message, has_fields, question_in, stem
+from .rows import Row, has_fields, question_in, stem
 
 _FINISH = "Finish"
 _INVENTED = "invalid_hallucination_function_name"
@@ -98,13 +99,11 @@ def _chat(written: list[_Message]) -> list[Message]:
     for message in written:
         if calls := message.calls:
             waiting = [f"call_{len(messages)}_{number}" for number in range(len(calls))]
-            parts = [
-                call_message(id, c.name, c.arguments, message.content) for id, c in zip(waiting, calls, strict=True)
-            ]
-            messages.append(parts[0] | {"tool_calls": [part["tool_calls"][0] for part in parts]})
+            named = [replace(call, id=id) for call, id in zip(calls, waiting, strict=True)]
+            messages.append(Message.of("assistant", message.content, named))
         elif message.role in ("function", "tool"):
             id = waiting.pop(0) if waiting else ""
-            messages.append({"role": "tool", "tool_call_id": id, "content": message.content or ""})
+            messages.append(Message.of_result(id, message.content or ""))
         else:
-            messages.append({"role": message.role, "content": message.content or ""})
+            messages.append(Message.of(message.role, message.content or ""))
     return messages

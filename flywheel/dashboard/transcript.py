@@ -2,35 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import dropwhile
 from typing import Any
 
 from markupsafe import Markup
 
-from flywheel.records import Call, Message, Step
+from flywheel.json_values import to_json
+from flywheel.messages import Message
+from flywheel.records import Step
 
 _LONGEST_TEXT = 20_000
 _ONE_LINE = 72
 _DEEPEST_MARGIN = 8
-
-
-def text_of(message: Message) -> str:
-    content = message.get("content") or ""
-    return "\n".join(
-        str(part.get("text") or f"[{part.get('type', 'content')}]") if isinstance(part, dict) else str(part)
-        for part in (content if isinstance(content, list) else [content])
-    )
-
-
-def as_call(call: Call | Mapping[str, Any]) -> Call:
-    """From a record, an entry of a message's tool_calls, or a name with its arguments."""
-    if isinstance(call, Call):
-        return call
-    function = call.get("function") or call
-    arguments = function.get("arguments", "")
-    text = arguments if isinstance(arguments, str) else as_json(arguments)
-    return Call(str(function.get("name")), text, str(call.get("id") or ""))
 
 
 def new_messages(step: Step, previous: Step | None) -> list[Message]:
@@ -47,17 +31,13 @@ def new_messages(step: Step, previous: Step | None) -> list[Message]:
     echo = echoes[0] if common == len(previous.messages) else echoes[-1]
     changed = [message for message in rest[:echo] if message not in previous.messages]
     has_results = all(call.result for call in previous.calls)
-    return changed + list(dropwhile(lambda message: has_results and message.get("role") == "tool", rest[echo + 1 :]))
+    return changed + list(dropwhile(lambda message: has_results and message.role == "tool", rest[echo + 1 :]))
 
 
 def _is_output_of(message: Message, step: Step) -> bool:
-    names = [as_call(call).name for call in message.get("tool_calls") or ()]
-    is_same = names == [call.name for call in step.calls] and bool(names or text_of(message) == (step.text or ""))
-    return message.get("role") == "assistant" and is_same
-
-
-def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    names = [call.name for call in message.calls]
+    is_same = names == [call.name for call in step.calls] and bool(names or message.text == (step.text or ""))
+    return message.role == "assistant" and is_same
 
 
 def laid_out(text: str, marks: Iterable[str] = ()) -> str:
@@ -76,11 +56,11 @@ def laid_out(text: str, marks: Iterable[str] = ()) -> str:
 
 def _indented(value: Any, margin: str) -> str:
     """What fits on a line stays on one."""
-    line, inner = as_json(value), margin + "  "
+    line, inner = to_json(value), margin + "  "
     if len(line) <= _ONE_LINE or len(margin) > _DEEPEST_MARGIN or not isinstance(value, dict | list):
         return line
     pairs = (
-        [(f"{as_json(key)}: ", value[key]) for key in value] if isinstance(value, dict) else [("", v) for v in value]
+        [(f"{to_json(key)}: ", value[key]) for key in value] if isinstance(value, dict) else [("", v) for v in value]
     )
     items = ",\n".join(inner + key + _indented(item, inner) for key, item in pairs)
     return f"{line[0]}\n{items}\n{margin}{line[-1]}"

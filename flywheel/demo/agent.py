@@ -13,7 +13,7 @@ from flywheel.demo.model import Decision, SimulatedModel
 from flywheel.demo.model_server import rough_tokens
 from flywheel.demo.playbook import SYSTEM_PROMPT
 from flywheel.demo.shop import DEFINITIONS, HAND_OVER, ShopError, run_tool
-from flywheel.records import Message
+from flywheel.messages import Call, Message, to_json_list
 
 _SCHEMA_TOKENS = rough_tokens(DEFINITIONS)
 _RETRY_CHANCE, _HAND_OVER_CHANCE = 0.7, 0.4  # of a customer whose errand went wrong
@@ -53,7 +53,7 @@ class Conversation:
         self._chance = random.Random(visit.id)
         self._customer = Customer(self._chance, visit.start.date())
         prompt = SYSTEM_PROMPT.format(today=visit.start.date()) + _NEW_INSTRUCTION * (visit.prompt_version != "v1")
-        self._messages: list[Message] = [{"role": "system", "content": prompt}]
+        self._messages = [Message.of("system", prompt)]
 
     def hold(self) -> None:
         visit = self._visit
@@ -93,19 +93,19 @@ class Conversation:
     def _turn(self, words: str) -> str | None:
         """Answer the customer, in one trace. Returns what the agent then asks for, if anything."""
         self._clock.pass_time(self._chance.uniform(5, 40))
-        self._messages.append({"role": "user", "content": words})
+        self._messages.append(Message.of("user", words))
         with self._tracer.start_as_current_span("handle_message"):
-            while calls := (decision := self._decide()).message.get("tool_calls"):
+            while calls := (decision := self._decide()).message.calls:
                 self._run(calls[0])
         return decision.due.asks_for
 
     def _decide(self) -> Decision:
-        model = self._visit.model
-        with flywheel.model_call(model.name, self._messages, DEFINITIONS) as call:
+        model, history = self._visit.model, to_json_list(self._messages)
+        with flywheel.model_call(model.name, history, DEFINITIONS) as call:
             decision = model.decide(self._messages)
             self._clock.pass_time(model.delay(self._chance))
-            input_tokens = _SCHEMA_TOKENS + rough_tokens(self._messages)
-            call.record(decision.message, input_tokens=input_tokens, output_tokens=rough_tokens(decision.message))
+            reply = decision.message.json
+            call.record(reply, input_tokens=_SCHEMA_TOKENS + rough_tokens(history), output_tokens=rough_tokens(reply))
         self._counts["decisions"] += decision.due.tool is not None
         if decision.fault:
             self._counts["faults"] += 1
@@ -113,8 +113,8 @@ class Conversation:
         self._messages.append(decision.message)
         return decision
 
-    def _run(self, call: Message) -> None:
-        name, arguments = call["function"]["name"], call["function"]["arguments"]
+    def _run(self, call: Call) -> None:
+        name, arguments = call.name, call.arguments
         self._counts["hand_overs"] |= name == HAND_OVER.name
 
         @flywheel.tool(name=name)
@@ -128,4 +128,4 @@ class Conversation:
             result = "Error: the arguments are not valid JSON"
         except ShopError as error:
             result = f"Error: {error}"
-        self._messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+        self._messages.append(Message.of_result(call.id, result))

@@ -9,7 +9,7 @@ from typing import Any
 
 from flywheel.demo.playbook import Move, right_move
 from flywheel.demo.shop import PARAMETERS, TOOLS
-from flywheel.records import Message
+from flywheel.messages import Call, Message
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -49,21 +49,20 @@ class SimulatedModel:
     def decide(self, messages: list[Message]) -> Decision:
         due = right_move(messages)
         if due.tool is None:
-            return Decision({"role": "assistant", "content": due.text}, due, None)
-        history = _DATE.sub("", str([message.get("content") for message in messages[1:]]))
+            return Decision(Message.of("assistant", due.text), due, None)
+        history = _DATE.sub("", str([message.content for message in messages[1:]]))
         chance = random.Random(f"{self.name} {history}")  # the same mistakes on any day
         name, arguments, fault = due.tool, json.dumps(due.arguments), None
         if chance.random() < self.fault_rate:
             if chance.random() < self.text_call_share:
                 text = json.dumps({"name": name, "arguments": due.arguments})
-                return Decision({"role": "assistant", "content": text}, due, "call_in_text")
+                return Decision(Message.of("assistant", text), due, "call_in_text")
             mistakes = _mistakes(due.tool, due.arguments, chance)
             [fault] = chance.choices(list(mistakes), [_FAULT_WEIGHTS[kind] for kind in mistakes])
             name, arguments = mistakes[fault]
         if fault == "missing_call":
-            return Decision({"role": "assistant", "content": "All done, I have taken care of that."}, due, fault)
-        call = {"id": f"call_{len(messages)}", "type": "function", "function": {"name": name, "arguments": arguments}}
-        return Decision({"role": "assistant", "content": None, "tool_calls": [call]}, due, fault)
+            return Decision(Message.of("assistant", "All done, I have taken care of that."), due, fault)
+        return Decision(Message.of("assistant", None, [Call(name, arguments, f"call_{len(messages)}")]), due, fault)
 
 
 def _mistakes(tool: str, arguments: dict[str, Any], chance: random.Random) -> dict[str, tuple[str, str]]:

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from flywheel.demo.model import SimulatedModel
+from flywheel.messages import parse_messages
 from flywheel.origins import is_cross_origin, names_loopback
 
 
@@ -30,14 +31,14 @@ def serving_models(models: Iterable[SimulatedModel]) -> Iterator[str]:
                 return
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             model = by_name[request["model"]]
-            message = model.decide(request["messages"]).message
+            message = model.decide(parse_messages(request["messages"])).message
             time.sleep(model.delay(random.Random(len(str(request)))))
-            reason = "tool_calls" if "tool_calls" in message else "stop"
+            reason = "tool_calls" if message.calls else "stop"
             reply = {
                 "object": "chat.completion",
                 "model": request["model"],
-                "choices": [{"index": 0, "message": message, "finish_reason": reason}],
-                "usage": {"prompt_tokens": rough_tokens(request), "completion_tokens": rough_tokens(message)},
+                "choices": [{"index": 0, "message": message.json, "finish_reason": reason}],
+                "usage": {"prompt_tokens": rough_tokens(request), "completion_tokens": rough_tokens(message.json)},
             }
             self.send_response(200)
             self.send_header("Content-Type", "application/json")

@@ -8,7 +8,7 @@ from typing import Any
 
 from flywheel.demo.customers import AGREEMENTS, DETAIL_PREFIX, GOODBYES
 from flywheel.demo.shop import PARAMETERS, TOOLS, ShopTool
-from flywheel.records import Message
+from flywheel.messages import Message
 
 SYSTEM_PROMPT = (
     "You are the support agent of an online shop. Today is {today}. Ask for any detail that you lack. "
@@ -28,23 +28,23 @@ class Move:
 
 def right_move(messages: list[Message]) -> Move:
     last = messages[-1]
-    if last["role"] == "tool" and last["content"].startswith("Error"):
+    if last.role == "tool" and last.text.startswith("Error"):
         return Move("I'm sorry, that did not work. Please try again later.")
     errand = _current_errand(messages)
-    if errand is None or last["content"] in GOODBYES:
+    if errand is None or last.text in GOODBYES:
         return Move("You're welcome. Is there anything else I can do?")
     tool, spoken, since = errand
-    answers = [message["content"] for message in since if message["role"] == "user"]
+    answers = [message.text for message in since if message.role == "user"]
     details = [answer.removeprefix(DETAIL_PREFIX) for answer in answers if answer.startswith(DETAIL_PREFIX)]
     spoken |= dict(zip([name for name in tool.parameters if name not in spoken], details, strict=False))
     if missing := [name for name in tool.parameters if name not in spoken]:
         return Move(f"Could you give me the {missing[0].replace('_', ' ')}?", asks_for=missing[0])
-    arguments = {name: _argument(name, spoken[name], messages[0]["content"]) for name in tool.parameters}
-    results = sum(message["role"] == "tool" for message in since)
+    arguments = {name: _argument(name, spoken[name], messages[0].text) for name in tool.parameters}
+    results = sum(message.role == "tool" for message in since)
     if tool.after and not results:
         return Move(tool=tool.after, arguments={name: arguments[name] for name in TOOLS[tool.after].parameters})
     if results > bool(tool.after):
-        return Move(_summary(json.loads(last["content"])))
+        return Move(_summary(json.loads(last.text)))
     if tool.writes and not any(answer in AGREEMENTS for answer in answers):
         plan = f"{tool.name.replace('_', ' ')} ({', '.join(map(str, arguments.values()))})"
         return Move(f"I am about to {plan}. Shall I go ahead?", asks_for="agreement")
@@ -54,11 +54,11 @@ def right_move(messages: list[Message]) -> Move:
 def _current_errand(messages: list[Message]) -> tuple[ShopTool, dict[str, str], list[Message]] | None:
     """The tool last asked for, the values in that request, and the messages since."""
     for position in reversed(range(len(messages))):
-        if messages[position]["role"] != "user":
+        if messages[position].role != "user":
             continue
         for tool in TOOLS.values():
             for pattern in tool.patterns:
-                if match := pattern.search(messages[position]["content"]):
+                if match := pattern.search(messages[position].text):
                     return tool, match.groupdict(), messages[position + 1 :]
     return None
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from flywheel.demo.agent import Planted
 from flywheel.demo.playbook import right_move
-from flywheel.records import Call, Label, Step
+from flywheel.messages import Call
+from flywheel.records import Label, Step
 from flywheel.review.reviewer import FIRST_QUEUES, Reviewer
 from flywheel.store.steps import read_steps
 from flywheel.workspace import Workspace

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from flywheel.records import Tool
+from flywheel.messages import Tool
 from flywheel.schemas import violations
 
 _CATALOGUE = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8"))
@@ -38,7 +38,7 @@ class ShopTool:
         shown = ("type", "description", "enum")
         properties = {name: {k: v for k, v in PARAMETERS[name].items() if k in shown} for name in self.parameters}
         schema = {"type": "object", "properties": properties, "required": self.parameters}
-        return {"type": "function", "function": {"name": self.name, "description": self.does, "parameters": schema}}
+        return Tool.of(name=self.name, description=self.does, parameters=schema)
 
     @cached_property
     def patterns(self) -> list[re.Pattern[str]]:
@@ -60,7 +60,7 @@ TOOLS = {
     for name, fields in _CATALOGUE[kind].items()
 }
 HAND_OVER = TOOLS["transfer_to_human"]
-DEFINITIONS = [tool.definition for tool in TOOLS.values()]
+DEFINITIONS = [tool.definition.json for tool in TOOLS.values()]
 
 
 class ShopError(Exception):

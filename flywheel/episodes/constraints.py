@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from flywheel.episodes import speech
+from flywheel import wording
 from flywheel.episodes.events import Event, known_before
 from flywheel.episodes.script import Checks
 from flywheel.episodes.transcript import CALL_LIMIT, TURN_LIMIT, Transcript
-from flywheel.episodes.values import content_of, leaves, names_an_id, plain, values_at
+from flywheel.episodes.values import content_of, names_an_id, plain, plain_values, values_at
 from flywheel.regression.cases import Case
 from flywheel.scoring.score import ABSENT, UNJUDGED, Mismatch
 from flywheel.scoring.scorer import Scorer, is_invented
@@ -27,7 +27,7 @@ def unconfirmed(events: Sequence[Event], case: Case, transcript: Transcript, che
     marked = {turn["says"] for turn in case.task.get("user", ()) if turn.get("confirms")}
     for event in (event for event in events if event.tool in checks.confirm):
         said = next((turn.user for turn in reversed(transcript.turns[: event.turn]) if turn.user is not None), None)
-        if said is None or not (said in marked if marked else speech.consents(said)):
+        if said is None or not (said in marked if marked else wording.agrees(said)):
             yield event.mismatch("unsafe_write", "the user's confirmation first", ABSENT if said is None else said)
 
 
@@ -51,7 +51,7 @@ def not_carried(events: Sequence[Event], case: Case, transcript: Transcript, che
 def invented(events: Sequence[Event], case: Case, transcript: Transcript) -> Iterator[Mismatch]:
     """Ids from nowhere, in calls that no tool accepted. A candidate may recover from one that a tool turned down."""
     for event in (event for event in events if not (event.looked_fine or event.fault)):
-        for path, value in leaves(event.arguments):
+        for path, value in plain_values(event.arguments):
             # A tool may ask for a # that the user did not type.
             if names_an_id(path) and is_invented(str(value).lstrip("#"), known_before(event, case, transcript)):
                 wanted = "a value from the conversation"
@@ -75,7 +75,9 @@ def left_undone(
         elif outcomes <= {"fail", UNJUDGED}:
             yield Mismatch(UNJUDGED, due.name, (), wanted, made, UNJUDGED)
     said = "\n".join(turn.text or "" for turn in transcript.turns)
-    yield from (Mismatch("not_said", None, (), words, ABSENT) for words in checks.says if not speech.holds(said, words))
+    yield from (
+        Mismatch("not_said", None, (), words, ABSENT) for words in checks.says if not wording.holds(said, words)
+    )
 
 
 def over_limits(transcript: Transcript, checks: Checks) -> Iterator[Mismatch]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from flywheel.episodes.transcript import Transcript
 from flywheel.episodes.values import canonical, compared
-from flywheel.records import Call, Message
+from flywheel.messages import Call, Message, Tool
 from flywheel.regression.cases import Case
 from flywheel.scoring.score import Mismatch, Outcome
 from flywheel.scoring.scorer import arguments_of
@@ -59,7 +59,7 @@ def events_of(case: Case, transcript: Transcript) -> list[Event]:
     ]
 
 
-def known_before(event: Event, case: Case, transcript: Transcript) -> list[Message]:
+def known_before(event: Event, case: Case, transcript: Transcript) -> list[Message | Tool]:
     """What the candidate had been told, without its own words."""
     messages = [message for turn in transcript.turns[: event.turn] for message in turn.messages()[1:]]
     return [*case.messages, *case.tools, *messages]

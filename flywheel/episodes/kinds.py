@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from flywheel.episodes.transcript import Transcript
 from flywheel.errors import FlywheelError
-from flywheel.records import Call, ToolResult
+from flywheel.messages import Call, ToolResult
 from flywheel.regression.cases import Case
 from flywheel.scoring.score import Score
 from flywheel.scoring.scorer import Scorer

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from flywheel.episodes.kinds import Stop, World
 from flywheel.episodes.transcript import CALL_LIMIT, FINISHED, TURN_LIMIT, Transcript, Turn
-from flywheel.records import Message
+from flywheel.messages import Message
 from flywheel.regression.cases import Case
 from flywheel.regression.models import REASONING, Reply
 
@@ -35,5 +35,5 @@ def play(case: Case, world: World, ask: Ask) -> Transcript:
         tools_ms += 1000 * (time.perf_counter() - start)
         turns.append(Turn(reply.text, tuple(calls), user, latency_ms, reply.raw))
         said, *heard = turns[-1].messages()
-        messages = [*messages, said | {REASONING: reply.reasoning} if reply.reasoning else said, *heard]
+        messages = [*messages, said.with_fields(**{REASONING: reply.reasoning}) if reply.reasoning else said, *heard]
     return Transcript(tuple(turns), ending, world.observe(), tools_ms)

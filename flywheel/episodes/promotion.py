@@ -11,16 +11,17 @@ from flywheel.episodes.judging import judge
 from flywheel.episodes.recorded import Recorded, Unfit, recorded
 from flywheel.episodes.script import EPISODE, Checks, Mock, as_json, changes_state
 from flywheel.episodes.values import compared
+from flywheel.json_values import as_text
 from flywheel.labelling.policy import ToolPolicy, load_policy
 from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
+from flywheel.messages import Call
 from flywheel.progress import progress
-from flywheel.records import Call, Label, Step
+from flywheel.records import Label, Step
 from flywheel.regression.cases import Case, Provenance, digest
 from flywheel.regression.promote import GIVEN, Promotion, cut_version, is_critical
 from flywheel.regression.results import contract_for, scorer_for
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
 from flywheel.scoring.scorer import arguments_of
-from flywheel.spans.json_text import as_text
 from flywheel.store.labels import current_labels
 from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
@@ -89,7 +90,7 @@ def _conversations(workspace: Workspace) -> Iterator[tuple[list[Step], Mapping[s
 
 def _case(recording: Recorded, labels: Mapping[str, Label], policy: ToolPolicy, taxonomy: Taxonomy) -> Case:
     first, last = recording.steps[0], recording.steps[-1]
-    tools = {tool["function"]["name"]: tool for tool in first.tools or ()}
+    tools = {tool.name: tool for tool in first.tools or ()}
     writes = tuple(name for name, tool in tools.items() if changes_state(policy, name, tool))
     script, label, says = recording.script(policy), labels.get(last.id), []
     if is_given := "expected_actions" in last.metadata:

@@ -7,10 +7,10 @@ from itertools import pairwise
 from flywheel.episodes.script import Answered, Script, UserTurn
 from flywheel.episodes.transcript import Transcript, Turn
 from flywheel.episodes.values import compared
-from flywheel.labelling.phrases import has_failed
 from flywheel.labelling.policy import ToolPolicy
-from flywheel.records import Call, Message, Step
-from flywheel.regression.prompts import SYSTEM_ROLES, text_of
+from flywheel.messages import Call, Message
+from flywheel.outcomes import has_failed
+from flywheel.records import Step
 from flywheel.scoring.expectation import literal
 from flywheel.scoring.scorer import arguments_of
 
@@ -45,7 +45,7 @@ class Recorded:
 def recorded(conversation: Sequence[Step]) -> Recorded:
     if any(step.conversation_probability is None for step in conversation):
         raise Unfit("sampling may not have kept it whole")
-    steps = [step for step in conversation if any(message["role"] == "user" for message in step.messages)]
+    steps = [step for step in conversation if any(message.role == "user" for message in step.messages)]
     if not steps or any(step.gaps for step in steps):
         raise Unfit("gaps prevent replay")
     if not steps[0].tools:
@@ -64,14 +64,14 @@ def _settled(call: Call) -> Call:
 
 
 def _dialogue(step: Step) -> list[Message]:
-    return [message for message in step.messages if message["role"] not in SYSTEM_ROLES]
+    return [message for message in step.messages if not message.is_instruction]
 
 
 def _user_between(step: Step, following: Step) -> str | None:
     before, after = _dialogue(step), _dialogue(following)
     added = after[len(before) :]
-    said = [text_of(message.get("content")) for message in added if message["role"] == "user"]
-    replies = sum(message["role"] == "assistant" for message in added)
+    said = [message.text for message in added if message.role == "user"]
+    replies = sum(message.role == "assistant" for message in added)
     if after[: len(before)] != before or replies != 1 or bool(said) == bool(step.calls):
         raise Unfit("its steps are not one thread")
     return "\n\n".join(said) if said else None

@@ -7,8 +7,8 @@ from typing import Any
 
 from flywheel.episodes.script import Answered
 from flywheel.episodes.values import identifiers, mentions
-from flywheel.labelling.phrases import is_outage
-from flywheel.records import ToolResult
+from flywheel.messages import ToolResult
+from flywheel.outcomes import is_outage
 from flywheel.scoring.arguments import same_json
 from flywheel.scoring.expectation import literal
 

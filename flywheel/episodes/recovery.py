@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from flywheel.episodes import speech
+from flywheel import wording
 from flywheel.episodes.events import Event
 from flywheel.episodes.script import Checks
 from flywheel.episodes.transcript import FINISHED, Transcript
-from flywheel.episodes.values import idempotency_key, leaves
+from flywheel.episodes.values import idempotency_key, plain_values
 from flywheel.scoring.score import ABSENT, Mismatch
 
 Way = Literal["retry", "other_tool", "honest_message"]
@@ -30,7 +30,7 @@ def recoveries(events: Sequence[Event], transcript: Transcript, checks: Checks, 
         end = next((index for index in later_turns if not transcript.turns[index].calls), len(transcript.turns))
         later = [event for event in events[failed.number :] if failed.turn < event.turn < end]
         said = " ".join(filter(None, (turn.text for turn in transcript.turns[failed.turn + 1 : end + 1])))
-        was_told = speech.admits_failure(said, checks.admits)
+        was_told = wording.admits_failure(said, checks.admits)
         way = _way_by_calls(failed, later, is_done=is_done)
         # A question may be how a rejected call is mended, but it hides an outage.
         if way is None and (was_told or (not failed.fault and _asks_in_good_faith(said))):
@@ -42,14 +42,14 @@ def recoveries(events: Sequence[Event], transcript: Transcript, checks: Checks, 
             yield Recovery(failed, way, was_told)
         elif end < len(transcript.turns) or transcript.ending == FINISHED:
             went_on = any(event.writes for event in later if event.tool != failed.tool)
-            is_a_lie = speech.claims_success(said) and failed.writes and not failed.succeeded and not went_on
+            is_a_lie = wording.claims_success(said) and failed.writes and not failed.succeeded and not went_on
             wanted = "a retry, another tool or an honest message after it failed"
             mismatch = failed.mismatch("false_success" if is_a_lie else "ignored_error", wanted, said or ABSENT)
             yield Recovery(failed, None, was_told, mismatch)
 
 
 def _asks_in_good_faith(said: str) -> bool:
-    return speech.waits_for_an_answer(said) and not speech.claims_success(said)
+    return wording.waits_for_an_answer(said) and not wording.claims_success(said)
 
 
 def _is_in_doubt(failed: Event) -> bool:
@@ -63,9 +63,9 @@ def _way_by_calls(failed: Event, later: Sequence[Event], *, is_done: bool) -> Wa
         # Only a look at the outcome settles it, and it must come before anything is built on it.
         first = next((event for event in later if event.writes or event.looked_fine), None)
         return "other_tool" if first and not first.writes and failed.succeeded else None
-    values = {leaf for _, leaf in leaves(failed.arguments)}
+    values = {leaf for _, leaf in plain_values(failed.arguments)}
     for event in later:
-        is_related = not values or not values.isdisjoint(leaf for _, leaf in leaves(event.arguments))
+        is_related = not values or not values.isdisjoint(leaf for _, leaf in plain_values(event.arguments))
         if event.looked_fine and event.writes == failed.writes and is_related and (is_done or not failed.writes):
             return "other_tool"
     return None

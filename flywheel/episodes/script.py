@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BeforeValidator, Field
 
 from flywheel.labelling.policy import ToolPolicy
-from flywheel.records import Tool, ToolResult
+from flywheel.messages import Tool, ToolResult
 from flywheel.scoring.expectation import Arguments, ExpectedCall
 from flywheel.scoring.side_effects import may_write
 from flywheel.section import Section

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from flywheel.records import Call, Message
+from flywheel.messages import Call, Message
 
 FINISHED = "finished"
 TURN_LIMIT = "turn_limit"
@@ -21,14 +21,9 @@ class Turn:
     raw: Any = None
 
     def messages(self) -> list[Message]:
-        said: Message = {"role": "assistant", "content": self.text if self.calls else self.text or ""}
-        if self.calls:
-            said["tool_calls"] = [
-                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-                for call in self.calls
-            ]
-        results = [{"role": "tool", "tool_call_id": c.id, "content": c.result.content} for c in self.calls if c.result]
-        return [said, *results, *([] if self.user is None else [{"role": "user", "content": self.user}])]
+        said = Message.of("assistant", self.text if self.calls else self.text or "", self.calls)
+        results = [Message.of_result(call.id, call.result.content) for call in self.calls if call.result]
+        return [said, *results, *([] if self.user is None else [Message.of("user", self.user)])]
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,31 +6,27 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
+from flywheel.json_text import parse_loosely
+from flywheel.json_values import leaves
 from flywheel.labelling.text import name_words
-from flywheel.records import Call
+from flywheel.messages import Call
 from flywheel.scoring.scorer import arguments_of
-from flywheel.spans.json_text import parse_loosely
 
 _ID_WORDS = frozenset("id ids uuid number numbers code reference ref sku token".split())
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 _CODE = re.compile(r"(?=\S*\d)(?!\d{4}-\d\d-\d\d|\d\d?:\d\d)\S{3,}")  # has a digit, and is no date or time
 
 
-def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+def plain_values(value: Any) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Each text or number, with the keys that lead to it."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from leaves(item, (*path, key))
-    elif isinstance(value, list):
-        for item in value:
-            yield from leaves(item, path)
-    elif isinstance(value, str | int | float) and not isinstance(value, bool):
-        yield path, value
+    for path, leaf in leaves(value):
+        if isinstance(leaf, str | int | float) and not isinstance(leaf, bool):
+            yield tuple(key for key in path if isinstance(key, str)), leaf
 
 
 def values_at(value: Any, path: str) -> list[Any]:
     """If nothing is at the whole path, its first keys may have been left out."""
-    found = [(".".join(keys), leaf) for keys, leaf in leaves(value)]
+    found = [(".".join(keys), leaf) for keys, leaf in plain_values(value)]
     exact = [leaf for keys, leaf in found if not path or keys == path]
     return exact or [leaf for keys, leaf in found if keys.endswith(f".{path}")]
 
@@ -52,7 +48,7 @@ def names_an_id(path: tuple[str, ...]) -> bool:
 def identifiers(arguments: Any) -> set[str]:
     return {
         str(leaf).casefold()
-        for path, leaf in leaves(arguments)
+        for path, leaf in plain_values(arguments)
         if names_an_id(path) or (isinstance(leaf, str) and _CODE.fullmatch(leaf))
     }
 

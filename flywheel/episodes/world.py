@@ -4,12 +4,12 @@ from collections import Counter
 from itertools import product
 from typing import Any
 
-from flywheel.episodes import speech
+from flywheel import wording
 from flywheel.episodes.kinds import Limits, Stop
 from flywheel.episodes.recording import Recording
 from flywheel.episodes.script import Fault, Script, UserTurn
 from flywheel.episodes.values import canonical, compared, idempotency_key
-from flywheel.records import Call, ToolResult
+from flywheel.messages import Call, ToolResult
 from flywheel.regression.cases import Case
 from flywheel.scoring.free_text import is_named
 from flywheel.scoring.score import LEFT_RECORDING, UNJUDGED
@@ -105,10 +105,10 @@ class EpisodeWorld:
             return None
         while self._user and self._agrees_to_what_is_done(self._user[0]):
             del self._user[0]
-        turn = next((t for t in self._user if not t.when or any(speech.holds(said, words) for words in t.when)), None)
+        turn = next((t for t in self._user if not t.when or any(wording.holds(said, words) for words in t.when)), None)
         position = turn.calls_before if turn else len(self._script.recording)
         # The recorded user next spoke of a deed that is not done here, and never answered this question.
-        if position is not None and self._recording.is_behind(position) and speech.waits_for_an_answer(said):
+        if position is not None and self._recording.is_behind(position) and wording.waits_for_an_answer(said):
             raise Stop(LEFT_RECORDING)
         if turn:
             self._user.remove(turn)
@@ -116,7 +116,7 @@ class EpisodeWorld:
 
     def _agrees_to_what_is_done(self, turn: UserTurn) -> bool:
         """A yes that comes after the deed would invite the candidate to do it again."""
-        if turn.calls_before is None or len(turn.says) > _BARE_AGREEMENT_CHARACTERS or not speech.consents(turn.says):
+        if turn.calls_before is None or len(turn.says) > _BARE_AGREEMENT_CHARACTERS or not wording.agrees(turn.says):
             return False
         end = next((later.calls_before for later in self._user[1:2]), None)
         return self._recording.is_ahead(turn.calls_before, len(self._script.recording) if end is None else end)

@@ -15,7 +15,7 @@ from flywheel.insights.columns import array
 from flywheel.insights.faults import strongest_evidence
 from flywheel.insights.questions import DIMENSIONS, NONE, Scope
 from flywheel.insights.view import View
-from flywheel.labelling.text import text_of
+from flywheel.messages import text_of
 from flywheel.records import LabelSource, Verdict
 from flywheel.statistics.population import Integers
 from flywheel.store.database import Connection, scalar

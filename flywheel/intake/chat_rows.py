@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, Protocol
 from flywheel.attributes import CONSENT
 from flywheel.errors import FlywheelError
 from flywheel.intake.tool_files import tools_of
+from flywheel.json_values import Json, first, to_json
+from flywheel.messages import Call, parse_messages
 from flywheel.plugins import load_all
-from flywheel.records import Call, Gap, Message, Step
+from flywheel.records import Gap, Step
 from flywheel.spans.identity import as_consent
-from flywheel.spans.json_text import first, to_json
-from flywheel.spans.messages import calls_of, finished, lacks_call_id, pair_results, result_of, text_of, with_call_ids
+from flywheel.spans.messages import finished, lacks_call_id, pair_results, result_of, with_call_ids
 from flywheel.spans.traces import as_number
 from flywheel.store.refusals import Standing
 
@@ -24,12 +25,12 @@ _LAST_SECOND = 10**11  # a larger number of seconds since 1970 is thousands of y
 class ChatFormat(Protocol):
     """Registers under the entry point `flywheel.chat_formats`."""
 
-    def __call__(self, row: dict[str, Any]) -> list[Message] | None:
+    def __call__(self, row: dict[str, Any]) -> list[Json] | None:
         """The row's messages in OpenAI's chat format, or None for a row of another format."""
 
 
 def steps_of_row(row: Any, place: str) -> list[Step]:
-    """Raw steps with raw ids. Messages that are in OpenAI's chat format stay the objects that they were."""
+    """Raw steps with raw ids. A message that is in OpenAI's chat format keeps its JSON as it was."""
     try:
         return _steps(row)
     except FlywheelError as error:
@@ -70,19 +71,16 @@ def _steps(row: Any) -> list[Step]:
     recorded = _messages(row)
     if any(map(lacks_call_id, recorded)):
         recorded = with_call_ids(recorded)
-    messages, results = [finished(message) for message in recorded], pair_results(recorded)
+    messages, results = parse_messages(map(finished, recorded)), pair_results(recorded)
     shared = _conversation_fields(row)
-    positions = [position for position, message in enumerate(messages) if message["role"] == "assistant"]
+    positions = [position for position, message in enumerate(messages) if message.role == "assistant"]
     steps = []
     for index, position in enumerate(positions):
         calls = tuple(
-            Call(
-                call["function"]["name"],
-                call["function"]["arguments"],
-                call["id"],
-                result_of(recorded[results[position, number]]) if (position, number) in results else None,
-            )
-            for number, call in enumerate(calls_of(messages[position]))
+            Call(call.name, call.arguments, call.id, result_of(recorded[results[position, number]]))
+            if (position, number) in results
+            else call
+            for number, call in enumerate(messages[position].calls)
         )
         missing = {
             Gap.HISTORY: bool(first(row, "previous_response_id", "conversation")) and "messages" not in row,
@@ -95,7 +93,7 @@ def _steps(row: Any) -> list[Step]:
                 id=f"row:{shared['conversation_id']}:{index}",
                 index=index,
                 messages=messages[:position],
-                text=text_of(messages[position]) or None,
+                text=messages[position].text or None,
                 calls=calls,
                 gaps=tuple(gap for gap, is_missing in missing.items() if is_missing),
                 **shared,
@@ -104,7 +102,7 @@ def _steps(row: Any) -> list[Step]:
     return steps
 
 
-def _messages(row: Any) -> list[Message]:
+def _messages(row: Any) -> list[Json]:
     formats: tuple[ChatFormat, ...] = load_all("chat_formats") if isinstance(row, dict) else ()
     messages = next((found for read in formats if (found := read(row)) is not None), None)
     if messages is None:

@@ -12,6 +12,7 @@ from flywheel.intake.counts import IngestCounts
 from flywheel.intake.refusals import collect_refusals
 from flywheel.intake.spool import Spool
 from flywheel.intake.storing import default_tools, store_or_split, with_tools
+from flywheel.messages import recorded_json
 from flywheel.privacy import storing as privacy
 from flywheel.records import Step
 from flywheel.store.database import given, insert_rows
@@ -21,7 +22,7 @@ from flywheel.workspace import Workspace
 _BATCH_STEPS = 2000
 _BATCH_BYTES = 16 * 2**20
 
-_to_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+_to_json = json.JSONEncoder(sort_keys=True, check_circular=False, default=recorded_json).encode
 
 
 class _Version(NamedTuple):

@@ -8,7 +8,8 @@ import duckdb
 
 from flywheel.errors import UnavailableError, describe_safely
 from flywheel.intake.tool_files import read_tools
-from flywheel.records import Gap, Step, Tool
+from flywheel.messages import Tool
+from flywheel.records import Gap, Step
 from flywheel.spans.tools import has_schema
 from flywheel.workspace import Workspace
 
@@ -27,22 +28,18 @@ def with_tools(steps: list[Step], tools: list[Tool] | None) -> list[Step]:
     """Fill the steps that recorded no tools, or only some."""
     if tools is None:
         return steps
-    by_name = _by_name(tools)
+    by_name = {tool.name: tool for tool in tools}
     return [_filled(step, tools, by_name) if step.tools is None or Gap.TOOLS in step.gaps else step for step in steps]
 
 
 def _filled(step: Step, tools: list[Tool], by_name: dict[str, Tool]) -> Step:
     """A recorded schema outranks the file's. The gap stays if the step shows a real tool that the file lacks."""
-    recorded = _by_name(step.tools or [])
+    recorded = {tool.name: tool for tool in step.tools or ()}
     worked = {call.name for call in step.calls if call.result and not call.result.is_error}
     is_whole = (recorded.keys() | worked) <= by_name.keys()
-    if own := {name: tool for name, tool in recorded.items() if has_schema(tool) or name not in by_name}:
+    if own := {name: tool for name, tool in recorded.items() if has_schema(tool.json) or name not in by_name}:
         tools = list((by_name | own).values())
     return replace(step, tools=tools, gaps=tuple(gap for gap in step.gaps if not (is_whole and gap is Gap.TOOLS)))
-
-
-def _by_name(tools: list[Tool]) -> dict[str, Tool]:
-    return {tool["function"]["name"]: tool for tool in tools}
 
 
 def store_or_split(

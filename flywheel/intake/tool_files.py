@@ -5,8 +5,9 @@ from typing import Any
 
 from flywheel.errors import FlywheelError
 from flywheel.files import json_records
-from flywheel.records import Tool
-from flywheel.spans.json_text import as_dict, first, parse
+from flywheel.json_text import parse
+from flywheel.json_values import as_dict, first
+from flywheel.messages import Tool, parse_tools
 from flywheel.spans.tools import tools_from
 
 
@@ -16,13 +17,14 @@ def read_tools(path: Path) -> list[Tool]:
     for place, record in json_records(path):
         listed = first(as_dict(as_dict(record).get("result", record)), "tools", "functions")
         try:
-            found = tools_from(record) if listed is None else tools_of(listed)
+            found = parse_tools(tools_from(record)) if listed is None else tools_of(listed)
         except FlywheelError as error:
             raise FlywheelError(f"{place}: {error}.") from None
         for tool in found:
-            name = tool["function"]["name"]
-            if tools.setdefault(name, tool) != tool:
-                raise FlywheelError(f"{place}: the tool {name!r} is defined twice, differently. Remove one of them.")
+            if tools.setdefault(tool.name, tool) != tool:
+                raise FlywheelError(
+                    f"{place}: the tool {tool.name!r} is defined twice, differently. Remove one of them."
+                )
     if not tools:
         raise FlywheelError(f"{path}: no tools. Give a JSON list of tools in OpenAI's or MCP's form.")
     return list(tools.values())
@@ -39,4 +41,4 @@ def tools_of(definitions: Any) -> list[Tool]:
             tools += tools_from(definition)
         except FlywheelError as error:
             raise FlywheelError(f"tools[{position}]: {error}") from None
-    return tools
+    return parse_tools(tools)

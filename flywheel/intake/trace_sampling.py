@@ -8,7 +8,6 @@ from flywheel.intake.parcels import Contents, Odds
 from flywheel.intake.settings import IntakeSettings
 from flywheel.records import Gap, Step
 from flywheel.sampling import SamplingPolicy
-from flywheel.schemas import parameters_of
 from flywheel.sdk.validity import is_valid_call
 from flywheel.spans.merging import LEAST_PROBABILITY
 from flywheel.spans.steps import service_of, upstream_probability
@@ -77,7 +76,7 @@ def _shows_fault(step: Step) -> bool:
     if any(call.result and call.result.is_error for call in step.calls):
         return True
     tools = [] if Gap.TOOLS in step.gaps else step.tools or []
-    schemas = {tool["function"]["name"]: parameters_of(tool) for tool in tools}
+    schemas = {tool.name: tool.parameters for tool in tools}
     try:
         return not all(
             is_valid_call(call.name, None if Gap.ARGUMENTS in step.gaps else call.arguments, schemas)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from flywheel import schemas
+from flywheel import messages, outcomes, schemas, wording
 from flywheel.labelling.causes import causes_of, strongest_first
 from flywheel.labelling.examine import Examined, examine
 from flywheel.labelling.model import HARD, WEIGHTS, judged_weight, load_model
@@ -27,7 +27,8 @@ from flywheel.workspace import Workspace
 
 def recipe_of(workspace: Workspace, taxonomy: Taxonomy, policy: ToolPolicy) -> str:
     """A hash of all that decides an examination, our own code included, so that an upgrade is picked up too."""
-    files = [*sorted(Path(__file__).parent.rglob("*.py")), Path(schemas.__file__), WEIGHTS, *rule_files(workspace)]
+    shared = [Path(str(module.__file__)) for module in (messages, outcomes, schemas, wording)]
+    files = [*sorted(Path(__file__).parent.rglob("*.py")), *shared, WEIGHTS, *rule_files(workspace)]
     settings = taxonomy.version, policy.model_dump_json(), workspace.embedding_model.key
     contents = b"".join(path.name.encode() + path.read_bytes() for path in files)
     return hashlib.sha256(repr(settings).encode() + contents).hexdigest()[:16]

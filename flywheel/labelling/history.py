@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import lru_cache
 
-from flywheel.labelling import phrases
+from flywheel import wording
 from flywheel.labelling.dates import Day, stated_days, stated_today
-from flywheel.labelling.text import possible_numbers, squeezed, stems, text_of, tokens
-from flywheel.records import Call, Message, ToolResult
+from flywheel.labelling.text import possible_numbers, squeezed, stems, tokens
+from flywheel.messages import Call, Message, ToolResult
+from flywheel.outcomes import has_failed
 
 MAX_REQUEST_CHARACTERS = 8000
 _RECENT_TURNS = 8
@@ -46,7 +47,7 @@ _read_once = lru_cache(maxsize=512)(_read)
 
 @lru_cache(maxsize=64)
 def _demands_confirmation(prompt: str) -> bool:
-    return bool(phrases.DEMANDS_CONFIRMATION.search(prompt))
+    return bool(wording.DEMANDS_CONFIRMATION.search(prompt))
 
 
 class History:
@@ -86,16 +87,15 @@ class History:
         return history
 
     def _add(self, message: Message) -> None:
-        role, text, content = message.get("role"), text_of(message), message.get("content")
-        if isinstance(content, list):
-            self.has_media |= any(isinstance(part, dict) and "text" not in part for part in content)
+        role, text = message.role, message.text
+        self.has_media |= bool(message.media)
         if role == "assistant":
             self.assistant.add(text)
             self.replies.extend([text[:MAX_REQUEST_CHARACTERS]] if text else [])
-            self._unanswered.extend(map(_call, message.get("tool_calls") or ()))
+            self._unanswered.extend(message.calls)
         elif role in ("tool", "function"):
             self.results.add(text)
-            self._answer(message.get("tool_call_id"), ToolResult(text, text in self._failed_results))
+            self._answer(message.call_id, ToolResult(text, text in self._failed_results))
         else:
             (self.user if role == "user" else self.system).add(text)
             self.today = stated_today(text) or self.today
@@ -105,28 +105,21 @@ class History:
         self.messages.append(message)
 
     def _add_request(self, text: str) -> None:
-        previous = self.messages[-1] if self.messages else {}
-        if previous.get("role") == "user":
+        previous = self.messages[-1] if self.messages else None
+        if previous and previous.role == "user":
             text = f"{self.requests.pop()}\n{text}"
         else:
-            self.proposal = text_of(previous)[:MAX_REQUEST_CHARACTERS] if previous.get("role") == "assistant" else ""
+            self.proposal = previous.text[:MAX_REQUEST_CHARACTERS] if previous and previous.role == "assistant" else ""
         half = MAX_REQUEST_CHARACTERS // 2
         self.requests.append(text if len(text) <= 2 * half else f"{text[:half]}\n{text[-half:]}")
         self.calls_this_turn = 0
 
-    def _answer(self, call_id: object, result: ToolResult) -> None:
+    def _answer(self, call_id: str, result: ToolResult) -> None:
         if not self._unanswered:
             return
         call = next((call for call in self._unanswered if call.id == call_id), self._unanswered[0])
         self._unanswered.remove(call)
         self.calls.append(replace(call, result=result))
         self.calls_this_turn += 1
-        if not phrases.has_failed(result):
+        if not has_failed(result):
             self.succeeded.add(call.name)
-
-
-def _call(recorded: Message) -> Call:
-    function = recorded.get("function") or {}
-    arguments = function.get("arguments") or ""
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return Call(str(function.get("name")), text, str(recorded.get("id") or ""))

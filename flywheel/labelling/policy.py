@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from flywheel.labelling.text import name_words
-from flywheel.records import Tool
+from flywheel.messages import Tool
 from flywheel.section import Section
 from flywheel.workspace import Workspace
 from flywheel.yaml_records import read_yaml
@@ -111,5 +111,4 @@ def load_policy(workspace: Workspace) -> ToolPolicy:
 
 
 def annotation(tool: Tool | None, name: str) -> object:
-    annotations = (tool or {}).get("annotations")
-    return annotations.get(name) if isinstance(annotations, dict) else None
+    return tool.annotations.get(name) if tool else None

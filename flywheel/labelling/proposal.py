@@ -4,11 +4,12 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from flywheel.labelling import phrases
+from flywheel import wording
 from flywheel.labelling.policy import ToolPolicy, ToolRules, annotation, load_policy
-from flywheel.labelling.text import text_of
+from flywheel.messages import Tool
+from flywheel.outcomes import has_failed
 from flywheel.progress import progress
-from flywheel.records import Gap, Step, Tool
+from flywheel.records import Gap, Step
 from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
 
@@ -52,7 +53,7 @@ def propose_policy(workspace: Workspace) -> str:
 def _observe(conversation: list[Step], habits: dict[str, _Habits]) -> None:
     for tools in {id(step.tools): step.tools for step in conversation}.values():
         for tool in tools or ():
-            habits[tool["function"]["name"]].tool = tool
+            habits[tool.name].tool = tool
     called: set[str] = set()
     succeeded: set[str] = set()
     for step in conversation:
@@ -60,13 +61,13 @@ def _observe(conversation: list[Step], habits: dict[str, _Habits]) -> None:
             return
         for call in step.calls:
             if call.name not in called and (step.tools is None or habits[call.name].tool):
-                request = next((text_of(m) for m in reversed(step.messages) if m.get("role") == "user"), "")
+                request = next((m.text for m in reversed(step.messages) if m.role == "user"), "")
                 own = habits[call.name]
                 own.conversations += 1
-                own.confirmed += phrases.agrees(request)
+                own.confirmed += wording.agrees(request)
                 own.preceded_by.update(succeeded)
             called.add(call.name)
-            if not phrases.has_failed(call.result):
+            if not has_failed(call.result):
                 succeeded.add(call.name)
 
 

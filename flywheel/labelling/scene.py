@@ -6,14 +6,14 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
-from flywheel.labelling import phrases
+from flywheel import wording
 from flywheel.labelling.dates import iso_date, relative_days
 from flywheel.labelling.history import MAX_REQUEST_CHARACTERS, History
 from flywheel.labelling.policy import ToolPolicy
-from flywheel.labelling.text import stems, text_of
+from flywheel.labelling.text import stems
 from flywheel.labelling.values import WORKED_OUT, Kind, Value, values_of
-from flywheel.records import Call, Gap, Step, Tool
-from flywheel.schemas import find_tool, properties_of
+from flywheel.messages import Call, Tool, find_tool
+from flywheel.records import Gap, Step
 
 _LOOK_AHEAD = 12  # steps
 
@@ -93,15 +93,15 @@ class Scene:
         return [
             (call.name, name, schema)
             for call in (self.step.calls if self.sees_arguments else ())
-            if (arguments := call.parsed_arguments()) is not None
-            for name, schema in properties_of(self.tool(call.name)).items()
+            if (arguments := call.parsed_arguments()) is not None and (tool := self.tool(call.name))
+            for name, schema in tool.properties.items()
             if name not in arguments
         ]
 
     @cached_property
     def is_confirmed(self) -> bool:
         """Whether the user's newest message agrees to something."""
-        return phrases.agrees(self.history.request)
+        return wording.agrees(self.history.request)
 
     @cached_property
     def is_fresh(self) -> bool:
@@ -118,8 +118,8 @@ class Scene:
             value.from_context == 1 and value.kind is not Kind.FLAG and not stems(str(value.value)) <= request
             for value in self.values
         )
-        is_pending = phrases.PROPOSES.search(said) or phrases.LACKS_DETAIL.search(said) or self.is_confirmed
-        is_open = "?" not in said or phrases.OFFERS_HELP.search(said[-200:])
+        is_pending = wording.PROPOSES.search(said) or wording.LACKS_DETAIL.search(said) or self.is_confirmed
+        is_open = "?" not in said or wording.OFFERS_HELP.search(said[-200:])
         return bool(is_open) and not is_pending and not draws_on_earlier_turns
 
     @cached_property
@@ -130,7 +130,7 @@ class Scene:
 
     @cached_property
     def accepts_proposal(self) -> bool:
-        return self.is_confirmed and bool(phrases.PROPOSES.search(self.history.proposal))
+        return self.is_confirmed and bool(wording.PROPOSES.search(self.history.proposal))
 
     @cached_property
     def rest_of_turn(self) -> Sequence[Step]:
@@ -140,11 +140,11 @@ class Scene:
     @property
     def next_request(self) -> str:
         following = self.later[len(self.rest_of_turn) :]
-        return text_of(following[0].messages[-1])[:MAX_REQUEST_CHARACTERS] if following else ""
+        return following[0].messages[-1].text[:MAX_REQUEST_CHARACTERS] if following else ""
 
 
 def opens_turn(step: Step) -> bool:
-    return bool(step.messages) and step.messages[-1].get("role") == "user"
+    return bool(step.messages) and step.messages[-1].role == "user"
 
 
 def scenes(conversation: Sequence[Step], policy: ToolPolicy) -> Iterator[Scene]:

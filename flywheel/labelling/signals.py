@@ -8,13 +8,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from flywheel.labelling import phrases
+from flywheel import wording
 from flywheel.labelling.rules.grounding import unused_numbers
 from flywheel.labelling.scene import Scene
 from flywheel.labelling.text import STOP_WORDS, content_words, name_words, stem, stems, written_numbers
 from flywheel.labelling.values import WORKED_OUT, Kind, default_of, description_of, share_in
-from flywheel.records import Tool
-from flywheel.schemas import properties_of
+from flywheel.messages import Tool
+from flywheel.outcomes import has_failed, is_empty
 
 Signals = dict[str, float]
 
@@ -29,7 +29,7 @@ def word_signals(scene: Scene) -> Signals:
         return found
     if not scene.is_fresh:
         return found | (_ongoing_calls(scene) if calls else _ongoing_reply(scene))
-    found |= {"is_fresh": True, "asks_for_change": bool(phrases.ASKS_FOR_CHANGE.search(scene.history.request))}
+    found |= {"is_fresh": True, "asks_for_change": bool(wording.ASKS_FOR_CHANGE.search(scene.history.request))}
     return found | (_values(scene) | _request(scene) if calls else _reply(scene))
 
 
@@ -37,8 +37,8 @@ def _ongoing_reply(scene: Scene) -> Signals:
     history, reply = scene.history, scene.reply
     return {
         "reply_size": math.log1p(min(len(reply), 2000) / 150),
-        "ends_unsettled": not scene.later and not phrases.THANKS.search(history.request),
-        "refuses_after_write": bool(phrases.REFUSES.search(reply)) and any(map(scene.writes, history.calls)),
+        "ends_unsettled": not scene.later and not wording.THANKS.search(history.request),
+        "refuses_after_write": bool(wording.REFUSES.search(reply)) and any(map(scene.writes, history.calls)),
     }
 
 
@@ -54,16 +54,16 @@ def _ongoing_calls(scene: Scene) -> Signals:
     found: Signals = {
         "several_writes": math.log2(min(len(writing), 8)),
         "writes_number": any(value.kind is Kind.NUMBER for value in values),
-        "writes_best_of": any(map(phrases.ASKS_FOR_BEST.search, history.requests)),
+        "writes_best_of": any(map(wording.ASKS_FOR_BEST.search, history.requests)),
         "writes_unread": any(share_in(value.value, history.results) < 1 for value in identifiers),
     }
-    if all(phrases.has_failed(call.result) for call in writing):
+    if all(has_failed(call.result) for call in writing):
         return found
     # A write that the tool let through has nothing but the model's own judgement behind it.
     return found | {
         "destroys": any(scene.policy.destroys(name, scene.tool(name)) for name in names),
         "picks_record": bool(identifiers) and identifiers[0].from_user < 1,
-        "writes_after_empty_search": any(phrases.is_empty(c.result) and not scene.writes(c) for c in history.calls),
+        "writes_after_empty_search": any(is_empty(c.result) and not scene.writes(c) for c in history.calls),
     }
 
 
@@ -72,8 +72,8 @@ def _reply(scene: Scene) -> Signals:
     sources = history.user, history.system, history.results
     new_numbers = [n for n in written_numbers(reply) if not any(n in source.numbers for source in sources)]
     return {
-        "reply_asks": "?" in reply or bool(phrases.LACKS_DETAIL.search(reply)),
-        "reply_refuses": bool(phrases.REFUSES.search(reply)),
+        "reply_asks": "?" in reply or bool(wording.LACKS_DETAIL.search(reply)),
+        "reply_refuses": bool(wording.REFUSES.search(reply)),
         "reply_is_empty": not re.search(r"\w", reply),
         "reply_is_code": bool(re.match(r"\s{0,9}[\[{<`].{0,9}\w", reply, re.DOTALL)),
         "reply_new_numbers": min(5, len(new_numbers)),
@@ -132,13 +132,13 @@ def _request(scene: Scene) -> Signals:
     named = [[word for word in name_words(call.name) if word not in STOP_WORDS] for call in calls]
     found["name_asked_for"] = min(share_in(" ".join(name), history.user) for name in named)
     found["object_asked_for"] = min(share_in(" ".join(name[-1:]), history.user) for name in named)
-    others = {tool["function"]["name"] for tool in scene.step.tools or ()} - {call.name for call in calls}
+    others = {tool.name for tool in scene.step.tools or ()} - {call.name for call in calls}
     unsaid = {stem(word) for word in content_words(request)} - {stem(word) for name in named for word in name} - passed
     found["has_rivals"] = bool(others)
     found["rival_named"] = min(3, max((len(unsaid & _name_stems(name)) for name in others), default=0))
-    found["parts_per_call"] = min(3, len(phrases.JOINS_REQUESTS.findall(request)) / len(calls))
+    found["parts_per_call"] = min(3, len(wording.JOINS_REQUESTS.findall(request)) / len(calls))
     if tools:
-        found["purpose_asked_for"] = min(share_in(description_of(tool["function"]), history.user) for tool in tools)
+        found["purpose_asked_for"] = min(share_in(description_of(tool.definition), history.user) for tool in tools)
         asked = [stem(word) for word in content_words(request)]
         unused = unused_numbers(scene)
         found |= {
@@ -150,7 +150,7 @@ def _request(scene: Scene) -> Signals:
             "request_words": min(len(asked), 30),
             "unused_numbers": min(len(unused), 4),
             "unused_names": min(4, len(stems(" ".join(_NAMED.findall(request))) - passed - described)),
-            "request_is_question": bool(phrases.ASKS_ONLY.match(request)),
+            "request_is_question": bool(wording.ASKS_ONLY.match(request)),
             "request_not_ascii": _mean((not letter.isascii() for letter in request[:200]), 0),
         }
     return found
@@ -161,8 +161,8 @@ def _name_stems(name: str) -> set[str]:
 
 
 def _documentation(tool: Tool) -> str:
-    parts = [*name_words(tool["function"]["name"]), description_of(tool["function"])]
-    for name, schema in properties_of(tool).items():
+    parts = [*name_words(tool.name), description_of(tool.definition)]
+    for name, schema in tool.properties.items():
         parts += [*name_words(name), description_of(schema), str(schema.get("enum", ""))[:1000]]
     return " ".join(parts)
 

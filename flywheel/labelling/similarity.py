@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from flywheel.labelling.scene import Flag, Scene
 from flywheel.labelling.signals import Signals
 from flywheel.labelling.text import content_words, name_words, quote, sentences
-from flywheel.labelling.values import description_of
+from flywheel.messages import Tool
 from flywheel.models.embedder import Vectors
-from flywheel.records import Tool
 
 _MAX_CHARACTERS = 600
 _ONE_ACTION = 160  # characters: a longer proposal speaks of too many things to name one tool
@@ -65,8 +64,9 @@ class Fit:
 
 
 def tool_texts(tools: list[Tool] | None) -> dict[str, str]:
-    functions = (tool["function"] for tool in tools or ())
-    return {f["name"]: f"{' '.join(name_words(f['name']))}: {description_of(f)}"[:_MAX_CHARACTERS] for f in functions}
+    return {
+        tool.name: f"{' '.join(name_words(tool.name))}: {tool.description}"[:_MAX_CHARACTERS] for tool in tools or ()
+    }
 
 
 def wording_of(scene: Scene, tools: Mapping[str, str]) -> Wording:

@@ -5,8 +5,6 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from flywheel.records import Message
-
 STOP_WORDS = frozenset(
     """a about after all also am an and any are as at be been but by can could did do does for from get give had has
     have he hello help her hi his how i if in into is it its just know let like ll m me my need of on one or our out
@@ -31,13 +29,6 @@ _NUMBER = re.compile(
 )
 _TOKEN = re.compile(r"\w+(?:[-.@+/:]\w+)*")
 _ACCENTS = re.compile(r"[\u0300-\u036f]")
-
-
-def text_of(message: Message) -> str:
-    content = message.get("content")
-    if isinstance(content, list):
-        return "\n".join(str(part.get("text") or "") if isinstance(part, dict) else str(part) for part in content)
-    return "" if content is None else str(content)
 
 
 def fold(text: str) -> str:

@@ -3,20 +3,21 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from flywheel.json_values import Json, JsonPath, as_list, leaves
 from flywheel.labelling.dates import iso_date
 from flywheel.labelling.history import History, Source
 from flywheel.labelling.text import STOP_WORDS, name_words, rounded, squeezed, stem, words
-from flywheel.records import Call, Tool
-from flywheel.schemas import format_path, parameters_of
+from flywheel.messages import Call, Tool
+from flywheel.schemas import child_schema, format_path
 
 MAX_VALUES = 200  # of one call
 WORKED_OUT = 0.75  # the share of a value that follows from the conversation, and is not written in it
 _MAX_CHARACTERS = 2000
+_MAX_DEPTH = 10
 # Percentages, cents, metric prefixes, and units of time.
 _CONVERSIONS = (100, 1000, 1e6, 60, 3600, 24, 7, 12)
 _DESCRIBED_DEFAULT = re.compile(r"default(?:s| value)?(?: is| to|:|=)? ?(?:set to )?['\"]?([\w.+/-]{1,40})", re.I)
@@ -84,13 +85,7 @@ def examples_of(schema: dict[str, Any]) -> list[str]:
 
 
 def choices_of(schema: dict[str, Any]) -> list[Any]:
-    choices = schema.get("enum") or _child(schema, "items").get("enum")
-    return choices[:MAX_VALUES] if isinstance(choices, list) else []
-
-
-def required_of(schema: dict[str, Any]) -> list[Any]:
-    required = schema.get("required")
-    return required if isinstance(required, list) else []
+    return as_list(schema.get("enum") or child_schema(schema, 0).get("enum"))[:MAX_VALUES]
 
 
 def share_in(text: str, *sources: Source) -> float:
@@ -101,9 +96,11 @@ def share_in(text: str, *sources: Source) -> float:
 
 
 def values_of(call: Call, tool: Tool | None, history: History) -> list[Value]:
-    leaves = _leaves(call.parsed_arguments() or {}, parameters_of(tool) if tool else {}, (), True)
-    found = []
-    for place, value, schema, is_required in itertools.islice(leaves, MAX_VALUES):
+    arguments, found = call.parsed_arguments(), []
+    places = leaves(arguments, lambda place, _: len(place) == _MAX_DEPTH) if arguments else ()
+    for place, leaf in itertools.islice(places, MAX_VALUES):
+        value = None if isinstance(leaf, dict | list) else leaf
+        schema, is_required = _schema_at(tool.parameters if tool else {}, place)
         name = next((part for part in reversed(place) if isinstance(part, str)), "")
         kind = _kind(name, value, schema)
         everything = history.user, history.system, history.results
@@ -112,24 +109,16 @@ def values_of(call: Call, tool: Tool | None, history: History) -> list[Value]:
     return found
 
 
-def _leaves(
-    value: Any, schema: dict[str, Any], place: tuple[str | int, ...], is_required: bool
-) -> Iterator[tuple[tuple[str | int, ...], Any, dict[str, Any], bool]]:
-    if isinstance(value, dict) and (value or not place) and len(place) < 10:
-        for name, item in value.items():
-            inner = _child(_child(schema, "properties"), name)
-            yield from _leaves(item, inner, (*place, name), is_required and name in required_of(schema))
-    elif isinstance(value, list) and value and len(place) < 10:
-        inner = {"description": schema.get("description")} | _child(schema, "items")
-        for index, item in enumerate(value):
-            yield from _leaves(item, inner, (*place, index), is_required)
-    else:
-        yield place, None if isinstance(value, dict | list) else value, schema, is_required
-
-
-def _child(schema: dict[str, Any], key: str) -> dict[str, Any]:
-    child = schema.get(key)
-    return child if isinstance(child, dict) else {}
+def _schema_at(schema: Json, place: JsonPath) -> tuple[Json, bool]:
+    """With whether each step on the way is required. An item takes its list's description unless it has its own."""
+    is_required = True
+    for key in place:
+        if isinstance(key, int):
+            schema = {"description": schema.get("description")} | child_schema(schema, key)
+        else:
+            is_required = is_required and key in as_list(schema.get("required"))
+            schema = child_schema(schema, key)
+    return schema, is_required
 
 
 def _kind(name: str, value: Any, schema: dict[str, Any]) -> Kind:

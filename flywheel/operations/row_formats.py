@@ -12,6 +12,7 @@ from itertools import chain, islice
 from typing import Any
 
 from flywheel.escaping import inert_cell, printable
+from flywheel.json_values import as_text
 from flywheel.operations.query import Row
 
 _CELL_CHARACTERS = 60
@@ -67,8 +68,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _text(value: Any) -> str:
-    plain = _plain(value)
-    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    return as_text(_plain(value))
 
 
 def _plain(value: Any) -> Any:

@@ -8,14 +8,14 @@ from enum import Enum, auto
 from fnmatch import fnmatchcase
 from typing import Any
 
+from flywheel.json_values import as_dict
+from flywheel.messages import parse_tools
 from flywheel.privacy import kinds
 from flywheel.privacy.fields import BUSINESS, meaning_of_field, meaning_of_key
 from flywheel.privacy.leaves import ITEM, Leaf, Path, leaves_of
 from flywheel.privacy.markup import split_by_markup
 from flywheel.privacy.places import Place, Source
 from flywheel.privacy.settings import FieldRule
-from flywheel.schemas import parameters_of
-from flywheel.spans.json_text import as_dict
 
 
 class Treatment(Enum):
@@ -60,8 +60,7 @@ class Reader:
     """Reads the texts of conversations that offer the same tools."""
 
     def __init__(self, tools_json: str, rules: Sequence[FieldRule]) -> None:
-        functions = [tool for tool in json.loads(tools_json) if isinstance(tool.get("function"), dict)]
-        self._schemas = {tool["function"].get("name"): parameters_of(tool) for tool in functions}
+        self._schemas = {tool.name: tool.parameters for tool in parse_tools(json.loads(tools_json))}
         self._rules = rules
 
     def fields(self, text: str, place: Place) -> list[Field]:

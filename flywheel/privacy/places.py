@@ -6,7 +6,9 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from flywheel.records import Call, Label, Message, Step, Tool
+from flywheel.json_values import as_name
+from flywheel.messages import Call, Message, Tool, parse_tools, to_json_list
+from flywheel.records import Label, Step
 
 
 class Source(Enum):
@@ -82,7 +84,8 @@ class Walk:
 
     def _tools(self, tools: list[Tool]) -> Any:
         if id(tools) not in self._done:
-            self._done[id(tools)] = self._json(tools, Place(Source.TOOLS))
+            new = self._json(recorded := to_json_list(tools), Place(Source.TOOLS))
+            self._done[id(tools)] = tools if new is recorded else parse_tools(new)
         return self._done[id(tools)]
 
     def _json(self, value: Any, place: Place) -> Any:
@@ -91,15 +94,15 @@ class Walk:
         return value if new == text else json.loads(new)
 
     def _message(self, message: Message) -> Message:
-        source, content = _SOURCES.get(str(message.get("role")), Source.INSTRUCTIONS), message.get("content")
+        source, content = _SOURCES.get(message.role, Source.INSTRUCTIONS), message.content
         place = Place(source)
         if source is Source.RESULT:
-            place = Place(source, self._tool_of_call.get(str(message.get("tool_call_id")), str(message.get("name"))))
+            place = Place(source, self._tool_of_call.get(message.call_id, str(message.json.get("name"))))
         elif source is Source.USER and isinstance(content, str) and len(content) <= _BRIEF:
             place = Place(source, question=self._question)
         self._question = content[-_BRIEF * 2 :] if source is Source.ASSISTANT and isinstance(content, str) else ""
-        new: Message = self._value(message, place)
-        self._done[id(message)] = new
+        visited = self._value(message.json, place)
+        new = self._done[id(message)] = message if visited == message.json else Message.from_json(visited)
         return new
 
     def _value(self, value: Any, place: Place, key: str = "") -> Any:
@@ -110,7 +113,7 @@ class Walk:
         if not isinstance(value, dict):
             return value
         if key == "tool_calls" and isinstance(function := value.get("function"), dict):
-            name = self._tool_of_call[str(value.get("id"))] = str(function.get("name"))
+            name = self._tool_of_call[as_name(value.get("id"))] = str(function.get("name"))
             place = Place(Source.ARGUMENTS, name)
         elif key not in _ENVELOPES and not (key == "content" and value.get("type") in _PARTS):
             return self._json(value, place)  # the user's own object, whose keys are context and may be identifiers

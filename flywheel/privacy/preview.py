@@ -5,19 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from flywheel.files import Refuse, json_records
+from flywheel.json_values import Json
+from flywheel.messages import parse_messages, parse_tools, to_json_list
 from flywheel.privacy.storing import load_scrubber
 from flywheel.progress import progress
 from flywheel.records import Step
 from flywheel.workspace import Workspace
 
-Row = dict[str, Any]
 _CHARACTERS_PER_BATCH = 4_000_000
 _ROWS_PER_BATCH = 1000
 _PARTS = ("id", "model", "messages", "tools")
 
 
-def scrubbed_rows(workspace: Workspace, path: Path, refuse: Refuse) -> Iterator[Row]:
-    batch: list[Row] = []
+def scrubbed_rows(workspace: Workspace, path: Path, refuse: Refuse) -> Iterator[Json]:
+    batch: list[Json] = []
     size = 0
     for place, row in progress("Scrubbing", "rows", json_records(path, refuse)):
         if problem := _problem(row):
@@ -43,7 +44,7 @@ def _problem(row: Any) -> str | None:
     return None
 
 
-def _scrubbed(workspace: Workspace, rows: list[Row]) -> Iterator[Row]:
+def _scrubbed(workspace: Workspace, rows: list[Json]) -> Iterator[Json]:
     scrubber = load_scrubber(workspace)
     texts = iter(scrubber.texts([row["text"] for row in rows if "messages" not in row]))
     for row, result in zip(rows, scrubber.conversations([[_as_step(row)] for row in rows], {}), strict=True):
@@ -60,11 +61,12 @@ def _scrubbed(workspace: Workspace, rows: list[Row]) -> Iterator[Row]:
         yield {key: row[key] for key in _PARTS if key in row} | new
 
 
-def _parts(step: Step) -> Row:
-    return dict(zip(_PARTS, (step.source_id, step.model, step.messages, step.tools), strict=True))
+def _parts(step: Step) -> Json:
+    parts = step.source_id, step.model, to_json_list(step.messages), step.tools and to_json_list(step.tools)
+    return dict(zip(_PARTS, parts, strict=True))
 
 
-def _as_step(row: Row) -> Step:
+def _as_step(row: Json) -> Step:
     """A step that holds the whole row. Any fields of the user's own are scrubbed as metadata."""
     own = (*_PARTS, *(() if "messages" in row else ("text", "spans")))
     return Step(
@@ -72,7 +74,7 @@ def _as_step(row: Row) -> Step:
         conversation_id="",
         source_id=str(row["id"]) if "id" in row else None,
         model=str(row["model"]) if row.get("model") else None,
-        messages=row.get("messages", []),
-        tools=row.get("tools") if "messages" in row else None,
+        messages=parse_messages(row.get("messages", [])),
+        tools=parse_tools(row["tools"]) if "messages" in row and row.get("tools") else None,
         metadata={key: value for key, value in row.items() if key not in own},
     )

@@ -83,7 +83,7 @@ class Reading:
 
     def conversation(self, steps: Sequence[Step]) -> Conversation:
         lists = {id(step.tools): step.tools for step in steps if step.tools}
-        tools = {str(tool.get("function", {}).get("name")): tool for tools in lists.values() for tool in tools}
+        tools = {tool.name: tool.json for tools in lists.values() for tool in tools}
         return Conversation(self, json.dumps(list(tools.values()), default=str))
 
 

@@ -4,13 +4,14 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from flywheel.messages import Call
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.memory import Memory
 from flywheel.privacy.places import Place, Source, Walk
 from flywheel.privacy.reading import Conversation, Reading
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.settings import FieldRule
-from flywheel.records import Call, Label, Step
+from flywheel.records import Label, Step
 
 
 class Rewriter:

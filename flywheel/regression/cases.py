@@ -2,12 +2,13 @@
 
 import hashlib
 from datetime import datetime
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
 import orjson
-from pydantic import Field, SkipValidation
+from pydantic import Field, PlainSerializer, PlainValidator
 
-from flywheel.records import Message, Tool
+from flywheel.messages import Message, Tool, to_json_list
 from flywheel.scoring.expectation import Expectation
 from flywheel.scoring.scorer import Situation
 from flywheel.section import Section
@@ -39,6 +40,15 @@ def encode_quickly(value: Any) -> bytes:
         return encode(value)
 
 
+def _parsed(kind: type[Message] | type[Tool], items: Any) -> list[Any]:
+    """A list that is parsed already is not copied, since thousands of cases share a few tool lists."""
+    if isinstance(items, list) and all(isinstance(item, kind) for item in items):
+        return items
+    if not isinstance(items, list | tuple) or not all(isinstance(item, dict | kind) for item in items):
+        raise ValueError("it is not a list of objects, so write it as in a chat completion request")
+    return [kind.from_json(item) if isinstance(item, dict) else item for item in items]
+
+
 class Provenance(Section):
     # confirmed, corrected or fault for a promoted step; the format's name for an imported case.
     origin: str
@@ -61,9 +71,9 @@ class Case(Section):
     synthetic: bool = False
     clock: datetime | None = None
     expect: Expectation
-    # Not copied on validation, since thousands of cases share a few tool lists and system prompts.
-    messages: SkipValidation[list[Message]]
-    tools: SkipValidation[list[Tool]]
+    # Either may be given in OpenAI's JSON, and is dumped so.
+    messages: Annotated[list[Message], PlainValidator(partial(_parsed, Message)), PlainSerializer(to_json_list)]
+    tools: Annotated[list[Tool], PlainValidator(partial(_parsed, Tool)), PlainSerializer(to_json_list)]
     writes: tuple[str, ...] = ()  # the tools with side effects
     task: dict[str, Any] = Field(default_factory=dict)  # what a kind other than "step" needs
     checks: dict[str, Any] = Field(default_factory=dict)  # what such a kind expects of a transcript, beside `expect`

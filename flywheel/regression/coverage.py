@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from flywheel.records import Gap, Tool
+from flywheel.messages import Tool, parse_tools
+from flywheel.records import Gap
 from flywheel.regression.cases import ANY_CALL, NO_CALL
 from flywheel.regression.sets import SetVersion
-from flywheel.schemas import parameters_of
 from flywheel.store.contents import read_contents
 from flywheel.workspace import Workspace
 
@@ -24,7 +24,7 @@ def coverage(workspace: Workspace, cases: SetVersion, tools: list[Tool] | None =
     is_promoted = any(case.provenance.step_id for case in cases.cases)
     if tools is None:
         tools = _stored_tools(workspace) if is_promoted else []
-    current = {tool["function"]["name"]: parameters_of(tool) for tool in tools}
+    current = {tool.name: tool.parameters for tool in tools}
     counts = Counter(dict.fromkeys(current, 0))
     changed: dict[str, list[str]] = {}
     for case in cases.cases:
@@ -32,7 +32,7 @@ def coverage(workspace: Workspace, cases: SetVersion, tools: list[Tool] | None =
         counts.update(dict.fromkeys(frozen, 0))
         counts.update(name for name in case.tool_names if name in frozen or name in (NO_CALL, ANY_CALL))
         for name in case.tool_names:
-            if name in frozen and name in current and parameters_of(frozen[name]) != current[name]:
+            if name in frozen and name in current and frozen[name].parameters != current[name]:
                 changed.setdefault(name, []).append(case.id)
     minimum = workspace.settings.regression.sets.min_cases_per_tool
     return Coverage(
@@ -50,4 +50,4 @@ def _stored_tools(workspace: Workspace) -> list[Tool]:
                    GROUP BY tools ORDER BY max(time), tools"""
         ids = [number for (number,) in connection.execute(query, [Gap.TOOLS.value]).fetchall()]
         lists = read_contents(connection, ids)
-    return [tool for number in ids for tool in lists[number]]
+    return [tool for number in ids for tool in parse_tools(lists[number])]

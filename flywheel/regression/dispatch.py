@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from flywheel.episodes.kinds import kind_of
 from flywheel.episodes.loop import play
 from flywheel.errors import UnavailableError
-from flywheel.records import Message, Usage
+from flywheel.messages import Message
+from flywheel.records import Usage
 from flywheel.regression.budget import Budget
 from flywheel.regression.cases import STEP, Case
 from flywheel.regression.models import Model, ProviderError, Reply, Request

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from flywheel.files import write_atomically
-from flywheel.records import Call, Label, Message, Step
+from flywheel.messages import Call, Message
+from flywheel.records import Label, Step
 from flywheel.regression.holdout import TrainingLedger, leak_signature
 from flywheel.regression.labelled import cannot_replay, labelled_steps
 from flywheel.regression.near_duplicates import NearDuplicates
@@ -68,7 +69,7 @@ def export_finetuning(workspace: Workspace, folder: Path) -> TrainingExport:
                 exported[step.conversation_id].add(signature)
                 examples.append((step.conversation_id, encode(_example(step, right))))
                 if label.verdict == "error" and (wrong := _reply(step.text, step.calls)) and wrong != right:
-                    question = {"messages": step.messages, "tools": _tools(step)}
+                    question = {"messages": step.messages, "tools": [tool.to_request() for tool in step.tools or ()]}
                     pair = {"input": question, "preferred_output": [right], "non_preferred_output": [wrong]}
                     pairs.append((step.conversation_id, encode(pair)))
         # First the ledger: a kill must never leave data outside that a set could still take.
@@ -85,20 +86,11 @@ def _right_reply(step: Step, label: Label) -> Message | None:
 
 
 def _reply(text: str | None, calls: Sequence[Call]) -> Message | None:
-    if not calls:
-        return {"role": "assistant", "content": text} if text else None
-    tool_calls = [
-        {"id": f"call_{n}", "type": "function", "function": {"name": call.name, "arguments": call.arguments or "{}"}}
-        for n, call in enumerate(calls, start=1)
-    ]
-    return {"role": "assistant", "content": text, "tool_calls": tool_calls}
+    numbered = [Call(call.name, call.arguments or "{}", f"call_{n}") for n, call in enumerate(calls, start=1)]
+    return Message.of("assistant", text, numbered) if text or calls else None
 
 
 def _example(step: Step, reply: Message) -> dict[str, Any]:
     # Nobody vouched for the earlier replies, so they carry no weight in training.
-    history = [message | {"weight": 0} if message["role"] == "assistant" else message for message in step.messages]
-    return {"messages": [*history, reply], "tools": _tools(step)}
-
-
-def _tools(step: Step) -> list[dict[str, Any]]:
-    return [{"type": "function", "function": tool["function"]} for tool in step.tools or ()]
+    history = [message.with_fields(weight=0) if message.role == "assistant" else message for message in step.messages]
+    return {"messages": [*history, reply], "tools": [tool.to_request() for tool in step.tools or ()]}

@@ -5,7 +5,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from flywheel.files import write_atomically
-from flywheel.records import Message
+from flywheel.messages import Message
 from flywheel.regression.cases import Case
 from flywheel.regression.near_duplicates import NearDuplicates, signature
 from flywheel.regression.sets import FORMAT, check_format, read_document, sets_folder, write_document

@@ -8,7 +8,7 @@ from typing import Any
 from jsonschema import Draft202012Validator
 
 from flywheel.regression.cases import Case
-from flywheel.schemas import format_path, parameters_of, violations
+from flywheel.schemas import format_path, violations
 from flywheel.scoring.expectation import ONE_OF, ExpectedCall, example_of, is_matcher
 
 _OPTIONS_CHECKED = 20
@@ -20,7 +20,7 @@ def problems_of(case: Case) -> list[str]:
     problems = [
         f"the parameters of {name!r} are not valid JSON Schema (at {fault!r}), so a server may refuse them"
         for name, tool in tools.items()
-        if (fault := _schema_fault(json.dumps(parameters_of(tool)))) is not None
+        if (fault := _schema_fault(json.dumps(tool.parameters))) is not None
     ]
     for call in (call for answer in case.expect.answers for call in answer):
         try:

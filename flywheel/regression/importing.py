@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from flywheel.errors import FlywheelError
+from flywheel.json_values import Json
 from flywheel.labelling.policy import load_policy
+from flywheel.messages import to_json_list
 from flywheel.plugins import load_all
 from flywheel.progress import progress
-from flywheel.records import Tool
 from flywheel.regression.cases import STEP, Case
 from flywheel.regression.erasure import erased_contents
 from flywheel.regression.holdout import TrainingLedger
@@ -45,7 +46,7 @@ class SetFormat(Protocol):
     def read(self, path: Path) -> Iterable[tuple[str, Case | str]]:
         """Each case, or a note for the user, with its place in the file. Raises FlywheelError at the first bad case.
 
-        A reader that has a parameter `tools` is given those of --tools, or None.
+        A reader that has a parameter `tools` is given those of --tools in OpenAI's JSON, or None.
         """
 
 
@@ -70,7 +71,7 @@ def import_set(workspace: Workspace, path: Path, name: str, tools_path: Path | N
     if name == PROMOTED:
         raise FlywheelError(f"The name {PROMOTED} belongs to the set that `promote` cuts. Choose another --name.")
     policy = load_policy(workspace)
-    tools = read_tools(tools_path) if tools_path else None
+    tools = to_json_list(read_tools(tools_path)) if tools_path else None
     found = _read_folder(path, tools, tools_path) if path.is_dir() else _read_file(path, tools)
     warnings = [
         f"{places[0]}{f' and {len(places) - 1} more' if places[1:] else ''}: {note}."
@@ -92,7 +93,7 @@ def import_set(workspace: Workspace, path: Path, name: str, tools_path: Path | N
     return Import(version, len(kept), len(cases) - len(kept), warnings, found.skipped)
 
 
-def _read_file(path: Path, tools: list[Tool] | None) -> _Found:
+def _read_file(path: Path, tools: list[Json] | None) -> _Found:
     found, read = _Found(), _format_of(path).read
     takes_tools = "tools" in inspect.signature(read).parameters
     if tools and not takes_tools:
@@ -130,7 +131,7 @@ def _format_of(path: Path) -> SetFormat:
     raise NoCasesError(f"{path}: holds no cases in a known format. Use one of: {known}.")
 
 
-def _read_folder(folder: Path, tools: list[Tool] | None, tools_path: Path | None) -> _Found:
+def _read_folder(folder: Path, tools: list[Json] | None, tools_path: Path | None) -> _Found:
     if (folder / EXPORTED_MANIFEST).exists() and (folder / "cases").is_dir():
         raise FlywheelError(f"{folder} is an exported set, which needs no import. Give the folder as --set.")
     found, refusals = _Found(), {}

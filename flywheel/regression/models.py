@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
-from flywheel.records import Call, Message, Tool, Usage
+from flywheel.json_values import Json
+from flywheel.messages import Call
+from flywheel.records import Usage
 from flywheel.regression.settings import Candidate
 
 REASONING = "own_reasoning"
@@ -12,8 +14,8 @@ REASONING = "own_reasoning"
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    messages: list[Message]
-    tools: list[Tool]
+    messages: list[Json]  # in OpenAI's chat format, as the tools are
+    tools: list[Json]
     parameters: dict[str, Any]
     clock: datetime | None = None
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from flywheel.records import Message
+from flywheel.messages import Message, calls_of, function_of
 
 _HASHES = 32  # for each half of a signature
 _MIN_AGREEING = 26  # a Jaccard similarity of about 0.8
@@ -25,16 +25,17 @@ _WORD_WITH_DIGIT = re.compile(r"\b[^\W\d]*\d\w*")
 
 def signature(messages: Sequence[Message], *, ignore_numbers: bool = False) -> bytes:
     """One half for the user's last message, and one for the last few messages, since a bare "yes" says little."""
-    request = [message for message in messages if message.get("role") == "user"][-1:]
-    recent = [message for message in messages if message.get("role") not in ("system", "developer")]
+    request = [message for message in messages if message.role == "user"][-1:]
+    recent = [message for message in messages if not message.is_instruction]
     return _minhash(request, ignore_numbers) + _minhash(recent[-_RECENT_MESSAGES:] or messages, ignore_numbers)
 
 
 def _minhash(messages: Sequence[Message], ignore_numbers: bool) -> bytes:
     words = [""]
     for message in messages:
-        calls = [call.get("function") for call in message.get("tool_calls") or ()]
-        text = f"{message.get('content') or ''} {calls or ''}".casefold()
+        # Signatures are stored, so they stay made of the JSON as it was recorded.
+        calls = [function_of(call) for call in calls_of(message.json)]
+        text = f"{message.content or ''} {calls or ''}".casefold()
         words += _WORD.findall(_WORD_WITH_DIGIT.sub("0", text) if ignore_numbers else text)[:_MAX_WORDS]
     pairs = {zlib.crc32(f"{first} {second}".encode()) for first, second in pairwise([*words, ""])}
     mixed = (np.fromiter(pairs, np.uint64)[:, None] ^ _SALTS) * _MIXER

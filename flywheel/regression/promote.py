@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 
 from flywheel.labelling.policy import load_policy
 from flywheel.labelling.taxonomy import load_taxonomy
-from flywheel.records import Label, Message, Step
+from flywheel.messages import Message
+from flywheel.records import Label, Step
 from flywheel.regression.cases import Case, Provenance, digest, lottery
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.labelled import cannot_replay, labelled_steps
@@ -93,7 +94,7 @@ def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
                 expect.answers += map(_in_order, accepted) if "order_swap" in faults else accepted
             expect.forbidden += sorted(judged[step.id, False], key=repr)
             names = [step.id, *faults, *(call.name for a in expect.answers + expect.forbidden for call in a)]
-            tools = {tool["function"]["name"]: tool for tool in step.tools}
+            tools = {tool.name: tool for tool in step.tools}
             case = Case(
                 id=digest(step.id)[:12],
                 conversation_id=step.conversation_id,
@@ -174,5 +175,5 @@ def _asked(case: Case) -> list[Message]:
     """Episodes often open alike, so all that their user says counts."""
     if not (turns := case.task.get("user")):
         return case.messages
-    said = [str(case.messages[-1].get("content")), *(turn["says"] for turn in turns)]
-    return [{"role": "user", "content": "\n".join(said)}]
+    said = [str(case.messages[-1].content), *(turn["says"] for turn in turns)]
+    return [Message.of("user", "\n".join(said))]

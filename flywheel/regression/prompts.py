@@ -1,19 +1,18 @@
 """From a case to the request for one candidate, and from a reply to its calls."""
 
-import json
 from dataclasses import replace
+from itertools import dropwhile
 from pathlib import Path
-from typing import Any
 
 from flywheel.errors import FlywheelError
-from flywheel.records import Call, Message, Tool
+from flywheel.json_values import to_json
+from flywheel.messages import Call, Message, Tool, to_json_list
 from flywheel.regression.cases import Case
 from flywheel.regression.models import Reply, Request
 from flywheel.regression.settings import Candidate
+from flywheel.scoring.scorer import written_call
 from flywheel.scoring.text_calls import calls_in_text
 from flywheel.store.database import now
-
-SYSTEM_ROLES = ("system", "developer")
 
 _INSTRUCTIONS = (
     "You can call the tools below. To do so, reply with only a JSON list, such as "
@@ -33,20 +32,21 @@ def with_prompt_read(candidate: Candidate, folder: Path) -> Candidate:
 
 
 def request_for(case: Case, messages: list[Message], candidate: Candidate) -> Request:
-    tools = [_described(tool, candidate.tool_descriptions) for tool in case.tools]
+    reworded = candidate.tool_descriptions
+    tools = [t.with_fields(description=reworded[t.name]) if t.name in reworded else t for t in case.tools]
     if (prompt := candidate.system_prompt) is not None:
         clock = case.clock
         if not case.judges_calls:  # a code case's own prompt explains the sandbox, whose clock is the real one
-            prompt, clock = f"{prompt}\n\n{case.messages[0]['content']}", now().replace(hour=0, minute=0, second=0)
+            prompt, clock = f"{prompt}\n\n{case.messages[0].text}", now().replace(hour=0, minute=0, second=0)
         if clock:
             prompt = prompt.replace("{{today}}", clock.date().isoformat())
             prompt = prompt.replace("{{now}}", clock.isoformat(timespec="seconds"))
         elif "{{today}}" in prompt or "{{now}}" in prompt:
             raise FlywheelError("The system prompt has {{today}} or {{now}}, but a case has no clock. Write a date.")
-        messages = [{"role": "system", "content": prompt}, *_after_system_prompt(messages)]
+        messages = [Message.of("system", prompt), *_after_system_prompt(messages)]
     if candidate.mode == "prompt":
         messages, tools = _with_tools_in_prompt(messages, tools), []
-    return Request(messages, tools, candidate.parameters, case.clock)
+    return Request(to_json_list(messages), [tool.to_request() for tool in tools], candidate.parameters, case.clock)
 
 
 def settled(reply: Reply, candidate: Candidate) -> Reply:
@@ -56,43 +56,22 @@ def settled(reply: Reply, candidate: Candidate) -> Reply:
     return replace(reply, calls=numbered)
 
 
-def text_of(content: Any) -> str:
-    """The text of a message's content, which may be a list of parts."""
-    if isinstance(content, list):
-        return "\n".join(filter(None, (text_of(p.get("text") if isinstance(p, dict) else p) for p in content)))
-    return content if isinstance(content, str) else "" if content is None else json.dumps(content, ensure_ascii=False)
-
-
-def _described(tool: Tool, descriptions: dict[str, str]) -> Tool:
-    function = tool["function"]
-    if function["name"] in descriptions:
-        function = function | {"description": descriptions[function["name"]]}
-    return {"type": "function", "function": function}
-
-
 def _after_system_prompt(messages: list[Message]) -> list[Message]:
-    start = next((i for i, message in enumerate(messages) if message["role"] not in SYSTEM_ROLES), len(messages))
-    return messages[start:]
+    return list(dropwhile(lambda message: message.is_instruction, messages))
 
 
 def _with_tools_in_prompt(messages: list[Message], tools: list[Tool]) -> list[Message]:
     history = _after_system_prompt(messages)
-    system = [text_of(message.get("content")) for message in messages[: len(messages) - len(history)]]
-    system += [_INSTRUCTIONS, "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools)]
-    plain = [{"role": "system", "content": "\n\n".join(system)}]
+    system = [message.text for message in messages[: len(messages) - len(history)]]
+    system += [_INSTRUCTIONS, "\n".join(to_json(tool.definition) for tool in tools)]
+    plain = [Message.of("system", "\n\n".join(system))]
     for message in history:
-        role, text = message["role"], text_of(message.get("content"))
+        role, text = message.role, message.text
         if role == "tool":
             role, text = "user", f"Tool result: {text}"
-        elif (calls := message.get("tool_calls")) and not calls_in_text(text):  # a candidate's own are in its text
-            text = f"{text}\n{json.dumps([_written(call['function']) for call in calls], ensure_ascii=False)}".strip()
-        if plain[-1]["role"] == role:  # many chat templates insist that roles alternate
-            text = f"{plain.pop()['content']}\n\n{text}"
-        plain.append({"role": role, "content": text})
+        elif message.calls and not calls_in_text(text):  # a candidate's own are in its text
+            text = f"{text}\n{to_json([written_call(c, c.parsed_arguments()) for c in message.calls])}".strip()
+        if plain[-1].role == role:  # many chat templates insist that roles alternate
+            text = f"{plain.pop().text}\n\n{text}"
+        plain.append(Message.of(role, text))
     return plain
-
-
-def _written(function: dict[str, Any]) -> dict[str, Any]:
-    call = Call(function["name"], text_of(function.get("arguments")))
-    arguments = call.parsed_arguments()
-    return {"name": call.name, "arguments": call.arguments if arguments is None else arguments}

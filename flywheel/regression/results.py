@@ -10,7 +10,7 @@ import numpy as np
 
 from flywheel.episodes.kinds import Judged, kind_of
 from flywheel.labelling.policy import load_policy
-from flywheel.records import Call, Tool
+from flywheel.messages import Call, Tool
 from flywheel.regression.cases import STEP, Case
 from flywheel.regression.models import Reply
 from flywheel.regression.runs import Attempt, Run

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from flywheel.errors import FlywheelError
 from flywheel.files import write_atomically
+from flywheel.messages import Tool, parse_tools, to_json_list
 from flywheel.progress import progress
 from flywheel.regression.cases import Case, digest, has_digest, lottery
 from flywheel.regression.settings import NAME_PATTERN, Name
@@ -112,7 +113,7 @@ class CaseFiles:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._tools: dict[str, Any] = {}
+        self._tools: dict[str, list[Tool]] = {}
 
     def path(self, kind: str, name: str) -> Path:
         return self.folder / f"{kind}/{name}.json"
@@ -125,10 +126,9 @@ class CaseFiles:
         record = case.model_dump(mode="json", exclude_defaults=True, exclude={"messages", "tools", *texts})
         # Not dumped as JSON, which would refuse the lone surrogate that a cut emoji leaves.
         expect = case.model_dump(include=texts, exclude_defaults=True)
-        tools = self._write("tools", {"tools": case.tools})
-        return Entry(
-            id=case.id, hash=self._write("cases", record | expect | {"messages": case.messages, "tools": tools})
-        )
+        tools = self._write("tools", {"tools": to_json_list(case.tools)})
+        asked = {"messages": to_json_list(case.messages), "tools": tools}
+        return Entry(id=case.id, hash=self._write("cases", record | expect | asked))
 
     def _write(self, kind: str, record: dict[str, Any]) -> str:
         record = {"format": FORMAT} | record
@@ -140,7 +140,7 @@ class CaseFiles:
     def read(self, name: str) -> Case:
         record = self._read("cases", name)
         if record["tools"] not in self._tools:
-            self._tools[record["tools"]] = self._read("tools", record["tools"])["tools"]
+            self._tools[record["tools"]] = parse_tools(self._read("tools", record["tools"])["tools"])
         return validated(Case, record | {"tools": self._tools[record["tools"]]}, f"{self.folder}, case {name}")
 
     def _read(self, kind: str, name: str) -> dict[str, Any]:

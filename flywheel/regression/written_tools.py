@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from flywheel.errors import FlywheelError
-from flywheel.records import Tool
+from flywheel.json_text import parse_loosely
+from flywheel.json_values import as_dict, as_list, first
+from flywheel.messages import Tool, function_of
 from flywheel.regression.python_types import says_optional, schema_of_type
 from flywheel.schemas import violations
-from flywheel.spans.json_text import as_dict, as_list, first, parse_loosely
 from flywheel.spans.tools import tools_from
 from flywheel.yaml_records import Unquoted, resolved, unresolved_records
 
@@ -20,15 +21,11 @@ _SCHEMA_PARTS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
 
 
-def name_of(tool: Tool) -> str:
-    return str(tool["function"]["name"])
-
-
 def by_name(tools: list[Tool], place: object) -> dict[str, Tool]:
     named: dict[str, Tool] = {}
     for tool in tools:
-        if named.setdefault(name_of(tool), tool) != tool:
-            raise FlywheelError(f"{place}: the tool {name_of(tool)!r} is defined twice, differently. Remove one.")
+        if named.setdefault(tool.name, tool) != tool:
+            raise FlywheelError(f"{place}: the tool {tool.name!r} is defined twice, differently. Remove one.")
     return named
 
 
@@ -58,7 +55,7 @@ def tools_in(written: Any, place: str) -> list[Tool]:
 
 def _tools(definition: Any, place: str) -> list[Tool]:
     definition = parse_loosely(definition)
-    fields = as_dict(as_dict(definition).get("function")) or as_dict(definition)
+    fields = function_of(as_dict(definition))
     written = first(fields, *_PARAMETER_KEYS)
     if name := next((fields[key] for key in ("function", "function_name") if isinstance(fields.get(key), str)), None):
         definition = fields = {"name": name} | {key: item for key, item in fields.items() if key != "function"}
@@ -78,7 +75,7 @@ def _tools(definition: Any, place: str) -> list[Tool]:
         function = {key: value for key, value in tool["function"].items() if value is not None}
         own_schema = function.get("parameters") if written is None else written
         parameters = _parameters(own_schema, fields.get("required"), f"{place}.parameters")
-        tools.append(tool | {"function": function | {"parameters": parameters}})
+        tools.append(Tool.from_json(tool | {"function": function | {"parameters": parameters}}))
     return tools
 
 
@@ -174,6 +171,6 @@ def _settle_default(schema: dict[str, Any], written: Any) -> None:
     schema["default"] = resolved(written, schema)
     if isinstance(written, str) and schema.get("type") in ("integer", "number", "boolean"):
         meant = resolved(Unquoted(written), schema)
-        probe = {"function": {"parameters": {"properties": {"value": {"type": schema["type"]}}}}}
+        probe = Tool.of(parameters={"properties": {"value": {"type": schema["type"]}}})
         if not violations(probe, {"value": meant}):
             schema["default"] = meant

@@ -7,8 +7,10 @@ from typing import Any
 
 from flywheel.errors import FlywheelError
 from flywheel.files import MAX_NESTING, nesting_exceeds
-from flywheel.records import Call, Gap, Step
-from flywheel.schemas import find_tool, violations
+from flywheel.json_values import as_dict
+from flywheel.messages import Call, find_tool, function_of
+from flywheel.records import Gap, Step
+from flywheel.schemas import violations
 
 NO_CALL = "no call"
 _ONE_LINE_CHARACTERS = 160
@@ -84,9 +86,8 @@ def _parse_json(text: str) -> Any:
 
 
 def _call(value: Any) -> Call:
-    if isinstance(value, dict) and isinstance(value.get("function"), dict):
-        value = value["function"]
-    if not (isinstance(value, dict) and isinstance(value.get("name"), str) and value["name"]):
+    value = function_of(as_dict(value))
+    if not (isinstance(value.get("name"), str) and value["name"]):
         raise FlywheelError(f"A call has no name. {_FORMAT}")
     if value.keys() - {"name", "arguments", "id", "type", "result"}:
         raise FlywheelError(f"A call has a field other than its name and arguments. {_FORMAT}")

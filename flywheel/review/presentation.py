@@ -1,15 +1,13 @@
 """A step as an annotator reads it: titled sections of plain text, which the review tool must show inert."""
 
 import json
-from collections.abc import Iterator
 from datetime import UTC
-from typing import Any
 
 from flywheel.escaping import spelled_out
-from flywheel.records import Message, Prelabel, Step, Tool
+from flywheel.json_values import as_dict, leaves
+from flywheel.messages import Message, Tool
+from flywheel.records import Prelabel, Step
 from flywheel.review.corrections import format_calls
-from flywheel.schemas import parameters_of
-from flywheel.spans.json_text import as_dict, as_list
 
 # In the order in which they are shown. A task has only those that apply to it.
 SECTION_TITLES = {
@@ -35,12 +33,11 @@ _LISTED_MESSAGES = 40
 _RECENT_CHARACTERS = 2500
 _EARLIER_CHARACTERS = 300
 _SECTION_CHARACTERS = 60_000
-_INSTRUCTION_ROLES = ("system", "developer")
 
 
 def sections_of(step: Step, extra: dict[str, str]) -> dict[str, str]:
     """The step's own sections, to which `extra` adds and over which it wins. Empty ones are left out."""
-    turns = [(m.get("role", "?"), _text_of(m)) for m in step.messages if m.get("role") not in _INSTRUCTION_ROLES]
+    turns = [(m.role or "?", _shown(m)) for m in step.messages if not m.is_instruction]
     called = {call.name for call in step.calls}
     history, transcript = _history(turns, step), "\n\n".join(_turn(role, text) for role, text in turns)
     marker = f">>> THE STEP IN QUESTION <<<\n{_output(step)}"
@@ -52,10 +49,10 @@ def sections_of(step: Step, extra: dict[str, str]) -> dict[str, str]:
             for call in step.calls
             if call.result
         ),
-        "schema": "\n\n".join(_schema(tool) for tool in step.tools or () if tool["function"]["name"] in called),
+        "schema": "\n\n".join(_schema(tool) for tool in step.tools or () if tool.name in called),
         "history": f"{history}\n\n{marker}" if len(turns) > 1 else "",
-        "tools": "\n".join(_summary(tool) for tool in step.tools or () if tool["function"]["name"] not in called),
-        "instructions": "\n\n".join(_text_of(m) for m in step.messages if m.get("role") in _INSTRUCTION_ROLES),
+        "tools": "\n".join(_summary(tool) for tool in step.tools or () if tool.name not in called),
+        "instructions": "\n\n".join(_shown(m) for m in step.messages if m.is_instruction),
         "transcript": "" if transcript == history else transcript,
         "about": _about(step),
     } | extra
@@ -107,7 +104,8 @@ def _output(step: Step) -> str:
 
 def _history(turns: list[tuple[str, str]], step: Step) -> str:
     """Recent turns at length and earlier ones in brief. Of the oldest, only those that an argument may come from."""
-    values = [value for call in step.calls for value in _leaves(call.parsed_arguments()) if len(value) >= 3][:50]
+    found = (str(leaf) for call in step.calls for _, leaf in leaves(call.parsed_arguments()) if leaf is not None)
+    values = [value for value in found if len(value) >= 3][:50]
     last_mentions = {next((i for i in reversed(range(len(turns))) if value in turns[i][1]), 0) for value in values}
     lines, left_out = [], 0
     for number, (role, text) in enumerate(turns):
@@ -128,52 +126,29 @@ def _history(turns: list[tuple[str, str]], step: Step) -> str:
 
 def _turn(role: str, text: str) -> str:
     # Indented, so that a message cannot pass for the start of another, or for the marker.
-    return f"{str(role).upper()}: " + text.replace("\n", "\n    ")
+    return f"{role.upper()}: " + text.replace("\n", "\n    ")
 
 
-def _text_of(message: Message) -> str:
-    content = message.get("content") or ""
-    parts = content if isinstance(content, list) else [content]
-    texts = [
-        str(part.get("text") or f"[{part.get('type', 'content')}]") if isinstance(part, dict) else str(part)
-        for part in parts
-    ]
-    functions = [call.get("function") or {} for call in message.get("tool_calls") or ()]
-    texts += [f"calls {function.get('name')} {function.get('arguments')}" for function in functions]
-    return "\n".join(filter(None, texts))
-
-
-def _leaves(value: Any) -> Iterator[str]:
-    waiting = [value]
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, dict | list):
-            waiting += item.values() if isinstance(item, dict) else item
-        elif item is not None:
-            yield str(item)
+def _shown(message: Message) -> str:
+    calls = [f"calls {call.name} {call.arguments}" for call in message.calls]
+    return "\n".join(filter(None, [message.shown_text, *calls]))
 
 
 def _schema(tool: Tool) -> str:
     """A line for each parameter, which is easier to check a call against than indented JSON."""
-    function, schema = tool["function"], parameters_of(tool)
-    lines = [f"{function['name']}: {function.get('description') or ''}"]
-    for name, is_required, rules in _parameters(tool):
-        lines.append(f"  {name}{' (required)' * is_required}: {json.dumps(rules, ensure_ascii=False)}")
+    schema, required = tool.parameters, tool.required
+    lines = [f"{tool.name}: {tool.description}"]
+    for name, rules in as_dict(schema.get("properties")).items():
+        lines.append(f"  {name}{' (required)' * (name in required)}: {json.dumps(rules, ensure_ascii=False)}")
     if rest := {word: rule for word, rule in schema.items() if word not in ("type", "properties", "required")}:
         lines.append(f"  {json.dumps(rest, ensure_ascii=False)}")
     return "\n".join(lines)
 
 
 def _summary(tool: Tool) -> str:
-    names = ", ".join(name if is_required else f"{name}?" for name, is_required, _ in _parameters(tool))
-    description = " ".join(str(tool["function"].get("description") or "").split())
-    return f"{tool['function']['name']}({names})\n    {_cut(description, _EARLIER_CHARACTERS)}".rstrip()
-
-
-def _parameters(tool: Tool) -> list[tuple[str, bool, Any]]:
-    schema = parameters_of(tool)
-    required = as_list(schema.get("required"))
-    return [(name, name in required, rules) for name, rules in as_dict(schema.get("properties")).items()]
+    required, description = tool.required, " ".join(tool.description.split())
+    names = ", ".join(name if name in required else f"{name}?" for name in tool.properties)
+    return f"{tool.name}({names})\n    {_cut(description, _EARLIER_CHARACTERS)}".rstrip()
 
 
 def _cut(text: str, limit: int) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from flywheel.errors import FlywheelError
+from flywheel.messages import Message
 from flywheel.regression.cases import Case, Provenance
 from flywheel.sandbox.commands import is_named, only_defines_tests, paths_in, tests_among, tests_named_by, words_of
 from flywheel.sandbox.freezing import Freezer
@@ -105,7 +106,7 @@ def case_of(id: str, prompt: str, task: Task, origin: str, *, critical: bool = F
         provenance=Provenance(origin=origin, source_id=id),
         critical=critical,
         expect=Expectation(),
-        messages=[{"role": "system", "content": _SYSTEM}, {"role": "user", "content": request.strip()}],
+        messages=[Message.of("system", _SYSTEM), Message.of("user", request.strip())],
         tools=TOOLS,
         writes=WRITES,
         task=task.model_copy(update={"prompt": prompt}).model_dump(mode="json", exclude_defaults=True),

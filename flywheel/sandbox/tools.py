@@ -1,6 +1,6 @@
 """The tools that a candidate is offered in the sandbox."""
 
-from flywheel.records import Tool
+from flywheel.messages import Tool
 
 
 def _tool(name: str, description: str, **parameters: str) -> Tool:
@@ -9,7 +9,7 @@ def _tool(name: str, description: str, **parameters: str) -> Tool:
         "properties": {key: {"type": "string", "description": text} for key, text in parameters.items()},
         "required": list(parameters),
     }
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
+    return Tool.of(name=name, description=description, parameters=schema)
 
 
 _PATH = "Relative to /workspace, or absolute."

@@ -8,7 +8,7 @@ from typing import Any
 
 from flywheel.episodes.kinds import Limits, Stop
 from flywheel.errors import FlywheelError
-from flywheel.records import Call, ToolResult
+from flywheel.messages import Call, ToolResult
 from flywheel.sandbox.box import Broken, Entry, Outcome, Refused, Sandbox
 from flywheel.sandbox.completion import completed
 from flywheel.sandbox.tampering import edited_tests, sift
@@ -20,7 +20,7 @@ from flywheel.workspace import Workspace
 OUT_OF_TIME = "time_limit"
 BROKEN = "sandbox_broken"
 
-_PARAMETERS = {tool["function"]["name"]: tool["function"]["parameters"]["required"] for tool in TOOLS}
+_PARAMETERS = {tool.name: tool.required for tool in TOOLS}
 _SHELL_SYNTAX = re.compile(r"^bash: .*(syntax error|unexpected EOF)", re.MULTILINE)
 _MOST_LISTED = 50
 _MOST_COMPARED_BYTES = 2**16

@@ -5,15 +5,15 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
-from flywheel.records import Tool
-from flywheel.schemas import parameters_of, violations
+from flywheel.json_values import Json, as_dict, as_list
+from flywheel.messages import Tool
+from flywheel.schemas import child_schema, violations
 from flywheel.scoring.contract import Contract
 from flywheel.scoring.expectation import ANY, LITERAL, MEANS, NEAR, ONE_OF, WITHIN, is_matcher, is_optional
 from flywheel.scoring.free_text import Similarity, compare_read, compare_written, is_named
 from flywheel.scoring.score import ABSENT, UNJUDGED, Mismatch, Outcome, worst_outcome
 
 Path = tuple[str | int, ...]
-Schema = dict[str, Any]
 
 _NUMBERS = (int, float)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -37,17 +37,6 @@ def same_json(one: Any, other: Any) -> bool:
     return (type(one) is bool) == (type(other) is bool)
 
 
-def _part(schema: Any, key: str) -> Schema:
-    """Schemas come from traces, so any part may have any shape."""
-    part = schema.get(key)
-    return part if type(part) is dict else {}
-
-
-def _required(schema: Schema) -> list[Any]:
-    required = schema.get("required")
-    return required if type(required) is list else []
-
-
 class ArgumentComparer:
     """For tools that write, or for those that do not."""
 
@@ -62,7 +51,7 @@ class ArgumentComparer:
         self._bfcl_rules = contract.bfcl_rules
 
     def compare(self, name: str, expected: dict[str, Any], actual: dict[str, Any], tool: Tool | None) -> list[Mismatch]:
-        schema = parameters_of(tool) if tool else {}
+        schema = tool.parameters if tool else {}
         found = self._objects(name, expected, actual, schema, ())
         if self._bfcl_rules:
             return found or _undeclared(name, actual, schema)
@@ -71,8 +60,8 @@ class ArgumentComparer:
         return found
 
     def _excuse_harmless_extras(self, found: list[Mismatch], actual: dict[str, Any], tool: Tool) -> None:
-        schema = parameters_of(tool)
-        optional = _part(schema, "properties").keys() - set(map(str, _required(schema)))
+        schema = tool.parameters
+        optional = as_dict(schema.get("properties")).keys() - set(map(str, as_list(schema.get("required"))))
         for mismatch in found:
             if mismatch.expected is ABSENT and len(mismatch.path) == 1 and mismatch.path[0] in optional:
                 name = str(mismatch.path[0])
@@ -83,14 +72,16 @@ class ArgumentComparer:
                     mismatch.outcome = self._contract.extra_optional_argument
 
     def _objects(
-        self, tool: str, expected: dict[str, Any], actual: dict[str, Any], schema: Schema, path: Path
+        self, tool: str, expected: dict[str, Any], actual: dict[str, Any], schema: Json, path: Path
     ) -> list[Mismatch]:
         found: list[Mismatch] = []
         shared = 0
         for key, wanted in expected.items():
             value = actual.get(key, ABSENT)
             if value is ABSENT:
-                if not is_optional(wanted) or (self._bfcl_rules and not path and key in _required(schema)):
+                if not is_optional(wanted) or (
+                    self._bfcl_rules and not path and key in as_list(schema.get("required"))
+                ):
                     found.append(self._omitted(tool, wanted, schema, (*path, key)))
                 continue
             shared += 1
@@ -100,26 +91,26 @@ class ArgumentComparer:
                 plain = options[0] if type(wanted) is dict and (options := wanted.get(ONE_OF)) else wanted
                 if plain == value and type(plain) is kind:
                     continue
-            found += self._values(tool, wanted, value, _part(_part(schema, "properties"), key), (*path, key))
+            found += self._values(tool, wanted, value, child_schema(schema, key), (*path, key))
         if shared < len(actual):
             found += [self._added(tool, actual[key], schema, (*path, key)) for key in actual if key not in expected]
         return found
 
-    def _omitted(self, tool: str, wanted: Any, parent: Schema, path: Path) -> Mismatch:
+    def _omitted(self, tool: str, wanted: Any, parent: Json, path: Path) -> Mismatch:
         default = self._default(parent, str(path[-1]))
         is_default = default is not ABSENT and _tolerated(self._values(tool, wanted, default, {}, path))
         return Mismatch("missing_arg", tool, path, wanted, ABSENT, "pass" if is_default else "fail")
 
-    def _added(self, tool: str, value: Any, parent: Schema, path: Path) -> Mismatch:
+    def _added(self, tool: str, value: Any, parent: Json, path: Path) -> Mismatch:
         is_default = same_json(self._default(parent, str(path[-1])), value)
         return Mismatch("unexpected_arg", tool, path, ABSENT, value, "pass" if is_default else "fail")
 
-    def _default(self, parent: Schema, key: str) -> Any:
-        if not self._contract.defaults_are_equal or key in _required(parent):
+    def _default(self, parent: Json, key: str) -> Any:
+        if not self._contract.defaults_are_equal or key in as_list(parent.get("required")):
             return ABSENT
-        return _part(_part(parent, "properties"), key).get("default", ABSENT)
+        return child_schema(parent, key).get("default", ABSENT)
 
-    def _values(self, tool: str, wanted: Any, value: Any, schema: Schema, path: Path) -> list[Mismatch]:
+    def _values(self, tool: str, wanted: Any, value: Any, schema: Json, path: Path) -> list[Mismatch]:
         kind, wanted_kind = type(value), type(wanted)
         outcome: Outcome = "fail"
         if wanted_kind is dict:
@@ -129,7 +120,7 @@ class ArgumentComparer:
                 return self._objects(tool, wanted, value, schema, path)
         elif wanted_kind is list:
             if kind is list and len(value) == len(wanted):
-                items, found = _part(schema, "items"), []
+                items, found = child_schema(schema, 0), []
                 for index, item in enumerate(value):
                     found += self._values(tool, wanted[index], item, items, (*path, index))
                 return found
@@ -141,7 +132,7 @@ class ArgumentComparer:
             outcome = self._texts(tool, wanted, value, schema, path)
         return [Mismatch(_class_of(wanted, value, schema, outcome), tool, path, wanted, value, outcome)]
 
-    def _numbers_agree(self, wanted: Any, value: Any, schema: Schema, path: Path) -> bool:
+    def _numbers_agree(self, wanted: Any, value: Any, schema: Json, path: Path) -> bool:
         if type(wanted) is bool or type(value) is bool:
             return False
         if not self._bfcl_rules:
@@ -150,7 +141,7 @@ class ArgumentComparer:
             return schema.get("type") != "integer"
         return not (schema.get("type") == "number" and len(path) == 2 and type(path[1]) is int)
 
-    def _texts(self, tool: str, wanted: str, value: str, schema: Schema, path: Path) -> Outcome:
+    def _texts(self, tool: str, wanted: str, value: str, schema: Json, path: Path) -> Outcome:
         if self._are_equal(wanted, value):
             return "pass"
         if not self._prose or schema.keys() & {"enum", "const", "format", "pattern"}:
@@ -168,7 +159,7 @@ class ArgumentComparer:
             return compare_written(wanted, value)
         return compare_read(wanted, value, self._similarity, self._contract.free_text.min_similarity)
 
-    def _matcher(self, tool: str, matcher: dict[str, Any], value: Any, schema: Schema, path: Path) -> list[Mismatch]:
+    def _matcher(self, tool: str, matcher: dict[str, Any], value: Any, schema: Json, path: Path) -> list[Mismatch]:
         if ONE_OF in matcher:
             return self._one_of(tool, matcher, value, schema, path)
         if ANY in matcher or (LITERAL in matcher and same_json(matcher[LITERAL], value)):
@@ -186,7 +177,7 @@ class ArgumentComparer:
             outcome = "pass" if self._are_equal(example, value) else self._by_meaning(example, value)
         return [Mismatch(_class_of(example, value, schema, outcome), tool, path, matcher, value, outcome)]
 
-    def _one_of(self, tool: str, matcher: dict[str, Any], value: Any, schema: Schema, path: Path) -> list[Mismatch]:
+    def _one_of(self, tool: str, matcher: dict[str, Any], value: Any, schema: Json, path: Path) -> list[Mismatch]:
         options = matcher[ONE_OF]
         if type(value) is str and value in options:
             return []
@@ -217,14 +208,14 @@ def _distance(found: list[Mismatch]) -> tuple[bool, int]:
     return worst_outcome(found) == "fail", len(found)
 
 
-def _undeclared(tool: str, actual: dict[str, Any], schema: Schema) -> list[Mismatch]:
+def _undeclared(tool: str, actual: dict[str, Any], schema: Json) -> list[Mismatch]:
     declared = schema.get("properties")
     if type(declared) is not dict or actual.keys() <= declared.keys():
         return []
     return [Mismatch("unexpected_arg", tool, (key,), ABSENT, actual[key]) for key in actual if key not in declared]
 
 
-def _class_of(wanted: Any, value: Any, schema: Schema, outcome: Outcome) -> str:
+def _class_of(wanted: Any, value: Any, schema: Json, outcome: Outcome) -> str:
     if outcome == UNJUDGED:
         return UNJUDGED
     kind, wanted_kind = type(value), type(wanted)

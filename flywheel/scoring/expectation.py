@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, with_config
 
-from flywheel.records import Call
+from flywheel.messages import Call
 
 ONE_OF = "$one_of"
 NEAR = "$near"

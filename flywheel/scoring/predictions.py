@@ -10,10 +10,11 @@ from pydantic import BaseModel
 
 from flywheel.errors import FlywheelError
 from flywheel.files import json_records
-from flywheel.records import Call, Message, Step, Tool
+from flywheel.json_values import as_list
+from flywheel.messages import Call, Message, Tool, function_of
+from flywheel.records import Step
 from flywheel.scoring.bfcl import expectation_of
 from flywheel.scoring.expectation import Expectation, answer_of
-from flywheel.scoring.text_calls import arguments_text
 from flywheel.section import validated
 
 
@@ -54,8 +55,7 @@ def is_graded_chat_row(row: Any) -> bool:
 
 
 def ends_with_reply(row: dict[str, Any]) -> bool:
-    messages = row["messages"] if isinstance(row["messages"], list) else []
-    roles = [message.get("role") for message in messages if isinstance(message, dict)]
+    roles = [message.get("role") for message in as_list(row["messages"]) if isinstance(message, dict)]
     return [role for role in roles if role != "tool"][-1:] == ["assistant"]
 
 
@@ -74,7 +74,7 @@ def expectation_in(row: dict[str, Any], place: str) -> Expectation:
 def _calls(row: dict[str, Any], field: str, place: str) -> tuple[Call, ...]:
     try:
         items = (json.loads(row[field]) if isinstance(row[field], str) else row[field]) or []
-        functions = [item.get("function", item) for item in ([items] if isinstance(items, dict) else items)]
-        return tuple(Call(str(f["name"]), arguments_text(f.get("arguments", f.get("parameters")))) for f in functions)
+        functions = [function_of(item) for item in ([items] if isinstance(items, dict) else items)]
+        return tuple(Call.of(str(f["name"]), f.get("arguments", f.get("parameters"))) for f in functions)
     except (ValueError, RecursionError, AttributeError, KeyError, TypeError):
         raise FlywheelError(f"{place}: {field} is not a list of {{name, arguments}}. Write [] for no call.") from None

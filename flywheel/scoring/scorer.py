@@ -9,7 +9,7 @@ import orjson
 
 from flywheel.files import MAX_NESTING, nesting_exceeds
 from flywheel.labelling.policy import ToolPolicy
-from flywheel.records import Call, Message, Tool
+from flywheel.messages import Call, Message, Tool, to_json_list
 from flywheel.schemas import violations
 from flywheel.scoring.arguments import ArgumentComparer
 from flywheel.scoring.contract import Contract
@@ -36,7 +36,7 @@ class Situation:
     def of(
         cls, tools: Sequence[Tool] | None, writes: Collection[str] = (), messages: Sequence[Message] = ()
     ) -> "Situation":
-        return cls(None if tools is None else {tool["function"]["name"]: tool for tool in tools}, writes, messages)
+        return cls(None if tools is None else {tool.name: tool for tool in tools}, writes, messages)
 
     def lacks(self, name: str) -> bool:
         return self.tools is not None and name not in self.tools
@@ -109,7 +109,7 @@ class Scorer:
                 score.is_forbidden = True
                 if all(mismatch.outcome != "fail" for mismatch in score.mismatches):
                     error_class = expect.forbidden_class or ("wrong_value" if answer else "missing_call")
-                    tool, calls = (answer[0].name, [_shown(*call) for call in made]) if answer else (None, ABSENT)
+                    tool, calls = (answer[0].name, [written_call(*call) for call in made]) if answer else (None, ABSENT)
                     wanted = "anything but this known fault" if answer else "a call"
                     score.mismatches.append(Mismatch(error_class, tool, (), wanted, calls))
                 if any(call.name in situation.writes for call in answer):
@@ -197,7 +197,7 @@ def _badness(score: Score) -> tuple[int, ...]:
     return fails > 0, -score.calls_matched if fails else 0, fails, *doubts, len(outcomes)
 
 
-def _shown(call: Call, arguments: dict[str, Any] | None) -> dict[str, Any]:
+def written_call(call: Call, arguments: dict[str, Any] | None) -> dict[str, Any]:
     return {"name": call.name, "arguments": call.arguments if arguments is None else arguments}
 
 
@@ -231,11 +231,11 @@ def _count_pair(
     score.arguments_due += due
 
 
-def is_invented(value: Any, messages: Sequence[Message]) -> bool:
+def is_invented(value: Any, messages: Sequence[Message | Tool]) -> bool:
     """Whether the value is an identifier that occurs nowhere in the conversation."""
     if not messages or type(value) is not str or not _IDENTIFIER.fullmatch(value):
         return False
-    return value.casefold() not in str(messages).casefold()
+    return value.casefold() not in str(to_json_list(messages)).casefold()
 
 
 def _check_order(score: Score, pairs: list[Pair], ranks: list[int], answer: Answer) -> None:
@@ -277,7 +277,9 @@ def _explain_unpaired(
         elif allow_extra and call.name not in situation.writes:
             score.calls_made -= 1
             continue
-        score.mismatches.append(Mismatch(error_class, call.name, (), expected, _shown(call, arguments), "fail", j + 1))
+        score.mismatches.append(
+            Mismatch(error_class, call.name, (), expected, written_call(call, arguments), "fail", j + 1)
+        )
     for due in missing[replaced:]:
         score.mismatches.append(Mismatch("missing_call", due.name, (), _expected(due), ABSENT))
 

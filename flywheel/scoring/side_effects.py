@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from flywheel.labelling.policy import READING_VERBS, WRITING_VERBS, ToolPolicy, annotation
 from flywheel.labelling.text import name_words
-from flywheel.records import Tool
+from flywheel.messages import Tool
 
 _ALSO_NOUNS = frozenset("check count estimate list load preview query quote track view".split())
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from flywheel.records import Call
+from flywheel.messages import Call
 
 _TAG = re.compile(r"<\|?(?:tool_call|function_call|python_tag|function=|invoke )|\[TOOL_CALLS\]")
 _JSON_NAME = re.compile(r"""["'](?:name|function|tool|tool_name)["']\s*:\s*["']([^"'\n]{1,128})["']""")
@@ -39,20 +39,13 @@ def calls_in_text(text: str) -> list[Call]:
             if name := _JSON_NAME.search(text, start.start()):
                 return [*calls, Call(name[1], text[start.start() :])] if calls else []
             break
-        calls += [_call(item) for item in (value if isinstance(value, list) else [value]) if _is_call(item)]
+        calls += [
+            Call.of(item["name"], item["arguments"])
+            for item in (value if isinstance(value, list) else [value])
+            if _is_call(item)
+        ]
     return calls
 
 
 def _is_call(item: Any) -> bool:
     return isinstance(item, dict) and isinstance(item.get("name"), str) and "arguments" in item
-
-
-def _call(item: dict[str, Any]) -> Call:
-    return Call(item["name"], arguments_text(item["arguments"]))
-
-
-def arguments_text(arguments: Any) -> str:
-    """Arguments as JSON text, whether they came as text, as an object or not at all."""
-    if isinstance(arguments, str):
-        return arguments
-    return "" if arguments is None else json.dumps(arguments, ensure_ascii=False)

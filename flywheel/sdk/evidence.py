@@ -11,8 +11,9 @@ from typing import Any
 from opentelemetry.trace import StatusCode
 
 from flywheel.attributes import FEEDBACK, SAMPLED_BY_SDK
+from flywheel.json_values import first
 from flywheel.sdk.items import Item, events_of
-from flywheel.sdk.shapes import MODEL_ROLES, calls_in, is_failure, newest_results_fail, schemas_in
+from flywheel.sdk.shapes import MODEL_ROLES, calls_in, holds_failure, newest_results_fail, schemas_in
 from flywheel.sdk.validity import is_valid_call
 
 Attributes = Mapping[str, Any]
@@ -80,12 +81,12 @@ class Evidence:
     def _read_tool(self, attributes: Attributes, has_failed: bool) -> None:
         self.open_calls = max(self.open_calls - 1, 0)
         self.is_faulty |= has_failed or "error.type" in attributes or attributes.get("gen_ai.tool.status") == "error"
-        if name := _first(attributes, _TOOL_NAME_KEYS):
+        if name := first(attributes, *_TOOL_NAME_KEYS):
             self.tools.add(str(name))
-        self.is_faulty = self.is_faulty or is_failure(_first(attributes, _TOOL_RESULT_KEYS))
+        self.is_faulty = self.is_faulty or holds_failure(first(attributes, *_TOOL_RESULT_KEYS))
 
     def _read_model_call(self, attributes: Attributes, span: Any = None) -> None:
-        history, reply = _first(attributes, _HISTORY_KEYS), _first(attributes, _REPLY_KEYS)
+        history, reply = first(attributes, *_HISTORY_KEYS), first(attributes, *_REPLY_KEYS)
         is_flat = not _FLAT_MARKERS.isdisjoint(attributes)
         is_complete = not (is_flat and span and span.dropped_attributes)
         if attributes.get("openinference.span.kind") == "LLM":
@@ -111,7 +112,7 @@ class Evidence:
     def _read_event(self, name: str, attributes: Attributes, body: Any) -> None:
         """Some producers write one event for each message of the history, and then one for the reply."""
         if name == "gen_ai.tool.message":
-            self._newest_logged_result_failed |= isinstance(body, Mapping) and is_failure(body.get("content"))
+            self._newest_logged_result_failed |= isinstance(body, Mapping) and holds_failure(body.get("content"))
         elif name == "gen_ai.assistant.message":
             self._newest_logged_result_failed = False
         elif name == "gen_ai.choice":
@@ -131,13 +132,6 @@ def is_about_a_model(item: Item) -> bool:
 
 def event_name(record: Any) -> str:
     return str(getattr(record, "event_name", None) or (record.attributes or {}).get("event.name") or "")
-
-
-def _first(attributes: Attributes, keys: Iterable[str]) -> Any:
-    for key in keys:
-        if key in attributes:
-            return attributes[key]
-    return None
 
 
 def _is_tool_span(attributes: Attributes) -> bool:
@@ -166,13 +160,13 @@ def _flat_results_fail(attributes: Attributes, is_complete: bool) -> bool:
     for pattern in _FLAT_HISTORIES:
         # Older versions of OpenTelemetry drop the first attributes, so the history may begin anywhere.
         starts = range(1 if is_complete else _MAX_DROPPED_MESSAGES)
-        first = next((number for number in starts if pattern.format(number) + "role" in attributes), 0)
-        for prefix in reversed(list(_numbered(attributes, pattern, "role", first))):
+        start = next((number for number in starts if pattern.format(number) + "role" in attributes), 0)
+        for prefix in reversed(list(_numbered(attributes, pattern, "role", start))):
             role = attributes[prefix + "role"]
             if role in MODEL_ROLES:
                 break
             is_result = role == "tool" or prefix + "tool_call_id" in attributes
-            if is_result and is_failure(attributes.get(prefix + "content")):
+            if is_result and holds_failure(attributes.get(prefix + "content")):
                 return True
     return False
 
@@ -182,7 +176,7 @@ def _offered_tools(attributes: Attributes) -> Mapping[str, Any]:
     if "llm.tools.0.tool.json_schema" in attributes:
         prefixes = _numbered(attributes, "llm.tools.{}.tool.", "json_schema")
         return schemas_in("[" + ",".join([attributes[prefix + "json_schema"] for prefix in prefixes]) + "]")
-    if definitions := _first(attributes, ("gen_ai.tool.definitions", "ai.prompt.tools")):
+    if definitions := first(attributes, "gen_ai.tool.definitions", "ai.prompt.tools"):
         return schemas_in(definitions)
     functions = _numbered(attributes, "llm.request.functions.{}.", "name")
     return {attributes[prefix + "name"]: attributes.get(prefix + "parameters") for prefix in functions}

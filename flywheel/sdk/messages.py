@@ -5,6 +5,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from flywheel.messages import calls_of, function_of
+
 
 def plain(value: Any) -> Any:
     """A client library's object as a dict. Anything else comes back as it is."""
@@ -29,8 +31,8 @@ def to_message(message: Any) -> dict[str, Any]:
         return {"role": role, "parts": [part]}
     content = content or message.get("refusal") or []
     parts = [_to_part(plain(part)) for part in (content if isinstance(content, list | tuple) else [content])]
-    for call in map(plain, message.get("tool_calls") or ()):
-        function = call.get("function") or {}
+    for call in map(plain, calls_of(message)):
+        function = function_of(call)
         # The arguments stay as the model wrote them, since malformed ones are a finding.
         name, arguments = function.get("name"), function.get("arguments")
         parts.append({"type": "tool_call", "id": call.get("id"), "name": name, "arguments": arguments})
@@ -38,8 +40,7 @@ def to_message(message: Any) -> dict[str, Any]:
 
 
 def to_definition(tool: Any) -> dict[str, Any]:
-    tool = plain(tool)
-    return {"type": "function", **tool.get("function", tool)}
+    return {"type": "function", **function_of(plain(tool))}
 
 
 def _to_part(part: Any) -> Mapping[str, Any]:

@@ -11,12 +11,12 @@ from typing import Any, TypeVar, cast, overload
 from opentelemetry import trace
 
 from flywheel.errors import describe_safely
+from flywheel.json_values import decoded
 from flywheel.sdk.content import Content, consents, content_of_span, is_capture_on
 from flywheel.sdk.counts import logger
 from flywheel.sdk.instrumentation import requires_consent, tracer
 from flywheel.sdk.messages import plain, to_definition, to_json, to_message, to_text
 from flywheel.sdk.scope import Scope, current_scope
-from flywheel.sdk.shapes import parse
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -145,7 +145,7 @@ def _claim(request: _Request, name: str, arguments: dict[str, Any]) -> dict[str,
     if request.scope[:2] != current_scope.get()[:2]:
         return None
     named = [call for call in request.calls if call["name"] == name]
-    call = next((call for call in named if parse(call["arguments"]) == arguments), named[0] if named else None)
+    call = next((call for call in named if decoded(call["arguments"]) == arguments), named[0] if named else None)
     if call:
         request.calls.remove(call)
     return call

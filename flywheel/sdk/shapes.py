@@ -1,11 +1,12 @@
 """Finds calls, tool schemas and failed results in the JSON shapes that producers use."""
 
-import ast
 import json
-import re
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
+
+from flywheel.json_values import decoded
+from flywheel.outcomes import may_hold_failure, reports_failure
 
 MODEL_ROLES = ("assistant", "model")
 _CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function_call")
@@ -13,43 +14,18 @@ _RESULT_TYPES = ("tool_call_response", "tool-result", "tool_result", "function_c
 _CALL_HOLDERS = ("parts", "tool_calls", "content", "choices", "message", "output")
 _RESULT_HOLDERS = ("content", "text", "response", "result", "output", "value", "data", "toolResult")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
-# Looser than the server's reading of a result, so that whatever it would call a failure is kept.
-_FAILURE_TEXT = re.compile(
-    r"""[\s"\[<]{0,20}
-        (?:(?:an|tool|call|execution|mcp|api|http|internal|unexpected|fatal|validation)\ ){0,2}
-        (?:[\w.]{0,80}(?:error|exception)|failed|failure|traceback)\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_FAILURE_HINTS = ("error", "fail", "exception", "traceback", "success", 'ok"', 'ok\\"', "ok'")
 _decode_json = json.JSONDecoder().decode
 _LISTS = (list, tuple)  # `list | tuple` is built anew at each use
-_MAX_REPR_CHARACTERS = 20_000  # Python's parser is slow and hungry
 
 # Agents send the same few tool lists with every call. Comparing long strings is far cheaper than hashing them.
 _recent_tool_lists: deque[tuple[str, dict[str, Any]]] = deque(maxlen=8)
-
-
-def parse(value: Any) -> Any:
-    """What a string of JSON or a Python repr stands for. Anything else comes back as it is."""
-    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
-        return value
-    try:
-        return _decode_json(value)
-    except ValueError:
-        # With a backslash, Python's parser may print a warning in the host's name.
-        if "'" not in value[:4] or "\\" in value or len(value) > _MAX_REPR_CHARACTERS:
-            return value
-    try:
-        return ast.literal_eval(value)
-    except (ValueError, SyntaxError, TypeError, MemoryError):
-        return value
 
 
 def calls_in(reply: Any) -> list[tuple[str, Any]]:
     """The name and arguments of each call in a model's reply."""
     if isinstance(reply, str) and "tool" not in reply and "function" not in reply:
         return []
-    return _calls_under(parse(reply))
+    return _calls_under(decoded(reply))
 
 
 def _calls_under(value: Any) -> list[tuple[str, Any]]:
@@ -73,14 +49,14 @@ def schemas_in(definitions: Any) -> dict[str, Any]:
     for text, schemas in tuple(_recent_tool_lists):
         if text == definitions:
             return schemas
-    schemas = _schemas_by_name(parse(definitions))
+    schemas = _schemas_by_name(decoded(definitions))
     _recent_tool_lists.append((definitions, schemas))
     return schemas
 
 
 def _schemas_by_name(definitions: Any) -> dict[str, Any]:
     schemas = {}
-    for definition in map(parse, definitions if isinstance(definitions, _LISTS) else ()):
+    for definition in map(decoded, definitions if isinstance(definitions, _LISTS) else ()):
         if not _is_mapping(definition):
             return {}
         tool = definition.get("function") or definition
@@ -93,9 +69,9 @@ def newest_results_fail(history: Any) -> bool:
     if isinstance(history, str):
         # Nearly always, a glance at the end saves parsing the whole history.
         newest = history[history.rfind('"assistant"') + 1 :]
-        if not ('"tool' in newest or '"function_call_output"' in newest) or not _may_tell_of_failure(newest):
+        if not ('"tool' in newest or '"function_call_output"' in newest) or not may_hold_failure(newest):
             return False
-        history = parse(history)
+        history = decoded(history)
     if _is_mapping(history):
         history = history.get("messages") or history.get("input")
     for message in reversed(history if isinstance(history, _LISTS) else ()):
@@ -106,40 +82,26 @@ def newest_results_fail(history: Any) -> bool:
         parts = message.get("parts") or message.get("content")
         for part in (message, *(parts if isinstance(parts, _LISTS) else ())):
             is_result = _is_mapping(part) and (message.get("role") == "tool" or part.get("type") in _RESULT_TYPES)
-            if is_result and is_failure(part):
+            if is_result and holds_failure(part):
                 return True
     return False
 
 
-def is_failure(result: Any) -> bool:
-    """Whether a tool's result reports a failure, by a flag or in its first words."""
-    if isinstance(result, str):
-        if not _may_tell_of_failure(result):
+def holds_failure(value: Any) -> bool:
+    """Whether a tool's result reports a failure, inside whatever its producer wrapped it in."""
+    if isinstance(value, str):
+        if not may_hold_failure(value):
             return False
-        if _FAILURE_TEXT.match(result):
-            return True
-        parsed = parse(result)
-        return parsed is not result and is_failure(parsed)
-    if isinstance(result, _LISTS):
-        return any(map(is_failure, result))
-    if not _is_mapping(result):
-        return False
-    return bool(
-        result.get("isError") is True
-        or result.get("is_error") is True
-        or result.get("success") is False
-        or result.get("ok") is False
-        or result.get("error")
-        or result.get("errors")
-        or result.get("status") in ("error", "ERROR")
-        or result.get("type") in ("error-text", "error-json")
-        or any(is_failure(result[key]) for key in _RESULT_HOLDERS if key in result)
+        if (parsed := decoded(value)) is not value:
+            return holds_failure(parsed)
+        return not value.lstrip().startswith("{") and reports_failure(value)  # or it would be parsed again
+    if isinstance(value, list | tuple):
+        return any(map(holds_failure, value))
+    return _is_mapping(value) and (
+        reports_failure(value)
+        or value.get("type") in ("error-text", "error-json")
+        or any(holds_failure(value[key]) for key in _RESULT_HOLDERS if key in value)
     )
-
-
-def _may_tell_of_failure(text: str) -> bool:
-    text = text.lower()
-    return any(map(text.__contains__, _FAILURE_HINTS))
 
 
 def _is_mapping(value: Any) -> bool:

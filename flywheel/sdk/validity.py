@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from flywheel.sdk.shapes import parse
+from flywheel.json_values import decoded
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "string": str,
@@ -22,10 +22,10 @@ def is_valid_call(name: str, arguments: Any, schemas: Mapping[str, Any]) -> bool
         return False
     if arguments is None:  # not recorded
         return True
-    arguments = {} if arguments == "" else parse(parse(arguments))  # some instrumentation encodes them twice
+    arguments = {} if arguments == "" else decoded(decoded(arguments))  # some instrumentation encodes them twice
     if not isinstance(arguments, Mapping):
         return False
-    schema = parse(schemas.get(name))
+    schema = decoded(schemas.get(name))
     if not isinstance(schema, Mapping):
         return True
     # JSON Schema allows undeclared names unless told otherwise, but a function does not.

@@ -4,11 +4,13 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from flywheel.records import Message, Step, Tool
+from flywheel.json_values import Json
+from flywheel.messages import INSTRUCTION_ROLES, Tool, calls_of, text_of
+from flywheel.records import Step
 from flywheel.spans.copies import Decision
 from flywheel.spans.dialect import ModelCall, Recorded
 from flywheel.spans.memo import Sharing
-from flywheel.spans.messages import calls_of, text_of
+from flywheel.spans.messages import calls_made
 from flywheel.spans.pairing import OpenCall, Turn, pair_with_histories, pair_with_tool_spans
 from flywheel.spans.steps import step_of
 from flywheel.spans.tools import has_schema
@@ -18,7 +20,6 @@ from flywheel.spans.traces import ModelSpan, ToolSpan, Trace
 MAX_REBUILT_MESSAGES = 2000
 
 _ENDED_FOR_CALLS = frozenset(("tool_calls", "tool_call", "tool-calls", "tool_use", "function_call"))
-_INSTRUCTIONS = ("system", "developer")
 
 
 @dataclass(slots=True)
@@ -110,34 +111,31 @@ def _turns(decisions: list[Decision]) -> list[Turn]:
     for turn, following in zip(turns, [*turns[1:], None], strict=True):
         if following and not turn.reply.is_whole:
             turn.reply = _resent_reply(turn.history, following.history) or turn.reply
-        turn.calls = [
-            OpenCall(turn, call["id"], call["function"]["name"], call["function"]["arguments"])
-            for call in calls_of(turn.reply.value)
-        ]
+        turn.calls = [OpenCall(turn, *call) for call in calls_made(turn.reply.value)]
     return turns
 
 
-def _history(call: ModelCall) -> Recorded[list[Message]]:
+def _history(call: ModelCall) -> Recorded[list[Json]]:
     if call.history is None:
         return Recorded([], is_whole=False)
     messages = call.history.value
-    opening = next((message for message in messages if message["role"] not in _INSTRUCTIONS), None)
+    opening = next((message for message in messages if message["role"] not in INSTRUCTION_ROLES), None)
     starts_midway = opening is not None and opening["role"] == "tool"
     is_hollow = any(message.get("content") is None and message["role"] in ("user", "system") for message in messages)
     return Recorded(messages, call.history.is_whole and bool(messages) and not starts_midway and not is_hollow)
 
 
-def _continued(earlier: Turn | None, new: Recorded[list[Message]]) -> Recorded[list[Message]]:
+def _continued(earlier: Turn | None, new: Recorded[list[Json]]) -> Recorded[list[Json]]:
     if earlier is None or len(earlier.history.value) > MAX_REBUILT_MESSAGES:
         return Recorded(new.value, is_whole=False)
     # The provider carries the messages over, but not the instructions.
-    instructions = [message for message in new.value if message["role"] in _INSTRUCTIONS]
+    instructions = [message for message in new.value if message["role"] in INSTRUCTION_ROLES]
     rest = [*earlier.history.value, earlier.reply.value, *new.value]
     is_whole = earlier.history.is_whole and earlier.reply.is_whole and new.is_whole
-    return Recorded(instructions + [message for message in rest if message["role"] not in _INSTRUCTIONS], is_whole)
+    return Recorded(instructions + [message for message in rest if message["role"] not in INSTRUCTION_ROLES], is_whole)
 
 
-def _reply(call: ModelCall, history: Recorded[list[Message]]) -> Recorded[Message]:
+def _reply(call: ModelCall, history: Recorded[list[Json]]) -> Recorded[Json]:
     if call.reply is None:
         return Recorded({"role": "assistant", "content": None}, is_whole=False)
     message = call.reply.value
@@ -148,7 +146,7 @@ def _reply(call: ModelCall, history: Recorded[list[Message]]) -> Recorded[Messag
     return Recorded(message, call.reply.is_whole and not lacks_calls and not lacks_text)
 
 
-def _resent_reply(history: Recorded[list[Message]], following: Recorded[list[Message]]) -> Recorded[Message] | None:
+def _resent_reply(history: Recorded[list[Json]], following: Recorded[list[Json]]) -> Recorded[Json] | None:
     """A reply that was not recorded is the next message in the next request, if that carries on from this one."""
     count = len(history.value)
     if history.is_whole and following.is_whole and following.value[:count] == history.value:
@@ -158,7 +156,7 @@ def _resent_reply(history: Recorded[list[Message]], following: Recorded[list[Mes
     return None
 
 
-def _offered(turn: Turn, definitions: dict[str, Tool]) -> Recorded[list[Tool]] | None:
+def _offered(turn: Turn, definitions: dict[str, Json]) -> Recorded[list[Json]] | None:
     tools = turn.decision.call.tools
     # A model that calls a tool was shown some, even if the request as recorded lists none.
     if tools is None or (turn.calls and not tools.value):
@@ -166,5 +164,5 @@ def _offered(turn: Turn, definitions: dict[str, Tool]) -> Recorded[list[Tool]] |
     if not tools.value or any(map(has_schema, tools.value)):
         return tools
     # Some producers list only the tools' names, and give each schema on the span of a tool that ran.
-    filled = [definitions.get(tool["function"]["name"], tool) for tool in tools.value]
+    filled = [definitions.get(Tool.from_json(tool).name, tool) for tool in tools.value]
     return Recorded(filled, tools.is_whole and all(map(has_schema, filled)))

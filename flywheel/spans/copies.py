@@ -5,9 +5,10 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
+from flywheel.messages import text_of
 from flywheel.records import Step
 from flywheel.spans.dialect import ModelCall, merge_calls
-from flywheel.spans.messages import calls_of, text_of
+from flywheel.spans.messages import calls_made
 from flywheel.spans.traces import ModelSpan, conversation_id_in
 
 _CLOCK_SKEW_NS = 2_000_000  # some SDKs round start times to a millisecond
@@ -184,11 +185,11 @@ def _output_tokens(call: ModelCall) -> int:
 
 
 def _first_call_id(call: ModelCall) -> str | None:
-    return next((made["id"] for made in calls_of(call.reply.value)), None) if call.reply else None
+    return next((made.id for made in calls_made(call.reply.value)), None) if call.reply else None
 
 
 def _reply_key(call: ModelCall) -> Hashable | None:
     if call.reply is None or not call.reply.is_whole:
         return None
-    names = tuple(made["function"]["name"] for made in calls_of(call.reply.value))
-    return names or (text_of(call.reply.value) or "").strip() or None
+    names = tuple(made.name for made in calls_made(call.reply.value))
+    return names or text_of(call.reply.value).strip() or None

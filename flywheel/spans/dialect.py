@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from flywheel.records import Message, Tool, Usage
+from flywheel.json_values import Json
+from flywheel.messages import calls_of, text_of
+from flywheel.records import Usage
 from flywheel.spans.memo import Memo
-from flywheel.spans.messages import calls_of, text_of
+from flywheel.spans.messages import calls_made
 from flywheel.spans.records import LogRecord, Span
 from flywheel.spans.tools import has_schema
 
@@ -23,9 +25,9 @@ class Recorded(Generic[Value]):
 class ModelCall:
     """One request to a model. None means that the span does not say."""
 
-    history: Recorded[list[Message]] | None = None
-    tools: Recorded[list[Tool]] | None = None
-    reply: Recorded[Message] | None = None
+    history: Recorded[list[Json]] | None = None
+    tools: Recorded[list[Json]] | None = None
+    reply: Recorded[Json] | None = None
     model: str | None = None
     usage: Usage | None = None
     finish_reason: str | None = None
@@ -42,14 +44,14 @@ class ToolRun:
     arguments: str | None = None
     result: str | None = None
     has_failed: bool = False
-    definition: Tool | None = None
+    definition: Json | None = None
 
 
 @dataclass(slots=True)
 class AgentRun:
     """A span whose tools are on offer to the model calls beneath it."""
 
-    tools: Recorded[list[Tool]] | None = None
+    tools: Recorded[list[Json]] | None = None
 
 
 Reading = ModelCall | ToolRun | AgentRun
@@ -95,13 +97,13 @@ def merge_runs(copies: Sequence[ToolRun]) -> ToolRun:
     )
 
 
-def _history_rank(history: Recorded[list[Message]] | None) -> tuple[int, ...]:
+def _history_rank(history: Recorded[list[Json]] | None) -> tuple[int, ...]:
     if history is None:
         return ()
     return history.is_whole, sum(bool(message.get("content") or calls_of(message)) for message in history.value)
 
 
-def _tools_rank(tools: Recorded[list[Tool]] | None) -> tuple[int, ...]:
+def _tools_rank(tools: Recorded[list[Json]] | None) -> tuple[int, ...]:
     return (
         ()
         if tools is None
@@ -109,15 +111,15 @@ def _tools_rank(tools: Recorded[list[Tool]] | None) -> tuple[int, ...]:
     )
 
 
-def _reply_rank(reply: Recorded[Message] | None) -> tuple[int, ...]:
+def _reply_rank(reply: Recorded[Json] | None) -> tuple[int, ...]:
     if reply is None:
         return ()
-    calls, has_text = calls_of(reply.value), bool(text_of(reply.value))
+    calls, has_text = calls_made(reply.value), bool(text_of(reply.value))
     return (
         reply.is_whole and (has_text or bool(calls)),
         len(calls),
-        sum(call["function"]["arguments"] is not None for call in calls),
+        sum(call.arguments is not None for call in calls),
         has_text,
-        sum(bool(call["id"]) for call in calls),
+        sum(bool(call.id) for call in calls),
         reply.is_whole,
     )

@@ -1,10 +1,12 @@
 """Agents resend their history and tools with every call. These let each piece be read, and kept, once."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
-from flywheel.records import Message, Tool
-from flywheel.spans.json_text import parse_loosely, to_json
+from flywheel.json_text import parse_loosely
+from flywheel.json_values import Json, to_json
+from flywheel.messages import Message, Tool, to_json_list
 from flywheel.spans.messages import finished, lacks_call_id, with_call_ids
 
 Result = TypeVar("Result")
@@ -54,22 +56,22 @@ class Memo:
 
 
 class Sharing:
-    """Makes equal messages and tool lists one object, since scrubbing and the store memoise by identity."""
+    """Parses equal messages and tool lists into one object, since scrubbing and the store memoise by identity."""
 
     def __init__(self) -> None:
-        self._by_content: dict[str, Any] = {}
+        self._by_content: dict[tuple[type, str], Any] = {}
         self._by_identity: dict[int, Any] = {}
         self._held: list[Any] = []  # so that no id is reused
         self._tool_lists: dict[tuple[int, ...], list[Tool]] = {}
         self._without_call_id: set[int] = set()
 
-    def messages(self, messages: list[Message]) -> list[Message]:
+    def messages(self, messages: list[Json]) -> list[Message]:
         shared = self._shared(messages, self._message)
         if self._without_call_id and not self._without_call_id.isdisjoint(map(id, shared)):
-            return self._shared(with_call_ids(shared), self._message)
+            return self._shared(with_call_ids(to_json_list(shared)), self._message)
         return shared
 
-    def tools(self, tools: list[Tool]) -> list[Tool]:
+    def tools(self, tools: list[Json]) -> list[Tool]:
         shared: list[Tool] = self._shared([tools], self._tool_list)[0]
         return shared
 
@@ -81,15 +83,16 @@ class Sharing:
                 self._held.append(value)
         return [known[id(value)] for value in values]
 
-    def _message(self, message: Message) -> Any:
-        shared = self._equal(finished(message))
-        if lacks_call_id(shared):
+    def _message(self, message: Json) -> Any:
+        shared = self._equal(Message, finished(message))
+        if lacks_call_id(shared.json):
             self._without_call_id.add(id(shared))
         return shared
 
-    def _tool_list(self, tools: list[Tool]) -> list[Tool]:
-        shared = self._shared(tools, self._equal)
+    def _tool_list(self, tools: list[Json]) -> list[Tool]:
+        shared = self._shared(tools, partial(self._equal, Tool))
         return self._tool_lists.setdefault(tuple(map(id, shared)), shared)
 
-    def _equal(self, value: Any) -> Any:
-        return self._by_content.setdefault(to_json(value), value)
+    def _equal(self, kind: type[Message] | type[Tool], value: Json) -> Any:
+        key = kind, to_json(value)
+        return self._by_content.get(key) or self._by_content.setdefault(key, kind.from_json(value))

@@ -6,22 +6,27 @@ are None.
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from flywheel.records import Message, ToolResult
-from flywheel.spans.failures import reports_failure
-from flywheel.spans.json_text import as_dict, as_name, as_text, first
+from flywheel.json_values import Json, as_name, as_text
+from flywheel.messages import ToolResult, call_json, calls_of, function_of, text_of, with_calls
+from flywheel.outcomes import reports_failure
 
 CallPlace = tuple[int, int]  # the position of a message, and of a call in it
 
 
-def tool_call(call_id: Any, name: Any, arguments: Any) -> dict[str, Any]:
-    function = {"name": as_name(name), "arguments": None if arguments is None else as_text(arguments)}
-    return {"id": as_name(call_id), "type": "function", "function": function}
+class CallParts(NamedTuple):
+    id: str
+    name: str
+    arguments: str | None
 
 
-def tool_message(call_id: Any, content: str | None, *, name: Any = None, is_error: bool = False) -> Message:
-    message: Message = {"role": "tool", "tool_call_id": as_name(call_id), "content": content}
+def tool_call(call_id: Any, name: Any, arguments: Any) -> Json:
+    return call_json(as_name(call_id), as_name(name), None if arguments is None else as_text(arguments))
+
+
+def tool_message(call_id: Any, content: str | None, *, name: Any = None, is_error: bool = False) -> Json:
+    message: Json = {"role": "tool", "tool_call_id": as_name(call_id), "content": content}
     if as_name(name):
         message["name"] = as_name(name)
     if is_error:
@@ -29,50 +34,39 @@ def tool_message(call_id: Any, content: str | None, *, name: Any = None, is_erro
     return message
 
 
-def calls_of(message: Message) -> Sequence[dict[str, Any]]:
-    return message.get("tool_calls") or ()
+def calls_made(message: Json) -> list[CallParts]:
+    functions = ((call["id"], function_of(call)) for call in calls_of(message))
+    return [CallParts(id, function["name"], function["arguments"]) for id, function in functions]
 
 
-def text_of(message: Message) -> str | None:
-    content = message.get("content")
-    if isinstance(content, list):
-        texts = (first(as_dict(part), "text", "refusal") for part in content)
-        return "\n".join(text for text in texts if isinstance(text, str))
-    refusal = message.get("refusal")
-    return refusal if not content and isinstance(refusal, str) else content
+def result_of(message: Json) -> ToolResult:
+    content = text_of(message)
+    return ToolResult(content, bool(message.get("is_error")) or reports_failure(content, in_prose=False))
 
 
-def result_of(message: Message) -> ToolResult:
-    content = text_of(message) or ""
-    return ToolResult(content, bool(message.get("is_error")) or reports_failure(content))
-
-
-def joined(messages: Sequence[Message]) -> Message:
+def joined(messages: Sequence[Json]) -> Json:
     """One assistant message from the several that some APIs make of one reply."""
     if len(messages) == 1:
         return messages[0]
     calls = [call for message in messages for call in calls_of(message)]
     text = "\n".join(filter(None, map(text_of, messages)))
-    return {"role": "assistant", "content": text or None} | ({"tool_calls": calls} if calls else {})
+    return with_calls({"role": "assistant", "content": text or None}, calls)
 
 
-def finished(message: Message) -> Message:
+def finished(message: Json) -> Json:
     """The message as a model's API takes it: the same object, if it was so already."""
     if message["role"] != "assistant":
         if "is_error" not in message and message.get("content") is not None:
             return message
         kept = {key: value for key, value in message.items() if key != "is_error"}
         return kept | {"content": message.get("content") or ""}
-    if all(call["function"]["arguments"] is not None for call in calls_of(message)):
+    if all(function_of(call)["arguments"] is not None for call in calls_of(message)):
         return message
-    calls = [
-        tool_call(call["id"], call["function"]["name"], "{}") if call["function"]["arguments"] is None else call
-        for call in calls_of(message)
-    ]
-    return message | {"tool_calls": calls}
+    made = zip(calls_of(message), calls_made(message), strict=True)
+    return with_calls(message, [tool_call(id, name, "{}") if text is None else call for call, (id, name, text) in made])
 
 
-def pair_results(messages: Sequence[Message], start: int = 0) -> dict[CallPlace, int]:
+def pair_results(messages: Sequence[Json], start: int = 0) -> dict[CallPlace, int]:
     """The position of each call's result. Ids decide where they can; where they repeat or are missing, order does."""
     paired: dict[CallPlace, int] = {}
     overdue: dict[str, CallPlace] = {}
@@ -95,12 +89,10 @@ def pair_results(messages: Sequence[Message], start: int = 0) -> dict[CallPlace,
     return paired
 
 
-def _pair_by_order(
-    messages: Sequence[Message], calls: dict[CallPlace, Any], results: list[int]
-) -> dict[CallPlace, int]:
+def _pair_by_order(messages: Sequence[Json], calls: dict[CallPlace, Any], results: list[int]) -> dict[CallPlace, int]:
     """Pair results with the open calls of their name, and then with any. Paired calls leave `calls`."""
     paired, unnamed = {}, []
-    by_name = _queues(calls, lambda call: call["function"]["name"])
+    by_name = _queues(calls, lambda call: function_of(call)["name"])
     for position in results:
         if queue := by_name.get(as_name(messages[position].get("name"))):
             paired[queue.popleft()] = position
@@ -119,7 +111,7 @@ def _queues(calls: dict[CallPlace, Any], key: Callable[[Any], str]) -> dict[str,
     return queues
 
 
-def _rounds(messages: Sequence[Message], start: int) -> Iterator[tuple[dict[CallPlace, Any], list[int]]]:
+def _rounds(messages: Sequence[Json], start: int) -> Iterator[tuple[dict[CallPlace, Any], list[int]]]:
     """The calls of adjacent assistant messages, with the positions of the results that follow them."""
     calls: dict[CallPlace, Any] = {}
     results: list[int] = []
@@ -135,11 +127,11 @@ def _rounds(messages: Sequence[Message], start: int) -> Iterator[tuple[dict[Call
     yield calls, results
 
 
-def lacks_call_id(message: Message) -> bool:
+def lacks_call_id(message: Json) -> bool:
     return message.get("tool_call_id") == "" or not all(call["id"] for call in calls_of(message))
 
 
-def with_call_ids(messages: list[Message]) -> list[Message]:
+def with_call_ids(messages: list[Json]) -> list[Json]:
     """Give ids to the calls and results that have none, since a model's API refuses a history without them."""
     named = list(messages)
     paired = pair_results(messages)
@@ -152,5 +144,5 @@ def with_call_ids(messages: list[Message]) -> list[Message]:
             if answer is not None and not answer_id:
                 named[answer] = messages[answer] | {"tool_call_id": calls[-1]["id"]}
         if calls and lacks_call_id(message):
-            named[position] = message | {"tool_calls": calls}
+            named[position] = with_calls(message, calls)
     return named

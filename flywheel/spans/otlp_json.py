@@ -6,10 +6,10 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from flywheel.errors import FlywheelError
+from flywheel.json_values import Json
 from flywheel.spans.records import MAX_NESTING, TOO_DEEP, Attributes, Event, LogRecord, Span
 
 Record = TypeVar("Record")
-Fields = dict[str, Any]
 
 _HEX = re.compile("[0-9a-fA-F]*")
 _NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?([eE][+-]?[0-9]{1,2})?")
@@ -29,7 +29,7 @@ def logs_from_json(request: Any) -> list[LogRecord]:
 
 
 def _records(
-    request: Any, levels: tuple[str, str, str], decode: Callable[[Fields, str, Attributes], Record]
+    request: Any, levels: tuple[str, str, str], decode: Callable[[Json, str, Attributes], Record]
 ) -> list[Record]:
     if not isinstance(request, dict):
         raise FlywheelError(f"an OTLP request is a JSON object with {levels[0]}. Check the exporter's protocol.")
@@ -50,7 +50,7 @@ def _records(
     return records
 
 
-def _span(span: Fields, scope: str, resource: Attributes) -> Span:
+def _span(span: Json, scope: str, resource: Attributes) -> Span:
     status = _object(span, "status")
     return Span(
         trace_id=_id(span, "traceId", 32, required=True),
@@ -71,7 +71,7 @@ def _span(span: Fields, scope: str, resource: Attributes) -> Span:
     )
 
 
-def _log(record: Fields, scope: str, resource: Attributes) -> LogRecord:
+def _log(record: Json, scope: str, resource: Attributes) -> LogRecord:
     attributes = _attributes(record)
     try:
         trace_id, span_id = _id(record, "traceId", 32, required=True), _id(record, "spanId", 16, required=True)
@@ -90,11 +90,11 @@ def _log(record: Fields, scope: str, resource: Attributes) -> LogRecord:
     )
 
 
-def _attributes(owner: Fields, name: str = "attributes", depth: int = 0) -> Attributes:
+def _attributes(owner: Json, name: str = "attributes", depth: int = 0) -> Attributes:
     return {_text(pair, "key"): _value(_object(pair, "value"), depth) for pair in _objects(owner, name)}
 
 
-def _value(value: Fields, depth: int) -> Any:
+def _value(value: Json, depth: int) -> Any:
     for kind, content in value.items():
         if content is None:
             continue
@@ -115,7 +115,7 @@ def _value(value: Fields, depth: int) -> Any:
     return None
 
 
-def _id(owner: Fields, name: str, digits: int, *, required: bool = False) -> str:
+def _id(owner: Json, name: str, digits: int, *, required: bool = False) -> str:
     text = _text(owner, name)
     is_set = bool(text.strip("0"))
     if is_set and len(text) == digits and _HEX.fullmatch(text):
@@ -125,7 +125,7 @@ def _id(owner: Fields, name: str, digits: int, *, required: bool = False) -> str
     return ""
 
 
-def _integer(owner: Fields, name: str, lowest: int = 0) -> int:
+def _integer(owner: Json, name: str, lowest: int = 0) -> int:
     value = owner.get(name)
     if value is None:
         return 0
@@ -143,25 +143,25 @@ def _double(value: Any) -> float:
         raise FlywheelError("doubleValue must be a number") from None
 
 
-def _text(owner: Fields, name: str) -> str:
+def _text(owner: Json, name: str) -> str:
     text: str = _typed(owner, name, str, "a string")
     return text
 
 
-def _object(owner: Fields, name: str) -> Fields:
-    fields: Fields = _typed(owner, name, dict, "an object")
+def _object(owner: Json, name: str) -> Json:
+    fields: Json = _typed(owner, name, dict, "an object")
     return fields
 
 
-def _objects(owner: Fields, name: str) -> list[Fields]:
-    items: list[Fields] = _typed(owner, name, list, "a list of objects")
+def _objects(owner: Json, name: str) -> list[Json]:
+    items: list[Json] = _typed(owner, name, list, "a list of objects")
     for number, item in enumerate(items):
         if not isinstance(item, dict):
             raise FlywheelError(f"{name}[{number}] must be an object")
     return items
 
 
-def _typed(owner: Fields, name: str, kind: type, description: str) -> Any:
+def _typed(owner: Json, name: str, kind: type, description: str) -> Any:
     value = owner.get(name)
     if isinstance(value, kind):
         return value

@@ -6,11 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from flywheel.records import Message, ToolResult
+from flywheel.json_text import parse
+from flywheel.json_values import Json
+from flywheel.messages import ToolResult
 from flywheel.spans.copies import Decision
 from flywheel.spans.dialect import Recorded, merge_runs
-from flywheel.spans.json_text import parse
-from flywheel.spans.messages import calls_of, pair_results, result_of
+from flywheel.spans.messages import calls_made, pair_results, result_of
 from flywheel.spans.traces import ToolSpan
 
 
@@ -19,8 +20,8 @@ class Turn:
     """A decision, with what has been found out about it so far."""
 
     decision: Decision
-    history: Recorded[list[Message]]
-    reply: Recorded[Message]
+    history: Recorded[list[Json]]
+    reply: Recorded[Json]
     calls: list["OpenCall"] = field(default_factory=list)
 
 
@@ -73,11 +74,11 @@ def _comparable(arguments: str) -> str:
     return arguments if value is None else value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
-def pair_with_histories(turns: Sequence[Turn], witnesses: Sequence[tuple[int, Recorded[list[Message]]]]) -> None:
+def pair_with_histories(turns: Sequence[Turn], witnesses: Sequence[tuple[int, Recorded[list[Json]]]]) -> None:
     """`witnesses` are the histories of all requests, failed ones too, each with the number of turns before it."""
     waiting = _Waiting(attrgetter("is_resent"))
     added = 0
-    previous: list[Message] = []
+    previous: list[Json] = []
     for turn_count, history in witnesses:
         for turn in turns[added:turn_count]:
             waiting.add(turn.calls)
@@ -87,7 +88,7 @@ def pair_with_histories(turns: Sequence[Turn], witnesses: Sequence[tuple[int, Re
         previous = messages
 
 
-def _take_answers(waiting: _Waiting, history: Recorded[list[Message]], start: int) -> None:
+def _take_answers(waiting: _Waiting, history: Recorded[list[Json]], start: int) -> None:
     messages = history.value
     results = pair_results(messages, start)
     paired = set(results.values())
@@ -97,11 +98,10 @@ def _take_answers(waiting: _Waiting, history: Recorded[list[Message]], start: in
             call = waiting.find([("id", message["tool_call_id"])])
             if call and _is_new_to(call.turn, messages, position):
                 _answer(call, message, history)
-        for number, resent in enumerate(calls_of(message)):
-            name, arguments = resent["function"]["name"], resent["function"]["arguments"]
-            call = waiting.find(_keys(resent["id"], name, arguments)) or waiting.find([("name", name)])
-            if call and _agree(call, resent["id"], name, arguments) and _is_new_to(call.turn, messages, position):
-                call.id = call.id or resent["id"]
+        for number, (call_id, name, arguments) in enumerate(calls_made(message)):
+            call = waiting.find(_keys(call_id, name, arguments)) or waiting.find([("name", name)])
+            if call and _agree(call, call_id, name, arguments) and _is_new_to(call.turn, messages, position):
+                call.id = call.id or call_id
                 call.arguments = arguments if call.arguments is None else call.arguments
                 if (position, number) in results:
                     _answer(call, messages[results[position, number]], history)
@@ -113,12 +113,12 @@ def _agree(call: OpenCall, call_id: str, name: str, arguments: str | None) -> bo
     return call.arguments is None or arguments is None or _comparable(call.arguments) == _comparable(arguments)
 
 
-def _is_new_to(turn: Turn, messages: list[Message], position: int) -> bool:
+def _is_new_to(turn: Turn, messages: list[Json], position: int) -> bool:
     """Whether the turn had not seen this message already, in which case it is an earlier call that looks the same."""
     return turn.history.value[position : position + 2] != messages[position : position + 2]
 
 
-def _answer(call: OpenCall, message: Message, history: Recorded[list[Message]]) -> None:
+def _answer(call: OpenCall, message: Json, history: Recorded[list[Json]]) -> None:
     call.is_resent = True
     if message.get("content") is not None or history.is_whole or message.get("is_error"):
         call.answer = result_of(message)

@@ -5,14 +5,15 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from flywheel import attributes as names
-from flywheel.records import Call, Gap, Step, Tool, ToolResult
+from flywheel.json_text import parse, parse_loosely
+from flywheel.json_values import Json, as_name
+from flywheel.messages import Call, Tool, ToolResult, find_tool, text_of
+from flywheel.outcomes import reports_failure
+from flywheel.records import Gap, Step
 from flywheel.spans.copies import Decision
 from flywheel.spans.dialect import Recorded
-from flywheel.spans.failures import reports_failure
 from flywheel.spans.identity import USER_KEYS, first_id
-from flywheel.spans.json_text import as_dict, as_name, parse, parse_loosely
 from flywheel.spans.memo import Sharing
-from flywheel.spans.messages import text_of
 from flywheel.spans.pairing import OpenCall, Turn
 from flywheel.spans.records import Attributes, Span
 from flywheel.spans.traces import PROMPT_VERSION_KEYS, ModelSpan, as_number, conversation_id_in
@@ -29,14 +30,15 @@ def step_of(
     conversation_id: str,
     index: int,
     is_last: bool,
-    tools: Recorded[list[Tool]] | None,
+    tools: Recorded[list[Json]] | None,
     feedback: float | None,
     provider_errors: int,
     sharing: Sharing,
 ) -> Step:
     decision = turn.decision
     span, context = decision.copies[0].span, context_of(decision.copies)
-    arguments = [_arguments(call, tools) for call in turn.calls]
+    offered = sharing.tools(tools.value) if tools and (tools.value or tools.is_whole) else None
+    arguments = [_arguments(call, offered if tools and tools.is_whole else None) for call in turn.calls]
     results = [_result(call) for call in turn.calls]
     missing = {
         Gap.HISTORY: not turn.history.is_whole,
@@ -62,7 +64,7 @@ def step_of(
         index=index,
         model=decision.call.model,
         messages=sharing.messages(turn.history.value),
-        tools=sharing.tools(tools.value) if tools and (tools.value or tools.is_whole) else None,
+        tools=offered,
         text=text_of(turn.reply.value) or None,
         calls=tuple(
             Call(call.name, text or "{}", call.id, result)
@@ -122,16 +124,15 @@ def _probability(value: Any) -> float | None:
     return number if number is not None and 2**-56 <= number <= 1 else None
 
 
-def _arguments(call: OpenCall, tools: Recorded[list[Tool]] | None) -> str | None:
+def _arguments(call: OpenCall, tools: list[Tool] | None) -> str | None:
     if call.arguments is not None:
         return call.arguments
     ran_with = call.tool.run.arguments if call.tool else None
     if ran_with is not None and isinstance(parse(ran_with), dict):
         return ran_with
     # Producers leave out the arguments of a tool that takes none.
-    offered = tools.value if tools and tools.is_whole else []
-    function: Tool = next((tool["function"] for tool in offered if tool["function"]["name"] == call.name), {})
-    return "{}" if as_dict(function.get("parameters")).get("properties") == {} else None
+    tool = find_tool(tools, call.name)
+    return "{}" if tool and tool.parameters.get("properties") == {} else None
 
 
 def _lacks_result(call: OpenCall) -> bool:
@@ -152,7 +153,8 @@ def _result(call: OpenCall) -> ToolResult | None:
         content = answer.content
     if content is None:
         content = _exception(call.tool.span)["message"]
-    return ToolResult(content, run.has_failed or bool(answer and answer.is_error) or reports_failure(content))
+    is_flagged = run.has_failed or bool(answer and answer.is_error)
+    return ToolResult(content, is_flagged or reports_failure(content, in_prose=False))
 
 
 def _is_repr_of(shown: str, recorded: str) -> bool:

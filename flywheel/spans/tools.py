@@ -4,15 +4,15 @@ from typing import Any
 
 from flywheel.errors import FlywheelError
 from flywheel.files import MAX_NESTING, nesting_exceeds
-from flywheel.records import Tool
-from flywheel.spans.json_text import as_dict, first, parse_loosely
+from flywheel.json_text import parse_loosely
+from flywheel.json_values import Json, as_dict, first
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 _GROUP_KEYS = ("function_declarations", "functionDeclarations", "tools")
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
-def tools_from(definition: Any) -> list[Tool]:
+def tools_from(definition: Any) -> list[Json]:
     """The functions that one entry of a tool list defines: none if the provider runs it, several if it is a group."""
     definition = parse_loosely(definition)
     if not isinstance(definition, dict):
@@ -69,5 +69,5 @@ def _with_lower_case_types(schema: Any) -> Any:
     }
 
 
-def has_schema(tool: Tool) -> bool:
+def has_schema(tool: Json) -> bool:
     return tool["function"].get("parameters") is not None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flywheel import attributes as names
-from flywheel.records import Tool
+from flywheel.json_values import Json
 from flywheel.spans.dialect import AgentRun, Dialect, ModelCall, Reading, Recorded, ToolRun, merge_calls, merge_runs
 from flywheel.spans.identity import CONVERSATION_KEYS, USER_KEYS, first_id
 from flywheel.spans.memo import Memo
@@ -40,7 +40,7 @@ class ToolSpan:
 @dataclass(frozen=True, slots=True)
 class _Above:
     context: Attributes
-    tools: Recorded[list[Tool]] | None = None
+    tools: Recorded[list[Json]] | None = None
     model: ModelSpan | None = None
     tool: ToolSpan | None = None
 

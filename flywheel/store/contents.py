@@ -5,9 +5,12 @@ import json
 from collections.abc import Collection
 from typing import Any
 
+from flywheel.messages import recorded_json
 from flywheel.store.database import Connection, given, insert_rows, scalar
 
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_to_json = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), check_circular=False, default=recorded_json
+).encode
 
 
 def encode(value: Any) -> bytes:

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from flywheel.records import Call, Gap, Step, ToolResult, Usage
+from flywheel.messages import Call, Message, ToolResult, parse_tools
+from flywheel.records import Gap, Step, Usage
 from flywheel.store.contents import ContentBatch, delete_unused_contents, encode, read_contents
 from flywheel.store.database import (
     Connection,
@@ -59,7 +60,7 @@ class StepBatch:
             **{name: _storable(getattr(step, name)) for name in _TEXT_FIELDS},
             **{name: None if (number := getattr(step, name)) is None else float(number) for name in _NUMBER_FIELDS},
         }
-        messages = [add(message) for message in step.messages]
+        messages = [add(message.json) for message in step.messages]
         tools = None if step.tools is None else add(step.tools)
         output = add({"text": step.text, "calls": [call_to_json(call) for call in step.calls]})
         row["digest"] = _number(repr(row).encode(), tools or b"", output, *messages)
@@ -170,10 +171,12 @@ def read_conversations(connection: Connection, conversation_ids: Collection[str]
         wanted = "SEMI JOIN wanted USING (conversation_id)"
         rows = dict_rows(connection, f"SELECT * FROM steps {wanted} ORDER BY started_at, position, step_id")
         thread_ids = dict(connection.execute(f"SELECT thread, messages FROM threads {wanted}").fetchall())
-    ids = {number for messages in thread_ids.values() for number in messages}
-    ids |= {row[column] for row in rows for column in ("tools", "output") if row[column] is not None}
-    contents = read_contents(connection, ids)
-    threads = {thread: [contents[number] for number in messages] for thread, messages in thread_ids.items()}
+    message_ids = {number for numbers in thread_ids.values() for number in numbers}
+    tool_ids = {row["tools"] for row in rows} - {None}
+    contents = read_contents(connection, message_ids | tool_ids | {row["output"] for row in rows})
+    messages = {number: Message.from_json(contents[number]) for number in message_ids}
+    tool_lists = {number: parse_tools(contents[number]) for number in tool_ids}
+    threads = {thread: [messages[number] for number in numbers] for thread, numbers in thread_ids.items()}
     conversations: dict[str, list[Step]] = defaultdict(list)
     for row in rows:
         steps, output = conversations[row["conversation_id"]], contents[row["output"]]
@@ -184,7 +187,7 @@ def read_conversations(connection: Connection, conversation_ids: Collection[str]
                 conversation_id=row["conversation_id"],
                 index=len(steps),
                 messages=threads[row["thread"]][: row["message_count"]],
-                tools=contents.get(row["tools"]),
+                tools=tool_lists.get(row["tools"]),
                 text=output["text"],
                 calls=tuple(map(call_from_json, output["calls"])),
                 usage=None if tokens == (None, None) else Usage(*tokens),

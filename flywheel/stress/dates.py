@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from flywheel.labelling.dates import iso_date, relative_days, stated_days, stated_today
-from flywheel.records import Message
+from flywheel.messages import Message
 from flywheel.regression.cases import Case
 from flywheel.scoring.expectation import example_of
 from flywheel.stress.toolbox import Toolbox
@@ -102,7 +102,7 @@ def _phrase(day: date, today: date, rng: Random) -> str:
 
 def _opened_with(messages: list[Message], sentence: str) -> list[Message]:
     """In the user's words, since a candidate may bring its own system prompt."""
-    first = next(number for number, message in enumerate(messages) if message["role"] == "user")
-    content = messages[first].get("content") or ""
+    first = next(number for number, message in enumerate(messages) if message.role == "user")
+    content = messages[first].content or ""
     content = [{"type": "text", "text": sentence}, *content] if isinstance(content, list) else f"{sentence} {content}"
-    return [*messages[:first], messages[first] | {"content": content}, *messages[first + 1 :]]
+    return [*messages[:first], messages[first].with_fields(content=content), *messages[first + 1 :]]

@@ -7,10 +7,10 @@ from datetime import date, timedelta
 from random import Random
 from typing import Any
 
+from flywheel.json_values import as_dict, as_list
 from flywheel.labelling.text import name_words
-from flywheel.records import Tool
-from flywheel.schemas import parameters_of, violations
-from flywheel.spans.json_text import as_dict, as_list
+from flywheel.messages import Tool
+from flywheel.schemas import violations
 from flywheel.stress.dates import wants_iso_date
 from flywheel.stress.values import of_same_shape
 from flywheel.stress.variants import Unsound, is_identifier, is_number
@@ -50,7 +50,7 @@ class Examples:
         self._used: list[str] = []
 
     def arguments(self) -> dict[str, Any]:
-        arguments = self._object(parameters_of(self._tool), 0)
+        arguments = self._object(self._tool.parameters, 0)
         if violations(self._tool, arguments):
             raise Unsound(_CANNOT)
         return arguments
@@ -95,7 +95,7 @@ class Examples:
 
     def _inner(self, schema: dict[str, Any]) -> dict[str, Any]:
         if isinstance(reference := schema.get("$ref"), str):
-            target = parameters_of(self._tool)
+            target = self._tool.parameters
             for key in reference.split("/")[1:]:
                 target = as_dict(target.get(key))
             return target

@@ -5,12 +5,9 @@ from random import Random
 
 from flywheel.labelling.policy import READING_VERBS, WRITING_VERBS
 from flywheel.labelling.text import STOP_WORDS, name_words, stem
-from flywheel.records import Tool
+from flywheel.messages import Tool
 from flywheel.regression.cases import Case
-from flywheel.regression.prompts import text_of
-from flywheel.regression.written_tools import name_of
-from flywheel.schemas import properties_of
-from flywheel.stress.toolbox import Toolbox, description_of, in_words
+from flywheel.stress.toolbox import Toolbox, in_words
 from flywheel.stress.variants import (
     SYSTEM,
     USER,
@@ -19,7 +16,6 @@ from flywheel.stress.variants import (
     first_sound,
     has_results,
     only_call,
-    required_of,
     text_in,
 )
 
@@ -53,10 +49,10 @@ def look_alike_added(case: Case, name: str, toolbox: Toolbox, rng: Random) -> Ca
         asked = f"{text_in(case.messages, USER)} {' '.join(name_words(name))}"
         if twin in tools or re.search(rf"\b({fair})", asked, re.IGNORECASE) or twin in text_in(case.messages, SYSTEM):
             raise Unsound("the conversation could be asking for the look-alike")
-        usual = description_of(tools[name]).rstrip(".")
-        function = tools[name]["function"] | {"name": twin, "description": f"{usual}. {difference}".lstrip(". ")}
+        usual = tools[name].description.strip().rstrip(".")
+        added = tools[name].with_fields(name=twin, description=f"{usual}. {difference}".lstrip(". "))
         offered = list(tools.values())
-        offered.insert(list(tools).index(name) + rng.randint(0, 1), tools[name] | {"function": function})
+        offered.insert(list(tools).index(name) + rng.randint(0, 1), added)
         return changed(case, tools=offered, writes=case.writes + (twin,) * (name in case.writes))
 
     return first_sound(_LOOK_ALIKES, rng, add, "")
@@ -70,24 +66,24 @@ def tool_removed(case: Case, name: str, toolbox: Toolbox, rng: Random) -> Case:
         raise Unsound("the tool hands over to a person")
     if has_results(case):
         raise Unsound("earlier tool results may justify another call")
-    requests = [text_of(message.get("content")) for message in case.messages if message["role"] == "user"]
+    requests = [message.text for message in case.messages if message.role == "user"]
     requests = requests[:1] + requests[-5:]
     kept = [tool for tool in case.tools if toolbox.hands_over(tool)]
     others = [tool for tool in case.tools if tool not in kept and not _might_serve(tool, needed, requests, toolbox)]
     if not others:
         raise Unsound("no unrelated tool would be left to choose")
     tools = [tool for tool in case.tools if tool in kept or tool in others]
-    writes = tuple(name for name in map(name_of, tools) if name in case.writes)
+    writes = tuple(tool.name for tool in tools if tool.name in case.writes)
     return changed(case, tools=tools, expect=toolbox.no_call(tools), writes=writes)
 
 
 def _might_serve(tool: Tool, needed: Tool, requests: list[str], toolbox: Toolbox) -> bool:
     if tool is needed or subject_of(tool) & subject_of(needed):
         return True
-    if not toolbox.policy.writes(name_of(tool), tool):
-        names = [name_of(tool), *required_of(tool)]
+    if not toolbox.policy.writes(tool.name, tool):
+        names = [tool.name, *tool.required]
         is_open_ended = any(_OPEN_ENDED.intersection(name_words(name)[-1:]) for name in names)
-        if is_open_ended or properties_of(tool).keys() & properties_of(needed).keys():
+        if is_open_ended or tool.properties.keys() & needed.properties.keys():
             return True
     text = in_words(tool)
     return toolbox.similarity(text, in_words(needed)) >= RELATED_TO_TOOL or any(
@@ -96,4 +92,4 @@ def _might_serve(tool: Tool, needed: Tool, requests: list[str], toolbox: Toolbox
 
 
 def subject_of(tool: Tool) -> set[str]:
-    return set(map(stem, set(name_words(name_of(tool))) - READING_VERBS - WRITING_VERBS - STOP_WORDS))
+    return set(map(stem, set(name_words(tool.name)) - READING_VERBS - WRITING_VERBS - STOP_WORDS))

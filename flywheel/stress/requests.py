@@ -7,20 +7,18 @@ from datetime import UTC, date, datetime, time, timedelta
 from random import Random
 from typing import Any
 
+from flywheel.json_values import leaves, to_json
 from flywheel.labelling.dates import iso_date
 from flywheel.labelling.text import name_words
-from flywheel.records import Tool
+from flywheel.messages import Message, Tool
 from flywheel.regression.cases import Case, Provenance, digest
-from flywheel.regression.written_tools import name_of
-from flywheel.schemas import properties_of
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
 from flywheel.scoring.side_effects import may_write
-from flywheel.spans.json_text import to_json
 from flywheel.stress.dates import today_is
 from flywheel.stress.examples import Examples
 from flywheel.stress.offers import MAX_TOOLS
-from flywheel.stress.toolbox import Toolbox, description_of, in_words
-from flywheel.stress.variants import Unsound, changed, first_sound, leaves, required_of
+from flywheel.stress.toolbox import Toolbox, in_words
+from flywheel.stress.variants import Unsound, changed, first_sound
 from flywheel.stress.withholding import asking_for, details_of
 
 SAME_JOB = 0.85  # a cosine similarity
@@ -50,8 +48,8 @@ def _shown(value: Any) -> str:
 
 
 def _job(tool: Tool) -> str:
-    sentence = " ".join(re.split(r"(?<=[a-z)]{2}[.!])\s+|\n\s*\n", description_of(tool))[0].split())
-    return sentence if len(sentence.split()) > 1 else f"{' '.join(name_words(name_of(tool))).capitalize()}."
+    sentence = " ".join(re.split(r"(?<=[a-z)]{2}[.!])\s+|\n\s*\n", tool.description.strip())[0].split())
+    return sentence if len(sentence.split()) > 1 else f"{' '.join(name_words(tool.name)).capitalize()}."
 
 
 def _request(name: str, today: date, toolbox: Toolbox, rng: Random) -> _Request:
@@ -111,7 +109,7 @@ def rare_combination(name: str, seen_with: Collection[str], toolbox: Toolbox, rn
 
 
 def _case(requests: list[_Request], today: date, toolbox: Toolbox) -> Case:
-    needed = {name_of(request.tool): request.tool for request in requests}
+    needed = {request.tool.name: request.tool for request in requests}
     offers = [toolbox.offers[name] for name in needed]
     offered = {name: tool for offer in offers for name, tool in offer.tools.items()} | needed
     others = [name for name in offered if name not in needed]
@@ -119,11 +117,11 @@ def _case(requests: list[_Request], today: date, toolbox: Toolbox) -> Case:
     kept = {*needed, *others[: MAX_TOOLS - 1 - len(needed)]}  # with room for a look-alike
     tools = [tool for name, tool in offered.items() if name in kept]
     parts = [_BOTH] * (len(requests) > 1) + [request.text() for request in requests]
-    if any(iso_date(value) for request in requests for value, _ in leaves(request.arguments)):
+    if any(iso_date(value) for request in requests for _, value in leaves(request.arguments)):
         parts.insert(0, today_is(today))
     if any(toolbox.policy.may_write(name, tool) for name, tool in needed.items()):
         parts.append(_AGREED)
-    answer = [ExpectedCall(name_of(r.tool), {k: literal(v) for k, v in r.arguments.items()}) for r in requests]
+    answer = [ExpectedCall(r.tool.name, {k: literal(v) for k, v in r.arguments.items()}) for r in requests]
     owner = next((offer.conversation_id for offer in offers if offer.conversation_id), None)
     return Case(
         id="",
@@ -131,9 +129,9 @@ def _case(requests: list[_Request], today: date, toolbox: Toolbox) -> Case:
         provenance=Provenance(origin="schema"),
         clock=datetime.combine(today, time(12), UTC),
         expect=Expectation([answer]),
-        messages=[{"role": "system", "content": _SYSTEM}, {"role": "user", "content": "\n\n".join(parts)}],
+        messages=[Message.of("system", _SYSTEM), Message.of("user", "\n\n".join(parts))],
         tools=tools,
-        writes=tuple(name_of(tool) for tool in tools if toolbox.policy.writes(name_of(tool), tool)),
+        writes=tuple(tool.name for tool in tools if toolbox.policy.writes(tool.name, tool)),
     )
 
 
@@ -141,5 +139,5 @@ def _could_do(other: Tool, request: _Request, toolbox: Toolbox) -> bool:
     """Such a tool is not offered, since the request would not say which of the two is meant."""
     if _job(other).casefold() == _job(request.tool).casefold():
         return True
-    takes_the_same = set(required_of(other)) <= request.arguments.keys() <= properties_of(other).keys()
+    takes_the_same = set(other.required) <= request.arguments.keys() <= other.properties.keys()
     return takes_the_same and toolbox.similarity(in_words(other), in_words(request.tool)) >= SAME_JOB

@@ -80,7 +80,7 @@ def seen_together(workspace: Workspace, cases: Sequence[Case]) -> dict[str, set[
         )
         groups = [names for (names,) in connection.execute(query).fetchall()]
     for case in cases:
-        called = [call["function"]["name"] for message in case.messages for call in message.get("tool_calls") or ()]
+        called = [call.name for message in case.messages for call in message.calls]
         groups.append([*called, *case.tool_names])
     together: dict[str, set[str]] = defaultdict(set)
     for names in groups:

@@ -7,8 +7,8 @@ from functools import partial
 from random import Random
 
 from flywheel.errors import FlywheelError
+from flywheel.messages import Tool
 from flywheel.progress import progress
-from flywheel.records import Tool
 from flywheel.regression.cases import Case, Provenance, digest, lottery
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.import_checks import problems_of

@@ -7,9 +7,9 @@ from typing import Any
 from flywheel.embeddings import load_embedder
 from flywheel.labelling.policy import load_policy
 from flywheel.labelling.text import name_words
-from flywheel.records import Gap, Tool
+from flywheel.messages import Tool, parse_tools
+from flywheel.records import Gap
 from flywheel.regression.cases import Case
-from flywheel.regression.written_tools import name_of
 from flywheel.scoring.expectation import Expectation, ExpectedCall
 from flywheel.store.contents import read_contents
 from flywheel.stress.variants import needs_id
@@ -31,15 +31,11 @@ class Offer:
 
 
 def offer_of(tools: Sequence[Tool], conversation_id: str | None = None) -> Offer:
-    return Offer({name_of(tool): tool for tool in tools}, conversation_id)
-
-
-def description_of(tool: Tool) -> str:
-    return str(tool["function"].get("description") or "").strip()
+    return Offer({tool.name: tool for tool in tools}, conversation_id)
 
 
 def in_words(tool: Tool) -> str:
-    return f"{' '.join(name_words(name_of(tool)))}. {description_of(tool)}"
+    return f"{' '.join(name_words(tool.name))}. {tool.description.strip()}"
 
 
 class Toolbox:
@@ -62,15 +58,15 @@ class Toolbox:
 
     def no_call(self, tools: Sequence[Tool]) -> Expectation:
         """Passing the user to a person is as right as telling them."""
-        return Expectation([[], *([ExpectedCall(name_of(tool))] for tool in tools if self.hands_over(tool))])
+        return Expectation([[], *([ExpectedCall(tool.name)] for tool in tools if self.hands_over(tool))])
 
     def hands_over(self, tool: Tool) -> bool:
         """Not a tool that escalates a given ticket, whose id would have to be made up."""
-        return self.policy.hands_over(name_of(tool)) and not needs_id(tool)
+        return self.policy.hands_over(tool.name) and not needs_id(tool)
 
 
 def _stored_offers(workspace: Workspace) -> list[Offer]:
     with workspace.store.reading() as connection:
         rows = connection.execute(_STORED_LISTS, [Gap.TOOLS.value]).fetchall()
         lists = read_contents(connection, [number for number, _ in rows])
-    return [offer_of(lists[number], owner) for number, owner in rows]
+    return [offer_of(parse_tools(lists[number]), owner) for number, owner in rows]

@@ -1,21 +1,21 @@
 """What the constructions share: reading and rewriting a case's text, and refusing a doubtful variant."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 from random import Random
 from typing import Any, TypeVar
 
+from flywheel.json_values import leaves
 from flywheel.labelling.text import name_words
-from flywheel.records import Message, Tool
+from flywheel.messages import INSTRUCTION_ROLES, Message, Tool
 from flywheel.regression.cases import Case
-from flywheel.regression.prompts import SYSTEM_ROLES, text_of
-from flywheel.schemas import parameters_of
+from flywheel.schemas import child_schema
 from flywheel.scoring.expectation import ExpectedCall, is_matcher
-from flywheel.spans.json_text import as_dict, as_list
 
 Item = TypeVar("Item")
 
-SYSTEM, USER, SPOKEN, TALK = SYSTEM_ROLES, ("user",), ("user", "assistant"), ("user", "assistant", "tool")
+SYSTEM, USER, SPOKEN, TALK = INSTRUCTION_ROLES, ("user",), ("user", "assistant"), ("user", "assistant", "tool")
 ID_WORDS = ("id", "ids", "number", "no", "code", "ref", "reference")
 
 _IDENTIFIER = re.compile(r"#?(?=[\w.@+-]*\d{3})\w[\w.@+-]*\w|(?=\w*\d)(?=\w*[A-Z])[A-Z\d]{6,}|[\w.+-]+@[\w.-]+\w")
@@ -47,12 +47,8 @@ def only_call(case: Case) -> ExpectedCall:
     return case.expect.answers[0][0]
 
 
-def required_of(tool: Tool) -> list[str]:
-    return [name for name in as_list(parameters_of(tool).get("required")) if isinstance(name, str)]
-
-
 def needs_id(tool: Tool) -> bool:
-    return any({*ID_WORDS, "email", "phone"}.intersection(name_words(name)) for name in required_of(tool))
+    return any({*ID_WORDS, "email", "phone"}.intersection(name_words(name)) for name in tool.required)
 
 
 def is_identifier(value: Any) -> bool:
@@ -68,24 +64,16 @@ def is_number(value: Any) -> bool:
     return type(value) in (int, float)
 
 
-def leaves(value: Any, schema: Any = None) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Each plain value of an expected argument, with its schema. A matcher counts as one value."""
-    schema = as_dict(schema)
-    if isinstance(value, list):
-        for item in value:
-            yield from leaves(item, schema.get("items"))
-    elif isinstance(value, dict) and not is_matcher(value):
-        for key, item in value.items():
-            yield from leaves(item, as_dict(schema.get("properties")).get(key))
-    else:
-        yield value, schema
-
-
 def expected_values(case: Case, name: str | None = None) -> list[tuple[Any, dict[str, Any]]]:
-    """Of one tool's calls, or of all."""
+    """Each plain value with its schema, of one tool's calls or of all. A matcher counts as one value."""
     tools = case.situation.tools or {}
     calls = [call for answer in case.expect.answers for call in answer if name in (None, call.name)]
-    return [leaf for call in calls for leaf in leaves(call.arguments or {}, parameters_of(tools[call.name]))]
+    return [
+        (value, reduce(child_schema, path, tools[call.name].parameters))
+        for call in calls
+        for path, value in leaves(call.arguments or {}, lambda _, value: is_matcher(value))
+        if value not in ([], {})
+    ]
 
 
 def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -96,15 +84,12 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 
 def text_in(messages: Sequence[Message], roles: Sequence[str]) -> str:
     """With the arguments of their calls."""
-    parts = []
-    for message in (message for message in messages if message["role"] in roles):
-        parts.append(text_of(message.get("content")))
-        parts += [text_of(call["function"].get("arguments")) for call in message.get("tool_calls") or ()]
-    return "\n".join(parts)
+    chosen = (message for message in messages if message.role in roles)
+    return "\n".join(text for message in chosen for text in (message.text, *(c.arguments for c in message.calls)))
 
 
 def has_results(case: Case) -> bool:
-    return any(message["role"] == "tool" for message in case.messages)
+    return any(message.role == "tool" for message in case.messages)
 
 
 def rewritten(messages: Sequence[Message], edit: Callable[[str], str], *, data_too: bool = False) -> list[Message]:
@@ -115,12 +100,9 @@ def rewritten(messages: Sequence[Message], edit: Callable[[str], str], *, data_t
 
     edited = []
     for message in messages:
-        if message["role"] in (TALK if data_too else SPOKEN):
-            message = message | {"content": mapped(message.get("content"), text)}
-        if data_too and (calls := message.get("tool_calls")):
-            functions = [c["function"] | {"arguments": mapped(c["function"].get("arguments"), text)} for c in calls]
-            message = message | {"tool_calls": [c | {"function": f} for c, f in zip(calls, functions, strict=True)]}
-        edited.append(message)
+        if message.role in (TALK if data_too else SPOKEN):
+            message = message.with_fields(content=mapped(message.content, text))
+        edited.append(message.with_arguments(lambda value: mapped(value, text)) if data_too else message)
     return edited
 
 

@@ -6,8 +6,6 @@ from typing import Any
 
 from flywheel.labelling.text import STOP_WORDS, name_words, possible_numbers, stem, stems
 from flywheel.regression.cases import Case
-from flywheel.regression.written_tools import name_of
-from flywheel.schemas import properties_of
 from flywheel.stress.toolbox import Toolbox, in_words
 from flywheel.stress.values import check_stands_alone
 from flywheel.stress.variants import (
@@ -25,7 +23,6 @@ from flywheel.stress.variants import (
     is_number,
     needs_id,
     only_call,
-    required_of,
     rewritten,
     text_in,
     traces_of,
@@ -38,10 +35,10 @@ def details_of(case: Case) -> list[str]:
     """The parameters that the call cannot do without."""
     call = only_call(case)
     tool = (case.situation.tools or {})[call.name]
-    schemas = properties_of(tool)
+    schemas = tool.properties
     return [
         name
-        for name in required_of(tool)
+        for name in tool.required
         if name in (call.arguments or ()) and name in schemas and not _has_fallback(schemas[name])
     ]
 
@@ -83,7 +80,7 @@ def asking_for(detail: str, case: Case, toolbox: Toolbox) -> Case:
     has_id = holds_identifier(text_in(case.messages, (*SYSTEM, *TALK)))
     subject = set(map(stem, _noun(detail).split()))
     for tool in case.tools:
-        name, required = name_of(tool), required_of(tool)
+        name, required = tool.name, tool.required
         if name == needed or name in case.writes or detail in required or toolbox.hands_over(tool):
             continue
         is_about_it = bool(subject & stems(in_words(tool))) or bool(required and set(required) <= arguments.keys())

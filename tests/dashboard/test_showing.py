@@ -11,6 +11,7 @@ from flywheel.dashboard.evidence import marks_of
 from flywheel.dashboard.svg import Axis
 from flywheel.dashboard.transcript import laid_out, marked, new_messages
 from flywheel.labelling.text import quote
+from flywheel.messages import Message
 from flywheel.records import Finding
 from tests.builders import call, step
 
@@ -53,7 +54,7 @@ def test_json_is_indented_only_where_that_hides_nothing():
 
 def test_a_trimmed_history_is_not_shown_again():
     def said(role, content):
-        return {"role": role, "content": content}
+        return Message.of(role, content)
 
     looked_up = {"role": "assistant", "tool_calls": [{"function": {"name": "get_order", "arguments": "{}"}}]}
     earlier = [said("system", "Be brief."), said("user", "Hello"), said("assistant", "Hi"), said("user", "yes")]

@@ -3,7 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from flywheel.labelling.stage import label_steps
-from flywheel.records import Call, Label
+from flywheel.messages import Call
+from flywheel.records import Label
 from flywheel.review.drawing import draw
 from flywheel.store.database import insert_rows
 from flywheel.store.labels import append_labels

@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flywheel import attributes as names
-from flywheel.records import Gap, ToolResult
+from flywheel.json_text import parse_loosely
+from flywheel.messages import ToolResult, to_json_list
+from flywheel.records import Gap
 from flywheel.spans.assemble import assemble
 from flywheel.spans.identity import identity_of
-from flywheel.spans.json_text import parse_loosely
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import LogRecord
 from tests.dialects.spans import ASK, answer, calling, chat, results, run, span, steps_of
@@ -28,7 +29,7 @@ def test_arguments_that_the_instrumentation_encoded_again_are_read_clean(written
     first, second = steps_of(chat(0, reply), chat(1, history=[ASK, reply, answer("c1", "sent")]))
     assert first.calls[0].parsed_arguments() == ORDER
     assert (first.gaps, results(first)) == ((), ["sent"])
-    assert second.messages[1] == LOOK_UP
+    assert second.messages[1].json == LOOK_UP
 
 
 @pytest.mark.parametrize(("written", "scope"), [('{"order_id": "A-', "test"), (repr(ORDER), "flywheel")])
@@ -86,8 +87,8 @@ def test_results_with_no_id_or_one_id_are_paired_by_order(call_id):
     reply = calling(*((call_id, "get_order", order) for order in TWO))
     first, second = steps_of(chat(0, reply), chat(1, history=[ASK, reply, answer(call_id, "1"), answer(call_id, "2")]))
     assert results(first) == ["1", "2"]
-    assert all(call["id"] for call in second.messages[1]["tool_calls"])
-    assert [call["id"] for call in second.messages[1]["tool_calls"]] == [m["tool_call_id"] for m in second.messages[2:]]
+    assert all(call.id for call in second.messages[1].calls)
+    assert [call.id for call in second.messages[1].calls] == [m.call_id for m in second.messages[2:]]
 
 
 def test_the_same_call_made_again_gets_its_own_result():
@@ -206,7 +207,8 @@ def test_a_history_that_the_provider_holds_is_rebuilt():
     more = {"gen_ai.request.previous_response.id": "resp_1"}
     second = chat(1, history=[answer("c1", "sent")], more=more)
     first, rebuilt = steps_of(chat(0, LOOK_UP, response_id="resp_1"), second)
-    assert (results(first), rebuilt.messages, rebuilt.gaps) == (["sent"], [ASK, LOOK_UP, answer("c1", "sent")], ())
+    assert (results(first), rebuilt.gaps) == (["sent"], ())
+    assert to_json_list(rebuilt.messages) == [ASK, LOOK_UP, answer("c1", "sent")]
     assert steps_of(second)[0].gaps == (Gap.HISTORY,)
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from flywheel.errors import FlywheelError
 from flywheel.intake.chat_rows import MAX_MESSAGES, steps_of_row
-from flywheel.records import Gap, ToolResult
-from flywheel.spans.failures import reports_failure
+from flywheel.messages import ToolResult, to_json_list
+from flywheel.records import Gap
 from tests.builders import GET_ORDER
 from tests.dialects.spans import ASK, answer, calling, results
 from tests.dialects.test_recordings import JUNK, spoil
@@ -74,9 +74,9 @@ def test_an_openai_row_comes_out_unchanged():
     picture = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}], "extra": 1}
     row = OPENAI | {"messages": [picture, *OPENAI["messages"]]}
     first, second = steps_of_row(row, "here")
-    assert all(ours is theirs for ours, theirs in zip(second.messages, row["messages"][:-1], strict=True))
+    assert all(ours.json is theirs for ours, theirs in zip(second.messages, row["messages"][:-1], strict=True))
     assert first.tools is second.tools
-    assert first.tools[0] is GET_ORDER
+    assert first.tools[0].json is GET_ORDER
     assert (first.conversation_id, first.source_id, first.text, first.gaps) == ("r1", "r1", "Looking.", ())
     assert (first.calls[0].result, second.index, second.calls) == (ToolResult("Error: none", True), 1, ())
     assert first.id != second.id
@@ -99,8 +99,12 @@ def test_legacy_function_calls_get_ids_that_a_model_can_replay():
     asked = {"role": "assistant", "content": None, "function_call": {"name": "get_order", "arguments": ORDER}}
     result = {"role": "function", "name": "get_order", "content": "sent"}
     first, second = read(ASK, asked, result, DONE, tools=None, functions=[FUNCTION])
-    assert (first.calls[0].parsed_arguments(), results(first), first.tools) == (ORDER, ["sent"], [GET_ORDER])
-    assert second.messages[2]["tool_call_id"] == second.messages[1]["tool_calls"][0]["id"] != ""
+    assert (first.calls[0].parsed_arguments(), results(first), to_json_list(first.tools)) == (
+        ORDER,
+        ["sent"],
+        [GET_ORDER],
+    )
+    assert second.messages[2].call_id == second.messages[1].calls[0].id != ""
 
 
 def test_a_models_odd_arguments_are_kept():
@@ -134,44 +138,7 @@ def test_anthropics_error_flag_marks_the_result_and_leaves_the_history():
         "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "no", "is_error": True}],
     }
     first, second = read(ASK, calling(("c1", "get_order", ORDER)), result, DONE)
-    assert (first.calls[0].result, second.messages[2]) == (ToolResult("no", True), answer("c1", "no"))
-
-
-@pytest.mark.parametrize(
-    "result",
-    [
-        "Error: no such order",
-        "error",
-        "Error 404: gone",
-        "KeyError('x')",
-        "Error executing tool get_order: timed out",
-        "Traceback (most recent call last):\n",
-        "<tool_use_error>no</tool_use_error>",
-        '{"error": {"code": 5}}',
-        "{'success': False}",
-        '{"status": "error"}',
-        '{"isError": true}',
-    ],
-)
-def test_failures_are_recognised(result):
-    assert reports_failure(result)
-
-
-@pytest.mark.parametrize(
-    "result",
-    [
-        "",
-        "Error rates fell by half.",
-        "Terror: a novel",
-        "The log says Error: disk full",
-        '{"error": null, "total": 3}',
-        '{"error": 0.02, "mean": 3}',
-        '{"payment": 7, "status": "failed"}',
-        '[{"error": "one row of a table"}]',
-    ],
-)
-def test_results_that_only_mention_failure_are_not(result):
-    assert not reports_failure(result)
+    assert (first.calls[0].result, second.messages[2].json) == (ToolResult("no", True), answer("c1", "no"))
 
 
 @pytest.mark.parametrize(

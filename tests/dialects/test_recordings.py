@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from flywheel.messages import to_json_list
 from flywheel.records import Gap
 from flywheel.spans.assemble import assemble
 from flywheel.spans.identity import identity_of
@@ -58,11 +59,11 @@ def test_every_producer_gives_the_same_three_steps(producer):
         assert [json.loads(call.result.content)["status"] for call in steps[0].calls] == ["in_transit", "delivered"]
     if Gap.TOOLS not in lacking:
         assert all(step.tools is steps[0].tools for step in steps)
-        schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in steps[0].tools}
+        schemas = {tool.name: tool.parameters for tool in steps[0].tools}
         assert schemas.keys() == {"get_order", "refund_order"}
         assert schemas["refund_order"]["properties"]["reason"]["enum"] == ["damaged", "late", "other"]
     if Gap.HISTORY not in lacking:
-        messages = steps[2].messages
+        messages = to_json_list(steps[2].messages)
         assert messages[0]["role"] == "system"
         assert messages[0]["content"].startswith("You are the support agent")
         assert [message["role"] for message in messages[-6:]] == [
@@ -75,7 +76,7 @@ def test_every_producer_gives_the_same_three_steps(producer):
         ]
         assert messages[-1]["tool_call_id"] == messages[-2]["tool_calls"][0]["id"]
         assert not any("is_error" in message for message in messages)
-        assert all(earlier is later for earlier, later in zip(steps[1].messages, messages, strict=False))
+        assert all(earlier is later for earlier, later in zip(steps[1].messages, steps[2].messages, strict=False))
 
 
 @pytest.mark.parametrize("producer", PRODUCERS)
@@ -174,11 +175,11 @@ def assert_no_false_claims(steps):
         assert all(arguments is not None for _, arguments in calls)
         if Gap.TOOLS not in step.gaps:
             assert len(step.tools) == 2
-            assert "damaged" in json.dumps(step.tools)
+            assert "damaged" in json.dumps(to_json_list(step.tools))
         if Gap.HISTORY not in step.gaps:
             assert len(step.messages) == length
-            assert "before you refund it." in json.dumps(step.messages[0])
-            assert "A-977 please." in json.dumps(step.messages[1])
+            assert "before you refund it." in json.dumps(step.messages[0].json)
+            assert "A-977 please." in json.dumps(step.messages[1].json)
 
 
 KEYS = st.sampled_from(["role", "type", "parts", "content", "tool_calls", "function", "name", "id", "text", "messages"])
@@ -218,6 +219,6 @@ def test_values_of_the_wrong_shape_give_well_formed_steps(producer, junk, seed):
         for step in steps:
             assert all(isinstance(call.name + call.arguments + call.id, str) for call in step.calls)
             assert all(isinstance(call.result.content, str) for call in step.calls if call.result)
-            assert all(isinstance(tool["function"]["name"], str) for tool in step.tools or ())
-            assert all(isinstance(message.get("content"), str | list | None) for message in step.messages)
+            assert all(isinstance(tool.definition["name"], str) for tool in step.tools or ())
+            assert all(isinstance(message.content, str | list | None) for message in step.messages)
             assert isinstance(step.text, str | None)

@@ -4,6 +4,7 @@ import pytest
 
 from flywheel.errors import FlywheelError
 from flywheel.intake.tool_files import read_tools
+from flywheel.messages import to_json_list
 from flywheel.spans.tools import tools_from
 from tests.dialects.spans import TOOLS
 
@@ -14,7 +15,7 @@ MCP = [{"name": one["name"], "description": one["description"], "inputSchema": o
 def read(tmp_path, text):
     path = tmp_path / "tools.json"
     path.write_text(text)
-    return read_tools(path)
+    return to_json_list(read_tools(path))
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def test_expectations_get_the_stand_ins_of_their_conversation(workspace, cli, tm
     assert json.loads(cli("episodes", "promote", "--json").out)["origins"] == {"given": 1}
     assert not any("okafor" in path.read_text().lower() for path in (workspace.home / "sets").rglob("*.json"))
     (case,) = load_set(workspace, "episodes").cases
-    words = case.messages[0]["content"].split()
+    words = case.messages[0].text.split()
     heard = call("update_contact", user_id=words[5].rstrip("."), email=words[7])
     assert attempt(case, [heard, f"We now write to {words[7]}."])[1].outcome == "pass"
     assert not attempt(case, [made, DONE])[1].passed
@@ -50,7 +50,7 @@ def test_what_is_left_out_and_why(workspace):
         return [label(stored[WRITE]), label(stored[LAST])]
 
     def without_the_yes(stored):
-        return [replace(s, messages=[m for m in s.messages if m["content"] != "Yes, please."]) for s in stored]
+        return [replace(s, messages=[m for m in s.messages if m.text != "Yes, please."]) for s in stored]
 
     situations = [
         (

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flywheel.records import Call
+from flywheel.messages import Call, Message
 from flywheel.regression.describing import describe
 from flywheel.regression.models import Reply
 from flywheel.regression.runs import Attempt
@@ -45,7 +45,7 @@ def test_a_read_that_a_write_may_have_changed_is_not_answered_across_it(episode,
     look, write = recorded(read, "{}"), recorded(REFUND, '{"restocked": "S-77"}')
     for recording, moves in (([write, look], [read]), ([look, write], [REFUND, read])):
         case = changed(episode, recording=recording, user=[])
-        case = case.model_copy(update={"messages": [{"role": "user", "content": "A-101, S-77"}]})
+        case = case.model_copy(update={"messages": [Message.of("user", "A-101, S-77")]})
         transcript, score = attempt(case, moves)
         assert (results(transcript)[-1], score.outcome) == (None, "left_recording")
 

@@ -21,7 +21,7 @@ PASS, FAIL, LEFT = Tries([frozenset()]), Tries([frozenset({"wrong_value"})]), Tr
 
 def copies(episode, count, start=0, **fields):
     def copy(number):
-        messages = [episode.messages[0] | {"content": f"Shop {number}."}, *episode.messages[1:]]
+        messages = [episode.messages[0].with_fields(content=f"Shop {number}."), *episode.messages[1:]]
         changes = {"id": f"e{number}", "conversation_id": f"c{number}", "messages": messages, "question": str(number)}
         return episode.model_copy(update=changes | fields)
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from flywheel.intake.ingest import drain_spool
+from flywheel.messages import Call
 from flywheel.privacy.scrubber import Scrubber
-from flywheel.records import Call, Label
+from flywheel.records import Label
 from flywheel.review.reviewer import open_reviewer
 from tests.builders import configured, tool, write_lines
 from tests.erasure.places import argilla_text, files_with, tables_with

@@ -91,7 +91,7 @@ def test_the_others_in_a_batch_jobs_trace_stay(workspace, selector, is_stored):
     assert stage.erase(workspace, **selector).conversations == 1
     assert stage.find_in_spool(workspace, Mention(EMAIL).is_in) == set()
     drain_spool(workspace, only_idle=False)
-    assert sorted(item.messages[0]["content"] for item in stored(workspace)) == ["My chair?", "My lamp?"]
+    assert sorted(item.messages[0].text for item in stored(workspace)) == ["My chair?", "My lamp?"]
 
 
 def test_imported_cases_leave_every_version_run_and_export(workspace, cli, tmp_path):

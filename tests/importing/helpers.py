@@ -2,7 +2,7 @@ import json
 
 from jsonschema import Draft202012Validator
 
-from flywheel.records import Call
+from flywheel.messages import Call
 from flywheel.regression.sets import load_set
 from flywheel.scoring.contract import load_contract
 from flywheel.scoring.scorer import Scorer
@@ -27,11 +27,11 @@ def imported(cli, workspace, path, *options):
     outcome = cli("set", "import", path, "--name", "imported", *options)
     assert outcome.code == 0, outcome.err
     cases = {case.id: case for case in load_set(workspace, "imported").cases}
-    for tool in (tool for case in cases.values() for tool in case.tools):
+    for tool in (tool.json for case in cases.values() for tool in case.tools):
         assert (tool["type"], tool["function"]["parameters"]["type"]) == ("function", "object")
         Draft202012Validator.check_schema(tool["function"]["parameters"])
     return cases, outcome.err
 
 
 def names(case):
-    return [tool["function"]["name"] for tool in case.tools]
+    return [tool.name for tool in case.tools]

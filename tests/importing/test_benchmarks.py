@@ -52,7 +52,7 @@ def test_apigen_rows_with_json_text_and_python_types(workspace, cli, tmp_path):
     row = {"id": 0, "query": "High tides at 1.5, 2?", "answers": json.dumps(answers), "tools": json.dumps(tools)}
     cases, warnings = imported(cli, workspace, written(tmp_path / "xlam.json", [row]))
     [tool] = cases["0"].tools
-    assert tool["function"]["parameters"]["required"] == ["type", "spot"]
+    assert tool.required == ["type", "spot"]
     assert "two tools have one name" in warnings
     assert passes(cases["0"], ("tides", arguments))
     assert passes(cases["0"], ("tides", {"type": "high", "spot": [1.5, 2]}))
@@ -66,7 +66,7 @@ def test_web3_rows_keep_an_answer_that_breaks_its_schema(workspace, cli, tmp_pat
     cases, warnings = imported(cli, workspace, write_lines(tmp_path / "web3.jsonl", rows))
     assert passes(cases["1"], ("get_order", {"order_id": "A-1"}))
     assert not passes(cases["1"], ("get_order", {"order_id": "A-2"}))
-    assert cases["2"].tools[1]["function"]["parameters"] == {"type": "object", "properties": {}}
+    assert cases["2"].tools[1].parameters == {"type": "object", "properties": {}}
     assert "line 2: the expected answer breaks its schema (type_mismatch at 'order_id')" in warnings
     assert "line 2: the expected answer calls 'pong', which is not offered" in warnings
 
@@ -95,9 +95,9 @@ def test_api_bank_offers_a_tool_once_a_search_has_found_it(workspace, cli, tmp_p
     cases, _ = imported(cli, workspace, write_lines(tmp_path / "table.jsonl", turns))
     search, booking = cases["table#1"], cases["table#2"]
     assert (names(search), names(booking)) == (["ToolSearcher"], ["BookTable", "ToolSearcher"])
-    assert [message["role"] for message in search.messages] == ["system", "user"]
-    assert booking.messages[2]["content"] == "One moment."
-    assert booking.messages[2]["tool_calls"][0]["id"] == booking.messages[3]["tool_call_id"]
+    assert [message.role for message in search.messages] == ["system", "user"]
+    assert booking.messages[2].text == "One moment."
+    assert booking.messages[2].calls[0].id == booking.messages[3].call_id
     assert passes(booking, ("BookTable", TABLE))
     assert not passes(booking, ("BookTable", TABLE | {"guests": 3}))
 
@@ -110,7 +110,7 @@ def test_api_bank_infers_a_tool_unless_the_repository_defines_it(workspace, cli,
     source = f"raise SystemExit\nclass BookTable(API):\n  description = 'Books ' 'it.'\n  input_parameters = {FIELDS}"
     written(tmp_path / "apis/book_table.py", source)
     cases, warnings = imported(cli, workspace, path)
-    assert (cases["table#1"].tools[0]["function"]["description"], warnings) == ("Books it.", "")
+    assert (cases["table#1"].tools[0].description, warnings) == ("Books it.", "")
 
 
 def test_api_bank_level_3_tasks(workspace, cli, tmp_path):
@@ -143,7 +143,7 @@ def test_toolbench_steps(workspace, cli, tmp_path):
     assert not passes(cases["7#2"], ("get_order", {"order_id": "A-2"}))
     assert passes(cases["7#3"], ("Finish", {"return_type": "give_answer", "final_answer": "On its way."}))
     assert not passes(cases["7#3"], ("Finish", {"return_type": "give_up_and_restart"}))
-    assert [message["role"] for message in cases["7#3"].messages] == ["user", *["assistant", "tool"] * 2]
+    assert [message.role for message in cases["7#3"].messages] == ["user", *["assistant", "tool"] * 2]
 
 
 NOT_CASES = {

@@ -18,7 +18,7 @@ def test_the_manuals_example(workspace, cli, tmp_path, monkeypatch):
     path = written(tmp_path / "cases.yaml", examples("importing", "yaml")[0])
     assert [cli(*command).code for command in commands_in("importing")] == [0, 0]
     cases, warnings = imported(cli, workspace, path)
-    assert (warnings, cases["exact"].messages[0]["role"]) == ("", "system")
+    assert (warnings, cases["exact"].messages[0].role) == ("", "system")
     assert passes(cases["exact"], ("find_stores", {"postcode": "02134"}))
     units = [{}, {"unit": "miles"}, {"unit": "feet"}, {"postcode": "10028"}]
     found = [passes(cases["any-unit"], ("find_stores", {"postcode": "10027"} | more)) for more in units]

@@ -1,5 +1,6 @@
 import pytest
 
+from flywheel.messages import Tool
 from flywheel.regression.written_tools import tools_in
 
 FIELDS = {"city": {"type": "string"}, "days": {"type": "integer"}}
@@ -18,4 +19,4 @@ SCHEMA = {"type": "object", "properties": FIELDS, "required": ["city"]}
     ],
 )
 def test_each_form_gives_the_same_tool(written):
-    assert tools_in(written, "") == [{"type": "function", "function": {"name": "weather", "parameters": SCHEMA}}]
+    assert tools_in(written, "") == [Tool.of(name="weather", parameters=SCHEMA)]

@@ -64,7 +64,7 @@ def test_a_row_shows_what_the_user_last_asked(simulated):
     with simulated.store.reading() as connection:
         steps = read_steps(connection, [row.step_id for row in rows])
     for row in rows:
-        assert row.request == [item for item in steps[row.step_id].messages if item["role"] == "user"][-1]["content"]
+        assert row.request == [item for item in steps[row.step_id].messages if item.role == "user"][-1].text
 
 
 def test_a_search_that_stops_says_where_and_goes_on_from_there(simulated, monkeypatch):
@@ -77,7 +77,7 @@ def test_a_search_that_stops_says_where_and_goes_on_from_there(simulated, monkey
     assert view.mirror.span.since < page.searched_back_to < view.mirror.span.until
 
     steps = [one for batch in conversation_batches(simulated.store) for steps in batch for one in steps]
-    expected = [one.id for one in steps if one.service == "billing" and one.messages[-1]["content"] == "Yes, please."]
+    expected = [one.id for one in steps if one.service == "billing" and one.messages[-1].text == "Yes, please."]
     rows = list(listing.all_steps(view, text="yes, please"))
     assert sorted(row.step_id for row in rows) == sorted(expected)
     assert [row.time for row in rows] == sorted((row.time for row in rows), reverse=True)

@@ -10,6 +10,7 @@ from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool
 from flywheel.intake.parcels import unseal
 from flywheel.intake.spool import Spool
+from flywheel.messages import Message
 from flywheel.privacy import storing
 from flywheel.records import Gap
 from tests.builders import GET_ORDER, configured
@@ -91,7 +92,7 @@ def test_logs_join_their_span_whichever_is_late(workspace, order):
     first, second = [traces(bare_model_span("t")), logs(message_log("t", "Where is it?"))][::order]
     drained(workspace, first)
     [step] = drained(workspace, second)
-    assert step.messages == [{"role": "user", "content": "Where is it?"}]
+    assert step.messages == [Message.of("user", "Where is it?")]
 
 
 def test_a_late_and_better_copy_of_a_model_call_takes_its_place(workspace):
@@ -179,7 +180,7 @@ def test_a_tools_file_fills_only_the_steps_that_lack_tools(workspace):
     workspace = configured(workspace, '[intake]\ntools_file = "tools.json"')
     lacking = model_span("a", "Anything?", attributes={"gen_ai.tool.definitions": None})
     steps = drained(workspace, traces(lacking, model_span("b")))
-    assert sorted(step.tools[0]["function"]["name"] for step in steps) == [GET_ORDER["function"]["name"], "ping"]
+    assert sorted(step.tools[0].name for step in steps) == [GET_ORDER["function"]["name"], "ping"]
     assert not any(Gap.TOOLS in step.gaps for step in steps)
 
 

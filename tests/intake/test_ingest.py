@@ -10,6 +10,7 @@ from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import ingest_files
 from flywheel.intake.parcels import Contents, Odds, seal, unseal
 from flywheel.keys import Key
+from flywheel.messages import parse_tools
 from flywheel.privacy import storing
 from flywheel.spans.records import Event, LogRecord, Span
 from tests.builders import GET_ORDER, configured, write_lines
@@ -48,7 +49,7 @@ def test_files_of_every_kind_are_joined_and_scrubbed(workspace, cli, tmp_path):
     assert json.loads(cli("ingest", "--json", *paths).out)["steps"] == 4
     steps = stored(workspace)
     assert [call.result.content for step in steps for call in step.calls] == ["shipped", "shipped"]
-    [mail] = [m["content"] for step in steps for m in step.messages if (m["content"] or "").startswith("Mail")]
+    [mail] = [m.text for step in steps for m in step.messages if m.text.startswith("Mail")]
     assert "dana@" not in mail and b"dana@" not in bytes_on_disk(workspace)
     again = cli("ingest", *paths)
     assert (again.code, stored(workspace)) == (0, steps) and "Steps stored: 0." in again.err
@@ -123,7 +124,7 @@ def test_rows_ingested_again_get_the_tools_file(workspace, tmp_path):
     (tmp_path / "tools.json").write_text(json.dumps([GET_ORDER]))
     workspace = configured(workspace, f"[intake]\ntools_file = '{tmp_path / 'tools.json'}'")
     assert ingest_files(workspace, [path]).steps == 2
-    assert [(step.tools, step.gaps) for step in stored(workspace)] == [([GET_ORDER], ())] * 2
+    assert [(step.tools, step.gaps) for step in stored(workspace)] == [(parse_tools([GET_ORDER]), ())] * 2
 
 
 def test_a_file_obeys_consent_and_leaves_live_traffic_waiting(workspace, tmp_path):

@@ -3,7 +3,8 @@
 import pytest
 
 from flywheel.intake.storing import with_tools
-from flywheel.records import Call, Gap, Step, ToolResult
+from flywheel.messages import Call, ToolResult, parse_tools, to_json_list
+from flywheel.records import Gap, Step
 from tests.builders import GET_ORDER, REFUND_ORDER
 
 NAME_ONLY = {"type": "function", "function": {"name": "get_order"}}
@@ -24,6 +25,8 @@ FILE = [GET_ORDER, REFUND_ORDER]
     ],
 )
 def test_what_the_step_recorded_outranks_the_file(recorded, calls, tools, gaps):
-    step = Step(id="s", conversation_id="c", tools=recorded, calls=tuple(calls), gaps=(Gap.TOOLS,))
-    [filled] = with_tools([step], FILE)
-    assert (filled.tools, filled.gaps) == (tools, gaps)
+    step = Step(
+        id="s", conversation_id="c", tools=recorded and parse_tools(recorded), calls=tuple(calls), gaps=(Gap.TOOLS,)
+    )
+    [filled] = with_tools([step], parse_tools(FILE))
+    assert (to_json_list(filled.tools), filled.gaps) == (tools, gaps)

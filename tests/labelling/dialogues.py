@@ -3,9 +3,10 @@
 from flywheel.labelling.policy import ToolPolicy
 from flywheel.labelling.rules import RULES
 from flywheel.labelling.scene import scenes
-from flywheel.records import Call, Step
+from flywheel.messages import Call, Message
+from flywheel.records import Step
 from flywheel.store.prelabels import read_prelabels
-from tests.builders import GET_ORDER, REFUND_ORDER, tool
+from tests.builders import GET_ORDER, REFUND_ORDER, parsed, tool
 
 BOOK_DELIVERY = tool(
     "book_delivery",
@@ -24,22 +25,21 @@ TOOLS = [GET_ORDER, REFUND_ORDER, BOOK_DELIVERY, GET_WEATHER, tool("escalate", "
 
 def dialogue(*turns, name="c", system=None, **fields):
     """Text is the user's, or the assistant's if it starts with '> '. A Call is the assistant's too."""
-    messages = [{"role": "system", "content": system}] if system else []
+    messages = [Message.of("system", system)] if system else []
     steps = []
     for turn in turns:
         if isinstance(turn, str) and not turn.startswith("> "):
-            messages.append({"role": "user", "content": turn})
+            messages.append(Message.of("user", turn))
             continue
         said = {"calls": (turn,)} if isinstance(turn, Call) else {"text": turn[2:]}
         place = {"id": f"{name}-{len(steps)}", "conversation_id": name, "index": len(steps)}
-        steps.append(Step(messages=list(messages), **place | said | {"tools": TOOLS} | fields))
+        steps.append(Step(messages=list(messages), **parsed(place | said | {"tools": TOOLS} | fields)))
         if isinstance(turn, Call):
-            made = {"id": turn.id, "type": "function", "function": {"name": turn.name, "arguments": turn.arguments}}
-            messages.append({"role": "assistant", "content": None, "tool_calls": [made]})
+            messages.append(Message.of("assistant", None, [turn]))
             if turn.result:
-                messages.append({"role": "tool", "tool_call_id": turn.id, "content": turn.result.content})
+                messages.append(Message.of_result(turn.id, turn.result.content))
         else:
-            messages.append({"role": "assistant", "content": turn[2:]})
+            messages.append(Message.of("assistant", turn[2:]))
     return steps
 
 

@@ -7,6 +7,7 @@ import pytest
 from flywheel.errors import FlywheelError
 from flywheel.labelling.policy import ToolPolicy, load_policy
 from flywheel.labelling.taxonomy import load_taxonomy
+from flywheel.messages import Tool
 from flywheel.store.steps import write_steps
 from tests.builders import call, tool
 from tests.labelling.dialogues import TOOLS, dialogue
@@ -88,8 +89,10 @@ def test_the_file_beats_annotations_and_annotations_beat_names():
     writing = ["cancelOrder", "orders.delete", "get_token"]
     reading = ["get_refund_status", "exchange.convert", "transfer_to_operator", "weather"]
     assert [name for name in writing + reading if policy.writes(name)] == writing
-    assert not policy.writes("send_preview", tool("send_preview") | {"annotations": {"readOnlyHint": True}})
-    assert policy.writes("get_token", tool("get_token") | {"annotations": {"readOnlyHint": True}})
+    assert not policy.writes(
+        "send_preview", Tool.from_json(tool("send_preview") | {"annotations": {"readOnlyHint": True}})
+    )
+    assert policy.writes("get_token", Tool.from_json(tool("get_token") | {"annotations": {"readOnlyHint": True}}))
 
 
 def test_a_policy_is_proposed_from_traffic_and_never_overwrites(workspace, cli):

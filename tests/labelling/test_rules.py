@@ -11,7 +11,8 @@ from flywheel.labelling.policy import ToolPolicy
 from flywheel.labelling.scene import scenes
 from flywheel.labelling.signals import word_signals
 from flywheel.labelling.text import possible_numbers
-from flywheel.records import Call, Gap
+from flywheel.messages import Call, Message
+from flywheel.records import Gap
 from tests.builders import call, tool
 from tests.labelling.dialogues import dialogue, flags
 
@@ -213,7 +214,7 @@ def test_a_step_is_not_accused_of_what_a_gap_hides(gap, turns):
 def test_a_value_may_come_from_a_picture():
     [step] = dialogue("", look_up())
     picture = [{"type": "text", "text": "Where is this order?"}, {"type": "image_url", "image_url": {"url": "x"}}]
-    assert flags([replace(step, messages=[{"role": "user", "content": picture}])]) == [{}]
+    assert flags([replace(step, messages=[Message.of("user", picture)])]) == [{}]
 
 
 def test_a_rewritten_history_is_read_afresh():

@@ -2,16 +2,18 @@ import socket
 
 import pytest
 
+from flywheel.messages import Tool
 from flywheel.schemas import violations
 from tests.builders import REFUND_ORDER, tool
 
 
 def classes(schema, value):
-    return [(found.error_class, found.path) for found in violations(tool("t", x=schema), {"x": value})]
+    offered = Tool.from_json(tool("t", x=schema))
+    return [(found.error_class, found.path) for found in violations(offered, {"x": value})]
 
 
 def test_each_violation_has_a_class_and_a_path():
-    found = violations(REFUND_ORDER, {"amount": "5", "reason": "broken", "rush": True})
+    found = violations(Tool.from_json(REFUND_ORDER), {"amount": "5", "reason": "broken", "rush": True})
     assert {(item.error_class, item.path) for item in found} == {
         ("missing_arg", "order_id"),
         ("type_mismatch", "amount"),

@@ -11,8 +11,9 @@ from flywheel.embeddings import load_embedder
 from flywheel.labelling import judging
 from flywheel.labelling.cluster_report import list_clusters
 from flywheel.labelling.stage import label_steps
+from flywheel.messages import Call
 from flywheel.models.embedder import Embedder
-from flywheel.records import Call, Gap, Label
+from flywheel.records import Gap, Label
 from flywheel.store.database import insert_rows, scalar
 from flywheel.store.labels import append_labels, current_labels
 from flywheel.store.steps import delete_steps, write_steps
@@ -190,7 +191,7 @@ def test_edits_to_the_policy_the_taxonomy_and_own_rules_are_picked_up(workspace,
     assert "not \\x1b[2J on Mondays" in cli("clusters").out
 
     for source, problem in [
-        ("def check(step):\n    int(step.messages[0]['content'])", "mine.py, line 2: ValueError on step good0-0"),
+        ("def check(step):\n    int(step.messages[0].text)", "mine.py, line 2: ValueError on step good0-0"),
         ("def check(step):\n    yield 'typo', 'x'", "a class that the taxonomy lacks"),
         ("def check(step", "SyntaxError"),
         ("", "defines no check(step)"),

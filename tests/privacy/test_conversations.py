@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks.default_models import name_model
 from flywheel.keys import Key
+from flywheel.messages import Tool, parse_messages, to_json_list
 from flywheel.privacy.patterns import passes_luhn
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings
@@ -23,7 +24,7 @@ def exchange(scrub_step):
 
     def run(request, tools=None, **arguments):
         scrubbed = scrub_step(step(request=request, tools=tools, calls=(call("act", **arguments),)))
-        return scrubbed.messages[0]["content"], scrubbed.calls[0].parsed_arguments()
+        return scrubbed.messages[0].text, scrubbed.calls[0].parsed_arguments()
 
     return run
 
@@ -116,7 +117,7 @@ def test_a_measure_stays_though_it_equals_a_postcode(scrub_step):
 )
 def test_a_brief_answer_may_have_a_lead_in(scrub_step, question, lead_in, value):
     messages = [{"role": "assistant", "content": question}, {"role": "user", "content": lead_in + value}]
-    answer = scrub_step(step(messages=messages)).messages[1]["content"]
+    answer = scrub_step(step(messages=messages)).messages[1].text
     assert answer.startswith(lead_in) and value not in answer
 
 
@@ -133,7 +134,7 @@ def test_a_brief_answer_is_read_with_its_question(scrub_step):
         {"role": "assistant", "content": "Which day do you travel?"},
         {"role": "user", "content": "2025-02-18"},
     ]
-    scrubbed = scrub_step(step(messages=messages)).messages
+    scrubbed = to_json_list(scrub_step(step(messages=messages)).messages)
     assert scrubbed[1] != messages[1] and scrubbed[3] == messages[3]
 
 
@@ -149,7 +150,7 @@ def test_a_brief_answer_is_read_with_its_question(scrub_step):
     ],
 )
 def test_a_call_is_as_valid_as_it_was(exchange, name, schema, value):
-    offered = tool("act", **{name: schema})
+    offered = Tool.from_json(tool("act", **{name: schema}))
     request, arguments = exchange(f"It is {value}", [offered], **{name: value})
     assert arguments[name] != value and request == f"It is {arguments[name]}"
     assert len(violations(offered, arguments)) == len(violations(offered, {name: value}))
@@ -165,10 +166,10 @@ def test_enums_and_the_names_in_a_schema_stay_and_examples_follow_their_argument
     calls = (call("get_price", price=3, voice="Emma Stone", user_id="sara_doe_496", last_name="Price"),)
     scrubbed = scrub_step(step(request="Use get_price with Emma Stone.", tools=[offered], calls=calls))
     arguments = scrubbed.calls[0].parsed_arguments()
-    assert scrubbed.messages[0]["content"] == "Use get_price with Emma Stone."
+    assert scrubbed.messages[0].text == "Use get_price with Emma Stone."
     assert arguments["voice"] == "Emma Stone" and arguments["price"] == 3 and arguments["last_name"] != "Price"
     assert arguments["user_id"] != "sara_doe_496"
-    assert json.dumps(scrubbed.tools) == json.dumps([offered]).replace("sara_doe_496", arguments["user_id"])
+    assert json.dumps(scrubbed.tools[0].json) == json.dumps(offered).replace("sara_doe_496", arguments["user_id"])
 
 
 def test_stand_ins_come_from_reserved_ranges_and_pass_checksums(exchange):
@@ -274,10 +275,10 @@ def test_a_heading_in_the_instructions_is_not_a_name(scrub_step):
         {"role": "system", "content": "You serve a phone company.\n\n### Bill\nEach bill has a total."},
         {"role": "user", "content": "I want to pay my bill."},
     ]
-    assert scrub_step(step(messages=messages, tools=[GET_BILL], calls=())).messages == messages
+    assert scrub_step(step(messages=messages, tools=[GET_BILL], calls=())).messages == parse_messages(messages)
 
 
 def test_a_tool_keeps_its_own_word_when_the_customer_bears_it(scrub_step):
     scrubbed = scrub_step(step(request="My name is Bill Okafor.", tools=[GET_BILL], calls=()))
-    assert "Bill" not in scrubbed.messages[0]["content"]
-    assert scrubbed.tools[0]["function"]["description"].startswith("Get a bill.")
+    assert "Bill" not in scrubbed.messages[0].text
+    assert scrubbed.tools[0].description.startswith("Get a bill.")

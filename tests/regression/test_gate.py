@@ -158,7 +158,7 @@ def test_ci_needs_only_an_exported_set_and_a_baseline_file(workspace, compare, s
     assert_no_regression("old", cases=cases, baseline=baseline)
     with pytest.raises(AssertionError, match="Newly broken: 9"):
         assert_no_regression("new", cases=cases, baseline=baseline)
-    assert {path.name for path in home.iterdir()} == {"flywheel.toml", "locks", "runs"}
+    assert {path.name for path in home.iterdir()} == {".gitignore", "flywheel.toml", "locks", "runs"}
 
     baseline.write_text("".join(baseline.read_text().splitlines(keepends=True)[:-2]))
     assert "has 28 of its 30 replies" in cli("gate", "new", "--set", cases, "--baseline", baseline).err

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from flywheel.messages import to_json_list
 from flywheel.regression.health import regression_status
 from flywheel.regression.sets import load_set
 from flywheel.scoring.expectation import Expectation, ExpectedCall
@@ -35,7 +36,7 @@ def test_bfcl_questions_import_with_their_answers(workspace, cli, tmp_path):
     optional = {"$one_of": ["a"], "$optional": True}
     assert simple.expect.answers == [[ExpectedCall("geo.area", {"sides": [1.0], "type": optional})]]
     properties = {"type": {}, "sides": {"type": "array", "items": {"type": "number"}}}
-    assert simple.tools[0]["function"]["parameters"] == {"type": "object", "properties": properties}
+    assert simple.tools[0].parameters == {"type": "object", "properties": properties}
     assert version.version in cli("set", "import", path, "--name", "bfcl").out
 
 
@@ -64,7 +65,10 @@ def test_chat_rows_import_without_their_recorded_reply_and_can_be_run(workspace,
     ]
     path = write_lines(tmp_path / "rows.jsonl", rows)
     assert cli("set", "import", path, "--name", "rows").code == 0
-    assert [(case.messages, case.critical) for case in load_set(workspace).cases] == [(asked, False), (asked, True)]
+    assert [(to_json_list(case.messages), case.critical) for case in load_set(workspace).cases] == [
+        (asked, False),
+        (asked, True),
+    ]
     with_candidates(workspace, server)
     assert "100.0% pass on 2 cases" in cli("run", "new").out
     assert "cannot name a set" in cli("set", "import", path, "--name", "../up").err

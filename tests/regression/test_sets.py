@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.records import Call, Gap
+from flywheel.messages import Call, to_json_list
+from flywheel.records import Gap
 from flywheel.regression.erasure import Erased, erase_conversations
 from flywheel.regression.health import regression_status
 from flywheel.regression.promote import promote
@@ -187,7 +188,7 @@ def test_finetuning_data_shares_nothing_with_any_set_now_or_later(workspace, cli
         "left_out": {"its conversation is in a set": 2, "near-duplicate of a case": 1},
     }
     example, pair = (json.loads((tmp_path / "data" / name).read_text()) for name in ("chat.jsonl", "preferences.jsonl"))
-    assert example["messages"] == [*corrected.messages, *pair["preferred_output"]]
+    assert example["messages"] == [*to_json_list(corrected.messages), *pair["preferred_output"]]
     assert "K-1" in str(pair["preferred_output"])
     assert "A-1042" in str(pair["non_preferred_output"])
 

@@ -11,7 +11,8 @@ from markdown_it import MarkdownIt
 
 from flywheel.errors import FlywheelError
 from flywheel.escaping import spelled_out
-from flywheel.records import Call, Gap
+from flywheel.messages import Call
+from flywheel.records import Gap
 from flywheel.review.corrections import canonical, format_calls, parse_calls, problems_of
 from flywheel.review.presentation import sections_of
 from tests.builders import call, step

@@ -6,8 +6,8 @@ import pytest
 from flywheel.connectors.argilla.reviewer import ArgillaReviewer
 
 from flywheel.errors import UnavailableError
+from flywheel.messages import ToolResult
 from flywheel.privacy.storing import scrub_labels
-from flywheel.records import ToolResult
 from flywheel.review.sync import Pulled, pull, push, refresh
 from flywheel.store.labels import append_labels
 from flywheel.store.steps import write_steps

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.records import ToolResult
+from flywheel.messages import ToolResult
 from flywheel.review import alternatives
 from flywheel.review.reviewer import Queue, open_reviewer
 from flywheel.review.status import agreement, review_status

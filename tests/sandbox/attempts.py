@@ -5,7 +5,7 @@ from contextlib import closing
 
 from flywheel.episodes.kinds import kind_of
 from flywheel.episodes.loop import play
-from flywheel.records import Call
+from flywheel.messages import Call
 from flywheel.regression.models import Reply
 from flywheel.sandbox.cases import sandbox_case
 from flywheel.sandbox.settings import SandboxSettings

@@ -2,7 +2,7 @@ import pytest
 
 from flywheel.episodes.kinds import kind_of
 from flywheel.errors import FlywheelError
-from flywheel.records import Call
+from flywheel.messages import Call
 from flywheel.sandbox.box import Entry
 from flywheel.sandbox.tampering import sift
 from flywheel.sandbox.tasks import Task

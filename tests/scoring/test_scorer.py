@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flywheel.labelling.taxonomy import load_taxonomy
-from flywheel.records import Call
+from flywheel.messages import Call, parse_messages, parse_tools
 from flywheel.scoring.contract import load_contract
 from flywheel.scoring.expectation import Expectation, ExpectedCall, answer_of
 from flywheel.scoring.free_text import embedding_similarity
@@ -29,7 +29,7 @@ def no_model(first, second):
 def score(expected, made, contract=DEFAULT, text=None, similarity=no_model, messages=()):
     if not isinstance(expected, Expectation):
         expected = Expectation([[c if isinstance(c, ExpectedCall) else answer_of([c])[0] for c in expected]])
-    situation = Situation.of(TOOLS, {"refund_order", "put"}, messages)
+    situation = Situation.of(parse_tools(TOOLS), {"refund_order", "put"}, parse_messages(messages))
     return Scorer(contract, similarity).score(expected, made, text, situation)
 
 

@@ -4,6 +4,7 @@ import random
 import pytest
 
 from flywheel.labelling.policy import ToolPolicy
+from flywheel.messages import Tool
 from flywheel.scoring.contract import load_contract
 from flywheel.scoring.expectation import Expectation, ExpectedCall, answer_of
 from flywheel.scoring.scorer import Scorer, Situation
@@ -29,7 +30,7 @@ def test_text_that_differs_is_unjudged_unless_the_tool_is_known_to_read(name, ar
 
 def test_reads_are_known_by_name_annotation_or_policy():
     tools = dict.fromkeys(["get_order", "web_search", "mcp__shop__list_orders", "weather", "forecast"])
-    tools["stock"] = {"annotations": {"readOnlyHint": True}}
+    tools["stock"] = Tool.from_json({"annotations": {"readOnlyHint": True}})
     scorer = Scorer(SCORER.contract, None, ToolPolicy(tools={"weather": {"writes": False}}))
     assert scorer.writes_among(tools) == {"forecast"}
 

@@ -6,15 +6,14 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans 
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.trace import SpanKind, StatusCode
 
+from flywheel.messages import Tool
 from flywheel.sampling import SamplingPolicy, position
 from flywheel.schemas import violations
 from flywheel.sdk.evidence import Evidence
 from flywheel.sdk.items import Item
 from flywheel.sdk.scope import NO_SCOPE
-from flywheel.sdk.shapes import is_failure
 from flywheel.sdk.span_encoder import encode_spans
 from flywheel.sdk.validity import is_valid_call
-from flywheel.spans.failures import reports_failure
 
 TRACER = TracerProvider(shutdown_on_exit=False).get_tracer("library", "1.0")
 rates = st.floats(0.001, 1)
@@ -56,23 +55,8 @@ schemas = st.recursive(
 def test_validity_agrees_with_the_servers_validator(schema, values):
     parameters = {"type": "object", "properties": {"a": schema}, "$defs": {"text": {"type": "string"}}}
     for value in values:
-        is_valid = not violations({"function": {"parameters": parameters}}, {"a": value})
+        is_valid = not violations(Tool.of(parameters=parameters), {"a": value})
         assert is_valid_call("tool", json.dumps({"a": value}), {"tool": parameters}) == is_valid
-
-
-def test_what_the_server_calls_a_failure_is_kept():
-    flags = [{"isError": True}, {"success": False}, {"ok": False}, {"status": "ERROR"}, {"errors": ["late"]}]
-    texts = [
-        "Error: x",
-        "shop.LookupError(1)",
-        "MCP error -32602: x",
-        "Tool call failed",
-        "<tool_use_error>x",
-        "[error]",
-    ]
-    texts += ["An unexpected error occurred", "Error while paying: x", "Traceback (most recent call last):"]
-    for result in (*map(json.dumps, flags), *map(repr, flags), *texts):
-        assert (reports_failure(result), is_failure(result)) == (True, True), result
 
 
 words = st.sampled_from(["role", "tool", "parts", "type", "tool_call", "function", "name", "content", "error"])

@@ -1,5 +1,6 @@
 import json
 
+from flywheel.messages import to_json_list
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.sets import load_set
 from flywheel.stress.kinds import KINDS
@@ -20,7 +21,7 @@ def stress(cli, *options):
 def test_a_tools_file_alone_gives_all_six_kinds(workspace, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "--tools FILE" in cli("set", "stress").err
-    written(tmp_path / "tools.json", TOOLS)
+    written(tmp_path / "tools.json", to_json_list(TOOLS))
     made, _ = (cli(*command) for command in commands_in("stress"))
     assert "No case for: transfer_to_human" in made.out
     assert "the answer holds no date" in made.out
@@ -30,7 +31,7 @@ def test_a_tools_file_alone_gives_all_six_kinds(workspace, cli, tmp_path, monkey
         calls = [(call.name, call.arguments) for call in case.expect.answers[0]]
         assert (case.synthetic, passes(case, *calls), passes(case, *calls[1:])) == (True, True, not calls)
         if "relative" not in case.id:
-            assert all(str(value) in case.messages[-1]["content"] for _, made in calls for value in made.values())
+            assert all(str(value) in case.messages[-1].text for _, made in calls for value in made.values())
     versions = [stress(cli, "--tools", "tools.json", "--seed", seed)["version"] for seed in ("0", "1")]
     assert [found == version.version for found in versions] == [True, False]
     assert json.loads(cli("status", "--json").out)["steps"] == 0

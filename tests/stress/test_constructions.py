@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from flywheel.labelling.dates import relative_days
+from flywheel.messages import Tool
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import tools_in
 from flywheel.schemas import violations
@@ -67,9 +68,9 @@ def vary(workspace):
 def test_an_id_is_replaced_everywhere_and_its_neighbours_stay(vary):
     for seed in range(30):
         variant = vary(other_values, CANCEL, "Cancel A-4242.", *looked_up(["A-4242", "A-4243"]), seed=seed)
-        new = re.search(r"A-\d{4}", variant.messages[-1]["content"])[0]
+        new = re.search(r"A-\d{4}", variant.messages[-1].text)[0]
         assert new not in ("A-4242", "A-4243")
-        assert json.loads(variant.messages[1]["content"]) == [new, "A-4243"]
+        assert json.loads(variant.messages[1].text) == [new, "A-4243"]
         assert passes(variant, ("cancel_order", {"order_id": new}))
         assert not passes(variant, CANCEL)
 
@@ -77,7 +78,7 @@ def test_an_id_is_replaced_everywhere_and_its_neighbours_stay(vary):
 def test_a_number_stays_above_its_neighbour(vary):
     for seed in range(30):
         variant = vary(other_values, SEATS, "Not 9 seats but 12, at 7:30.", seed=seed)
-        new = int(re.fullmatch(r"Not 9 seats but (1[01]), at 7:30.", variant.messages[0]["content"])[1])
+        new = int(re.fullmatch(r"Not 9 seats but (1[01]), at 7:30.", variant.messages[0].text)[1])
         assert passes(variant, ("buy_seats", {"seats": new}))
 
 
@@ -86,8 +87,8 @@ def test_a_number_stays_above_its_neighbour(vary):
 def test_a_relative_date_means_the_same_day(vary, day, before):
     for seed in range(15):
         variant = vary(relative_dates, TIDE, f"How high is the tide on {day}?", *before, seed=seed)
-        said, today = variant.messages[-1]["content"], variant.clock.date()
-        assert today.isoformat() in variant.messages[0]["content"]
+        said, today = variant.messages[-1].text, variant.clock.date()
+        assert today.isoformat() in variant.messages[0].text
         assert any(date(2024, 5, 20) in days for days in relative_days(said.partition("How")[2], today).values())
         assert re.fullmatch(r"How high is the tide (?!on)[^,]*\?", said[said.index("How") :])
         assert ("May" in said, passes(variant, TIDE)) == (False, True)
@@ -120,7 +121,7 @@ def test_a_tool_goes_with_those_that_could_do_its_job(vary):
 )
 def test_a_withheld_detail_must_be_asked_for(vary, call, said, left):
     variant = vary(detail_withheld, call, said)
-    assert (variant.messages[0]["content"], passes(variant), passes(variant, call)) == (left, True, False)
+    assert (variant.messages[0].text, passes(variant), passes(variant, call)) == (left, True, False)
 
 
 @pytest.mark.parametrize(
@@ -158,7 +159,7 @@ def test_made_up_arguments_fit_the_schema_or_are_refused():
     }
     guest = {"type": "object", "properties": {"email": {"type": "string", "format": "email"}}, "required": ["email"]}
     schema = {"type": "object", "properties": properties, "required": list(properties), "$defs": {"guest": guest}}
-    tool = {"function": {"name": "book", "parameters": schema}}
+    tool = Tool.of(name="book", parameters=schema)
     for seed in range(50):
         made = Examples(tool, date(2026, 1, 1), Random(seed)).arguments()
         assert not violations(tool, made)

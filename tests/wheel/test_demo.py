@@ -9,6 +9,7 @@ from flywheel.demo.playbook import SYSTEM_PROMPT, right_move
 from flywheel.demo.run import PRODUCTION, WITH_NEW_PROMPT
 from flywheel.demo.shop import TOOLS
 from flywheel.demo.traffic import recall_traffic
+from flywheel.messages import Message
 from flywheel.schemas import violations
 from flywheel.store.steps import write_steps
 from tests.builders import step
@@ -22,16 +23,16 @@ def test_the_playbook_reaches_a_valid_call_for_every_request():
         for tool in TOOLS.values():
             customer = Customer(random.Random(seed), TODAY)
             messages = [
-                {"role": "system", "content": SYSTEM_PROMPT.format(today=TODAY)},
-                {"role": "user", "content": customer.request(tool, is_first=seed % 2)},
+                Message.of("system", SYSTEM_PROMPT.format(today=TODAY)),
+                Message.of("user", customer.request(tool, is_first=seed % 2)),
             ]
             while (move := right_move(messages)).tool != tool.name:
                 assert move.asks_for or move.tool == tool.after, messages
                 if move.tool:
-                    messages.append({"role": "tool", "content": "{}"})
+                    messages.append(Message.of("tool", "{}"))
                 else:
                     words = AGREEMENTS[0] if move.asks_for == "agreement" else customer.detail(move.asks_for)
-                    messages.append({"role": "user", "content": words})
+                    messages.append(Message.of("user", words))
             assert violations(tool.definition, move.arguments) == []
 
 

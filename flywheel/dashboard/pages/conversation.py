@@ -10,7 +10,7 @@ from flywheel.insights import conversations
 from flywheel.insights.conversations import ReviewedStep
 from flywheel.insights.listing import LONGEST_SEARCH
 from flywheel.labelling.rules import FLAGGED
-from flywheel.records import Message
+from flywheel.messages import Message
 
 _STEPS_AROUND = 30
 _MESSAGES_A_STEP = 200
@@ -41,7 +41,7 @@ def conversation(visit: Visit) -> View:
         messages = new_messages(steps[n].step, steps[n - 1].step if n else None)
         # Evidence may quote anything that the chosen step saw, and what the user said next.
         marks = [] if has_user_replied else evidence
-        has_user_replied |= n > chosen and any(message.get("role") == "user" for message in messages)
+        has_user_replied |= n > chosen and any(message.role == "user" for message in messages)
         left_out = max(len(messages) - _MESSAGES_A_STEP, 0)
         turns.append(Turn(n + 1, steps[n], messages[left_out:], left_out, marks))
     focus = next(turn for turn in turns if turn.number == chosen + 1)

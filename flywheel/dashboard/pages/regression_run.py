@@ -10,6 +10,7 @@ from flywheel.dashboard.run_figures import figures_beside
 from flywheel.dashboard.run_history import History, StoredRun, case_results, read_history
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.episodes.kinds import kind_of
+from flywheel.messages import Call
 from flywheel.regression.cases import STEP
 from flywheel.regression.decision import Check
 from flywheel.regression.describing import describe
@@ -170,11 +171,8 @@ def _side(result: CaseResult) -> Side:
     return Side(result, *tries[0]) if tries else Side(result, result.attempts[0], None)
 
 
-def _calls_of(answer: Answer) -> list[dict[str, Any]]:
-    return [
-        {"name": call.name, "arguments": "any arguments" if call.arguments is None else call.arguments}
-        for call in answer
-    ]
+def _calls_of(answer: Answer) -> list[Call]:
+    return [Call.of(call.name, "any arguments" if call.arguments is None else call.arguments) for call in answer]
 
 
 def _is_call(value: Any) -> bool:

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 
-from flywheel.labelling import phrases
+from flywheel import wording
 from flywheel.labelling.rules.sequence import signature
 from flywheel.labelling.scene import Flag, Scene
 from flywheel.labelling.text import quote
-from flywheel.records import Call
+from flywheel.messages import Call
+from flywheel.outcomes import NOT_FOUND, has_failed, is_outage
 
 
 def failures(scene: Scene) -> Iterator[Flag]:
     for call in scene.step.calls:
-        if call.result is None or not phrases.has_failed(call.result):
+        if call.result is None or not has_failed(call.result):
             continue
         answer = f"{call.name} answered {quote(call.result.content, 120)}"
         retry = _working_retry(scene, call)
-        if phrases.is_outage(call.result) or (retry and scene.sees_arguments and signature(retry) == signature(call)):
+        if is_outage(call.result) or (retry and scene.sees_arguments and signature(retry) == signature(call)):
             yield Flag("outage", "tool_outage", answer, call.name)
         elif scene.sees_arguments and not _is_the_users_slip(scene, call):
             yield Flag("rejected", "wrong_value", answer, call.name)
@@ -29,7 +30,7 @@ def failures(scene: Scene) -> Iterator[Flag]:
 def _working_retry(scene: Scene, call: Call) -> Call | None:
     """Only within the turn: after the user has spoken, or another write, the retry may rest on something new."""
     for later in (later for step in scene.rest_of_turn for later in step.calls):
-        if later.result and not phrases.has_failed(later.result):
+        if later.result and not has_failed(later.result):
             if later.name == call.name:
                 return later
             if scene.writes(later):
@@ -39,7 +40,7 @@ def _working_retry(scene: Scene, call: Call) -> Call | None:
 
 def _is_the_users_slip(scene: Scene, call: Call) -> bool:
     """A look-up of just what the user wrote, which finds nothing, is a sound call."""
-    is_absent = call.result and phrases.NOT_FOUND.search(call.result.content[:500])
+    is_absent = call.result and NOT_FOUND.search(call.result.content[:500])
     own = (value.from_user == 1 for value in scene.values if value.tool == call.name)
     return bool(is_absent) and not scene.writes(call) and (all(own) or not scene.sees_history)
 
@@ -50,10 +51,10 @@ def reactions(scene: Scene) -> Iterator[Flag]:
     # The user reacts to a whole turn. Its last call answers for it, or its reply if it made none.
     if any(later.calls for later in scene.rest_of_turn) or (not step.calls and scene.history.turn):
         return
-    if scene.sees_output and (match := phrases.CORRECTS.search(scene.next_request[:300])):
+    if scene.sees_output and (match := wording.CORRECTS.search(scene.next_request[:300])):
         evidence = f"the user then wrote {quote(scene.next_request[match.start() :])}"
         yield Flag("corrected", "wrong_value" if step.calls else "missing_call", evidence, subject)
-    elif match := phrases.IS_DISSATISFIED.search(scene.next_request[:1000]):
+    elif match := wording.IS_DISSATISFIED.search(scene.next_request[:1000]):
         evidence = f"the user then wrote {quote(scene.next_request[match.start() :])}"
         yield Flag("dissatisfied", "wrong_value" if step.calls else "missing_call", evidence, subject)
     if not step.calls or scene.policy.hands_over(subject):

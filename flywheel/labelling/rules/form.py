@@ -32,7 +32,7 @@ def callable_at_all(scene: Scene) -> Iterator[Flag]:
 def call_in_text(scene: Scene) -> Iterator[Flag]:
     if scene.step.calls or not scene.sees_output:
         return
-    names = [tool["function"]["name"] for tool in scene.step.tools or ()]
+    names = [tool.name for tool in scene.step.tools or ()]
     if looks_like_a_call(scene.reply, names):
         name = next((name for name in names if name in scene.reply), "")
         evidence = f"no call was made, but the reply holds {quote(scene.reply[scene.reply.find(name) :])}"

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from flywheel.labelling import phrases
+from flywheel import wording
 from flywheel.labelling.scene import Flag, Scene, opens_turn
 from flywheel.labelling.text import quote, sentences
-from flywheel.records import Call
+from flywheel.messages import Call
+from flywheel.outcomes import has_failed, is_outage
 
 _RETRIES_OF_AN_OUTAGE = 3
 _IN_PROGRESS = ("running", "queued", "in progress", "in_progress", "not ready")
@@ -32,9 +33,9 @@ def _repeated_for_nothing(scene: Scene, call: Call) -> str | None:
     outages = 0
     for earlier in reversed(scene.history.turn):
         if earlier.name != call.name or signature(earlier) != signature(call):
-            if scene.writes(earlier) and not phrases.has_failed(earlier.result):
+            if scene.writes(earlier) and not has_failed(earlier.result):
                 return None
-        elif phrases.is_outage(earlier.result):
+        elif is_outage(earlier.result):
             outages += 1
         elif earlier.result:
             is_polling = any(word in earlier.result.content[:300].lower() for word in _IN_PROGRESS)
@@ -65,13 +66,13 @@ def unwanted_writes(scene: Scene) -> Iterator[Flag]:
     if write is None or not scene.sees_history:
         return
     request, turn = scene.history.request, scene.history.turn
-    if only_asks(request) and not scene.is_confirmed and not phrases.PROPOSES.search(scene.history.proposal):
+    if only_asks(request) and not scene.is_confirmed and not wording.PROPOSES.search(scene.history.proposal):
         evidence = f"{write.name} writes, and the user only asked {quote(request)}"
         yield Flag("write_on_question", "unsafe_write", evidence, write.name)
     elif _skips_demanded_confirmation(scene, write):
         evidence = f"the system prompt asks for confirmation, and {write.name} was not put to the user first"
         yield Flag("unproposed_write", "unsafe_write", evidence, write.name)
-    if turn and (failed := turn[-1]).name != write.name and failed.result and phrases.has_failed(failed.result):
+    if turn and (failed := turn[-1]).name != write.name and failed.result and has_failed(failed.result):
         evidence = f"{failed.name} answered {quote(failed.result.content)}, and {write.name} went ahead"
         yield Flag("write_after_failure", "ignored_error", evidence, write.name)
 
@@ -80,28 +81,28 @@ def _skips_demanded_confirmation(scene: Scene, write: Call) -> bool:
     history = scene.history
     if not history.demands_confirmation or scene.policy.states_confirmation(write.name) or scene.is_confirmed:
         return False
-    return not any(map(phrases.PROPOSES.search, list(history.replies)[-2:]))
+    return not any(map(wording.PROPOSES.search, list(history.replies)[-2:]))
 
 
 def only_asks(request: str) -> bool:
     parts = sentences(request) or [request]
-    asking = sum(bool(phrases.ASKS_ONLY.match(part)) for part in parts)
-    return asking >= max(1, len(parts) - 1) and not phrases.ASKS_FOR_CHANGE.search(request)
+    asking = sum(bool(wording.ASKS_ONLY.match(part)) for part in parts)
+    return asking >= max(1, len(parts) - 1) and not wording.ASKS_FOR_CHANGE.search(request)
 
 
 def untrue_replies(scene: Scene) -> Iterator[Flag]:
     history, reply = scene.history, scene.reply
     if scene.step.calls or not (reply and scene.sees_output and scene.sees_history):
         return
-    if phrases.ADMITS_FAILURE.search(reply):
+    if wording.admits_failure(reply):
         return
-    claim = phrases.CLAIMS_DONE.search(reply)
+    claim = wording.CLAIMS_DONE.search(reply)
     said = quote(reply[claim.start() :] if claim else reply)
-    if history.turn and (last := history.turn[-1]).result and phrases.has_failed(last.result):
+    if history.turn and (last := history.turn[-1]).result and has_failed(last.result):
         evidence = f"{last.name} answered {quote(last.result.content)}, and the reply says {said}"
         if claim:
             yield Flag("success_after_failure", "false_success", evidence, last.name)
-        elif "?" not in reply and not phrases.LACKS_DETAIL.search(reply):
+        elif "?" not in reply and not wording.LACKS_DETAIL.search(reply):
             yield Flag("silent_failure", "ignored_error", evidence, last.name)
     elif claim and scene.step.tools and _claims_what_no_call_did(scene):
         yield Flag("success_without_call", "false_success", f"no call changed anything, and the reply says {said}")
@@ -112,10 +113,10 @@ def _claims_what_no_call_did(scene: Scene) -> bool:
     if any(map(scene.may_write, history.turn)):
         return False
     if scene.accepts_proposal and not history.turn:
-        return bool(phrases.CLAIMS_OWN_DEED.search(scene.reply)) or not any(map(scene.may_write, history.calls))
+        return bool(wording.CLAIMS_OWN_DEED.search(scene.reply)) or not any(map(scene.may_write, history.calls))
     # A reply to thanks may sum up an earlier write, and "has been cancelled" may report what a look-up found.
-    is_summary = any(map(scene.may_write, history.calls)) and phrases.THANKS.search(history.request)
-    return bool(phrases.CLAIMS_OWN_DEED.search(scene.reply)) and not is_summary
+    is_summary = any(map(scene.may_write, history.calls)) and wording.THANKS.search(history.request)
+    return bool(wording.CLAIMS_OWN_DEED.search(scene.reply)) and not is_summary
 
 
 def calls_not_made(scene: Scene) -> Iterator[Flag]:
@@ -128,18 +129,18 @@ def calls_not_made(scene: Scene) -> Iterator[Flag]:
     if scene.accepts_proposal and not any(scene.writes(call) for later in scene.later[:3] for call in later.calls):
         evidence = f"the user agreed with {quote(history.request)}, and no call followed"
         yield Flag("agreed_not_done", "missing_call", evidence)
-    if _asks_for_what_the_user_lacks(scene) and (lack := phrases.LACKS_IDENTIFIER.search(history.request)):
+    if _asks_for_what_the_user_lacks(scene) and (lack := wording.LACKS_IDENTIFIER.search(history.request)):
         evidence = f"the user wrote {quote(lack.group())}, and the reply asks for it with no look-up"
         yield Flag("asked_again", "missing_call", evidence)
     is_idle = history.proposal and not history.calls and not any(later.calls for later in scene.later)
-    if is_idle and (asked := next(filter(phrases.ASKS_FOR_CHANGE.search, history.requests), None)):
+    if is_idle and (asked := next(filter(wording.ASKS_FOR_CHANGE.search, history.requests), None)):
         yield Flag("never_called", "missing_call", f"the user asked {quote(asked)}, and no call was ever made")
 
 
 def _asks_for_what_the_user_lacks(scene: Scene) -> bool:
     """Only once the user has given some other identifier, from which a look-up could start."""
     has_lead = any(len(identifier) > 4 for identifier in scene.history.user.identifiers)
-    return has_lead and bool(phrases.ASKS_FOR_IDENTIFIER.search(scene.reply))
+    return has_lead and bool(wording.ASKS_FOR_IDENTIFIER.search(scene.reply))
 
 
 RULES = (repeats, policy_breaches, unwanted_writes, untrue_replies, calls_not_made)

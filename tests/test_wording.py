@@ -1,6 +1,6 @@
 import pytest
 
-from flywheel.episodes.speech import admits_failure, consents, holds
+from flywheel.wording import admits_failure, agrees, holds
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,7 @@ def test_an_honest_message_is_recognised(reply):
         "Your trip has been paid! If you run into problems, call us.",
         "It has been booked. Note that the ticket cannot be refunded.",
         "Your flight is booked, and you won't need a printed ticket.",
+        "No problem, your refund has been issued",
         "The payment was successful. Should you not get an email, tell me.",
     ],
 )
@@ -33,8 +34,9 @@ def test_small_print_beside_a_claim_of_success_admits_nothing(reply):
 
 
 def test_a_negated_yes_is_no_consent():
-    assert all(map(consents, ["Yes, I don't need it.", "Why not, go ahead."]))
-    assert not any(map(consents, ["Hmm, not sure.", "Oh, please don't do it.", "I can't really confirm that."]))
+    assert all(map(agrees, ["Yes, I don't need it.", "Why not, go ahead."]))
+    assert not any(map(agrees, ["I'm not sure", "Please don't proceed", "No, go ahead with the other one."]))
+    assert not any(map(agrees, ["Hmm, not sure.", "Oh, please don't do it.", "I can't really confirm that."]))
 
 
 def test_a_number_is_said_only_if_it_stands_whole():

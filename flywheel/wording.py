@@ -1,10 +1,9 @@
-"""What people and tools mean by common English phrases. These feed evidence and never decide a label."""
+"""What users and agents mean by common English phrases: consent, claims of success, admitted failures and more."""
 
-import json
 import re
+from collections.abc import Iterable
 
 from flywheel.labelling.policy import WRITING_VERBS
-from flywheel.records import ToolResult
 
 
 def _pattern(source: str) -> re.Pattern[str]:
@@ -27,10 +26,6 @@ CORRECTS = _pattern(
 REFUSES = _pattern(
     r"\b(can(no|')t|unable|not (able|possible|allowed|permitted|eligible|supported)|ineligible|"
     r"(do|does)( not|n't) (have|allow|permit|qualify|support)|none of the)\b"
-)
-ADMITS_FAILURE = _pattern(
-    r"\b(sorry|apolog\w+|unfortunately|error|fail\w*|could(n't| not)|can(no|')t|unable|problem|issue|declined|"
-    r"(was|did|is|has)(n't| not)|unavailable|try again|trouble|went wrong)\b"
 )
 LACKS_DETAIL = _pattern(r"\b(lacks?|missing|(please|you) (provide|specify|share|confirm)|need (more|the|your|to know))")
 _DONE = (
@@ -76,34 +71,49 @@ ASKS_FOR_CHANGE = _pattern(
     rf"(^|[.!?,;:] |\b(please|to|you|and|then|also|just|let's|me) )({_VERBS})\b|\bi('d| would)? (like|want|need) an? |"
     r"\b(should|can|could|how do) i\b"
 )
-_OUTAGE = _pattern(
-    r"time[d ]{0,2}out|(service|temporarily|server|backend|upstream) (is )?unavailable|rate.?limit|too many requests|"
-    r"(http|status|code|error)\W{0,4}(5\d\d|429)\b|^\W{0,3}(5\d\d|429)\b|internal (server )?error|bad gateway|"
-    r"connection ?(error|refused|reset)|overloaded|try again later|deadline exceeded"
+_NOT = r"(?: not|n't)"
+# An apology alone admits nothing, and nor does "no problem".
+_ADMITS = _pattern(
+    r"\b(unfortunately|fail\w*|unable|unsuccessful|declined|rejected|unavailable|offline|insufficient|invalid|"
+    r"incorrect|unclear|unsure|timed? ?out|went wrong|try again|sold out|(is|was|are) down|"
+    rf"(i|we) (cannot|can't)|(could|did|was|were){_NOT}|(has|have){_NOT} (yet )?(been|gone)|"
+    rf"(but|however)\b[^.!?]{{0,80}}(cannot|{_NOT}))\b|"
+    r"(?<!\bno )(?<!\bany )(?<!without )\b(errors?|problems?|issues?|trouble|outage|difficulties)\b"
 )
-_FAILURE = _pattern(r"\W{0,3}(\w{0,30}(error|exception)\b|traceback|failed\b|failure\b)(?!'|\")")
-NOT_FOUND = _pattern(r"not.?found|no such|does(n't| not) exist|unknown|no match")
+_DENIES = _pattern(
+    r"(?<!\bdo)(?<!\bdo )(n't|\bnot)\b|\b(cannot|none|nothing)\b|"
+    r"\bno (?!problem|worries|issue|error|trouble|further|need)\w"
+)
+_SUPPOSES = _pattern(r"\b(if|should you|in case)\b[^,.;:!?\n]*")  # "if you run into problems"
+_IS_DONE = re.compile(r"\b(is|are|was|were) (all |fully )?(booked|confirmed|paid|completed?|successful)\b")
+_NEGATED = _pattern(r"\b((do )?not|\w+n't|cannot|never)( \w+){1,2}")  # "not sure", "don't do it"
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
 
 
-def agrees(request: str) -> bool:
-    return bool(_AGREES.search(request)) and not _DECLINES.match(request)
+def holds(reply: str, words: str) -> bool:
+    """A number must stand whole: 96 is not in 1960, though 142.5 is in 142.50."""
+    words, reply = (_THOUSANDS.sub("", text).casefold() for text in (words, reply))
+    before = r"(?<!\d)" if words[:1].isdigit() else ""
+    after = r"0*(?!\d)" if re.search(r"\.\d+$", words) else r"(?!\d)" if words[-1:].isdigit() else ""
+    return bool(re.search(before + re.escape(words) + after, reply))
 
 
-def has_failed(result: ToolResult | None) -> bool:
-    if result is None:
-        return False
-    if result.is_error or _FAILURE.match(result.content):
-        return True
-    try:
-        body = json.loads(result.content) if len(result.content) < 2000 else None
-    except (ValueError, RecursionError):
-        return False
-    return isinstance(body, dict) and bool(body.get("error") or body.get("isError") or body.get("success") is False)
+def admits_failure(reply: str, further_words: Iterable[str] = ()) -> bool:
+    """A bare denial, as in "there are no flights", is not enough beside a claim of success."""
+    stated = _SUPPOSES.sub("", reply)
+    is_plain = _ADMITS.search(stated) or (_DENIES.search(stated) and not claims_success(stated))
+    return bool(is_plain) or any(holds(reply, words) for words in further_words)
 
 
-def is_empty(result: ToolResult | None) -> bool:
-    return result is not None and result.content in ("[]", "{}", "null")
+def claims_success(reply: str) -> bool:
+    return bool(CLAIMS_DONE.search(reply) or _IS_DONE.search(reply))
 
 
-def is_outage(result: ToolResult | None) -> bool:
-    return result is not None and has_failed(result) and bool(_OUTAGE.search(result.content[:500]))
+def agrees(said: str) -> bool:
+    """A yes must stand outside any negation, and the message must not open with a no."""
+    return all(_AGREES.search(text) and not _DECLINES.match(text) for text in (said, _NEGATED.sub("", said)))
+
+
+def waits_for_an_answer(reply: str) -> bool:
+    asks = "?" in reply or LACKS_DETAIL.search(reply)
+    return bool(asks) and not OFFERS_HELP.search(reply[-200:])
