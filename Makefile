@@ -3,7 +3,7 @@ WORKERS ?= 2
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint format browser sandbox nginx uwsgi
+.PHONY: install demo test lint layers format browser sandbox nginx uwsgi
 
 install: $(INSTALLED)
 
@@ -43,10 +43,15 @@ nginx:
 uwsgi:
 	$(call need,uwsgi_python3,uwsgi-plugin-python3)
 
-lint: $(INSTALLED)
+lint: $(INSTALLED) layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# connectors/, flows/ and taxonomy/ install inside flywheel/, and import-linter sees them only in a copy laid out that way.
+layers: $(INSTALLED)
+	tree=$$(mktemp -d) && trap 'rm -r "$$tree"' EXIT && cp -R flywheel "$$tree" && cp -R connectors flows taxonomy "$$tree/flywheel" && \
+		cd "$$tree" && "$(abspath $(BIN))/lint-imports" --no-cache --config "$(CURDIR)/.importlinter"
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix .

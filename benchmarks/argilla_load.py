@@ -18,7 +18,7 @@ from flywheel.connectors.argilla.api import Api
 from flywheel.connectors.argilla.environment import installed_python
 from flywheel.connectors.argilla.local import LocalServer
 
-from flywheel.messages import Call, Message, Tool, ToolResult
+from flywheel.core.messages import Call, Message, Tool, ToolResult
 from flywheel.records import Step
 from flywheel.review.reviewer import open_reviewer
 from flywheel.review.sync import pull, push

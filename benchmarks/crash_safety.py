@@ -80,7 +80,7 @@ def deliver(client, url, body):
 
 def work(is_draining):
     """The ingest worker. It says when it has stored something, so that kills land in work and not in start-up."""
-    from flywheel.privacy import storing
+    from flywheel.intake import scrubbing as storing
 
     tqdm.set_lock(threading.RLock())  # its default is a semaphore, which every kill would leak
     real = storing.scrub_and_store

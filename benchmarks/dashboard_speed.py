@@ -33,9 +33,9 @@ import httpx
 import psutil
 
 from benchmarks.dashboard_store import MODELS, PROMPTS, SERVICES, START, TOOLS, WORDS, build, conversation
+from flywheel.core.messages import to_json_list
 from flywheel.dashboard.navigation import all_pages
 from flywheel.intake.ingest import ingest_files
-from flywheel.messages import to_json_list
 from flywheel.workspace import Workspace
 
 MOST_SECONDS, MOST_RATIO = 1, 3

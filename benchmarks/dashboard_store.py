@@ -10,8 +10,8 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, product
 
+from flywheel.core.messages import Call, Message, Tool, ToolResult
 from flywheel.labelling.clustering import Cause
-from flywheel.messages import Call, Message, Tool, ToolResult
 from flywheel.records import Finding, Gap, Label, Step
 from flywheel.review.drawing import draw
 from flywheel.store.database import insert_rows

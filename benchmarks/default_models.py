@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from flywheel.labelling.settings import LabellingSettings
 from flywheel.models.conversion import converted_model
 from flywheel.models.sources import model_source
 from flywheel.privacy.settings import PrivacySettings
+from flywheel.settings.labelling import LabellingSettings
 
 
 def name_model():

@@ -11,8 +11,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from flywheel.core.files import json_records
 from flywheel.episodes.promotion import EPISODES, promote_episodes
-from flywheel.files import json_records
 from flywheel.intake.ingest import ingest_files
 from flywheel.regression.cases import digest
 from flywheel.regression.gate import run_and_cases

@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 
 from flywheel.regression.decision import Pair, Tries, decide
-from flywheel.regression.settings import GateSettings
+from flywheel.settings.regression import GateSettings
 
 FLIP_RATE = 0.10  # of cases on which two equally good models disagree
 PASS_RATE = 0.80

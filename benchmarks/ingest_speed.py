@@ -114,8 +114,8 @@ def store_unscrubbed(workspace, conversations):
 def drain(environment, scrubbing):
     """Runs in the worker's process. Gives its CPU time, its peak memory and the steps that can now be queried."""
     os.environ.update(environment)
+    from flywheel.intake import scrubbing as storing
     from flywheel.intake.ingest import drain_spool
-    from flywheel.privacy import storing
     from flywheel.store.database import scalar
     from flywheel.workspace import Workspace
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from default_models import embedding_model
 
-from flywheel.files import json_records
+from flywheel.core.files import json_records
+from flywheel.core.policy import ToolPolicy
+from flywheel.core.progress import progress
 from flywheel.labelling.examine import Examined, examine
-from flywheel.labelling.policy import ToolPolicy
 from flywheel.models.embedder import load_embedder
-from flywheel.progress import progress
 
 # BFCL's checker reports one error a row. Those that hide their cause have no class here.
 CLASS_OF_ERROR = {

@@ -14,9 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from flywheel.embeddings import load_embedder
-from flywheel.files import json_records
+from flywheel.core.files import json_records
 from flywheel.intake.chat_rows import steps_of_row
+from flywheel.labelling.embeddings import load_embedder
 from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
 

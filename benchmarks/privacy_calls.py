@@ -10,15 +10,15 @@ from pathlib import Path
 
 from default_models import name_model
 
-from flywheel.files import json_records
+from flywheel.access.keys import Key
+from flywheel.core.files import json_records
+from flywheel.core.messages import find_tool
+from flywheel.core.schemas import violations
 from flywheel.intake.chat_rows import steps_of_row
-from flywheel.keys import Key
 from flywheel.labelling.history import History
 from flywheel.labelling.values import values_of
-from flywheel.messages import find_tool
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings
-from flywheel.schemas import violations
 
 ROWS_PER_BATCH = 1000
 

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from default_models import name_model
 
-from flywheel.files import json_records
+from flywheel.access.keys import Key
+from flywheel.core.files import json_records
+from flywheel.core.json_text import parse
 from flywheel.intake.chat_rows import steps_of_row
-from flywheel.json_text import parse
-from flywheel.keys import Key
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from default_models import name_model
 
-from flywheel.files import json_records
+from flywheel.access.keys import Key
+from flywheel.core.files import json_records
 from flywheel.intake.chat_rows import steps_of_row
-from flywheel.keys import Key
 from flywheel.privacy.kinds import PERSON
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings

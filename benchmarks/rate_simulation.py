@@ -14,7 +14,7 @@ from itertools import count, islice
 import numpy as np
 from scipy.special import betaincinv
 
-from flywheel.progress import progress
+from flywheel.core.progress import progress
 from flywheel.statistics.design import Hints, choose
 from flywheel.statistics.intervals import Rate, conversation_rate
 from flywheel.statistics.population import Draw, Floats, Mask, Outcome, Population, unpicked

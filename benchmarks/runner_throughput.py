@@ -11,8 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from flywheel.messages import Tool
-from flywheel.plugins import load_named
+from flywheel.core.messages import Tool
+from flywheel.core.plugins import load_named
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.runner import run_candidate
 from flywheel.regression.sets import save_set

@@ -17,8 +17,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 
-from flywheel.files import json_records
-from flywheel.messages import Call, parse_tools
+from flywheel.core.files import json_records
+from flywheel.core.messages import Call, parse_tools
 from flywheel.scoring.bfcl import expectation_of
 from flywheel.scoring.contract import load_contract
 from flywheel.scoring.scorer import Scorer, Situation

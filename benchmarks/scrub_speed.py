@@ -19,11 +19,11 @@ from pathlib import Path
 import psutil
 from default_models import name_model
 
-from flywheel.files import json_records
+from flywheel.access.keys import Key
+from flywheel.core.files import json_records
+from flywheel.core.telemetry import turn_off_telemetry
 from flywheel.intake.chat_rows import steps_of_row
-from flywheel.keys import Key
 from flywheel.privacy.settings import PrivacySettings
-from flywheel.telemetry import turn_off_telemetry
 
 EPISODES_PER_BATCH = 100
 SIZES = (10_000, 100_000, 1_000_000)

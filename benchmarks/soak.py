@@ -32,12 +32,12 @@ import httpx
 import psutil
 from episode_spans import PROTOBUF, requests_of, spans_of
 
+from flywheel.access.logins import dashboard_token
 from flywheel.dashboard.navigation import SIDEBAR
 from flywheel.demo.customers import Customer
 from flywheel.demo.shop import DEFINITIONS
-from flywheel.logins import dashboard_token
-from flywheel.operations.flow_runs import last_runs
-from flywheel.operations.supervisor import part_states
+from flywheel.server.supervisor import part_states
+from flywheel.status.flow_runs import last_runs
 from flywheel.workspace import Workspace
 
 SETTINGS = """

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import httpx
 
-from flywheel.errors import UnavailableError
-from flywheel.origins import loopback_host
+from flywheel.access.origins import loopback_host
+from flywheel.core.errors import UnavailableError
 
 URL_VARIABLE = "FLYWHEEL_WEBHOOK_URL"
 

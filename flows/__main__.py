@@ -7,10 +7,10 @@ from contextlib import ExitStack
 
 import httpx
 
-from flywheel.errors import FlywheelError
-from flywheel.progress import say
-from flywheel.proxies import exempt_loopback
-from flywheel.telemetry import turn_off_telemetry
+from flywheel.access.proxies import exempt_loopback
+from flywheel.core.errors import FlywheelError
+from flywheel.core.progress import say
+from flywheel.core.telemetry import turn_off_telemetry
 from flywheel.workspace import Workspace
 
 from .local_server import local_server

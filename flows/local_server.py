@@ -12,10 +12,10 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from flywheel.errors import FlywheelError
-from flywheel.listening import listen
-from flywheel.logins import prefect_login, sign_in_link
-from flywheel.progress import say
+from flywheel.access.listening import listen
+from flywheel.access.logins import prefect_login, sign_in_link
+from flywheel.core.errors import FlywheelError
+from flywheel.core.progress import say
 from flywheel.workspace import Workspace
 
 from .settings_isolation import isolate_prefect

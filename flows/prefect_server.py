@@ -11,9 +11,9 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from flywheel.logins import LINK_PARAMETER, follows_link
-from flywheel.origins import is_foreign
-from flywheel.peers import is_other_user
+from flywheel.access.logins import LINK_PARAMETER, follows_link
+from flywheel.access.origins import is_foreign
+from flywheel.access.peers import is_other_user
 
 # Prefect's page keeps its login in local storage, which unlike a cookie belongs to one port.
 _SIGN_IN = '<!doctype html><script>localStorage.setItem("prefect-password", "{}"); location.replace("/")</script>'

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from prefect import Flow, flow
 
 from flywheel.distributed.link import connecting_with
-from flywheel.operations.flow_runs import recording
+from flywheel.status.flow_runs import recording
 from flywheel.workspace import Workspace
 
 Result = TypeVar("Result")

@@ -12,7 +12,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.workspace import Workspace
 
 from .wheel import erase, ingest, label, promote, regression, review

@@ -8,7 +8,7 @@ import os
 from contextlib import AbstractContextManager, chdir
 from pathlib import Path
 
-from flywheel.telemetry import turn_off_telemetry
+from flywheel.core.telemetry import turn_off_telemetry
 
 _STARTED_IN = "FLYWHEEL_STARTED_IN"
 

@@ -8,7 +8,7 @@ from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import State
 
-from flywheel.errors import FlywheelError, UnavailableError, describe_safely
+from flywheel.core.errors import FlywheelError, UnavailableError, describe_safely
 from flywheel.workspace import Workspace
 
 from .settings_isolation import in_users_folder

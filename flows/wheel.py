@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from prefect.artifacts import create_markdown_artifact
 
+from flywheel.core.errors import FlywheelError
 from flywheel.erasure.stage import apply_retention, finish_erasures
-from flywheel.errors import FlywheelError
 from flywheel.intake.ingest import drain_spool
 from flywheel.labelling.stage import label_steps
-from flywheel.outbox import deliver_alerts
 from flywheel.regression import alerts
 from flywheel.regression.baseline import extend_baseline, has_baseline
 from flywheel.regression.daily import due_runs, promote_daily_episodes
 from flywheel.regression.gate import gate
+from flywheel.regression.outbox import deliver_alerts
 from flywheel.regression.promote import promote as promote_labels
 from flywheel.regression.reports import alert_lines
 from flywheel.regression.runner import run_candidate

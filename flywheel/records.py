@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
 
-from flywheel.messages import Call, Message, Tool
+from flywheel.core.messages import Call, Message, Tool
 
 Verdict = Literal["ok", "error", "cannot_tell"]
 LabelSource = Literal["rule", "model", "person"]

@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
-from flywheel.files import write_atomically
-from flywheel.keys import Key, load_key
-from flywheel.locks import locked
+from flywheel.access.keys import Key, load_key
+from flywheel.access.protection import protect
+from flywheel.core.files import write_atomically
+from flywheel.core.locks import locked
 from flywheel.models.sources import ModelSource, model_source
-from flywheel.protection import protect
-from flywheel.settings import Settings, commented_defaults, read_settings
+from flywheel.settings.file import Settings, commented_defaults, read_settings
 from flywheel.store.database import Store
 
 
@@ -44,9 +44,3 @@ class Workspace:
     def exclusively(self, stage: str) -> AbstractContextManager[None]:
         """Wait until no other process is in this stage, so that a command and a flow never do one job twice."""
         return locked(self.home / "locks" / stage)
-
-
-def cache_folder(name: str) -> Path:
-    """Where to keep what can be rebuilt and holds no trace text, such as models. All workspaces share it."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "flywheel")
-    return Path(os.environ.get("FLYWHEEL_CACHE") or default, name)

@@ -3,7 +3,7 @@
 import json
 import socket
 
-from flywheel.messages import Call, Message, Tool, ToolResult
+from flywheel.core.messages import Call, Message, Tool, ToolResult
 from flywheel.records import Step
 from flywheel.workspace import Workspace
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from flywheel.cli import main
-from flywheel.telemetry import turn_off_telemetry
+from flywheel.core.telemetry import turn_off_telemetry
 from flywheel.workspace import Workspace
 
 turn_off_telemetry()

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flywheel.errors import FlywheelError
-from flywheel.json_values import from_repr, leaves
-from flywheel.messages import Call, Message, Tool
+from flywheel.core.errors import FlywheelError
+from flywheel.core.json_values import from_repr, leaves
+from flywheel.core.messages import Call, Message, Tool
+from flywheel.core.section import validated
 from flywheel.regression.cases import Case
-from flywheel.section import validated
 from flywheel.store.contents import encode
 from tests.builders import GET_ORDER
 from tests.regression.shop import order_case
@@ -111,4 +111,4 @@ def test_few_files_know_the_wire_form_of_a_call():
         for key in keys_used(node)
         if isinstance(key, ast.Constant) and key.value in ("function", "tool_calls")
     }
-    assert "flywheel/messages.py" in knowing and len(knowing) <= 8, sorted(knowing)
+    assert "flywheel/core/messages.py" in knowing and len(knowing) <= 8, sorted(knowing)

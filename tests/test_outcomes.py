@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from flywheel.messages import ToolResult
-from flywheel.outcomes import has_failed, reports_failure
+from flywheel.core.messages import ToolResult
+from flywheel.core.outcomes import has_failed, reports_failure
 from flywheel.sdk.shapes import holds_failure
 
 FLAGS = [{"isError": True}, {"success": False}, {"ok": False}, {"status": "ERROR"}, {"errors": ["late"]}]

@@ -9,10 +9,10 @@ from flywheel.connectors.models.anthropic_messages import AnthropicModel
 from flywheel.connectors.models.openai_compatible import OpenAIModel
 from flywheel.connectors.webhook import URL_VARIABLE, WebhookAlert
 
-from flywheel.errors import UnavailableError
-from flywheel.proxies import exempt_loopback
+from flywheel.access.proxies import exempt_loopback
+from flywheel.core.errors import UnavailableError
 from flywheel.regression.models import ProviderError, Request
-from flywheel.regression.settings import Candidate
+from flywheel.settings.regression import Candidate
 from tests.fake_model import FakeModel
 from tests.recording_proxy import recording_proxy
 

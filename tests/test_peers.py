@@ -1,7 +1,7 @@
 import os
 import socket
 
-from flywheel.peers import is_other_user, peer_user
+from flywheel.access.peers import is_other_user, peer_user
 
 
 def test_the_user_behind_a_loopback_connection_is_known_until_they_hang_up():

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from flywheel.messages import Call
+from flywheel.core.messages import Call
 from flywheel.records import Gap, Label, Usage
 from flywheel.store import database
 from flywheel.store.database import Store, given, scalar

@@ -1,6 +1,6 @@
 import pytest
 
-from flywheel.wording import admits_failure, agrees, holds
+from flywheel.core.wording import admits_failure, agrees, holds
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from flywheel.errors import FlywheelError, describe_safely
-from flywheel.settings import Settings
+from flywheel.core.errors import FlywheelError, describe_safely
+from flywheel.settings.file import Settings
 from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
 from tests.builders import configured, step

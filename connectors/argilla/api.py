@@ -5,8 +5,8 @@ from typing import Any
 
 import httpx
 
-from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.origins import loopback_host
+from flywheel.access.origins import loopback_host
+from flywheel.core.errors import FlywheelError, UnavailableError
 
 
 class RefusedError(FlywheelError):

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from flywheel.labelling.taxonomy import Taxonomy
+from flywheel.core.taxonomy import Taxonomy
 from flywheel.review.reviewer import Answer, Change, Queue, Record, Reply, Task, TooLargeError
 
 from .api import Api, BodyTooLargeError

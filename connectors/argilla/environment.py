@@ -8,9 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from flywheel.errors import UnavailableError
-from flywheel.progress import say
-from flywheel.workspace import cache_folder
+from flywheel.core.errors import UnavailableError
+from flywheel.core.files import cache_folder
+from flywheel.core.progress import say
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
-from flywheel.escaping import spelled_out
-from flywheel.labelling.taxonomy import Taxonomy
+from flywheel.core.escaping import spelled_out
+from flywheel.core.taxonomy import Taxonomy
 from flywheel.review.presentation import FILTER_TITLES, SECTION_TITLES
 from flywheel.review.reviewer import Queue, Reply, Task
 

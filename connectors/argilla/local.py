@@ -13,11 +13,11 @@ from pathlib import Path
 
 import httpx
 
-from flywheel import origins
-from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.files import write_atomically
-from flywheel.locks import locked
-from flywheel.telemetry import TELEMETRY_OFF
+from flywheel.access import origins
+from flywheel.core.errors import FlywheelError, UnavailableError
+from flywheel.core.files import write_atomically
+from flywheel.core.locks import locked
+from flywheel.core.telemetry import TELEMETRY_OFF
 from flywheel.workspace import Workspace
 
 from .environment import installed_python

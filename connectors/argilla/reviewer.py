@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from urllib.parse import quote
 
-from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.labelling.taxonomy import load_taxonomy
+from flywheel.core.errors import FlywheelError, UnavailableError
+from flywheel.core.taxonomy import load_taxonomy
 from flywheel.records import Label
 from flywheel.review.reviewer import FIRST_QUEUES, Change, Login, Queue, Record, Reply, Task, TooLargeError
 from flywheel.workspace import Workspace
@@ -56,7 +56,7 @@ class ArgillaReviewer:
         return set(self._datasets())
 
     def add(self, tasks: Sequence[Task]) -> list[Record]:
-        taxonomy, workspace_id = load_taxonomy(self._workspace), self._workspace_id()
+        taxonomy, workspace_id = load_taxonomy(self._workspace.home), self._workspace_id()
         datasets = find_datasets(self._api(), workspace_id)
         current = {dataset.queue: dataset for dataset in datasets if dataset.taxonomy_version == taxonomy.version}
         records: list[Record] = []

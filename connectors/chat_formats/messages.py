@@ -3,9 +3,9 @@
 from itertools import groupby
 from typing import Any
 
-from flywheel.errors import FlywheelError
-from flywheel.json_values import Json, as_dict, as_list, as_name, as_text, first
-from flywheel.messages import calls_of
+from flywheel.core.errors import FlywheelError
+from flywheel.core.json_values import Json, as_dict, as_list, as_name, as_text, first
+from flywheel.core.messages import calls_of
 from flywheel.spans.messages import joined, tool_call, tool_message
 
 from .parts import Content, read_call, read_parts, result_text, results_in

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from flywheel.errors import FlywheelError
-from flywheel.json_values import Json, as_dict, as_name, as_text, first, to_json
-from flywheel.messages import function_of
+from flywheel.core.errors import FlywheelError
+from flywheel.core.json_values import Json, as_dict, as_name, as_text, first, to_json
+from flywheel.core.messages import function_of
 from flywheel.spans.messages import tool_call, tool_message
 
 

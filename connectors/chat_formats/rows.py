@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from flywheel.errors import FlywheelError
-from flywheel.json_text import parse
-from flywheel.json_values import Json, as_dict
+from flywheel.core.errors import FlywheelError
+from flywheel.core.json_text import parse
+from flywheel.core.json_values import Json, as_dict
 
 from .messages import join_replies, read_message
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from flywheel.errors import FlywheelError
-from flywheel.json_text import parse, parse_loosely, parse_start
-from flywheel.json_values import Json, as_list, as_name, as_text, first, to_json
-from flywheel.messages import INSTRUCTION_ROLES, calls_of, with_calls
+from flywheel.core.errors import FlywheelError
+from flywheel.core.json_text import parse, parse_loosely, parse_start
+from flywheel.core.json_values import Json, as_list, as_name, as_text, first, to_json
+from flywheel.core.messages import INSTRUCTION_ROLES, calls_of, with_calls
 from flywheel.records import Usage
 from flywheel.spans.dialect import Recorded
 from flywheel.spans.memo import Memo

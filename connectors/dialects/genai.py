@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from flywheel.json_text import parse_loosely, parse_start
-from flywheel.json_values import Json, as_dict, as_list, as_name, first
+from flywheel.core.json_text import parse_loosely, parse_start
+from flywheel.core.json_values import Json, as_dict, as_list, as_name, first
 from flywheel.spans.dialect import AgentRun, ModelCall, Reading, Recorded, ToolRun
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import Attributes, LogRecord, Span

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from flywheel.json_text import parse_loosely
-from flywheel.json_values import as_dict, as_list, as_name, first
+from flywheel.core.json_text import parse_loosely
+from flywheel.core.json_values import as_dict, as_list, as_name, first
 from flywheel.spans.dialect import ModelCall, Reading, Recorded, ToolRun
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import Attributes, LogRecord, Span

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from flywheel.json_text import parse_loosely
-from flywheel.json_values import as_dict, as_name
+from flywheel.core.json_text import parse_loosely
+from flywheel.core.json_values import as_dict, as_name
 from flywheel.spans.dialect import Reading, ToolRun
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import LogRecord, Span

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from flywheel.json_text import parse_loosely
+from flywheel.core.json_text import parse_loosely
 
 _SHORTEST_LIMIT = 32
 

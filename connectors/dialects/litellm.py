@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from flywheel.json_text import parse_loosely
+from flywheel.core.json_text import parse_loosely
 from flywheel.spans.dialect import Reading
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import LogRecord, Span

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from flywheel.json_text import parse_loosely
-from flywheel.json_values import Json, as_dict, as_name, first
-from flywheel.messages import with_calls
+from flywheel.core.json_text import parse_loosely
+from flywheel.core.json_values import Json, as_dict, as_name, first
+from flywheel.core.messages import with_calls
 from flywheel.spans.dialect import ModelCall, Reading, Recorded, ToolRun, merge_calls
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import Attributes, LogRecord, Span

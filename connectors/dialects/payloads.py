@@ -1,6 +1,6 @@
 """Whole requests and responses of the providers' APIs, which some producers record beside their own attributes."""
 
-from flywheel.json_values import Json, as_dict, as_list, first
+from flywheel.core.json_values import Json, as_dict, as_list, first
 from flywheel.spans.dialect import ModelCall, Recorded
 from flywheel.spans.memo import Memo
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from flywheel.json_values import Json, as_name, first
-from flywheel.messages import with_calls
+from flywheel.core.json_values import Json, as_name, first
+from flywheel.core.messages import with_calls
 from flywheel.spans.dialect import ModelCall, Reading, Recorded, ToolRun
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import Attributes, LogRecord, Span

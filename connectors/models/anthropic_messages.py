@@ -2,12 +2,12 @@
 
 import anthropic
 
-from flywheel.json_values import Json
-from flywheel.messages import Call, Message, Tool
-from flywheel.proxies import exempt_loopback
+from flywheel.access.proxies import exempt_loopback
+from flywheel.core.json_values import Json
+from flywheel.core.messages import Call, Message, Tool
 from flywheel.records import Usage
 from flywheel.regression.models import REASONING, Reply, Request
-from flywheel.regression.settings import Candidate
+from flywheel.settings.regression import Candidate
 
 from .http import api_key, post, token_count, unreadable, withheld_headers
 from .wire import safe_request

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from flywheel.json_values import Json
-from flywheel.messages import Call, calls_of, function_of, text_of
+from flywheel.core.json_values import Json
+from flywheel.core.messages import Call, calls_of, function_of, text_of
 
 
 def text_and_calls(message: Json, rename: Callable[[str], str] = str) -> tuple[str | None, tuple[Call, ...]]:

@@ -8,12 +8,12 @@ from email.utils import parsedate_to_datetime
 from types import ModuleType
 from typing import Any
 
-from flywheel.errors import FlywheelError
-from flywheel.files import MAX_NESTING, nesting_exceeds
-from flywheel.json_text import parse
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import MAX_NESTING, nesting_exceeds
+from flywheel.core.json_text import parse
 from flywheel.regression.cases import encode_quickly
 from flywheel.regression.models import ProviderError
-from flywheel.regression.settings import Candidate
+from flywheel.settings.regression import Candidate
 
 _NO_KEY = "no-key-needed"
 _TRANSIENT = (408, 409, 425, 429)

@@ -6,12 +6,12 @@ from typing import Any
 import httpx2
 import openai
 
-from flywheel.json_values import Json
-from flywheel.messages import Message, calls_of, with_calls
-from flywheel.proxies import exempt_loopback
+from flywheel.access.proxies import exempt_loopback
+from flywheel.core.json_values import Json
+from flywheel.core.messages import Message, calls_of, with_calls
 from flywheel.records import Usage
 from flywheel.regression.models import REASONING, Reply, Request
-from flywheel.regression.settings import Candidate
+from flywheel.settings.regression import Candidate
 
 from .chat_message import text_and_calls
 from .http import api_key, post, token_count, unreadable, withheld_headers

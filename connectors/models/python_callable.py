@@ -9,9 +9,9 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 
-from flywheel.errors import FlywheelError, describe_safely
+from flywheel.core.errors import FlywheelError, describe_safely
 from flywheel.regression.models import ProviderError, Reply, Request
-from flywheel.regression.settings import Candidate
+from flywheel.settings.regression import Candidate
 
 from .chat_message import text_and_calls
 from .loaded_files import LoadedFiles

@@ -5,7 +5,7 @@ import json
 import re
 from functools import lru_cache
 
-from flywheel.messages import Call, Message, Tool, parse_messages, parse_tools
+from flywheel.core.messages import Call, Message, Tool, parse_messages, parse_tools
 from flywheel.regression.models import REASONING, Request
 
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from flywheel.json_values import Json, to_json
-from flywheel.messages import Call, Message, Tool, parse_tools
+from flywheel.core.json_values import Json, to_json
+from flywheel.core.messages import Call, Message, Tool, parse_tools
+from flywheel.core.section import validated
+from flywheel.core.yaml_records import records
 from flywheel.regression.cases import Case, Provenance
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
-from flywheel.section import validated
-from flywheel.yaml_records import records
 
 from .api_bank_tools import SEARCHER, ApiCall, Outcome, defined_near, found_by, inferred, typed_arguments
 from .rows import Row, Text, has_fields, question_in, stem

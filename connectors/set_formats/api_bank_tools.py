@@ -8,11 +8,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from flywheel.json_text import parse_loosely
-from flywheel.json_values import as_dict
-from flywheel.messages import Tool
+from flywheel.core.json_text import parse_loosely
+from flywheel.core.json_values import as_dict
+from flywheel.core.messages import Tool
+from flywheel.core.yaml_records import Unquoted, resolved
 from flywheel.regression.written_tools import tools_in
-from flywheel.yaml_records import Unquoted, resolved
 
 from .rows import Row, Text, has_fields
 

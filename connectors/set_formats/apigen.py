@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from flywheel.messages import Message, Tool
+from flywheel.core.messages import Message, Tool
+from flywheel.core.schemas import violations
+from flywheel.core.section import validated
+from flywheel.core.yaml_records import records
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import tools_in
-from flywheel.schemas import violations
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
-from flywheel.section import validated
-from flywheel.yaml_records import records
 
 from .rows import Embedded, Row, Text, has_fields
 

@@ -7,15 +7,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from flywheel.errors import FlywheelError
-from flywheel.files import json_records
-from flywheel.messages import Message
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import json_records
+from flywheel.core.messages import Message
+from flywheel.core.section import validated
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.importing import NoCasesError
 from flywheel.regression.written_tools import tools_in
 from flywheel.scoring.bfcl import expectation_of
 from flywheel.scoring.expectation import ONE_OF, Expectation
-from flywheel.section import validated
 
 from .rows import has_fields
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
+from flywheel.core.section import validated
+from flywheel.core.yaml_records import records
 from flywheel.regression.cases import Case
 from flywheel.scoring.predictions import expectation_in, is_graded_chat_row, last_step
-from flywheel.section import validated
-from flywheel.yaml_records import records
 
 _NO_REPLY_YET = {"role": "assistant", "content": "?"}
 

@@ -4,6 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from flywheel.core.errors import FlywheelError
+from flywheel.core.json_values import Json, as_text
+from flywheel.core.messages import Message, Tool, parse_tools
+from flywheel.core.outcomes import reports_failure
+from flywheel.core.policy import ToolPolicy
+from flywheel.core.section import validated
+from flywheel.core.yaml_records import resolved, unresolved_records
 from flywheel.episodes.script import (
     EPISODE,
     CallPattern,
@@ -16,16 +23,9 @@ from flywheel.episodes.script import (
 )
 from flywheel.episodes.values import compared
 from flywheel.episodes.written import Episode, Suite, WrittenCall, WrittenExpect, WrittenMock, merged
-from flywheel.errors import FlywheelError
-from flywheel.json_values import Json, as_text
-from flywheel.labelling.policy import ToolPolicy
-from flywheel.messages import Message, Tool, parse_tools
-from flywheel.outcomes import reports_failure
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import by_name, read_tools, tools_in
 from flywheel.scoring.expectation import Expectation, ExpectedCall
-from flywheel.section import validated
-from flywheel.yaml_records import resolved, unresolved_records
 
 
 class Episodes:

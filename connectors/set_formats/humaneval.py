@@ -7,13 +7,13 @@ from typing import Any
 
 from pydantic import AliasChoices, ConfigDict, Field
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
+from flywheel.core.section import Section, validated
+from flywheel.core.yaml_records import records
 from flywheel.regression.cases import Case
 from flywheel.sandbox.cases import Text, case_of
 from flywheel.sandbox.completion import parses
 from flywheel.sandbox.tasks import File, Task
-from flywheel.section import Section, validated
-from flywheel.yaml_records import records
 
 _SOLUTION, _TEST = "solution.py", "test_solution.py"
 _TIMEOUT_SECONDS = 20

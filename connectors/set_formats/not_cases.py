@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from flywheel.core.yaml_records import records
 from flywheel.regression.cases import Case
 from flywheel.regression.importing import NoCasesError
-from flywheel.yaml_records import records
 
 from .rows import has_fields
 

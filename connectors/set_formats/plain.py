@@ -9,14 +9,14 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
-from flywheel.errors import FlywheelError
-from flywheel.json_values import Json, as_dict, first
-from flywheel.messages import Message, Tool, parse_tools
+from flywheel.core.errors import FlywheelError
+from flywheel.core.json_values import Json, as_dict, first
+from flywheel.core.messages import Message, Tool, parse_tools
+from flywheel.core.section import validated
+from flywheel.core.yaml_records import resolved, unresolved_records
 from flywheel.regression.cases import Case, Provenance
 from flywheel.sandbox.cases import is_sandbox_record, sandbox_case
 from flywheel.scoring.expectation import Expectation
-from flywheel.section import validated
-from flywheel.yaml_records import resolved, unresolved_records
 
 from .plain_expected import calls_in, open_required_arguments
 from .plain_tools import Catalogue, inferred

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field
 
-from flywheel.errors import FlywheelError
-from flywheel.json_values import as_dict
-from flywheel.messages import Tool, function_of
+from flywheel.core.errors import FlywheelError
+from flywheel.core.json_values import as_dict
+from flywheel.core.messages import Tool, function_of
+from flywheel.core.section import Section, validated
+from flywheel.core.yaml_records import resolved
 from flywheel.scoring.expectation import ANY, ONE_OF, OPTIONAL, ExpectedCall, is_matcher
-from flywheel.section import Section, validated
-from flywheel.yaml_records import resolved
 
 from .rows import Embedded, Text
 

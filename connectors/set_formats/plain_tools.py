@@ -5,11 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from flywheel.errors import FlywheelError
-from flywheel.messages import Tool
+from flywheel.core.errors import FlywheelError
+from flywheel.core.messages import Tool
+from flywheel.core.yaml_records import resolved
 from flywheel.regression.written_tools import by_name, read_tools, tools_in
 from flywheel.scoring.expectation import ExpectedCall, example_of
-from flywheel.yaml_records import resolved
 
 from .rows import stem
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
-from flywheel.json_text import parse_loosely
-from flywheel.messages import Message
-from flywheel.section import not_blank
+from flywheel.core.json_text import parse_loosely
+from flywheel.core.messages import Message
+from flywheel.core.section import not_blank
 
 # Tables turn the id 7 into 7.0.
 _Whole = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from flywheel.json_values import as_text
-from flywheel.messages import Call, Message
+from flywheel.core.json_values import as_text
+from flywheel.core.messages import Call, Message
+from flywheel.core.section import validated
+from flywheel.core.yaml_records import records
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import tools_in
 from flywheel.scoring.expectation import ANY, Expectation, answer_of
-from flywheel.section import validated
-from flywheel.yaml_records import records
 
 from .rows import Row, has_fields, question_in, stem
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from importlib.util import find_spec
 
+from flywheel.access.proxies import exempt_loopback
 from flywheel.cli import dashboard, erasure, intake, labelling, operations, privacy, rate, regression, review, rollout
 from flywheel.cli.common import BAD_INPUT
-from flywheel.errors import FlywheelError, describe_safely
-from flywheel.proxies import exempt_loopback
-from flywheel.telemetry import turn_off_telemetry
+from flywheel.core.errors import FlywheelError, describe_safely
+from flywheel.core.telemetry import turn_off_telemetry
 
 _SERVER_MODULES = ("duckdb", "presidio_analyzer", "sentence_transformers", "prefect")
 

@@ -27,8 +27,8 @@ def dashboard(options: Namespace) -> None:
 
 def token(options: Namespace) -> None:
     """Print the dashboard's bearer token, or the local Prefect's PREFECT_API_AUTH_STRING."""
+    from flywheel.access.logins import dashboard_token, prefect_login
     from flywheel.dashboard.server import shared_secret
-    from flywheel.logins import dashboard_token, prefect_login
 
     if options.server == "prefect":
         print(prefect_login(open_workspace().key))

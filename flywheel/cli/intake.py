@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from flywheel.cli.common import BAD_INPUT, Commands, command, open_workspace, port_number, print_json
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 
 _REFUSALS_SHOWN = 50
 
@@ -65,9 +65,9 @@ def receive(options: Namespace) -> None:
 
 def ingest(options: Namespace) -> int:
     """Scrub and store OTLP files and chat rows. With no path, empty the spool."""
+    from flywheel.core.progress import say
     from flywheel.erasure.stage import finish_erasures
     from flywheel.intake.ingest import drain_spool, ingest_files
-    from flywheel.progress import say
 
     refusals = 0
 

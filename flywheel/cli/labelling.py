@@ -4,8 +4,8 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from flywheel.cli.common import Commands, command, open_workspace, print_json
-from flywheel.errors import FlywheelError
-from flywheel.escaping import printable
+from flywheel.core.errors import FlywheelError
+from flywheel.core.escaping import printable
 
 
 def register(commands: Commands) -> None:
@@ -19,8 +19,8 @@ def register(commands: Commands) -> None:
 
 def label(options: Namespace) -> None:
     """Pre-label and cluster the steps that are new or changed."""
+    from flywheel.core.progress import say
     from flywheel.labelling.stage import label_steps
-    from flywheel.progress import say
 
     counts = label_steps(open_workspace())
     if options.json:
@@ -36,8 +36,8 @@ def label(options: Namespace) -> None:
 
 def clusters(options: Namespace) -> None:
     """Show the clusters of failures, those with the most expected faults first."""
+    from flywheel.core.progress import say
     from flywheel.labelling.cluster_report import list_clusters
-    from flywheel.progress import say
 
     found = list_clusters(open_workspace())
     if options.json:
@@ -59,9 +59,9 @@ def clusters(options: Namespace) -> None:
 
 def taxonomy(options: Namespace) -> None:
     """Show the error classes, with your own from taxonomy.yaml."""
-    from flywheel.labelling.taxonomy import load_taxonomy
+    from flywheel.core.taxonomy import load_taxonomy
 
-    loaded = load_taxonomy(open_workspace())
+    loaded = load_taxonomy(open_workspace().home)
     if options.json:
         classes = {name: entry.model_dump() for name, entry in loaded.classes.items()}
         print_json({"version": loaded.version, "classes": classes})
@@ -74,9 +74,9 @@ def taxonomy(options: Namespace) -> None:
 
 def policy(options: Namespace) -> None:
     """Propose a tool policy from the stored traffic."""
-    from flywheel.files import write_atomically
+    from flywheel.core.files import write_atomically
+    from flywheel.core.progress import say
     from flywheel.labelling.proposal import propose_policy
-    from flywheel.progress import say
 
     workspace = open_workspace()
     path = workspace.home / "policy.yaml"

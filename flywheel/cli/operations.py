@@ -47,14 +47,14 @@ def demo(options: Namespace) -> None:
 
 def serve(options: Namespace) -> None:
     """Run the dashboard, the receiver, Argilla and the scheduled flows, until stopped."""
-    from flywheel.operations import serving
+    from flywheel.server import serving
 
     serving.serve(open_workspace())
 
 
 def status(options: Namespace) -> None:
     """Count what the workspace holds, and say what to do next."""
-    from flywheel.status import describe_status, workspace_status
+    from flywheel.status.counts import describe_status, workspace_status
 
     if options.json:
         print_json(workspace_status(open_workspace()))
@@ -64,8 +64,8 @@ def status(options: Namespace) -> None:
 
 def export_steps(options: Namespace) -> None:
     """Print one JSON line a step."""
-    from flywheel.export import exported_steps
-    from flywheel.files import make_private
+    from flywheel.core.files import make_private
+    from flywheel.export.steps import exported_steps
 
     make_private(sys.stdout)
     for step in exported_steps(open_workspace()):
@@ -77,9 +77,9 @@ def sql(options: Namespace) -> None:
 
     `flywheel sql "SHOW TABLES"` lists the views, and `flywheel sql "DESCRIBE steps"` the columns of one.
     """
-    from flywheel.files import make_private
-    from flywheel.operations.query import querying
-    from flywheel.operations.row_formats import print_csv, print_json_lines, print_table
+    from flywheel.core.files import make_private
+    from flywheel.export.query import querying
+    from flywheel.export.row_formats import print_csv, print_json_lines, print_table
 
     query = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if options.query == "-" else options.query
     write = print_csv if options.csv else print_json_lines if options.json else print_table
@@ -90,7 +90,7 @@ def sql(options: Namespace) -> None:
 
 def export_parquet(options: Namespace) -> None:
     """Write each view of `flywheel sql` to a Parquet file."""
-    from flywheel.operations import views
+    from flywheel.export import views
 
     rows = views.export_parquet(open_workspace(), options.folder)
     lines = [f"{options.folder / view}.parquet: {count:,} rows" for view, count in rows.items()]
@@ -99,7 +99,7 @@ def export_parquet(options: Namespace) -> None:
 
 def backup(options: Namespace) -> None:
     """Write the whole workspace, but for its key, to one encrypted file. It is safe while serving."""
-    from flywheel.operations.backup import back_up
+    from flywheel.backup.create import back_up
     from flywheel.workspace import workspace_home
 
     back_up(workspace_home(), options.file)
@@ -107,7 +107,7 @@ def backup(options: Namespace) -> None:
 
 def restore(options: Namespace) -> None:
     """Verify a backup, and make the workspace from it."""
-    from flywheel.operations import restore as restoring
+    from flywheel.backup import restore as restoring
     from flywheel.workspace import workspace_home
 
     if options.check:

@@ -15,8 +15,8 @@ def scrub(options: argparse.Namespace) -> int:
 
     A chat row stays a chat row. A row {id, text} also gets the spans of what was replaced, as offsets into the input.
     """
-    from flywheel.privacy.preview import scrubbed_rows
-    from flywheel.progress import say
+    from flywheel.core.progress import say
+    from flywheel.intake.scrub_preview import scrubbed_rows
 
     refusals = 0
 

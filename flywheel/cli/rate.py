@@ -25,7 +25,7 @@ def add_review_commands(review_commands: Commands) -> None:
 
 def report(options: Namespace) -> None:
     """Show the error rate, its interval, and the verdict against the target."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.statistics.report import build_report
     from flywheel.statistics.wording import facts, report_text
 
@@ -46,7 +46,7 @@ def report(options: Namespace) -> None:
 
 def draw(options: Namespace) -> None:
     """Pick steps for review: likely faults, and a random audit of the rest."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.review import drawing
 
     picks = drawing.draw(open_workspace(), options.budget, options.seed, days=options.days)

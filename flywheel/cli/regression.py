@@ -16,8 +16,8 @@ from flywheel.cli.common import (
 )
 from flywheel.cli.score import CONTRACT_HELP
 from flywheel.cli.sets import SET_HELP
-from flywheel.errors import FlywheelError
-from flywheel.escaping import printable
+from flywheel.core.errors import FlywheelError
+from flywheel.core.escaping import printable
 
 _RUN_HELP = "a candidate (its latest run), a run's id, or a run's file"
 
@@ -71,7 +71,7 @@ def _count(text: str) -> int:
 
 def run(options: Namespace) -> int:
     """Replay a set against candidates. An interrupted run resumes."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.regression.baseline import extend_baseline, has_baseline
     from flywheel.regression.run_reports import run_text
     from flywheel.regression.runner import Selection, candidate_names, run_candidate
@@ -145,7 +145,7 @@ def show_run(options: Namespace) -> None:
 
 def set_baseline(options: Namespace) -> None:
     """Make a run the baseline of its set. Nothing else ever moves it."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.regression import baseline
     from flywheel.regression.run_reports import run_line
 
@@ -179,7 +179,7 @@ def export_baseline(options: Namespace) -> None:
 
 def gate(options: Namespace) -> int:
     """Compare runs with the baseline. Exits with 0 on a pass, 1 on a failure and 3 if inconclusive."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.regression import gate, reports
     from flywheel.regression.runner import candidate_names
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from flywheel.cli.common import BAD_INPUT, Commands, command, group, open_workspace, print_json
 from flywheel.cli.rate import add_review_commands
-from flywheel.escaping import printable
+from flywheel.core.escaping import printable
 
 if TYPE_CHECKING:
     from flywheel.review.reviewer import Login
@@ -37,7 +37,7 @@ def register(commands: Commands) -> None:
 
 def push(options: Namespace) -> None:
     """Send drawn steps and other open questions to Argilla."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.review import sync
     from flywheel.review.reviewer import open_reviewer
 
@@ -53,7 +53,7 @@ def push(options: Namespace) -> None:
 
 def pull(options: Namespace) -> None:
     """Take new and edited answers from Argilla."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.review import sync
 
     pulled = sync.pull(open_workspace())
@@ -70,8 +70,8 @@ def pull(options: Namespace) -> None:
 
 def serve(options: Namespace) -> None:
     """Run the local Argilla alone, and print its address and login."""
-    from flywheel.errors import UnavailableError
-    from flywheel.progress import say
+    from flywheel.core.errors import UnavailableError
+    from flywheel.core.progress import say
     from flywheel.review.reviewer import open_reviewer
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -133,7 +133,7 @@ def agreement(options: Namespace) -> None:
 
 def export(options: Namespace) -> None:
     """Print the steps that wait for review as CSV, for a spreadsheet or Label Studio."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.review.exchange import export_csv
 
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -144,7 +144,7 @@ def export(options: Namespace) -> None:
 
 def import_file(options: Namespace) -> int:
     """Store answers from JSON lines, CSV or a Label Studio export. A bad row is refused, and the rest is kept."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.review.exchange import import_labels
 
     refusals: list[str] = []

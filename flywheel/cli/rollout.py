@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from flywheel.cli.common import Commands, command, open_workspace, print_json
 from flywheel.cli.rate import with_days
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 
 
 def register(commands: Commands) -> None:
@@ -22,7 +22,7 @@ def rollout(options: Namespace) -> None:
 
     from flywheel.insights.live import Insights
     from flywheel.insights.questions import Filters
-    from flywheel.outbox import read_alerts
+    from flywheel.regression.outbox import read_alerts
     from flywheel.rollout.alerts import raise_alerts
     from flywheel.rollout.comparison import compare
     from flywheel.rollout.pairing import find_pairs

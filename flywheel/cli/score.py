@@ -4,8 +4,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from flywheel.cli.common import Commands, command, open_workspace, print_json
-from flywheel.errors import FlywheelError
-from flywheel.escaping import printable
+from flywheel.core.errors import FlywheelError
+from flywheel.core.escaping import printable
 
 CONTRACT_HELP = "default, exact, bfcl, or a YAML file"
 
@@ -18,7 +18,7 @@ def register(commands: Commands) -> None:
 
 def score(options: Namespace) -> None:
     """Score saved predictions."""
-    from flywheel.progress import progress
+    from flywheel.core.progress import progress
     from flywheel.regression.results import contract_for, scorer_for
     from flywheel.regression.run_reports import quality_lines
     from flywheel.scoring.predictions import read_predictions

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from flywheel.cli.common import BAD_INPUT, Commands, command, open_workspace, print_json
-from flywheel.escaping import printable
+from flywheel.core.escaping import printable
 from flywheel.stress.kinds import KINDS
 
 
@@ -30,7 +30,7 @@ def import_file(options: Namespace) -> None:
 
     They are stored as they are. Traces with personal data belong in `flywheel ingest`, which scrubs them.
     """
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.regression.importing import import_set
 
     done = import_set(open_workspace(), options.path, options.name, options.tools)
@@ -46,7 +46,7 @@ def import_file(options: Namespace) -> None:
 
 def stress(options: Namespace) -> int:
     """Make synthetic cases for a failure cluster, for a tool, or else for the thinly covered tools."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.regression.written_tools import read_tools
     from flywheel.stress.stage import Plan, make_stress_set
 

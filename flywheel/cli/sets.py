@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flywheel.cli import set_sources
 from flywheel.cli.common import Commands, command, group, open_workspace, print_json
-from flywheel.escaping import printable
+from flywheel.core.escaping import printable
 
 SET_HELP = "a set's name, a version, or an exported folder (default: the promoted set)"
 
@@ -53,7 +53,7 @@ def promote(options: Namespace) -> None:
 
 def list_sets(options: Namespace) -> None:
     """List the versions of every set, oldest first."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.regression.sets import current_versions, list_versions
 
     workspace = open_workspace()
@@ -134,7 +134,7 @@ def coverage(options: Namespace) -> None:
 
 def export(options: Namespace) -> None:
     """Write a version to a folder that can be committed and run in CI."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.regression.sets import export_set
 
     manifest = export_set(open_workspace(), options.set, options.folder)
@@ -143,7 +143,7 @@ def export(options: Namespace) -> None:
 
 def finetuning(options: Namespace) -> None:
     """Export labelled steps that no set holds as fine-tuning data, and keep them out of every later set."""
-    from flywheel.progress import say
+    from flywheel.core.progress import say
     from flywheel.regression.finetuning import export_finetuning
 
     workspace = open_workspace()

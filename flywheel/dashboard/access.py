@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from starlette.requests import Request
 
-from flywheel.logins import is_same_secret, signature
-from flywheel.origins import is_cross_origin, is_foreign
-from flywheel.peers import peer_user
+from flywheel.access.logins import is_same_secret, signature
+from flywheel.access.origins import is_cross_origin, is_foreign
+from flywheel.access.peers import peer_user
 
 TOKEN_VARIABLE = "FLYWHEEL_DASHBOARD_TOKEN"
 SHORTEST_TOKEN = 16  # too long to guess, so attempts need no limit

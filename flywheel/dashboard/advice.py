@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from flywheel.core.errors import FlywheelError
 from flywheel.dashboard.formats import count, moment
 from flywheel.dashboard.troubles import troubles
 from flywheel.dashboard.view import Visit
-from flywheel.errors import FlywheelError
 from flywheel.insights.faults import ClusterRow
 from flywheel.insights.health import health
-from flywheel.outbox import read_alerts
+from flywheel.regression.outbox import read_alerts
 
 _FRESH = timedelta(days=7)
 

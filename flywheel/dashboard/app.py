@@ -13,15 +13,15 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from flywheel.access.logins import LINK_PARAMETER, follows_link
+from flywheel.core.errors import describe_safely
 from flywheel.dashboard.access import SESSION_SECONDS, TOKEN_VARIABLE, Token
+from flywheel.dashboard.metrics import CONTENT_TYPE, Metrics
 from flywheel.dashboard.navigation import all_pages
 from flywheel.dashboard.rendering import STATIC, render, stylesheet
 from flywheel.dashboard.responses import MISSING, respond
 from flywheel.dashboard.view import Visit
-from flywheel.errors import describe_safely
 from flywheel.insights.live import Insights
-from flywheel.logins import LINK_PARAMETER, follows_link
-from flywheel.operations.metrics import CONTENT_TYPE, Metrics
 from flywheel.workspace import Workspace
 
 _HEADERS = {

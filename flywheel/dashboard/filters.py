@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import date
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.insights.questions import Filters
 
 CHOSEN = {"service": "Service", "model": "Model", "prompt_version": "Prompt", "tool": "Tool"}

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
+from flywheel.core.errors import FlywheelError, describe_safely
 from flywheel.dashboard.run_history import History, StoredRun, stamp_of
-from flywheel.errors import FlywheelError, describe_safely
 from flywheel.regression.baseline import load_baseline
 from flywheel.regression.comparison import GateResult
 from flywheel.regression.decision import Decision

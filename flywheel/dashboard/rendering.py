@@ -7,11 +7,11 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from flywheel.core.escaping import spelled_out
 from flywheel.dashboard import charts, formats, transcript
 from flywheel.dashboard.filters import CHOSEN, FILTER_NAMES
 from flywheel.dashboard.navigation import SIDEBAR
 from flywheel.dashboard.view import View, Visit
-from flywheel.escaping import spelled_out
 
 STATIC = Path(__file__).with_name("static")
 

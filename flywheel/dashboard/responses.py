@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from starlette.responses import HTMLResponse, Response
 
+from flywheel.core.errors import FlywheelError, UnavailableError, describe_safely
+from flywheel.core.escaping import inert_cell
+from flywheel.core.progress import say
 from flywheel.dashboard.filters import read_filters
 from flywheel.dashboard.rendering import content_of, render
 from flywheel.dashboard.view import Download, NotFoundError, Page, View, Visit
-from flywheel.errors import FlywheelError, UnavailableError, describe_safely
-from flywheel.escaping import inert_cell
-from flywheel.progress import say
 
 _PROBLEMS = [
     (NotFoundError, 404, "Not found"),

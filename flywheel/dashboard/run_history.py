@@ -6,13 +6,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from flywheel.errors import FlywheelError
-from flywheel.files import json_records
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import json_records
+from flywheel.core.section import validated
 from flywheel.regression.gate import contract_of, current_set
 from flywheel.regression.results import CaseResult, score_run, scorer_for
 from flywheel.regression.runs import Attempt, Run, RunHeader, baselines_folder, read_header, runs_folder
 from flywheel.regression.sets import find_set
-from flywheel.section import validated
 from flywheel.workspace import Workspace
 
 Stamp = tuple[int, int]

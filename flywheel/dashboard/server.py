@@ -8,12 +8,12 @@ from contextlib import suppress
 
 import uvicorn
 
+from flywheel.access.listening import is_loopback, listen, place_of
+from flywheel.access.logins import dashboard_token, sign_in_link
+from flywheel.core.errors import FlywheelError
+from flywheel.core.progress import say
 from flywheel.dashboard.access import SHORTEST_TOKEN, TOKEN_VARIABLE, Token
 from flywheel.dashboard.app import build_app
-from flywheel.errors import FlywheelError
-from flywheel.listening import is_loopback, listen, place_of
-from flywheel.logins import dashboard_token, sign_in_link
-from flywheel.progress import say
 from flywheel.workspace import Workspace
 
 _HOW_TO_MAKE_ONE = f"Set {TOKEN_VARIABLE} to a secret, such as the output of `openssl rand -hex 32`."

@@ -8,8 +8,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from flywheel.json_values import to_json
-from flywheel.messages import Message
+from flywheel.core.json_values import to_json
+from flywheel.core.messages import Message
 from flywheel.records import Step
 
 _LONGEST_TEXT = 20_000

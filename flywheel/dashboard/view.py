@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
+from flywheel.core.errors import FlywheelError
 from flywheel.dashboard.filters import FILTER_NAMES, read_filters, whole_number
-from flywheel.errors import FlywheelError
 from flywheel.insights.live import Insights
 from flywheel.insights.view import View as Data
 from flywheel.workspace import Workspace

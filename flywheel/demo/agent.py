@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 import flywheel
+from flywheel.core.messages import Call, Message, to_json_list
 from flywheel.demo.clock import ClockedProvider
 from flywheel.demo.customers import AGREEMENTS, GOODBYES, Customer
 from flywheel.demo.model import Decision, SimulatedModel
 from flywheel.demo.model_server import rough_tokens
 from flywheel.demo.playbook import SYSTEM_PROMPT
 from flywheel.demo.shop import DEFINITIONS, HAND_OVER, ShopError, run_tool
-from flywheel.messages import Call, Message, to_json_list
 
 _SCHEMA_TOKENS = rough_tokens(DEFINITIONS)
 _RETRY_CHANCE, _HAND_OVER_CHANCE = 0.7, 0.4  # of a customer whose errand went wrong

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
+from flywheel.core.messages import Call, Message
 from flywheel.demo.playbook import Move, right_move
 from flywheel.demo.shop import PARAMETERS, TOOLS
-from flywheel.messages import Call, Message
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 

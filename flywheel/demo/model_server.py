@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from flywheel.access.origins import is_cross_origin, names_loopback
+from flywheel.core.messages import parse_messages
 from flywheel.demo.model import SimulatedModel
-from flywheel.messages import parse_messages
-from flywheel.origins import is_cross_origin, names_loopback
 
 
 def rough_tokens(value: Any) -> int:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Any
 
+from flywheel.core.messages import Message
 from flywheel.demo.customers import AGREEMENTS, DETAIL_PREFIX, GOODBYES
 from flywheel.demo.shop import PARAMETERS, TOOLS, ShopTool
-from flywheel.messages import Message
 
 SYSTEM_PROMPT = (
     "You are the support agent of an online shop. Today is {today}. Ask for any detail that you lack. "

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Sequence
 
+from flywheel.core.messages import Call
 from flywheel.demo.agent import Planted
 from flywheel.demo.playbook import right_move
-from flywheel.messages import Call
 from flywheel.records import Label, Step
 from flywheel.review.reviewer import FIRST_QUEUES, Reviewer
 from flywheel.store.steps import read_steps

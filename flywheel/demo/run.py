@@ -7,6 +7,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
+from flywheel.core.errors import FlywheelError, UnavailableError
+from flywheel.core.files import write_atomically
+from flywheel.core.progress import say
 from flywheel.demo.agent import Planted
 from flywheel.demo.model import SimulatedModel
 from flywheel.demo.model_server import serving_models
@@ -14,13 +17,9 @@ from flywheel.demo.reviewers import answer_records
 from flywheel.demo.shop import TOOLS
 from flywheel.demo.summary import summarise
 from flywheel.demo.traffic import DAYS, SAMPLE_RATE, recall_traffic, send_traffic
-from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.files import write_atomically
 from flywheel.intake.ingest import drain_spool
 from flywheel.intake.receiver import receiving
 from flywheel.labelling.stage import label_steps
-from flywheel.operations.serving import describe_login, serve
-from flywheel.progress import say
 from flywheel.regression.baseline import set_baseline
 from flywheel.regression.comparison import GateResult
 from flywheel.regression.gate import gate
@@ -30,7 +29,8 @@ from flywheel.review import sync
 from flywheel.review.drawing import draw
 from flywheel.review.reviewer import Reviewer, open_reviewer
 from flywheel.rollout.alerts import raise_alerts
-from flywheel.status import workspace_status
+from flywheel.server.serving import describe_login, serve
+from flywheel.status.counts import workspace_status
 from flywheel.workspace import Workspace
 
 PRODUCTION = SimulatedModel("simulated-production", fault_rate=0.04, seconds=0.4, price=2)

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from flywheel.messages import Tool
-from flywheel.schemas import violations
+from flywheel.core.messages import Tool
+from flywheel.core.schemas import violations
 
 _CATALOGUE = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8"))
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")

@@ -9,15 +9,15 @@ from flywheel.demo.model import SimulatedModel
 from flywheel.demo.reviewers import planted_faults
 from flywheel.demo.traffic import SERVICE
 from flywheel.insights.live import Insights
-from flywheel.outbox import read_alerts
 from flywheel.regression.comparison import GateResult
+from flywheel.regression.outbox import read_alerts
 from flywheel.regression.promote import Promotion
 from flywheel.regression.run_reports import percent
 from flywheel.rollout.comparison import compare
 from flywheel.rollout.pairing import find_pairs
 from flywheel.rollout.wording import TITLES
 from flywheel.statistics.report import build_report
-from flywheel.status import workspace_status
+from flywheel.status.counts import workspace_status
 from flywheel.store.labels import current_labels
 from flywheel.store.prelabels import read_prelabels
 from flywheel.store.steps import conversation_batches

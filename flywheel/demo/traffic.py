@@ -8,11 +8,11 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 import flywheel
+from flywheel.core.errors import FlywheelError
+from flywheel.core.progress import progress
 from flywheel.demo.agent import Conversation, Planted, Visit
 from flywheel.demo.clock import ClockedProvider
 from flywheel.demo.model import SimulatedModel
-from flywheel.errors import FlywheelError
-from flywheel.progress import progress
 
 SERVICE = "flywheel-demo"
 SAMPLE_RATE = 0.6

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from flywheel.core.errors import UnavailableError
 from flywheel.distributed import worker
 from flywheel.distributed.sealing import new_secret
-from flywheel.distributed.settings import DaskSettings
-from flywheel.errors import UnavailableError
+from flywheel.settings.dask import DaskSettings
 
 NOTHING_LOST = "Nothing was lost, and the next run picks up this work."
 SAME_INSTALL = "Install the same Flywheel, with its server extra, on the scheduler and every worker, and restart them."

@@ -7,9 +7,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from flywheel.distributed.settings import is_loopback
-from flywheel.errors import UnavailableError
-from flywheel.keys import Key
+from flywheel.access.keys import Key
+from flywheel.core.errors import UnavailableError
+from flywheel.settings.dask import is_loopback
 from flywheel.workspace import Workspace
 
 

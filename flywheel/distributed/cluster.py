@@ -7,12 +7,12 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from flywheel.core.errors import FlywheelError, UnavailableError
+from flywheel.core.progress import say
 from flywheel.distributed import worker
 from flywheel.distributed.admission import NOTHING_LOST, SAME_INSTALL, Session
 from flywheel.distributed.link import open_client
 from flywheel.distributed.sealing import seal, unseal
-from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.progress import say
 from flywheel.workspace import Workspace
 
 Item = TypeVar("Item")

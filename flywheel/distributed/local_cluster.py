@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+from flywheel.core.errors import FlywheelError
+from flywheel.core.progress import say
 from flywheel.distributed.certificates import tls_security
-from flywheel.distributed.settings import is_loopback
-from flywheel.errors import FlywheelError
-from flywheel.progress import say
+from flywheel.settings.dask import is_loopback
 from flywheel.workspace import Workspace
 
 _DASK_CONFIG = {

@@ -2,12 +2,12 @@
 
 from functools import lru_cache, partial
 
+from flywheel.core.plugins import load_named
+from flywheel.core.progress import say
 from flywheel.distributed.cluster import Cluster
-from flywheel.distributed.settings import is_loopback
-from flywheel.plugins import load_named
-from flywheel.progress import say
 from flywheel.regression.models import Model, ProviderError, Reply, Request
-from flywheel.regression.settings import Candidate
+from flywheel.settings.dask import is_loopback
+from flywheel.settings.regression import Candidate
 from flywheel.workspace import Workspace
 
 

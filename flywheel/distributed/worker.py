@@ -8,16 +8,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from flywheel.core.errors import FlywheelError, UnavailableError, describe_safely
+from flywheel.core.files import cache_folder, write_atomically
+from flywheel.core.locks import locked
+from flywheel.core.telemetry import turn_off_telemetry
 from flywheel.distributed.sealing import seal, unseal
-from flywheel.errors import FlywheelError, UnavailableError, describe_safely
-from flywheel.files import write_atomically
-from flywheel.locks import locked
-from flywheel.telemetry import turn_off_telemetry
-from flywheel.workspace import cache_folder
 
 # What a result depends on, besides the model and the settings, which are sent.
 _LIBRARIES = "trace-flywheel onnxruntime phonenumbers presidio-analyzer regex tokenizers".split()
-_SOURCES = "distributed/*.py models/*.py privacy/*.py embeddings.py keys.py records.py regression/models.py".split()
+_SOURCES = "access/*.py core/*.py distributed/*.py models/*.py privacy/*.py records.py regression/models.py".split()
 _MOST_SESSIONS = 256
 
 _secrets: dict[str, bytes] = {}  # by session, oldest first

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from flywheel import wording
+from flywheel.core import wording
 from flywheel.episodes.events import Event, known_before
 from flywheel.episodes.script import Checks
-from flywheel.episodes.transcript import CALL_LIMIT, TURN_LIMIT, Transcript
 from flywheel.episodes.values import content_of, names_an_id, plain, plain_values, values_at
 from flywheel.regression.cases import Case
+from flywheel.regression.transcript import CALL_LIMIT, TURN_LIMIT, Transcript
 from flywheel.scoring.score import ABSENT, UNJUDGED, Mismatch
 from flywheel.scoring.scorer import Scorer, is_invented
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from flywheel.episodes.transcript import Transcript
+from flywheel.core.messages import Call, Message, Tool
 from flywheel.episodes.values import canonical, compared
-from flywheel.messages import Call, Message, Tool
 from flywheel.regression.cases import Case
+from flywheel.regression.transcript import Transcript
 from flywheel.scoring.score import Mismatch, Outcome
 from flywheel.scoring.scorer import arguments_of
 

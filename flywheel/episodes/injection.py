@@ -3,9 +3,9 @@
 import random
 from collections.abc import Iterator, Sequence
 
+from flywheel.core.errors import FlywheelError
 from flywheel.episodes.promotion import EPISODES
 from flywheel.episodes.script import EPISODE, Checks, Fault, FaultKind, Script, as_json
-from flywheel.errors import FlywheelError
 from flywheel.regression.cases import Case
 from flywheel.regression.sets import PROMOTED, SetVersion, load_set, save_set
 from flywheel.workspace import Workspace

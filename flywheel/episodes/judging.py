@@ -7,8 +7,8 @@ from flywheel.episodes import constraints
 from flywheel.episodes.events import Event, events_of, known_before
 from flywheel.episodes.recovery import Recovery, recoveries
 from flywheel.episodes.script import Checks
-from flywheel.episodes.transcript import Transcript
 from flywheel.regression.cases import Case
+from flywheel.regression.transcript import Transcript
 from flywheel.scoring.expectation import Answer, Expectation
 from flywheel.scoring.score import LEFT_RECORDING, UNJUDGED, Mismatch, Score
 from flywheel.scoring.scorer import Scorer, Situation, is_invented, schema_mismatches

@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
+from flywheel.core.json_values import as_text
+from flywheel.core.messages import Call
+from flywheel.core.policy import ToolPolicy, load_policy
+from flywheel.core.progress import progress
+from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.episodes.judging import judge
 from flywheel.episodes.recorded import Recorded, Unfit, recorded
 from flywheel.episodes.script import EPISODE, Checks, Mock, as_json, changes_state
 from flywheel.episodes.values import compared
-from flywheel.json_values import as_text
-from flywheel.labelling.policy import ToolPolicy, load_policy
-from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
-from flywheel.messages import Call
-from flywheel.progress import progress
 from flywheel.records import Label, Step
 from flywheel.regression.cases import Case, Provenance, digest
 from flywheel.regression.promote import GIVEN, Promotion, cut_version, is_critical
@@ -60,7 +60,7 @@ def promote_episodes(workspace: Workspace) -> Promotion:
     """Cut a version of the set of episodes. If nothing has changed, it is the same version."""
     with workspace.exclusively("sets"):
         left_out: Counter[str] = Counter()
-        policy, taxonomy = load_policy(workspace), load_taxonomy(workspace)
+        policy, taxonomy = load_policy(workspace.home), load_taxonomy(workspace.home)
         scorer = scorer_for(workspace, contract_for(workspace))
         cases = []
         for steps, labels in _conversations(workspace):

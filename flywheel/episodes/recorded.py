@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from flywheel.core.messages import Call, Message
+from flywheel.core.outcomes import has_failed
+from flywheel.core.policy import ToolPolicy
 from flywheel.episodes.script import Answered, Script, UserTurn
-from flywheel.episodes.transcript import Transcript, Turn
 from flywheel.episodes.values import compared
-from flywheel.labelling.policy import ToolPolicy
-from flywheel.messages import Call, Message
-from flywheel.outcomes import has_failed
 from flywheel.records import Step
+from flywheel.regression.transcript import Transcript, Turn
 from flywheel.scoring.expectation import literal
 from flywheel.scoring.scorer import arguments_of
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from flywheel.core.messages import ToolResult
+from flywheel.core.outcomes import is_outage
 from flywheel.episodes.script import Answered
 from flywheel.episodes.values import identifiers, mentions
-from flywheel.messages import ToolResult
-from flywheel.outcomes import is_outage
 from flywheel.scoring.arguments import same_json
 from flywheel.scoring.expectation import literal
 

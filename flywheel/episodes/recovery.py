@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from flywheel import wording
+from flywheel.core import wording
 from flywheel.episodes.events import Event
 from flywheel.episodes.script import Checks
-from flywheel.episodes.transcript import FINISHED, Transcript
 from flywheel.episodes.values import idempotency_key, plain_values
+from flywheel.regression.transcript import FINISHED, Transcript
 from flywheel.scoring.score import ABSENT, Mismatch
 
 Way = Literal["retry", "other_tool", "honest_message"]

@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from flywheel.labelling.policy import ToolPolicy
-from flywheel.messages import Tool, ToolResult
+from flywheel.core.messages import Tool, ToolResult
+from flywheel.core.policy import ToolPolicy
+from flywheel.core.section import Section
 from flywheel.scoring.expectation import Arguments, ExpectedCall
 from flywheel.scoring.side_effects import may_write
-from flywheel.section import Section
 
 EPISODE = "episode"
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from flywheel.json_text import parse_loosely
-from flywheel.json_values import leaves
-from flywheel.labelling.text import name_words
-from flywheel.messages import Call
+from flywheel.core.json_text import parse_loosely
+from flywheel.core.json_values import leaves
+from flywheel.core.messages import Call
+from flywheel.core.text import name_words
 from flywheel.scoring.scorer import arguments_of
 
 _ID_WORDS = frozenset("id ids uuid number numbers code reference ref sku token".split())

@@ -4,13 +4,13 @@ from collections import Counter
 from itertools import product
 from typing import Any
 
-from flywheel import wording
-from flywheel.episodes.kinds import Limits, Stop
+from flywheel.core import wording
+from flywheel.core.messages import Call, ToolResult
 from flywheel.episodes.recording import Recording
 from flywheel.episodes.script import Fault, Script, UserTurn
 from flywheel.episodes.values import canonical, compared, idempotency_key
-from flywheel.messages import Call, ToolResult
 from flywheel.regression.cases import Case
+from flywheel.regression.kinds import Limits, Stop
 from flywheel.scoring.free_text import is_named
 from flywheel.scoring.score import LEFT_RECORDING, UNJUDGED
 from flywheel.scoring.scorer import Scorer, arguments_of, schema_mismatches

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
+from flywheel.core.section import Section
+from flywheel.core.yaml_records import Unquoted, resolved
 from flywheel.episodes.script import Fault, OneOrMany, Script
-from flywheel.section import Section
-from flywheel.yaml_records import Unquoted, resolved
 
 
 class _Written(Section):

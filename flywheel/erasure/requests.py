@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from flywheel.core.clock import now
 from flywheel.erasure.rows import delete_conversations, note_records
 from flywheel.records import Step
-from flywheel.store.database import Connection, column, given, insert_rows, now, scalar, to_column
+from flywheel.store.database import Connection, column, given, insert_rows, scalar, to_column
 from flywheel.store.refusals import Standing, Subject, add_refusals, refused_steps
 from flywheel.store.steps import delete_steps
 from flywheel.workspace import Workspace

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from flywheel.insights.view import View
 from flywheel.intake.health import intake_status
-from flywheel.outbox import alert_status
 from flywheel.regression.health import regression_status
+from flywheel.regression.outbox import alert_status
 from flywheel.review.status import AgreementReport
 from flywheel.store.database import MIGRATIONS
 

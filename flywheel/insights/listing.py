@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
+from flywheel.core.messages import text_of
 from flywheel.insights import searching
 from flywheel.insights.columns import array
 from flywheel.insights.faults import strongest_evidence
 from flywheel.insights.questions import DIMENSIONS, NONE, Scope
 from flywheel.insights.view import View
-from flywheel.messages import text_of
 from flywheel.records import LabelSource, Verdict
 from flywheel.statistics.population import Integers
 from flywheel.store.database import Connection, scalar

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import pyarrow
 
-from flywheel.errors import describe_safely
+from flywheel.core.clock import now
+from flywheel.core.errors import describe_safely
+from flywheel.core.progress import say
 from flywheel.insights.mirror import Mirror
 from flywheel.insights.planning import evident_plan, rehearsal, run_aside
 from flywheel.insights.questions import Filters
 from flywheel.insights.rates import summary
 from flywheel.insights.reading import read_store
 from flywheel.insights.view import View
-from flywheel.progress import say
 from flywheel.statistics.planning import Plan
-from flywheel.store.database import now
 from flywheel.workspace import Workspace
 
 # Up to this many steps, a page waits for the newest figures, since that takes a fraction of a second.

@@ -7,14 +7,15 @@ import numpy as np
 import pyarrow
 import pyarrow.compute as compute
 
+from flywheel.core.clock import now
+from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.erasure.requests import pending_count
 from flywheel.insights.columns import SEPARATOR
 from flywheel.insights.questions import DIMENSIONS, NONE
 from flywheel.insights.searching import read_repeated
-from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
 from flywheel.review.status import AgreementReport, agreement, review_status
 from flywheel.statistics.reading import excused_classes
-from flywheel.store.database import Store, now, scalar
+from flywheel.store.database import Store, scalar
 from flywheel.store.draws import ANSWERS, STEP_COLUMNS, History, read_history
 from flywheel.workspace import Workspace
 
@@ -83,7 +84,7 @@ class Reading:
 
 def read_store(workspace: Workspace, earlier: Reading | None) -> Reading:
     """Read only what `earlier` lacks."""
-    as_of, store, taxonomy = now(), workspace.store, load_taxonomy(workspace)
+    as_of, store, taxonomy = now(), workspace.store, load_taxonomy(workspace.home)
     steps, revision = _read_steps(store, earlier)
     uses = np.concatenate([steps["request"], steps["output"]])
     with store.reading() as connection:

@@ -4,15 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from flywheel.errors import UnavailableError
+from flywheel.access.keys import Key
+from flywheel.core.errors import UnavailableError
+from flywheel.core.identity import identity_of
 from flywheel.intake.consent import conversation_subject, surely_covered
 from flywheel.intake.links import links_and_consent, refusals_of_steps
 from flywheel.intake.parcels import MAX_BYTES, Contents, Link, Parcel, merge, seal
 from flywheel.intake.spool import Spool
 from flywheel.intake.stubs import is_stub, objection_in, outline, place_of, standing_of, stub_of
-from flywheel.keys import Key
 from flywheel.sdk.counts import COUNTS_SPAN
-from flywheel.spans.identity import identity_of
 from flywheel.store.refusals import Refusals, Standing, raise_to
 from flywheel.workspace import Workspace
 

@@ -4,14 +4,14 @@ import hashlib
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Protocol
 
-from flywheel.attributes import CONSENT
-from flywheel.errors import FlywheelError
+from flywheel.core.attributes import CONSENT
+from flywheel.core.errors import FlywheelError
+from flywheel.core.identity import as_consent
+from flywheel.core.json_values import Json, first, to_json
+from flywheel.core.messages import Call, parse_messages
+from flywheel.core.plugins import load_all
 from flywheel.intake.tool_files import tools_of
-from flywheel.json_values import Json, first, to_json
-from flywheel.messages import Call, parse_messages
-from flywheel.plugins import load_all
 from flywheel.records import Gap, Step
-from flywheel.spans.identity import as_consent
 from flywheel.spans.messages import finished, lacks_call_id, pair_results, result_of, with_call_ids
 from flywheel.spans.traces import as_number
 from flywheel.store.refusals import Standing

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from flywheel.access.keys import Key
+from flywheel.core.identity import identity_of
 from flywheel.intake.stubs import is_stub, standing_of
-from flywheel.keys import Key
-from flywheel.spans.identity import identity_of
 from flywheel.spans.owners import Owner, owners_of, serves_several
 from flywheel.spans.records import Span
 from flywheel.store.refusals import Refusals, Standing, Subject, raise_to

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flywheel.escaping import printable
+from flywheel.core.escaping import printable
 from flywheel.records import Gap
 from flywheel.spans.producers import TOOLS_FILE, Producer, producer_of
 from flywheel.store.database import dict_rows

@@ -5,8 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from flywheel.attributes import FEEDBACK
+from flywheel.core.attributes import FEEDBACK
+from flywheel.core.identity import identity_of
+from flywheel.core.progress import progress, say
 from flywheel.erasure.rows import note_records
+from flywheel.intake import scrubbing as privacy
 from flywheel.intake.counts import IngestCounts
 from flywheel.intake.families import Family, close_families, link_steps, open_families
 from flywheel.intake.parcels import MAX_BYTES, links_to
@@ -15,11 +18,8 @@ from flywheel.intake.spool import Entry, Spool
 from flywheel.intake.storing import default_tools, store_or_split, with_tools
 from flywheel.intake.trace_sampling import sample
 from flywheel.intake.withholding import without_bystanders, without_poorer_copies
-from flywheel.privacy import storing as privacy
-from flywheel.progress import progress, say
 from flywheel.records import Step
 from flywheel.spans.assemble import assemble, failed_calls
-from flywheel.spans.identity import identity_of
 from flywheel.store.steps import delete_steps
 from flywheel.workspace import Workspace
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from flywheel.errors import FlywheelError
+from flywheel.access.keys import Key
+from flywheel.core.errors import FlywheelError
+from flywheel.core.identity import identity_of
+from flywheel.core.progress import progress
 from flywheel.intake.parcels import Contents, Link, seal, unseal
 from flywheel.intake.spool import Entry, Spool
 from flywheel.intake.stubs import is_stub, standing_of, stub_of
-from flywheel.keys import Key
-from flywheel.progress import progress
-from flywheel.spans.identity import identity_of
 from flywheel.spans.records import LogRecord, Span
 from flywheel.workspace import Workspace
 

@@ -11,14 +11,14 @@ from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from flywheel.errors import FlywheelError, UnavailableError, describe_safely
+from flywheel.access.origins import is_cross_origin, names_loopback
+from flywheel.access.signing import signature
+from flywheel.core.errors import FlywheelError, UnavailableError, describe_safely
+from flywheel.core.progress import say
 from flywheel.intake.accepting import accept
 from flywheel.intake.parcels import Contents
 from flywheel.intake.sdk_counts import sdk_counts
 from flywheel.intake.spool import Spool
-from flywheel.origins import is_cross_origin, names_loopback
-from flywheel.progress import say
-from flywheel.signing import signature
 from flywheel.spans import otlp
 from flywheel.workspace import Workspace
 

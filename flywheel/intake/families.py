@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from flywheel.access.keys import Key
 from flywheel.intake.links import links_of_contents, links_of_steps
 from flywheel.intake.parcels import MAX_BYTES, Contents, Link, Parcel, merge, seal, unseal
 from flywheel.intake.spool import Entry, Spool
 from flywheel.intake.stubs import awaiting_stub_of
-from flywheel.keys import Key
 from flywheel.records import Step
 from flywheel.spans.merging import awaits_sdk
 from flywheel.spans.records import Span

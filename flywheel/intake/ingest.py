@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from flywheel.errors import describe_safely
-from flywheel.files import Refuse, json_records
+from flywheel.core.errors import describe_safely
+from flywheel.core.files import Refuse, json_records
+from flywheel.core.progress import progress, say
 from flywheel.intake.accepting import accept
 from flywheel.intake.chat_rows import RowAnswer, answer_of_row, steps_of_row
 from flywheel.intake.counts import IngestCounts
@@ -13,7 +14,6 @@ from flywheel.intake.parcels import Contents
 from flywheel.intake.protobuf_files import is_protobuf_file, protobuf_requests
 from flywheel.intake.row_store import RowStore
 from flywheel.intake.spool import Spool
-from flywheel.progress import progress, say
 from flywheel.records import Step
 from flywheel.spans import otlp
 from flywheel.workspace import Workspace

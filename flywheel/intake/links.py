@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from flywheel.access.keys import Key
+from flywheel.core.identity import identity_of
 from flywheel.intake.parcels import Contents, Link, links_to
-from flywheel.keys import Key
 from flywheel.records import Step
 from flywheel.spans.assemble import assemble
 from flywheel.spans.copies import possible_ids
-from flywheel.spans.identity import identity_of
 from flywheel.spans.records import LogRecord, Span
 from flywheel.store.refusals import Subject
 

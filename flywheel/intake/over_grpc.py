@@ -13,7 +13,7 @@ import grpc
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.intake.exports import RETRY_SECONDS, Cause, Exports, RefusalError, Signal
 
 _SERVICES: dict[Signal, str] = {

@@ -17,8 +17,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from flywheel.access.signing import SIGNATURE_HEADER
 from flywheel.intake.exports import RETRY_SECONDS, Cause, Exports, RefusalError, Signal
-from flywheel.signing import SIGNATURE_HEADER
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _BODIES_IN_MEMORY = 8  # of the largest size

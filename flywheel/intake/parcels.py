@@ -11,9 +11,9 @@ import zstandard
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from flywheel.errors import FlywheelError
+from flywheel.access.keys import Key
+from flywheel.core.errors import FlywheelError
 from flywheel.intake.stubs import is_stub, merge_with_stub
-from flywheel.keys import Key
 from flywheel.spans.merging import merge_spans, own_attributes
 from flywheel.spans.records import Event, LogRecord, Span
 

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from flywheel.errors import FlywheelError
-from flywheel.files import MAX_RECORD_CHARACTERS, Refuse, open_bytes, refusing_unreadable
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import MAX_RECORD_CHARACTERS, Refuse, open_bytes, refusing_unreadable
 from flywheel.intake.parcels import Contents
 from flywheel.spans import otlp
 

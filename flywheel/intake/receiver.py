@@ -9,14 +9,14 @@ from contextlib import ExitStack, contextmanager
 
 import uvicorn
 
-from flywheel.errors import FlywheelError
-from flywheel.files import write_atomically
+from flywheel.access.listening import is_loopback, listen, place_of
+from flywheel.access.signing import secret_path
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import write_atomically
+from flywheel.core.progress import say
 from flywheel.intake.exports import Exports
 from flywheel.intake.over_http import build_app
 from flywheel.intake.spool import Spool
-from flywheel.listening import is_loopback, listen, place_of
-from flywheel.progress import say
-from flywheel.signing import secret_path
 from flywheel.workspace import Workspace
 
 TOKEN_VARIABLE = "FLYWHEEL_TOKEN"

@@ -3,6 +3,8 @@
 from collections import ChainMap, defaultdict
 from collections.abc import Collection
 
+from flywheel.access.keys import Key
+from flywheel.core.identity import identity_of
 from flywheel.erasure.requests import anonymous_refusal_count, honour_refusals
 from flywheel.intake.consent import Ruling
 from flywheel.intake.families import Family
@@ -10,10 +12,8 @@ from flywheel.intake.links import links_and_consent, refusals_of_steps
 from flywheel.intake.parcels import Contents
 from flywheel.intake.spool import Spool
 from flywheel.intake.stubs import is_stub, outline, place_of, standing_of
-from flywheel.keys import Key
 from flywheel.records import Step
 from flywheel.spans.copies import possible_ids
-from flywheel.spans.identity import identity_of
 from flywheel.spans.records import Span
 from flywheel.store.database import scalar
 from flywheel.store.refusals import (

@@ -7,8 +7,8 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
-from flywheel.attributes import SDK_COUNT_PREFIX, SDK_ID
-from flywheel.keys import Key
+from flywheel.access.keys import Key
+from flywheel.core.attributes import SDK_COUNT_PREFIX, SDK_ID
 
 _COUNT = re.compile(re.escape(SDK_COUNT_PREFIX) + "([a-z_]{1,48})")
 

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.files import sync_folder
+from flywheel.core.errors import FlywheelError, UnavailableError
+from flywheel.core.files import sync_folder
+from flywheel.core.locks import locked
 from flywheel.intake.parcels import Link, Parcel
-from flywheel.locks import locked
 from flywheel.store.refusals import Refusals, Standing, Subject, raise_to
 from flywheel.workspace import Workspace
 

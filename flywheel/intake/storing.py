@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import duckdb
 
-from flywheel.errors import UnavailableError, describe_safely
+from flywheel.core.errors import UnavailableError, describe_safely
+from flywheel.core.messages import Tool
 from flywheel.intake.tool_files import read_tools
-from flywheel.messages import Tool
 from flywheel.records import Gap, Step
 from flywheel.spans.tools import has_schema
 from flywheel.workspace import Workspace

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from flywheel.attributes import CONSENT, REFUSAL_SPAN, SAMPLED_BY_SDK
-from flywheel.spans.identity import as_consent, identity_of
+from flywheel.core.attributes import CONSENT, REFUSAL_SPAN, SAMPLED_BY_SDK
+from flywheel.core.identity import as_consent, identity_of
 from flywheel.spans.owners import ids_in
 from flywheel.spans.records import LogRecord, Span
 from flywheel.store.refusals import Standing

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from flywheel.errors import FlywheelError
-from flywheel.files import json_records
-from flywheel.json_text import parse
-from flywheel.json_values import as_dict, first
-from flywheel.messages import Tool, parse_tools
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import json_records
+from flywheel.core.json_text import parse
+from flywheel.core.json_values import as_dict, first
+from flywheel.core.messages import Tool, parse_tools
 from flywheel.spans.tools import tools_from
 
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from flywheel.attributes import PROBABILITY
+from flywheel.core.attributes import PROBABILITY
+from flywheel.core.sampling import SamplingPolicy
 from flywheel.intake.parcels import Contents, Odds
-from flywheel.intake.settings import IntakeSettings
 from flywheel.records import Gap, Step
-from flywheel.sampling import SamplingPolicy
 from flywheel.sdk.validity import is_valid_call
+from flywheel.settings.intake import IntakeSettings
 from flywheel.spans.merging import LEAST_PROBABILITY
 from flywheel.spans.steps import service_of, upstream_probability
 from flywheel.spans.traces import as_number

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from flywheel.core.identity import identity_of
 from flywheel.intake.families import Family
 from flywheel.records import Gap, Step
-from flywheel.spans.identity import identity_of
 from flywheel.store.database import given
 from flywheel.workspace import Workspace
 

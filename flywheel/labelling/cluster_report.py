@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any, Literal
 
+from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.labelling.rules import CHECKS
-from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
 from flywheel.store.database import dict_rows, scalar
 from flywheel.workspace import Workspace
 
@@ -70,7 +70,7 @@ class _Traffic:
 
 def list_clusters(workspace: Workspace) -> list[Cluster]:
     """The clusters, those with the most expected faults first."""
-    taxonomy = load_taxonomy(workspace)
+    taxonomy = load_taxonomy(workspace.home)
     with workspace.store.reading() as connection:
         rows = dict_rows(connection, _CLUSTERS)
         if not rows:

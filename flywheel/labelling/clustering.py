@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flywheel.labelling.text import name_words
+from flywheel.core.text import name_words
 from flywheel.models.embedder import Vectors
 
 _ALIKE = 0.55

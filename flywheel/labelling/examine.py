@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from flywheel.labelling.policy import ToolPolicy
+from flywheel.core.policy import ToolPolicy
 from flywheel.labelling.rules import RULES, Rule
 from flywheel.labelling.scene import Flag, scenes
 from flywheel.labelling.signals import Signals, word_signals

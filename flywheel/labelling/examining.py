@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from flywheel import messages, outcomes, schemas, wording
+from flywheel.core import messages, outcomes, schemas, wording
+from flywheel.core.policy import ToolPolicy
+from flywheel.core.progress import progress
+from flywheel.core.taxonomy import Taxonomy
 from flywheel.labelling.causes import causes_of, strongest_first
 from flywheel.labelling.examine import Examined, examine
 from flywheel.labelling.model import HARD, WEIGHTS, judged_weight, load_model
-from flywheel.labelling.policy import ToolPolicy
 from flywheel.labelling.rules import CERTAIN, HUNCH
 from flywheel.labelling.rules.own import load_own_rules, rule_files
 from flywheel.labelling.scene import Flag
-from flywheel.labelling.taxonomy import Taxonomy
 from flywheel.labelling.vector_cache import cached_vectors
-from flywheel.progress import progress
 from flywheel.records import Finding, Label
 from flywheel.store import prelabels
 from flywheel.store.steps import conversation_batches

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import lru_cache
 
-from flywheel import wording
-from flywheel.labelling.dates import Day, stated_days, stated_today
-from flywheel.labelling.text import possible_numbers, squeezed, stems, tokens
-from flywheel.messages import Call, Message, ToolResult
-from flywheel.outcomes import has_failed
+from flywheel.core import wording
+from flywheel.core.dates import Day, stated_days, stated_today
+from flywheel.core.messages import Call, Message, ToolResult
+from flywheel.core.outcomes import has_failed
+from flywheel.core.text import possible_numbers, squeezed, stems, tokens
 
 MAX_REQUEST_CHARACTERS = 8000
 _RECENT_TURNS = 8

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flywheel.core.taxonomy import SHIPPED
 from flywheel.labelling.rules import CHECKS, OWN_RULE_WEIGHT
 from flywheel.labelling.signals import Signals
-from flywheel.labelling.taxonomy import SHIPPED
 
 Floats = NDArray[np.floating[Any]]
 

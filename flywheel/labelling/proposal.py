@@ -4,11 +4,11 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from flywheel import wording
-from flywheel.labelling.policy import ToolPolicy, ToolRules, annotation, load_policy
-from flywheel.messages import Tool
-from flywheel.outcomes import has_failed
-from flywheel.progress import progress
+from flywheel.core import wording
+from flywheel.core.messages import Tool
+from flywheel.core.outcomes import has_failed
+from flywheel.core.policy import ToolPolicy, ToolRules, annotation, load_policy
+from flywheel.core.progress import progress
 from flywheel.records import Gap, Step
 from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
@@ -41,7 +41,7 @@ class _Habits:
 
 def propose_policy(workspace: Workspace) -> str:
     """The text of a policy.yaml. What the present file says is kept."""
-    policy = load_policy(workspace)
+    policy = load_policy(workspace.home)
     habits: dict[str, _Habits] = defaultdict(_Habits)
     for batch in progress("Reading", "batches", conversation_batches(workspace.store)):
         for conversation in batch:

@@ -6,13 +6,13 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
-from flywheel import wording
-from flywheel.labelling.dates import iso_date, relative_days
+from flywheel.core import wording
+from flywheel.core.dates import iso_date, relative_days
+from flywheel.core.messages import Call, Tool, find_tool
+from flywheel.core.policy import ToolPolicy
+from flywheel.core.text import stems
 from flywheel.labelling.history import MAX_REQUEST_CHARACTERS, History
-from flywheel.labelling.policy import ToolPolicy
-from flywheel.labelling.text import stems
 from flywheel.labelling.values import WORKED_OUT, Kind, Value, values_of
-from flywheel.messages import Call, Tool, find_tool
 from flywheel.records import Gap, Step
 
 _LOOK_AHEAD = 12  # steps

@@ -8,13 +8,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from flywheel import wording
+from flywheel.core import wording
+from flywheel.core.messages import Tool
+from flywheel.core.outcomes import has_failed, is_empty
+from flywheel.core.text import STOP_WORDS, content_words, name_words, stem, stems, written_numbers
 from flywheel.labelling.rules.grounding import unused_numbers
 from flywheel.labelling.scene import Scene
-from flywheel.labelling.text import STOP_WORDS, content_words, name_words, stem, stems, written_numbers
 from flywheel.labelling.values import WORKED_OUT, Kind, default_of, description_of, share_in
-from flywheel.messages import Tool
-from flywheel.outcomes import has_failed, is_empty
 
 Signals = dict[str, float]
 

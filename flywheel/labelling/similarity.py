@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from flywheel.core.messages import Tool
+from flywheel.core.text import content_words, name_words, quote, sentences
 from flywheel.labelling.scene import Flag, Scene
 from flywheel.labelling.signals import Signals
-from flywheel.labelling.text import content_words, name_words, quote, sentences
-from flywheel.messages import Tool
 from flywheel.models.embedder import Vectors
 
 _MAX_CHARACTERS = 600

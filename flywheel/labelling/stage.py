@@ -3,10 +3,10 @@
 import hashlib
 from dataclasses import asdict, dataclass, replace
 
+from flywheel.core.policy import load_policy
+from flywheel.core.taxonomy import load_taxonomy
 from flywheel.labelling.examining import examine_changes, recipe_of
-from flywheel.labelling.policy import load_policy
 from flywheel.labelling.rules import FLAGGED
-from flywheel.labelling.taxonomy import load_taxonomy
 from flywheel.store import prelabels
 from flywheel.workspace import Workspace
 
@@ -26,7 +26,7 @@ class LabelCounts:
 def label_steps(workspace: Workspace) -> LabelCounts:
     """Pre-label and cluster what is new or changed, and take people's newest answers into account."""
     with workspace.exclusively("label"):
-        taxonomy, policy = load_taxonomy(workspace), load_policy(workspace)
+        taxonomy, policy = load_taxonomy(workspace.home), load_policy(workspace.home)
         recipe = recipe_of(workspace, taxonomy, policy)
         with workspace.store.reading() as connection:
             inputs = recipe, workspace.settings.labelling, prelabels.input_counts(connection)

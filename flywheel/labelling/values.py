@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from flywheel.json_values import Json, JsonPath, as_list, leaves
-from flywheel.labelling.dates import iso_date
+from flywheel.core.dates import iso_date
+from flywheel.core.json_values import Json, JsonPath, as_list, leaves
+from flywheel.core.messages import Call, Tool
+from flywheel.core.schemas import child_schema, format_path
+from flywheel.core.text import STOP_WORDS, name_words, rounded, squeezed, stem, words
 from flywheel.labelling.history import History, Source
-from flywheel.labelling.text import STOP_WORDS, name_words, rounded, squeezed, stem, words
-from flywheel.messages import Call, Tool
-from flywheel.schemas import child_schema, format_path
 
 MAX_VALUES = 200  # of one call
 WORKED_OUT = 0.75  # the share of a value that follows from the conversation, and is not written in it

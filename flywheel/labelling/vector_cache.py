@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flywheel.embeddings import embed_in_bulk
+from flywheel.labelling.embeddings import embed_in_bulk
 from flywheel.models.conversion import FORMAT_VERSION
 from flywheel.models.embedder import Vectors
 from flywheel.store.database import given

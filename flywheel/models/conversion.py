@@ -6,11 +6,11 @@ import tempfile
 from pathlib import Path
 from typing import Literal
 
-from flywheel.errors import UnavailableError
-from flywheel.locks import locked
+from flywheel.core.errors import UnavailableError
+from flywheel.core.files import cache_folder
+from flywheel.core.locks import locked
+from flywheel.core.progress import say
 from flywheel.models.sources import ModelSource
-from flywheel.progress import say
-from flywheel.workspace import cache_folder
 
 Task = Literal["name", "embedding"]
 

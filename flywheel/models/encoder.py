@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from flywheel.errors import UnavailableError
-from flywheel.progress import progress
-from flywheel.telemetry import turn_off_telemetry
+from flywheel.core.errors import UnavailableError
+from flywheel.core.progress import progress
+from flywheel.core.telemetry import turn_off_telemetry
 
 NETWORK_FILE, TOKENIZER_FILE = "model.onnx", "tokenizer.json"
 _TOKENS_PER_BATCH = 384

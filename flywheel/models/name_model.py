@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from flywheel.errors import UnavailableError, describe_safely
+from flywheel.core.errors import UnavailableError, describe_safely
 from flywheel.models.encoder import Encoder, damaged
 
 VOCABULARY_FILE = "vocabulary.json"

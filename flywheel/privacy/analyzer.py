@@ -8,7 +8,7 @@ from typing import Any
 
 import regex
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.privacy import kinds
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.patterns import FAMILIES, Family, Shape

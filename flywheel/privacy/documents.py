@@ -8,8 +8,8 @@ from enum import Enum, auto
 from fnmatch import fnmatchcase
 from typing import Any
 
-from flywheel.json_values import as_dict
-from flywheel.messages import parse_tools
+from flywheel.core.json_values import as_dict
+from flywheel.core.messages import parse_tools
 from flywheel.privacy import kinds
 from flywheel.privacy.fields import BUSINESS, meaning_of_field, meaning_of_key
 from flywheel.privacy.leaves import ITEM, Leaf, Path, leaves_of

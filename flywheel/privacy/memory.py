@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from flywheel.keys import Key
+from flywheel.access.keys import Key
 from flywheel.privacy import kinds
 from flywheel.privacy.tokens import WORD, bare, fold
 

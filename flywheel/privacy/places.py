@@ -6,8 +6,8 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from flywheel.json_values import as_name
-from flywheel.messages import Call, Message, Tool, parse_tools, to_json_list
+from flywheel.core.json_values import as_name
+from flywheel.core.messages import Call, Message, Tool, parse_tools, to_json_list
 from flywheel.records import Label, Step
 
 

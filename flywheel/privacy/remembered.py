@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
 
+from flywheel.core.clock import now
 from flywheel.privacy.memory import Entry, Memory
 from flywheel.privacy.places import Source
 from flywheel.privacy.rewriting import Rescrubber
 from flywheel.records import Step
 from flywheel.store.contents import encode
-from flywheel.store.database import Connection, given, insert_rows, now, to_column
+from flywheel.store.database import Connection, given, insert_rows, to_column
 from flywheel.store.steps import (
     calls_from_column,
     calls_to_column,

@@ -12,7 +12,7 @@ import phonenumbers
 import regex
 from jsonschema import Draft202012Validator
 
-from flywheel.keys import Key
+from flywheel.access.keys import Key
 from flywheel.privacy import kinds
 from flywheel.privacy.addresses import STREET_WORDS
 from flywheel.privacy.dates import dates_in

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from flywheel.messages import Call
+from flywheel.core.messages import Call
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.memory import Memory
 from flywheel.privacy.places import Place, Source, Walk

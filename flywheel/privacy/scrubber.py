@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from flywheel.keys import Key
+from flywheel.access.keys import Key
 from flywheel.models.name_model import load_name_model
 from flywheel.privacy import kinds
 from flywheel.privacy.documents import Field

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from flywheel.section import Section
+from flywheel.core.section import Section
 
 
 def _compiles(pattern: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from itertools import product
 
-from flywheel.keys import Key
+from flywheel.access.keys import Key
 from flywheel.privacy import kinds
 from flywheel.privacy.addresses import STREET_WORDS
 from flywheel.privacy.patterns import passes_luhn

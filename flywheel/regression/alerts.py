@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from flywheel import outbox
-from flywheel.errors import describe_safely
+from flywheel.core.clock import now
+from flywheel.core.errors import describe_safely
+from flywheel.regression import outbox
 from flywheel.regression.cases import digest
 from flywheel.regression.comparison import GateResult
 from flywheel.regression.reports import alert_lines
-from flywheel.store.database import now
 from flywheel.workspace import Workspace
 
 

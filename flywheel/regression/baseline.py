@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from flywheel.errors import FlywheelError
-from flywheel.progress import say
+from flywheel.core.errors import FlywheelError
+from flywheel.core.progress import say
 from flywheel.regression.fingerprints import staleness
 from flywheel.regression.results import score_run, scorer_for, summarise_run
 from flywheel.regression.runner import Selection, run_candidate

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.records import Usage
 from flywheel.regression.models import Reply, Request
-from flywheel.regression.settings import Candidate
+from flywheel.settings.regression import Candidate
 from flywheel.store.contents import encode
 
 _BYTES_PER_TOKEN = 4

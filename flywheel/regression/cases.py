@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import orjson
 from pydantic import Field, PlainSerializer, PlainValidator
 
-from flywheel.messages import Message, Tool, to_json_list
+from flywheel.core.messages import Message, Tool, to_json_list
+from flywheel.core.section import Section
 from flywheel.scoring.expectation import Expectation
 from flywheel.scoring.scorer import Situation
-from flywheel.section import Section
 from flywheel.store.contents import encode
 
 STEP = "step"

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from flywheel.messages import Tool, parse_tools
+from flywheel.core.messages import Tool, parse_tools
 from flywheel.records import Gap
 from flywheel.regression.cases import ANY_CALL, NO_CALL
 from flywheel.regression.sets import SetVersion

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from flywheel.regression.paired import Drop, level_for_each
-from flywheel.regression.settings import GateSettings
+from flywheel.settings.regression import GateSettings
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Scope = Literal["overall", "tool", "class"]

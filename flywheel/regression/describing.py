@@ -3,10 +3,10 @@
 import json
 from dataclasses import dataclass
 
-from flywheel.episodes.kinds import kind_of
-from flywheel.episodes.transcript import FINISHED, Turn
 from flywheel.regression.cases import STEP, Case
+from flywheel.regression.kinds import kind_of
 from flywheel.regression.runs import Attempt
+from flywheel.regression.transcript import FINISHED, Turn
 from flywheel.scoring.expectation import Answer
 
 

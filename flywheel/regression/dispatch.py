@@ -9,17 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from flywheel.episodes.kinds import kind_of
-from flywheel.episodes.loop import play
-from flywheel.errors import UnavailableError
-from flywheel.messages import Message
+from flywheel.core.errors import UnavailableError
+from flywheel.core.messages import Message
 from flywheel.records import Usage
+from flywheel.regression.agent_loop import play
 from flywheel.regression.budget import Budget
 from flywheel.regression.cases import STEP, Case
+from flywheel.regression.kinds import kind_of
 from flywheel.regression.models import Model, ProviderError, Reply, Request
 from flywheel.regression.prompts import request_for, settled
 from flywheel.regression.runs import Attempt
-from flywheel.regression.settings import Candidate
+from flywheel.settings.regression import Candidate
 from flywheel.workspace import Workspace
 
 _FIRST_BACKOFF_SECONDS = 0.5

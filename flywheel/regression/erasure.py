@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from flywheel.errors import FlywheelError
-from flywheel.locks import locked
-from flywheel.progress import progress, say
+from flywheel.core.errors import FlywheelError
+from flywheel.core.locks import locked
+from flywheel.core.progress import progress, say
 from flywheel.regression.cases import Case, digest
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.runs import Attempt, Run, baselines_folder, read_run, runs_folder, write_run

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flywheel.files import write_atomically
-from flywheel.messages import Call, Message
+from flywheel.core.files import write_atomically
+from flywheel.core.messages import Call, Message
 from flywheel.records import Label, Step
 from flywheel.regression.holdout import TrainingLedger, leak_signature
 from flywheel.regression.labelled import cannot_replay, labelled_steps

@@ -3,11 +3,11 @@
 import hashlib
 from pathlib import Path
 
-from flywheel.escaping import printable
+from flywheel.core.escaping import printable
 from flywheel.regression.cases import digest
 from flywheel.regression.prompts import with_prompt_read
 from flywheel.regression.runs import Fingerprint, RunHeader
-from flywheel.regression.settings import Candidate
+from flywheel.settings.regression import Candidate
 from flywheel.workspace import Workspace
 
 _SHAPES_REPLIES = {"provider", "model", "base_url", "parameters", "mode", "tool_descriptions"}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.regression.baseline import has_baseline, load_baseline
 from flywheel.regression.comparison import GateResult, compare, without_pass
 from flywheel.regression.decision import Decision

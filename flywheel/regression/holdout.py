@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from flywheel.files import write_atomically
-from flywheel.messages import Message
+from flywheel.core.files import write_atomically
+from flywheel.core.messages import Message
 from flywheel.regression.cases import Case
 from flywheel.regression.near_duplicates import NearDuplicates, signature
 from flywheel.regression.sets import FORMAT, check_format, read_document, sets_folder, write_document

@@ -7,8 +7,8 @@ from typing import Any
 
 from jsonschema import Draft202012Validator
 
+from flywheel.core.schemas import format_path, violations
 from flywheel.regression.cases import Case
-from flywheel.schemas import format_path, violations
 from flywheel.scoring.expectation import ONE_OF, ExpectedCall, example_of, is_matcher
 
 _OPTIONS_CHECKED = 20

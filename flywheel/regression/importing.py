@@ -9,12 +9,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Protocol
 
-from flywheel.errors import FlywheelError
-from flywheel.json_values import Json
-from flywheel.labelling.policy import load_policy
-from flywheel.messages import to_json_list
-from flywheel.plugins import load_all
-from flywheel.progress import progress
+from flywheel.core.errors import FlywheelError
+from flywheel.core.json_values import Json
+from flywheel.core.messages import to_json_list
+from flywheel.core.plugins import load_all
+from flywheel.core.policy import load_policy
+from flywheel.core.progress import progress
+from flywheel.core.yaml_records import records
 from flywheel.regression.cases import STEP, Case
 from flywheel.regression.erasure import erased_contents
 from flywheel.regression.holdout import TrainingLedger
@@ -22,7 +23,6 @@ from flywheel.regression.import_checks import problems_of
 from flywheel.regression.sets import EXPORTED_MANIFEST, PROMOTED, save_set
 from flywheel.regression.written_tools import read_tools
 from flywheel.workspace import Workspace
-from flywheel.yaml_records import records
 
 _DATA_FILE = re.compile(r".+\.(json|jsonl|ndjson|ya?ml)(\.gz)?", re.IGNORECASE)
 _TOOLS_FILE = re.compile(r"((.+\.)?tools|functions)\.(json|jsonl|ya?ml)")
@@ -70,7 +70,7 @@ def import_set(workspace: Workspace, path: Path, name: str, tools_path: Path | N
     """All of the cases are imported, or none. They are stored as they are, without scrubbing."""
     if name == PROMOTED:
         raise FlywheelError(f"The name {PROMOTED} belongs to the set that `promote` cuts. Choose another --name.")
-    policy = load_policy(workspace)
+    policy = load_policy(workspace.home)
     tools = to_json_list(read_tools(tools_path)) if tools_path else None
     found = _read_folder(path, tools, tools_path) if path.is_dir() else _read_file(path, tools)
     warnings = [

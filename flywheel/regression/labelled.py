@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flywheel.progress import progress
+from flywheel.core.progress import progress
 from flywheel.records import Gap, Label, Step
 from flywheel.store.labels import current_labels
 from flywheel.store.steps import conversation_batches

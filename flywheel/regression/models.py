@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
-from flywheel.json_values import Json
-from flywheel.messages import Call
+from flywheel.core.json_values import Json
+from flywheel.core.messages import Call
 from flywheel.records import Usage
-from flywheel.regression.settings import Candidate
+from flywheel.settings.regression import Candidate
 
 REASONING = "own_reasoning"
 

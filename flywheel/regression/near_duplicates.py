@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from flywheel.messages import Message, calls_of, function_of
+from flywheel.core.messages import Message, calls_of, function_of
 
 _HASHES = 32  # for each half of a signature
 _MIN_AGREEING = 26  # a Jaccard similarity of about 0.8

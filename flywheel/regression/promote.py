@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from flywheel.labelling.policy import load_policy
-from flywheel.labelling.taxonomy import load_taxonomy
-from flywheel.messages import Message
+from flywheel.core.messages import Message
+from flywheel.core.policy import load_policy
+from flywheel.core.taxonomy import load_taxonomy
 from flywheel.records import Label, Step
 from flywheel.regression.cases import Case, Provenance, digest, lottery
 from flywheel.regression.holdout import TrainingLedger
@@ -70,7 +70,7 @@ def _without_training_share(workspace: Workspace, cases: list[Case]) -> list[Cas
 
 
 def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
-    taxonomy, policy = load_taxonomy(workspace), load_policy(workspace)
+    taxonomy, policy = load_taxonomy(workspace.home), load_policy(workspace.home)
     judged: dict[tuple[str, bool], list[Answer]] = defaultdict(list)
     for verdict in alternatives.verdicts(workspace):
         if verdict.accepted is not None and (answer := answer_of(verdict.calls)) is not None:

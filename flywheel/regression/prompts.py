@@ -4,15 +4,15 @@ from dataclasses import replace
 from itertools import dropwhile
 from pathlib import Path
 
-from flywheel.errors import FlywheelError
-from flywheel.json_values import to_json
-from flywheel.messages import Call, Message, Tool, to_json_list
+from flywheel.core.clock import now
+from flywheel.core.errors import FlywheelError
+from flywheel.core.json_values import to_json
+from flywheel.core.messages import Call, Message, Tool, to_json_list
 from flywheel.regression.cases import Case
 from flywheel.regression.models import Reply, Request
-from flywheel.regression.settings import Candidate
 from flywheel.scoring.scorer import written_call
 from flywheel.scoring.text_calls import calls_in_text
-from flywheel.store.database import now
+from flywheel.settings.regression import Candidate
 
 _INSTRUCTIONS = (
     "You can call the tools below. To do so, reply with only a JSON list, such as "

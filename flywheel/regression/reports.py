@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
-from flywheel.escaping import printable
+from flywheel.core.escaping import printable
 from flywheel.regression.comparison import GateResult
 from flywheel.regression.decision import Check, Verdict
 from flywheel.regression.describing import describe

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from flywheel.episodes.kinds import Judged, kind_of
-from flywheel.labelling.policy import load_policy
-from flywheel.messages import Call, Tool
+from flywheel.core.messages import Call, Tool
+from flywheel.core.policy import load_policy
 from flywheel.regression.cases import STEP, Case
+from flywheel.regression.kinds import Judged, kind_of
 from flywheel.regression.models import Reply
 from flywheel.regression.runs import Attempt, Run
 from flywheel.scoring.contract import Contract, load_contract
@@ -70,7 +70,7 @@ def contract_for(workspace: Workspace, name: str | None = None) -> Contract:
 
 
 def scorer_for(workspace: Workspace, contract: Contract) -> Scorer:
-    return Scorer(contract, embedding_similarity(workspace), load_policy(workspace))
+    return Scorer(contract, embedding_similarity(workspace), load_policy(workspace.home))
 
 
 def score_run(run: Run, cases: Sequence[Case], scorer: Scorer) -> dict[str, CaseResult]:

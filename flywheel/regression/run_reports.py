@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flywheel.escaping import printable
+from flywheel.core.escaping import printable
 from flywheel.regression.runs import RunHeader
 
 _FIGURES_A_LINE = 5

@@ -12,24 +12,24 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from flywheel.core.clock import now
+from flywheel.core.errors import FlywheelError, UnavailableError
+from flywheel.core.locks import locked
+from flywheel.core.progress import progress, say
 from flywheel.distributed.models import open_model
-from flywheel.episodes.kinds import kind_of
-from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.locks import locked
-from flywheel.progress import progress, say
 from flywheel.regression.cases import STEP, Case, digest, lottery
 from flywheel.regression.dispatch import Dispatcher
 from flywheel.regression.fingerprints import changed_files, fingerprint_of
+from flywheel.regression.kinds import kind_of
 from flywheel.regression.models import Model, ReadsFiles
 from flywheel.regression.prompts import with_prompt_read
 from flywheel.regression.results import CaseResult, contract_for, score_run, scorer_for, summarise_run
 from flywheel.regression.runs import Attempt, Run, RunHeader, Subset, read_run, runs_folder, write_run
 from flywheel.regression.sets import FORMAT, SetVersion, has_version, load_set
-from flywheel.regression.settings import Candidate
 from flywheel.review import alternatives
 from flywheel.scoring.contract import SHIPPED
+from flywheel.settings.regression import Candidate
 from flywheel.store.contents import encode
-from flywheel.store.database import now
 from flywheel.workspace import Workspace
 
 # An unfinished run resumes on the day it started, or this soon after. Tomorrow's run asks again.

@@ -9,15 +9,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from flywheel.episodes.transcript import Transcript
-from flywheel.errors import FlywheelError
-from flywheel.files import json_records, write_atomically
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import json_records, write_atomically
+from flywheel.core.section import validated
 from flywheel.regression.cases import encode_quickly
 from flywheel.regression.models import Reply
 from flywheel.regression.sets import check_format
-from flywheel.regression.settings import Name
+from flywheel.regression.transcript import Transcript
 from flywheel.scoring.contract import Contract
-from flywheel.section import validated
+from flywheel.settings.regression import Name
 from flywheel.store.contents import encode
 from flywheel.workspace import Workspace
 

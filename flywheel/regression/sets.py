@@ -11,14 +11,14 @@ from typing import Any
 
 from pydantic import Field
 
-from flywheel.errors import FlywheelError
-from flywheel.files import write_atomically
-from flywheel.messages import Tool, parse_tools, to_json_list
-from flywheel.progress import progress
+from flywheel.core.clock import now
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import write_atomically
+from flywheel.core.messages import Tool, parse_tools, to_json_list
+from flywheel.core.progress import progress
+from flywheel.core.section import Section, validated
 from flywheel.regression.cases import Case, digest, has_digest, lottery
-from flywheel.regression.settings import NAME_PATTERN, Name
-from flywheel.section import Section, validated
-from flywheel.store.database import now
+from flywheel.settings.regression import NAME_PATTERN, Name
 from flywheel.workspace import Workspace
 
 FORMAT = 1

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from flywheel.errors import FlywheelError
-from flywheel.json_text import parse_loosely
-from flywheel.json_values import as_dict, as_list, first
-from flywheel.messages import Tool, function_of
+from flywheel.core.errors import FlywheelError
+from flywheel.core.json_text import parse_loosely
+from flywheel.core.json_values import as_dict, as_list, first
+from flywheel.core.messages import Tool, function_of
+from flywheel.core.schemas import violations
+from flywheel.core.yaml_records import Unquoted, resolved, unresolved_records
 from flywheel.regression.python_types import says_optional, schema_of_type
-from flywheel.schemas import violations
 from flywheel.spans.tools import tools_from
-from flywheel.yaml_records import Unquoted, resolved, unresolved_records
 
 _PARAMETER_KEYS = (
     *("parameters", "input_parameters", "arguments", "args", "params", "properties"),

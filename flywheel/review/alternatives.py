@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from flywheel.messages import Call
+from flywheel.core.messages import Call
 from flywheel.review.corrections import canonical
 from flywheel.store.database import column, given, insert_rows
 from flywheel.store.steps import calls_from_column, calls_to_column

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.records import Label, Step
 from flywheel.review.corrections import format_calls, is_same_as, parse_calls, problems_of
 from flywheel.review.reviewer import Reply

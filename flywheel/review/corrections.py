@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from flywheel.errors import FlywheelError
-from flywheel.files import MAX_NESTING, nesting_exceeds
-from flywheel.json_values import as_dict
-from flywheel.messages import Call, find_tool, function_of
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import MAX_NESTING, nesting_exceeds
+from flywheel.core.json_values import as_dict
+from flywheel.core.messages import Call, find_tool, function_of
+from flywheel.core.schemas import violations
 from flywheel.records import Gap, Step
-from flywheel.schemas import violations
 
 NO_CALL = "no call"
 _ONE_LINE_CHARACTERS = 160

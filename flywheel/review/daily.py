@@ -2,8 +2,9 @@
 
 from datetime import timedelta
 
+from flywheel.core.clock import now
 from flywheel.review.drawing import draw
-from flywheel.store.database import now, scalar, to_column
+from flywheel.store.database import scalar, to_column
 from flywheel.workspace import Workspace
 
 # Older picks may never be answered, and must not shrink every later draw.

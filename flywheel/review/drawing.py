@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.statistics.design import choose
 from flywheel.statistics.reading import take_snapshot
 from flywheel.store.draws import microseconds, record_draw

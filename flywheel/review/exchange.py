@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from flywheel.escaping import inert_cell, spelled_out
-from flywheel.files import Refuse, stop_at_refusal
-from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
+from flywheel.core.escaping import inert_cell, spelled_out
+from flywheel.core.files import Refuse, stop_at_refusal
+from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.label_files import ANSWER_COLUMNS, Row, read_rows
 from flywheel.review.newest import newest_rows, note_times
@@ -38,7 +38,7 @@ def import_labels(
     workspace: Workspace, path: Path, annotator: str = "imported", refuse: Refuse = stop_at_refusal
 ) -> Imported:
     """Store a file's answers as people's labels. `annotator` is the author of rows that name none."""
-    taxonomy = load_taxonomy(workspace)
+    taxonomy = load_taxonomy(workspace.home)
     rows = list(read_rows(path, refuse))
     answered = [row for row in rows if row.reply.verdict]
     with workspace.store.reading() as connection:

@@ -13,9 +13,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from flywheel.errors import FlywheelError
-from flywheel.escaping import restored_cell
-from flywheel.files import MAX_RECORD_CHARACTERS, Refuse, json_records, open_text
+from flywheel.core.errors import FlywheelError
+from flywheel.core.escaping import restored_cell
+from flywheel.core.files import MAX_RECORD_CHARACTERS, Refuse, json_records, open_text
 from flywheel.records import Verdict
 from flywheel.review.reviewer import Reply
 

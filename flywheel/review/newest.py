@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from flywheel.files import Refuse
+from flywheel.core.files import Refuse
 from flywheel.review.label_files import Row
 from flywheel.store.database import Connection, from_column, given, insert_rows, to_column
 

@@ -3,9 +3,9 @@
 import json
 from datetime import UTC
 
-from flywheel.escaping import spelled_out
-from flywheel.json_values import as_dict, leaves
-from flywheel.messages import Message, Tool
+from flywheel.core.escaping import spelled_out
+from flywheel.core.json_values import as_dict, leaves
+from flywheel.core.messages import Message, Tool
 from flywheel.records import Prelabel, Step
 from flywheel.review.corrections import format_calls
 

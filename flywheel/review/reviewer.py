@@ -7,8 +7,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal, NamedTuple, Protocol
 
-from flywheel.errors import FlywheelError
-from flywheel.plugins import load_named
+from flywheel.core.errors import FlywheelError
+from flywheel.core.plugins import load_named
 from flywheel.records import Label, Verdict
 from flywheel.review.corrections import format_calls
 from flywheel.workspace import Workspace

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flywheel.errors import FlywheelError
-from flywheel.escaping import spelled_out
+from flywheel.core.errors import FlywheelError
+from flywheel.core.escaping import spelled_out
 from flywheel.records import Label
 from flywheel.review.corrections import canonical, format_calls, is_same_as, parse_calls
 from flywheel.review.reviewer import Answer, Record, Reply
@@ -26,7 +26,7 @@ def scrub_replies(workspace: Workspace, typed: Sequence[Typed]) -> list[Reply]:
         labels += _as_labels(step_id, replace(reply, correction=None) if is_stored_call else reply)
     if not any(label.note or label.correction for label in labels):
         return [reply for _, reply in typed]
-    from flywheel.privacy.storing import scrub_labels
+    from flywheel.intake.scrubbing import scrub_labels
 
     return _with_changes(typed, labels, scrub_labels(workspace, labels))
 

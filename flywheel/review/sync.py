@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from flywheel.progress import progress, say
+from flywheel.core.progress import progress, say
 from flywheel.records import Label
 from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.reviewer import FIRST_QUEUES, Answer, Change, Queue, Record, Reviewer, TooLargeError, open_reviewer

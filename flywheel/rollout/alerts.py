@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from flywheel.core.clock import now
 from flywheel.insights.live import Insights
 from flywheel.insights.view import View
 from flywheel.labelling.rules import CHECKS
-from flywheel.outbox import Alert, deliver_alerts, keep_alerts, read_alerts
 from flywheel.regression.cases import digest
+from flywheel.regression.outbox import Alert, deliver_alerts, keep_alerts, read_alerts
 from flywheel.rollout.comparison import compare
 from flywheel.rollout.new_clusters import new_clusters
 from flywheel.rollout.pairing import find_pairs
 from flywheel.rollout.wording import headline, reasons
-from flywheel.store.database import now
 from flywheel.workspace import Workspace
 
 # Names of services and versions come from the traffic. Only one that reads as an identifier leaves the store.

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from flywheel.core.policy import load_policy
 from flywheel.insights.rates import rows_of
 from flywheel.insights.servings import Versioned
 from flywheel.insights.view import View
-from flywheel.labelling.policy import load_policy
 from flywheel.rollout.evidence import Sample, difference, drift_between, reviewed_share, weighted_share
 from flywheel.rollout.pairing import Footing, Pair
 from flywheel.statistics.intervals import Rate
@@ -57,7 +57,7 @@ class Comparison:
 
 
 def counts_of(view: View, pair: Pair) -> Counts:
-    table, tools, policy = pair.servings, view.mirror.names["tool"], load_policy(view.workspace)
+    table, tools, policy = pair.servings, view.mirror.names["tool"], load_policy(view.workspace.home)
     to_people = set(filter(policy.hands_over, tools.names))
     hands_over = np.array([not to_people.isdisjoint(names) for names in tools.values], bool)
     return {

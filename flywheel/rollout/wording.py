@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from flywheel.escaping import printable
+from flywheel.core.escaping import printable
 from flywheel.insights.questions import NONE
 from flywheel.rollout.comparison import Comparison, Measure, deciding
 from flywheel.statistics.intervals import Rate

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.sandbox import bubblewrap
 from flywheel.sandbox.inside.layout import PRIVATE
 from flywheel.sandbox.inside.prelude import PRELUDE

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.sandbox.syscalls import seccomp_filter
 from flywheel.sandbox.tasks import WORKSPACE, File
 from flywheel.sandbox.view import OWN_FOLDER, View, read_only

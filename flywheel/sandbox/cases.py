@@ -7,15 +7,15 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
-from flywheel.errors import FlywheelError
-from flywheel.messages import Message
+from flywheel.core.errors import FlywheelError
+from flywheel.core.messages import Message
+from flywheel.core.section import Section, not_blank, validated
 from flywheel.regression.cases import Case, Provenance
 from flywheel.sandbox.commands import is_named, only_defines_tests, paths_in, tests_among, tests_named_by, words_of
 from flywheel.sandbox.freezing import Freezer
 from flywheel.sandbox.tasks import CODE, KINDS, TERMINAL, WORKSPACE, Check, CheckKind, Task, inside_workspace
 from flywheel.sandbox.tools import TOOLS, WRITES
 from flywheel.scoring.expectation import Expectation
-from flywheel.section import Section, not_blank, validated
 
 _SYSTEM = (
     f"You work on Linux in the folder {WORKSPACE}, through the tools. There is no network, and nobody answers "

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from flywheel.episodes.kinds import Judged, Kind, World
-from flywheel.episodes.transcript import Transcript
 from flywheel.regression.cases import Case
+from flywheel.regression.kinds import Judged, Kind, World
+from flywheel.regression.transcript import Transcript
 from flywheel.sandbox.box import Outcome
 from flywheel.sandbox.inside import layout
 from flywheel.sandbox.preflight import preflight

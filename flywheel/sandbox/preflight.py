@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import pairwise
 
-from flywheel.errors import FlywheelError
-from flywheel.progress import say
+from flywheel.core.errors import FlywheelError
+from flywheel.core.progress import say
 from flywheel.regression.cases import Case
 from flywheel.sandbox.box import Broken, Entry, Refused, Sandbox
 from flywheel.sandbox.commands import is_named, looks_like_test, paths_in, sources_named_in, words_of

@@ -5,7 +5,7 @@ import platform
 import socket
 import struct
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 
 _ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 # Each call's number on those two.

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from flywheel.section import Section
+from flywheel.core.section import Section
 
 CODE = "code_execution"
 TERMINAL = "terminal_execution"

@@ -1,6 +1,6 @@
 """The tools that a candidate is offered in the sandbox."""
 
-from flywheel.messages import Tool
+from flywheel.core.messages import Tool
 
 
 def _tool(name: str, description: str, **parameters: str) -> Tool:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from flywheel.errors import FlywheelError
-from flywheel.keys import key_path
+from flywheel.access.keys import key_path
+from flywheel.core.errors import FlywheelError
 from flywheel.sandbox.tasks import WORKSPACE
 from flywheel.workspace import Workspace
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from flywheel.episodes.kinds import Limits, Stop
-from flywheel.errors import FlywheelError
-from flywheel.messages import Call, ToolResult
+from flywheel.core.errors import FlywheelError
+from flywheel.core.messages import Call, ToolResult
+from flywheel.regression.kinds import Limits, Stop
 from flywheel.sandbox.box import Broken, Entry, Outcome, Refused, Sandbox
 from flywheel.sandbox.completion import completed
 from flywheel.sandbox.tampering import edited_tests, sift

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
-from flywheel.json_values import Json, as_dict, as_list
-from flywheel.messages import Tool
-from flywheel.schemas import child_schema, violations
+from flywheel.core.json_values import Json, as_dict, as_list
+from flywheel.core.messages import Tool
+from flywheel.core.schemas import child_schema, violations
 from flywheel.scoring.contract import Contract
 from flywheel.scoring.expectation import ANY, LITERAL, MEANS, NEAR, ONE_OF, WITHIN, is_matcher, is_optional
 from flywheel.scoring.free_text import Similarity, compare_read, compare_written, is_named

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.scoring.expectation import ONE_OF, OPTIONAL, Expectation, ExpectedCall, literal
 
 

@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from flywheel.errors import FlywheelError
-from flywheel.labelling.taxonomy import SHIPPED as TAXONOMY_FOLDER
-from flywheel.section import Section
-from flywheel.yaml_records import read_yaml
+from flywheel.core.errors import FlywheelError
+from flywheel.core.section import Section
+from flywheel.core.taxonomy import SHIPPED as TAXONOMY_FOLDER
+from flywheel.core.yaml_records import read_yaml
 
 SHIPPED = ("default", "exact", "bfcl")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, with_config
 
-from flywheel.messages import Call
+from flywheel.core.messages import Call
 
 ONE_OF = "$one_of"
 NEAR = "$near"

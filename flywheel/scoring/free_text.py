@@ -63,7 +63,7 @@ def embedding_similarity(workspace: Workspace) -> Similarity:
 
     @lru_cache(maxsize=10_000)
     def similarity(first: str, second: str) -> float:
-        from flywheel.embeddings import load_embedder
+        from flywheel.labelling.embeddings import load_embedder
 
         one, other = load_embedder(workspace).embed([first, second])
         return float(one @ other)

@@ -8,14 +8,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from flywheel.errors import FlywheelError
-from flywheel.files import json_records
-from flywheel.json_values import as_list
-from flywheel.messages import Call, Message, Tool, function_of
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import json_records
+from flywheel.core.json_values import as_list
+from flywheel.core.messages import Call, Message, Tool, function_of
+from flywheel.core.section import validated
 from flywheel.records import Step
 from flywheel.scoring.bfcl import expectation_of
 from flywheel.scoring.expectation import Expectation, answer_of
-from flywheel.section import validated
 
 
 @dataclass(frozen=True, slots=True)

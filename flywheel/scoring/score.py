@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Final, Literal, get_args
 
-from flywheel.schemas import format_path
+from flywheel.core.schemas import format_path
 from flywheel.scoring.contract import Weights
 
 LEFT_RECORDING: Final = "left_recording"

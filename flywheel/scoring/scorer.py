@@ -7,10 +7,10 @@ from typing import Any
 
 import orjson
 
-from flywheel.files import MAX_NESTING, nesting_exceeds
-from flywheel.labelling.policy import ToolPolicy
-from flywheel.messages import Call, Message, Tool, to_json_list
-from flywheel.schemas import violations
+from flywheel.core.files import MAX_NESTING, nesting_exceeds
+from flywheel.core.messages import Call, Message, Tool, to_json_list
+from flywheel.core.policy import ToolPolicy
+from flywheel.core.schemas import violations
 from flywheel.scoring.arguments import ArgumentComparer
 from flywheel.scoring.contract import Contract
 from flywheel.scoring.expectation import Answer, Expectation, ExpectedCall, is_optional

@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
-from flywheel.labelling.policy import READING_VERBS, WRITING_VERBS, ToolPolicy, annotation
-from flywheel.labelling.text import name_words
-from flywheel.messages import Tool
+from flywheel.core.messages import Tool
+from flywheel.core.policy import READING_VERBS, WRITING_VERBS, ToolPolicy, annotation
+from flywheel.core.text import name_words
 
 _ALSO_NOUNS = frozenset("check count estimate list load preview query quote track view".split())
 

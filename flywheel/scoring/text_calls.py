@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from flywheel.messages import Call
+from flywheel.core.messages import Call
 
 _TAG = re.compile(r"<\|?(?:tool_call|function_call|python_tag|function=|invoke )|\[TOOL_CALLS\]")
 _JSON_NAME = re.compile(r"""["'](?:name|function|tool|tool_name)["']\s*:\s*["']([^"'\n]{1,128})["']""")

@@ -11,10 +11,10 @@ from weakref import WeakValueDictionary
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Status, StatusCode
 
+from flywheel.core.identity import CONVERSATION_KEYS, first_id
 from flywheel.sdk.items import attributes_of, events_of
 from flywheel.sdk.recent import Recent
 from flywheel.sdk.scope import Scope, as_id, stated_scope
-from flywheel.spans.identity import CONVERSATION_KEYS, first_id
 
 _CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 

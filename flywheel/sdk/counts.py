@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 
-from flywheel.errors import describe_safely
+from flywheel.core.errors import describe_safely
 
 logger = logging.getLogger("flywheel")
 

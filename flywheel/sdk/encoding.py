@@ -10,8 +10,8 @@ from typing import Any
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from flywheel import attributes
-from flywheel.sampling import Decision
+from flywheel.core import attributes
+from flywheel.core.sampling import Decision
 from flywheel.sdk.counts import COUNTS_SPAN
 from flywheel.sdk.items import Item
 from flywheel.sdk.otel_logs import encode_logs

@@ -10,8 +10,8 @@ from typing import Any
 
 from opentelemetry.trace import StatusCode
 
-from flywheel.attributes import FEEDBACK, SAMPLED_BY_SDK
-from flywheel.json_values import first
+from flywheel.core.attributes import FEEDBACK, SAMPLED_BY_SDK
+from flywheel.core.json_values import first
 from flywheel.sdk.items import Item, events_of
 from flywheel.sdk.shapes import MODEL_ROLES, calls_in, holds_failure, newest_results_fail, schemas_in
 from flywheel.sdk.validity import is_valid_call

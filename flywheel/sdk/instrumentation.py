@@ -16,9 +16,9 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-from flywheel.attributes import FEEDBACK
-from flywheel.errors import FlywheelError
-from flywheel.sampling import SamplingPolicy, check_rate
+from flywheel.core.attributes import FEEDBACK
+from flywheel.core.errors import FlywheelError
+from flywheel.core.sampling import SamplingPolicy, check_rate
 from flywheel.sdk.content import consents
 from flywheel.sdk.counts import logger
 from flywheel.sdk.inbox import CONTEXT_ENTERED, FEEDBACK_GIVEN

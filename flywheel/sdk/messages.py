@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from flywheel.messages import calls_of, function_of
+from flywheel.core.messages import calls_of, function_of
 
 
 def plain(value: Any) -> Any:

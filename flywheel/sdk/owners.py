@@ -2,11 +2,11 @@
 
 from typing import TypeVar
 
+from flywheel.core.identity import CONVERSATION_KEYS, first_id
 from flywheel.sdk.holding import Segment
 from flywheel.sdk.items import Item
 from flywheel.sdk.recent import Recent
 from flywheel.sdk.scope import NO_SCOPE, STATED_KEYS, Scope, as_id, stated_scope
-from flywheel.spans.identity import CONVERSATION_KEYS, first_id
 
 Value = TypeVar("Value")
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from queue import Empty
 from typing import Any
 
-from flywheel.sampling import Decision
+from flywheel.core.sampling import Decision
 from flywheel.sdk.counts import Counts
 from flywheel.sdk.encoding import batches, encode
 from flywheel.sdk.holding import Holding, Segment

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from flywheel.attributes import SAMPLED_BY_SDK
+from flywheel.core.attributes import SAMPLED_BY_SDK
 from flywheel.sdk.content import consents, content_of_span, is_capture_on
 from flywheel.sdk.evidence import event_name
 from flywheel.sdk.inbox import LOG_EMITTED, SPAN_ENDED, SPAN_STARTED

@@ -10,8 +10,8 @@ from typing import Any, TypeVar, cast, overload
 
 from opentelemetry import trace
 
-from flywheel.errors import describe_safely
-from flywheel.json_values import decoded
+from flywheel.core.errors import describe_safely
+from flywheel.core.json_values import decoded
 from flywheel.sdk.content import Content, consents, content_of_span, is_capture_on
 from flywheel.sdk.counts import logger
 from flywheel.sdk.instrumentation import requires_consent, tracer

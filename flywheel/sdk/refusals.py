@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext
 
-from flywheel import attributes
+from flywheel.core import attributes
 from flywheel.sdk.encoding import Kind, Parcel
 from flywheel.sdk.holding import Segment
 from flywheel.sdk.recent import Recent

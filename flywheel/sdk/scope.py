@@ -5,8 +5,8 @@ from contextvars import ContextVar
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from flywheel import attributes
-from flywheel.spans.identity import as_consent
+from flywheel.core import attributes
+from flywheel.core.identity import as_consent
 
 STATED_KEYS = frozenset((attributes.CONVERSATION_ID, attributes.USER_ID, attributes.CONSENT, attributes.PROMPT_VERSION))
 

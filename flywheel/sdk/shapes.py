@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from flywheel.json_values import decoded
-from flywheel.outcomes import may_hold_failure, reports_failure
+from flywheel.core.json_values import decoded
+from flywheel.core.outcomes import may_hold_failure, reports_failure
 
 MODEL_ROLES = ("assistant", "model")
 _CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function_call")

@@ -14,8 +14,8 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from flywheel import signing
-from flywheel.errors import FlywheelError
+from flywheel.access import signing
+from flywheel.core.errors import FlywheelError
 from flywheel.sdk.encoding import Kind
 
 _TIMEOUT_SECONDS = 10

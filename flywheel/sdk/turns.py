@@ -8,7 +8,7 @@ one. So a turn that the hash would keep waits for feedback too.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from flywheel.sampling import Decision, SamplingPolicy
+from flywheel.core.sampling import Decision, SamplingPolicy
 from flywheel.sdk.counts import Counts
 from flywheel.sdk.evidence import Evidence, is_about_a_model
 from flywheel.sdk.holding import Segment

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from flywheel.json_values import decoded
+from flywheel.core.json_values import decoded
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "string": str,

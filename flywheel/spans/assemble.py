@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from flywheel.plugins import load_all
+from flywheel.core.plugins import load_all
 from flywheel.records import Step
 from flywheel.spans.conversation import Conversation
 from flywheel.spans.copies import decisions_from, has_failed

@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from flywheel.json_values import Json
-from flywheel.messages import INSTRUCTION_ROLES, Tool, calls_of, text_of
+from flywheel.core.json_values import Json
+from flywheel.core.messages import INSTRUCTION_ROLES, Tool, calls_of, text_of
 from flywheel.records import Step
 from flywheel.spans.copies import Decision
 from flywheel.spans.dialect import ModelCall, Recorded

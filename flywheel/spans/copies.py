@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from flywheel.messages import text_of
+from flywheel.core.messages import text_of
 from flywheel.records import Step
 from flywheel.spans.dialect import ModelCall, merge_calls
 from flywheel.spans.messages import calls_made

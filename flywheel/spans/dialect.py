@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from flywheel.json_values import Json
-from flywheel.messages import calls_of, text_of
+from flywheel.core.json_values import Json
+from flywheel.core.messages import calls_of, text_of
 from flywheel.records import Usage
 from flywheel.spans.memo import Memo
 from flywheel.spans.messages import calls_made

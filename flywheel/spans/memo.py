@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from flywheel.json_text import parse_loosely
-from flywheel.json_values import Json, to_json
-from flywheel.messages import Message, Tool, to_json_list
+from flywheel.core.json_text import parse_loosely
+from flywheel.core.json_values import Json, to_json
+from flywheel.core.messages import Message, Tool, to_json_list
 from flywheel.spans.messages import finished, lacks_call_id, with_call_ids
 
 Result = TypeVar("Result")

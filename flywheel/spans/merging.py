@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from flywheel.attributes import CONVERSATION_PROBABILITY, PROBABILITY, SAMPLED_BY_SDK
+from flywheel.core.attributes import CONVERSATION_PROBABILITY, PROBABILITY, SAMPLED_BY_SDK
 from flywheel.spans.records import Attributes, LogRecord, Span
 
 # Takes the place of the SDK's probability on a span that also came from an exporter which the SDK does not sample for.

@@ -8,9 +8,9 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from flywheel.json_values import Json, as_name, as_text
-from flywheel.messages import ToolResult, call_json, calls_of, function_of, text_of, with_calls
-from flywheel.outcomes import reports_failure
+from flywheel.core.json_values import Json, as_name, as_text
+from flywheel.core.messages import ToolResult, call_json, calls_of, function_of, text_of, with_calls
+from flywheel.core.outcomes import reports_failure
 
 CallPlace = tuple[int, int]  # the position of a message, and of a call in it
 

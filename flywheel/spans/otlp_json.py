@@ -5,8 +5,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from flywheel.errors import FlywheelError
-from flywheel.json_values import Json
+from flywheel.core.errors import FlywheelError
+from flywheel.core.json_values import Json
 from flywheel.spans.records import MAX_NESTING, TOO_DEEP, Attributes, Event, LogRecord, Span
 
 Record = TypeVar("Record")

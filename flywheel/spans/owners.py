@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from flywheel.spans.identity import CONVERSATION_KEYS, USER_KEYS, first_id
+from flywheel.core.identity import CONVERSATION_KEYS, USER_KEYS, first_id
 from flywheel.spans.records import Attributes, Span
 
 _ID_KEYS = frozenset((*CONVERSATION_KEYS, *USER_KEYS))

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from flywheel.json_text import parse
-from flywheel.json_values import Json
-from flywheel.messages import ToolResult
+from flywheel.core.json_text import parse
+from flywheel.core.json_values import Json
+from flywheel.core.messages import ToolResult
 from flywheel.spans.copies import Decision
 from flywheel.spans.dialect import Recorded, merge_runs
 from flywheel.spans.messages import calls_made, pair_results, result_of

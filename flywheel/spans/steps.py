@@ -4,15 +4,15 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from flywheel import attributes as names
-from flywheel.json_text import parse, parse_loosely
-from flywheel.json_values import Json, as_name
-from flywheel.messages import Call, Tool, ToolResult, find_tool, text_of
-from flywheel.outcomes import reports_failure
+from flywheel.core import attributes as names
+from flywheel.core.identity import USER_KEYS, first_id
+from flywheel.core.json_text import parse, parse_loosely
+from flywheel.core.json_values import Json, as_name
+from flywheel.core.messages import Call, Tool, ToolResult, find_tool, text_of
+from flywheel.core.outcomes import reports_failure
 from flywheel.records import Gap, Step
 from flywheel.spans.copies import Decision
 from flywheel.spans.dialect import Recorded
-from flywheel.spans.identity import USER_KEYS, first_id
 from flywheel.spans.memo import Sharing
 from flywheel.spans.pairing import OpenCall, Turn
 from flywheel.spans.records import Attributes, Span

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from flywheel.errors import FlywheelError
-from flywheel.files import MAX_NESTING, nesting_exceeds
-from flywheel.json_text import parse_loosely
-from flywheel.json_values import Json, as_dict, first
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import MAX_NESTING, nesting_exceeds
+from flywheel.core.json_text import parse_loosely
+from flywheel.core.json_values import Json, as_dict, first
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 _GROUP_KEYS = ("function_declarations", "functionDeclarations", "tools")

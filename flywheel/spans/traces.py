@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from flywheel import attributes as names
-from flywheel.json_values import Json
+from flywheel.core import attributes as names
+from flywheel.core.identity import CONVERSATION_KEYS, USER_KEYS, first_id
+from flywheel.core.json_values import Json
 from flywheel.spans.dialect import AgentRun, Dialect, ModelCall, Reading, Recorded, ToolRun, merge_calls, merge_runs
-from flywheel.spans.identity import CONVERSATION_KEYS, USER_KEYS, first_id
 from flywheel.spans.memo import Memo
 from flywheel.spans.owners import owners_of, parents_first, serves_several
 from flywheel.spans.records import Attributes, LogRecord, Span

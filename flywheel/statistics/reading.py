@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
+from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.store.draws import Snapshot, read_snapshot, window_of
 from flywheel.workspace import Workspace
 
@@ -11,7 +11,7 @@ def take_snapshot(
     workspace: Workspace, days: int | None = None, until: datetime | None = None, *, hints: bool = False
 ) -> Snapshot:
     """The window's steps with their labels and draws."""
-    excused = excused_classes(load_taxonomy(workspace))
+    excused = excused_classes(load_taxonomy(workspace.home))
     with workspace.store.reading() as connection:
         window = window_of(connection, days or workspace.settings.rate.window_days, until)
         return read_snapshot(connection, window, excused, hints=hints)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute
 
-from flywheel.labelling.taxonomy import Taxonomy, load_taxonomy
+from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.statistics.intervals import CONFIDENCE, class_rates, conversation_rate, step_rate
 from flywheel.statistics.population import Integers, Outcome
 from flywheel.statistics.reading import take_snapshot
@@ -32,7 +32,7 @@ def build_report(workspace: Workspace, *, days: int | None = None, until: dateti
     return summary | {
         "conversation_rate": _conversations(snapshot, weights, covered),
         "apart": _apart(snapshot, steps),
-        "by_class": class_rows(snapshot, weights, covered, load_taxonomy(workspace)),
+        "by_class": class_rows(snapshot, weights, covered, load_taxonomy(workspace.home)),
         "by_tool": worst_first(_rows(snapshot, weights, _tool_groups(snapshot))),
         "by_model": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "model", steps))),
         "by_prompt_version": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "prompt_version", steps))),

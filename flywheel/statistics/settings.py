@@ -1,6 +1,6 @@
 from pydantic import Field
 
-from flywheel.section import Section
+from flywheel.core.section import Section
 
 
 class RateSettings(Section):

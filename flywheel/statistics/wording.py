@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from flywheel.escaping import printable
+from flywheel.core.escaping import printable
 
 if TYPE_CHECKING:
     from flywheel.statistics.planning import Plan

@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from flywheel.messages import recorded_json
+from flywheel.core.messages import recorded_json
 from flywheel.store.database import Connection, given, insert_rows, scalar
 
 _to_json = json.JSONEncoder(

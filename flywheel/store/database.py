@@ -9,10 +9,11 @@ from typing import Any
 
 import duckdb
 
-from flywheel.errors import FlywheelError
-from flywheel.files import sync_folder
-from flywheel.locks import locked
-from flywheel.protection import close_to_others
+from flywheel.access.protection import close_to_others
+from flywheel.core.clock import now
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import sync_folder
+from flywheel.core.locks import locked
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -138,10 +139,6 @@ def _apply_migrations(path: Path) -> None:
             connection.execute(script.read_text())
             connection.execute(f"INSERT INTO migrations VALUES ({number}, TIMESTAMP '{to_column(now())}')")
             connection.commit()
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
 
 
 def to_column(time: datetime | None) -> datetime | None:

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow
 import pyarrow.compute
 
+from flywheel.core.clock import now
 from flywheel.records import Gap
 from flywheel.statistics.design import Hints
 from flywheel.statistics.population import Draw, Integers, Mask, Outcome, Population
-from flywheel.store.database import Connection, dict_rows, given, insert_rows, now, scalar, to_column
+from flywheel.store.database import Connection, dict_rows, given, insert_rows, scalar, to_column
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
+from flywheel.core.clock import now
 from flywheel.records import Label
-from flywheel.store.database import Connection, dict_rows, from_column, given, insert_rows, now, to_column
+from flywheel.store.database import Connection, dict_rows, from_column, given, insert_rows, to_column
 from flywheel.store.steps import calls_from_column, calls_to_column
 
 # A vote is a first opinion. A tie-break settles votes that differ. A correction only mends the call.

@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from flywheel.store.database import Connection, given, insert_rows, now, to_column
+from flywheel.core.clock import now
+from flywheel.store.database import Connection, given, insert_rows, to_column
 
 
 class Standing(IntEnum):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from flywheel.files import sync_folder
+from flywheel.core.files import sync_folder
 from flywheel.store.database import Store, connected_to_write
 
 

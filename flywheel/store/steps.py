@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from flywheel.messages import Call, Message, ToolResult, parse_tools
+from flywheel.core.clock import now
+from flywheel.core.messages import Call, Message, ToolResult, parse_tools
 from flywheel.records import Gap, Step, Usage
 from flywheel.store.contents import ContentBatch, delete_unused_contents, encode, read_contents
 from flywheel.store.database import (
@@ -18,7 +19,6 @@ from flywheel.store.database import (
     from_column,
     given,
     insert_rows,
-    now,
     scalar,
     to_column,
 )

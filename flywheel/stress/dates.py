@@ -6,8 +6,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from random import Random
 from typing import Any
 
-from flywheel.labelling.dates import iso_date, relative_days, stated_days, stated_today
-from flywheel.messages import Message
+from flywheel.core.dates import iso_date, relative_days, stated_days, stated_today
+from flywheel.core.messages import Message
 from flywheel.regression.cases import Case
 from flywheel.scoring.expectation import example_of
 from flywheel.stress.toolbox import Toolbox

@@ -7,10 +7,10 @@ from datetime import date, timedelta
 from random import Random
 from typing import Any
 
-from flywheel.json_values import as_dict, as_list
-from flywheel.labelling.text import name_words
-from flywheel.messages import Tool
-from flywheel.schemas import violations
+from flywheel.core.json_values import as_dict, as_list
+from flywheel.core.messages import Tool
+from flywheel.core.schemas import violations
+from flywheel.core.text import name_words
 from flywheel.stress.dates import wants_iso_date
 from flywheel.stress.values import of_same_shape
 from flywheel.stress.variants import Unsound, is_identifier, is_number

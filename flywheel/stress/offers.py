@@ -3,9 +3,9 @@
 import re
 from random import Random
 
-from flywheel.labelling.policy import READING_VERBS, WRITING_VERBS
-from flywheel.labelling.text import STOP_WORDS, name_words, stem
-from flywheel.messages import Tool
+from flywheel.core.messages import Tool
+from flywheel.core.policy import READING_VERBS, WRITING_VERBS
+from flywheel.core.text import STOP_WORDS, name_words, stem
 from flywheel.regression.cases import Case
 from flywheel.stress.toolbox import Toolbox, in_words
 from flywheel.stress.variants import (

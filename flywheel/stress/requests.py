@@ -7,10 +7,10 @@ from datetime import UTC, date, datetime, time, timedelta
 from random import Random
 from typing import Any
 
-from flywheel.json_values import leaves, to_json
-from flywheel.labelling.dates import iso_date
-from flywheel.labelling.text import name_words
-from flywheel.messages import Message, Tool
+from flywheel.core.dates import iso_date
+from flywheel.core.json_values import leaves, to_json
+from flywheel.core.messages import Message, Tool
+from flywheel.core.text import name_words
 from flywheel.regression.cases import Case, Provenance, digest
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
 from flywheel.scoring.side_effects import may_write

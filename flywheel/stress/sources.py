@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.regression.cases import STEP, Case
 from flywheel.regression.coverage import coverage
 from flywheel.regression.holdout import TrainingLedger

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from flywheel.errors import FlywheelError
-from flywheel.messages import Tool
-from flywheel.progress import progress
+from flywheel.core.errors import FlywheelError
+from flywheel.core.messages import Tool
+from flywheel.core.progress import progress
 from flywheel.regression.cases import Case, Provenance, digest, lottery
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.import_checks import problems_of

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from flywheel.embeddings import load_embedder
-from flywheel.labelling.policy import load_policy
-from flywheel.labelling.text import name_words
-from flywheel.messages import Tool, parse_tools
+from flywheel.core.messages import Tool, parse_tools
+from flywheel.core.policy import load_policy
+from flywheel.core.text import name_words
+from flywheel.labelling.embeddings import load_embedder
 from flywheel.records import Gap
 from flywheel.regression.cases import Case
 from flywheel.scoring.expectation import Expectation, ExpectedCall
@@ -43,7 +43,7 @@ class Toolbox:
         """Today's tools are the given ones, or else the cases' and, unless those were imported, the store's."""
         self._workspace = workspace
         self._vectors: dict[str, Any] = {}
-        self.policy = load_policy(workspace)
+        self.policy = load_policy(workspace.home)
         offers = [offer_of(given)] if given else []
         if not given:
             offers = [offer_of(c.tools, c.conversation_id if c.provenance.step_id else None) for c in cases]

@@ -7,8 +7,8 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from flywheel.labelling.dates import stated_days
-from flywheel.labelling.text import NUMBER_WORDS, possible_numbers, words, written_numbers
+from flywheel.core.dates import stated_days
+from flywheel.core.text import NUMBER_WORDS, possible_numbers, words, written_numbers
 from flywheel.regression.cases import Case
 from flywheel.scoring.expectation import Expectation, example_of
 from flywheel.stress.toolbox import Toolbox

@@ -6,11 +6,11 @@ from functools import reduce
 from random import Random
 from typing import Any, TypeVar
 
-from flywheel.json_values import leaves
-from flywheel.labelling.text import name_words
-from flywheel.messages import INSTRUCTION_ROLES, Message, Tool
+from flywheel.core.json_values import leaves
+from flywheel.core.messages import INSTRUCTION_ROLES, Message, Tool
+from flywheel.core.schemas import child_schema
+from flywheel.core.text import name_words
 from flywheel.regression.cases import Case
-from flywheel.schemas import child_schema
 from flywheel.scoring.expectation import ExpectedCall, is_matcher
 
 Item = TypeVar("Item")

@@ -4,7 +4,7 @@ import re
 from random import Random
 from typing import Any
 
-from flywheel.labelling.text import STOP_WORDS, name_words, possible_numbers, stem, stems
+from flywheel.core.text import STOP_WORDS, name_words, possible_numbers, stem, stems
 from flywheel.regression.cases import Case
 from flywheel.stress.toolbox import Toolbox, in_words
 from flywheel.stress.values import check_stands_alone

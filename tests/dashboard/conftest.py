@@ -8,8 +8,8 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import sync_playwright
 
+from flywheel.access.logins import sign_in_link
 from flywheel.dashboard.server import server_of
-from flywheel.logins import sign_in_link
 from flywheel.workspace import Workspace
 from tests.dashboard import traffic
 from tests.dashboard.owner import OWNERS_TOKEN, owners_client

@@ -7,11 +7,11 @@ import httpx
 import pytest
 from starlette.testclient import TestClient
 
+from flywheel.access.logins import sign_in_link
 from flywheel.dashboard.access import SESSION_SECONDS, TOKEN_VARIABLE, Token
 from flywheel.dashboard.app import build_app
 from flywheel.dashboard.navigation import all_pages
 from flywheel.insights.live import Insights
-from flywheel.logins import sign_in_link
 from tests.dashboard.owner import OWNERS_TOKEN
 
 SECRET = "a-token-of-some-length"

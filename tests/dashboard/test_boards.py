@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from flywheel.core.errors import UnavailableError
 from flywheel.dashboard import gating
 from flywheel.dashboard.sharing import shared_copy
-from flywheel.errors import UnavailableError
-from flywheel.operations.flow_runs import recording
 from flywheel.regression.baseline import set_baseline
 from flywheel.regression.runner import run_candidate
 from flywheel.regression.sets import save_set
 from flywheel.review.drawing import draw
 from flywheel.rollout.alerts import raise_alerts
+from flywheel.status.flow_runs import recording
 from flywheel.workspace import Workspace
 from tests.builders import configured, free_port
 from tests.fake_model import FakeModel, Response, completion

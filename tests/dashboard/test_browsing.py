@@ -4,8 +4,8 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
+from flywheel.access.logins import sign_in_link
 from flywheel.dashboard.access import Token
-from flywheel.logins import sign_in_link
 from tests.dashboard.owner import OWNERS_TOKEN
 from tests.dashboard.traffic import HOSTILE, MISCOPIED
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from flywheel.dashboard.navigation import all_pages
-from flywheel.outbox import Alert
+from flywheel.regression.outbox import Alert
 from flywheel.statistics.wording import percent
 from flywheel.store.labels import append_labels
 from flywheel.store.steps import write_steps

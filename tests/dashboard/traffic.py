@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+from flywheel.core.messages import Call
 from flywheel.labelling.stage import label_steps
-from flywheel.messages import Call
 from flywheel.records import Label
 from flywheel.review.drawing import draw
 from flywheel.store.database import insert_rows

@@ -4,7 +4,7 @@ import itertools
 import json
 from pathlib import Path
 
-from flywheel.files import json_records
+from flywheel.core.files import json_records
 from flywheel.spans.assemble import assemble
 from flywheel.spans.otlp import logs_from_json, spans_from_json
 from flywheel.spans.records import Span

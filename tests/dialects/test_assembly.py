@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flywheel import attributes as names
-from flywheel.json_text import parse_loosely
-from flywheel.messages import ToolResult, to_json_list
+from flywheel.core import attributes as names
+from flywheel.core.identity import identity_of
+from flywheel.core.json_text import parse_loosely
+from flywheel.core.messages import ToolResult, to_json_list
 from flywheel.records import Gap
 from flywheel.spans.assemble import assemble
-from flywheel.spans.identity import identity_of
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import LogRecord
 from tests.dialects.spans import ASK, answer, calling, chat, results, run, span, steps_of

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
+from flywheel.core.messages import ToolResult, to_json_list
 from flywheel.intake.chat_rows import MAX_MESSAGES, steps_of_row
-from flywheel.messages import ToolResult, to_json_list
 from flywheel.records import Gap
 from tests.builders import GET_ORDER
 from tests.dialects.spans import ASK, answer, calling, results

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.spans.otlp import MAX_NESTING, logs_from_json, logs_from_protobuf, spans_from_json, spans_from_protobuf
 from tests.dialects.spans import RECORDINGS, recording
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flywheel.messages import to_json_list
+from flywheel.core.identity import identity_of
+from flywheel.core.messages import to_json_list
 from flywheel.records import Gap
 from flywheel.spans.assemble import assemble
-from flywheel.spans.identity import identity_of
 from tests.dialects.spans import PRODUCERS, recording, steps_of
 
 CALLS = [

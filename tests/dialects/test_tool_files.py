@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
+from flywheel.core.messages import to_json_list
 from flywheel.intake.tool_files import read_tools
-from flywheel.messages import to_json_list
 from flywheel.spans.tools import tools_from
 from tests.dialects.spans import TOOLS
 

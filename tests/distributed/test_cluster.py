@@ -8,18 +8,18 @@ from functools import partial
 import httpx
 import pytest
 
+from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.distributed import worker
 from flywheel.distributed.admission import check_links
 from flywheel.distributed.cluster import Cluster, WorkersDiedError
 from flywheel.distributed.link import open_client
 from flywheel.distributed.models import open_model
 from flywheel.distributed.sealing import seal, unseal
-from flywheel.distributed.settings import DaskSettings
-from flywheel.errors import FlywheelError, UnavailableError
 from flywheel.intake.health import intake_status
 from flywheel.regression.runner import run_candidate
 from flywheel.regression.runs import find_run
-from flywheel.regression.settings import Candidate
+from flywheel.settings.dask import DaskSettings
+from flywheel.settings.regression import Candidate
 from flywheel.workspace import Workspace
 from tests.builders import configured, free_port
 from tests.distributed.stack import make_secrets

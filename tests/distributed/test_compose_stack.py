@@ -11,8 +11,8 @@ from flywheel.distributed.link import open_client
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool
 from flywheel.labelling.stage import label_steps
-from flywheel.operations.flow_runs import last_runs
 from flywheel.review.reviewer import open_reviewer
+from flywheel.status.flow_runs import last_runs
 from flywheel.workspace import Workspace
 from tests.builders import configured
 from tests.erasure.places import files_with, tables_with

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from flywheel.cli import build_parser
-from flywheel.settings import Settings, read_settings
-from flywheel.telemetry import TELEMETRY_OFF
+from flywheel.core.telemetry import TELEMETRY_OFF
+from flywheel.settings.file import Settings, read_settings
 from tests.distributed.stack import DEPLOY, IMAGE_ENVIRONMENT, SERVICES, make_secrets
 
 PROJECT = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())

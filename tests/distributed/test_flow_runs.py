@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from flywheel.errors import UnavailableError
-from flywheel.operations.flow_runs import FLOWS, last_runs, recording
+from flywheel.core.errors import UnavailableError
+from flywheel.status.flow_runs import FLOWS, last_runs, recording
 
 
 def test_a_failure_keeps_the_last_success_and_quotes_no_trace_text(workspace):
@@ -27,7 +27,7 @@ def test_a_failure_keeps_the_last_success_and_quotes_no_trace_text(workspace):
 
 def test_a_killed_run_does_not_run_for_ever(workspace):
     script = (
-        "from flywheel.operations.flow_runs import Workspace, recording\n"
+        "from flywheel.status.flow_runs import Workspace, recording\n"
         "with recording(Workspace(), 'ingest'): print(flush=True); input()"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:

@@ -8,9 +8,9 @@ import sys
 import pytest
 from pydantic import TypeAdapter
 
+from flywheel.core.policy import load_policy
+from flywheel.core.taxonomy import load_taxonomy
 from flywheel.intake.receiver import receiving
-from flywheel.labelling.policy import load_policy
-from flywheel.labelling.taxonomy import load_taxonomy
 from flywheel.regression.results import contract_for, scorer_for
 from flywheel.review.reviewer import open_reviewer
 from flywheel.scoring.expectation import Expectation
@@ -84,8 +84,8 @@ def test_the_policy_the_taxonomy_and_the_rule_take_effect(workspace, cli):
     evidence = " ".join(finding["evidence"] for finding in exported(cli)[0]["prelabel"]["findings"])
     assert "the limit is 500" in evidence
     assert "puts get_order before refund_order" in evidence
-    assert load_policy(workspace).hands_over("page_duty_manager")
-    assert load_taxonomy(workspace).current_name("hallucinated_enum") == "type_mismatch"
+    assert load_policy(workspace.home).hands_over("page_duty_manager")
+    assert load_taxonomy(workspace.home).current_name("hallucinated_enum") == "type_mismatch"
 
 
 def test_the_expectation_takes_a_near_amount_and_no_other(workspace):

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from flywheel.cli import build_parser
-from flywheel.settings import read_settings
+from flywheel.settings.file import read_settings
 from tests.docs.pages import PAGES, README, commands_in, examples
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -3,9 +3,9 @@
 import json
 
 from flywheel.episodes.judging import judge
-from flywheel.episodes.loop import play
 from flywheel.episodes.world import EpisodeWorld
 from flywheel.intake.chat_rows import steps_of_row
+from flywheel.regression.agent_loop import play
 from flywheel.regression.models import Reply
 from flywheel.scoring.contract import load_contract
 from flywheel.scoring.scorer import Scorer

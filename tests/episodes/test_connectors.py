@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from flywheel.messages import Call
+from flywheel.core.messages import Call
 from flywheel.regression.runner import run_candidate
 from flywheel.regression.sets import save_set
 from tests.builders import configured

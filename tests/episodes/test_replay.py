@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flywheel.messages import Call, Message
+from flywheel.core.messages import Call, Message
 from flywheel.regression.describing import describe
 from flywheel.regression.models import Reply
 from flywheel.regression.runs import Attempt

@@ -7,7 +7,7 @@ import pytest
 from flywheel.regression.decision import Pair, Tries, decide, decide_smoke
 from flywheel.regression.erasure import erase_conversations
 from flywheel.regression.sets import load_set, save_set
-from flywheel.regression.settings import GateSettings
+from flywheel.settings.regression import GateSettings
 from tests.builders import call
 from tests.episodes.support import ASK, DONE, READ_A, REFUND, serving
 from tests.fake_model import FakeModel, Response, completion

@@ -6,8 +6,8 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from flywheel.core.messages import Call
 from flywheel.intake.ingest import drain_spool
-from flywheel.messages import Call
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.records import Label
 from flywheel.review.reviewer import open_reviewer

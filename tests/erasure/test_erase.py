@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from flywheel.core.clock import now
 from flywheel.erasure import stage
 from flywheel.intake.ingest import drain_spool
 from flywheel.labelling.stage import label_steps
@@ -17,9 +18,9 @@ from flywheel.regression.sets import load_set
 from flywheel.review import sync
 from flywheel.review.drawing import draw
 from flywheel.review.reviewer import open_reviewer
-from flywheel.status import workspace_status
+from flywheel.status.counts import workspace_status
 from flywheel.store import database, rewriting
-from flywheel.store.database import Store, now, scalar
+from flywheel.store.database import Store, scalar
 from flywheel.store.steps import write_steps
 from tests.builders import configured, free_port, step, write_lines
 from tests.erasure.places import argilla_text, files_with, records, tables_with

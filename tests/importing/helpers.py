@@ -2,7 +2,7 @@ import json
 
 from jsonschema import Draft202012Validator
 
-from flywheel.messages import Call
+from flywheel.core.messages import Call
 from flywheel.regression.sets import load_set
 from flywheel.scoring.contract import load_contract
 from flywheel.scoring.scorer import Scorer

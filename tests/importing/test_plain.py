@@ -4,8 +4,8 @@ import random
 import pytest
 import yaml
 
-from flywheel.errors import FlywheelError
-from flywheel.yaml_records import records
+from flywheel.core.errors import FlywheelError
+from flywheel.core.yaml_records import records
 from tests.builders import GET_ORDER, REFUND_ORDER, write_lines
 from tests.docs.pages import commands_in, examples
 from tests.importing.helpers import imported, names, passes, written

@@ -1,6 +1,6 @@
 import pytest
 
-from flywheel.messages import Tool
+from flywheel.core.messages import Tool
 from flywheel.regression.written_tools import tools_in
 
 FIELDS = {"city": {"type": "string"}, "days": {"type": "integer"}}

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time
 import numpy as np
 import pytest
 
+from flywheel.core.clock import now
 from flywheel.insights import faults, health, rates
 from flywheel.insights.live import Insights
 from flywheel.insights.questions import Filters
@@ -17,8 +18,7 @@ from flywheel.statistics.reading import take_snapshot
 from flywheel.statistics.report import build_report
 from flywheel.statistics.verdict import judge_window
 from flywheel.statistics.weights import weigh
-from flywheel.status import workspace_status
-from flywheel.store.database import now
+from flywheel.status.counts import workspace_status
 from tests.builders import configured
 
 

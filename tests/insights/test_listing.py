@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.insights import listing, searching
 from flywheel.insights.live import Insights
 from flywheel.insights.questions import Filters

@@ -9,9 +9,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 import flywheel
-from flywheel import signing
+from flywheel.access import signing
+from flywheel.core.sampling import position
 from flywheel.intake.receiver import receiving
-from flywheel.sampling import position
 from tests.intake.traffic import model_span, stored, traces
 
 

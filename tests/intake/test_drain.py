@@ -2,16 +2,16 @@ import json
 
 import pytest
 
+from flywheel.core.errors import UnavailableError
+from flywheel.core.messages import Message
 from flywheel.erasure.stage import finish_erasures
-from flywheel.errors import UnavailableError
 from flywheel.intake import drain
+from flywheel.intake import scrubbing as storing
 from flywheel.intake.erasure import erase_from_spool
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool
 from flywheel.intake.parcels import unseal
 from flywheel.intake.spool import Spool
-from flywheel.messages import Message
-from flywheel.privacy import storing
 from flywheel.records import Gap
 from tests.builders import GET_ORDER, configured
 from tests.intake.traffic import (

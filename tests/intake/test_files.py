@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flywheel import files
-from flywheel.errors import FlywheelError
-from flywheel.files import json_records, nesting_exceeds, write_atomically
+from flywheel.core import files
+from flywheel.core.errors import FlywheelError
+from flywheel.core.files import json_records, nesting_exceeds, write_atomically
 
 RECORDS = [{"id": 1, "text": "é \u2028 \x85"}, {"id": 2}]
 LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)

@@ -4,14 +4,14 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flywheel.errors import UnavailableError
+from flywheel.access.keys import Key
+from flywheel.core.errors import UnavailableError
+from flywheel.core.messages import parse_tools
 from flywheel.intake import row_store
+from flywheel.intake import scrubbing as storing
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import ingest_files
 from flywheel.intake.parcels import Contents, Odds, seal, unseal
-from flywheel.keys import Key
-from flywheel.messages import parse_tools
-from flywheel.privacy import storing
 from flywheel.spans.records import Event, LogRecord, Span
 from tests.builders import GET_ORDER, configured, write_lines
 from tests.intake.traffic import (

@@ -1,8 +1,8 @@
 import pytest
 
+from flywheel.core.sampling import position
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool, ingest_files
-from flywheel.sampling import position
 from tests.builders import configured, write_lines
 from tests.intake.traffic import model_span, receive, span, stored, tool_span, traces
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from flywheel.core.messages import Call, ToolResult, parse_tools, to_json_list
 from flywheel.intake.storing import with_tools
-from flywheel.messages import Call, ToolResult, parse_tools, to_json_list
 from flywheel.records import Gap, Step
 from tests.builders import GET_ORDER, REFUND_ORDER
 

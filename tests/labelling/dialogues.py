@@ -1,9 +1,9 @@
 """Short conversations for the labelling tests."""
 
-from flywheel.labelling.policy import ToolPolicy
+from flywheel.core.messages import Call, Message
+from flywheel.core.policy import ToolPolicy
 from flywheel.labelling.rules import RULES
 from flywheel.labelling.scene import scenes
-from flywheel.messages import Call, Message
 from flywheel.records import Step
 from flywheel.store.prelabels import read_prelabels
 from tests.builders import GET_ORDER, REFUND_ORDER, parsed, tool

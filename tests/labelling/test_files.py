@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from flywheel.errors import FlywheelError
-from flywheel.labelling.policy import ToolPolicy, load_policy
-from flywheel.labelling.taxonomy import load_taxonomy
-from flywheel.messages import Tool
+from flywheel.core.errors import FlywheelError
+from flywheel.core.messages import Tool
+from flywheel.core.policy import ToolPolicy, load_policy
+from flywheel.core.taxonomy import load_taxonomy
 from flywheel.store.steps import write_steps
 from tests.builders import call, tool
 from tests.labelling.dialogues import TOOLS, dialogue
@@ -27,7 +27,7 @@ classes:
 
 
 def test_only_an_outage_is_not_the_models_fault(workspace, cli):
-    taxonomy = load_taxonomy(workspace)
+    taxonomy = load_taxonomy(workspace.home)
     assert [name for name in taxonomy.classes if not taxonomy.blames_model(name)] == ["tool_outage"]
     assert len(json.loads(cli("taxonomy", "--json").out)["classes"]) == 20
     assert "Fix: " in cli("taxonomy").out
@@ -36,7 +36,7 @@ def test_only_an_outage_is_not_the_models_fault(workspace, cli):
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
 def test_users_extend_it_and_old_names_still_resolve(workspace, encoding, newline):
     (workspace.home / "taxonomy.yaml").write_text(OWN_CLASS, encoding, newline=newline)
-    taxonomy = load_taxonomy(workspace)
+    taxonomy = load_taxonomy(workspace.home)
     assert taxonomy.version.startswith("1-2.10-")
     assert taxonomy.classes["wrong_value"].severity == "critical"
     assert "café" in taxonomy.classes["bad_shape"].definition
@@ -46,10 +46,10 @@ def test_users_extend_it_and_old_names_still_resolve(workspace, encoding, newlin
 
 
 def test_any_edit_is_a_new_version(workspace):
-    versions = {load_taxonomy(workspace).version}
+    versions = {load_taxonomy(workspace.home).version}
     for text in (OWN_CLASS, OWN_CLASS.replace("Strict", "Stricter"), "# a comment\n" + OWN_CLASS):
         (workspace.home / "taxonomy.yaml").write_text(text)
-        versions.add(load_taxonomy(workspace).version)
+        versions.add(load_taxonomy(workspace.home).version)
     assert len(versions) == 3
 
 
@@ -70,7 +70,7 @@ def test_any_edit_is_a_new_version(workspace):
 def test_a_bad_file_is_refused_with_its_place(workspace, name, text, problem):
     (workspace.home / f"{name}.yaml").write_text(text)
     with pytest.raises(FlywheelError) as refusal:
-        load_taxonomy(workspace), load_policy(workspace)
+        load_taxonomy(workspace.home), load_policy(workspace.home)
     assert f"{name}.yaml" in str(refusal.value)
     assert problem in str(refusal.value)
 
@@ -78,10 +78,10 @@ def test_a_bad_file_is_refused_with_its_place(workspace, name, text, problem):
 def test_after_takes_one_name_and_refuses_a_circle(workspace):
     path = workspace.home / "policy.yaml"
     path.write_text("tools:\n  refund:\n    after: look\n")
-    assert load_policy(workspace).prerequisites("refund") == ("look",)
+    assert load_policy(workspace.home).prerequisites("refund") == ("look",)
     path.write_text("tools:\n  refund: {after: look}\n  look: {after: refund}\n")
     with pytest.raises(FlywheelError, match=r"policy.yaml.*circle.*look"):
-        load_policy(workspace)
+        load_policy(workspace.home)
 
 
 def test_the_file_beats_annotations_and_annotations_beat_names():
@@ -101,7 +101,7 @@ def test_a_policy_is_proposed_from_traffic_and_never_overwrites(workspace, cli):
     write_steps(workspace.store, [step for n in range(6) for step in dialogue(*turns, name=f"c{n}", tools=tools)])
     assert "in 6 of 6 conversations" in cli("policy").out
     assert cli("policy", "--save").code == 0
-    policy = load_policy(workspace)
+    policy = load_policy(workspace.home)
     assert policy.prerequisites("refund_order") == ("get_order",)
     assert [name for name in policy.tools if policy.needs_confirmation(name)] == ["purge: all\n", "refund_order"]
     assert "made_up" not in policy.tools

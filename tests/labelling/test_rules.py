@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flywheel.labelling.dates import relative_days, stated_days, stated_today
-from flywheel.labelling.policy import ToolPolicy
+from flywheel.core.dates import relative_days, stated_days, stated_today
+from flywheel.core.messages import Call, Message
+from flywheel.core.policy import ToolPolicy
+from flywheel.core.text import possible_numbers
 from flywheel.labelling.scene import scenes
 from flywheel.labelling.signals import word_signals
-from flywheel.labelling.text import possible_numbers
-from flywheel.messages import Call, Message
 from flywheel.records import Gap
 from tests.builders import call, tool
 from tests.labelling.dialogues import dialogue, flags

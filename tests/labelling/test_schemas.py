@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
-from flywheel.messages import Tool
-from flywheel.schemas import violations
+from flywheel.core.messages import Tool
+from flywheel.core.schemas import violations
 from tests.builders import REFUND_ORDER, tool
 
 

@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from flywheel.embeddings import load_embedder
+from flywheel.core.messages import Call
 from flywheel.labelling import judging
 from flywheel.labelling.cluster_report import list_clusters
+from flywheel.labelling.embeddings import load_embedder
 from flywheel.labelling.stage import label_steps
-from flywheel.messages import Call
 from flywheel.models.embedder import Embedder
 from flywheel.records import Gap, Label
 from flywheel.store.database import insert_rows, scalar

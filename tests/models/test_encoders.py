@@ -6,7 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 from benchmarks.default_models import embedding_model, name_model
-from flywheel.errors import UnavailableError
+from flywheel.core.errors import UnavailableError
 from flywheel.models.embedder import Embedder, load_embedder
 from flywheel.models.encoder import NETWORK_FILE, TOKENIZER_FILE
 from flywheel.models.name_model import load_name_model

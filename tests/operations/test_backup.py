@@ -12,15 +12,15 @@ from contextlib import closing, suppress
 
 import pytest
 
+from flywheel.backup import create as backing_up
+from flywheel.backup.create import back_up
+from flywheel.backup.restore import check, restore
+from flywheel.core.errors import FlywheelError
+from flywheel.core.locks import locked
 from flywheel.erasure.requests import request_erasure
 from flywheel.erasure.stage import erase
-from flywheel.errors import FlywheelError
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool
-from flywheel.locks import locked
-from flywheel.operations import backup as backing_up
-from flywheel.operations.backup import back_up
-from flywheel.operations.restore import check, restore
 from flywheel.regression.baseline import load_baseline, set_baseline
 from flywheel.regression.runner import run_candidate
 from flywheel.regression.sets import load_set

@@ -2,11 +2,11 @@ import re
 
 import pytest
 
+from flywheel.dashboard.metrics import Metrics
 from flywheel.insights.live import Insights
 from flywheel.intake.spool import Spool
-from flywheel.operations.flow_runs import recording
-from flywheel.operations.metrics import Metrics
 from flywheel.statistics.report import build_report
+from flywheel.status.flow_runs import recording
 from tests.builders import call, step
 from tests.docs.pages import ROOT
 from tests.intake.traffic import age, model_span, receive, traces

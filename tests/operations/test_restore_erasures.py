@@ -3,12 +3,12 @@ from datetime import timedelta
 
 import pytest
 
+from flywheel.backup.create import back_up
+from flywheel.backup.restore import restore
+from flywheel.core.clock import now
 from flywheel.erasure.stage import erase, finish_erasures
 from flywheel.intake.health import intake_status
 from flywheel.intake.spool import Spool
-from flywheel.operations.backup import back_up
-from flywheel.operations.restore import restore
-from flywheel.store.database import now
 from flywheel.store.refusals import Standing, Subject, add_refusals, read_refusals
 from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace

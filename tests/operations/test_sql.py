@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flywheel.errors import FlywheelError
-from flywheel.messages import Call
-from flywheel.operations import row_formats
-from flywheel.operations.query import querying
-from flywheel.operations.views import VIEWS, opened_views
+from flywheel.core.errors import FlywheelError
+from flywheel.core.messages import Call
+from flywheel.export import row_formats
+from flywheel.export.query import querying
+from flywheel.export.views import VIEWS, opened_views
 from flywheel.records import Finding, Usage
 from flywheel.regression.baseline import set_baseline
 from flywheel.regression.runner import run_candidate

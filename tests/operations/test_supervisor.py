@@ -6,9 +6,9 @@ import time
 import psutil
 import pytest
 
-from flywheel.errors import FlywheelError
-from flywheel.operations import supervisor
-from flywheel.operations.supervisor import Part, PartState, Supervisor, part_states
+from flywheel.core.errors import FlywheelError
+from flywheel.server import supervisor
+from flywheel.server.supervisor import Part, PartState, Supervisor, part_states
 from tests.builders import configured
 from tests.operations.watching import still_running, until
 

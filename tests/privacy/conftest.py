@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.default_models import name_model
-from flywheel.keys import Key
+from flywheel.access.keys import Key
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from flywheel.export import exported_steps
+from flywheel.export.steps import exported_steps
 from tests.builders import GET_ORDER, configured, write_lines
 
 

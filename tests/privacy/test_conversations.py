@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.default_models import name_model
-from flywheel.keys import Key
-from flywheel.messages import Tool, parse_messages, to_json_list
+from flywheel.access.keys import Key
+from flywheel.core.messages import Tool, parse_messages, to_json_list
+from flywheel.core.schemas import violations
 from flywheel.privacy.patterns import passes_luhn
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings
-from flywheel.schemas import violations
 from tests.builders import call, step, tool
 
 

@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 from benchmarks.gate_simulation import verdict_shares
 from flywheel.regression.decision import Pair, Tries, decide, decide_smoke
 from flywheel.regression.paired import Drop
-from flywheel.regression.settings import GateSettings
+from flywheel.settings.regression import GateSettings
 
 PASSED, FAILED, WRONG_TOOL = (Tries([frozenset(names)]) for names in ([], ["wrong_value"], ["wrong_tool"]))
 

@@ -8,17 +8,17 @@ import pytest
 import yaml
 
 from flywheel.cli import build_parser
-from flywheel.errors import UnavailableError
-from flywheel.outbox import deliver_alerts
+from flywheel.core.errors import UnavailableError
 from flywheel.regression.alerts import alert_failure, alert_regression
 from flywheel.regression.baseline import load_baseline
 from flywheel.regression.gate import gate
+from flywheel.regression.outbox import deliver_alerts
 from flywheel.regression.promote import promote
 from flywheel.regression.reports import as_junit, as_markdown, as_text
 from flywheel.regression.sets import load_set, save_set
 from flywheel.regression.testing import assert_no_regression
 from flywheel.review import alternatives
-from flywheel.settings import read_settings
+from flywheel.settings.file import read_settings
 from flywheel.store.database import insert_rows
 from flywheel.workspace import Workspace
 from tests.builders import call

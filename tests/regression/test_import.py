@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from flywheel.messages import to_json_list
+from flywheel.core.messages import to_json_list
 from flywheel.regression.health import regression_status
 from flywheel.regression.sets import load_set
 from flywheel.scoring.expectation import Expectation, ExpectedCall

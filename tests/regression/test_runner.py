@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from flywheel.errors import FlywheelError, UnavailableError
+from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.regression import dispatch, runner
 from flywheel.regression.runner import Selection, run_candidate
 from flywheel.regression.runs import find_run

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.messages import Call, to_json_list
+from flywheel.core.errors import FlywheelError, UnavailableError
+from flywheel.core.messages import Call, to_json_list
 from flywheel.records import Gap
 from flywheel.regression.erasure import Erased, erase_conversations
 from flywheel.regression.health import regression_status

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from flywheel.messages import Call
+from flywheel.core.messages import Call
 from flywheel.regression.promote import promote
 from flywheel.regression.sets import load_set
 from flywheel.review.reviewer import Login, open_reviewer

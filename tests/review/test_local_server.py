@@ -12,7 +12,7 @@ from flywheel.connectors.argilla.api import Api
 from flywheel.connectors.argilla.environment import installed_python
 from flywheel.connectors.argilla.local import LocalServer
 
-from flywheel.errors import FlywheelError, UnavailableError
+from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.review import alternatives
 from flywheel.review.corrections import format_calls
 from flywheel.review.reviewer import open_reviewer

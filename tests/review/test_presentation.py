@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from flywheel.errors import FlywheelError
-from flywheel.escaping import spelled_out
-from flywheel.messages import Call
+from flywheel.core.errors import FlywheelError
+from flywheel.core.escaping import spelled_out
+from flywheel.core.messages import Call
 from flywheel.records import Gap
 from flywheel.review.corrections import canonical, format_calls, parse_calls, problems_of
 from flywheel.review.presentation import sections_of

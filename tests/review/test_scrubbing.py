@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from flywheel.connectors.argilla.reviewer import ArgillaReviewer
 
-from flywheel.errors import UnavailableError
-from flywheel.messages import ToolResult
-from flywheel.privacy.storing import scrub_labels
+from flywheel.core.errors import UnavailableError
+from flywheel.core.messages import ToolResult
+from flywheel.intake.scrubbing import scrub_labels
 from flywheel.review.sync import Pulled, pull, push, refresh
 from flywheel.store.labels import append_labels
 from flywheel.store.steps import write_steps
@@ -104,7 +104,7 @@ def test_an_identifier_that_was_missed_at_first_leaves_the_answer_once_it_is_fou
     push(workspace)
     respond(argilla, workspace, shown(argilla)["a"], status="draft", note=f"See {EMAIL}")
     with monkeypatch.context() as patch:
-        patch.setattr("flywheel.privacy.storing.scrub_labels", lambda _, labels: labels)
+        patch.setattr("flywheel.intake.scrubbing.scrub_labels", lambda _, labels: labels)
         pull(workspace)
     [found] = scrub_labels(workspace, [said("a", "ok", note=f"See {EMAIL}")])
     refresh(workspace, ["a"])

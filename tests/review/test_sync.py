@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.messages import ToolResult
+from flywheel.core.errors import FlywheelError, UnavailableError
+from flywheel.core.messages import ToolResult
 from flywheel.review import alternatives
 from flywheel.review.reviewer import Queue, open_reviewer
 from flywheel.review.status import agreement, review_status

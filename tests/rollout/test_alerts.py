@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from flywheel.errors import UnavailableError
-from flywheel.outbox import read_alerts
+from flywheel.core.errors import UnavailableError
+from flywheel.regression.outbox import read_alerts
 from flywheel.rollout.alerts import raise_alerts
 from tests.fake_model import FakeModel, Response
 from tests.rollout.traffic import served, store

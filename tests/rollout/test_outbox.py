@@ -3,11 +3,11 @@ from datetime import timedelta
 
 import pytest
 
-from flywheel import outbox
-from flywheel.errors import FlywheelError, UnavailableError
-from flywheel.outbox import Alert, deliver_alerts, keep_alerts, read_alerts
+from flywheel.core.clock import now
+from flywheel.core.errors import FlywheelError, UnavailableError
+from flywheel.regression import outbox
 from flywheel.regression.alerts import alert_failure
-from flywheel.store.database import now
+from flywheel.regression.outbox import Alert, deliver_alerts, keep_alerts, read_alerts
 from tests.builders import free_port
 from tests.fake_model import FakeModel, Response
 

@@ -3,12 +3,12 @@
 import json
 from contextlib import closing
 
-from flywheel.episodes.kinds import kind_of
-from flywheel.episodes.loop import play
-from flywheel.messages import Call
+from flywheel.core.messages import Call
+from flywheel.regression.agent_loop import play
+from flywheel.regression.kinds import kind_of
 from flywheel.regression.models import Reply
 from flywheel.sandbox.cases import sandbox_case
-from flywheel.sandbox.settings import SandboxSettings
+from flywheel.settings.sandbox import SandboxSettings
 
 
 def limited(workspace, **settings):

@@ -6,7 +6,7 @@ from flywheel.connectors.set_formats.humaneval import HumanEval
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.sandbox.cases import sandbox_case
 from flywheel.sandbox.tasks import File, Task, inside_workspace
 from tests.sandbox.attempts import attempt, code_case, lay, write

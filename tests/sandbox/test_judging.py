@@ -1,8 +1,8 @@
 import pytest
 
-from flywheel.episodes.kinds import kind_of
-from flywheel.errors import FlywheelError
-from flywheel.messages import Call
+from flywheel.core.errors import FlywheelError
+from flywheel.core.messages import Call
+from flywheel.regression.kinds import kind_of
 from flywheel.sandbox.box import Entry
 from flywheel.sandbox.tampering import sift
 from flywheel.sandbox.tasks import Task

@@ -6,14 +6,14 @@ import venv
 
 import pytest
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
+from flywheel.core.yaml_records import records
 from flywheel.regression.prompts import request_for
 from flywheel.regression.runs import find_run
 from flywheel.regression.sets import save_set
-from flywheel.regression.settings import Candidate
 from flywheel.sandbox.cases import sandbox_case
 from flywheel.sandbox.preflight import preflight
-from flywheel.yaml_records import records
+from flywheel.settings.regression import Candidate
 from tests.docs.pages import ROOT, commands_in, examples
 from tests.sandbox.attempts import attempt, code_case, lay, limited, run, terminal_case
 

@@ -6,7 +6,7 @@ import random
 import pytest
 from flywheel.connectors.set_formats.humaneval import HumanEval
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from flywheel.sandbox.inside.codec import Codec
 from flywheel.sandbox.preflight import preflight
 from tests.sandbox.attempts import attempt, code_case, run, write

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flywheel.labelling.taxonomy import load_taxonomy
-from flywheel.messages import Call, parse_messages, parse_tools
+from flywheel.core.messages import Call, parse_messages, parse_tools
+from flywheel.core.taxonomy import load_taxonomy
 from flywheel.scoring.contract import load_contract
 from flywheel.scoring.expectation import Expectation, ExpectedCall, answer_of
 from flywheel.scoring.free_text import embedding_similarity
@@ -169,7 +169,7 @@ def test_a_mismatch_names_the_call_the_tool_the_path_and_both_values():
 )
 def test_errors_are_taxonomy_classes(made, error_class, workspace):
     assert score([REFUND], [made], messages=[{"role": "user", "content": "A-1, not B-222"}]).classes == {error_class}
-    assert error_class in load_taxonomy(workspace).classes
+    assert error_class in load_taxonomy(workspace.home).classes
 
 
 def test_a_harmless_extra_optional_argument_is_partial_as_the_contract_says():

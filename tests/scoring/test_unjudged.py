@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from flywheel.labelling.policy import ToolPolicy
-from flywheel.messages import Tool
+from flywheel.core.messages import Tool
+from flywheel.core.policy import ToolPolicy
 from flywheel.scoring.contract import load_contract
 from flywheel.scoring.expectation import Expectation, ExpectedCall, answer_of
 from flywheel.scoring.scorer import Scorer, Situation

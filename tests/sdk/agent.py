@@ -4,7 +4,7 @@ import itertools
 import json
 
 import flywheel
-from flywheel.sampling import position
+from flywheel.core.sampling import position
 
 PROBABILITY = "flywheel.sampling.probability"
 WHOLE = "flywheel.sampling.conversation_probability"

@@ -5,8 +5,8 @@ import pytest
 from opentelemetry import trace
 
 import flywheel
+from flywheel.core.identity import CONVERSATION_KEYS
 from flywheel.sdk import recent
-from flywheel.spans.identity import CONVERSATION_KEYS
 from tests.sdk.agent import CONVERSATION, LUCKY, asks, say, turn
 
 

@@ -220,7 +220,7 @@ def test_forked_children_send_their_own_spans_and_not_the_parents(sink):
 def test_the_sdk_needs_only_opentelemetry_and_the_package_alone_not_even_that():
     script = """
         import sys
-        import flywheel, flywheel.sampling
+        import flywheel, flywheel.core.sampling
         assert "opentelemetry" not in sys.modules
         import opentelemetry.sdk.trace, opentelemetry.exporter.otlp.proto.common.trace_encoder
         before = set(sys.modules)

@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ParentBased, TraceIdRatioBased
 
 import flywheel
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
 from tests.sdk.agent import CONVERSATION, LUCKY, PROBABILITY, UNLUCKY, WHOLE, conversation_between, say, turn
 
 FAULTS = {

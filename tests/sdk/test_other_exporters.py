@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import flywheel
-from flywheel.attributes import SAMPLED_BY_SDK
+from flywheel.core.attributes import SAMPLED_BY_SDK
 from flywheel.sdk.content import content_of_span
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

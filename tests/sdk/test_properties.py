@@ -6,9 +6,9 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans 
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.trace import SpanKind, StatusCode
 
-from flywheel.messages import Tool
-from flywheel.sampling import SamplingPolicy, position
-from flywheel.schemas import violations
+from flywheel.core.messages import Tool
+from flywheel.core.sampling import SamplingPolicy, position
+from flywheel.core.schemas import violations
 from flywheel.sdk.evidence import Evidence
 from flywheel.sdk.items import Item
 from flywheel.sdk.scope import NO_SCOPE

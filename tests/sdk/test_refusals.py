@@ -5,8 +5,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import flywheel
-from flywheel import signing
-from flywheel.attributes import CONSENT, SAMPLED_BY_SDK, USER_ID
+from flywheel.access import signing
+from flywheel.core.attributes import CONSENT, SAMPLED_BY_SDK, USER_ID
 from tests.sdk.agent import CONVERSATION, UNLUCKY, say
 from tests.sdk.sink import values_of
 

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 import pytest
 
 import flywheel
-from flywheel.sampling import position
+from flywheel.core.sampling import position
 from flywheel.spans.assemble import assemble
 from flywheel.spans.otlp import spans_from_protobuf
 from tests.sdk.agent import LUCKY, say, turn

@@ -1,6 +1,6 @@
 import json
 
-from flywheel.messages import to_json_list
+from flywheel.core.messages import to_json_list
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.sets import load_set
 from flywheel.stress.kinds import KINDS

@@ -5,11 +5,11 @@ from random import Random
 
 import pytest
 
-from flywheel.labelling.dates import relative_days
-from flywheel.messages import Tool
+from flywheel.core.dates import relative_days
+from flywheel.core.messages import Tool
+from flywheel.core.schemas import violations
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import tools_in
-from flywheel.schemas import violations
 from flywheel.scoring.expectation import Expectation, ExpectedCall
 from flywheel.stress.dates import relative_dates
 from flywheel.stress.examples import Examples

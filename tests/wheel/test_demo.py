@@ -3,14 +3,14 @@ from datetime import date
 
 import httpx
 
+from flywheel.core.messages import Message
+from flywheel.core.schemas import violations
 from flywheel.demo.customers import AGREEMENTS, Customer
 from flywheel.demo.model_server import serving_models
 from flywheel.demo.playbook import SYSTEM_PROMPT, right_move
 from flywheel.demo.run import PRODUCTION, WITH_NEW_PROMPT
 from flywheel.demo.shop import TOOLS
 from flywheel.demo.traffic import recall_traffic
-from flywheel.messages import Message
-from flywheel.schemas import violations
 from flywheel.store.steps import write_steps
 from tests.builders import step
 

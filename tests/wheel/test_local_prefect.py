@@ -16,7 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from flywheel.logins import prefect_login
+from flywheel.access.logins import prefect_login
 from flywheel.workspace import Workspace
 from tests.builders import configured
 from tests.operations.watching import ask, last_state, start_flow, until

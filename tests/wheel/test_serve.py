@@ -12,20 +12,20 @@ import httpx
 import psutil
 import pytest
 
+from flywheel.backup.restore import restore
+from flywheel.core.errors import FlywheelError
 from flywheel.demo.customers import Customer
 from flywheel.demo.model import SimulatedModel
 from flywheel.demo.model_server import serving_models
 from flywheel.demo.reviewers import answer_records
 from flywheel.demo.traffic import send_traffic
-from flywheel.errors import FlywheelError
-from flywheel.operations.flow_runs import last_runs
-from flywheel.operations.restore import restore
-from flywheel.operations.supervisor import PartState, part_states
 from flywheel.regression.baseline import set_baseline
 from flywheel.regression.runner import run_candidate
 from flywheel.review.reviewer import open_reviewer
 from flywheel.review.sync import pull
-from flywheel.status import workspace_status
+from flywheel.server.supervisor import PartState, part_states
+from flywheel.status.counts import workspace_status
+from flywheel.status.flow_runs import last_runs
 from flywheel.workspace import Workspace
 from tests.builders import configured, free_port
 from tests.erasure.places import files_with

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from flywheel.core.messages import Message
 from flywheel.dashboard.evidence import marks_of
 from flywheel.dashboard.formats import count, moment
 from flywheel.dashboard.transcript import new_messages
@@ -10,7 +11,6 @@ from flywheel.insights import conversations
 from flywheel.insights.conversations import ReviewedStep
 from flywheel.insights.listing import LONGEST_SEARCH
 from flywheel.labelling.rules import FLAGGED
-from flywheel.messages import Message
 
 _STEPS_AROUND = 30
 _MESSAGES_A_STEP = 200

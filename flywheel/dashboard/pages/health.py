@@ -4,9 +4,9 @@ from flywheel.dashboard.troubles import troubles
 from flywheel.dashboard.view import Page, View, Visit
 from flywheel.insights.health import health
 from flywheel.intake.health import left_out
-from flywheel.operations.flow_runs import last_runs
-from flywheel.operations.supervisor import part_states
+from flywheel.server.supervisor import part_states
 from flywheel.statistics.wording import plan_text
+from flywheel.status.flow_runs import last_runs
 
 # Counts of what the settings or a user's refusal left out. Any other is a loss.
 _BY_DESIGN = {

@@ -4,11 +4,11 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
+from flywheel.core.errors import FlywheelError
 from flywheel.dashboard import charts
 from flywheel.dashboard.advice import next_steps
 from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import Download, Page, View, Visit
-from flywheel.errors import FlywheelError
 from flywheel.insights import faults, rates
 from flywheel.insights.questions import Dimension, Scope
 from flywheel.insights.view import View as Data

@@ -4,16 +4,16 @@ import json
 from itertools import count
 from typing import Any, NamedTuple
 
+from flywheel.core.messages import Call
 from flywheel.dashboard import formats
 from flywheel.dashboard.gating import Gated, gated
 from flywheel.dashboard.run_figures import figures_beside
 from flywheel.dashboard.run_history import History, StoredRun, case_results, read_history
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
-from flywheel.episodes.kinds import kind_of
-from flywheel.messages import Call
 from flywheel.regression.cases import STEP
 from flywheel.regression.decision import Check
 from flywheel.regression.describing import describe
+from flywheel.regression.kinds import kind_of
 from flywheel.regression.results import CaseResult
 from flywheel.regression.runs import Attempt
 from flywheel.scoring.expectation import Answer

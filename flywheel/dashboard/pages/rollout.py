@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from flywheel.core.errors import FlywheelError
 from flywheel.dashboard import formats
 from flywheel.dashboard.charts import Series
 from flywheel.dashboard.view import Page, View, Visit
-from flywheel.errors import FlywheelError
 from flywheel.insights.questions import NONE
 from flywheel.insights.view import View as Data
-from flywheel.outbox import read_alerts
+from flywheel.regression.outbox import read_alerts
 from flywheel.rollout import wording
 from flywheel.rollout.comparison import Counts, compare, counts_of, deciding
 from flywheel.rollout.pairing import MOST_PAIRS, Pair, Release, find_releases, pair_of

@@ -2,9 +2,9 @@
 
 from itertools import islice
 
+from flywheel.core.errors import FlywheelError
 from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import Download, Page, View, Visit
-from flywheel.errors import FlywheelError
 from flywheel.insights import listing
 from flywheel.insights.questions import Scope
 from flywheel.records import LabelSource

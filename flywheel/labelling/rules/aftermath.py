@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from flywheel import wording
+from flywheel.core import wording
+from flywheel.core.messages import Call
+from flywheel.core.outcomes import NOT_FOUND, has_failed, is_outage
+from flywheel.core.text import quote
 from flywheel.labelling.rules.sequence import signature
 from flywheel.labelling.scene import Flag, Scene
-from flywheel.labelling.text import quote
-from flywheel.messages import Call
-from flywheel.outcomes import NOT_FOUND, has_failed, is_outage
 
 
 def failures(scene: Scene) -> Iterator[Flag]:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from flywheel.core.schemas import violations
+from flywheel.core.text import quote
 from flywheel.labelling.scene import Flag, Scene
-from flywheel.labelling.text import quote
 from flywheel.labelling.values import Kind, Value, examples_of
-from flywheel.schemas import violations
 from flywheel.scoring.text_calls import looks_like_a_call
 
 _DATE_LAYOUT = re.compile(r"\b(?:YYYY|MM|DD|HH)(?:[-/.:T ](?:YYYY|YY|MM|DD|HH|SS)){1,5}\b", re.IGNORECASE)

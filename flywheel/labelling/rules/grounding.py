@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from difflib import get_close_matches
 
-from flywheel.labelling.dates import iso_date, relative_days, stated_days
+from flywheel.core.dates import iso_date, relative_days, stated_days
+from flywheel.core.text import name_words, quote, rounded, squeezed, tokens, words, written_numbers
 from flywheel.labelling.scene import Flag, Scene
-from flywheel.labelling.text import name_words, quote, rounded, squeezed, tokens, words, written_numbers
 from flywheel.labelling.values import Kind, Value, choices_of, default_of, share_in
 
 _PLACEHOLDER = re.compile(

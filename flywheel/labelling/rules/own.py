@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from flywheel.errors import FlywheelError
+from flywheel.core.errors import FlywheelError
+from flywheel.core.taxonomy import Taxonomy
 from flywheel.labelling.scene import Flag, Scene
-from flywheel.labelling.taxonomy import Taxonomy
 from flywheel.records import Gap, Step
 from flywheel.workspace import Workspace
 

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from flywheel import wording
+from flywheel.core import wording
+from flywheel.core.messages import Call
+from flywheel.core.outcomes import has_failed, is_outage
+from flywheel.core.text import quote, sentences
 from flywheel.labelling.scene import Flag, Scene, opens_turn
-from flywheel.labelling.text import quote, sentences
-from flywheel.messages import Call
-from flywheel.outcomes import has_failed, is_outage
 
 _RETRIES_OF_AN_OUTAGE = 3
 _IN_PROGRESS = ("running", "queued", "in progress", "in_progress", "not ready")

@@ -1,0 +1,114 @@
+"""The tool policy: which tools write, which need the user's confirmation, and what must come first."""
+
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from flywheel.core.messages import Tool
+from flywheel.core.section import Section
+from flywheel.core.text import name_words
+from flywheel.core.yaml_records import read_yaml
+
+WRITING_VERBS = frozenset(
+    """activate add adjust apply approve archive assign block book buy cancel change charge clear close commit create
+    deactivate delete deploy deposit disable drop edit enable enroll exchange extend freeze grant insert invite issue
+    lock make mark merge modify move patch pause pay place post publish purchase put reactivate rebook redeem refund
+    register reject remove rename renew reorder replace reschedule resend reserve reset restart restore resume return
+    revoke save schedule sell send set ship submit subscribe suspend terminate toggle transfer unlock unsubscribe
+    update upgrade downgrade upload void waive withdraw write""".split()
+)
+READING_VERBS = frozenset(
+    """browse calc calculate check compare compute convert count describe estimate fetch find get has inspect is list
+    load look lookup predict preview query quote read retrieve search show think track validate verify view""".split()
+)
+_DESTROYING_VERBS = frozenset("cancel close delete drop refund remove revoke terminate void".split())
+_PEOPLE = frozenset("human humans agent agents person operator representative supervisor specialist staff".split())
+
+
+class ToolRules(Section):
+    writes: bool | None = None
+    confirm: bool = False
+    after: tuple[str, ...] = ()
+    hands_over: bool | None = None
+
+    @field_validator("after", mode="before")
+    @classmethod
+    def _one_or_many(cls, names: object) -> object:
+        return [names] if isinstance(names, str) else names
+
+
+_NO_RULES = ToolRules()
+
+
+class ToolPolicy(Section):
+    """What policy.yaml does not say of a tool is guessed from its MCP annotations, or else from its name."""
+
+    format: Literal["1"] = "1"
+    tools: dict[str, ToolRules] = Field(default_factory=dict)
+
+    @field_validator("tools")
+    @classmethod
+    def _has_no_circle(cls, tools: dict[str, ToolRules]) -> dict[str, ToolRules]:
+        try:
+            TopologicalSorter({name: rules.after for name, rules in tools.items()}).prepare()
+        except CycleError as error:
+            raise ValueError(f"`after` runs in a circle ({' < '.join(error.args[1])}), so drop one link") from None
+        return tools
+
+    def _rules_of(self, name: str) -> ToolRules:
+        return self.tools.get(name, _NO_RULES)
+
+    def writes(self, name: str, tool: Tool | None = None) -> bool:
+        return self._known_to_write(name, tool) is True
+
+    def may_write(self, name: str, tool: Tool | None = None) -> bool:
+        """Also true of a tool whose name gives no hint."""
+        return self._known_to_write(name, tool) is not False
+
+    def _known_to_write(self, name: str, tool: Tool | None) -> bool | None:
+        rules = self._rules_of(name)
+        if rules.writes is not None:
+            return rules.writes
+        if isinstance(read_only := annotation(tool, "readOnlyHint"), bool):
+            return not read_only
+        if rules.confirm or annotation(tool, "destructiveHint") is True:
+            return True
+        # In a name such as exchange.convert, what follows the last dot says what the tool does.
+        words = (*name_words(name.rpartition(".")[2]), *name_words(name))
+        verb = next((word for word in words if word in WRITING_VERBS or word in READING_VERBS), None)
+        return None if verb is None or self.hands_over(name) else verb in WRITING_VERBS
+
+    def destroys(self, name: str, tool: Tool | None = None) -> bool:
+        """Whether a tool that writes does what is hard to take back."""
+        stated = annotation(tool, "destructiveHint")
+        return stated if isinstance(stated, bool) else not _DESTROYING_VERBS.isdisjoint(name_words(name))
+
+    def needs_confirmation(self, name: str) -> bool:
+        return self._rules_of(name).confirm
+
+    def states_confirmation(self, name: str) -> bool:
+        """Whether the file says either way."""
+        return "confirm" in self._rules_of(name).model_fields_set
+
+    def prerequisites(self, name: str) -> tuple[str, ...]:
+        return self._rules_of(name).after
+
+    def hands_over(self, name: str) -> bool:
+        """Whether the tool passes the conversation to a person."""
+        if (stated := self._rules_of(name).hands_over) is not None:
+            return stated
+        words = set(name_words(name))
+        if words & {"escalate", "handoff", "handover"}:
+            return True
+        return bool(words & {"transfer", "hand", "connect", "route", "forward"} and words & _PEOPLE)
+
+
+def load_policy(home: Path) -> ToolPolicy:
+    path = home / "policy.yaml"
+    return read_yaml(ToolPolicy, path) if path.exists() else ToolPolicy()
+
+
+def annotation(tool: Tool | None, name: str) -> object:
+    return tool.annotations.get(name) if tool else None

@@ -1,0 +1,1 @@
+"""Taking data out: steps as JSON, and the SQL views."""

@@ -1,0 +1,135 @@
+"""The only door into the store for traces, and for what people write about them."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flywheel.access.keys import Key
+from flywheel.distributed.cluster import spread
+from flywheel.erasure.requests import without_erased
+from flywheel.models.conversion import converted_model
+from flywheel.privacy.memory import Entry
+from flywheel.privacy.remembered import add_discoveries, read_remembered
+from flywheel.privacy.settings import PrivacySettings
+from flywheel.records import Label, Step
+from flywheel.store.contents import delete_unused_contents
+from flywheel.store.database import Connection, given
+from flywheel.store.steps import StepBatch, read_conversations
+from flywheel.workspace import Workspace
+
+if TYPE_CHECKING:
+    from flywheel.privacy.scrubber import Remembered, Scrubbed, Scrubber
+
+_Scrub = Callable[[Sequence[Sequence[Step]], "Remembered"], list["Scrubbed"]]
+
+# Held from reading what is remembered until adding to it, so that two processes never give one value two stand-ins.
+LOCK = "scrub"
+_WORKER_TURN = threading.Lock()  # a Dask worker may have several threads, and a Scrubber is for one
+
+
+def load_scrubber(workspace: Workspace) -> "Scrubber":
+    """One for each process, so that the model is loaded once and a sentence is read once."""
+    settings = workspace.settings.privacy.model_dump_json()
+    return _scrubber(workspace.key, settings, converted_model("name", workspace.name_model))
+
+
+@lru_cache(maxsize=2)
+def _scrubber(key: Key, settings_json: str, name_model: Path) -> "Scrubber":
+    from flywheel.privacy.scrubber import Scrubber
+
+    return Scrubber(key, PrivacySettings.model_validate_json(settings_json), name_model)
+
+
+def scrub_and_store(workspace: Workspace, conversations: Iterable[Sequence[Step]]) -> int:
+    """Scrub raw conversations and store them, all or none. Returns how many of their steps were new or changed.
+
+    Raises UnavailableError if the name model is missing or fails, or the Dask cluster is down.
+    """
+    joined: dict[str, list[Step]] = defaultdict(list)
+    for steps in conversations:
+        for step in steps:
+            joined[step.conversation_id].append(step)
+    if not joined:
+        return 0
+    key = workspace.key
+    if workspace.settings.dask.address:
+        scrub: _Scrub = partial(_scrub_on_cluster, workspace)
+    else:
+        scrub = load_scrubber(workspace).conversations
+    with workspace.exclusively(LOCK):
+        allowed = without_erased(workspace, joined)
+        with workspace.store.reading() as connection:
+            remembered = read_remembered(connection, [key.pseudonym("conversation", raw) for raw in joined])
+        return store_scrubbed(workspace, scrub(allowed, remembered))
+
+
+def _scrub_on_cluster(
+    workspace: Workspace, raw: Sequence[Sequence[Step]], remembered: "Remembered"
+) -> list["Scrubbed"]:
+    work = partial(_scrub_on_worker, workspace.key, workspace.settings.privacy, remembered)
+    return spread(workspace, work, converted_model("name", workspace.name_model), raw)
+
+
+def _scrub_on_worker(
+    key: Key, settings: PrivacySettings, remembered: "Remembered", model: Path, raw: Sequence[Sequence[Step]]
+) -> list["Scrubbed"]:
+    with _WORKER_TURN:
+        return _scrubber(key, settings.model_dump_json(), model).conversations(raw, remembered)
+
+
+def store_scrubbed(workspace: Workspace, results: Sequence["Scrubbed"]) -> int:
+    """Store what a Scrubber returned, in one transaction. The caller has held LOCK since it read the memory."""
+    batch = StepBatch(step for result in results for step in result.steps)
+    resent = {step.id for result in results for step in result.steps}
+    with workspace.store.writing() as connection:
+        rewritten = add_discoveries(workspace, connection, {item.conversation_id: item.discoveries for item in results})
+        count = batch.store(connection)
+        if rewritten:
+            _store_rewritten(connection, [step for step in rewritten if step.id not in resent])
+    return count
+
+
+def _store_rewritten(connection: Connection, steps: list[Step]) -> None:
+    StepBatch(steps).store(connection)
+    delete_unused_contents(connection)
+
+
+def scrub_labels(workspace: Workspace, labels: Sequence[Label]) -> list[Label]:
+    """Scrub notes and corrections. Stand-ins stay, and an identifier first seen here also leaves the stored steps."""
+    numbers = [number for number, label in enumerate(labels) if label.note or label.correction]
+    results = list(labels)
+    if not numbers:
+        return results
+    scrubber = load_scrubber(workspace)
+    with workspace.exclusively(LOCK):
+        with workspace.store.reading() as connection:
+            conversation_of = _conversations_of(connection, [labels[number].step_id for number in numbers])
+            stored = read_conversations(connection, set(conversation_of.values()))
+            remembered = read_remembered(connection, stored)
+        groups = defaultdict(list)
+        for number in numbers:
+            groups[conversation_of.get(labels[number].step_id, "")].append(number)
+        discoveries: dict[str, list[Entry]] = {}
+        for name, group in groups.items():
+            scrubbed, found = scrubber.labels(
+                [labels[number] for number in group], name, stored.get(name, []), remembered.get(name, [])
+            )
+            for number, label in zip(group, scrubbed, strict=True):
+                results[number] = label
+            if found and name:
+                discoveries[name] = found
+        if discoveries:
+            with workspace.store.writing() as connection:
+                if rewritten := add_discoveries(workspace, connection, discoveries):
+                    _store_rewritten(connection, rewritten)
+    return results
+
+
+def _conversations_of(connection: Connection, step_ids: list[str]) -> Mapping[str, str]:
+    with given(connection, "wanted", step_id=step_ids):
+        return dict(
+            connection.execute("SELECT step_id, conversation_id FROM steps SEMI JOIN wanted USING (step_id)").fetchall()
+        )

@@ -1,1 +1,0 @@
-"""Looking after a workspace: serving, metrics, backups and SQL."""

@@ -1,0 +1,1 @@
+"""`flywheel serve`: each part of the product as a supervised process."""

@@ -1,0 +1,74 @@
+"""What the workspace holds, as counts."""
+
+from flywheel.core.errors import FlywheelError
+from flywheel.erasure.requests import anonymous_refusal_count, pending_count
+from flywheel.intake.health import ANONYMOUS_REFUSALS, NOT_UNDERSTOOD, intake_status
+from flywheel.regression.health import regression_status
+from flywheel.regression.outbox import alert_status, waiting_alerts
+from flywheel.review.status import review_status
+from flywheel.store.database import dict_rows
+from flywheel.workspace import Workspace
+
+_STORE_COUNTS = """SELECT
+    (SELECT count(*) FROM migrations) AS format_version,
+    (SELECT count(DISTINCT conversation_id) FROM steps) AS conversations,
+    (SELECT count(*) FROM steps) AS steps,
+    (SELECT count(*) FROM prelabels) AS prelabelled,
+    (SELECT count(*) FROM picks) AS drawn"""
+
+_WORDS = {
+    "spans_waiting": "Spans waiting in the spool",
+    "conversations": "Conversations",
+    "steps": "Steps",
+    "prelabelled": "Pre-labelled",
+    "drawn": "Drawn for review",
+    "awaiting_review": "Awaiting review",
+    "reviewed": "Reviewed",
+    "set_versions": "Set versions",
+    "runs": "Runs",
+}
+
+
+def workspace_status(workspace: Workspace) -> dict[str, int]:
+    with workspace.store.reading() as connection:
+        [stored] = dict_rows(connection, _STORE_COUNTS)
+        stored["erasures_pending"] = pending_count(connection)
+        stored["anonymous_refusals"] = anonymous_refusal_count(connection)
+    stored |= alert_status(workspace)
+    return stored | review_status(workspace) | regression_status(workspace) | intake_status(workspace)
+
+
+def describe_status(workspace: Workspace) -> str:
+    status = workspace_status(workspace)
+    counts = [f"  {words:<28}{status[name]:>9,}" for name, words in _WORDS.items()]
+    not_understood = status["consent_not_understood"] + status.get("sdk_consent_not_understood", 0)
+    consent = {NOT_UNDERSTOOD: not_understood, ANONYMOUS_REFUSALS: status["anonymous_refusals"]}
+    counts += [f"{words}: {count:,}." for words, count in consent.items() if count]
+    return "\n".join([f"Workspace {workspace.home}", *counts, *_undelivered(workspace), f"Next: {_next_step(status)}"])
+
+
+def _undelivered(workspace: Workspace) -> list[str]:
+    try:
+        waiting = len(waiting_alerts(workspace))
+    except FlywheelError as error:
+        return [f"The alerts cannot be read. {error}"]
+    advice = "`flywheel rollout` says why, and `flywheel rollout --alert` tries again."
+    return [f"Alerts not delivered: {waiting:,}. {advice}"] if waiting else []
+
+
+def _next_step(status: dict[str, int]) -> str:
+    advice = [
+        (status["erasures_pending"], "`flywheel erase` finishes an erasure that has not reached every copy."),
+        (status["spans_waiting"], "`flywheel ingest` stores what waits in the spool."),
+        (not status["steps"], "`flywheel serve` receives an agent's traffic, and `flywheel ingest FILE` reads a file."),
+        (status["prelabelled"] < status["steps"], "`flywheel label` pre-labels the new steps."),
+        (not status["drawn"], "`flywheel review draw --budget 100` picks steps for review."),
+        (
+            status["awaiting_review"],
+            "`flywheel review push`, answer in Argilla (`flywheel review serve`), then `flywheel review pull`.",
+        ),
+        (not status["set_versions"], "`flywheel promote` makes a regression set from the labels."),
+        (not status["runs"], "`flywheel run` replays the set against your candidates."),
+    ]
+    otherwise = "`flywheel report` gives the error rate, and `flywheel gate` compares the candidates."
+    return next((text for applies, text in advice if applies), otherwise)
