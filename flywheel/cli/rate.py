@@ -26,8 +26,8 @@ def add_review_commands(review_commands: Commands) -> None:
 def report(options: Namespace) -> None:
     """Show the error rate, its interval, and the verdict against the target."""
     from flywheel.core.progress import say
-    from flywheel.statistics.report import build_report
-    from flywheel.statistics.wording import facts, report_text
+    from flywheel.review.report import build_report
+    from flywheel.review.wording import facts, report_text
 
     workspace = open_workspace()
     built = build_report(workspace, days=options.days, until=options.until)
@@ -63,8 +63,8 @@ def draw(options: Namespace) -> None:
 
 def plan(options: Namespace) -> None:
     """Say how many more labels would settle the verdict, and from where."""
-    from flywheel.statistics.planning import plan_review
-    from flywheel.statistics.wording import plan_text
+    from flywheel.review.drawing import plan_review
+    from flywheel.review.wording import plan_text
 
     workspace = open_workspace()
     planned = plan_review(workspace, days=options.days)

@@ -20,8 +20,8 @@ def rollout(options: Namespace) -> None:
     """Compare model or prompt versions in live traffic: errors, user retries and hand-overs."""
     from pydantic_core import to_jsonable_python
 
+    from flywheel.insights.filters import Filters
     from flywheel.insights.live import Insights
-    from flywheel.insights.questions import Filters
     from flywheel.regression.outbox import read_alerts
     from flywheel.rollout.alerts import raise_alerts
     from flywheel.rollout.comparison import compare

@@ -7,7 +7,7 @@ from typing import Any
 
 from flywheel.core.errors import FlywheelError
 from flywheel.dashboard.formats import count, moment
-from flywheel.dashboard.troubles import troubles
+from flywheel.dashboard.problems import troubles
 from flywheel.dashboard.view import Visit
 from flywheel.insights.faults import ClusterRow
 from flywheel.insights.health import health

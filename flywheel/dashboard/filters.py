@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import date
 
 from flywheel.core.errors import FlywheelError
-from flywheel.insights.questions import Filters
+from flywheel.insights.filters import Filters
 
 CHOSEN = {"service": "Service", "model": "Model", "prompt_version": "Prompt", "tool": "Tool"}
 FILTER_NAMES = ("days", "since", "until", *CHOSEN)

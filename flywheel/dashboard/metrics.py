@@ -13,8 +13,8 @@ from flywheel.core.progress import say
 from flywheel.dashboard.gating import standings
 from flywheel.dashboard.run_history import read_history
 from flywheel.insights import health, rates
+from flywheel.insights.filters import Filters
 from flywheel.insights.live import Insights
-from flywheel.insights.questions import Filters
 from flywheel.intake.exports import Cause
 from flywheel.intake.health import intake_status
 from flywheel.regression.decision import Verdict as GateVerdict

@@ -13,10 +13,10 @@ from flywheel.regression.comparison import GateResult
 from flywheel.regression.outbox import read_alerts
 from flywheel.regression.promote import Promotion
 from flywheel.regression.run_reports import percent
+from flywheel.review.report import build_report
 from flywheel.rollout.comparison import compare
 from flywheel.rollout.pairing import find_pairs
 from flywheel.rollout.wording import TITLES
-from flywheel.statistics.report import build_report
 from flywheel.status.counts import workspace_status
 from flywheel.store.labels import current_labels
 from flywheel.store.prelabels import read_prelabels

@@ -8,9 +8,9 @@ import pyarrow
 import pyarrow.compute as compute
 from numpy.typing import NDArray
 
-from flywheel.insights.questions import NONE
+from flywheel.insights.filters import NONE
+from flywheel.review.report import split_by
 from flywheel.statistics.population import Integers, Mask
-from flywheel.statistics.report import split_by
 
 SEPARATOR = "\x1f"
 

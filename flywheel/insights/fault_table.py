@@ -9,7 +9,7 @@ import pyarrow
 import pyarrow.compute as compute
 
 from flywheel.insights.columns import SEPARATOR, Names, array, is_among
-from flywheel.insights.questions import NONE, Scope
+from flywheel.insights.filters import NONE, Scope
 from flywheel.insights.reading import Reading
 from flywheel.labelling.cluster_report import cluster_class, cluster_name
 from flywheel.records import LabelSource

@@ -8,12 +8,12 @@ import numpy as np
 
 from flywheel.core.taxonomy import ErrorClass
 from flywheel.insights.fault_table import pair_of
-from flywheel.insights.questions import NONE, Scope
+from flywheel.insights.filters import NONE, Scope
 from flywheel.insights.tallies import Tally, courses_of, tallies_of
 from flywheel.insights.view import View
 from flywheel.labelling.cluster_report import Trend, is_new
+from flywheel.review.report import class_rows
 from flywheel.statistics.intervals import Rate
-from flywheel.statistics.report import class_rows
 from flywheel.store.draws import time_at
 
 _EVERY_FAULT = Scope()

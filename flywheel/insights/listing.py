@@ -14,7 +14,7 @@ from flywheel.core.messages import text_of
 from flywheel.insights import searching
 from flywheel.insights.columns import array
 from flywheel.insights.faults import strongest_evidence
-from flywheel.insights.questions import DIMENSIONS, NONE, Scope
+from flywheel.insights.filters import DIMENSIONS, NONE, Scope
 from flywheel.insights.view import View
 from flywheel.records import LabelSource, Verdict
 from flywheel.statistics.population import Integers

@@ -12,9 +12,9 @@ import pyarrow
 from flywheel.core.clock import now
 from flywheel.core.errors import describe_safely
 from flywheel.core.progress import say
-from flywheel.insights.mirror import Mirror
+from flywheel.insights.filters import Filters
+from flywheel.insights.index import Mirror
 from flywheel.insights.planning import evident_plan, rehearsal, run_aside
-from flywheel.insights.questions import Filters
 from flywheel.insights.rates import summary
 from flywheel.insights.reading import read_store
 from flywheel.insights.view import View

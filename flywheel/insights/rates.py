@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from flywheel.insights.questions import Dimension
+from flywheel.insights.filters import Dimension
 from flywheel.insights.view import View
+from flywheel.review.report import Report, group_row, worst_first
 from flywheel.statistics.population import Integers
-from flywheel.statistics.report import Report, group_row, worst_first
 
 Row = dict[str, Any]
 

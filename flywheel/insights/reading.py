@@ -11,10 +11,10 @@ from flywheel.core.clock import now
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.erasure.requests import pending_count
 from flywheel.insights.columns import SEPARATOR
-from flywheel.insights.questions import DIMENSIONS, NONE
+from flywheel.insights.filters import DIMENSIONS, NONE
 from flywheel.insights.searching import read_repeated
+from flywheel.review.snapshot import excused_classes
 from flywheel.review.status import AgreementReport, agreement, review_status
-from flywheel.statistics.reading import excused_classes
 from flywheel.store.database import Store, scalar
 from flywheel.store.draws import ANSWERS, STEP_COLUMNS, History, read_history
 from flywheel.workspace import Workspace

@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from flywheel.insights.columns import Rows
-from flywheel.insights.mirror import Mirror
-from flywheel.insights.questions import Filters
+from flywheel.insights.filters import Filters
+from flywheel.insights.index import Mirror
+from flywheel.review.report import DAY, Report, summarise
 from flywheel.statistics.condensed import Condensed
 from flywheel.statistics.population import Integers, Mask
-from flywheel.statistics.report import DAY, Report, summarise
 from flywheel.store.draws import Snapshot, Window, microseconds, time_at
 from flywheel.workspace import Workspace
 

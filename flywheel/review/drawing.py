@@ -1,12 +1,13 @@
-"""Drawing steps for review."""
+"""Drawing steps for review, and planning how many to draw."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from flywheel.core.errors import FlywheelError
+from flywheel.review.snapshot import take_snapshot
 from flywheel.statistics.design import choose
-from flywheel.statistics.reading import take_snapshot
+from flywheel.statistics.planning import Plan, plan
 from flywheel.store.draws import microseconds, record_draw
 from flywheel.workspace import Workspace
 
@@ -39,3 +40,10 @@ def draw(workspace: Workspace, budget: int, seed: int | None = None, *, days: in
             return []
         with workspace.store.writing() as connection:
             return [Pick(**row) for row in record_draw(connection, snapshot, chosen, budget)]
+
+
+def plan_review(workspace: Workspace, *, days: int | None = None) -> Plan:
+    """How many more labels would settle the verdict."""
+    snapshot = take_snapshot(workspace, days, hints=True)
+    since = microseconds(snapshot.window.since)
+    return plan(snapshot.population, snapshot.draws, snapshot.hints(), since, workspace.settings.rate)

@@ -7,14 +7,14 @@ from typing import Literal
 import numpy as np
 
 from flywheel.core.policy import load_policy
+from flywheel.insights.exposures import Versioned
 from flywheel.insights.rates import rows_of
-from flywheel.insights.servings import Versioned
 from flywheel.insights.view import View
+from flywheel.review.report import DAY
 from flywheel.rollout.evidence import Sample, difference, drift_between, reviewed_share, weighted_share
 from flywheel.rollout.pairing import Footing, Pair
 from flywheel.statistics.intervals import Rate
 from flywheel.statistics.population import Floats, Integers, Mask, ratio
-from flywheel.statistics.report import DAY
 from flywheel.store.draws import time_at
 
 Verdict = Literal["past_threshold", "within_threshold", "insufficient_evidence"]

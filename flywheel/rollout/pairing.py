@@ -7,11 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from flywheel.insights.questions import NONE
-from flywheel.insights.servings import Servings, Versioned
+from flywheel.insights.exposures import Servings, Versioned
+from flywheel.insights.filters import NONE
 from flywheel.insights.view import View
+from flywheel.review.report import DAY
 from flywheel.statistics.population import Integers, ratio
-from flywheel.statistics.report import DAY
 from flywheel.store.draws import microseconds
 
 Footing = Literal["side_by_side", "one_after_the_other", "undated", "same_conversations"]

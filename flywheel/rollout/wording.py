@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from flywheel.core.escaping import printable
-from flywheel.insights.questions import NONE
+from flywheel.insights.filters import NONE
+from flywheel.review.wording import percent
 from flywheel.rollout.comparison import Comparison, Measure, deciding
 from flywheel.statistics.intervals import Rate
-from flywheel.statistics.wording import percent
 
 KINDS = {"prompt_version": "prompt", "model": "model"}
 TITLES = {

@@ -8,12 +8,9 @@ import numpy as np
 
 from flywheel.statistics.design import Hints, choose
 from flywheel.statistics.population import Draw, Floats, Integers, Mask, Outcome, Population, unpicked
-from flywheel.statistics.reading import take_snapshot
 from flywheel.statistics.settings import RateSettings
 from flywheel.statistics.verdict import Verdict, judge_window
 from flywheel.statistics.weights import SUSPECT_P_ERROR, Weights, weigh
-from flywheel.store.draws import microseconds
-from flywheel.workspace import Workspace
 
 _FIRST_BUDGET = 25
 _HALVINGS = 3
@@ -31,12 +28,6 @@ class Plan:
     targeted: int = 0
     from_not_reached: int = 0
     assumes_clean_audits: bool = False  # no audit has shown a fault yet, so the true need can only be greater
-
-
-def plan_review(workspace: Workspace, *, days: int | None = None) -> Plan:
-    snapshot = take_snapshot(workspace, days, hints=True)
-    since = microseconds(snapshot.window.since)
-    return plan(snapshot.population, snapshot.draws, snapshot.hints(), since, workspace.settings.rate)
 
 
 def plan(

@@ -9,7 +9,7 @@ import pytest
 
 from flywheel.dashboard.navigation import all_pages
 from flywheel.regression.outbox import Alert
-from flywheel.statistics.wording import percent
+from flywheel.review.wording import percent
 from flywheel.store.labels import append_labels
 from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace

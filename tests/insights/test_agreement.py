@@ -8,14 +8,14 @@ import pytest
 
 from flywheel.core.clock import now
 from flywheel.insights import faults, health, rates
+from flywheel.insights.filters import Filters
 from flywheel.insights.live import Insights
-from flywheel.insights.questions import Filters
 from flywheel.insights.view import View
 from flywheel.labelling.cluster_report import list_clusters
+from flywheel.review.drawing import plan_review
+from flywheel.review.report import build_report
+from flywheel.review.snapshot import take_snapshot
 from flywheel.review.status import agreement
-from flywheel.statistics.planning import plan_review
-from flywheel.statistics.reading import take_snapshot
-from flywheel.statistics.report import build_report
 from flywheel.statistics.verdict import judge_window
 from flywheel.statistics.weights import weigh
 from flywheel.status.counts import workspace_status

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from flywheel.core.errors import FlywheelError
 from flywheel.insights import listing, searching
+from flywheel.insights.filters import Filters
 from flywheel.insights.live import Insights
-from flywheel.insights.questions import Filters
 from flywheel.store.contents import encode
 from flywheel.store.steps import conversation_batches, read_steps, write_steps
 from tests.builders import call, step

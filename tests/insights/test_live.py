@@ -5,10 +5,10 @@ import pytest
 
 from flywheel.erasure.stage import erase
 from flywheel.insights import conversations, faults, listing, live, rates, reading
+from flywheel.insights.filters import Filters, Scope
 from flywheel.insights.live import Insights
-from flywheel.insights.questions import Filters, Scope
 from flywheel.records import Label
-from flywheel.statistics.planning import plan_review
+from flywheel.review.drawing import plan_review
 from flywheel.store.labels import append_labels
 from flywheel.store.steps import delete_steps, read_steps, write_steps
 from tests.builders import configured, step

@@ -5,7 +5,7 @@ import pytest
 from flywheel.dashboard.metrics import Metrics
 from flywheel.insights.live import Insights
 from flywheel.intake.spool import Spool
-from flywheel.statistics.report import build_report
+from flywheel.review.report import build_report
 from flywheel.status.flow_runs import recording
 from tests.builders import call, step
 from tests.docs.pages import ROOT

@@ -4,7 +4,7 @@ from flywheel.dashboard.formats import words
 from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.insights import faults, listing
-from flywheel.insights.questions import Scope
+from flywheel.insights.filters import Scope
 
 _CLUSTERS_A_PAGE = 100
 _STEPS_SHOWN = 12

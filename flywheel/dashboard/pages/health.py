@@ -1,11 +1,11 @@
 """How review is going, and whether the wheel turns. It asks neither Argilla nor Prefect, so it answers without them."""
 
-from flywheel.dashboard.troubles import troubles
+from flywheel.dashboard.problems import troubles
 from flywheel.dashboard.view import Page, View, Visit
 from flywheel.insights.health import health
 from flywheel.intake.health import left_out
+from flywheel.review.wording import plan_text
 from flywheel.server.supervisor import part_states
-from flywheel.statistics.wording import plan_text
 from flywheel.status.flow_runs import last_runs
 
 # Counts of what the settings or a user's refusal left out. Any other is a loss.

@@ -10,9 +10,9 @@ from flywheel.dashboard.advice import next_steps
 from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import Download, Page, View, Visit
 from flywheel.insights import faults, rates
-from flywheel.insights.questions import Dimension, Scope
+from flywheel.insights.filters import Dimension, Scope
 from flywheel.insights.view import View as Data
-from flywheel.statistics import wording
+from flywheel.review import wording
 
 _BREAKDOWNS = {"tool": "Tool", "model": "Model", "prompt_version": "Prompt", "service": "Service", "day": "Day"}
 _WEEK = 7

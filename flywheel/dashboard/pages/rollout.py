@@ -8,14 +8,14 @@ from flywheel.core.errors import FlywheelError
 from flywheel.dashboard import formats
 from flywheel.dashboard.charts import Series
 from flywheel.dashboard.view import Page, View, Visit
-from flywheel.insights.questions import NONE
+from flywheel.insights.filters import NONE
 from flywheel.insights.view import View as Data
 from flywheel.regression.outbox import read_alerts
+from flywheel.review.report import DAY
 from flywheel.rollout import wording
 from flywheel.rollout.comparison import Counts, compare, counts_of, deciding
 from flywheel.rollout.pairing import MOST_PAIRS, Pair, Release, find_releases, pair_of
 from flywheel.statistics.population import Floats, Integers
-from flywheel.statistics.report import DAY
 from flywheel.store.draws import microseconds
 
 _LEAD = "A new model or prompt beside the old one, in live traffic."

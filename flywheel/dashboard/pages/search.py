@@ -6,7 +6,7 @@ from flywheel.core.errors import FlywheelError
 from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import Download, Page, View, Visit
 from flywheel.insights import listing
-from flywheel.insights.questions import Scope
+from flywheel.insights.filters import Scope
 from flywheel.records import LabelSource
 
 _SHOWN: dict[str, tuple[str, LabelSource | None]] = {

@@ -6,7 +6,7 @@ from flywheel.dashboard.formats import words
 from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.insights import faults, listing
-from flywheel.insights.questions import NONE, Scope
+from flywheel.insights.filters import NONE, Scope
 
 _STEPS_SHOWN = 10
 

@@ -8,10 +8,10 @@ import pyarrow
 import pyarrow.compute as compute
 
 from flywheel.insights.columns import Names, array
+from flywheel.insights.exposures import servings_of
 from flywheel.insights.fault_table import FaultTable
-from flywheel.insights.questions import DIMENSIONS
+from flywheel.insights.filters import DIMENSIONS
 from flywheel.insights.reading import Reading
-from flywheel.insights.servings import servings_of
 from flywheel.statistics.condensed import representatives
 from flywheel.statistics.population import Floats, Integers, Mask
 from flywheel.statistics.weights import weigh

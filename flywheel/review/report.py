@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow.compute
 
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
+from flywheel.review.snapshot import take_snapshot
 from flywheel.statistics.intervals import CONFIDENCE, class_rates, conversation_rate, step_rate
 from flywheel.statistics.population import Integers, Outcome
-from flywheel.statistics.reading import take_snapshot
 from flywheel.statistics.verdict import judge, judge_window, without_newest
 from flywheel.statistics.weights import Weights, weigh
 from flywheel.store.draws import Snapshot, codes_of, time_at

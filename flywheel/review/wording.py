@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from flywheel.core.escaping import printable
 
 if TYPE_CHECKING:
+    from flywheel.review.report import Report
     from flywheel.statistics.planning import Plan
-    from flywheel.statistics.report import Report
 
 _WIDTH = 100
 _ROWS_IN_TERMINAL = 8

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow
 
 from flywheel.insights.columns import array
-from flywheel.insights.questions import NONE
+from flywheel.insights.filters import NONE
 from flywheel.labelling.rules import FLAGGED
 from flywheel.statistics.population import Floats, Integers, Mask
 
 if TYPE_CHECKING:
-    from flywheel.insights.mirror import Mirror
+    from flywheel.insights.index import Mirror
 
 Versioned = Literal["prompt_version", "model"]
 VERSIONED: tuple[Versioned, ...] = ("prompt_version", "model")

@@ -5,7 +5,7 @@ import pytest
 
 from flywheel.records import Gap, Label
 from flywheel.review.drawing import draw
-from flywheel.statistics.report import build_report
+from flywheel.review.report import build_report
 from flywheel.store.database import insert_rows, scalar
 from flywheel.store.labels import append_labels
 from flywheel.store.steps import write_steps
