@@ -10,7 +10,7 @@ from default_models import embedding_model
 from flywheel.core.files import json_records
 from flywheel.core.policy import ToolPolicy
 from flywheel.core.progress import progress
-from flywheel.labelling.examine import Examined, examine
+from flywheel.detectors.builtin import Examined, examine
 from flywheel.models.embedder import load_embedder
 
 # BFCL's checker reports one error a row. Those that hide their cause have no class here.

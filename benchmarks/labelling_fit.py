@@ -19,9 +19,9 @@ from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
+from flywheel.detectors.checks import CERTAIN, CHECKS
+from flywheel.detectors.model import HARD, WEIGHTS, Model, leaf_of, matrix_of, with_checks
 from flywheel.labelling.adaptation import ridge_logistic
-from flywheel.labelling.model import HARD, WEIGHTS, Model, leaf_of, matrix_of, with_checks
-from flywheel.labelling.rules import CERTAIN, CHECKS
 
 TREES = 300
 DEPTH = 5

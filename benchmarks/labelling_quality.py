@@ -17,8 +17,8 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_mutual_info_score, log_loss, precision_recall_curve, roc_auc_score
 
 from flywheel.core.taxonomy import SHIPPED
+from flywheel.detectors.causes import causes_of
 from flywheel.labelling.adaptation import Evidence, base_logit, guarded_refit
-from flywheel.labelling.causes import causes_of
 from flywheel.labelling.clustering import Cause, assign
 from flywheel.models.embedder import load_embedder
 

@@ -14,9 +14,9 @@ from flywheel.access.keys import Key
 from flywheel.core.files import json_records
 from flywheel.core.messages import find_tool
 from flywheel.core.schemas import violations
+from flywheel.detectors.history import History
+from flywheel.detectors.values import values_of
 from flywheel.intake.chat_rows import steps_of_row
-from flywheel.labelling.history import History
-from flywheel.labelling.values import values_of
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings
 

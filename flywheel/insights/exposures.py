@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pyarrow
 
+from flywheel.detectors.checks import FLAGGED
 from flywheel.insights.columns import array
 from flywheel.insights.filters import NONE
-from flywheel.labelling.rules import FLAGGED
 from flywheel.statistics.population import Floats, Integers, Mask
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit, logit
 
-from flywheel.labelling.model import Floats
+from flywheel.detectors.model import Floats
 
 _BASE_RATES = (0.001, 0.4)
 _PRIOR_RATE, _PRIOR_STEPS = 0.05, 40

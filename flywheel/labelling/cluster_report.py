@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from typing import Any, Literal
 
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
-from flywheel.labelling.rules import CHECKS
+from flywheel.detectors.checks import CHECKS
 from flywheel.store.database import dict_rows, scalar
 from flywheel.workspace import Workspace
 

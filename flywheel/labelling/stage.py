@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, replace
 
 from flywheel.core.policy import load_policy
 from flywheel.core.taxonomy import load_taxonomy
-from flywheel.labelling.examining import examine_changes, recipe_of
-from flywheel.labelling.rules import FLAGGED
+from flywheel.detectors.checks import FLAGGED
+from flywheel.labelling.detection import examine_changes, recipe_of
 from flywheel.store import prelabels
 from flywheel.workspace import Workspace
 
@@ -36,7 +36,7 @@ def label_steps(workspace: Workspace) -> LabelCounts:
             if summary := prelabels.read_summary(connection, state):
                 return LabelCounts(**summary)
 
-        from flywheel.labelling.judging import judge  # scipy is slow to import
+        from flywheel.labelling.estimation import judge  # scipy is slow to import
 
         judgement = judge(workspace, taxonomy)
         counts = LabelCounts(

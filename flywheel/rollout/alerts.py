@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from flywheel.core.clock import now
+from flywheel.detectors.checks import CHECKS
 from flywheel.insights.live import Insights
 from flywheel.insights.view import View
-from flywheel.labelling.rules import CHECKS
 from flywheel.regression.cases import digest
 from flywheel.regression.outbox import Alert, deliver_alerts, keep_alerts, read_alerts
 from flywheel.rollout.comparison import compare

@@ -2,8 +2,8 @@
 
 from flywheel.core.messages import Call, Message
 from flywheel.core.policy import ToolPolicy
-from flywheel.labelling.rules import RULES
-from flywheel.labelling.scene import scenes
+from flywheel.detectors.checks import RULES
+from flywheel.detectors.context import scenes
 from flywheel.records import Step
 from flywheel.store.prelabels import read_prelabels
 from tests.builders import GET_ORDER, REFUND_ORDER, parsed, tool

@@ -10,8 +10,8 @@ from flywheel.core.dates import relative_days, stated_days, stated_today
 from flywheel.core.messages import Call, Message
 from flywheel.core.policy import ToolPolicy
 from flywheel.core.text import possible_numbers
-from flywheel.labelling.scene import scenes
-from flywheel.labelling.signals import word_signals
+from flywheel.detectors.context import scenes
+from flywheel.detectors.signals import word_signals
 from flywheel.records import Gap
 from tests.builders import call, tool
 from tests.labelling.dialogues import dialogue, flags

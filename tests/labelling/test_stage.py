@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from flywheel.core.messages import Call
-from flywheel.labelling import judging
+from flywheel.labelling import estimation as judging
 from flywheel.labelling.cluster_report import list_clusters
 from flywheel.labelling.embeddings import load_embedder
 from flywheel.labelling.stage import label_steps

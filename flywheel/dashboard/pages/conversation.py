@@ -7,10 +7,10 @@ from flywheel.dashboard.evidence import marks_of
 from flywheel.dashboard.formats import count, moment
 from flywheel.dashboard.transcript import new_messages
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
+from flywheel.detectors.checks import FLAGGED
 from flywheel.insights import conversations
 from flywheel.insights.conversations import ReviewedStep
 from flywheel.insights.listing import LONGEST_SEARCH
-from flywheel.labelling.rules import FLAGGED
 
 _STEPS_AROUND = 30
 _MESSAGES_A_STEP = 200

@@ -6,8 +6,8 @@ from flywheel.core import wording
 from flywheel.core.messages import Call
 from flywheel.core.outcomes import NOT_FOUND, has_failed, is_outage
 from flywheel.core.text import quote
-from flywheel.labelling.rules.sequence import signature
-from flywheel.labelling.scene import Flag, Scene
+from flywheel.detectors.context import Flag, Scene
+from flywheel.detectors.sequence_checks import signature
 
 
 def failures(scene: Scene) -> Iterator[Flag]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.taxonomy import Taxonomy
-from flywheel.labelling.scene import Flag, Scene
+from flywheel.detectors.context import Flag, Scene
 from flywheel.records import Gap, Step
 from flywheel.workspace import Workspace
 

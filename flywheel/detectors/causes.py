@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from flywheel.labelling.examine import Examined
-from flywheel.labelling.model import Model, judged_weight
-from flywheel.labelling.rules import HUNCH
-from flywheel.labelling.scene import Flag
+from flywheel.detectors.builtin import Examined
+from flywheel.detectors.checks import HUNCH
+from flywheel.detectors.context import Flag
+from flywheel.detectors.model import Model, judged_weight
 
 _NAMES_THE_CLASS = 2.0
 _POOR_FIT = 0.3

@@ -12,12 +12,12 @@ from flywheel.core import messages, outcomes, schemas, wording
 from flywheel.core.policy import ToolPolicy
 from flywheel.core.progress import progress
 from flywheel.core.taxonomy import Taxonomy
-from flywheel.labelling.causes import causes_of, strongest_first
-from flywheel.labelling.examine import Examined, examine
-from flywheel.labelling.model import HARD, WEIGHTS, judged_weight, load_model
-from flywheel.labelling.rules import CERTAIN, HUNCH
-from flywheel.labelling.rules.own import load_own_rules, rule_files
-from flywheel.labelling.scene import Flag
+from flywheel.detectors.builtin import Examined, examine
+from flywheel.detectors.causes import causes_of, strongest_first
+from flywheel.detectors.checks import CERTAIN, HUNCH
+from flywheel.detectors.context import Flag
+from flywheel.detectors.model import HARD, WEIGHTS, judged_weight, load_model
+from flywheel.detectors.user_rules import load_own_rules, rule_files
 from flywheel.labelling.vector_cache import cached_vectors
 from flywheel.records import Finding, Label
 from flywheel.store import prelabels

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from flywheel.labelling.rules import aftermath, form, grounding, sequence
-from flywheel.labelling.scene import Flag, Scene
+from flywheel.detectors import followup_checks, form_checks, grounding_checks, sequence_checks
+from flywheel.detectors.context import Flag, Scene
 
 Rule = Callable[[Scene], Iterable[Flag]]
 
-RULES: tuple[Rule, ...] = (*form.RULES, *grounding.RULES, *sequence.RULES, *aftermath.RULES)
+RULES: tuple[Rule, ...] = (*form_checks.RULES, *grounding_checks.RULES, *sequence_checks.RULES, *followup_checks.RULES)
 
 # Only these label a step without a person.
 CERTAIN = ("invalid_json", "unknown_tool")

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from flywheel.core.policy import ToolPolicy
-from flywheel.labelling.rules import RULES, Rule
-from flywheel.labelling.scene import Flag, scenes
-from flywheel.labelling.signals import Signals, word_signals
-from flywheel.labelling.similarity import fit_of, tool_texts, wording_of
+from flywheel.detectors.checks import RULES, Rule
+from flywheel.detectors.context import Flag, scenes
+from flywheel.detectors.signals import Signals, word_signals
+from flywheel.detectors.similarity import fit_of, tool_texts, wording_of
 from flywheel.models.embedder import Vectors
 from flywheel.records import Step
 

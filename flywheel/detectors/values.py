@@ -12,7 +12,7 @@ from flywheel.core.json_values import Json, JsonPath, as_list, leaves
 from flywheel.core.messages import Call, Tool
 from flywheel.core.schemas import child_schema, format_path
 from flywheel.core.text import STOP_WORDS, name_words, rounded, squeezed, stem, words
-from flywheel.labelling.history import History, Source
+from flywheel.detectors.history import History, Source
 
 MAX_VALUES = 200  # of one call
 WORKED_OUT = 0.75  # the share of a value that follows from the conversation, and is not written in it

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from flywheel.core.messages import Tool
 from flywheel.core.text import content_words, name_words, quote, sentences
-from flywheel.labelling.scene import Flag, Scene
-from flywheel.labelling.signals import Signals
+from flywheel.detectors.context import Flag, Scene
+from flywheel.detectors.signals import Signals
 from flywheel.models.embedder import Vectors
 
 _MAX_CHARACTERS = 600

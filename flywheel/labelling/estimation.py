@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import expit
 
 from flywheel.core.taxonomy import Taxonomy
+from flywheel.detectors.checks import CERTAIN, CONSENSUS, FLAGGED, REVIEWED
+from flywheel.detectors.model import Floats
 from flywheel.labelling.acceptance import Audit, accepted_threshold
 from flywheel.labelling.adaptation import Evidence, base_logit, guarded_refit
 from flywheel.labelling.clustering import Cause, assign, consensus_of
-from flywheel.labelling.model import Floats
-from flywheel.labelling.rules import CERTAIN, CONSENSUS, FLAGGED, REVIEWED
 from flywheel.labelling.vector_cache import cached_vectors
 from flywheel.records import Finding, Label
 from flywheel.store import prelabels

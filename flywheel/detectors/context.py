@@ -11,8 +11,8 @@ from flywheel.core.dates import iso_date, relative_days
 from flywheel.core.messages import Call, Tool, find_tool
 from flywheel.core.policy import ToolPolicy
 from flywheel.core.text import stems
-from flywheel.labelling.history import MAX_REQUEST_CHARACTERS, History
-from flywheel.labelling.values import WORKED_OUT, Kind, Value, values_of
+from flywheel.detectors.history import MAX_REQUEST_CHARACTERS, History
+from flywheel.detectors.values import WORKED_OUT, Kind, Value, values_of
 from flywheel.records import Gap, Step
 
 _LOOK_AHEAD = 12  # steps

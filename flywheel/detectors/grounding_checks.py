@@ -8,8 +8,8 @@ from difflib import get_close_matches
 
 from flywheel.core.dates import iso_date, relative_days, stated_days
 from flywheel.core.text import name_words, quote, rounded, squeezed, tokens, words, written_numbers
-from flywheel.labelling.scene import Flag, Scene
-from flywheel.labelling.values import Kind, Value, choices_of, default_of, share_in
+from flywheel.detectors.context import Flag, Scene
+from flywheel.detectors.values import Kind, Value, choices_of, default_of, share_in
 
 _PLACEHOLDER = re.compile(
     r"^(<.*>|\[[a-z_ ]+\]|\{[a-z_ ]+\}|unknown|n/a|none|null|todo|tbd|string|x{3,}|\?+)$|"

@@ -12,9 +12,9 @@ from flywheel.core import wording
 from flywheel.core.messages import Tool
 from flywheel.core.outcomes import has_failed, is_empty
 from flywheel.core.text import STOP_WORDS, content_words, name_words, stem, stems, written_numbers
-from flywheel.labelling.rules.grounding import unused_numbers
-from flywheel.labelling.scene import Scene
-from flywheel.labelling.values import WORKED_OUT, Kind, default_of, description_of, share_in
+from flywheel.detectors.context import Scene
+from flywheel.detectors.grounding_checks import unused_numbers
+from flywheel.detectors.values import WORKED_OUT, Kind, default_of, description_of, share_in
 
 Signals = dict[str, float]
 

@@ -7,7 +7,7 @@ from flywheel.core import wording
 from flywheel.core.messages import Call
 from flywheel.core.outcomes import has_failed, is_outage
 from flywheel.core.text import quote, sentences
-from flywheel.labelling.scene import Flag, Scene, opens_turn
+from flywheel.detectors.context import Flag, Scene, opens_turn
 
 _RETRIES_OF_AN_OUTAGE = 3
 _IN_PROGRESS = ("running", "queued", "in progress", "in_progress", "not ready")

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flywheel.core.taxonomy import SHIPPED
-from flywheel.labelling.rules import CHECKS, OWN_RULE_WEIGHT
-from flywheel.labelling.signals import Signals
+from flywheel.detectors.checks import CHECKS, OWN_RULE_WEIGHT
+from flywheel.detectors.signals import Signals
 
 Floats = NDArray[np.floating[Any]]
 
