@@ -17,8 +17,8 @@ from flywheel.core.locks import locked
 from flywheel.core.progress import progress, say
 from flywheel.erasure import stage
 from flywheel.erasure.record import request_again
-from flywheel.erasure.requests import pending_count
 from flywheel.store.database import Store
+from flywheel.store.erasures import pending_count
 from flywheel.workspace import Workspace
 
 # What the stages wrote goes even if the backup has none. Other files go only if the backup has them.

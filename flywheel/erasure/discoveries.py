@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from flywheel.privacy.remembered import OF_CONVERSATION, rescrubbed_calls
+from flywheel.intake.rescrubbing import OF_CONVERSATION, rescrubbed_calls
 from flywheel.privacy.rewriting import Rescrubber
 from flywheel.regression.cases import Case
 from flywheel.store.database import Connection

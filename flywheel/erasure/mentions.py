@@ -7,7 +7,7 @@ from dataclasses import is_dataclass
 from typing import Any
 from urllib.parse import unquote
 
-from flywheel.privacy.remembering import national_number
+from flywheel.privacy.pseudonymising import national_number
 from flywheel.privacy.tokens import bare, fold
 
 PHONE_NUMBER = re.compile(r"\+?[\d\s().-]{7,}")

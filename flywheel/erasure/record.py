@@ -10,8 +10,8 @@ from pydantic import BaseModel, ValidationError
 from flywheel.access.keys import fingerprint_of, key_path
 from flywheel.core.clock import now
 from flywheel.core.progress import say
-from flywheel.erasure.requests import honour_refusals, request_erasure
 from flywheel.store.database import Connection, column, scalar
+from flywheel.store.erasures import honour_refusals, request_erasure
 from flywheel.store.refusals import Refusals, Standing, Subject, add_refusals, raise_to
 from flywheel.workspace import Workspace
 

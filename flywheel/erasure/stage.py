@@ -13,16 +13,16 @@ from flywheel.core.progress import say
 from flywheel.erasure.discoveries import holds_discovery, rewrite_derived_rows
 from flywheel.erasure.mentions import Mention
 from flywheel.erasure.record import update_record
-from flywheel.erasure.requests import pending_count, request_erasure
-from flywheel.erasure.rows import conversations_of, delete_conversations, note_records
 from flywheel.erasure.subjects import conversations_that_mention, pseudonyms_of
 from flywheel.intake import scrubbing as storing
 from flywheel.intake.erasure import conversations_in_spool, conversations_waiting, erase_from_spool, find_in_spool
-from flywheel.privacy.remembered import rescrubber_for
+from flywheel.intake.rescrubbing import rescrubber_for
 from flywheel.regression.erasure import Erased, erase_conversations, find_imported, find_mentions
 from flywheel.review import sync
 from flywheel.review.reviewer import open_reviewer
 from flywheel.store.database import column, given, scalar, to_column
+from flywheel.store.deletion import conversations_of, delete_conversations, note_records
+from flywheel.store.erasures import pending_count, request_erasure
 from flywheel.store.rewriting import rewrite
 from flywheel.workspace import Workspace
 

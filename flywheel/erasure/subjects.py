@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from flywheel.erasure.mentions import PHONE_NUMBER
 from flywheel.privacy import kinds
-from flywheel.privacy.memory import Memory, form_of
-from flywheel.privacy.remembering import national_number
+from flywheel.privacy.pseudonymising import national_number
+from flywheel.privacy.vault import Memory, form_of
 from flywheel.store.database import Connection, column, given
 from flywheel.workspace import Workspace
 

@@ -9,7 +9,6 @@ import pyarrow.compute as compute
 
 from flywheel.core.clock import now
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
-from flywheel.erasure.requests import pending_count
 from flywheel.insights.columns import SEPARATOR
 from flywheel.insights.filters import DIMENSIONS, NONE
 from flywheel.insights.searching import read_repeated
@@ -17,6 +16,7 @@ from flywheel.review.snapshot import excused_classes
 from flywheel.review.status import AgreementReport, agreement, review_status
 from flywheel.store.database import Store, scalar
 from flywheel.store.draws import ANSWERS, STEP_COLUMNS, History, read_history
+from flywheel.store.erasures import pending_count
 from flywheel.workspace import Workspace
 
 STEPS_PER_VISIT = 100_000

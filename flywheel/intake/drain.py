@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from flywheel.core.attributes import FEEDBACK
 from flywheel.core.identity import identity_of
 from flywheel.core.progress import progress, say
-from flywheel.erasure.rows import note_records
 from flywheel.intake import scrubbing as privacy
 from flywheel.intake.counts import IngestCounts
 from flywheel.intake.families import Family, close_families, link_steps, open_families
@@ -20,6 +19,7 @@ from flywheel.intake.trace_sampling import sample
 from flywheel.intake.withholding import without_bystanders, without_poorer_copies
 from flywheel.records import Step
 from flywheel.spans.assemble import assemble, failed_calls
+from flywheel.store.deletion import note_records
 from flywheel.store.steps import delete_steps
 from flywheel.workspace import Workspace
 

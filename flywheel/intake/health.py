@@ -2,9 +2,9 @@
 
 import time
 
-from flywheel.erasure.requests import anonymous_refusal_count
 from flywheel.intake.exports import Cause
 from flywheel.intake.spool import Spool
+from flywheel.store.erasures import anonymous_refusal_count
 from flywheel.workspace import Workspace
 
 ANONYMOUS_REFUSALS = "Stored conversations with an anonymous refusal (`flywheel erase --refused` erases them)"

@@ -5,7 +5,6 @@ from collections.abc import Collection
 
 from flywheel.access.keys import Key
 from flywheel.core.identity import identity_of
-from flywheel.erasure.requests import anonymous_refusal_count, honour_refusals
 from flywheel.intake.consent import Ruling
 from flywheel.intake.families import Family
 from flywheel.intake.links import links_and_consent, refusals_of_steps
@@ -16,6 +15,7 @@ from flywheel.records import Step
 from flywheel.spans.copies import possible_ids
 from flywheel.spans.records import Span
 from flywheel.store.database import scalar
+from flywheel.store.erasures import anonymous_refusal_count, honour_refusals
 from flywheel.store.refusals import (
     Refusals,
     Standing,

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from flywheel.access.keys import Key
 from flywheel.distributed.cluster import spread
-from flywheel.erasure.requests import without_erased
+from flywheel.intake.erased_users import without_erased
+from flywheel.intake.rescrubbing import add_discoveries, read_remembered
 from flywheel.models.conversion import converted_model
-from flywheel.privacy.memory import Entry
-from flywheel.privacy.remembered import add_discoveries, read_remembered
 from flywheel.privacy.settings import PrivacySettings
+from flywheel.privacy.vault import Entry
 from flywheel.records import Label, Step
 from flywheel.store.contents import delete_unused_contents
 from flywheel.store.database import Connection, given

@@ -12,9 +12,9 @@ from flywheel.core.json_values import as_dict
 from flywheel.core.messages import parse_tools
 from flywheel.privacy import kinds
 from flywheel.privacy.fields import BUSINESS, meaning_of_field, meaning_of_key
-from flywheel.privacy.leaves import ITEM, Leaf, Path, leaves_of
+from flywheel.privacy.json_scanner import ITEM, Leaf, Path, leaves_of
+from flywheel.privacy.locations import Place, Source
 from flywheel.privacy.markup import split_by_markup
-from flywheel.privacy.places import Place, Source
 from flywheel.privacy.settings import FieldRule
 
 

@@ -8,8 +8,8 @@ from itertools import islice
 from flywheel.privacy import kinds
 from flywheel.privacy.addresses import STREET_TYPES, find_addresses
 from flywheel.privacy.dates import dates_in
+from flywheel.privacy.json_scanner import ITEM, Path
 from flywheel.privacy.kinds import Span
-from flywheel.privacy.leaves import ITEM, Path
 from flywheel.privacy.tokens import bare, core, tokens_of
 from flywheel.privacy.words import PLACEHOLDERS
 

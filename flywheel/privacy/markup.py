@@ -6,7 +6,7 @@ from urllib.parse import unquote_plus
 
 from flywheel.privacy import kinds
 from flywheel.privacy.fields import BUSINESS, MAYBE_PERSON, meaning_of_field, meaning_of_key, value_in_field
-from flywheel.privacy.leaves import Leaf
+from flywheel.privacy.json_scanner import Leaf
 
 _ELEMENT = re.compile(r"<(?P<key>[\w:-]{2,60}+)(?: [^<>]{0,200}+)?>(?P<value>[^<>]{1,200}+)</(?P=key)>")
 _PARAMETER = re.compile(r"[?&](?P<key>[\w.-]{1,60}+)=(?P<value>[^\s&#\"'<>%+]*+[%+][^\s&#\"'<>]*+)")

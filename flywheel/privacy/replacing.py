@@ -10,9 +10,9 @@ from flywheel.privacy.business import BusinessValues
 from flywheel.privacy.dates import WrittenDate, dates_in
 from flywheel.privacy.documents import Field, Treatment
 from flywheel.privacy.kinds import Span
-from flywheel.privacy.memory import SHORTEST_LOOSE_VALUE, Entry, Memory, form_of
-from flywheel.privacy.places import Source
+from flywheel.privacy.locations import Source
 from flywheel.privacy.tokens import Edit, Index, bare, edited, fold, overlay
+from flywheel.privacy.vault import SHORTEST_LOOSE_VALUE, Entry, Memory, form_of
 from flywheel.privacy.words import CALENDAR, MOSTLY_NOT_NAMES
 
 _BETWEEN_NAMES = re.compile(r"[ _.'’+-]?|, | [A-Za-z]\.? |%20")

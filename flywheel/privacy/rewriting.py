@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from flywheel.core.messages import Call
+from flywheel.privacy.conversations import Conversation, Reading
 from flywheel.privacy.kinds import Span
-from flywheel.privacy.memory import Memory
-from flywheel.privacy.places import Place, Source, Walk
-from flywheel.privacy.reading import Conversation, Reading
+from flywheel.privacy.locations import Place, Source, Walk
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.settings import FieldRule
+from flywheel.privacy.vault import Memory
 from flywheel.records import Label, Step
 
 

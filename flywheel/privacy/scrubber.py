@@ -12,17 +12,17 @@ from typing import Any
 from flywheel.access.keys import Key
 from flywheel.models.name_model import load_name_model
 from flywheel.privacy import kinds
+from flywheel.privacy.conversations import Conversation, Reading, ToolLists
+from flywheel.privacy.detection import Finder, words_outside
 from flywheel.privacy.documents import Field
 from flywheel.privacy.fields import value_in_field
-from flywheel.privacy.finding import Finder, words_outside
 from flywheel.privacy.kinds import Span
-from flywheel.privacy.memory import Entry, Memory
-from flywheel.privacy.places import Place, Source, Walk
-from flywheel.privacy.reading import Conversation, Reading, ToolLists
-from flywheel.privacy.remembering import Rememberer, Value
+from flywheel.privacy.locations import Place, Source, Walk
+from flywheel.privacy.pseudonymising import Rememberer, Value
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.rewriting import Rewriter
 from flywheel.privacy.settings import PrivacySettings
+from flywheel.privacy.vault import Entry, Memory
 from flywheel.records import Label, Step
 
 Remembered = Mapping[str, Sequence[Entry]]  # by the conversation's stored id

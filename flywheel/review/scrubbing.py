@@ -78,7 +78,7 @@ def _written(records: Sequence[Record]) -> list[tuple[Record, Answer]]:
 
 def _rescrub(workspace: Workspace, typed: Sequence[Typed]) -> list[Reply]:
     """Take out of scrubbed replies the identifiers that their conversations have revealed since."""
-    from flywheel.privacy.remembered import rescrubber_for
+    from flywheel.intake.rescrubbing import rescrubber_for
 
     labels = [label for step_id, reply in typed for label in _as_labels(step_id, reply)]
     with workspace.store.reading() as connection:

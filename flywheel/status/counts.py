@@ -1,12 +1,12 @@
 """What the workspace holds, as counts."""
 
 from flywheel.core.errors import FlywheelError
-from flywheel.erasure.requests import anonymous_refusal_count, pending_count
 from flywheel.intake.health import ANONYMOUS_REFUSALS, NOT_UNDERSTOOD, intake_status
 from flywheel.regression.health import regression_status
 from flywheel.regression.outbox import alert_status, waiting_alerts
 from flywheel.review.status import review_status
 from flywheel.store.database import dict_rows
+from flywheel.store.erasures import anonymous_refusal_count, pending_count
 from flywheel.workspace import Workspace
 
 _STORE_COUNTS = """SELECT

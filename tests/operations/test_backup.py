@@ -17,13 +17,13 @@ from flywheel.backup.create import back_up
 from flywheel.backup.restore import check, restore
 from flywheel.core.errors import FlywheelError
 from flywheel.core.locks import locked
-from flywheel.erasure.requests import request_erasure
 from flywheel.erasure.stage import erase
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool
 from flywheel.regression.baseline import load_baseline, set_baseline
 from flywheel.regression.runner import run_candidate
 from flywheel.regression.sets import load_set
+from flywheel.store.erasures import request_erasure
 from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
 from tests.builders import step

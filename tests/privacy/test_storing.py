@@ -7,9 +7,9 @@ import pytest
 
 from flywheel.core.errors import UnavailableError
 from flywheel.export.steps import exported_steps
+from flywheel.intake.rescrubbing import rescrubber_for
 from flywheel.intake.scrubbing import scrub_and_store, scrub_labels
 from flywheel.models.encoder import Encoder
-from flywheel.privacy.remembered import rescrubber_for
 from flywheel.records import Label
 from flywheel.store.labels import append_labels
 from tests.builders import call, configured, step

@@ -1,14 +1,12 @@
 """The list of what must be erased. Asking is one quick write, so a killed erasure is never forgotten."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 
 from flywheel.core.clock import now
-from flywheel.erasure.rows import delete_conversations, note_records
-from flywheel.records import Step
 from flywheel.store.database import Connection, column, given, insert_rows, scalar, to_column
-from flywheel.store.refusals import Standing, Subject, add_refusals, refused_steps
+from flywheel.store.deletion import delete_conversations, note_records
+from flywheel.store.refusals import Standing, refused_steps
 from flywheel.store.steps import delete_steps
-from flywheel.workspace import Workspace
 
 
 def request_erasure(connection: Connection, pseudonyms: Collection[str], *, keep_out: bool) -> None:
@@ -52,23 +50,6 @@ def pending_count(connection: Connection) -> int:
     return sum(scalar(connection, f"SELECT count(*) FROM {table}") for table in tables)
 
 
-def without_erased(workspace: Workspace, conversations: Mapping[str, Sequence[Step]]) -> list[Sequence[Step]]:
-    """Of raw conversations by raw id, those that may be stored. The others are erased again, for the spool has them."""
-    pseudonym = workspace.key.pseudonym
-    owners = {
-        raw: {pseudonym("user", user) for user in {step.user_id for step in steps} if user}
-        | {pseudonym("conversation", raw)}
-        for raw, steps in conversations.items()
-    }
-    with workspace.store.reading() as connection, given(connection, "seen", pseudonym=[*set().union(*owners.values())]):
-        erased = set(column(connection, "FROM seen SEMI JOIN kept_out USING (pseudonym)"))
-    if late := [pseudonym("conversation", raw) for raw in conversations if owners[raw] & erased]:
-        with workspace.store.writing() as connection:
-            # Anyone can put an erased user's id on a span, so that alone erases no other user's conversation.
-            with given(connection, "late", conversation_id=late):
-                query = """SELECT DISTINCT conversation_id FROM steps SEMI JOIN late USING (conversation_id)
-                           WHERE user_id NOT IN (SELECT pseudonym FROM kept_out)"""
-                of_others = set(column(connection, query)) - erased
-            add_refusals(connection, {Subject("conversation", name): Standing.ANONYMOUS for name in of_others})
-            request_erasure(connection, set(late) - of_others, keep_out=True)
-    return [steps for raw, steps in conversations.items() if not owners[raw] & erased]
+def kept_out_among(connection: Connection, pseudonyms: Collection[str]) -> set[str]:
+    with given(connection, "seen", pseudonym=list(pseudonyms)):
+        return set(column(connection, "FROM seen SEMI JOIN kept_out USING (pseudonym)"))

@@ -15,16 +15,16 @@ from jsonschema import Draft202012Validator
 from flywheel.access.keys import Key
 from flywheel.privacy import kinds
 from flywheel.privacy.addresses import STREET_WORDS
+from flywheel.privacy.conversations import Conversation
 from flywheel.privacy.dates import dates_in
 from flywheel.privacy.documents import Field, Treatment
-from flywheel.privacy.leaves import Leaf
-from flywheel.privacy.memory import Entry, Memory, form_of
+from flywheel.privacy.json_scanner import Leaf
+from flywheel.privacy.locations import Place, Source
 from flywheel.privacy.names import NameFinder
-from flywheel.privacy.places import Place, Source
-from flywheel.privacy.reading import Conversation
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.stand_ins import StandIns
 from flywheel.privacy.tokens import WORD, bare, core, edited, fold, overlay, tokens_of
+from flywheel.privacy.vault import Entry, Memory, form_of
 from flywheel.privacy.words import MOSTLY_NOT_NAMES, NEVER_NAMES
 
 Value = tuple[str, str]  # a kind, and a raw value

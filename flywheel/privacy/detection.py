@@ -12,12 +12,12 @@ from weakref import WeakKeyDictionary
 from flywheel.models.name_model import NameModel
 from flywheel.privacy import kinds
 from flywheel.privacy.analyzer import Analyzer
+from flywheel.privacy.conversations import Conversation, Document
 from flywheel.privacy.documents import Field, Treatment
 from flywheel.privacy.fields import MAYBE_PERSON, value_in_field
 from flywheel.privacy.kinds import Span
+from flywheel.privacy.locations import Source
 from flywheel.privacy.names import NameFinder, Sentence
-from flywheel.privacy.places import Source
-from flywheel.privacy.reading import Conversation, Document
 from flywheel.privacy.replacing import Match
 from flywheel.privacy.settings import PrivacySettings
 from flywheel.privacy.tokens import WORD, core, fold, tokens_of

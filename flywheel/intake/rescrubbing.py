@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
 
 from flywheel.core.clock import now
-from flywheel.privacy.memory import Entry, Memory
-from flywheel.privacy.places import Source
+from flywheel.privacy.locations import Source
 from flywheel.privacy.rewriting import Rescrubber
+from flywheel.privacy.vault import Entry, Memory
 from flywheel.records import Step
 from flywheel.store.contents import encode
 from flywheel.store.database import Connection, given, insert_rows, to_column

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from flywheel.privacy.business import BusinessValues
 from flywheel.privacy.documents import Field, Reader, Treatment
 from flywheel.privacy.kinds import Span
-from flywheel.privacy.places import Place, Source
+from flywheel.privacy.locations import Place, Source
 from flywheel.privacy.settings import FieldRule
 from flywheel.privacy.tokens import Index
 from flywheel.records import Step
