@@ -17,13 +17,13 @@ from pathlib import Path
 from flywheel.connectors.argilla.api import Api
 from flywheel.connectors.argilla.environment import installed_python
 from flywheel.connectors.argilla.local import LocalServer
+from unscrubbed import write_steps
 
 from flywheel.core.messages import Call, Message, Tool, ToolResult
 from flywheel.records import Step
 from flywheel.review.reviewer import open_reviewer
 from flywheel.review.sync import pull, push
 from flywheel.store.database import insert_rows
-from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
 
 SMALL_SHARE = 10

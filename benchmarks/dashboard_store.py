@@ -10,6 +10,8 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, product
 
+from unscrubbed import write_steps
+
 from flywheel.core.messages import Call, Message, Tool, ToolResult
 from flywheel.labelling.clustering import Cause
 from flywheel.records import Finding, Gap, Label, Step
@@ -17,7 +19,6 @@ from flywheel.review.drawing import draw
 from flywheel.store.database import insert_rows
 from flywheel.store.labels import append_labels
 from flywheel.store.prelabels import write_summary
-from flywheel.store.steps import write_steps
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 SERVICES = ["support", "billing", "voice"]

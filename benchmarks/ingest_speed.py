@@ -100,7 +100,7 @@ def stopping(process):
 
 
 def store_unscrubbed(workspace, conversations):
-    from flywheel.store.steps import write_steps
+    from unscrubbed import write_steps
 
     name = workspace.key.pseudonym
     steps = [

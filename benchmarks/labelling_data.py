@@ -56,7 +56,7 @@ class Corpus:
 
 
 def load_corpus(data: Path, name: str) -> Corpus:
-    from flywheel.intake.chat_rows import steps_of_row
+    from flywheel.spans.chat_rows import steps_of_row
 
     embedder = load_embedder(embedding_model())
     rows = json_records(data / "traces" / f"{name}.jsonl.gz")

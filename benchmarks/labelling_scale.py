@@ -14,10 +14,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from unscrubbed import write_steps
+
 from flywheel.core.files import json_records
-from flywheel.intake.chat_rows import steps_of_row
 from flywheel.labelling.embeddings import load_embedder
-from flywheel.store.steps import write_steps
+from flywheel.spans.chat_rows import steps_of_row
 from flywheel.workspace import Workspace
 
 

@@ -16,9 +16,9 @@ from flywheel.core.messages import find_tool
 from flywheel.core.schemas import violations
 from flywheel.detectors.history import History
 from flywheel.detectors.values import values_of
-from flywheel.intake.chat_rows import steps_of_row
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings
+from flywheel.spans.chat_rows import steps_of_row
 
 ROWS_PER_BATCH = 1000
 

@@ -16,9 +16,9 @@ from default_models import name_model
 from flywheel.access.keys import Key
 from flywheel.core.files import json_records
 from flywheel.core.json_text import parse
-from flywheel.intake.chat_rows import steps_of_row
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings
+from flywheel.spans.chat_rows import steps_of_row
 
 IDENTIFIERS = re.compile(r"(first|last|full)_name|email|dob|date_of_birth|address1|street|phone_number|user_id")
 BUSINESS_VALUES = re.compile(

@@ -14,10 +14,10 @@ from default_models import name_model
 
 from flywheel.access.keys import Key
 from flywheel.core.files import json_records
-from flywheel.intake.chat_rows import steps_of_row
 from flywheel.privacy.kinds import PERSON
 from flywheel.privacy.scrubber import Scrubber
 from flywheel.privacy.settings import PrivacySettings
+from flywheel.spans.chat_rows import steps_of_row
 
 AGENT_STRINGS = Path(__file__).parent.parent / "tests/privacy/agent_strings.jsonl"
 TYPES = (

@@ -22,8 +22,8 @@ from default_models import name_model
 from flywheel.access.keys import Key
 from flywheel.core.files import json_records
 from flywheel.core.telemetry import turn_off_telemetry
-from flywheel.intake.chat_rows import steps_of_row
 from flywheel.privacy.settings import PrivacySettings
+from flywheel.spans.chat_rows import steps_of_row
 
 EPISODES_PER_BATCH = 100
 SIZES = (10_000, 100_000, 1_000_000)

@@ -12,6 +12,7 @@ from flywheel.core.locks import locked
 from flywheel.models.sources import ModelSource, model_source
 from flywheel.settings.file import Settings, commented_defaults, read_settings
 from flywheel.store.database import Store
+from flywheel.store.spool import Spool
 
 
 def workspace_home(home: Path | None = None) -> Path:
@@ -40,6 +41,9 @@ class Workspace:
     @property
     def embedding_model(self) -> ModelSource:
         return model_source(self.settings.labelling.embedding_model, self.home)
+
+    def open_spool(self) -> Spool:
+        return Spool(self.home, self.settings.intake.late_seconds)
 
     def exclusively(self, stage: str) -> AbstractContextManager[None]:
         """Wait until no other process is in this stage, so that a command and a flow never do one job twice."""

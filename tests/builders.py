@@ -5,6 +5,7 @@ import socket
 
 from flywheel.core.messages import Call, Message, Tool, ToolResult
 from flywheel.records import Step
+from flywheel.store.steps import StepBatch
 from flywheel.workspace import Workspace
 
 
@@ -62,3 +63,10 @@ def write_lines(path, rows):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def write_steps(store, steps):
+    """Store steps as they are, unscrubbed."""
+    batch = StepBatch(steps)
+    with store.writing() as connection:
+        return batch.store(connection)

@@ -7,9 +7,8 @@ import pytest
 from flywheel.regression.baseline import set_baseline
 from flywheel.regression.runner import run_candidate
 from flywheel.store.rewriting import rewrite
-from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
-from tests.builders import step
+from tests.builders import step, write_steps
 from tests.fake_model import FakeModel
 from tests.intake.traffic import model_span, receive, traces
 from tests.regression.shop import order_set, right_answer, with_candidates

@@ -11,8 +11,8 @@ from flywheel.records import Gap, Label, Usage
 from flywheel.store import database
 from flywheel.store.database import Store, given, scalar
 from flywheel.store.labels import append_labels, current_labels
-from flywheel.store.steps import conversation_batches, read_conversations, read_steps, write_steps
-from tests.builders import call, step
+from flywheel.store.steps import conversation_batches, read_conversations, read_steps
+from tests.builders import call, step, write_steps
 
 
 def conversation(turns):

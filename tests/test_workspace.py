@@ -6,9 +6,8 @@ import pytest
 
 from flywheel.core.errors import FlywheelError, describe_safely
 from flywheel.settings.file import Settings
-from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
-from tests.builders import configured, step
+from tests.builders import configured, step, write_steps
 
 
 def test_a_new_workspace_has_the_defaults_and_every_commented_line_is_valid(workspace):

@@ -108,9 +108,9 @@ def diff(options: Namespace) -> None:
 
 def coverage(options: Namespace) -> None:
     """Name the tools with too few cases, and the cases whose tool schema has since changed."""
-    from flywheel.intake import tool_files
     from flywheel.regression import coverage, written_tools
     from flywheel.regression.sets import load_set
+    from flywheel.spans import tool_files
 
     workspace = open_workspace()
     version = load_set(workspace, options.set)

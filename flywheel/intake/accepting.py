@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from flywheel.access.keys import Key
 from flywheel.core.errors import UnavailableError
 from flywheel.core.identity import identity_of
+from flywheel.intake.chunks import MAX_BYTES, Contents, merge, seal
 from flywheel.intake.consent import conversation_subject, surely_covered
 from flywheel.intake.links import links_and_consent, refusals_of_steps
-from flywheel.intake.parcels import MAX_BYTES, Contents, Link, Parcel, merge, seal
-from flywheel.intake.spool import Spool
 from flywheel.intake.stubs import is_stub, objection_in, outline, place_of, standing_of, stub_of
 from flywheel.sdk.counts import COUNTS_SPAN
 from flywheel.store.refusals import Refusals, Standing, raise_to
+from flywheel.store.spool import Chunk, Link, Spool
 from flywheel.workspace import Workspace
 
 
@@ -41,7 +41,7 @@ def accept(
     key, settings = workspace.key, workspace.settings.intake
     request = Contents([span for span in request.spans if span.name != COUNTS_SPAN], request.logs)
     counts = Counter(spans_received=len(request.spans), logs_received=len(request.logs))
-    parcels: list[tuple[Parcel, int, Refusals, Contents]] = []
+    chunks: list[tuple[Chunk, int, Refusals, Contents]] = []
     for trace_id, contents in _by_trace(request):
         if not trace_id and not identity_of(contents.logs[0]).conversation_id:
             counts["logs_without_trace"] += len(contents.logs)
@@ -49,22 +49,22 @@ def accept(
         if from_file:
             contents.unsampled.add(trace_id)
         records, refusals = len(contents.records), _without_refused_text(key, contents, is_trusted or from_file, counts)
-        parcels.append((_parcel(key, trace_id, contents, refusals), records, refusals, contents))
+        chunks.append((_chunk(key, trace_id, contents, refusals), records, refusals, contents))
 
     with spool.transaction():
         # A file's sender cannot come back later, and the same command empties the spool of it again.
         if not from_file and not spool.make_room(settings.spool_megabytes * 2**20):
             raise UnavailableError("the spool is full. Run `flywheel ingest`, or raise intake.spool_megabytes.")
-        for parcel, records, refusals, contents in parcels:
+        for chunk, records, refusals, contents in chunks:
             spool.add_refusals(refusals)
-            spans, size = spool.waiting_of_trace(parcel.trace) if parcel.trace else (0, 0)
-            fits = spans + parcel.spans <= settings.max_spans_per_trace and size + parcel.size <= MAX_BYTES
+            spans, size = spool.waiting_of_trace(chunk.trace) if chunk.trace else (0, 0)
+            fits = spans + chunk.spans <= settings.max_spans_per_trace and size + chunk.size <= MAX_BYTES
             if not fits and (stubs := list(filter(is_stub, contents.spans))):  # a refusal is never over the limit
-                parcel = _parcel(key, stubs[0].trace_id, Contents(stubs), refusals)
+                chunk = _chunk(key, stubs[0].trace_id, Contents(stubs), refusals)
                 counts["records_over_limit"] += len(contents.records) - len(stubs)
                 fits = True
             if fits:
-                spool.add(parcel, "waiting", from_file=from_file)
+                spool.add(chunk, "waiting", from_file=from_file)
             else:
                 counts["records_over_limit"] += records
         spool.count(counts)
@@ -116,7 +116,7 @@ def _without_refused_text(key: Key, contents: Contents, is_trusted: bool, counts
     return refusals
 
 
-def _parcel(key: Key, trace_id: str, contents: Contents, refusals: Refusals) -> Parcel:
+def _chunk(key: Key, trace_id: str, contents: Contents, refusals: Refusals) -> Chunk:
     links, consent = links_and_consent(key, contents.records)
     links |= {Link(subject.kind, subject.pseudonym) for subject in refusals}
     return seal(key, contents, links, consent, trace_id and key.pseudonym("trace", trace_id))

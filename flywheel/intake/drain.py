@@ -1,4 +1,4 @@
-"""From the spool to the store. Parcels leave the spool only after their steps are stored, and storing is idempotent."""
+"""From the spool to the store. Chunks leave the spool only after their steps are stored, and storing is idempotent."""
 
 import time
 from collections import Counter, defaultdict
@@ -9,17 +9,17 @@ from flywheel.core.attributes import FEEDBACK
 from flywheel.core.identity import identity_of
 from flywheel.core.progress import progress, say
 from flywheel.intake import scrubbing as privacy
+from flywheel.intake.chunks import MAX_BYTES, links_to
 from flywheel.intake.counts import IngestCounts
-from flywheel.intake.families import Family, close_families, link_steps, open_families
-from flywheel.intake.parcels import MAX_BYTES, links_to
+from flywheel.intake.groups import Group, close_groups, link_steps, open_groups
 from flywheel.intake.refusals import Screening, collect_refusals, request_erasures
-from flywheel.intake.spool import Entry, Spool
 from flywheel.intake.storing import default_tools, store_or_split, with_tools
 from flywheel.intake.trace_sampling import sample
 from flywheel.intake.withholding import without_bystanders, without_poorer_copies
 from flywheel.records import Step
 from flywheel.spans.assemble import assemble, failed_calls
 from flywheel.store.deletion import note_records
+from flywheel.store.spool import Entry, Spool
 from flywheel.store.steps import delete_steps
 from flywheel.workspace import Workspace
 
@@ -40,7 +40,7 @@ class Drain:
         with self._spool.transaction():
             waiting = self._spool.waiting(only_files=only_files)
         try:
-            with progress("Storing", "parcels", total=len(waiting)) as bar:
+            with progress("Storing", "chunks", total=len(waiting)) as bar:
                 for batch in _batches(self._ready(waiting, only_idle), _share_of_batch, _BATCH_BYTES):
                     with self._workspace.exclusively("drain"), self._attempting(batch):
                         collect_refusals(self._workspace, self._spool)
@@ -52,7 +52,7 @@ class Drain:
 
     @contextmanager
     def _attempting(self, batch: list[list[Entry]]) -> Iterator[None]:
-        """Leaves a mark on the parcels only if the process dies, as it may when one needs too much memory."""
+        """Leaves a mark on the chunks only if the process dies, as it may when one needs too much memory."""
         ids = [entry.id for entries in batch for entry in entries]
         with self._spool.transaction():
             self._spool.add_deaths(ids, 1)
@@ -63,13 +63,13 @@ class Drain:
                 self._spool.add_deaths(ids, -1)
 
     def _ready(self, waiting: list[int], only_idle: bool) -> Iterator[list[Entry]]:
-        """The waiting parcels of each conversation whose turn has come."""
+        """The waiting chunks of each conversation whose turn has come."""
         seen: set[int] = set()
         for number in waiting:
             if number in seen:
                 continue
             with self._spool.transaction():
-                entries = [entry for entry in self._spool.family([number]) if entry.state == "waiting"]
+                entries = [entry for entry in self._spool.connected([number]) if entry.state == "waiting"]
             if not entries:
                 continue
             seen.update(entry.id for entry in entries)
@@ -96,64 +96,64 @@ class Drain:
 
     def _store(self, batch: list[list[Entry]]) -> None:
         workspace, spool, key = self._workspace, self._spool, self._workspace.key
-        families, assembled = self._assemble([entry.id for entries in batch for entry in entries])
-        allowed = without_bystanders(families, assembled) if self._settings.consent == "opt-in" else assembled
+        groups, assembled = self._assemble([entry.id for entries in batch for entry in entries])
+        allowed = without_bystanders(groups, assembled) if self._settings.consent == "opt-in" else assembled
         filled = [with_tools(steps, self._tools) for steps in allowed]
-        conversations, sampled_out = sample(self._settings, filled, [family.contents for family in families])
-        stored = privacy.scrub_and_store(workspace, without_poorer_copies(workspace, families, conversations))
+        conversations, sampled_out = sample(self._settings, filled, [group.contents for group in groups])
+        stored = privacy.scrub_and_store(workspace, without_poorer_copies(workspace, groups, conversations))
 
         # A late span can show that a step was the copy of another.
-        earlier = {link for family in families if family.is_allowed for link in family.links if link.kind == "step"}
+        earlier = {link for group in groups if group.is_allowed for link in group.links if link.kind == "step"}
         if outdated := earlier - links_to(key, step=[step.id for steps in conversations for step in steps]):
             with workspace.store.writing() as connection:
                 note_records(connection, "step_id", [link.pseudonym for link in outdated], is_erased=True)
                 delete_steps(connection, [link.pseudonym for link in outdated])
-        left_out = _left_out(families, assembled, allowed)
-        close_families(spool, key, families, {**left_out, "traces_sampled_out": sampled_out})
+        left_out = _left_out(groups, assembled, allowed)
+        close_groups(spool, key, groups, {**left_out, "traces_sampled_out": sampled_out})
 
         self._counts.steps += stored
         self._counts.conversations += len(conversations)
         self._counts.spans_without_consent += left_out["spans_without_consent"]
-        self._counts.consent_not_understood += sum(family.not_understood for family in families)
+        self._counts.consent_not_understood += sum(group.not_understood for group in groups)
         self._counts.copies_without_sdk += left_out["copies_without_sdk"]
         self._counts.traces_sampled_out += sampled_out
         with_steps = {step.trace_id for steps in assembled for step in steps}
-        self._counts.traces_without_steps += sum(len(one.traces - with_steps) for one in families if one.is_allowed)
+        self._counts.traces_without_steps += sum(len(one.traces - with_steps) for one in groups if one.is_allowed)
 
-    def _assemble(self, ids: list[int]) -> tuple[list[Family], list[list[Step]]]:
+    def _assemble(self, ids: list[int]) -> tuple[list[Group], list[list[Step]]]:
         screening = Screening(self._workspace, self._spool)
         while True:
-            families = open_families(
+            groups = open_groups(
                 self._spool, self._workspace.key, ids, needs_consent=self._settings.consent == "opt-in"
             )
-            screening.screen(families)
-            for family in families:
-                family.set_apart_copies()
-            allowed = [family.contents for family in families if family.is_allowed]
+            screening.screen(groups)
+            for group in groups:
+                group.set_apart_copies()
+            allowed = [group.contents for group in groups if group.is_allowed]
             conversations = assemble(
                 [span for contents in allowed for span in contents.spans],
                 [log for contents in allowed for log in contents.logs],
             )
-            if link_steps(self._spool, self._workspace.key, families, conversations):
+            if link_steps(self._spool, self._workspace.key, groups, conversations):
                 continue
-            if (kept := screening.without_copies(families, conversations)) is not None:
-                return families, kept
+            if (kept := screening.without_copies(groups, conversations)) is not None:
+                return groups, kept
 
 
-def _left_out(families: list[Family], assembled: list[list[Step]], allowed: list[list[Step]]) -> Counter[str]:
+def _left_out(groups: list[Group], assembled: list[list[Step]], allowed: list[list[Step]]) -> Counter[str]:
     """Counts what has newly come and shows in no stored step."""
     counts: Counter[str] = Counter()
     withheld = {steps[0].conversation_id for steps in assembled} - {steps[0].conversation_id for steps in allowed}
     with_steps = {step.trace_id for steps in assembled for step in steps}
-    for family in families:
-        new = list(filter(family.is_new, family.contents.spans))
-        counts["spans_without_consent"] += family.withheld
-        counts["copies_without_sdk"] += sum(map(family.is_new, family.awaiting_sdk))
-        if not family.is_allowed:
+    for group in groups:
+        new = list(filter(group.is_new, group.contents.spans))
+        counts["spans_without_consent"] += group.withheld
+        counts["copies_without_sdk"] += sum(map(group.is_new, group.awaiting_sdk))
+        if not group.is_allowed:
             counts["spans_without_consent"] += len(new)
-        elif with_steps.isdisjoint(family.traces):
-            failed = failed_calls(family.contents.spans, family.contents.logs)
-            counts["failed_calls_without_step"] += sum(map(family.is_new, failed))
+        elif with_steps.isdisjoint(group.traces):
+            failed = failed_calls(group.contents.spans, group.contents.logs)
+            counts["failed_calls_without_step"] += sum(map(group.is_new, failed))
             counts["feedback_without_step"] += sum(FEEDBACK in span.attributes for span in new)
         elif withheld:
             counts["spans_without_consent"] += sum(identity_of(span).conversation_id in withheld for span in new)

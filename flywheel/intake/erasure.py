@@ -9,10 +9,10 @@ from flywheel.access.keys import Key
 from flywheel.core.errors import FlywheelError
 from flywheel.core.identity import identity_of
 from flywheel.core.progress import progress
-from flywheel.intake.parcels import Contents, Link, seal, unseal
-from flywheel.intake.spool import Entry, Spool
+from flywheel.intake.chunks import Contents, seal, unseal
 from flywheel.intake.stubs import is_stub, standing_of, stub_of
 from flywheel.spans.records import LogRecord, Span
+from flywheel.store.spool import Entry, Link, Spool
 from flywheel.workspace import Workspace
 
 Record = Span | LogRecord
@@ -80,9 +80,9 @@ def find_in_spool(workspace: Workspace, is_mentioned_in: Callable[[Any], bool]) 
         return is_mentioned_in([record.attributes, text])
 
     found: set[frozenset[str]] = set()
-    with Spool(workspace) as spool, workspace.exclusively("drain"):
+    with workspace.open_spool() as spool, workspace.exclusively("drain"):
         with spool.transaction():
-            ids = [number for (number,) in spool.rows("SELECT id FROM parcels")]
+            ids = spool.ids()
         hits = set()
         for number in progress("Searching the spool", "parcels", ids):
             with spool.transaction():  # one each, so that the receiver carries on
@@ -101,7 +101,7 @@ def erase_from_spool(workspace: Workspace, pseudonyms: Collection[str]) -> Spool
     Call it before erasing from the store: it waits for a drain under way, which then cannot bring them back.
     """
     spans, conversations = 0, set[str]()
-    with Spool(workspace) as spool, workspace.exclusively("drain"), spool.transaction(leave_no_copy=True):
+    with workspace.open_spool() as spool, workspace.exclusively("drain"), spool.transaction(leave_no_copy=True):
         for family in _families(workspace, spool, spool.linked_to(pseudonyms)):
             covered = family.covered_by(pseudonyms)
             linked = {link.pseudonym for link in family.links if link.kind == "conversation"}
@@ -142,8 +142,7 @@ def _remove_from_shared(spool: Spool, family: _Family, covered: set[str]) -> int
         if left != part:
             removed += len(part.spans) - len(spans)
             parcel = seal(family.key, left, set[Link](), entry.consent)
-            spool.rows("UPDATE bodies SET sealed = ? WHERE parcel = ?", parcel.sealed, entry.id)
-            spool.rows("UPDATE parcels SET spans = ?, size = ? WHERE id = ?", parcel.spans, parcel.size, entry.id)
+            spool.replace_body(entry.id, parcel)
     return removed
 
 
@@ -158,7 +157,7 @@ def _blank(span: Span) -> Span:
 def _families(workspace: Workspace, spool: Spool, ids: Iterable[int]) -> Iterator[_Family]:
     seen: set[int] = set()
     for number in sorted(ids):
-        if number not in seen and (entries := spool.family([number])):
+        if number not in seen and (entries := spool.connected([number])):
             seen.update(entry.id for entry in entries)
             yield _Family(spool, workspace.key, entries)
 
@@ -173,12 +172,12 @@ def _opened(key: Key, sealed: list[bytes]) -> Contents:
 
 def conversations_in_spool(workspace: Workspace, pseudonyms: Collection[str]) -> set[str]:
     """The pseudonyms of these users' conversations."""
-    with Spool(workspace) as spool, spool.transaction():
+    with workspace.open_spool() as spool, spool.transaction():
         families = _families(workspace, spool, spool.linked_to(pseudonyms))
         return set().union(*(family.covered_by(pseudonyms) for family in families))
 
 
 def conversations_waiting(workspace: Workspace) -> set[str]:
     """The pseudonyms of the conversations that have spans yet to be stored."""
-    with Spool(workspace) as spool, spool.transaction():
+    with workspace.open_spool() as spool, spool.transaction():
         return {link.pseudonym for link in spool.links(spool.waiting(only_files=False)) if link.kind == "conversation"}

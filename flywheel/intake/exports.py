@@ -16,10 +16,10 @@ from flywheel.access.signing import signature
 from flywheel.core.errors import FlywheelError, UnavailableError, describe_safely
 from flywheel.core.progress import say
 from flywheel.intake.accepting import accept
-from flywheel.intake.parcels import Contents
+from flywheel.intake.chunks import Contents
 from flywheel.intake.sdk_counts import sdk_counts
-from flywheel.intake.spool import Spool
 from flywheel.spans import otlp
+from flywheel.store.spool import Spool
 from flywheel.workspace import Workspace
 
 Signal = Literal["traces", "logs"]

@@ -1,9 +1,6 @@
 """How intake is doing: the backlog, and everything that was dropped or refused on the way."""
 
-import time
-
 from flywheel.intake.exports import Cause
-from flywheel.intake.spool import Spool
 from flywheel.store.erasures import anonymous_refusal_count
 from flywheel.workspace import Workspace
 
@@ -35,18 +32,8 @@ _SDK_WORDS = {
 
 def intake_status(workspace: Workspace) -> dict[str, int]:
     """Counts since the workspace was made. Those that begin with `sdk_` are summed over the SDK's processes."""
-    with Spool(workspace) as spool, spool.transaction():
-        [(waiting, oldest)] = spool.rows("SELECT total(spans), min(since) FROM parcels WHERE state = 'waiting'")
-        [(aside,)] = spool.rows("SELECT count(DISTINCT trace) FROM parcels WHERE state = 'aside'")
-        counted = spool.rows("SELECT iif(sender = '', name, 'sdk_' || name), total(value) FROM counts GROUP BY 1")
-        status = dict.fromkeys(_ALWAYS | _WHEN_ANY, 0) | dict(counted)
-        status |= {
-            "spans_waiting": waiting,
-            "oldest_waiting_seconds": time.time() - oldest if oldest else 0,
-            "traces_set_aside": aside,
-            "spool_bytes": spool.size_on_disk(),
-        }
-    return {name: int(value) for name, value in status.items()}
+    with workspace.open_spool() as spool, spool.transaction():
+        return dict.fromkeys(_ALWAYS | _WHEN_ANY, 0) | spool.status()
 
 
 def left_out(status: dict[str, int]) -> dict[str, tuple[str, int]]:
@@ -69,10 +56,7 @@ def describe_intake(workspace: Workspace) -> str:
     with workspace.store.reading() as connection:
         if anonymous := anonymous_refusal_count(connection):
             lines.append(f"{ANONYMOUS_REFUSALS}: {anonymous:,}")
-    with Spool(workspace) as spool, spool.transaction():
-        problems = spool.rows(
-            """SELECT count(DISTINCT trace), problem FROM parcels WHERE state = 'aside'
-               GROUP BY problem ORDER BY 1 DESC LIMIT 10"""
-        )
+    with workspace.open_spool() as spool, spool.transaction():
+        problems = spool.commonest_problems()
     lines += [f"Set aside, {traces:,}: {problem}" for traces, problem in problems]
     return "\n".join(["Intake", *(f"  {line}" for line in lines)])

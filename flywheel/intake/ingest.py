@@ -7,15 +7,15 @@ from flywheel.core.errors import describe_safely
 from flywheel.core.files import Refuse, json_records
 from flywheel.core.progress import progress, say
 from flywheel.intake.accepting import accept
-from flywheel.intake.chat_rows import RowAnswer, answer_of_row, steps_of_row
+from flywheel.intake.chunks import Contents
 from flywheel.intake.counts import IngestCounts
 from flywheel.intake.drain import Drain
-from flywheel.intake.parcels import Contents
 from flywheel.intake.protobuf_files import is_protobuf_file, protobuf_requests
+from flywheel.intake.row_consent import RowAnswer, answer_of_row
 from flywheel.intake.row_store import RowStore
-from flywheel.intake.spool import Spool
 from flywheel.records import Step
 from flywheel.spans import otlp
+from flywheel.spans.chat_rows import steps_of_row
 from flywheel.workspace import Workspace
 
 
@@ -28,7 +28,7 @@ def ingest_files(workspace: Workspace, paths: Iterable[Path], on_refusal: Refuse
         on_refusal(problem)
 
     records = (record for path in paths for record in _read(Path(path), refuse))
-    with Spool(workspace) as spool:
+    with workspace.open_spool() as spool:
         rows = RowStore(workspace, spool, counts, refuse)
         for place, record in progress("Reading", "records", records):
             if isinstance(record, Contents):
@@ -47,7 +47,7 @@ def ingest_files(workspace: Workspace, paths: Iterable[Path], on_refusal: Refuse
 def drain_spool(workspace: Workspace, *, only_idle: bool, retry: bool = False) -> IngestCounts:
     """Scrub and store what waits in the spool, and with `retry` what was set aside."""
     counts = IngestCounts()
-    with Spool(workspace) as spool:
+    with workspace.open_spool() as spool:
         if retry:
             with spool.transaction():
                 spool.retry()

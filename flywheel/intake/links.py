@@ -1,16 +1,17 @@
-"""What ties parcels together: their ids, and their steps where they share no trace and name no conversation."""
+"""What ties chunks together: their ids, and their steps where they share no trace and name no conversation."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 
 from flywheel.access.keys import Key
 from flywheel.core.identity import identity_of
-from flywheel.intake.parcels import Contents, Link, links_to
+from flywheel.intake.chunks import Contents, links_to
 from flywheel.records import Step
 from flywheel.spans.assemble import assemble
 from flywheel.spans.copies import possible_ids
 from flywheel.spans.records import LogRecord, Span
 from flywheel.store.refusals import Subject
+from flywheel.store.spool import Link
 
 
 def links_of_steps(key: Key, steps: list[Step]) -> set[Link]:

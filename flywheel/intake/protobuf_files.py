@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import MAX_RECORD_CHARACTERS, Refuse, open_bytes, refusing_unreadable
-from flywheel.intake.parcels import Contents
+from flywheel.intake.chunks import Contents
 from flywheel.spans import otlp
 
 _SUFFIXES = (".pb", ".binpb", ".protobuf", ".proto", ".bin")

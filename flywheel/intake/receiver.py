@@ -16,7 +16,6 @@ from flywheel.core.files import write_atomically
 from flywheel.core.progress import say
 from flywheel.intake.exports import Exports
 from flywheel.intake.over_http import build_app
-from flywheel.intake.spool import Spool
 from flywheel.workspace import Workspace
 
 TOKEN_VARIABLE = "FLYWHEEL_TOKEN"
@@ -43,7 +42,7 @@ def receiving(workspace: Workspace, host: str, port: int, grpc_port: int | None)
         if not token:
             stack.enter_context(_sharing(secret, bound, is_temporary=not port))
         port = bound
-        exports = Exports(workspace, stack.enter_context(Spool(workspace)), token, secret)
+        exports = Exports(workspace, stack.enter_context(workspace.open_spool()), token, secret)
         stack.enter_context(_tidying(exports))
         message = f"Receiving OTLP on http://{url_host}:{port}"
         if grpc_port is not None:

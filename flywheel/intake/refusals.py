@@ -5,11 +5,10 @@ from collections.abc import Collection
 
 from flywheel.access.keys import Key
 from flywheel.core.identity import identity_of
+from flywheel.intake.chunks import Contents
 from flywheel.intake.consent import Ruling
-from flywheel.intake.families import Family
+from flywheel.intake.groups import Group
 from flywheel.intake.links import links_and_consent, refusals_of_steps
-from flywheel.intake.parcels import Contents
-from flywheel.intake.spool import Spool
 from flywheel.intake.stubs import is_stub, outline, place_of, standing_of
 from flywheel.records import Step
 from flywheel.spans.copies import possible_ids
@@ -26,6 +25,7 @@ from flywheel.store.refusals import (
     read_refusals,
     refused_steps,
 )
+from flywheel.store.spool import Spool
 from flywheel.workspace import Workspace
 
 
@@ -38,12 +38,12 @@ def keep_refusals(workspace: Workspace, refusals: Refusals) -> None:
 def collect_refusals(workspace: Workspace, spool: Spool) -> None:
     """From the spool, where receivers leave them. They need not wait for their conversations to go idle."""
     with spool.transaction():
-        refusals, empty_parcels = spool.refusals()
-    if refusals or empty_parcels:
+        refusals, empty_chunks = spool.refusals()
+    if refusals or empty_chunks:
         keep_refusals(workspace, refusals)
         with spool.transaction(leave_no_copy=True):
             spool.forget_refusals(refusals)
-            spool.remove(empty_parcels)
+            spool.remove(empty_chunks)
 
 
 def request_erasures(workspace: Workspace) -> int:
@@ -60,7 +60,7 @@ def request_erasures(workspace: Workspace) -> int:
 
 def confirm_refusals(workspace: Workspace) -> None:
     """The owner vouches for the anonymous refusals so far."""
-    with Spool(workspace) as spool:
+    with workspace.open_spool() as spool:
         collect_refusals(workspace, spool)
     with workspace.store.writing() as connection:
         confirm_anonymous(connection)
@@ -74,33 +74,33 @@ class Screening:
         self._workspace, self._spool, self._key = workspace, spool, workspace.key
         self._has_any = False
 
-    def screen(self, families: list[Family]) -> None:
-        """Take out of each family the records that may not be stored."""
+    def screen(self, groups: list[Group]) -> None:
+        """Take out of each group the records that may not be stored."""
         names = [
-            {link.pseudonym for link in family.links if link.kind in ("conversation", "trace")}
-            | {self._key.pseudonym("conversation", trace) for trace in family.traces}
-            for family in families
+            {link.pseudonym for link in group.links if link.kind in ("conversation", "trace")}
+            | {self._key.pseudonym("conversation", trace) for trace in group.traces}
+            for group in groups
         ]
         known = self._read(set().union(*names))
         hit = {subject.pseudonym for subject in known}
         found: Refusals = {}
-        for family, own in zip(families, names, strict=True):
-            if not own.isdisjoint(hit) or any(map(is_stub, family.contents.spans)):
-                self._screen(family, known, found)
+        for group, own in zip(groups, names, strict=True):
+            if not own.isdisjoint(hit) or any(map(is_stub, group.contents.spans)):
+                self._screen(group, known, found)
         keep_refusals(self._workspace, {one: level for one, level in found.items() if level > known.get(one, 0)})
         if found:
             self._has_any = True
             self._drop_set_aside([one.pseudonym for one, level in (known | found).items() if level > Standing.DOUBTFUL])
 
-    def without_copies(self, families: list[Family], conversations: list[list[Step]]) -> list[list[Step]] | None:
+    def without_copies(self, groups: list[Group], conversations: list[list[Step]]) -> list[list[Step]] | None:
         """Without a second instrumentor's copies of refused steps. None if their traces must be screened again."""
         if not self._has_any:
             return conversations
         pseudonym = self._key.pseudonym
-        refused = self._read([link.pseudonym for family in families for link in family.step_links])
+        refused = self._read([link.pseudonym for group in groups for link in group.step_links])
         if not refused:
             return conversations
-        consenting = {one.trace_id for family in families for one in family.contents.spans if identity_of(one).consent}
+        consenting = {one.trace_id for group in groups for one in group.contents.spans if identity_of(one).consent}
         copies = {
             step.id: step
             for steps in conversations
@@ -116,9 +116,9 @@ class Screening:
         if unnamed.keys() - refused.keys():
             keep_refusals(self._workspace, unnamed)
             return None
-        for family in families:
-            if any(step.trace_id in family.traces for step in copies.values()):
-                family.links = {link for link in family.links if link.kind != "step"}
+        for group in groups:
+            if any(step.trace_id in group.traces for step in copies.values()):
+                group.links = {link for link in group.links if link.kind != "step"}
         return [kept for steps in conversations if (kept := [step for step in steps if step.id not in copies])]
 
     def _read(self, pseudonyms: Collection[str]) -> Refusals:
@@ -126,16 +126,16 @@ class Screening:
             self._has_any = bool(scalar(connection, "SELECT EXISTS (FROM refusals)"))
             return read_refusals(connection, pseudonyms) if self._has_any else {}
 
-    def _screen(self, family: Family, known: Refusals, found: Refusals) -> None:
-        contents = family.contents
+    def _screen(self, group: Group, known: Refusals, found: Refusals) -> None:
+        contents = group.contents
         withheld = _rule(self._key, contents, known, found)
         if not withheld:
             return
         parts: dict[Standing | None, Contents] = defaultdict(Contents)
         for span in contents.spans:
             parts[withheld.get((span.trace_id, span.span_id))].spans.append(span)
-            family.withheld += (span.trace_id, span.span_id) in withheld and family.is_new(span) and not is_stub(span)
-            family.not_understood += standing_of(span) is Standing.DOUBTFUL
+            group.withheld += (span.trace_id, span.span_id) in withheld and group.is_new(span) and not is_stub(span)
+            group.not_understood += standing_of(span) is Standing.DOUBTFUL
         for log in contents.logs:
             parts[withheld.get((log.trace_id, place_of(log)))].logs.append(log)
         rest = parts.pop(None, Contents())
@@ -144,8 +144,8 @@ class Screening:
                 raise_to(found, subject, standing or Standing.DOUBTFUL)
         contents.spans, contents.logs = rest.spans, rest.logs
         # With no links to its earlier steps, those that are withheld are not taken for outdated and deleted.
-        family.links, family.consent = links_and_consent(self._key, contents.records)
-        family.is_screened = True
+        group.links, group.consent = links_and_consent(self._key, contents.records)
+        group.is_screened = True
 
     def _drop_set_aside(self, refused: list[str]) -> None:
         with self._spool.transaction(leave_no_copy=True):

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 from flywheel.core.files import Refuse
 from flywheel.core.messages import recorded_json
 from flywheel.intake import scrubbing as privacy
-from flywheel.intake.chat_rows import RowAnswer
 from flywheel.intake.consent import conversation_subject
 from flywheel.intake.counts import IngestCounts
 from flywheel.intake.refusals import collect_refusals
-from flywheel.intake.spool import Spool
+from flywheel.intake.row_consent import RowAnswer
 from flywheel.intake.storing import default_tools, store_or_split, with_tools
 from flywheel.records import Step
 from flywheel.store.database import given, insert_rows
 from flywheel.store.refusals import Refusals, Standing, Subject, raise_to, read_refusals
+from flywheel.store.spool import Spool
 from flywheel.workspace import Workspace
 
 _BATCH_STEPS = 2000

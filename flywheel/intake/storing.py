@@ -8,8 +8,8 @@ import duckdb
 
 from flywheel.core.errors import UnavailableError, describe_safely
 from flywheel.core.messages import Tool
-from flywheel.intake.tool_files import read_tools
 from flywheel.records import Gap, Step
+from flywheel.spans.tool_files import read_tools
 from flywheel.spans.tools import has_schema
 from flywheel.workspace import Workspace
 

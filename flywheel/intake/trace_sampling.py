@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from flywheel.core.attributes import PROBABILITY
 from flywheel.core.sampling import SamplingPolicy
-from flywheel.intake.parcels import Contents, Odds
+from flywheel.intake.chunks import Contents, Odds
 from flywheel.records import Gap, Step
 from flywheel.sdk.validity import is_valid_call
 from flywheel.settings.intake import IntakeSettings
@@ -15,11 +15,11 @@ from flywheel.spans.traces import as_number
 
 
 def sample(
-    settings: IntakeSettings, conversations: list[list[Step]], families: list[Contents]
+    settings: IntakeSettings, conversations: list[list[Step]], groups: list[Contents]
 ) -> tuple[list[list[Step]], int]:
-    """The steps to keep, and how many traces were newly left out. Each decision is noted in its family's `odds`."""
+    """The steps to keep, and how many traces were newly left out. Each decision is noted in its group's `odds`."""
     policy = SamplingPolicy(settings.sample_rate, settings.tool_rates)
-    spans = [span for contents in families for span in contents.spans]
+    spans = [span for contents in groups for span in contents.spans]
     # By service, since a trace may pass through one that has the SDK and one that sends everything.
     by_sdk = {(span.trace_id, service_of(span)) for span in spans if PROBABILITY in span.attributes}
     least = {
@@ -28,9 +28,9 @@ def sample(
         if LEAST_PROBABILITY in span.attributes
     }
     rate_is_stated = {span.trace_id for span in spans if upstream_probability(span.trace_state)}
-    family_of = {
+    group_of = {
         span.trace_id: contents
-        for contents in families
+        for contents in groups
         for span in contents.spans
         if span.trace_id not in contents.unsampled
     }
@@ -41,13 +41,13 @@ def sample(
             if (step.trace_id, step.service) not in by_sdk:
                 of_trace[step.trace_id or ""].append(step)
         decided: dict[str, Odds] = {}
-        for trace in of_trace.keys() & family_of.keys():
-            earlier = family_of[trace].odds.get(trace)
+        for trace in of_trace.keys() & group_of.keys():
+            earlier = group_of[trace].odds.get(trace)
             upstream = 1.0 if trace in rate_is_stated else settings.upstream_ratio
             odds = _decide(policy, of_trace[trace], earlier, upstream)
             if by_both := max(least.get((trace, step.service), 0) for step in of_trace[trace]):
                 odds = odds._replace(is_kept=True, probability=max(odds.probability, by_both))
-            family_of[trace].odds[trace] = odds
+            group_of[trace].odds[trace] = odds
             decided |= {step.id: odds for step in of_trace[trace]}
             left_out += not odds.is_kept and (earlier is None or earlier.is_kept)
         kept = [_weighted(step, decided.get(step.id)) for step in steps]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from flywheel.core.identity import identity_of
-from flywheel.intake.families import Family
+from flywheel.intake.groups import Group
 from flywheel.records import Gap, Step
 from flywheel.store.database import given
 from flywheel.workspace import Workspace
@@ -17,14 +17,14 @@ _REWEIGH = """UPDATE steps SET probability = ?, conversation_probability = ?, re
               WHERE step_id = ?"""
 
 
-def without_bystanders(families: list[Family], conversations: list[list[Step]]) -> list[list[Step]]:
+def without_bystanders(groups: list[Group], conversations: list[list[Step]]) -> list[list[Step]]:
     """For opt-in. Where a trace serves several conversations, the consent of one does not speak for the others."""
     shared, consenting, covered = set(), set(), set()
-    for family in families:
-        identities = [(record, identity_of(record)) for record in family.contents.records]
+    for group in groups:
+        identities = [(record, identity_of(record)) for record in group.contents.records]
         if len({identity.conversation_id for _, identity in identities} - {None}) > 1:
-            shared |= family.traces
-        roots = {span.span_id for span in family.contents.spans if not span.parent_id}
+            shared |= group.traces
+        roots = {span.span_id for span in group.contents.spans if not span.parent_id}
         for record, identity in identities:
             if identity.consent:
                 consenting.add(identity.conversation_id)
@@ -39,7 +39,7 @@ def without_bystanders(families: list[Family], conversations: list[list[Step]]) 
 
 
 def without_poorer_copies(
-    workspace: Workspace, families: list[Family], conversations: list[list[Step]]
+    workspace: Workspace, groups: list[Group], conversations: list[list[Step]]
 ) -> list[list[Step]]:
     """A copy that comes after its twin's spans have left the spool cannot be merged, so the better of the two stays.
 
@@ -51,8 +51,8 @@ def without_poorer_copies(
         return conversations
     with workspace.store.reading() as connection, given(connection, "wanted", step_id=list(copies)):
         stored = connection.execute(_TWINS).fetchall()
-    assembled = {trace for family in families for trace in family.traces}
-    merged = {link.pseudonym for family in families for link in family.links if link.kind == "step"}
+    assembled = {trace for group in groups for trace in group.traces}
+    merged = {link.pseudonym for group in groups for link in group.links if link.kind == "step"}
     outcomes: dict[str, Step | None] = {}
     likelier = []
     for name, trace, probability, gaps, *lacks in stored:

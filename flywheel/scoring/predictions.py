@@ -60,7 +60,7 @@ def ends_with_reply(row: dict[str, Any]) -> bool:
 
 
 def last_step(row: dict[str, Any], place: str) -> Step:
-    from flywheel.intake.chat_rows import steps_of_row
+    from flywheel.spans.chat_rows import steps_of_row
 
     return steps_of_row({"id": "row", "messages": row["messages"], "tools": row.get("tools")}, place)[-1]
 

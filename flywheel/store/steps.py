@@ -159,12 +159,6 @@ def calls_from_column(text: str) -> tuple[Call, ...]:
     return tuple(map(call_from_json, json.loads(text)))
 
 
-def write_steps(store: Store, steps: Iterable[Step]) -> int:
-    batch = StepBatch(steps)
-    with store.writing() as connection:
-        return batch.store(connection)
-
-
 def read_conversations(connection: Connection, conversation_ids: Collection[str]) -> dict[str, list[Step]]:
     """Each stored conversation's steps, in order. Equal messages and tool lists are one shared object."""
     with given(connection, "wanted", conversation_id=list(conversation_ids)):

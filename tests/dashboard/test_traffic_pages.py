@@ -11,9 +11,8 @@ from flywheel.dashboard.navigation import all_pages
 from flywheel.regression.outbox import Alert
 from flywheel.review.wording import percent
 from flywheel.store.labels import append_labels
-from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
-from tests.builders import call, step
+from tests.builders import call, step, write_steps
 from tests.dashboard.owner import owners_client
 from tests.dashboard.traffic import FORMULA, MISCOPIED, NOON, answer, audit
 from tests.intake.traffic import model_span, receive, traces

@@ -8,8 +8,7 @@ from flywheel.records import Label
 from flywheel.review.drawing import draw
 from flywheel.store.database import insert_rows
 from flywheel.store.labels import append_labels
-from flywheel.store.steps import write_steps
-from tests.builders import call, step, tool
+from tests.builders import call, step, tool, write_steps
 
 NOON = datetime(2026, 3, 31, 12, tzinfo=UTC)
 # Were any of this to act, it would open a dialog, or ask the dashboard for a page that it lacks.

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.messages import ToolResult, to_json_list
-from flywheel.intake.chat_rows import MAX_MESSAGES, steps_of_row
 from flywheel.records import Gap
+from flywheel.spans.chat_rows import MAX_MESSAGES, steps_of_row
 from tests.builders import GET_ORDER
 from tests.dialects.spans import ASK, answer, calling, results
 from tests.dialects.test_recordings import JUNK, spoil

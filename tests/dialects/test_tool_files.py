@@ -4,7 +4,7 @@ import pytest
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.messages import to_json_list
-from flywheel.intake.tool_files import read_tools
+from flywheel.spans.tool_files import read_tools
 from flywheel.spans.tools import tools_from
 from tests.dialects.spans import TOOLS
 

@@ -15,9 +15,8 @@ from flywheel.regression.results import contract_for, scorer_for
 from flywheel.review.reviewer import open_reviewer
 from flywheel.scoring.expectation import Expectation
 from flywheel.scoring.scorer import Situation
-from flywheel.store.steps import write_steps
 from tests.argilla_server import argilla  # noqa: F401
-from tests.builders import GET_ORDER, call, configured, free_port, step, write_lines
+from tests.builders import GET_ORDER, call, configured, free_port, step, write_lines, write_steps
 from tests.docs.pages import README, ROOT, commands_in, examples
 from tests.fake_model import FakeModel, completion
 

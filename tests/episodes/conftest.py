@@ -2,8 +2,8 @@ import pytest
 
 from flywheel.episodes.promotion import promote_episodes
 from flywheel.regression.sets import load_set
-from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
+from tests.builders import write_steps
 from tests.episodes.support import REFUND, expecting, steps
 
 

@@ -4,11 +4,11 @@ import json
 
 from flywheel.episodes.judging import judge
 from flywheel.episodes.world import EpisodeWorld
-from flywheel.intake.chat_rows import steps_of_row
 from flywheel.regression.agent_loop import play
 from flywheel.regression.models import Reply
 from flywheel.scoring.contract import load_contract
 from flywheel.scoring.scorer import Scorer
+from flywheel.spans.chat_rows import steps_of_row
 from tests.builders import GET_ORDER, call, tool
 from tests.fake_model import completion
 

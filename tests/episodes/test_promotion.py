@@ -6,8 +6,7 @@ import pytest
 from flywheel.episodes.promotion import promote_episodes
 from flywheel.records import Gap
 from flywheel.regression.sets import load_set
-from flywheel.store.steps import write_steps
-from tests.builders import call, tool, write_lines
+from tests.builders import call, tool, write_lines, write_steps
 from tests.episodes.support import ASK, DONE, READ_A, REFUND, RIGHT, attempt, exchange, expecting, row, steps
 from tests.regression.shop import label, store
 

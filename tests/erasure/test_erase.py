@@ -21,8 +21,7 @@ from flywheel.review.reviewer import open_reviewer
 from flywheel.status.counts import workspace_status
 from flywheel.store import database, rewriting
 from flywheel.store.database import Store, scalar
-from flywheel.store.steps import write_steps
-from tests.builders import configured, free_port, step, write_lines
+from tests.builders import configured, free_port, step, write_lines, write_steps
 from tests.erasure.places import argilla_text, files_with, records, tables_with
 from tests.fake_model import FakeModel, completion
 from tests.intake.traffic import model_span, parcels, receive, stored, traces

@@ -12,8 +12,7 @@ from flywheel.labelling.stage import label_steps
 from flywheel.records import Label
 from flywheel.store.database import insert_rows
 from flywheel.store.labels import append_labels
-from flywheel.store.steps import write_steps
-from tests.builders import REFUND_ORDER, call, step, tool
+from tests.builders import REFUND_ORDER, call, step, tool, write_steps
 
 DAY = datetime(2026, 3, 1, tzinfo=UTC)
 TOOLS = [REFUND_ORDER, tool("get_weather", "Give the weather forecast for a city.", city="string")]

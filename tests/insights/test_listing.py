@@ -12,8 +12,8 @@ from flywheel.insights import listing, searching
 from flywheel.insights.filters import Filters
 from flywheel.insights.live import Insights
 from flywheel.store.contents import encode
-from flywheel.store.steps import conversation_batches, read_steps, write_steps
-from tests.builders import call, step
+from flywheel.store.steps import conversation_batches, read_steps
+from tests.builders import call, step, write_steps
 
 VISIBLE = st.characters(exclude_categories="CZ")
 

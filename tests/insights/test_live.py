@@ -10,8 +10,8 @@ from flywheel.insights.live import Insights
 from flywheel.records import Label
 from flywheel.review.drawing import plan_review
 from flywheel.store.labels import append_labels
-from flywheel.store.steps import delete_steps, read_steps, write_steps
-from tests.builders import configured, step
+from flywheel.store.steps import delete_steps, read_steps
+from tests.builders import configured, step, write_steps
 
 
 @pytest.fixture

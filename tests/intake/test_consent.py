@@ -7,9 +7,8 @@ import sqlite3
 import pytest
 
 from flywheel.erasure.stage import finish_erasures
+from flywheel.intake.chunks import Contents, links_to, seal, unseal
 from flywheel.intake.ingest import drain_spool
-from flywheel.intake.parcels import Contents, links_to, seal, unseal
-from flywheel.intake.spool import Spool
 from tests.builders import configured
 from tests.intake.traffic import age, logs, message_log, model_span, pairs, parcels, receive, span, stored, traces
 
@@ -160,7 +159,7 @@ def test_under_opt_in_a_row_needs_consent(workspace, cli, tmp_path):
 
 def test_a_refusal_in_a_spool_of_format_1_is_kept_and_erases_nothing(workspace, cli):
     kept(workspace, traces(model_span("1", conversation="a")))
-    with Spool(workspace) as spool, spool.transaction():
+    with workspace.open_spool() as spool, spool.transaction():
         spool.add(seal(workspace.key, Contents(), links_to(workspace.key, conversation="a"), False), "waiting")
     old = sqlite3.connect(workspace.home / "spool.sqlite")
     old.executescript("DROP TABLE refusals; DROP INDEX parcels_that_keep_out; PRAGMA user_version = 1")

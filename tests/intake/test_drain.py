@@ -7,11 +7,10 @@ from flywheel.core.messages import Message
 from flywheel.erasure.stage import finish_erasures
 from flywheel.intake import drain
 from flywheel.intake import scrubbing as storing
+from flywheel.intake.chunks import unseal
 from flywheel.intake.erasure import erase_from_spool
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool
-from flywheel.intake.parcels import unseal
-from flywheel.intake.spool import Spool
 from flywheel.records import Gap
 from tests.builders import GET_ORDER, configured
 from tests.intake.traffic import (
@@ -125,7 +124,7 @@ def test_a_late_span_that_waits_holds_off_the_expiry(workspace):
 def test_a_conversation_too_long_for_memory_is_stored_in_parts(workspace, monkeypatch):
     monkeypatch.setattr(drain, "MAX_BYTES", 2500)
     monkeypatch.setattr(drain, "_BATCH_BYTES", 2500)
-    monkeypatch.setattr("flywheel.intake.families.MAX_BYTES", 2500)
+    monkeypatch.setattr("flywheel.intake.groups.MAX_BYTES", 2500)
     turns = [model_span(f"t{n}", f"Question {n}?", conversation="c", second=n * 9) for n in range(5)]
     assert [step.index for step in drained(workspace, traces(*turns))] == [0, 1, 2, 3, 4]
     assert sum(len(unseal(workspace.key, sealed).spans) for _, sealed in parcels(workspace)) <= 1
@@ -147,7 +146,7 @@ def test_a_bad_trace_is_set_aside_alone_and_can_be_retried(workspace, cli, poiso
 
 def test_a_damaged_parcel_blocks_nothing(workspace, cli):
     receive(workspace, traces(model_span("a"), model_span("b", "Something else?")))
-    with Spool(workspace) as spool, spool.transaction():
+    with workspace.open_spool() as spool, spool.transaction():
         spool.rows("UPDATE bodies SET sealed = substr(sealed, 2) WHERE parcel = 1")
     assert "damaged" in cli("ingest").err
     assert len(stored(workspace)) == 1
@@ -155,7 +154,7 @@ def test_a_damaged_parcel_blocks_nothing(workspace, cli):
 
 def test_a_trace_that_kills_the_worker_goes_last_and_alone(workspace, monkeypatch):
     receive(workspace, traces(model_span("fatal", name="fatal"), model_span("fine", "Something else?")))
-    with Spool(workspace) as spool, spool.transaction():
+    with workspace.open_spool() as spool, spool.transaction():
         spool.add_deaths([1], 5)
     batches, real = [], drain.assemble
     monkeypatch.setattr(drain, "assemble", lambda *work: batches.append([s.name for s in work[0]]) or real(*work))
@@ -216,7 +215,7 @@ def test_erasure_reaches_what_waits_is_set_aside_or_is_kept(workspace, poison):
     receive(workspace, traces(model_span("bystander", "Hello?", user="lee")))
     name = workspace.key.pseudonym
 
-    with Spool(workspace):  # as a running receiver holds it
+    with workspace.open_spool():  # as a running receiver holds it
         assert all(sealed in bytes_on_disk(workspace) for sealed in theirs)
         erased = erase_from_spool(workspace, [name("user", "dana"), name("conversation", "n")])
         assert not any(sealed in bytes_on_disk(workspace) for sealed in theirs)
@@ -227,7 +226,7 @@ def test_erasure_reaches_what_waits_is_set_aside_or_is_kept(workspace, poison):
 
 
 def test_a_newer_spool_is_refused(workspace, cli):
-    with Spool(workspace) as spool:
+    with workspace.open_spool() as spool:
         spool.rows("PRAGMA user_version = 99")
     assert "Upgrade Flywheel" in cli("ingest").err
 
@@ -253,7 +252,7 @@ def test_a_failed_join_never_costs_the_steps_that_were_stored(workspace, cli, mo
     with monkeypatch.context() as patch:
         patch.setattr(storing, "scrub_and_store", failing)
         assert cli("ingest").code == 2
-    with Spool(workspace) as spool, spool.transaction():
+    with workspace.open_spool() as spool, spool.transaction():
         spool.make_room(0)
     assert cli("ingest", "--retry").code == 0
     assert len(stored(workspace)) == 2

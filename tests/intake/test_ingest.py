@@ -9,9 +9,9 @@ from flywheel.core.errors import UnavailableError
 from flywheel.core.messages import parse_tools
 from flywheel.intake import row_store
 from flywheel.intake import scrubbing as storing
+from flywheel.intake.chunks import Contents, Odds, seal, unseal
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import ingest_files
-from flywheel.intake.parcels import Contents, Odds, seal, unseal
 from flywheel.spans.records import Event, LogRecord, Span
 from tests.builders import GET_ORDER, configured, write_lines
 from tests.intake.traffic import (

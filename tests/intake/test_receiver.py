@@ -19,10 +19,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import flywheel
+from flywheel.intake.chunks import unseal
 from flywheel.intake.health import describe_intake, intake_status
-from flywheel.intake.parcels import unseal
 from flywheel.intake.receiver import receiving
-from flywheel.intake.spool import Spool
+from flywheel.store.spool import Spool
 from tests.builders import configured
 from tests.intake.traffic import bytes_on_disk, logs, message_log, model_span, parcels, protobuf, span, traces
 
@@ -172,7 +172,7 @@ def test_a_full_spool_asks_senders_to_come_back(start, cli):
 
 def test_a_full_disk_is_not_acknowledged_and_the_receiver_recovers(start, monkeypatch):
     spools = []
-    monkeypatch.setattr("flywheel.intake.receiver.Spool", lambda home: spools.append(Spool(home)) or spools[0])
+    monkeypatch.setattr("flywheel.workspace.Spool", lambda *given: spools.append(Spool(*given)) or spools[0])
     receiver, body = start(), protobuf(traces(*[span(str(number), "a") for number in range(100)]))
     spools[0].rows("PRAGMA max_page_count = 1")  # SQLite then fails just as it does on a full disk
     reply = receiver.post(body)

@@ -9,8 +9,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from flywheel.intake.accepting import accept
-from flywheel.intake.parcels import Contents
-from flywheel.intake.spool import Spool
+from flywheel.intake.chunks import Contents
 from flywheel.spans import otlp
 from flywheel.store.steps import conversation_batches
 from tests.builders import GET_ORDER
@@ -98,7 +97,7 @@ def protobuf(request):
 def receive(workspace, request, *, is_trusted=True):
     """What the receiver does with a request, without the network."""
     request = json.loads(json.dumps(request))
-    with Spool(workspace) as spool:
+    with workspace.open_spool() as spool:
         return accept(
             workspace,
             spool,
@@ -113,7 +112,7 @@ def stored(workspace):
 
 def parcels(workspace):
     """Each parcel's state and its encrypted body."""
-    with Spool(workspace) as spool, spool.transaction():
+    with workspace.open_spool() as spool, spool.transaction():
         return spool.rows("SELECT state, sealed FROM parcels JOIN bodies ON parcel = id")
 
 
@@ -122,5 +121,5 @@ def bytes_on_disk(workspace):
 
 
 def age(workspace, seconds):
-    with Spool(workspace) as spool, spool.transaction():
+    with workspace.open_spool() as spool, spool.transaction():
         spool.rows("UPDATE parcels SET since = since - ?", seconds)

@@ -8,8 +8,7 @@ from flywheel.core.errors import FlywheelError
 from flywheel.core.messages import Tool
 from flywheel.core.policy import ToolPolicy, load_policy
 from flywheel.core.taxonomy import load_taxonomy
-from flywheel.store.steps import write_steps
-from tests.builders import call, tool
+from tests.builders import call, tool, write_steps
 from tests.labelling.dialogues import TOOLS, dialogue
 
 OWN_CLASS = """

@@ -16,8 +16,8 @@ from flywheel.models.embedder import Embedder
 from flywheel.records import Gap, Label
 from flywheel.store.database import insert_rows, scalar
 from flywheel.store.labels import append_labels, current_labels
-from flywheel.store.steps import delete_steps, write_steps
-from tests.builders import call, configured
+from flywheel.store.steps import delete_steps
+from tests.builders import call, configured, write_steps
 from tests.labelling.dialogues import dialogue, stored_prelabels
 
 START = datetime(2025, 3, 3, 12, tzinfo=UTC)

@@ -24,9 +24,8 @@ from flywheel.regression.baseline import load_baseline, set_baseline
 from flywheel.regression.runner import run_candidate
 from flywheel.regression.sets import load_set
 from flywheel.store.erasures import request_erasure
-from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
-from tests.builders import step
+from tests.builders import step, write_steps
 from tests.erasure.places import tables_with
 from tests.fake_model import FakeModel
 from tests.intake.traffic import hex_id, model_span, receive, stored, traces

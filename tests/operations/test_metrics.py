@@ -4,7 +4,6 @@ import pytest
 
 from flywheel.dashboard.metrics import Metrics
 from flywheel.insights.live import Insights
-from flywheel.intake.spool import Spool
 from flywheel.review.report import build_report
 from flywheel.status.flow_runs import recording
 from tests.builders import call, step
@@ -33,7 +32,7 @@ def test_the_figures_are_the_workspaces_and_name_nothing_from_a_trace(workspace)
     store(workspace, steps, [label(steps[0], "error", classes=("wrong_tool",)), *map(label, steps[1:])])
     receive(workspace, traces(model_span("waiting", "canary")))
     age(workspace, 100)
-    with Spool(workspace) as spool, spool.transaction():
+    with workspace.open_spool() as spool, spool.transaction():
         spool.note_sdk_counts({("sender", "dropped_memory_full"): 7, ("sender", "canary"): 1})
     with recording(workspace, "label"):
         pass

@@ -8,11 +8,9 @@ from flywheel.backup.restore import restore
 from flywheel.core.clock import now
 from flywheel.erasure.stage import erase, finish_erasures
 from flywheel.intake.health import intake_status
-from flywheel.intake.spool import Spool
 from flywheel.store.refusals import Standing, Subject, add_refusals, read_refusals
-from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
-from tests.builders import configured, step
+from tests.builders import configured, step, write_steps
 from tests.erasure.places import files_with, tables_with
 from tests.erasure.test_mentions import EMAIL, imported
 from tests.intake.traffic import model_span, receive, stored, traces
@@ -85,7 +83,7 @@ def test_refusals_survive(before, workspace, tmp_path):
 
 def test_a_refusal_that_still_waits_in_the_old_spool_survives(before, workspace):
     refusals = {Subject("conversation", "ana"): Standing.CONFIRMED}
-    with Spool(workspace) as spool, spool.transaction():
+    with workspace.open_spool() as spool, spool.transaction():
         spool.add_refusals(refusals)
     restore(before, workspace.home, replace=True)
     assert [item.id for item in stored(workspace)] == ["ben"]

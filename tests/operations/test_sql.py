@@ -21,9 +21,8 @@ from flywheel.regression.runner import run_candidate
 from flywheel.review.drawing import draw
 from flywheel.store.database import insert_rows
 from flywheel.store.prelabels import finding_json
-from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
-from tests.builders import call, step
+from tests.builders import call, step, write_steps
 from tests.docs.pages import ROOT, examples
 from tests.fake_model import FakeModel
 from tests.regression.shop import label, order_set, right_answer, store, with_candidates

@@ -8,8 +8,7 @@ from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.sets import save_set
 from flywheel.scoring.expectation import Expectation, ExpectedCall
 from flywheel.store.labels import append_labels
-from flywheel.store.steps import write_steps
-from tests.builders import GET_ORDER, REFUND_ORDER, call, configured, step
+from tests.builders import GET_ORDER, REFUND_ORDER, call, configured, step, write_steps
 from tests.fake_model import completion
 
 TOOLS = [GET_ORDER, REFUND_ORDER]

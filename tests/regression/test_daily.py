@@ -1,8 +1,7 @@
 from flywheel.regression.cases import Provenance
 from flywheel.regression.daily import due_runs, promote_daily_episodes
 from flywheel.regression.sets import save_set
-from flywheel.store.steps import write_steps
-from tests.builders import configured
+from tests.builders import configured, write_steps
 from tests.episodes.support import REFUND, expecting, steps
 from tests.regression.shop import order_case, order_set
 

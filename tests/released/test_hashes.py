@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from flywheel.intake.chat_rows import steps_of_row
 from flywheel.regression.near_duplicates import signature
 from flywheel.regression.sets import load_set
-from flywheel.store.steps import write_steps
+from flywheel.spans.chat_rows import steps_of_row
+from tests.builders import write_steps
 
 # With keys in unusual orders, keys that Flywheel does not know, and content in parts.
 SCHEMA = {"required": ["id"], "type": "object", "properties": {"id": {"type": "string"}}}

@@ -7,8 +7,7 @@ from flywheel.records import Finding, Label
 from flywheel.review.reviewer import open_reviewer
 from flywheel.store.database import insert_rows
 from flywheel.store.labels import current_labels
-from flywheel.store.steps import write_steps
-from tests.builders import configured
+from tests.builders import configured, write_steps
 
 WRONG_ID = Finding("wrong_value", "order_id does not occur in the conversation", "grounding")
 

@@ -2,8 +2,7 @@ from flywheel.records import Label
 from flywheel.review.daily import draw_for_today
 from flywheel.store.database import insert_rows
 from flywheel.store.labels import append_labels
-from flywheel.store.steps import write_steps
-from tests.builders import configured, step
+from tests.builders import configured, step, write_steps
 
 
 def let_days_pass(workspace, days):

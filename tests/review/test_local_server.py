@@ -17,8 +17,7 @@ from flywheel.review import alternatives
 from flywheel.review.corrections import format_calls
 from flywheel.review.reviewer import open_reviewer
 from flywheel.review.sync import pull, push, refresh
-from flywheel.store.steps import write_steps
-from tests.builders import call, configured, step
+from tests.builders import call, configured, step, write_steps
 from tests.review.scenes import dataset_id, drawn, respond, shown, standing, verdicts
 
 

@@ -8,9 +8,8 @@ from flywheel.review.drawing import draw
 from flywheel.review.report import build_report
 from flywheel.store.database import insert_rows, scalar
 from flywheel.store.labels import append_labels
-from flywheel.store.steps import write_steps
 from flywheel.workspace import Workspace
-from tests.builders import call, configured, step
+from tests.builders import call, configured, step, write_steps
 
 NOON = datetime(2026, 3, 31, 12, tzinfo=UTC)
 

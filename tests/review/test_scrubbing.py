@@ -10,8 +10,7 @@ from flywheel.core.messages import ToolResult
 from flywheel.intake.scrubbing import scrub_labels
 from flywheel.review.sync import Pulled, pull, push, refresh
 from flywheel.store.labels import append_labels
-from flywheel.store.steps import write_steps
-from tests.builders import step
+from tests.builders import step, write_steps
 from tests.review.scenes import drawn, respond, said, shown, standing, verdicts
 
 EMAIL = "ottoline.varga@example.org"

@@ -10,8 +10,7 @@ from flywheel.review import alternatives
 from flywheel.review.reviewer import Queue, open_reviewer
 from flywheel.review.status import review_status
 from flywheel.review.sync import Pushed, pull, push, refresh
-from flywheel.store.steps import write_steps
-from tests.builders import step
+from tests.builders import step, write_steps
 from tests.nginx import nginx_before
 from tests.review.scenes import as_user, dataset_id, drawn, respond, said, shown, verdicts
 

@@ -10,8 +10,7 @@ from flywheel.review.reviewer import Queue, open_reviewer
 from flywheel.review.status import agreement, review_status
 from flywheel.review.sync import Pulled, Pushed, pull, push
 from flywheel.store.labels import append_labels
-from flywheel.store.steps import write_steps
-from tests.builders import call, configured, free_port, step
+from tests.builders import call, configured, free_port, step, write_steps
 from tests.review.scenes import dataset_id, drawn, respond, said, shown, standing, verdicts
 
 RIGHT_CALL = '{"name": "get_order", "arguments": {"order_id": "A-1043"}}'

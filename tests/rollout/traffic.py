@@ -9,8 +9,7 @@ from flywheel.rollout.comparison import compare
 from flywheel.rollout.pairing import find_pairs
 from flywheel.store.database import insert_rows
 from flywheel.store.prelabels import finding_json
-from flywheel.store.steps import write_steps
-from tests.builders import call, step
+from tests.builders import call, step, write_steps
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 _numbers = count()

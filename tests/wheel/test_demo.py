@@ -11,8 +11,7 @@ from flywheel.demo.playbook import SYSTEM_PROMPT, right_move
 from flywheel.demo.run import PRODUCTION, WITH_NEW_PROMPT
 from flywheel.demo.shop import TOOLS
 from flywheel.demo.traffic import recall_traffic
-from flywheel.store.steps import write_steps
-from tests.builders import step
+from tests.builders import step, write_steps
 
 TODAY = date(2026, 3, 1)
 

@@ -1,19 +1,18 @@
-"""The spool: a SQLite file of encrypted parcels that any number of receivers and workers share."""
+"""The spool: a SQLite file of encrypted chunks that any number of receivers and workers share."""
 
 import json
 import sqlite3
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.files import sync_folder
 from flywheel.core.locks import locked
-from flywheel.intake.parcels import Link, Parcel
 from flywheel.store.refusals import Refusals, Standing, Subject, raise_to
-from flywheel.workspace import Workspace
 
 FORMAT_VERSION = 2
 
@@ -33,8 +32,25 @@ _AMONG = "IN (SELECT value FROM json_each(?))"
 _JOINING = "kind != 'user'"
 
 
+class Link(NamedTuple):
+    """Chunks that share a trace, a conversation or a step belong together. Users are only looked up, for erasure."""
+
+    kind: str  # "trace", "conversation", "user" or "step"
+    pseudonym: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Chunk:
+    links: set[Link]
+    sealed: bytes
+    size: int  # before compression
+    trace: str
+    spans: int
+    consent: bool | None  # False on an empty chunk, which keeps out what it is linked to
+
+
 class Entry(NamedTuple):
-    """What is known of a parcel without opening it."""
+    """What is known of a chunk without opening it."""
 
     id: int
     state: str
@@ -49,10 +65,10 @@ class Entry(NamedTuple):
 class Spool:
     """Every method needs an open `transaction`. Threads may share one spool."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.path = workspace.home / "spool.sqlite"
-        self._lock = workspace.home / "locks" / "spool"
-        self._late_seconds = workspace.settings.intake.late_seconds
+    def __init__(self, home: Path, late_seconds: float) -> None:
+        self.path = home / "spool.sqlite"
+        self._lock = home / "locks" / "spool"
+        self._late_seconds = late_seconds
         with self._turn():
             self.path.touch(mode=0o600)
             self._database = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
@@ -60,7 +76,7 @@ class Spool:
             version = self._number("PRAGMA user_version")
             if version == 0:
                 self._database.executescript(f"BEGIN; {Path(__file__).with_suffix('.sql').read_text()} COMMIT;")
-                sync_folder(workspace.home)
+                sync_folder(home)
             if version < 2:
                 self._database.executescript(f"BEGIN; {_FORMAT_2} COMMIT;")
         if version > FORMAT_VERSION:
@@ -114,17 +130,17 @@ class Spool:
     def _number(self, query: str, *parameters: Any) -> int:
         return int(self.rows(query, *parameters)[0][0])
 
-    def add(self, parcel: Parcel, state: str, *, since: float | None = None, from_file: bool = False) -> None:
+    def add(self, chunk: Chunk, state: str, *, since: float | None = None, from_file: bool = False) -> None:
         number = self._database.execute(
             "INSERT INTO parcels (state, since, trace, spans, size, consent, from_file) VALUES (?,?,?,?,?,?,?)",
-            (state, since or time.time(), parcel.trace, parcel.spans, parcel.size, parcel.consent, from_file),
+            (state, since or time.time(), chunk.trace, chunk.spans, chunk.size, chunk.consent, from_file),
         ).lastrowid
         assert number is not None
-        self.rows("INSERT INTO bodies VALUES (?, ?)", number, parcel.sealed)
-        self.add_links(number, parcel.links)
+        self.rows("INSERT INTO bodies VALUES (?, ?)", number, chunk.sealed)
+        self.add_links(number, chunk.links)
 
-    def add_links(self, parcel: int, links: Iterable[Link]) -> None:
-        self._database.executemany("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", [(parcel, *link) for link in links])
+    def add_links(self, chunk: int, links: Iterable[Link]) -> None:
+        self._database.executemany("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", [(chunk, *link) for link in links])
 
     def remove(self, ids: Collection[int]) -> None:
         self.rows(f"DELETE FROM parcels WHERE id {_AMONG}", _listed(ids))
@@ -139,6 +155,32 @@ class Spool:
 
     def add_deaths(self, ids: Collection[int], number: int) -> None:
         self.rows(f"UPDATE parcels SET deaths = deaths + ? WHERE id {_AMONG}", number, _listed(ids))
+
+    def ids(self) -> list[int]:
+        return [number for (number,) in self.rows("SELECT id FROM parcels")]
+
+    def replace_body(self, number: int, chunk: Chunk) -> None:
+        """Its links and its state stay."""
+        self.rows("UPDATE bodies SET sealed = ? WHERE parcel = ?", chunk.sealed, number)
+        self.rows("UPDATE parcels SET spans = ?, size = ? WHERE id = ?", chunk.spans, chunk.size, number)
+
+    def status(self) -> dict[str, int]:
+        """The backlog and the counts. Those that begin with `sdk_` are summed over the SDK's processes."""
+        [(waiting, oldest)] = self.rows("SELECT total(spans), min(since) FROM parcels WHERE state = 'waiting'")
+        counted = self.rows("SELECT iif(sender = '', name, 'sdk_' || name), total(value) FROM counts GROUP BY 1")
+        return {name: int(value) for name, value in counted} | {
+            "spans_waiting": int(waiting),
+            "oldest_waiting_seconds": int(time.time() - oldest) if oldest else 0,
+            "traces_set_aside": self._number("SELECT count(DISTINCT trace) FROM parcels WHERE state = 'aside'"),
+            "spool_bytes": self.size_on_disk(),
+        }
+
+    def commonest_problems(self) -> list[tuple[int, str]]:
+        """How many traces were set aside, and why."""
+        return self.rows(
+            """SELECT count(DISTINCT trace), problem FROM parcels WHERE state = 'aside'
+               GROUP BY problem ORDER BY 1 DESC LIMIT 10"""
+        )
 
     def size_on_disk(self) -> int:
         pages = self._number("PRAGMA page_count") - self._number("PRAGMA freelist_count")
@@ -182,8 +224,8 @@ class Spool:
     def linked_to(self, pseudonyms: Collection[str]) -> set[int]:
         return {row[0] for row in self.rows(f"SELECT parcel FROM links WHERE pseudonym {_AMONG}", _listed(pseudonyms))}
 
-    def family(self, ids: Collection[int]) -> list[Entry]:
-        """These parcels and all that a chain of shared traces, conversations and steps leads to."""
+    def connected(self, ids: Collection[int]) -> list[Entry]:
+        """These chunks and all that a chain of shared traces, conversations and steps leads to."""
         found, newest, followed = set(ids), set(ids), set[str]()
         while newest:
             query = f"SELECT pseudonym FROM links WHERE parcel {_AMONG} AND {_JOINING}"
@@ -197,7 +239,7 @@ class Spool:
         self._database.executemany("INSERT OR IGNORE INTO refusals VALUES (?, ?, ?, ?)", _refusal_rows(refusals))
 
     def refusals(self) -> tuple[Refusals, list[int]]:
-        """With the empty parcels that stand for some: an erasure's, and format 1's, which do not say who sent them."""
+        """With the empty chunks that stand for some: an erasure's, and format 1's, which do not say who sent them."""
         empty = [number for (number,) in self.rows("SELECT id FROM parcels WHERE consent = 0")]
         found = {
             Subject(*link): Standing.DOUBTFUL if link.kind == "trace" else Standing.ANONYMOUS

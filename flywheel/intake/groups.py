@@ -1,21 +1,21 @@
-"""A conversation's parcels, taken from the spool together and put back as one for late spans to join."""
+"""A conversation's chunks, taken from the spool together and put back as one for late spans to join."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from flywheel.access.keys import Key
+from flywheel.intake.chunks import MAX_BYTES, Contents, merge, seal, unseal
 from flywheel.intake.links import links_of_contents, links_of_steps
-from flywheel.intake.parcels import MAX_BYTES, Contents, Link, Parcel, merge, seal, unseal
-from flywheel.intake.spool import Entry, Spool
 from flywheel.intake.stubs import awaiting_stub_of
 from flywheel.records import Step
 from flywheel.spans.merging import awaits_sdk
 from flywheel.spans.records import Span
+from flywheel.store.spool import Chunk, Entry, Link, Spool
 
 
 @dataclass(slots=True)
-class Family:
+class Group:
     entries: list[Entry]
     links: set[Link]
     consent: bool | None
@@ -54,75 +54,75 @@ class Family:
             self.contents.spans = [span for span in self.contents.spans if not awaits_sdk(span)]
 
 
-def open_families(spool: Spool, key: Key, ids: Collection[int], *, needs_consent: bool) -> list[Family]:
-    """Those of these parcels that still wait, each with the stored one it joins."""
+def open_groups(spool: Spool, key: Key, ids: Collection[int], *, needs_consent: bool) -> list[Group]:
+    """Those of these chunks that still wait, each with the stored one it joins."""
     found: list[tuple[list[Entry], set[Link], list[bytes]]] = []
     with spool.transaction():
         wanted = {entry.id for entry in spool.entries(ids) if entry.state == "waiting"}
         for number in sorted(wanted):
             if number not in wanted:
                 continue
-            entries = [entry for entry in spool.family([number]) if entry.id in wanted or entry.state == "stored"]
+            entries = [entry for entry in spool.connected([number]) if entry.id in wanted or entry.state == "stored"]
             members = [entry.id for entry in entries]
             wanted.difference_update(members)
             found.append((entries, spool.links(members), spool.sealed(members)))
-    families = []
+    groups = []
     for entries, links, bodies in found:
         parts = [unseal(key, sealed) for sealed in bodies]
         stored = [part for entry, part in zip(entries, parts, strict=True) if entry.state == "stored"]
-        family = Family(entries, links, any(entry.consent for entry in entries) or None, needs_consent, merge(parts))
-        family.stored_spans = {(span.trace_id, span.span_id) for part in stored for span in part.spans}
-        families.append(family)
-    return families
+        group = Group(entries, links, any(entry.consent for entry in entries) or None, needs_consent, merge(parts))
+        group.stored_spans = {(span.trace_id, span.span_id) for part in stored for span in part.spans}
+        groups.append(group)
+    return groups
 
 
-def link_steps(spool: Spool, key: Key, families: list[Family], conversations: list[list[Step]]) -> bool:
-    """Note each family's steps before they are stored, so that no crash leaves one unaccounted for.
+def link_steps(spool: Spool, key: Key, groups: list[Group], conversations: list[list[Step]]) -> bool:
+    """Note each group's steps before they are stored, so that no crash leaves one unaccounted for.
 
-    Says whether that led to a further stored parcel, as a second instrumentor's copy in its own trace can.
+    Says whether that led to a further stored chunk, as a second instrumentor's copy in its own trace can.
     """
     of_trace: dict[str | None, list[Step]] = defaultdict(list)
     for steps in conversations:
         for step in steps:
             of_trace[step.trace_id].append(step)
-    for family in families:
-        if steps := [step for trace in family.traces for step in of_trace[trace]]:
-            family.step_links = links_of_steps(key, steps)
-        elif family.is_allowed:
+    for group in groups:
+        if steps := [step for trace in group.traces for step in of_trace[trace]]:
+            group.step_links = links_of_steps(key, steps)
+        elif group.is_allowed:
             # A copy whose step went to another trace must still be found when that trace's user is erased.
-            family.step_links = links_of_contents(key, family.contents)
+            group.step_links = links_of_contents(key, group.contents)
     with spool.transaction():
-        for family in families:
-            # Only the new ones: a parcel that outlived the stored one would take that one's steps for outdated.
-            spool.add_links(family.new_entries[0].id, family.step_links - family.links)
-        opened = {entry.id for family in families for entry in family.entries}
-        others = spool.entries(_sharing_steps(spool, families) - opened)
+        for group in groups:
+            # Only the new ones: a chunk that outlived the stored one would take that one's steps for outdated.
+            spool.add_links(group.new_entries[0].id, group.step_links - group.links)
+        opened = {entry.id for group in groups for entry in group.entries}
+        others = spool.entries(_sharing_steps(spool, groups) - opened)
         return any(entry.state == "stored" for entry in others)
 
 
-def _sharing_steps(spool: Spool, families: list[Family]) -> set[int]:
-    return spool.linked_to([link.pseudonym for family in families for link in family.step_links if link.kind == "step"])
+def _sharing_steps(spool: Spool, groups: list[Group]) -> set[int]:
+    return spool.linked_to([link.pseudonym for group in groups for link in group.step_links if link.kind == "step"])
 
 
-def close_families(spool: Spool, key: Key, families: list[Family], counts: Mapping[str, int]) -> None:
-    leftovers = [(family, _leftover(key, family)) for family in families if family.is_allowed and family.links]
-    has_dropped = any(family.is_screened or family.awaiting_sdk or not family.is_allowed for family in families)
+def close_groups(spool: Spool, key: Key, groups: list[Group], counts: Mapping[str, int]) -> None:
+    leftovers = [(group, _leftover(key, group)) for group in groups if group.is_allowed and group.links]
+    has_dropped = any(group.is_screened or group.awaiting_sdk or not group.is_allowed for group in groups)
     with spool.transaction(leave_no_copy=has_dropped):
-        for family in families:
-            spool.remove([entry.id for entry in (family.entries if family.is_settled else family.new_entries)])
-        for family, parcel in leftovers:
+        for group in groups:
+            spool.remove([entry.id for entry in (group.entries if group.is_settled else group.new_entries)])
+        for group, chunk in leftovers:
             # Raw text expires counting from its first storing, or a conversation that goes on would keep it for ever.
-            stored_at = [entry.since for entry in family.entries if entry.state == "stored"]
-            spool.add(parcel, "stored", since=min(stored_at, default=None))
+            stored_at = [entry.since for entry in group.entries if entry.state == "stored"]
+            spool.add(chunk, "stored", since=min(stored_at, default=None))
         spool.count(counts)
 
 
-def _leftover(key: Key, family: Family) -> Parcel:
-    links = family.links | family.step_links
+def _leftover(key: Key, group: Group) -> Chunk:
+    links = group.links | group.step_links
     # A copy's ids can still join the SDK's own. Its text may be that of a person whom the SDK withholds.
-    spans = [*family.contents.spans, *map(awaiting_stub_of, family.awaiting_sdk)]
-    parcel = seal(key, replace(family.contents, spans=spans), links, family.consent)
-    if parcel.size <= MAX_BYTES // 2:
-        return parcel
+    spans = [*group.contents.spans, *map(awaiting_stub_of, group.awaiting_sdk)]
+    chunk = seal(key, replace(group.contents, spans=spans), links, group.consent)
+    if chunk.size <= MAX_BYTES // 2:
+        return chunk
     # Too long to assemble again for every late span. What follows is stored on its own.
-    return seal(key, Contents(), {link for link in links if link.kind != "step"}, family.consent)
+    return seal(key, Contents(), {link for link in links if link.kind != "step"}, group.consent)

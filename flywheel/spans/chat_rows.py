@@ -2,19 +2,16 @@
 
 import hashlib
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
-from flywheel.core.attributes import CONSENT
 from flywheel.core.errors import FlywheelError
-from flywheel.core.identity import as_consent
 from flywheel.core.json_values import Json, first, to_json
 from flywheel.core.messages import Call, parse_messages
 from flywheel.core.plugins import load_all
-from flywheel.intake.tool_files import tools_of
 from flywheel.records import Gap, Step
 from flywheel.spans.messages import finished, lacks_call_id, pair_results, result_of, with_call_ids
+from flywheel.spans.tool_files import tools_of
 from flywheel.spans.traces import as_number
-from flywheel.store.refusals import Standing
 
 # Every step has a list of the messages before it, so a row's cost grows with the square of its length.
 MAX_MESSAGES = 5000
@@ -37,33 +34,7 @@ def steps_of_row(row: Any, place: str) -> list[Step]:
         raise FlywheelError(f"{place}: {error}.") from None
 
 
-class RowAnswer(NamedTuple):
-    consent: bool | None
-    objection: Standing | None = None
-    conversation_ids: tuple[str, ...] = ()  # that the objection covers
-
-
-def answer_of_row(row: Any) -> RowAnswer:
-    """Read apart from the messages, which a withdrawal need not have."""
-    if not isinstance(row, dict):
-        return RowAnswer(None)
-    metadata = row["metadata"] if isinstance(row.get("metadata"), dict) else {}
-    values = [row.get("consent"), row.get(CONSENT), metadata.get(CONSENT)]
-    answers = {
-        as_consent(value) for value in values if value not in (None, "") and value == value
-    }  # NaN: an empty cell
-    # The application may mean something else by that word in its own metadata, so it never erases.
-    if as_consent(metadata.get("consent")) is False:
-        answers.add(None)
-    if answers <= {True}:
-        return RowAnswer(bool(answers) or None)
-    # A row with no id is named by its content, in which the answer was missing or another when it was stored.
-    earlier = [{key: value for key, value in row.items() if key != "consent"}, row | {"consent": True}]
-    names = (name,) if (name := _name(row, "id")) else tuple(map(_content_id, earlier))
-    return RowAnswer(False, Standing.CONFIRMED if False in answers else Standing.DOUBTFUL, names)
-
-
-def _content_id(row: dict[str, Any]) -> str:
+def content_id(row: dict[str, Any]) -> str:
     return hashlib.sha256(to_json(row).encode(errors="backslashreplace")).hexdigest()
 
 
@@ -113,7 +84,7 @@ def _messages(row: Any) -> list[Json]:
 
 
 def _conversation_fields(row: dict[str, Any]) -> dict[str, Any]:
-    row_id, tools, metadata = _name(row, "id"), first(row, "tools", "functions"), row.get("metadata")
+    row_id, tools, metadata = text_field(row, "id"), first(row, "tools", "functions"), row.get("metadata")
     if metadata is not None and not isinstance(metadata, dict):
         raise FlywheelError("metadata must be an object. Put its value under a key")
     feedback = as_number(row.get("feedback"))
@@ -121,21 +92,21 @@ def _conversation_fields(row: dict[str, Any]) -> dict[str, Any]:
         raise FlywheelError("feedback must be a number, below zero if it is negative")
     return {
         # By content if there is no id, so that a second import of the file doubles nothing.
-        "conversation_id": row_id or _content_id(row),
+        "conversation_id": row_id or content_id(row),
         "source_id": row_id,
-        "model": _name(row, "model"),
+        "model": text_field(row, "model"),
         "tools": None if tools is None else tools_of(tools),
         "started_at": _time(first(row, "time", "timestamp")),
         "producer": "chat file",
-        "service": _name(row, "service"),
-        "prompt_version": _name(row, "prompt_version"),
-        "user_id": _name(row, "user_id") or _name(row, "user"),
+        "service": text_field(row, "service"),
+        "prompt_version": text_field(row, "prompt_version"),
+        "user_id": text_field(row, "user_id") or text_field(row, "user"),
         "feedback": feedback,
         "metadata": metadata or {},
     }
 
 
-def _name(row: dict[str, Any], key: str) -> str | None:
+def text_field(row: dict[str, Any], key: str) -> str | None:
     value = row.get(key)
     if isinstance(value, bool | list | dict):
         raise FlywheelError(f"{key} must be text or a number")

@@ -16,19 +16,13 @@ from flywheel.core.errors import FlywheelError
 from flywheel.intake.stubs import is_stub, merge_with_stub
 from flywheel.spans.merging import merge_spans, own_attributes
 from flywheel.spans.records import Event, LogRecord, Span
+from flywheel.store.spool import Chunk, Link
 
 # Of one trace, and of as much of a conversation as is held in memory at once.
 MAX_BYTES = 128 * 2**20
 
 _SALT_BYTES = 16
-_NONCE = bytes(12)  # every parcel has a key of its own
-
-
-class Link(NamedTuple):
-    """Parcels that share a trace, a conversation or a step belong together. Users are only looked up, for erasure."""
-
-    kind: str  # "trace", "conversation", "user" or "step"
-    pseudonym: str
+_NONCE = bytes(12)  # every chunk has a key of its own
 
 
 class Odds(NamedTuple):
@@ -52,25 +46,15 @@ class Contents:
         return [*self.spans, *self.logs]
 
 
-@dataclass(slots=True, kw_only=True)
-class Parcel:
-    links: set[Link]
-    sealed: bytes
-    size: int  # before compression
-    trace: str
-    spans: int
-    consent: bool | None  # False on an empty parcel, which keeps out what it is linked to
-
-
 def links_to(key: Key, **raw_ids: Iterable[str | None]) -> set[Link]:
     return {Link(kind, key.pseudonym(kind, raw)) for kind, ids in raw_ids.items() for raw in set(ids) if raw}
 
 
-def seal(key: Key, contents: Contents, links: set[Link], consent: bool | None, trace: str = "") -> Parcel:
+def seal(key: Key, contents: Contents, links: set[Link], consent: bool | None, trace: str = "") -> Chunk:
     packed = _pack([contents.spans, contents.logs, contents.odds, sorted(contents.unsampled)])
     salt = os.urandom(_SALT_BYTES)
     sealed = salt + _cipher(key, salt).encrypt(_NONCE, zstandard.compress(packed, 3), None)
-    return Parcel(links=links, sealed=sealed, size=len(packed), trace=trace, spans=len(contents.spans), consent=consent)
+    return Chunk(links=links, sealed=sealed, size=len(packed), trace=trace, spans=len(contents.spans), consent=consent)
 
 
 def unseal(key: Key, sealed: bytes) -> Contents:
@@ -88,7 +72,7 @@ def unseal(key: Key, sealed: bytes) -> Contents:
 
 
 def merge(parts: Iterable[Contents]) -> Contents:
-    """Join parcels, oldest first, with one copy of what was sent twice."""
+    """Join chunks, oldest first, with one copy of what was sent twice."""
     spans: dict[tuple[str, str], Span] = {}
     merged = Contents()
     logs: dict[tuple[bytes, int], LogRecord] = {}

@@ -1,4 +1,5 @@
 -- Nothing here is readable without the key: bodies are encrypted, and ids are keyed pseudonyms.
+-- A row of `parcels` is a chunk: one trace's part of one request.
 
 CREATE TABLE parcels (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
