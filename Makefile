@@ -32,9 +32,10 @@ need = @PATH="$$PATH:/usr/sbin" command -v $(1) >/dev/null || \
 	then apt-get update -qq && apt-get install -y -qq --no-install-recommends $(2); \
 	else echo "The tests need $(1). Install it, as with: sudo apt-get install $(2)" >&2; exit 1; fi
 
-# Code and terminal cases run in bubblewrap.
+# Code and terminal cases run in bubblewrap, and some are in JavaScript.
 sandbox:
 	$(call need,bwrap,bubblewrap)
+	$(call need,node,nodejs)
 
 # Delivery is tested behind a real proxy, and in a real server that forks in C.
 nginx:

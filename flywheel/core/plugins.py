@@ -13,7 +13,15 @@ def load_named(group: str, name: str) -> Any:
         raise FlywheelError(
             f"'{name}' is not among the installed {group}. Use one of: {', '.join(sorted(found.names))}."
         )
-    return found[name].load()
+    try:
+        return found[name].load()
+    except ModuleNotFoundError as error:
+        if not found[name].module.startswith("flywheel."):
+            raise
+        raise FlywheelError(
+            f"{group} '{name}' needs the package {error.name}, which the server extra installs. "
+            'In a checkout of Flywheel, run: pip install ".[server]"'
+        ) from None
 
 
 @cache

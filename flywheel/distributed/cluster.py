@@ -2,10 +2,13 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
+
+from distributed import KilledWorker
 
 from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.progress import say
@@ -13,10 +16,8 @@ from flywheel.distributed import worker
 from flywheel.distributed.admission import NOTHING_LOST, SAME_INSTALL, Session
 from flywheel.distributed.link import open_client
 from flywheel.distributed.sealing import seal, unseal
+from flywheel.workers import Item, Result, Work
 from flywheel.workspace import Workspace
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _BATCHES_PER_WORKER = 4  # so that a slow or dead worker holds up little
 _CHECK_SECONDS = 2
@@ -25,9 +26,7 @@ _MOST_ADMISSIONS = 10
 _say_once = cache(say)
 
 
-def spread(
-    workspace: Workspace, work: Callable[[Path, Sequence[Item]], list[Result]], model: Path, items: Sequence[Item]
-) -> list[Result]:
+def map_on_cluster(workspace: Workspace, work: Work[Item, Result], model: Path, items: Sequence[Item]) -> list[Result]:
     """What `work(model, items)` would give here. Each worker gets a copy of the model's folder, and some of the items.
 
     Raises UnavailableError if the cluster is at fault, and FlywheelError if an item is.
@@ -107,10 +106,6 @@ class Cluster(ExitStack):
 
     @contextmanager
     def _naming_outages(self) -> Iterator[None]:
-        from concurrent.futures import CancelledError
-
-        from distributed import KilledWorker
-
         place = f"the Dask cluster at {self._settings.address}"
         try:
             yield

@@ -1,6 +1,8 @@
-"""Opening a candidate's model, here or on the cluster. Rate limits, retries, the budget and the journal stay here."""
+"""Asking a candidate's model from the cluster. Rate limits, retries, the budget and the journal stay here."""
 
 from functools import lru_cache, partial
+
+from distributed import secede
 
 from flywheel.core.plugins import load_named
 from flywheel.core.progress import say
@@ -13,8 +15,6 @@ from flywheel.workspace import Workspace
 
 def open_model(workspace: Workspace, candidate: Candidate) -> Model:
     address = workspace.settings.dask.address
-    if not address:
-        return _model(candidate)
     # On a worker, the same name would mean another function or another server.
     if candidate.provider == "python" or (is_loopback(candidate.base_url or "") and not is_loopback(address)):
         say(f"The model {candidate.model} lives on this machine, so it is asked from here and not from Dask's workers.")
@@ -43,8 +43,6 @@ class _OnWorkers:
 
 
 def _complete(candidate: str, request: Request) -> Reply | ProviderError:
-    from distributed import secede
-
     model = _kept_model(candidate)
     secede()  # type: ignore[no-untyped-call]  # waiting for a server should not take up one of the worker's threads
     try:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from flywheel.core.section import validated
 from flywheel.episodes.judging import EpisodeScore, judge
 from flywheel.episodes.recovery import WAYS
-from flywheel.episodes.script import EPISODE, Checks, Script
+from flywheel.episodes.script import Checks, Script
 from flywheel.episodes.world import EpisodeWorld
 from flywheel.regression.cases import Case
 from flywheel.regression.describing import answer_lines
-from flywheel.regression.kinds import Judged, Kind
+from flywheel.regression.kinds import Judged
 from flywheel.regression.results import contract_for, scorer_for
 from flywheel.regression.transcript import CALL_LIMIT, TURN_LIMIT, Transcript
 from flywheel.scoring.score import LEFT_RECORDING, mean
@@ -62,6 +62,3 @@ class Episodes:
             + (", though the write took effect" if fault["call"] in succeeded else "")
             for fault in transcript.observations["faults"]
         ]
-
-
-KINDS: dict[str, Kind] = {EPISODE: Episodes()}

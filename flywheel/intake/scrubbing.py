@@ -2,13 +2,12 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flywheel.access.keys import Key
-from flywheel.distributed.cluster import spread
 from flywheel.intake.erased_users import without_erased
 from flywheel.intake.rescrubbing import add_discoveries, read_remembered
 from flywheel.models.conversion import converted_model
@@ -18,12 +17,11 @@ from flywheel.records import Label, Step
 from flywheel.store.contents import delete_unused_contents
 from flywheel.store.database import Connection, given
 from flywheel.store.steps import StepBatch, read_conversations
+from flywheel.workers import map_for
 from flywheel.workspace import Workspace
 
 if TYPE_CHECKING:
     from flywheel.privacy.scrubber import Remembered, Scrubbed, Scrubber
-
-_Scrub = Callable[[Sequence[Sequence[Step]], "Remembered"], list["Scrubbed"]]
 
 # Held from reading what is remembered until adding to it, so that two processes never give one value two stand-ins.
 LOCK = "scrub"
@@ -55,25 +53,16 @@ def scrub_and_store(workspace: Workspace, conversations: Iterable[Sequence[Step]
     if not joined:
         return 0
     key = workspace.key
-    if workspace.settings.dask.address:
-        scrub: _Scrub = partial(_scrub_on_cluster, workspace)
-    else:
-        scrub = load_scrubber(workspace).conversations
+    model = converted_model("name", workspace.name_model)
     with workspace.exclusively(LOCK):
         allowed = without_erased(workspace, joined)
         with workspace.store.reading() as connection:
             remembered = read_remembered(connection, [key.pseudonym("conversation", raw) for raw in joined])
-        return store_scrubbed(workspace, scrub(allowed, remembered))
+        scrub = partial(_scrub, key, workspace.settings.privacy, remembered)
+        return store_scrubbed(workspace, map_for(workspace)(scrub, model, allowed))
 
 
-def _scrub_on_cluster(
-    workspace: Workspace, raw: Sequence[Sequence[Step]], remembered: "Remembered"
-) -> list["Scrubbed"]:
-    work = partial(_scrub_on_worker, workspace.key, workspace.settings.privacy, remembered)
-    return spread(workspace, work, converted_model("name", workspace.name_model), raw)
-
-
-def _scrub_on_worker(
+def _scrub(
     key: Key, settings: PrivacySettings, remembered: "Remembered", model: Path, raw: Sequence[Sequence[Step]]
 ) -> list["Scrubbed"]:
     with _WORKER_TURN:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from flywheel.distributed.cluster import spread
 from flywheel.models import embedder
 from flywheel.models.conversion import converted_model
 from flywheel.models.embedder import Embedder, Vectors
+from flywheel.workers import map_for
 from flywheel.workspace import Workspace
 
 
@@ -18,10 +18,10 @@ def load_embedder(workspace: Workspace) -> Embedder:
 
 def embed_in_bulk(workspace: Workspace, texts: Sequence[str]) -> Vectors:
     """The same vectors as `load_embedder` gives, from the Dask cluster if there is one."""
-    if not workspace.settings.dask.address:
+    if not texts:
         return load_embedder(workspace).embed(texts)
-    return np.array(spread(workspace, _embed_on_worker, converted_model("embedding", workspace.embedding_model), texts))
+    return np.array(map_for(workspace)(_embed, converted_model("embedding", workspace.embedding_model), texts))
 
 
-def _embed_on_worker(model: Path, texts: Sequence[str]) -> list[Vectors]:
+def _embed(model: Path, texts: Sequence[str]) -> list[Vectors]:
     return list(embedder.load_embedder(model).embed(texts))

@@ -2,23 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
+from functools import cache
 from typing import Any, Protocol
 
-from flywheel.core.errors import FlywheelError
 from flywheel.core.messages import Call, ToolResult
+from flywheel.core.plugins import load_named
 from flywheel.regression.cases import Case
 from flywheel.regression.transcript import Transcript
 from flywheel.scoring.score import Score
 from flywheel.scoring.scorer import Scorer
 from flywheel.workspace import Workspace
-
-# Each module has KINDS, a dict by name. They are imported on use, since they import this one.
-_MODULES = {
-    "episode": "flywheel.episodes.kind",
-    "code_execution": "flywheel.sandbox.kinds",
-    "terminal_execution": "flywheel.sandbox.kinds",
-}
 
 Judged = tuple[Case, Transcript, Score]
 
@@ -53,6 +46,8 @@ class World(Protocol):
 
 
 class Kind(Protocol):
+    """Its class is registered under the entry point group `flywheel.case_kinds`."""
+
     def check(self, workspace: Workspace, cases: Sequence[Case]) -> None:
         """Raise FlywheelError if these cases cannot be run here. Nothing has been asked yet."""
 
@@ -72,7 +67,10 @@ class Kind(Protocol):
 
 
 def kind_of(case: Case) -> Kind:
-    if case.kind not in _MODULES:
-        raise FlywheelError(f"This Flywheel cannot run cases of the kind '{case.kind}'. Upgrade Flywheel.")
-    kind: Kind = import_module(_MODULES[case.kind]).KINDS[case.kind]
+    return _kind_named(case.kind)
+
+
+@cache
+def _kind_named(name: str) -> Kind:
+    kind: Kind = load_named("case_kinds", name)()
     return kind

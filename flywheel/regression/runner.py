@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 from flywheel.core.clock import now
 from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.locks import locked
+from flywheel.core.plugins import load_named
 from flywheel.core.progress import progress, say
-from flywheel.distributed.models import open_model
 from flywheel.regression.cases import STEP, Case, digest, lottery
 from flywheel.regression.dispatch import Dispatcher
 from flywheel.regression.fingerprints import changed_files, fingerprint_of
@@ -121,7 +121,7 @@ def run_candidate(
         job = [name, cases.name, subset, fingerprint_of(candidate).model_dump()]
         journal = runs_folder(workspace) / f"{digest(job)}.partial"
         run, troublesome = _resumed(journal, header, chosen)
-        with closing(open_model(workspace, candidate)) as model:
+        with closing(_open_model(workspace, candidate)) as model:
             _note_files(run, model, journal)
             try:
                 _ask_the_rest(workspace, run, journal, candidate, model, chosen, troublesome)
@@ -232,3 +232,11 @@ def _versions(candidate: Candidate, cases: Sequence[Case]) -> dict[str, Any]:
             **{client: version(client) for client in ("openai", "anthropic") if client == candidate.provider},
         },
     }
+
+
+def _open_model(workspace: Workspace, candidate: Candidate) -> Model:
+    if workspace.settings.dask.address:
+        model: Model = load_named("dask", "model")(workspace, candidate)
+    else:
+        model = load_named("models", candidate.provider)(candidate)
+    return model

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from flywheel.regression.cases import Case
-from flywheel.regression.kinds import Judged, Kind, World
+from flywheel.regression.kinds import Judged, World
 from flywheel.regression.transcript import Transcript
 from flywheel.sandbox.box import Outcome
 from flywheel.sandbox.inside import layout
 from flywheel.sandbox.preflight import preflight
-from flywheel.sandbox.tasks import CODE, TERMINAL, Check, Task
+from flywheel.sandbox.tasks import CODE, Check, Task
 from flywheel.sandbox.world import OUT_OF_TIME, SandboxWorld
 from flywheel.scoring.score import Mismatch, Score, mean
 from flywheel.scoring.scorer import Scorer
@@ -93,6 +93,3 @@ def _cause(limit: str | None, is_syntax_error: bool) -> str | None:
     if limit:
         return "timeout" if limit == "time" else "resource_limit"
     return "syntax_error" if is_syntax_error else None
-
-
-KINDS: dict[str, Kind] = dict.fromkeys((CODE, TERMINAL), SandboxKind())
