@@ -14,10 +14,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from dashboard_store import write_steps
 from flywheel.connectors.argilla.api import Api
 from flywheel.connectors.argilla.environment import installed_python
 from flywheel.connectors.argilla.local import LocalServer
-from unscrubbed import write_steps
 
 from flywheel.core.messages import Call, Message, Tool, ToolResult
 from flywheel.records import Step

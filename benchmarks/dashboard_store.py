@@ -10,8 +10,6 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, product
 
-from unscrubbed import write_steps
-
 from flywheel.core.messages import Call, Message, Tool, ToolResult
 from flywheel.labelling.clustering import Cause
 from flywheel.records import Finding, Gap, Label, Step
@@ -58,6 +56,13 @@ class Planted:
     cause: Cause | None = None  # what the labeller suspects
     is_fault: bool = False
     due: str | None = None  # the right tool, if another was called
+
+
+def write_steps(store: Store, steps: Iterable[Step]) -> int:
+    """Unscrubbed, for benchmarks of the stages that come after scrubbing."""
+    batch = StepBatch(steps)
+    with store.writing() as connection:
+        return batch.store(connection)
 
 
 def prose(rng, least, most):

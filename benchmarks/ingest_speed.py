@@ -100,7 +100,7 @@ def stopping(process):
 
 
 def store_unscrubbed(workspace, conversations):
-    from unscrubbed import write_steps
+    from dashboard_store import write_steps
 
     name = workspace.key.pseudonym
     steps = [

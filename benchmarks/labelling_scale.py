@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from unscrubbed import write_steps
+from dashboard_store import write_steps
 
 from flywheel.core.files import json_records
 from flywheel.labelling.embeddings import load_embedder
