@@ -6,6 +6,7 @@ made up from the planted faults, since running the labeller on a million steps w
 
 import json
 import random
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, product
@@ -14,9 +15,10 @@ from flywheel.core.messages import Call, Message, Tool, ToolResult
 from flywheel.labelling.clustering import Cause
 from flywheel.records import Finding, Gap, Label, Step
 from flywheel.review.drawing import draw
-from flywheel.store.database import insert_rows
+from flywheel.store.database import Store, insert_rows
 from flywheel.store.labels import append_labels
 from flywheel.store.prelabels import write_summary
+from flywheel.store.steps import StepBatch
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 SERVICES = ["support", "billing", "voice"]
