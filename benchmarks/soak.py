@@ -36,8 +36,8 @@ from flywheel.access.logins import dashboard_token
 from flywheel.dashboard.navigation import SIDEBAR
 from flywheel.demo.customers import Customer
 from flywheel.demo.shop import DEFINITIONS
-from flywheel.server.supervisor import part_states
 from flywheel.status.flow_runs import last_runs
+from flywheel.status.parts import part_states
 from flywheel.workspace import Workspace
 
 SETTINGS = """
@@ -102,8 +102,8 @@ def browse(url, stop):
 def lasting_processes(serve):
     """By part. Called before any traffic; a flow's process that is there already is left out by its end."""
     parts = {"serve": [serve]}
-    for keeper in serve.children():
-        parts[PARTS[keeper.cmdline()[-1].rpartition(".")[2]]] = [keeper, *keeper.children(recursive=True)]
+    for watchdog in serve.children():
+        parts[PARTS[watchdog.cmdline()[-1].rpartition(".")[2]]] = [watchdog, *watchdog.children(recursive=True)]
     return parts
 
 

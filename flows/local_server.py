@@ -8,13 +8,14 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-
-import httpx
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from flywheel.access.listening import listen
 from flywheel.access.logins import prefect_login, sign_in_link
+from flywheel.core.child_processes import is_healthy, start_child, wait_for_exit
 from flywheel.core.errors import FlywheelError
+from flywheel.core.locks import locked
 from flywheel.core.progress import say
 from flywheel.workspace import Workspace
 
@@ -29,40 +30,41 @@ def local_server(workspace: Workspace) -> Iterator[str]:
     """Run the server, and point this process and its children at it. Gives the link that signs a browser in."""
     login, folder = prefect_login(workspace.key), workspace.home / "prefect"
     isolate_prefect(folder)
-    # The server inherits the socket, so nobody else can take the port first and be sent the login.
-    with _listen(workspace) as listener:
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        os.environ.update(PREFECT_API_URL=f"{address}/api", PREFECT_API_AUTH_STRING=login)
-        settings = {
-            "PREFECT_SERVER_API_AUTH_STRING": login,
-            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address,
-            "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
-            "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": "P30D",
-            "PREFECT_SERVER_UI_API_URL": "/api",
-            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-            "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
-        }
-        server = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.prefect_server", str(listener.fileno())],
-            env={name: value for name, value in os.environ.items() if name.startswith(_INHERITED)} | settings,
-            stdin=subprocess.DEVNULL,
-            pass_fds=[listener.fileno()],
-        )
-    is_wanted = threading.Event()
-    try:
-        while not _is_healthy(address):
+    users_lock, is_wanted = workspace.home / "locks" / "prefect-users", threading.Event()
+    with ExitStack() as cleanup, locked(users_lock, shared=True):
+        # The server inherits the socket, so nobody else can take the port first and be sent the login.
+        with _listen(workspace) as listener:
+            address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            os.environ.update(PREFECT_API_URL=f"{address}/api", PREFECT_API_AUTH_STRING=login)
+            server = start_child(
+                [sys.executable, "-P", "-m", f"{__package__}.prefect_server", listener.fileno()],
+                users_lock,
+                env=_environment(address, login, folder),
+                pass_fds=[listener.fileno()],
+            )
+        cleanup.callback(wait_for_exit, server)
+        while not is_healthy(f"{address}/api/health"):
             if server.poll() is not None:
                 raise FlywheelError("The Prefect server stopped while it was starting.")
             time.sleep(0.2)
         is_wanted.set()
         threading.Thread(target=_stop_with, args=(server, is_wanted), daemon=True).start()
-        yield sign_in_link(address, login)
-    finally:
-        is_wanted.clear()
-        server.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            server.wait(_STOP_SECONDS)
-        server.kill()
+        try:
+            yield sign_in_link(address, login)
+        finally:
+            is_wanted.clear()
+
+
+def _environment(address: str, login: str, folder: Path) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)} | {
+        "PREFECT_SERVER_API_AUTH_STRING": login,
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address,
+        "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+        "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": "P30D",
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
+    }
 
 
 def _stop_with(server: subprocess.Popen[bytes], is_wanted: threading.Event) -> None:
@@ -71,7 +73,7 @@ def _stop_with(server: subprocess.Popen[bytes], is_wanted: threading.Event) -> N
     if is_wanted.is_set():
         say("The Prefect server stopped.")
         os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(_STOP_SECONDS)  # Prefect's runner tries to say goodbye to it, for minutes
+        time.sleep(_STOP_SECONDS)  # Prefect's runner would retry its last calls to it for minutes
         os._exit(1)
 
 
@@ -84,11 +86,3 @@ def _listen(workspace: Workspace) -> socket.socket:
             f"Prefect cannot listen on port {wanted}. Set another prefect_port under [schedules] in "
             f"{workspace.settings_path}, or set PREFECT_API_URL to use a server that is running."
         ) from None
-
-
-def _is_healthy(address: str) -> bool:
-    try:
-        # Plain HTTP on loopback: loading certificates would take longer than the request.
-        return httpx.get(f"{address}/api/health", trust_env=False, verify=False).is_success
-    except httpx.TransportError:
-        return False

@@ -4,16 +4,14 @@ import fcntl
 import os
 import socket
 import sqlite3
-import subprocess
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import httpx
-
 from flywheel.access import origins
+from flywheel.core.child_processes import STOP_SECONDS, is_healthy, start_child
 from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.files import write_atomically
 from flywheel.core.locks import locked
@@ -79,7 +77,7 @@ class LocalServer:
 
     def _start_unless_up(self) -> None:
         has_started, deadline = False, time.monotonic() + _START_SECONDS
-        while not ((url := self.url()) and _answers(url)):
+        while not ((url := self.url()) and is_healthy(f"{url}/api/v1/version")):
             if url is None and not has_started:
                 self._start()
                 has_started, deadline = True, time.monotonic() + _START_SECONDS
@@ -93,16 +91,14 @@ class LocalServer:
         with self._listen() as listener, self._alive_lock.open("a") as alive, self._log.open("w") as log:
             write_atomically(self._address, f"http://127.0.0.1:{listener.getsockname()[1]}".encode())
             fcntl.flock(alive, fcntl.LOCK_EX)
-            arguments = map(str, [Path(__file__).parent, listener.fileno(), self._users_lock])
-            process = subprocess.Popen(
-                [python, "-I", "-c", _LAUNCH, *arguments],
+            process = start_child(
+                [python, "-I", "-c", _LAUNCH, Path(__file__).parent, listener.fileno()],
+                self._users_lock,
                 cwd=self.folder,
                 env=self._environment(),
-                stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 pass_fds=(listener.fileno(), alive.fileno()),
-                start_new_session=True,  # Ctrl-C here must not take the server from its other users
             )
         threading.Thread(target=process.wait, daemon=True).start()
 
@@ -134,13 +130,14 @@ class LocalServer:
         }
 
     def _wait_for_stop_if_unused(self) -> None:
-        """The server stops itself once it gets the users' lock, and holds that lock until it is gone."""
-        while self.url():
+        """The watchdog stops the server once it gets the users' lock, and holds that lock until the server is gone."""
+        deadline = time.monotonic() + STOP_SECONDS
+        while self.url() and time.monotonic() < deadline:
             try:
                 with locked(self._users_lock, wait=False):
                     pass
             except BlockingIOError:
-                # If other users hold it, this returns at once. If the server does, this waits for its end.
+                # If other users hold it, this returns at once. If the watchdog does, this waits for its end.
                 with locked(self._users_lock, shared=True):
                     return
             time.sleep(0.05)
@@ -148,11 +145,3 @@ class LocalServer:
     def _secret(self, purpose: str) -> str:
         """Derived from the workspace's key, so that no file in the workspace needs to hold it."""
         return self._workspace.key.derive(f"argilla {purpose}").hex()
-
-
-def _answers(url: str) -> bool:
-    try:
-        # Plain HTTP on loopback: loading certificates would take longer than the request.
-        return httpx.get(f"{url}/api/v1/version", timeout=5, trust_env=False, verify=False).is_success
-    except httpx.TransportError:
-        return False

@@ -19,9 +19,9 @@ from flywheel.intake.exports import Cause
 from flywheel.intake.health import intake_status
 from flywheel.regression.decision import Verdict as GateVerdict
 from flywheel.sdk.counts import DROP_REASONS
-from flywheel.server.supervisor import part_states
 from flywheel.statistics.verdict import Verdict as RateVerdict
 from flywheel.status.flow_runs import last_runs
+from flywheel.status.parts import part_states
 from flywheel.workspace import Workspace
 
 CONTENT_TYPE = CONTENT_TYPE_LATEST

@@ -2,7 +2,7 @@
 
 from flywheel.dashboard.view import View, Visit
 from flywheel.intake.health import intake_status
-from flywheel.server.supervisor import part_states
+from flywheel.status.parts import part_states
 
 
 def no_traffic(visit: Visit, title: str) -> View:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from flywheel.dashboard.formats import ago, count, span
-from flywheel.server.supervisor import part_states
 from flywheel.status.flow_runs import last_runs
+from flywheel.status.parts import part_states
 from flywheel.workspace import Workspace
 
 _SPOOL_NEARLY_FULL = 0.8

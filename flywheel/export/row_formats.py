@@ -13,6 +13,7 @@ from typing import Any
 
 from flywheel.core.escaping import inert_cell, printable
 from flywheel.core.json_values import as_text
+from flywheel.core.tables import table_lines
 from flywheel.export.query import Row
 
 _CELL_CHARACTERS = 60
@@ -24,12 +25,10 @@ def print_table(names: list[str], rows: Iterator[Row]) -> None:
     """Long cells are cut, unless there is only one column."""
     limit = _CELL_CHARACTERS if len(names) > 1 else sys.maxsize
     first = list(islice(rows, _ROWS_MEASURED))
-    columns = list(zip(names, *first, strict=True))
-    widths = [min(max(len(_shown(value, limit)) for value in column), _CELL_CHARACTERS) for column in columns]
-    aligns = [str.rjust if any(map(_is_number, column)) else str.ljust for column in columns]
-    for row in chain([names, ["-" * width for width in widths]], first, rows):
-        cells = zip(row, aligns, widths, strict=True)
-        print("  ".join(align(_shown(value, limit), width) for value, align, width in cells).rstrip())
+    numeric = {at for row in first for at, value in enumerate(row) if _is_number(value)}
+    cells = ([_shown(value, limit) for value in row] for row in chain([names], first, rows))
+    for line in table_lines(cells, right=numeric, rule=True):
+        print(line)
 
 
 def print_csv(names: list[str], rows: Iterator[Row]) -> None:

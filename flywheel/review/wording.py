@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from flywheel.core.escaping import printable
+from flywheel.core.tables import table_lines
 
 if TYPE_CHECKING:
     from flywheel.review.report import Report
@@ -200,11 +201,7 @@ def _wrapped(lead: str, text: str) -> str:
 
 def _table_lines(table: Table) -> list[str]:
     shown = table.rows[-_ROWS_IN_TERMINAL:] if table.ends_with_newest else table.rows[:_ROWS_IN_TERMINAL]
-    widths = [max(map(len, column)) for column in zip(table.header, *shown, strict=True)]
-    lines = [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
-        for name, *figures in (table.header, *shown)
-    ]
+    lines = list(table_lines([table.header, *shown], right=range(1, len(table.header))))
     if left_out := len(table.rows) - len(shown):
         lines.append(f"and {left_out:,} more in --json or --html")
     return lines

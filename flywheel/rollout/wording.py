@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from flywheel.core.escaping import printable
+from flywheel.core.tables import table_lines
 from flywheel.insights.filters import NONE
 from flywheel.review.wording import percent
 from flywheel.rollout.comparison import Comparison, Measure, deciding
@@ -92,7 +93,6 @@ def _text(comparison: Comparison) -> str:
         rows.append([TITLES[name], _rate(measure.old), _rate(measure.new), shown, VERDICTS[measure.verdict]])
     rows.append(["Conversations kept whole", f"{old.whole_conversations:,}", f"{new.whole_conversations:,}", "", ""])
     rows.append(["Steps reviewed", *(f"{each.reviewed:,} of {each.steps:,}" for each in (old, new)), "", ""])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     service = "" if comparison.service == NONE else f"{comparison.service}, "
     return "\n".join(
         [
@@ -100,7 +100,7 @@ def _text(comparison: Comparison) -> str:
             *(f"  {line}" for line in reasons(comparison)),
             printable(f"  {service}{comparison.since:%Y-%m-%d %H:%M} to {comparison.until:%Y-%m-%d %H:%M} UTC"),
             "",
-            *(("  " + "   ".join(map(str.ljust, row, widths))).rstrip() for row in rows),
+            *(f"  {line}" for line in table_lines(rows)),
         ]
     )
 

@@ -13,7 +13,7 @@ from flywheel.workspace import Workspace
 _DASHBOARD = Part("dashboard", ["-m", "flywheel", "dashboard"], "Dashboard: ")
 _RECEIVER = Part("receiver", ["-m", "flywheel", "receive"], "Receiving OTLP on ")
 _REVIEWER = Part("reviewer", ["-m", "flywheel.server.reviewer_part"], "Review: ")
-_SCHEDULER = Part("scheduler", ["-m", "flywheel.flows"], "Flows: ", is_chatty=True)
+_SCHEDULER = Part("scheduler", ["-m", "flywheel.flows"], "Flows: ", log_only=True)
 
 
 def serve(workspace: Workspace) -> None:
@@ -32,7 +32,7 @@ def serve(workspace: Workspace) -> None:
         say("Serving. Ctrl-C stops everything.")
         stack.callback(say, "Stopping.")
         while True:
-            supervisor.tend()
+            supervisor.poll()
 
 
 def describe_login(reviewer: Reviewer) -> str:

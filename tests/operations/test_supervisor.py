@@ -6,22 +6,24 @@ import time
 import psutil
 import pytest
 
+from flywheel.core import child_processes
 from flywheel.core.errors import FlywheelError
 from flywheel.server import supervisor
-from flywheel.server.supervisor import Part, PartState, Supervisor, part_states
+from flywheel.server.supervisor import Part, Supervisor
+from flywheel.status.parts import PartState, part_states
 from tests.builders import configured
 from tests.operations.watching import still_running, until
 
 
 def part(program):
-    return Part("toy", ["-S", "-c", f"import os, signal, subprocess, sys, time\n{program}"], "Up: ", is_chatty=True)
+    return Part("toy", ["-S", "-c", f"import os, signal, subprocess, sys, time\n{program}"], "Up: ", log_only=True)
 
 
-def tend_until(parts, condition):
+def poll_until(parts, condition):
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
-        parts.tend()
+        parts.poll()
 
 
 def test_pauses_grow_while_a_part_keeps_dying(workspace, monkeypatch, capsys):
@@ -29,7 +31,7 @@ def test_pauses_grow_while_a_part_keeps_dying(workspace, monkeypatch, capsys):
     monkeypatch.setattr(supervisor, "LONGEST_PAUSE_SECONDS", 0.04)
     with Supervisor(workspace) as parts:
         parts.start(part("print('Up: here'); os.kill(os.getpid(), 9)"))
-        tend_until(parts, lambda: parts.states["toy"].restarts >= 4)
+        poll_until(parts, lambda: parts.states["toy"].restarts >= 4)
     said = capsys.readouterr().err
     assert [line.split()[7] for line in said.splitlines() if "stopped" in line][:4] == ["0.01", "0.02", "0.04", "0.04"]
     assert "ended by signal 9" in said
@@ -41,7 +43,7 @@ def test_a_part_that_cannot_start_is_named_with_its_reason(workspace):
 
 
 def test_a_stubborn_part_and_its_children_are_ended(workspace, monkeypatch, capsys):
-    monkeypatch.setattr(supervisor, "STOP_SECONDS", 0.1)
+    monkeypatch.setattr(child_processes, "STOP_SECONDS", 0.1)
     program = """
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 print("Up:", os.getpid(), subprocess.Popen(["sleep", "600"]).pid)
@@ -54,7 +56,7 @@ time.sleep(600)"""
     until(lambda: not still_running(processes), 60)
 
 
-def test_logs_are_bounded_and_hold_no_greeting(workspace, monkeypatch):
+def test_logs_are_bounded_and_hold_no_ready_line(workspace, monkeypatch):
     monkeypatch.setattr(supervisor, "LOG_BYTES", 50_000)
     with Supervisor(workspace) as parts:
         parts.start(part("print('x' * 10**6); print('Up: password'); time.sleep(600)"))

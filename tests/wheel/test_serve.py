@@ -23,9 +23,9 @@ from flywheel.regression.baseline import set_baseline
 from flywheel.regression.runner import run_candidate
 from flywheel.review.reviewer import open_reviewer
 from flywheel.review.sync import pull
-from flywheel.server.supervisor import PartState, part_states
 from flywheel.status.counts import workspace_status
 from flywheel.status.flow_runs import last_runs
+from flywheel.status.parts import PartState, part_states
 from flywheel.workspace import Workspace
 from tests.builders import configured, free_port
 from tests.erasure.places import files_with

@@ -1,6 +1,5 @@
-"""Run the server in the current folder: python -m server LISTENING_SOCKET USERS_LOCK."""
+"""Run the server in the current folder: python -m server LISTENING_SOCKET."""
 
-import fcntl
 import os
 import shutil
 import signal
@@ -14,10 +13,9 @@ from pathlib import Path
 _LOG_BYTES = 5 * 2**20
 
 
-def main(listener: int, users_lock: Path) -> None:
+def main(listener: int) -> None:
     # An exit, unlike the signal's default action, lets the cleaning below happen.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    threading.Thread(target=_stop_when_unused, args=(users_lock,), daemon=True).start()
     threading.Thread(target=_bound_log, daemon=True).start()
     # Importing Argilla copies its UI to a temp folder that it never removes.
     scratch = Path("scratch").absolute()
@@ -28,13 +26,6 @@ def main(listener: int, users_lock: Path) -> None:
         _serve(socket.socket(fileno=listener))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _stop_when_unused(users_lock: Path) -> None:
-    """Each process that needs the server shares this lock, and the kernel frees it however they end."""
-    # Never closed, so that a newcomer waits for this server to be gone and then starts its own.
-    fcntl.flock(os.open(users_lock, os.O_RDONLY), fcntl.LOCK_EX)
-    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _bound_log() -> None:
@@ -56,4 +47,4 @@ def _serve(listener: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), Path(sys.argv[2]))
+    main(int(sys.argv[1]))

@@ -5,8 +5,8 @@ from flywheel.dashboard.view import Page, View, Visit
 from flywheel.insights.health import health
 from flywheel.intake.health import left_out
 from flywheel.review.wording import plan_text
-from flywheel.server.supervisor import part_states
 from flywheel.status.flow_runs import last_runs
+from flywheel.status.parts import part_states
 
 # Counts of what the settings or a user's refusal left out. Any other is a loss.
 _BY_DESIGN = {
