@@ -47,7 +47,7 @@ def demo(options: Namespace) -> None:
 
 def serve(options: Namespace) -> None:
     """Run the dashboard, the receiver, Argilla and the scheduled flows, until stopped."""
-    from flywheel.server import serving
+    from flywheel.server import serve as serving
 
     serving.serve(open_workspace())
 

@@ -29,7 +29,7 @@ from flywheel.review import sync
 from flywheel.review.drawing import draw
 from flywheel.review.reviewer import Reviewer, open_reviewer
 from flywheel.rollout.alerts import raise_alerts
-from flywheel.server.serving import describe_login, serve
+from flywheel.server.serve import describe_login, serve
 from flywheel.status.counts import workspace_status
 from flywheel.workspace import Workspace
 

@@ -7,7 +7,7 @@ import time
 from flywheel.core.errors import FlywheelError, describe_safely
 from flywheel.core.progress import say
 from flywheel.review.reviewer import open_reviewer
-from flywheel.server.serving import describe_login
+from flywheel.server.serve import describe_login
 from flywheel.workspace import Workspace
 
 
