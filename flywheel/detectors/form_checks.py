@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from flywheel.core.schemas import violations
 from flywheel.core.text import quote
+from flywheel.core.text_calls import looks_like_a_call
 from flywheel.detectors.context import Flag, Scene
 from flywheel.detectors.values import Kind, Value, examples_of
-from flywheel.scoring.text_calls import looks_like_a_call
 
 _DATE_LAYOUT = re.compile(r"\b(?:YYYY|MM|DD|HH)(?:[-/.:T ](?:YYYY|YY|MM|DD|HH|SS)){1,5}\b", re.IGNORECASE)
 _FORMATS = {"date": r"\d{4}-\d\d-\d\d", "date-time": r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d.*", "email": r"[^@\s]+@[^@\s]+"}

@@ -8,10 +8,10 @@ from flywheel.core.clock import now
 from flywheel.core.errors import FlywheelError
 from flywheel.core.json_values import to_json
 from flywheel.core.messages import Call, Message, Tool, to_json_list
+from flywheel.core.text_calls import calls_in_text
 from flywheel.regression.cases import Case
 from flywheel.regression.models import Reply, Request
 from flywheel.scoring.scorer import written_call
-from flywheel.scoring.text_calls import calls_in_text
 from flywheel.settings.regression import Candidate
 
 _INSTRUCTIONS = (

@@ -11,6 +11,7 @@ from flywheel.core.files import MAX_NESTING, nesting_exceeds
 from flywheel.core.messages import Call, Message, Tool, to_json_list
 from flywheel.core.policy import ToolPolicy
 from flywheel.core.schemas import violations
+from flywheel.core.text_calls import looks_like_a_call
 from flywheel.scoring.arguments import ArgumentComparer
 from flywheel.scoring.contract import Contract
 from flywheel.scoring.expectation import Answer, Expectation, ExpectedCall, is_optional
@@ -18,7 +19,6 @@ from flywheel.scoring.free_text import Similarity
 from flywheel.scoring.matching import Pair, best_pairs
 from flywheel.scoring.score import ABSENT, UNJUDGED, Mismatch, Outcome, Score, worst_outcome
 from flywheel.scoring.side_effects import may_write
-from flywheel.scoring.text_calls import looks_like_a_call
 
 _IDENTIFIER = re.compile(r"(?=[^\d\s]*\d)[\w#@.-]{4,64}")
 _LONG_NUMBER = re.compile(r"[0-9][0-9]{18}")  # spelt so, `re` skips ahead to a digit

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from flywheel.core.messages import Call, parse_messages, parse_tools
 from flywheel.core.taxonomy import load_taxonomy
+from flywheel.core.text_calls import calls_in_text, looks_like_a_call
 from flywheel.scoring.contract import load_contract
 from flywheel.scoring.expectation import Expectation, ExpectedCall, answer_of
 from flywheel.scoring.free_text import embedding_similarity
 from flywheel.scoring.score import summarise
 from flywheel.scoring.scorer import Scorer, Situation
-from flywheel.scoring.text_calls import calls_in_text, looks_like_a_call
 from tests.builders import GET_ORDER, REFUND_ORDER, call, tool
 
 DEFAULT, EXACT, BFCL = map(load_contract, ("default", "exact", "bfcl"))
