@@ -34,7 +34,7 @@ import psutil
 
 from benchmarks.dashboard_store import MODELS, PROMPTS, SERVICES, START, TOOLS, WORDS, build, conversation
 from flywheel.core.messages import to_json_list
-from flywheel.dashboard.navigation import all_pages
+from flywheel.dashboard.navigation import PAGES
 from flywheel.intake.ingest import ingest_files
 from flywheel.workspace import Workspace
 
@@ -110,7 +110,7 @@ def questions(rng, number):
         name: rng.choice(choices[name]) for name in rng.sample(sorted(choices), number % 2 * rng.randint(1, 2))
     }
     filters = {"days": 30 + number} | narrowing
-    for path in all_pages():
+    for path in PAGES:
         if path not in _LINKED and path not in ("/search", "/search.csv"):
             yield path, path, filters
     yield "/search", "/search", filters
@@ -179,7 +179,7 @@ def show(small, large, sizes):
         cells = "".join(f"{statistics.median(each) * 1000:18,.0f}{max(each) * 1000:7,.0f}" for each in times)
         print(f"{page:24}{cells}{ratio:7.1f}{'' if is_met else '  missed'}")
         met &= is_met
-    if unreached := sorted(set(all_pages()) - set(large.seconds)):
+    if unreached := sorted(set(PAGES) - set(large.seconds)):
         print(f"Not reached: {', '.join(unreached)}")
     for size, result in zip(sizes, (small, large), strict=True):
         print(

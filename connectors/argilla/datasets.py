@@ -81,6 +81,7 @@ class Dataset:
             for item in items:
                 answers = tuple(
                     Answer(
+                        account=response["user_id"],
                         author=names.get(response["user_id"], response["user_id"]),
                         status=response["status"],
                         reply=self.form.reply(response, item["suggestions"]),

@@ -7,7 +7,7 @@ from typing import Any
 
 from flywheel.core.errors import FlywheelError
 from flywheel.dashboard.formats import count, moment
-from flywheel.dashboard.problems import troubles
+from flywheel.dashboard.problems import find_problems
 from flywheel.dashboard.view import Visit
 from flywheel.insights.faults import ClusterRow
 from flywheel.insights.health import health
@@ -43,7 +43,7 @@ def _on_alerts(visit: Visit) -> Iterator[Advice]:
 
 def _on_health(visit: Visit) -> Iterator[Advice]:
     """The window ends at the newest step, so a wheel that has stopped would otherwise look as it did before."""
-    if not visit.is_shared and (found := list(troubles(visit.workspace, health(visit.data).counts))):
+    if not visit.is_shared and (found := list(find_problems(visit.workspace, health(visit.data).counts))):
         title = f"Attend to {count(len(found), 'problem')} in Flywheel itself"
         yield Advice(title, found[0], visit.url("/health"))
 

@@ -17,7 +17,7 @@ from flywheel.access.logins import LINK_PARAMETER, follows_link
 from flywheel.core.errors import describe_safely
 from flywheel.dashboard.access import SESSION_SECONDS, TOKEN_VARIABLE, Token
 from flywheel.dashboard.metrics import CONTENT_TYPE, Metrics
-from flywheel.dashboard.navigation import all_pages
+from flywheel.dashboard.navigation import PAGES
 from flywheel.dashboard.rendering import STATIC, render, stylesheet
 from flywheel.dashboard.responses import MISSING, respond
 from flywheel.dashboard.view import Visit
@@ -52,7 +52,7 @@ def build_app(workspace: Workspace, token: Token) -> Starlette:
         with insights.refreshing():
             yield
 
-    pages, insights = all_pages(), Insights(workspace)
+    pages, insights = PAGES, Insights(workspace)
     metrics = Metrics(workspace, insights)
     open_routes = [
         Route("/healthz", lambda _: JSONResponse({"status": "ok"})),
@@ -109,7 +109,7 @@ async def _sign_in(token: Token, request: Request) -> Response:
         return _form(token, 401, "That is not the token.")
     wanted = request.query_params.get("next", "/")
     # Only to a page of ours, or a link to the form could send people anywhere.
-    return _signed_in(token, request, wanted if wanted.partition("?")[0] in all_pages() else "/")
+    return _signed_in(token, request, wanted if wanted.partition("?")[0] in PAGES else "/")
 
 
 def _form(token: Token, status: int = 200, problem: str = "") -> Response:

@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime
 
 from markupsafe import Markup
 
-from flywheel.insights.filters import NONE
 from flywheel.review import wording
+from flywheel.store.bulk_reads import NONE
 
 UNDEFINED = "–"
 

@@ -1,10 +1,18 @@
 """The sidebar's entries, and the pages that the modules in pages/ declare."""
 
-import pkgutil
-from importlib import import_module
 from typing import NamedTuple
 
-from flywheel.dashboard import pages
+from flywheel.dashboard.pages import (
+    clusters,
+    conversation,
+    health,
+    overview,
+    regression,
+    regression_run,
+    rollout,
+    search,
+    taxonomy,
+)
 from flywheel.dashboard.view import Page
 
 
@@ -26,6 +34,5 @@ SIDEBAR = {
 }
 
 
-def all_pages() -> dict[str, Page]:
-    modules = [import_module(f"{pages.__name__}.{found.name}") for found in pkgutil.iter_modules(pages.__path__)]
-    return {page.path: page for module in modules for page in getattr(module, "PAGES", ())}
+_MODULES = (clusters, conversation, health, overview, regression, regression_run, rollout, search, taxonomy)
+PAGES: dict[str, Page] = {page.path: page for module in _MODULES for page in module.PAGES}

@@ -11,7 +11,7 @@ _SPOOL_NEARLY_FULL = 0.8
 _INGEST_GRACE_SECONDS = 1800
 
 
-def troubles(workspace: Workspace, counts: Mapping[str, int]) -> Iterator[str]:
+def find_problems(workspace: Workspace, counts: Mapping[str, int]) -> Iterator[str]:
     """`counts` are those of `flywheel status`."""
     intake = workspace.settings.intake
     for name, part in part_states(workspace).items():

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from markupsafe import Markup
 
 from flywheel.dashboard.filters import FILTER_NAMES, read_filters
-from flywheel.dashboard.navigation import all_pages
+from flywheel.dashboard.navigation import PAGES
 from flywheel.dashboard.rendering import content_of, render, stylesheet
 from flywheel.dashboard.view import SharedCopy, View, Visit
 from flywheel.insights.live import Insights
@@ -27,7 +27,7 @@ def shared_copy(workspace: Workspace, filters: dict[str, str], facts: dict[str, 
             wanted.append((path, query))
         return f"#page-{wanted.index((path, query))}"
 
-    pages, insights, made_at = all_pages(), Insights(workspace), datetime.now(UTC)
+    pages, insights, made_at = PAGES, Insights(workspace), datetime.now(UTC)
     copy = SharedCopy(insights.view(read_filters(filters)), place_of)
     wanted, sheets = [("/", filters)], []
     for number, (path, query) in enumerate(wanted):  # it grows as pages ask for links

@@ -8,11 +8,9 @@ import pyarrow
 import pyarrow.compute as compute
 from numpy.typing import NDArray
 
-from flywheel.insights.filters import NONE
 from flywheel.review.report import split_by
 from flywheel.statistics.population import Integers, Mask
-
-SEPARATOR = "\x1f"
+from flywheel.store.bulk_reads import NONE, SEPARATOR
 
 Rows = Integers | slice
 

@@ -9,7 +9,7 @@ from flywheel.insights.columns import array
 from flywheel.insights.view import View
 from flywheel.records import Finding, Label, Prelabel, Step
 from flywheel.review.status import record_links
-from flywheel.store.database import scalar
+from flywheel.store.bulk_reads import key_of
 from flywheel.store.labels import current_labels, labels_by_people
 from flywheel.store.steps import read_conversations
 
@@ -31,9 +31,9 @@ class Conversation:
 
 def conversation(view: View, name: str) -> Conversation | None:
     """By its own id or by one of its steps', whatever the filters. Steps and labels come straight from the store."""
-    table = view.mirror.reading.steps
+    table = view.index.tables.steps
     with view.workspace.store.reading() as connection:
-        key = scalar(connection, "SELECT hash(?::VARCHAR)", [name])
+        key = key_of(connection, name)
         named = np.flatnonzero(array(table["key"]) == key)
         if len(named):
             name, key = table["conversation_id"][named[0]].as_py(), table["conversation"][named[0]].as_py()
@@ -53,8 +53,8 @@ def conversation(view: View, name: str) -> Conversation | None:
         )
         for step_id, p_error, note in zip(
             table["step_id"].take(places).to_pylist(),
-            view.mirror.p_error[places].tolist(),
-            view.mirror.notes(places).to_pylist(),
+            view.index.p_error[places].tolist(),
+            view.index.notes(places).to_pylist(),
             strict=True,
         )
         if not np.isnan(p_error)

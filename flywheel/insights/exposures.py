@@ -1,4 +1,4 @@
-"""A row for each conversation and each model or prompt version that served it, which is what rollouts compare."""
+"""Exposures, as in an A/B test: a row for each conversation and each model or prompt version that served it."""
 
 from typing import TYPE_CHECKING, Literal
 
@@ -7,49 +7,49 @@ import pyarrow
 
 from flywheel.detectors.checks import FLAGGED
 from flywheel.insights.columns import array
-from flywheel.insights.filters import NONE
 from flywheel.statistics.population import Floats, Integers, Mask
+from flywheel.store.bulk_reads import NONE
 
 if TYPE_CHECKING:
-    from flywheel.insights.index import Mirror
+    from flywheel.insights.index import StepIndex
 
 Versioned = Literal["prompt_version", "model"]
 VERSIONED: tuple[Versioned, ...] = ("prompt_version", "model")
 
 
-class Servings:
+class Exposures:
     """In order of their first step. A release is one version in one service."""
 
-    def __init__(self, mirror: "Mirror", dimension: Versioned) -> None:
-        versions, services = mirror.names[dimension], mirror.names["service"]
+    def __init__(self, index: "StepIndex", dimension: Versioned) -> None:
+        versions, services = index.names[dimension], index.names["service"]
         release_of_step, first_steps = _numbered(
             services.codes.astype(np.int64) * len(versions.values) + versions.codes
         )
         self.releases = [(services.of(step)[0], versions.of(step)[0]) for step in first_steps]  # oldest first
-        self.of_step, first_steps = _numbered(mirror.conversation * len(self.releases) + release_of_step)
+        self.of_step, first_steps = _numbered(index.conversation * len(self.releases) + release_of_step)
         self.release: Integers = release_of_step[first_steps]
-        self.conversation: Integers = mirror.conversation[first_steps]
-        self.start: Integers = mirror.time[first_steps]
-        self.is_dated: Mask = self.start != array(mirror.reading.steps["stored_at"].take(first_steps))
-        self.weight: Floats = mirror.conversation_weight[self.conversation]  # 0 unless it was kept whole
+        self.conversation: Integers = index.conversation[first_steps]
+        self.start: Integers = index.time[first_steps]
+        self.is_dated: Mask = self.start != array(index.tables.steps["stored_at"].take(first_steps))
+        self.weight: Floats = index.conversation_weight[self.conversation]  # 0 unless it was kept whole
         self.first_start: Integers = self.start[_numbered(self.release)[1]]
         self.last_start: Integers = np.zeros_like(self.first_start)
         np.maximum.at(self.last_start, self.release, self.start)
 
-        is_flagged = (mirror.p_error >= FLAGGED) & mirror.is_complete
-        self.is_prelabelled: Mask = self.count(np.isnan(mirror.p_error)) == 0
+        is_flagged = (index.p_error >= FLAGGED) & index.is_complete
+        self.is_prelabelled: Mask = self.count(np.isnan(index.p_error)) == 0
         self.flagged = self.count(is_flagged) * self.is_prelabelled
-        self.decisions = self.count(is_flagged | (mirror.made_call & mirror.is_complete)) * self.is_prelabelled
-        self.was_retried: Mask = (self.count(mirror.was_retried) > 0) & self.is_prelabelled
+        self.decisions = self.count(is_flagged | (index.made_call & index.is_complete)) * self.is_prelabelled
+        self.was_retried: Mask = (self.count(index.was_retried) > 0) & self.is_prelabelled
 
     def count(self, steps: Mask) -> Integers:
         """How many of these steps each row has."""
         return np.bincount(self.of_step[steps], minlength=len(self.start))
 
 
-def servings_of(mirror: "Mirror") -> dict[Versioned, Servings]:
+def exposures_of(index: "StepIndex") -> dict[Versioned, Exposures]:
     """Only where there are versions to compare."""
-    return {name: Servings(mirror, name) for name in VERSIONED if len(set(mirror.names[name].names) - {NONE}) > 1}
+    return {name: Exposures(index, name) for name in VERSIONED if len(set(index.names[name].names) - {NONE}) > 1}
 
 
 def _numbered(keys: Integers) -> tuple[Integers, Integers]:

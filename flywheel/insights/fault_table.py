@@ -9,11 +9,12 @@ import pyarrow
 import pyarrow.compute as compute
 
 from flywheel.insights.columns import SEPARATOR, Names, array, is_among
-from flywheel.insights.filters import NONE, Scope
-from flywheel.insights.reading import Reading
+from flywheel.insights.filters import Scope
+from flywheel.insights.reading import Tables
 from flywheel.labelling.cluster_report import cluster_class, cluster_name
 from flywheel.records import LabelSource
 from flywheel.statistics.population import Floats, Integers, Mask
+from flywheel.store.bulk_reads import NONE
 
 SOURCES: tuple[LabelSource, ...] = ("person", "rule", "model")
 _BETWEEN_PAIR = "\x1e"
@@ -36,7 +37,7 @@ class FaultTable:
         notes: pyarrow.Table,
         p_error: Floats,
         tools: Names,
-        reading: Reading,
+        tables: Tables,
     ) -> None:
         is_error = is_among(answers["verdict"], "error")
         is_fault = is_error | (np.asarray(notes["cluster_id"].is_valid()) & ~is_among(answers["verdict"], "ok"))
@@ -46,12 +47,12 @@ class FaultTable:
         self.p_error: Floats = np.where(is_error, 1, np.nan_to_num(p_error[self.step]))
         labelled = compute.binary_join(answers["classes"], SEPARATOR)
         classes = compute.if_else(is_error, labelled, notes["error_class"])
-        self.classes = Names(classes, lambda name: reading.taxonomy.current_name(name or NONE))
+        self.classes = Names(classes, lambda name: tables.taxonomy.current_name(name or NONE))
         self.clusters = Names(notes["cluster_id"])
         self.pairs = Names(self._mistakes(answers, notes, tools))
         self.first_of_cluster: Integers = np.full(len(self.clusters.names), len(p_error))
         np.minimum.at(self.first_of_cluster, self.clusters.spread(np.arange(len(self.step)))[1], self.step)
-        self.facts = self._facts(reading)
+        self.facts = self._facts(tables)
 
     def _mistakes(self, answers: pyarrow.Table, notes: pyarrow.Table, tools: Names) -> pyarrow.ChunkedArray:
         """A person's word is their correction alone, so that the labeller's guess is never counted as theirs."""
@@ -66,13 +67,13 @@ class FaultTable:
             pairs[row] = SEPARATOR.join(swaps) or None
         return pyarrow.chunked_array([pyarrow.array(pairs, pyarrow.string())])
 
-    def _facts(self, reading: Reading) -> dict[str, ClusterFacts]:
+    def _facts(self, tables: Tables) -> dict[str, ClusterFacts]:
         subjects: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         guessed: dict[str, Counter[str]] = defaultdict(Counter)
         labelled: dict[str, Counter[str]] = defaultdict(Counter)
-        for row in reading.guesses.clusters.to_pylist():
+        for row in tables.prelabels.clusters.to_pylist():
             subjects[row["cluster_id"], row["check_name"]][row["subject"]] += row["steps"]
-            guessed[row["cluster_id"]][reading.taxonomy.current_name(row["error_class"])] += row["steps"]
+            guessed[row["cluster_id"]][tables.taxonomy.current_name(row["error_class"])] += row["steps"]
         for row in np.flatnonzero(self.source == SOURCES.index("person")).tolist():
             labelled[self.clusters.of(row)[0]].update(name for name in self.classes.of(row) if name != NONE)
         return {

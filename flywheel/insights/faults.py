@@ -8,12 +8,13 @@ import numpy as np
 
 from flywheel.core.taxonomy import ErrorClass
 from flywheel.insights.fault_table import pair_of
-from flywheel.insights.filters import NONE, Scope
+from flywheel.insights.filters import Scope
 from flywheel.insights.tallies import Tally, courses_of, tallies_of
 from flywheel.insights.view import View
 from flywheel.labelling.cluster_report import Trend, is_new
 from flywheel.review.report import class_rows
 from flywheel.statistics.intervals import Rate
+from flywheel.store.bulk_reads import NONE
 from flywheel.store.draws import time_at
 
 _EVERY_FAULT = Scope()
@@ -60,8 +61,8 @@ class ClusterRow:
 
 def classes(view: View) -> list[ErrorClassRow]:
     """Those with the most expected faults first."""
-    table, taxonomy, (summary, covered) = view.mirror.faults, view.taxonomy, view.summary
-    reviewed = {row["name"] or NONE: row for row in class_rows(view.snapshot, view.mirror.weights, covered, taxonomy)}
+    table, taxonomy, (summary, covered) = view.index.faults, view.taxonomy, view.summary
+    reviewed = {row["name"] or NONE: row for row in class_rows(view.snapshot, view.index.weights, covered, taxonomy)}
     rows, codes = table.classes.spread(view.fault_rows)
     names, tallies, courses = table.classes.names, tallies_of(view, rows, codes), courses_of(view, rows, codes)
     blamed = sum(tally.expected_faults for code, tally in tallies.items() if taxonomy.blames_model(names[code]))
@@ -85,7 +86,7 @@ def classes(view: View) -> list[ErrorClassRow]:
 
 def matrix(view: View) -> Matrix:
     """A step counts under each tool that it called, or under NONE."""
-    table, tools = view.mirror.faults, view.mirror.names["tool"]
+    table, tools = view.index.faults, view.index.names["tool"]
     rows, class_codes = table.classes.spread(view.fault_rows)
     repeats, tool_codes = tools.spread(table.step[rows], np.arange(len(rows)))
     width = len(table.classes.names)
@@ -99,7 +100,7 @@ def matrix(view: View) -> Matrix:
 
 def confusions(view: View) -> list[Confusion]:
     """From people's corrections, and from the labeller's findings on steps that no label has settled."""
-    pairs = view.mirror.faults.pairs
+    pairs = view.index.faults.pairs
     tallies = tallies_of(view, *pairs.spread(view.fault_rows))
     return [
         Confusion(*pair_of(pairs.names[code]), tally) for code, tally in tallies.items() if pairs.names[code] != NONE
@@ -108,13 +109,13 @@ def confusions(view: View) -> list[Confusion]:
 
 def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
     """The clusters with steps in the scope, counting only those, with the most expected faults first."""
-    mirror, table = view.mirror, view.mirror.faults
+    index, table = view.index, view.index.faults
     rows, codes = table.clusters.spread(table.within(scope, view.fault_rows))
     courses = courses_of(view, rows, codes)
     found = []
     for code, tally in tallies_of(view, rows, codes).items():
         if facts := table.facts.get(table.clusters.names[code]):
-            first_seen = time_at(mirror.time[table.first_of_cluster[code]])
+            first_seen = time_at(index.time[table.first_of_cluster[code]])
             found.append(
                 ClusterRow(
                     id=table.clusters.names[code],
@@ -123,7 +124,7 @@ def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
                     entry=view.taxonomy.classes.get(facts.error_class),
                     tally=tally,
                     first_seen=first_seen,
-                    is_new=is_new(first_seen, mirror.span.since, mirror.span.until),
+                    is_new=is_new(first_seen, index.span.since, index.span.until),
                     trend=courses[code][0],
                     series=courses[code][1],
                 )

@@ -2,15 +2,8 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Literal
 
 from flywheel.records import LabelSource
-
-Dimension = Literal["service", "model", "prompt_version"]
-DIMENSIONS: tuple[Dimension, ...] = ("service", "model", "prompt_version")
-
-# Names what was not recorded, the tool of a step that made no call, and the class of a fault that was given none.
-NONE = "(none)"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -18,12 +18,12 @@ class Health:
 
 def health(view: View) -> Health:
     """It ignores the filters. The spool's counts are current, and the store's are as of the view."""
-    mirror, workspace = view.mirror, view.workspace
+    index, workspace = view.index, view.workspace
     stored = {
         "format_version": len(MIGRATIONS),
-        "conversations": mirror.conversations,
-        "steps": mirror.size,
-        "prelabelled": mirror.prelabelled,
+        "conversations": index.conversations,
+        "steps": index.size,
+        "prelabelled": index.prelabelled,
     }
-    counts = stored | mirror.reading.counts | regression_status(workspace) | intake_status(workspace)
-    return Health(counts | alert_status(workspace), mirror.reading.agreement)
+    counts = stored | index.tables.counts | regression_status(workspace) | intake_status(workspace)
+    return Health(counts | alert_status(workspace), index.tables.agreement)

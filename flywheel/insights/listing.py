@@ -11,19 +11,20 @@ import numpy as np
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.messages import text_of
-from flywheel.insights import searching
 from flywheel.insights.columns import array
 from flywheel.insights.faults import strongest_evidence
-from flywheel.insights.filters import DIMENSIONS, NONE, Scope
+from flywheel.insights.filters import Scope
 from flywheel.insights.view import View
 from flywheel.records import LabelSource, Verdict
 from flywheel.statistics.population import Integers
-from flywheel.store.database import Connection, scalar
+from flywheel.store import search
+from flywheel.store.bulk_reads import DIMENSIONS, NONE, key_of
+from flywheel.store.database import Connection
 from flywheel.store.draws import time_at
 
 LONGEST_SEARCH = 200
 _EXCERPT = 300
-_ROWS_PER_VISIT = 1000
+_ROWS_PER_READ = 1000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,8 +60,8 @@ def steps(
     """The view's steps, or with a scope its faults. `text` is a phrase, or the id of a step, conversation or row."""
     if len(text := text.strip()) > LONGEST_SEARCH:
         raise FlywheelError(f"A search can have up to {LONGEST_SEARCH} characters. Search for a part of it.")
-    mirror = view.mirror
-    listed = view.steps if scope is None else mirror.faults.step[mirror.faults.within(scope, view.fault_rows)]
+    index = view.index
+    listed = view.steps if scope is None else index.faults.step[index.faults.within(scope, view.fault_rows)]
     older = listed[: np.searchsorted(listed, _place(view, cursor))][::-1]
     if not len(older):
         return StepPage([], None if text else len(listed), None, None)
@@ -69,7 +70,7 @@ def steps(
         shown = found[:limit]
         requests, outputs = _contents(view, shown)
         contents = requests, _contents(view, _first_of_turn(view, shown))[0], outputs
-        bodies = searching.bodies(connection, np.concatenate(contents)) if len(shown) else {}
+        bodies = search.bodies(connection, np.concatenate(contents)) if len(shown) else {}
     latest, opening, replies = ([json.loads(bodies.get(number, "{}")) for number in ids] for ids in contents)
     asked = [own if own.get("role") == "user" else first for own, first in zip(latest, opening, strict=True)]
     rows = _rows(view, shown, asked, replies)
@@ -77,8 +78,8 @@ def steps(
     return StepPage(
         rows,
         None if text else len(listed),
-        None if last is None else f"{mirror.time[last]}_{mirror.reading.steps['row'][last]}",
-        time_at(mirror.time[last]) if last is not None and len(found) <= limit else None,
+        None if last is None else f"{index.time[last]}_{index.tables.steps['row'][last]}",
+        time_at(index.time[last]) if last is not None and len(found) <= limit else None,
     )
 
 
@@ -86,7 +87,7 @@ def all_steps(view: View, scope: Scope | None = None, text: str = "") -> Iterato
     """Every page in turn. The store is free between them."""
     cursor = None
     while True:
-        page = steps(view, scope, text, cursor, _ROWS_PER_VISIT)
+        page = steps(view, scope, text, cursor, _ROWS_PER_READ)
         yield from page.rows
         if not (cursor := page.cursor):
             return
@@ -98,19 +99,19 @@ def _place(view: View, cursor: str | None) -> int:
         return view.stored
     if not (match := re.fullmatch(r"(-?[0-9]{1,18})_([0-9]{1,18})", cursor)):
         raise FlywheelError("The address names no page of steps. Start again from the first page.")
-    start, end = np.searchsorted(view.mirror.time, [int(match[1]), int(match[1]) + 1])
-    return int(start + np.searchsorted(array(view.mirror.reading.steps["row"])[start:end], int(match[2])))
+    start, end = np.searchsorted(view.index.time, [int(match[1]), int(match[1]) + 1])
+    return int(start + np.searchsorted(array(view.index.tables.steps["row"])[start:end], int(match[2])))
 
 
 def _search(view: View, connection: Connection, text: str, steps: Integers, limit: int) -> tuple[Integers, int]:
     """The steps that match, and how many were read. A common word fills the page from the newest few."""
-    table, key = view.mirror.reading.steps, scalar(connection, "SELECT hash(?::VARCHAR)", [text])
+    table, key = view.index.tables.steps, key_of(connection, text)
     is_named = np.logical_or.reduce([array(table[name]) == key for name in ("key", "conversation", "source_key")])
     named = steps[is_named[steps]] if is_named.any() else steps[:0]
     # A row's id may be as plain as "7", so its steps are added to the matches and do not replace them.
-    contents = np.column_stack(_contents(view, steps[: searching.STEPS_PER_SEARCH]))
-    for blocks in searching.BLOCKS_PER_GLANCE, searching.BLOCKS_PER_SEARCH:
-        places, read = searching.search(connection, text, contents, view.mirror.reading.repeated, blocks)
+    contents = np.column_stack(_contents(view, steps[: search.STEPS_PER_SEARCH]))
+    for blocks in search.BLOCKS_AT_FIRST, search.BLOCKS_PER_SEARCH:
+        places, read = search.search(connection, text, contents, view.index.tables.repeated, blocks)
         if len(places) > limit or read == len(steps):
             break
     found = steps[places]
@@ -118,29 +119,29 @@ def _search(view: View, connection: Connection, text: str, steps: Integers, limi
 
 
 def _contents(view: View, steps: Integers) -> tuple[Integers, Integers]:
-    table = view.mirror.reading.steps
+    table = view.index.tables.steps
     return array(table["request"])[steps], array(table["output"])[steps]
 
 
 def _first_of_turn(view: View, steps: Integers) -> Integers:
     """A turn goes on for as long as its steps make calls."""
-    mirror = view.mirror
-    is_wanted = np.zeros(mirror.conversations, bool)
-    is_wanted[mirror.conversation[steps]] = True
+    index = view.index
+    is_wanted = np.zeros(index.conversations, bool)
+    is_wanted[index.conversation[steps]] = True
     first: dict[int, int] = {}
     open_turns: dict[int, int] = {}
-    for step in np.flatnonzero(is_wanted.take(mirror.conversation)).tolist():
-        first[step] = open_turns.pop(mirror.conversation[step], step)
-        if mirror.made_call[step]:
-            open_turns[mirror.conversation[step]] = first[step]
+    for step in np.flatnonzero(is_wanted.take(index.conversation)).tolist():
+        first[step] = open_turns.pop(index.conversation[step], step)
+        if index.made_call[step]:
+            open_turns[index.conversation[step]] = first[step]
     return np.array([first[step] for step in steps], np.int64)
 
 
 def _rows(view: View, steps: Integers, requests: list[Any], outputs: list[Any]) -> list[StepRow]:
-    mirror = view.mirror
-    ids = mirror.reading.steps.select(["step_id", "conversation_id"]).take(steps).to_pylist()
-    answers = mirror.answers(steps).select(["verdict", "source", "classes"]).to_pylist()
-    notes = mirror.notes(steps).select(["error_class", "cluster_id", "findings"]).to_pylist()
+    index = view.index
+    ids = index.tables.steps.select(["step_id", "conversation_id"]).take(steps).to_pylist()
+    answers = index.answers(steps).select(["verdict", "source", "classes"]).to_pylist()
+    notes = index.notes(steps).select(["error_class", "cluster_id", "findings"]).to_pylist()
     rows = []
     for step, names, answer, note, request, output in zip(steps, ids, answers, notes, requests, outputs, strict=True):
         classes = answer["classes"] if answer["verdict"] else filter(None, [note["error_class"]])
@@ -148,15 +149,15 @@ def _rows(view: View, steps: Integers, requests: list[Any], outputs: list[Any]) 
         rows.append(
             StepRow(
                 **names,
-                **{name: mirror.names[name].of(step)[0] for name in DIMENSIONS},
-                time=time_at(mirror.time[step]),
-                tools=tuple(name for name in mirror.names["tool"].of(step) if name != NONE),
+                **{name: index.names[name].of(step)[0] for name in DIMENSIONS},
+                time=time_at(index.time[step]),
+                tools=tuple(name for name in index.names["tool"].of(step) if name != NONE),
                 request=text_of(request)[:_EXCERPT],
                 reply=" ".join(filter(None, [output.get("text"), *calls]))[:_EXCERPT],
                 verdict=answer["verdict"],
                 source=answer["source"],
                 classes=tuple(map(view.taxonomy.current_name, classes)),
-                p_error=None if np.isnan(mirror.p_error[step]) else float(mirror.p_error[step]),
+                p_error=None if np.isnan(index.p_error[step]) else float(index.p_error[step]),
                 cluster_id=note["cluster_id"],
                 evidence=strongest_evidence(note["findings"]),
             )

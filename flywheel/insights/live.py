@@ -1,4 +1,4 @@
-"""Keeping the mirror close to the store, and doing slow work out of the pages' way."""
+"""Keeping the index close to the store, and doing slow work out of the pages' way."""
 
 import threading
 import time
@@ -13,8 +13,8 @@ from flywheel.core.clock import now
 from flywheel.core.errors import describe_safely
 from flywheel.core.progress import say
 from flywheel.insights.filters import Filters
-from flywheel.insights.index import Mirror
-from flywheel.insights.planning import evident_plan, rehearsal, run_aside
+from flywheel.insights.index import StepIndex
+from flywheel.insights.planning import evident_plan, plan_simulation, run_in_subprocess
 from flywheel.insights.rates import summary
 from flywheel.insights.reading import read_store
 from flywheel.insights.view import View
@@ -60,7 +60,7 @@ class Insights:
             return latest[1].under(filters, asked_at)
         if latest and self._must_not_wait(latest[1]) and latest[0].file == stamp.file:
             return latest[1].under(filters, latest[1].as_of)
-        del latest  # or the old mirror would stay in memory beside the new
+        del latest  # or the old index would stay in memory beside the new
         return self._refresh().under(filters, asked_at)
 
     def plan(self, view: View) -> Plan | None:
@@ -68,7 +68,7 @@ class Insights:
         if evident := evident_plan(view):
             return evident
         if not self._must_not_wait(view):
-            return self._known_plan(view, timedelta(0)) or self._keep_plan(view, rehearsal(view)())
+            return self._known_plan(view, timedelta(0)) or self._keep_plan(view, plan_simulation(view)())
         if not (plan := self._known_plan(view, _PLAN_LIFE)):
             self._wanted = view.filters  # only the latest wish counts, so that no backlog can form
         return plan
@@ -100,11 +100,11 @@ class Insights:
             if self._latest and self._latest[0].file != stamp.file:
                 self._latest = None
             if not self._latest or self._latest[0] != stamp:
-                reading = read_store(self._workspace, self._latest[1].mirror.reading if self._latest else None)
-                view = View(self._workspace, Mirror(reading), _UNFILTERED, reading.as_of)
+                tables = read_store(self._workspace, self._latest[1].index.tables if self._latest else None)
+                view = View(self._workspace, StepIndex(tables), _UNFILTERED, tables.as_of)
                 summary(view)  # worked out now, since most pages start from it
                 self._latest = stamp, view
-                pyarrow.default_memory_pool().release_unused()  # or it keeps the old mirror's memory
+                pyarrow.default_memory_pool().release_unused()  # or it keeps the old index's memory
             return self._latest[1]
 
     def _stamp(self) -> _Stamp:
@@ -118,22 +118,22 @@ class Insights:
         if (latest := self._latest) and self._must_not_wait(latest[1]):
             view = latest[1].under(filters, now())
             is_known = self._known_plan(view, _PLAN_LIFE / 2) or evident_plan(view)
-            if not is_known and (plan := run_aside(rehearsal(view), stop)):
+            if not is_known and (plan := run_in_subprocess(plan_simulation(view), stop)):
                 self._keep_plan(view, plan)
 
     def _known_plan(self, view: View, life: timedelta) -> Plan | None:
-        known, read_at = self._plans.get(view.filters), view.mirror.reading.as_of
+        known, read_at = self._plans.get(view.filters), view.index.tables.as_of
         is_good = known and known.answers == _answers(view) and read_at - known.read_at <= life
         return known.plan if known and is_good else None
 
     def _keep_plan(self, view: View, plan: Plan) -> Plan:
-        known = _KnownPlan(plan, view.mirror.reading.as_of, _answers(view))
+        known = _KnownPlan(plan, view.index.tables.as_of, _answers(view))
         self._plans = dict([*self._plans.items()][-_PLANS_KEPT:]) | {view.filters: known}
         return known.plan
 
 
 def _answers(view: View) -> tuple[int, int]:
-    counts = view.mirror.reading.counts
+    counts = view.index.tables.counts
     return counts["reviewed"], counts["drawn"]
 
 

@@ -12,19 +12,18 @@ from functools import partial
 import numpy as np
 import pyarrow
 
-from flywheel.insights import searching
 from flywheel.insights.columns import array
 from flywheel.insights.view import View
 from flywheel.statistics.planning import Plan, plan
 from flywheel.statistics.population import Integers
-from flywheel.store.database import given
-from flywheel.store.draws import LIKENESS, SUSPECT_LIFT, microseconds
+from flywheel.store import search
+from flywheel.store.draws import SUSPECT_LIFT, microseconds
 
 _LONGEST_SECONDS = 900
 
 
 def evident_plan(view: View) -> Plan | None:
-    """The plan, if it takes no rehearsal."""
+    """The plan, if it takes no simulation."""
     summary = view.summary[0]
     verdict, has_steps = summary["error_rate"]["verdict"], summary["counts"]["steps"] > 0
     if verdict == "insufficient_evidence" and has_steps:
@@ -32,20 +31,20 @@ def evident_plan(view: View) -> Plan | None:
     return Plan(verdict=verdict, expected_verdict=verdict, labels_needed=0 if has_steps else None)
 
 
-def rehearsal(view: View) -> Callable[[], Plan]:
+def plan_simulation(view: View) -> Callable[[], Plan]:
     """The slow work, ready to run here or in another process. It supposes that new labels go to the view's steps."""
-    mirror = view.mirror
-    is_picked = np.zeros(mirror.size, bool)
-    is_picked[mirror.elements.column("step")[mirror.elements.column("draw_id") > 0]] = True
+    index = view.index
+    is_picked = np.zeros(index.size, bool)
+    is_picked[index.elements.column("step")[index.elements.column("draw_id") > 0]] = True
     steps = np.flatnonzero(view.holds | is_picked)
-    snapshot = mirror.snapshot(steps, view.window, view.holds[steps])
+    snapshot = index.snapshot(steps, view.window, view.holds[steps])
 
-    steps, tools = snapshot.column("step"), mirror.names["tool"]
+    steps, tools = snapshot.column("step"), index.names["tool"]
     first_tools = pyarrow.array([value[0] for value in tools.values])
     hints = {
-        "p_error": mirror.p_error[steps],
-        "cluster_id": mirror.notes(steps)["cluster_id"],
-        "tool": first_tools.take(pyarrow.array(tools.codes[steps], mask=~mirror.made_call[steps])),
+        "p_error": index.p_error[steps],
+        "cluster_id": index.notes(steps)["cluster_id"],
+        "tool": first_tools.take(pyarrow.array(tools.codes[steps], mask=~index.made_call[steps])),
         "likeness": _likeness(view, steps),
     }
     return partial(
@@ -59,9 +58,9 @@ def rehearsal(view: View) -> Callable[[], Plan]:
     )
 
 
-def run_aside(work: Callable[[], Plan], stop: threading.Event) -> Plan | None:
+def run_in_subprocess(work: Callable[[], Plan], stop: threading.Event) -> Plan | None:
     """In a process of low priority, where it takes neither the interpreter nor a core from pages. None if stopped."""
-    with multiprocessing.get_context("spawn").Pool(1, _stand_back) as pool:
+    with multiprocessing.get_context("spawn").Pool(1, _lower_priority) as pool:
         result, deadline = pool.apply_async(work), time.monotonic() + _LONGEST_SECONDS
         while not result.ready():
             if stop.wait(0.1) or time.monotonic() > deadline:  # a pool waits for ever for a worker that was killed
@@ -69,29 +68,21 @@ def run_aside(work: Callable[[], Plan], stop: threading.Event) -> Plan | None:
         return result.get()
 
 
-def _stand_back() -> None:
+def _lower_priority() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the dashboard, which then ends this process
     os.nice(15)
 
 
 def _likeness(view: View, steps: Integers) -> pyarrow.Array:
-    mirror = view.mirror
-    average = np.nansum(mirror.p_error) / max(mirror.prelabelled, 1)
-    requests = array(mirror.reading.steps["request"])[steps]
-    waiting = np.flatnonzero(mirror.p_error[steps] > SUSPECT_LIFT * average)
+    index = view.index
+    average = np.nansum(index.p_error) / max(index.prelabelled, 1)
+    requests = array(index.tables.steps["request"])[steps]
+    waiting = np.flatnonzero(index.p_error[steps] > SUSPECT_LIFT * average)
     waiting = waiting[np.argsort(requests[waiting])]
     likeness = np.zeros(len(steps), np.uint64)
     while len(waiting):
-        batch, waiting = np.split(waiting, [searching.reach(requests[waiting])])
-        columns = {
-            "place": batch.tolist(),
-            "id": requests[batch].tolist(),
-            "tool_names": mirror.names["tool"].codes[steps[batch]].tolist(),
-            "findings": mirror.notes(steps[batch])["findings"].fill_null("[]"),
-        }
-        contents = searching.of_contents("id, body", requests[batch], "true")
-        with view.workspace.store.reading() as connection, given(connection, "suspects", **columns):
-            query = f"SELECT place, {LIKENESS} AS likeness FROM suspects JOIN ({contents}) USING (id)"
-            found = connection.execute(query).fetchnumpy()
-        likeness[found["place"]] = found["likeness"]
+        batch, waiting = np.split(waiting, [search.batch_size(requests[waiting])])
+        tools, findings = index.names["tool"].codes[steps[batch]], index.notes(steps[batch])["findings"]
+        with view.workspace.store.reading() as connection:
+            likeness[batch] = search.likenesses(connection, requests[batch], tools, findings.fill_null("[]"))
     return pyarrow.array(likeness, mask=likeness == 0)

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from flywheel.insights.filters import Dimension
 from flywheel.insights.view import View
 from flywheel.review.report import Report, group_row, worst_first
 from flywheel.statistics.population import Integers
+from flywheel.store.bulk_reads import Dimension
 
 Row = dict[str, Any]
 
@@ -28,9 +28,9 @@ def trend(view: View) -> list[Row]:
 def breakdown(view: View, dimension: Dimension | Literal["tool"]) -> list[Row]:
     """A row for each of the busiest values, worst first."""
     if dimension == "tool":  # a step is under each tool that it called
-        groups = {name: steps[view.holds.take(steps)] for name, steps in view.mirror.steps_of_tool.items()}
+        groups = {name: steps[view.holds.take(steps)] for name, steps in view.index.steps_of_tool.items()}
     else:
-        groups = view.mirror.names[dimension].split(view.steps)
+        groups = view.index.names[dimension].split(view.steps)
     busiest = sorted(groups.items(), key=lambda group: -len(group[1]))[:MOST_GROUPS]
     return worst_first(rows_of(view, [(name, steps) for name, steps in busiest if len(steps)]))
 
@@ -39,6 +39,6 @@ def rows_of(view: View, named_steps: Iterable[tuple[str, Integers]]) -> list[Row
     heaviest = view.snapshot.population.weight[view.snapshot.in_window].max(initial=1)
     snapshots = ((name, view.condensed(steps)) for name, steps in named_steps)
     return [
-        group_row(snapshot, view.mirror.weights, name, np.flatnonzero(snapshot.in_window), heaviest)
+        group_row(snapshot, view.index.weights, name, np.flatnonzero(snapshot.in_window), heaviest)
         for name, snapshot in snapshots
     ]

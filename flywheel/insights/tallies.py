@@ -26,8 +26,8 @@ class Tally:
 
 def tallies_of(view: View, rows: Integers, codes: Integers) -> dict[int, Tally]:
     """For each code, with the most expected faults first."""
-    table = view.mirror.faults
-    expected = np.bincount(codes, view.mirror.weight[table.step[rows]] * table.p_error[rows])
+    table = view.index.faults
+    expected = np.bincount(codes, view.index.weight[table.step[rows]] * table.p_error[rows])
     counts = np.bincount(codes * len(SOURCES) + table.source[rows], minlength=len(expected) * len(SOURCES))
     counts = counts.reshape(-1, len(SOURCES))
     present = np.flatnonzero(counts.any(axis=1))
@@ -40,13 +40,13 @@ def courses_of(view: View, rows: Integers, codes: Integers) -> list[tuple[Trend 
     """Each code's trend and series."""
     if not len(rows):
         return []
-    mirror, size, periods = view.mirror, codes.max() + 1, len(view.periods)
-    steps = mirror.faults.step[rows]
-    weight = mirror.weight[steps]
-    series = np.bincount(codes * periods + view.period_of(steps), weight * mirror.faults.p_error[rows], size * periods)
+    index, size, periods = view.index, codes.max() + 1, len(view.periods)
+    steps = index.faults.step[rows]
+    weight = index.weight[steps]
+    series = np.bincount(codes * periods + view.period_of(steps), weight * index.faults.p_error[rows], size * periods)
     last_week, this_week = view.last_two(WEEK)
-    traffic = float(mirror.weight[this_week].sum()), float(mirror.weight[last_week].sum())
-    is_recent, is_newest = (steps >= part[:1].min(initial=mirror.size) for part in (last_week, this_week))
+    traffic = float(index.weight[this_week].sum()), float(index.weight[last_week].sum())
+    is_recent, is_newest = (steps >= part[:1].min(initial=index.size) for part in (last_week, this_week))
     sums = (
         np.bincount(codes, part, size).tolist()
         for part in (weight * is_newest, weight * is_recent, weight**2 * is_recent)

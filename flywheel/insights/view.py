@@ -10,7 +10,7 @@ import numpy as np
 
 from flywheel.insights.columns import Rows
 from flywheel.insights.filters import Filters
-from flywheel.insights.index import Mirror
+from flywheel.insights.index import StepIndex
 from flywheel.review.report import DAY, Report, summarise
 from flywheel.statistics.condensed import Condensed
 from flywheel.statistics.population import Integers, Mask
@@ -23,18 +23,18 @@ _MOST_PERIODS = 92
 class View:
     """Make one for each request, and pass it to the functions of this package."""
 
-    def __init__(self, workspace: Workspace, mirror: Mirror, filters: Filters, as_of: datetime) -> None:
-        self.workspace, self.mirror, self.filters = workspace, mirror, filters
-        self.as_of, self.taxonomy = as_of, mirror.reading.taxonomy
-        self.choices, self.stored = mirror.choices, mirror.size
-        until = datetime.combine(filters.until, time.max, UTC) if filters.until else mirror.span.until
+    def __init__(self, workspace: Workspace, index: StepIndex, filters: Filters, as_of: datetime) -> None:
+        self.workspace, self.index, self.filters = workspace, index, filters
+        self.as_of, self.taxonomy = as_of, index.tables.taxonomy
+        self.choices, self.stored = index.choices, index.size
+        until = datetime.combine(filters.until, time.max, UTC) if filters.until else index.span.until
         days = min(filters.days or workspace.settings.rate.window_days, until.toordinal() - 1)
         since = datetime.combine(filters.since, time.min, UTC) if filters.since else None
         self.window = Window(since, until) if since else Window.ending(until, days)
-        start, end = np.searchsorted(mirror.time, [microseconds(self.window.since), microseconds(until) + 1])
+        start, end = np.searchsorted(index.time, [microseconds(self.window.since), microseconds(until) + 1])
         self._range = slice(start, max(start, end))
 
-        first, last = (int(mirror.time[start]), int(mirror.time[end - 1])) if start < end else (0, -1)
+        first, last = (int(index.time[start]), int(index.time[end - 1])) if start < end else (0, -1)
         self._first_day, last_day = first // DAY, last // DAY
         weeks = math.ceil((last_day - self._first_day + 1) / (7 * _MOST_PERIODS))
         self.period_days = 1 if last_day - self._first_day < _MOST_PERIODS else 7 * weeks
@@ -42,8 +42,8 @@ class View:
         self.periods: list[date] = [time_at(day * DAY).date() for day in days_on_axis]
 
     def under(self, filters: Filters, as_of: datetime) -> "View":
-        """Another view of the same mirror. With the same filters, it keeps what this one has worked out."""
-        view = copy.copy(self) if filters == self.filters else View(self.workspace, self.mirror, filters, as_of)
+        """Another view of the same index. With the same filters, it keeps what this one has worked out."""
+        view = copy.copy(self) if filters == self.filters else View(self.workspace, self.index, filters, as_of)
         view.as_of = as_of
         return view
 
@@ -65,23 +65,23 @@ class View:
 
     @cached_property
     def fault_rows(self) -> Integers:
-        step = self.mirror.faults.step
+        step = self.index.faults.step
         rows = np.arange(*np.searchsorted(step, [self._range.start, self._range.stop]))
         return rows[self._matches(step[rows], len(rows))]
 
     def _matches(self, rows: Rows, count: int) -> Mask:
         mask = np.ones(count, bool)
-        for dimension, names in self.mirror.names.items():
+        for dimension, names in self.index.names.items():
             if name := getattr(self.filters, dimension):
                 mask &= names.has(name, rows)
         return mask
 
     def period_of(self, steps: Integers) -> Integers:
-        return np.asarray((self.mirror.time[steps] // DAY - self._first_day) // self.period_days)
+        return np.asarray((self.index.time[steps] // DAY - self._first_day) // self.period_days)
 
     def split_at(self, times: list[datetime]) -> list[Integers]:
         """The steps before the first of these times, from there to the second, and so on to the end."""
-        places = np.searchsorted(self.mirror.time, [microseconds(moment) for moment in times])
+        places = np.searchsorted(self.index.time, [microseconds(moment) for moment in times])
         return np.split(self.steps, np.searchsorted(self.steps, places))
 
     def by_period(self) -> list[Integers]:
@@ -89,18 +89,16 @@ class View:
         return self.split_at(starts)[1:]
 
     def last_two(self, length: timedelta) -> tuple[Integers, Integers]:
-        end = min(self.window.until, self.mirror.span.until) if self.size else self.mirror.span.until
+        end = min(self.window.until, self.index.span.until) if self.size else self.index.span.until
         _, earlier, later = self.split_at([end - count * length + timedelta.resolution for count in (2, 1)])
         return earlier, later
 
     def condensed(self, steps: Integers) -> Snapshot:
         """These steps for the statistics, which then cost as little for a million as for a few."""
-        mirror = self.mirror
-        steps = steps[mirror.is_complete.take(steps)]
-        population = Condensed.of(
-            mirror.elements.population, mirror.element.take(steps), mirror.conversation.take(steps)
-        )
-        return replace(mirror.elements, window=self.window, population=population, in_window=population.counts > 0)
+        index = self.index
+        steps = steps[index.is_complete.take(steps)]
+        population = Condensed.of(index.elements.population, index.element.take(steps), index.conversation.take(steps))
+        return replace(index.elements, window=self.window, population=population, in_window=population.counts > 0)
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -109,4 +107,4 @@ class View:
     @cached_property
     def summary(self) -> tuple[Report, Integers]:
         """The report's summary, and the elements of `snapshot` that its rate covers."""
-        return summarise(self.snapshot, self.mirror.weights, self.workspace.settings.rate.target)
+        return summarise(self.snapshot, self.index.weights, self.workspace.settings.rate.target)

@@ -7,7 +7,8 @@ from flywheel.core.errors import FlywheelError
 from flywheel.records import Label, Step
 from flywheel.review.corrections import format_calls, is_same_as, parse_calls, problems_of
 from flywheel.review.reviewer import Reply
-from flywheel.store.database import Connection, given, insert_rows
+from flywheel.store.answers import replace_returned_corrections
+from flywheel.store.database import Connection
 from flywheel.store.labels import Role, append_labels
 from flywheel.store.steps import read_steps
 from flywheel.workspace import Workspace
@@ -46,8 +47,6 @@ def store_checked(workspace: Workspace, connection: Connection, checked: Sequenc
     roles: tuple[Role, ...] = ("vote", "tie-break", "correction")
     count = sum(append_labels(connection, [c.label for c in checked if c.role == role], role) for role in roles)
     last = {item.label.step_id: item for item in checked if item.reason or item.label.correction is not None}
-    with given(connection, "corrected", step_id=list(last)):
-        connection.execute("DELETE FROM returned_corrections WHERE step_id IN (SELECT step_id FROM corrected)")
     rows = [
         {
             "step_id": step_id,
@@ -59,7 +58,7 @@ def store_checked(workspace: Workspace, connection: Connection, checked: Sequenc
         for step_id, item in last.items()
         if item.reason
     ]
-    insert_rows(connection, "returned_corrections", rows)
+    replace_returned_corrections(connection, list(last), rows)
     return count
 
 

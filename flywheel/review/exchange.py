@@ -12,12 +12,12 @@ from flywheel.core.files import Refuse, stop_at_refusal
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.label_files import ANSWER_COLUMNS, Row, read_rows
-from flywheel.review.newest import newest_rows, note_times
+from flywheel.review.newest import newest_rows
 from flywheel.review.reviewer import Queue, Reply
 from flywheel.review.scrubbing import scrub_replies
-from flywheel.review.tasks import Question, open_questions, task_batches
-from flywheel.store.database import column
-from flywheel.store.labels import labels_by_people
+from flywheel.review.tasks import OpenTask, open_tasks, task_batches
+from flywheel.store.answers import set_imported_times
+from flywheel.store.labels import label_authors, labels_by_people
 from flywheel.store.steps import stored_among
 from flywheel.workspace import Workspace
 
@@ -43,7 +43,7 @@ def import_labels(
     answered = [row for row in rows if row.reply.verdict]
     with workspace.store.reading() as connection:
         known = stored_among(connection, [row.step_id for row in answered])
-        authors = column(connection, "SELECT author FROM labels WHERE source = 'person' GROUP BY 1 ORDER BY 1 DESC")
+        authors = label_authors(connection)
     spellings = {_person(name): name for name in authors}
     authored, refused = [], 0
     for row in answered:
@@ -73,7 +73,7 @@ def import_labels(
         checked = check_submissions(workspace, submissions)
         with workspace.store.writing() as connection:
             count = store_checked(workspace, connection, checked)
-            note_times(connection, standing)
+            set_imported_times(connection, {(row.step_id, row.annotator): row.time for row in standing if row.time})
     returned = [row.place for row, item in zip(standing, checked, strict=True) if item.reason]
     superseded = max(0, len(answered) - refused - len(standing) - len(doubts))
     return Imported(count, len(checked) - count, superseded, len(rows) - len(answered), returned)
@@ -108,15 +108,15 @@ def _person(name: str) -> str:
 
 def _waiting_rows(workspace: Workspace) -> Iterator[dict[str, str]]:
     with workspace.store.reading() as connection:
-        questions = [item for item in open_questions(connection, 0) if item.queue is not Queue.ALTERNATIVE]
-    for tasks, _ in task_batches(workspace, questions):
+        wanted = [item for item in open_tasks(connection, 0) if item.queue is not Queue.ALTERNATIVE]
+    for tasks, _ in task_batches(workspace, wanted):
         yield from ({"step_id": task.step_id} | _fitted(task.sections) for task in tasks)
 
 
 def _answered_rows(workspace: Workspace) -> Iterator[dict[str, str]]:
     with workspace.store.reading() as connection:
         votes = labels_by_people(connection)
-    for tasks, _ in task_batches(workspace, [Question(step_id, Queue.REVIEW, step_id) for step_id in votes]):
+    for tasks, _ in task_batches(workspace, [OpenTask(step_id, Queue.REVIEW, step_id) for step_id in votes]):
         for task in tasks:
             for label in votes[task.step_id]:
                 cells = (label.verdict, ", ".join(label.classes), Reply.of(label).correction, label.note, label.author)

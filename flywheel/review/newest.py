@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 from flywheel.core.files import Refuse
 from flywheel.review.label_files import Row
-from flywheel.store.database import Connection, from_column, given, insert_rows, to_column
+from flywheel.store.answers import imported_times
+from flywheel.store.database import Connection
 
 _UNDATED = datetime.max.replace(tzinfo=UTC)
 
@@ -16,8 +17,7 @@ def newest_rows(connection: Connection, rows: Sequence[Row], refuse: Refuse) -> 
     by_person: dict[tuple[str, str | None], list[Row]] = defaultdict(list)
     for row in rows:
         by_person[row.step_id, row.annotator].append(row)
-    query = "SELECT step_id, author, answered_at FROM imported_answers"
-    imported = {(step_id, author): from_column(time) for step_id, author, time in connection.execute(query).fetchall()}
+    imported = imported_times(connection)
     standing = []
     for key, answers in by_person.items():
         if (newest := _newest(answers)) is None:
@@ -28,16 +28,6 @@ def newest_rows(connection: Connection, rows: Sequence[Row], refuse: Refuse) -> 
         elif not (newest.time and (before := imported.get(key)) and newest.time < before):
             standing.append(newest)
     return sorted(standing, key=lambda row: row.time or _UNDATED)
-
-
-def note_times(connection: Connection, rows: Sequence[Row]) -> None:
-    if dated := [row for row in rows if row.time]:
-        with given(connection, "dated", step_id=[r.step_id for r in dated], author=[r.annotator for r in dated]):
-            connection.execute(
-                "DELETE FROM imported_answers WHERE (step_id, author) IN (SELECT (step_id, author) FROM dated)"
-            )
-        times = [{"step_id": r.step_id, "author": r.annotator, "answered_at": to_column(r.time)} for r in dated]
-        insert_rows(connection, "imported_answers", times)
 
 
 def _newest(rows: list[Row]) -> Row | None:

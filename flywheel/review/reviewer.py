@@ -52,7 +52,7 @@ class Reply:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
-    """One question about one step. All of its text is untrusted."""
+    """What a person is asked about one step. All of its text is untrusted."""
 
     step_id: str
     queue: Queue
@@ -65,6 +65,7 @@ class Task:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Answer:
+    account: str  # the tool's id of the author, which a change of name leaves the same
     author: str
     status: Literal["submitted", "draft", "discarded"]
     reply: Reply  # a pre-filled call that was left as it was is no correction

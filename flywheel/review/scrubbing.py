@@ -8,7 +8,8 @@ from flywheel.core.escaping import spelled_out
 from flywheel.records import Label
 from flywheel.review.corrections import canonical, format_calls, is_same_as, parse_calls
 from flywheel.review.reviewer import Answer, Record, Reply
-from flywheel.store.database import Connection, given, insert_rows
+from flywheel.store.answers import replace_scrubbed_digests, scrubbed_digests
+from flywheel.store.database import Connection
 from flywheel.store.steps import read_steps
 from flywheel.workspace import Workspace
 
@@ -36,7 +37,7 @@ def scrub_answers(workspace: Workspace, records: Sequence[Record], *, again: boo
     if not (written := _written(records)):
         return {}
     with workspace.store.reading() as connection:
-        known = set(connection.execute("SELECT step_id, digest FROM scrubbed_answers").fetchall())
+        known = scrubbed_digests(connection)
     new = list(
         dict.fromkeys((r.step_id, a.reply) for r, a in written if (r.step_id, digest_of(workspace, a)) not in known)
     )
@@ -62,10 +63,8 @@ def with_replies(records: Sequence[Record], replacements: Replacements) -> list[
 
 def note_as_scrubbed(workspace: Workspace, connection: Connection, records: Sequence[Record]) -> None:
     """Only the scrubbed text is noted, so if it never reaches the tool, the next pull scrubs the answer again."""
-    with given(connection, "noted", step_id=[record.step_id for record in records]):
-        connection.execute("DELETE FROM scrubbed_answers WHERE step_id IN (SELECT step_id FROM noted)")
-    rows = [{"step_id": record.step_id, "digest": digest_of(workspace, answer)} for record, answer in _written(records)]
-    insert_rows(connection, "scrubbed_answers", rows)
+    digests = [(record.step_id, digest_of(workspace, answer)) for record, answer in _written(records)]
+    replace_scrubbed_digests(connection, [record.step_id for record in records], digests)
 
 
 def digest_of(workspace: Workspace, answer: Answer) -> str:

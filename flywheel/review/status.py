@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from flywheel.review.reviewer import FIRST_QUEUES, Queue, open_reviewer
-from flywheel.review.tasks import open_questions
-from flywheel.store.database import given, scalar
+from flywheel.review.tasks import open_tasks
+from flywheel.store.labels import disputed_count, reviewed_count, votes_by_step
+from flywheel.store.review_tasks import sent_tasks
 from flywheel.workspace import Workspace
 
 
@@ -27,13 +28,11 @@ class AgreementReport:
 
 
 def review_status(workspace: Workspace) -> dict[str, int]:
-    """Counts as of the last pull: steps that people reviewed, and the questions that wait in each queue."""
+    """Counts as of the last pull: steps that people reviewed, and the tasks that wait in each queue."""
     with workspace.store.reading() as connection:
-        waiting = Counter(item.queue for item in open_questions(connection, double_share=0))
-        reviewed = scalar(connection, "SELECT count(*) FROM settled_verdicts")
-        halfway = scalar(
-            connection, "SELECT count(*) FROM review_tasks WHERE queue = ? AND answers = 1", [Queue.DOUBLE]
-        )
+        waiting = Counter(item.queue for item in open_tasks(connection, double_share=0))
+        reviewed = reviewed_count(connection)
+        halfway = sum(task.queue == Queue.DOUBLE and task.answers == 1 for task in sent_tasks(connection))
     return {
         "reviewed": reviewed,
         "awaiting_review": waiting[Queue.REVIEW],
@@ -46,27 +45,22 @@ def review_status(workspace: Workspace) -> dict[str, int]:
 
 def record_links(workspace: Workspace, step_ids: Collection[str]) -> dict[str, str]:
     """The page of each of these steps that has a record, while the server has an address."""
-    with workspace.store.reading() as connection, given(connection, "wanted", step_id=list(step_ids)):
-        query = "SELECT step_id, dataset, queue, answers FROM review_tasks SEMI JOIN wanted USING (step_id)"
-        rows = connection.execute(f"{query} WHERE queue IN (?, ?)", FIRST_QUEUES).fetchall()
+    with workspace.store.reading() as connection:
+        tasks = [task for task in sent_tasks(connection, step_ids) if task.queue in FIRST_QUEUES]
     reviewer = open_reviewer(workspace)
     return {
-        step_id: link
-        for step_id, dataset, queue, answers in rows
-        if (link := reviewer.link(dataset, step_id, is_answered=answers >= Queue(queue).answers_needed))
+        task.step_id: link
+        for task in tasks
+        if (link := reviewer.link(task.dataset, task.step_id, task.answers >= Queue(task.queue).answers_needed))
     }
 
 
 def agreement(workspace: Workspace) -> AgreementReport:
     """Only first opinions count, since whoever breaks a tie has seen the others."""
     with workspace.store.reading() as connection:
-        steps = connection.execute(
-            """SELECT list((author, verdict)) FROM standing_labels
-               WHERE source = 'person' AND role = 'vote' GROUP BY step_id"""
-        ).fetchall()
-        unsettled = scalar(connection, "SELECT count(*) FROM settled_verdicts WHERE settled IS NULL")
-    labels = Counter(author for (votes,) in steps for author, _ in votes)
-    pairs = [pair for (votes,) in steps for pair in combinations(votes, 2)]
+        steps, unsettled = votes_by_step(connection), disputed_count(connection)
+    labels = Counter(author for votes in steps for author, _ in votes)
+    pairs = [pair for votes in steps for pair in combinations(votes, 2)]
     by_annotator = {
         name: _agreement(count, [(one[1], other[1]) for one, other in pairs if name in (one[0], other[0])])
         for name, count in sorted(labels.items())

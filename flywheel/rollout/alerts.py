@@ -49,7 +49,7 @@ def _clusters(view: View, known: Sequence[Alert]) -> Iterator[Alert]:
         is_renamed = any(
             alert.cause == cause
             and alert.raised_at >= cluster.first_seen
-            and alert.subject not in view.mirror.faults.facts
+            and alert.subject not in view.index.faults.facts
             for alert in known
         )
         if is_renamed or any(alert.subject == cluster.id for alert in known):

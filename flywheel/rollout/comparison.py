@@ -18,7 +18,9 @@ from flywheel.statistics.population import Floats, Integers, Mask, ratio
 from flywheel.store.draws import time_at
 
 Verdict = Literal["past_threshold", "within_threshold", "insufficient_evidence"]
-Counts = dict[str, tuple[Integers | Mask, Integers | Mask]]  # by measure: each serving's hits, and what they are out of
+Counts = dict[
+    str, tuple[Integers | Mask, Integers | Mask]
+]  # by measure: each exposure's hits, and what they are out of
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +59,7 @@ class Comparison:
 
 
 def counts_of(view: View, pair: Pair) -> Counts:
-    table, tools, policy = pair.servings, view.mirror.names["tool"], load_policy(view.workspace.home)
+    table, tools, policy = pair.exposures, view.index.names["tool"], load_policy(view.workspace.home)
     to_people = set(filter(policy.hands_over, tools.names))
     hands_over = np.array([not to_people.isdisjoint(names) for names in tools.values], bool)
     return {
@@ -88,7 +90,7 @@ def _is_refuted(over_time: Measure, side_by_side: Measure) -> bool:
 
 
 def _compare(view: View, pair: Pair, counts: Counts) -> Comparison:
-    table, settings = pair.servings, view.workspace.settings.rollout
+    table, settings = pair.exposures, view.workspace.settings.rollout
     whole = [rows[table.weight[rows] > 0] for rows in pair.compared]
     weights, first_day = _weights(pair, whole), table.start[0] // DAY
     samples, drifts = {}, {}
@@ -169,7 +171,7 @@ def _weights(pair: Pair, whole: list[Integers]) -> list[Floats]:
 
     Otherwise a bad day would be blamed on whichever version then had more of the traffic.
     """
-    table = pair.servings
+    table = pair.exposures
     weights = [table.weight[rows] for rows in whole]
     if pair.footing != "side_by_side":
         return weights

@@ -25,16 +25,16 @@ def new_clusters(view: View) -> list[NewCluster]:
     Among many rare and old causes, some first show up late by chance. So a cluster counts only if that is an unlikely
     reason for all its conversations to lie in the part of the traffic that came after its first.
     """
-    mirror, table, settings = view.mirror, view.mirror.faults, view.workspace.settings.rollout
+    index, table, settings = view.index, view.index.faults, view.workspace.settings.rollout
     found = []
     for code, name in enumerate(table.clusters.names):
-        if not (facts := table.facts.get(name)) or (first := table.first_of_cluster[code]) >= mirror.size:
+        if not (facts := table.facts.get(name)) or (first := table.first_of_cluster[code]) >= index.size:
             continue
-        first_seen = time_at(mirror.time[first])
-        if not is_new(first_seen, mirror.span.since, mirror.span.until):
+        first_seen = time_at(index.time[first])
+        if not is_new(first_seen, index.span.since, index.span.until):
             continue
-        conversations = len(np.unique(mirror.conversation[table.step[table.clusters.has(name, slice(None))]]))
-        chance = float(mirror.weight[first:].sum() / mirror.weight.sum()) ** (conversations - 1)
+        conversations = len(np.unique(index.conversation[table.step[table.clusters.has(name, slice(None))]]))
+        chance = float(index.weight[first:].sum() / index.weight.sum()) ** (conversations - 1)
         is_unlikely = chance * len(table.facts) < settings.false_alarm_rate
         if conversations >= settings.new_cluster_conversations and is_unlikely:
             error_class = view.taxonomy.current_name(facts.error_class)

@@ -7,11 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from flywheel.insights.exposures import Servings, Versioned
-from flywheel.insights.filters import NONE
+from flywheel.insights.exposures import Exposures, Versioned
 from flywheel.insights.view import View
 from flywheel.review.report import DAY
 from flywheel.statistics.population import Integers, ratio
+from flywheel.store.bulk_reads import NONE
 from flywheel.store.draws import microseconds
 
 Footing = Literal["side_by_side", "one_after_the_other", "undated", "same_conversations"]
@@ -33,7 +33,7 @@ class Pair:
     new: str
     footing: Footing
     is_live: bool  # the new version served in the last day of traffic
-    servings: Servings
+    exposures: Exposures
     selected: tuple[Integers, Integers]  # the rows of the old and of the new version that the view selects
     compared: tuple[Integers, Integers]
     all_traffic: tuple[Integers, Integers]  # `selected`, and the old version's last window before the new one came
@@ -42,7 +42,7 @@ class Pair:
     @property
     def is_replacement(self) -> bool:
         """Whether the old version served so little beside the new one that their overlap may never decide."""
-        days = [self.servings.start[rows] // DAY for rows in self.compared]
+        days = [self.exposures.start[rows] // DAY for rows in self.compared]
         first, last = min(day[0] for day in days), max(day[-1] for day in days)
         old, new = (np.bincount(day - first, minlength=last - first + 1).astype(float) for day in days)
         return bool(new @ ratio(old, old + new) < _REPLACED_BELOW * len(self.selected[1]))
@@ -77,7 +77,7 @@ def find_pairs(view: View, old: str | None = None, new: str | None = None) -> li
 
 def find_releases(view: View, old: str | None = None, new: str | None = None) -> list[Release]:
     """Those that have a rival, newest first."""
-    tables, found = view.mirror.servings, []
+    tables, found = view.index.exposures, []
     for dimension, table in tables.items():
         rows = _selected(view, table)
         in_window = set(np.flatnonzero(np.bincount(table.release[_in_window(view, table, rows)])).tolist())
@@ -96,7 +96,7 @@ def find_releases(view: View, old: str | None = None, new: str | None = None) ->
 
 
 def pair_of(view: View, release: Release, old: str | None = None) -> Pair:
-    table, rows = view.mirror.servings[release.dimension], release.rows
+    table, rows = view.index.exposures[release.dimension], release.rows
     releases = table.release[rows]
     own = _in_window(view, table, rows[releases == release.number])
     first, last = np.searchsorted(rows, [own[0], own[-1] + 1])
@@ -115,22 +115,22 @@ def pair_of(view: View, release: Release, old: str | None = None) -> Pair:
     return next((pair for pair in chain([busiest], tried) if pair.footing != "same_conversations"), busiest)
 
 
-def _selected(view: View, table: Servings) -> Integers:
+def _selected(view: View, table: Exposures) -> Integers:
     """From before the window too, since a version that was replaced soon leaves it."""
     filters = view.filters
     rows = np.arange(np.searchsorted(table.start, microseconds(view.window.until) + 1))
     if filters.service or filters.model or filters.prompt_version or filters.tool:
-        since = min(view.mirror.span.since, view.window.since).date()
+        since = min(view.index.span.since, view.window.since).date()
         steps = view.under(replace(filters, since=since), view.as_of).steps
         return rows[np.bincount(table.of_step[steps], minlength=len(table.start))[rows] > 0]
     return rows
 
 
-def _in_window(view: View, table: Servings, rows: Integers) -> Integers:
+def _in_window(view: View, table: Exposures, rows: Integers) -> Integers:
     return rows[table.start[rows] >= microseconds(view.window.since)]
 
 
-def _since_its_last_window(view: View, table: Servings, old: Integers, new: Integers) -> Integers:
+def _since_its_last_window(view: View, table: Exposures, old: Integers, new: Integers) -> Integers:
     """The old version's rows, from a window's length before the last one that came ahead of the new version."""
     since, until = microseconds(view.window.since), microseconds(view.window.until)
     starts = table.start[old]
@@ -138,9 +138,9 @@ def _since_its_last_window(view: View, table: Servings, old: Integers, new: Inte
     return old[starts >= min(since, last - (until - since))]
 
 
-def _pair(view: View, dimension: Versioned, table: Servings, old: Integers, new: Integers) -> Pair:
+def _pair(view: View, dimension: Versioned, table: Exposures, old: Integers, new: Integers) -> Pair:
     selected, old = _in_window(view, table, old), _since_its_last_window(view, table, old, new)
-    is_served_by_old = np.zeros(view.mirror.conversations, bool)
+    is_served_by_old = np.zeros(view.index.conversations, bool)
     is_served_by_old[table.conversation[old]] = True
     shared = np.count_nonzero(is_served_by_old[table.conversation[new]])
     dated = [rows[table.is_dated[rows]] for rows in (old, new)]
@@ -156,8 +156,8 @@ def _pair(view: View, dimension: Versioned, table: Servings, old: Integers, new:
         old=table.releases[table.release[old[0]]][1],
         new=name,
         footing=footing,
-        is_live=bool(table.last_start[table.release[new[0]]] > microseconds(view.mirror.span.until) - DAY),
-        servings=table,
+        is_live=bool(table.last_start[table.release[new[0]]] > microseconds(view.index.span.until) - DAY),
+        exposures=table,
         selected=(selected, new),
         compared=together or (old, new),
         all_traffic=(old, new),
@@ -165,7 +165,7 @@ def _pair(view: View, dimension: Versioned, table: Servings, old: Integers, new:
     )
 
 
-def _while_both_were_live(table: Servings, old: Integers, new: Integers) -> tuple[Integers, Integers] | None:
+def _while_both_were_live(table: Exposures, old: Integers, new: Integers) -> tuple[Integers, Integers] | None:
     """From the later of their first conversations to the earlier of their last, on the days that both served."""
     starts = table.start[old], table.start[new]
     since, until = max(start[0] for start in starts), min(start[-1] for start in starts)

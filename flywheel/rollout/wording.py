@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from flywheel.core.escaping import printable
 from flywheel.core.tables import table_lines
-from flywheel.insights.filters import NONE
 from flywheel.review.wording import percent
 from flywheel.rollout.comparison import Comparison, Measure, deciding
 from flywheel.statistics.intervals import Rate
+from flywheel.store.bulk_reads import NONE
 
 KINDS = {"prompt_version": "prompt", "model": "model"}
 TITLES = {

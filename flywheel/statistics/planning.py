@@ -1,4 +1,4 @@
-"""How many more labels would settle the verdict, found by rehearsing draws with the answers that are expected."""
+"""How many more labels would settle the verdict, found by simulating draws with the answers that are expected."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ def plan(
     settings: RateSettings,
     among: Mask | bool = True,
 ) -> Plan:
-    """Every step that `among` leaves out must be a pick, so that no rehearsed draw can take it."""
+    """Every step that `among` leaves out must be a pick, so that no simulated draw can take it."""
     steps = np.flatnonzero((population.time >= since) & among)
 
     def verdict_of(state: Population, weights: Weights) -> Verdict:
@@ -55,7 +55,7 @@ def plan(
     caught_up = _answered(population, np.concatenate([unanswered, cannot_tell]), chances)
 
     @cache
-    def rehearse(budget: int) -> Plan:
+    def simulate(budget: int) -> Plan:
         state, history, picked, audit = caught_up, list(draws), steps[:0], 0
         random = np.random.default_rng(0)
         share = settings.audit_share
@@ -77,8 +77,8 @@ def plan(
             assumes_clean_audits=not chances[~(hints.p_error >= SUSPECT_P_ERROR)].any(),
         )
 
-    budget = _least(lambda budget: rehearse(budget).expected_verdict != verdict, int(free.sum()))
-    return Plan(verdict=verdict, expected_verdict=verdict, labels_needed=None) if budget is None else rehearse(budget)
+    budget = _least(lambda budget: simulate(budget).expected_verdict != verdict, int(free.sum()))
+    return Plan(verdict=verdict, expected_verdict=verdict, labels_needed=None) if budget is None else simulate(budget)
 
 
 def _fault_chances(population: Population, weights: Weights, hints: Hints) -> Floats:

@@ -1,6 +1,6 @@
 """Recording draws, and reading steps, labels and draws as the arrays that the statistics work on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -13,7 +13,7 @@ from flywheel.core.clock import now
 from flywheel.records import Gap
 from flywheel.statistics.design import Hints
 from flywheel.statistics.population import Draw, Integers, Mask, Outcome, Population
-from flywheel.store.database import Connection, dict_rows, given, insert_rows, scalar, to_column
+from flywheel.store.database import Connection, column, dict_rows, given, insert_rows, scalar, to_column
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -231,3 +231,20 @@ def record_draw(connection: Connection, snapshot: Snapshot, draw: Draw, budget: 
         "SELECT step_id, source_id, picks.probability, is_audit FROM picks JOIN steps USING (step_id) "
         f"WHERE draw_id = {draw_id} ORDER BY picks.position",
     )
+
+
+def audited_among(connection: Connection, step_ids: Collection[str]) -> set[str]:
+    with given(connection, "wanted", step_id=list(step_ids)):
+        return set(column(connection, "SELECT step_id FROM picks WHERE is_audit AND step_id IN (FROM wanted)"))
+
+
+def is_draw_due(connection: Connection, since: datetime) -> bool:
+    """Whether there are pre-labels to draw by, and no draw after `since`."""
+    query = "SELECT EXISTS (FROM prelabels) AND NOT EXISTS (FROM draws WHERE created_at > ?)"
+    return bool(scalar(connection, query, [to_column(since)]))
+
+
+def unanswered_picks(connection: Connection, since: datetime) -> int:
+    query = """SELECT count(*) FROM picks JOIN draws USING (draw_id)
+               WHERE created_at > ? AND step_id NOT IN (SELECT step_id FROM labels WHERE source = 'person')"""
+    return int(scalar(connection, query, [to_column(since)]))

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from flywheel.core.clock import now
 from flywheel.records import Label
-from flywheel.store.database import Connection, dict_rows, from_column, given, insert_rows, to_column
+from flywheel.store.database import Connection, column, dict_rows, from_column, given, insert_rows, scalar, to_column
 from flywheel.store.steps import calls_from_column, calls_to_column
 
 # A vote is a first opinion. A tie-break settles votes that differ. A correction only mends the call.
@@ -47,6 +47,24 @@ def labels_by_people(
         if row["source"] == "person" and row["role"] == role:
             labels.setdefault(row["step_id"], []).append(_from_row(row))
     return labels
+
+
+def label_authors(connection: Connection) -> list[str]:
+    return column(connection, "SELECT author FROM labels WHERE source = 'person' GROUP BY 1 ORDER BY 1 DESC")
+
+
+def votes_by_step(connection: Connection) -> list[list[tuple[str, str]]]:
+    """For each reviewed step, the author and verdict of each first opinion."""
+    query = "SELECT list((author, verdict)) FROM standing_labels WHERE source = 'person' AND role = 'vote'"
+    return column(connection, f"{query} GROUP BY step_id")
+
+
+def reviewed_count(connection: Connection) -> int:
+    return int(scalar(connection, "SELECT count(*) FROM settled_verdicts"))
+
+
+def disputed_count(connection: Connection) -> int:
+    return int(scalar(connection, "SELECT count(*) FROM settled_verdicts WHERE settled IS NULL"))
 
 
 def _rows(connection: Connection, view: str, step_ids: Collection[str] | None) -> list[dict[str, Any]]:

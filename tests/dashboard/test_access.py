@@ -10,7 +10,7 @@ from starlette.testclient import TestClient
 from flywheel.access.logins import sign_in_link
 from flywheel.dashboard.access import SESSION_SECONDS, TOKEN_VARIABLE, Token
 from flywheel.dashboard.app import build_app
-from flywheel.dashboard.navigation import all_pages
+from flywheel.dashboard.navigation import PAGES
 from flywheel.insights.live import Insights
 from tests.dashboard.owner import OWNERS_TOKEN
 
@@ -56,7 +56,7 @@ def test_without_a_shared_token_only_loopback_names_are_answered(client, host, s
 
 
 def test_with_a_token_every_page_needs_it_and_the_address_cannot_carry_it(guarded):
-    for path in [*all_pages(), "/metrics"]:
+    for path in [*PAGES, "/metrics"]:
         assert guarded.get(path, params={"token": SECRET}, headers={"Authorization": "Bearer no"}).status_code == 401
     assert guarded.get("/", headers={"Authorization": f"bearer {SECRET}"}).status_code == 200
 
@@ -86,7 +86,7 @@ def test_by_default_only_the_printed_address_or_the_token_lets_anyone_in(spawn, 
     token = cli("token", "dashboard").out.strip()
     assert token not in link
     with httpx.Client(base_url=link.partition("/?")[0], timeout=60, trust_env=False) as client:
-        assert {client.get(path).status_code for path in [*all_pages(), "/metrics", "/?login=", "/?login=0"]} == {401}
+        assert {client.get(path).status_code for path in [*PAGES, "/metrics", "/?login=", "/?login=0"]} == {401}
         assert "flywheel_steps" in client.get("/metrics", headers={"Authorization": f"Bearer {token}"}).text
         page = client.get(link, follow_redirects=True)
         assert (page.status_code, page.url.query) == (200, b"")

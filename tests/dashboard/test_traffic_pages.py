@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from flywheel.dashboard.navigation import all_pages
+from flywheel.dashboard.navigation import PAGES
 from flywheel.regression.outbox import Alert
 from flywheel.review.wording import percent
 from flywheel.store.labels import append_labels
@@ -101,7 +101,7 @@ def test_every_link_leads_to_a_page(reader):
                 kinds.add(kind)
                 waiting.append(link)
     assert {kind[0] for kind in kinds} >= {"/cluster", "/conversation", "/taxonomy/pair", "/search.csv", "/rates.csv"}
-    assert {kind[0] for kind in kinds} <= set(all_pages())
+    assert {kind[0] for kind in kinds} <= set(PAGES)
 
 
 @pytest.mark.parametrize(

@@ -52,13 +52,13 @@ def test_rates_are_those_of_the_report(simulated, insights, days, until):
 def test_filtered_rates_and_verdicts_are_those_of_the_steps_one_by_one(own_copy):
     snapshot = take_snapshot(own_copy)
     weights, table = weigh(snapshot.population, snapshot.draws), snapshot.table.to_pylist()
-    mirror, verdicts = Insights(own_copy).view().mirror, set()
+    index, verdicts = Insights(own_copy).view().index, set()
     for target in np.geomspace(0.005, 0.6, 10):
         workspace = configured(own_copy, f"[rate]\ntarget = {target}")
         for model, tool in (None, None), ("large-2025", None), (None, "get_order"), ("small-2025", "get_invoice"):
             steps = [model in (None, row["model"]) and tool in (None, *row["tool_names"]) for row in table]
             expected = judge_window(snapshot.population, weights, np.flatnonzero(steps), target)
-            got = rates.summary(View(workspace, mirror, Filters(model=model, tool=tool), now()))["error_rate"]
+            got = rates.summary(View(workspace, index, Filters(model=model, tool=tool), now()))["error_rate"]
             assert same(got, asdict(expected.rate) | {"verdict": expected.verdict})
             verdicts.add(expected.verdict)
     assert len(verdicts) == 3

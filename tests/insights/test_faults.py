@@ -4,12 +4,13 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from flywheel.insights import conversations, faults, listing, rates
-from flywheel.insights.filters import NONE, Filters, Scope
+from flywheel.insights.filters import Filters, Scope
 from flywheel.insights.live import Insights
 from flywheel.insights.tallies import Tally
 from flywheel.labelling.cluster_report import list_clusters
 from flywheel.labelling.stage import label_steps
 from flywheel.records import Label
+from flywheel.store.bulk_reads import NONE
 from flywheel.store.database import insert_rows
 from flywheel.store.labels import append_labels
 from tests.builders import REFUND_ORDER, call, step, tool, write_steps

@@ -4,11 +4,12 @@ from dataclasses import replace
 import pytest
 
 from flywheel.erasure.stage import erase
-from flywheel.insights import conversations, faults, listing, live, rates, reading
+from flywheel.insights import conversations, faults, listing, live, rates
 from flywheel.insights.filters import Filters, Scope
 from flywheel.insights.live import Insights
 from flywheel.records import Label
 from flywheel.review.drawing import plan_review
+from flywheel.store import bulk_reads
 from flywheel.store.labels import append_labels
 from flywheel.store.steps import delete_steps, read_steps
 from tests.builders import configured, step, write_steps
@@ -43,7 +44,7 @@ def test_following_changes_gives_what_a_fresh_start_gives(own_copy, monkeypatch)
     view = insights.view()
     assert [row.step_id for row in listing.steps(insights.view(Filters(model="other"))).rows] == [changed]
     assert not {deleted, cleared} & {row.step_id for row in listing.steps(view, Scope()).rows}
-    monkeypatch.setattr(reading, "STEPS_PER_VISIT", 1500)
+    monkeypatch.setattr(bulk_reads, "STEPS_PER_BATCH", 1500)
     assert everything(view) == everything(Insights(own_copy).view())
 
 

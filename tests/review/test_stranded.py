@@ -1,4 +1,4 @@
-"""Records that a proxy's limit, or the deletion of a user, would keep from people."""
+"""Records that a proxy's limit, or the deletion or renaming of a user, would lose or count twice."""
 
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,7 +8,7 @@ import pytest
 
 from flywheel.review import alternatives
 from flywheel.review.reviewer import Queue, open_reviewer
-from flywheel.review.status import review_status
+from flywheel.review.status import agreement, review_status
 from flywheel.review.sync import Pushed, pull, push, refresh
 from tests.builders import step, write_steps
 from tests.nginx import nginx_before
@@ -129,3 +129,34 @@ def test_a_rejection_that_was_pulled_outlives_its_authors_account(workspace, arg
     delete_user(argilla, "leaver")
     pull(workspace)
     assert [item.accepted for item in alternatives.verdicts(workspace)] == [False]
+
+
+def test_a_double_review_whose_only_author_is_deleted_still_gets_its_second_opinion(workspace, argilla):
+    workspace = drawn(workspace, [step("a")], double_share=1)
+    push(workspace)
+    reviewer = open_reviewer(workspace)
+    reviewer.submit("leaver", [said("a", "ok")])
+    pull(workspace)
+    delete_user(argilla, "leaver")
+    pull(workspace)
+    assert pending_for(argilla, workspace, "ben", "double-review") == ["a"]
+    assert review_status(workspace)["awaiting_second_review"] == 1
+    reviewer.submit("ben", [said("a", "ok")])
+    pull(workspace)
+    assert review_status(workspace)["awaiting_second_review"] == 0
+    assert agreement(workspace).overall.pairs == 1
+
+
+def test_a_renamed_user_stays_one_voter_and_an_heir_to_the_name_is_another(workspace, argilla):
+    workspace = drawn(workspace, [step("a")], double_share=1)
+    push(workspace)
+    reviewer = open_reviewer(workspace)
+    reviewer.submit("maria", [said("a", "ok")])
+    pull(workspace)
+    [user] = [user for user in argilla.items("/users") if user["username"] == "maria"]
+    argilla.call("PATCH", f"/users/{user['id']}", {"username": "maria.silva"})
+    assert pull(workspace).labels == 0
+    assert list(agreement(workspace).by_annotator) == ["maria"]
+    reviewer.submit("maria", [said("a", "error")])
+    assert pull(workspace).labels == 1
+    assert agreement(workspace).unsettled == 1

@@ -1,6 +1,6 @@
 """How review is going, and whether the wheel turns. It asks neither Argilla nor Prefect, so it answers without them."""
 
-from flywheel.dashboard.problems import troubles
+from flywheel.dashboard.problems import find_problems
 from flywheel.dashboard.view import Page, View, Visit
 from flywheel.insights.health import health
 from flywheel.intake.health import left_out
@@ -43,7 +43,7 @@ def review_and_health(visit: Visit) -> View:
             "drops": [(text, value, name in _BY_DESIGN) for name, (text, value) in left_out(counts).items()],
             "flows": [(name, run, getattr(workspace.settings.schedules, name)) for name, run in runs.items()],
             "parts": parts,
-            "problems": list(troubles(workspace, counts)),
+            "problems": list(find_problems(workspace, counts)),
         },
         "What waits for people, and whether traffic is getting through.",
     )

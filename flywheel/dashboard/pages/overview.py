@@ -10,9 +10,10 @@ from flywheel.dashboard.advice import next_steps
 from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import Download, Page, View, Visit
 from flywheel.insights import faults, rates
-from flywheel.insights.filters import Dimension, Scope
+from flywheel.insights.filters import Scope
 from flywheel.insights.view import View as Data
 from flywheel.review import wording
+from flywheel.store.bulk_reads import Dimension
 
 _BREAKDOWNS = {"tool": "Tool", "model": "Model", "prompt_version": "Prompt", "service": "Service", "day": "Day"}
 _WEEK = 7

@@ -8,7 +8,6 @@ from flywheel.core.errors import FlywheelError
 from flywheel.dashboard import formats
 from flywheel.dashboard.charts import Series
 from flywheel.dashboard.view import Page, View, Visit
-from flywheel.insights.filters import NONE
 from flywheel.insights.view import View as Data
 from flywheel.regression.outbox import read_alerts
 from flywheel.review.report import DAY
@@ -16,6 +15,7 @@ from flywheel.rollout import wording
 from flywheel.rollout.comparison import Counts, compare, counts_of, deciding
 from flywheel.rollout.pairing import MOST_PAIRS, Pair, Release, find_releases, pair_of
 from flywheel.statistics.population import Floats, Integers
+from flywheel.store.bulk_reads import NONE
 from flywheel.store.draws import microseconds
 
 _LEAD = "A new model or prompt beside the old one, in live traffic."
@@ -83,7 +83,7 @@ def _tab(visit: Visit, release: Release, shown: Release, has_services: bool) -> 
 
 def _by_period(data: Data, pair: Pair, counts: Counts) -> dict[str, Any]:
     """Each version's traffic and rates over the whole window, so that the time before the release shows too."""
-    table, first_day = pair.servings, microseconds(data.window.since) // DAY
+    table, first_day = pair.exposures, microseconds(data.window.since) // DAY
     first_day += (data.periods[0] - data.window.since.date()).days
     traffic: list[Series] = []
     lines: dict[str, list[Series]] = {name: [] for name in counts}

@@ -6,7 +6,8 @@ from flywheel.dashboard.formats import words
 from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.insights import faults, listing
-from flywheel.insights.filters import NONE, Scope
+from flywheel.insights.filters import Scope
+from flywheel.store.bulk_reads import NONE
 
 _STEPS_SHOWN = 10
 

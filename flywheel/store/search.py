@@ -1,16 +1,19 @@
 """Reading steps' text from the store, and searching it."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow
 
 from flywheel.statistics.population import Integers
 from flywheel.store.database import Connection, Store, given
+from flywheel.store.draws import LIKENESS
 
 # The store unpacks text this many rows at a time, however few of them are wanted.
 _BLOCK = 2048
-BLOCKS_PER_GLANCE, BLOCKS_PER_SEARCH = 15, 150
+BLOCKS_AT_FIRST, BLOCKS_PER_SEARCH = 15, 150
 STEPS_PER_SEARCH = 100_000
 _LONGEST_HELD = 1000  # bytes
 
@@ -28,8 +31,8 @@ def read_repeated(store: Store, uses: Integers, earlier: pyarrow.Table | None) -
     parts = [known.filter(np.isin(known["id"], wanted))]
     wanted = wanted[~np.isin(wanted, known["id"])]
     while len(wanted):
-        batch, wanted = np.split(wanted, [reach(wanted)])
-        query = of_contents(
+        batch, wanted = np.split(wanted, [batch_size(wanted)])
+        query = _of_contents(
             f"id, if(strlen(body) <= {_LONGEST_HELD}, body, NULL) AS body", batch, "id IN (FROM wanted)"
         )
         with store.reading() as connection, given(connection, "wanted", id=batch.tolist()):
@@ -37,8 +40,8 @@ def read_repeated(store: Store, uses: Integers, earlier: pyarrow.Table | None) -
     return pyarrow.concat_tables(parts).combine_chunks()
 
 
-def reach(ids: Integers, most_blocks: int = BLOCKS_PER_SEARCH) -> int:
-    """How many of these contents, in this order, one short visit to the store can read."""
+def batch_size(ids: Integers, most_blocks: int = BLOCKS_PER_SEARCH) -> int:
+    """How many of these contents, in this order, fit in `most_blocks` blocks, and so in one short read."""
     blocks = ids // _BLOCK
     first_uses = np.full(blocks.max(initial=0) + 1, len(blocks))
     np.minimum.at(first_uses, blocks, np.arange(len(blocks)))
@@ -51,9 +54,9 @@ def search(
     """Which steps have the text, in any case and spacing, and how many were read. A row has one step's contents."""
     held = repeated.drop_null()
     stored = np.where(np.isin(contents, held["id"]), 0, contents)
-    read = reach(stored.ravel(), blocks) // contents.shape[1]
+    read = batch_size(stored.ravel(), blocks) // contents.shape[1]
     matches = "regexp_matches(body, $1, 'i')"
-    query = f"SELECT id FROM held WHERE {matches} UNION ALL {of_contents('id', stored[:read].ravel(), matches)}"
+    query = f"SELECT id FROM held WHERE {matches} UNION ALL {_of_contents('id', stored[:read].ravel(), matches)}"
     connection.register("held", held)
     found = connection.execute(query, [_pattern(text)]).fetchnumpy()["id"]
     return np.flatnonzero(np.isin(contents[:read], found).any(axis=1)), read
@@ -61,10 +64,22 @@ def search(
 
 def bodies(connection: Connection, ids: Integers) -> dict[int, str]:
     with given(connection, "wanted", id=ids.tolist()):
-        return dict(connection.execute(of_contents("id, body", ids, "id IN (FROM wanted)")).fetchall())
+        return dict(connection.execute(_of_contents("id, body", ids, "id IN (FROM wanted)")).fetchall())
 
 
-def of_contents(columns: str, ids: Integers, condition: str) -> str:
+def likenesses(connection: Connection, requests: Integers, tools: Integers, findings: Sequence[str]) -> Any:
+    """The near-duplicate hash of each suspect, from the content id of its last message and a code of its tools."""
+    columns: dict[str, Any] = {"place": range(len(requests)), "id": requests.tolist(), "tool_names": tools.tolist()}
+    contents = _of_contents("id, body", requests, "true")
+    with given(connection, "suspects", findings=findings, **columns):
+        query = f"SELECT place, {LIKENESS} AS likeness FROM suspects JOIN ({contents}) USING (id)"
+        found = connection.execute(query).fetchnumpy()
+    hashes = np.zeros(len(requests), np.uint64)
+    hashes[found["place"]] = found["likeness"]
+    return hashes
+
+
+def _of_contents(columns: str, ids: Integers, condition: str) -> str:
     """A query that reads only the blocks which hold these ids."""
     ids = np.sort(ids)
     gaps = np.flatnonzero(np.diff(ids) > _BLOCK)

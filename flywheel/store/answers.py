@@ -1,0 +1,76 @@
+"""Which answers were pulled, scrubbed or imported already, and the corrections that went back to review."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from flywheel.store.database import Connection, dict_rows, from_column, given, insert_rows, to_column
+from flywheel.store.labels import Role
+
+
+class AnswerKey(NamedTuple):
+    step_id: str
+    author: str
+    role: Role
+
+
+def pulled_digests(connection: Connection) -> dict[AnswerKey, str]:
+    rows = connection.execute("SELECT step_id, author, role, digest FROM pulled_answers").fetchall()
+    return {AnswerKey(*key): digest for *key, digest in rows}
+
+
+def replace_pulled_digests(connection: Connection, digests: Mapping[AnswerKey, str]) -> None:
+    connection.execute("DELETE FROM pulled_answers")
+    insert_rows(connection, "pulled_answers", [key._asdict() | {"digest": digest} for key, digest in digests.items()])
+
+
+def authors_by_account(connection: Connection) -> dict[str, str]:
+    return dict(connection.execute("SELECT account, author FROM annotators").fetchall())
+
+
+def add_annotators(connection: Connection, authors: Mapping[str, str]) -> None:
+    insert_rows(connection, "annotators", [{"account": account, "author": name} for account, name in authors.items()])
+
+
+def scrubbed_digests(connection: Connection) -> set[tuple[str, str]]:
+    return set(connection.execute("SELECT step_id, digest FROM scrubbed_answers").fetchall())
+
+
+def replace_scrubbed_digests(
+    connection: Connection, step_ids: Sequence[str], digests: Iterable[tuple[str, str]]
+) -> None:
+    _replace(connection, "scrubbed_answers", step_ids, [{"step_id": step_id, "digest": d} for step_id, d in digests])
+
+
+def imported_times(connection: Connection) -> dict[tuple[str, str | None], datetime | None]:
+    """When each imported answer was given, by step id and author."""
+    rows = connection.execute("SELECT step_id, author, answered_at FROM imported_answers").fetchall()
+    return {(step_id, author): from_column(time) for step_id, author, time in rows}
+
+
+def set_imported_times(connection: Connection, times: Mapping[tuple[str, str | None], datetime]) -> None:
+    with given(connection, "dated", step_id=[key[0] for key in times], author=[key[1] for key in times]):
+        connection.execute(
+            "DELETE FROM imported_answers WHERE (step_id, author) IN (SELECT (step_id, author) FROM dated)"
+        )
+    rows = [{"step_id": key[0], "author": key[1], "answered_at": to_column(time)} for key, time in times.items()]
+    insert_rows(connection, "imported_answers", rows)
+
+
+def returned_corrections(connection: Connection, step_ids: Collection[str]) -> dict[str, dict[str, Any]]:
+    """By the key of their task."""
+    with given(connection, "wanted", step_id=list(step_ids)):
+        rows = dict_rows(connection, "FROM returned_corrections WHERE step_id IN (FROM wanted)")
+    return {row["key"]: row for row in rows}
+
+
+def replace_returned_corrections(
+    connection: Connection, step_ids: Sequence[str], rows: Sequence[Mapping[str, Any]]
+) -> None:
+    _replace(connection, "returned_corrections", step_ids, rows)
+
+
+def _replace(connection: Connection, table: str, step_ids: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
+    with given(connection, "replaced", step_id=step_ids):
+        connection.execute(f"DELETE FROM {table} WHERE step_id IN (FROM replaced)")
+    insert_rows(connection, table, rows)

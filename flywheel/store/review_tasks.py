@@ -1,0 +1,60 @@
+"""What waits for a person, and what of it was sent to the review tool."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from flywheel.store.database import Connection, column, given, insert_rows
+
+
+class SentTask(NamedTuple):
+    step_id: str
+    queue: str
+    key: str
+    dataset: str
+    revision: int  # of the step, as it was shown
+    answers: int  # submitted, as of the last pull
+
+
+def waiting_tasks(connection: Connection) -> list[tuple[str, str, str]]:
+    """The step id, queue and key of each task that has no answer, sent or not, in the order of the draws."""
+    return connection.execute(
+        """SELECT step_id, queue, key FROM (
+               SELECT step_id, 'review' AS queue, step_id AS key FROM picks ANTI JOIN settled_verdicts USING (step_id)
+               UNION SELECT step_id, 'tie-break', step_id FROM settled_verdicts WHERE settled IS NULL
+               UNION SELECT step_id, 'correction', key FROM returned_corrections
+                   SEMI JOIN (FROM settled_verdicts WHERE settled = 'error') USING (step_id)
+                   ANTI JOIN (FROM review_tasks WHERE answers > 0) USING (key)
+               UNION SELECT step_id, 'alternative', key FROM proposals ANTI JOIN proposal_verdicts USING (key)
+           ) SEMI JOIN steps USING (step_id) LEFT JOIN picks USING (step_id) ORDER BY draw_id, position, queue, key"""
+    ).fetchall()
+
+
+def sent_tasks(connection: Connection, step_ids: Collection[str] | None = None) -> list[SentTask]:
+    query = f"SELECT {', '.join(SentTask._fields)} FROM review_tasks"
+    with given(connection, "wanted", step_id=list(step_ids or ())):
+        rows = connection.execute(query if step_ids is None else f"{query} WHERE step_id IN (FROM wanted)").fetchall()
+    return [SentTask(*row) for row in rows]
+
+
+def add_sent_tasks(connection: Connection, tasks: Sequence[SentTask]) -> None:
+    insert_rows(connection, "review_tasks", [task._asdict() for task in tasks])
+
+
+def forget_sent_tasks(connection: Connection, but_in_datasets: Collection[str] = ()) -> None:
+    query = "DELETE FROM review_tasks WHERE NOT list_contains(?::VARCHAR[], dataset)"
+    connection.execute(query, [list(but_in_datasets)])
+
+
+def step_revisions(connection: Connection, step_ids: Collection[str]) -> dict[str, int]:
+    with given(connection, "wanted", step_id=list(step_ids)):
+        return dict(connection.execute("SELECT step_id, revision FROM steps WHERE step_id IN (FROM wanted)").fetchall())
+
+
+def steps_changed_since_sent(connection: Connection) -> set[str]:
+    query = "SELECT step_id FROM review_tasks t JOIN steps s USING (step_id) WHERE t.revision != s.revision"
+    return set(column(connection, query))
+
+
+def set_shown_revisions(connection: Connection, revisions: Mapping[str, int]) -> None:
+    with given(connection, "shown", step_id=list(revisions), revision=list(revisions.values())):
+        connection.execute("UPDATE review_tasks t SET revision = s.revision FROM shown s WHERE t.step_id = s.step_id")
