@@ -10,7 +10,6 @@ from flywheel.dashboard.formats import count, moment
 from flywheel.dashboard.problems import find_problems
 from flywheel.dashboard.view import Visit
 from flywheel.insights.faults import ClusterRow
-from flywheel.insights.health import health
 from flywheel.regression.outbox import read_alerts
 
 _FRESH = timedelta(days=7)
@@ -43,7 +42,7 @@ def _on_alerts(visit: Visit) -> Iterator[Advice]:
 
 def _on_health(visit: Visit) -> Iterator[Advice]:
     """The window ends at the newest step, so a wheel that has stopped would otherwise look as it did before."""
-    if not visit.is_shared and (found := list(find_problems(visit.workspace, health(visit.data).counts))):
+    if not visit.is_shared and (found := list(find_problems(visit.workspace, visit.data.counts()))):
         title = f"Attend to {count(len(found), 'problem')} in Flywheel itself"
         yield Advice(title, found[0], visit.url("/health"))
 

@@ -12,7 +12,7 @@ from flywheel.core.errors import describe_safely
 from flywheel.core.progress import say
 from flywheel.dashboard.gating import standings
 from flywheel.dashboard.run_history import read_history
-from flywheel.insights import health, rates
+from flywheel.insights import rates
 from flywheel.insights.filters import Filters
 from flywheel.insights.live import Insights
 from flywheel.intake.exports import Cause
@@ -70,7 +70,7 @@ class Metrics(Collector):
 
     def _store(self) -> Iterator[Metric]:
         view = self._insights.view(Filters())
-        counts, summary = health.health(view).counts, rates.summary(view)
+        counts, summary = view.counts(), rates.summary(view)
         yield from (_one(name, words, counts[count]) for name, (count, words) in _STORED.items())
         waiting = {queue: counts[f"awaiting_{queue}"] for queue in _QUEUES}
         yield _by("review_queue", "Questions that wait for an answer, as of the last pull.", "queue", waiting)

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow
 import pyarrow.compute as compute
 
-from flywheel.insights.columns import SEPARATOR, Names, array, is_among
+from flywheel.insights.columns import Names, array, is_among
 from flywheel.insights.filters import Scope
 from flywheel.insights.reading import Tables
 from flywheel.labelling.cluster_report import cluster_class, cluster_name
 from flywheel.records import LabelSource
 from flywheel.statistics.population import Floats, Integers, Mask
-from flywheel.store.bulk_reads import NONE
+from flywheel.store.bulk_reads import NONE, SEPARATOR
 
 SOURCES: tuple[LabelSource, ...] = ("person", "rule", "model")
 _BETWEEN_PAIR = "\x1e"

@@ -84,5 +84,5 @@ def _likeness(view: View, steps: Integers) -> pyarrow.Array:
         batch, waiting = np.split(waiting, [search.batch_size(requests[waiting])])
         tools, findings = index.names["tool"].codes[steps[batch]], index.notes(steps[batch])["findings"]
         with view.workspace.store.reading() as connection:
-            likeness[batch] = search.likenesses(connection, requests[batch], tools, findings.fill_null("[]"))
+            likeness[batch] = search.likenesses(connection, requests[batch], tools.tolist(), findings.fill_null("[]"))
     return pyarrow.array(likeness, mask=likeness == 0)

@@ -8,8 +8,9 @@ import pyarrow
 
 from flywheel.core.clock import now
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
+from flywheel.insights.counts import store_counts
 from flywheel.review.snapshot import excused_classes
-from flywheel.review.status import AgreementReport, agreement, review_status
+from flywheel.review.status import AgreementReport, agreement
 from flywheel.store.bulk_reads import (
     PrelabelTables,
     read_answer_table,
@@ -17,7 +18,6 @@ from flywheel.store.bulk_reads import (
     read_step_table,
 )
 from flywheel.store.draws import History, read_history
-from flywheel.store.erasures import pending_count
 from flywheel.store.search import read_repeated
 from flywheel.workspace import Workspace
 
@@ -46,7 +46,6 @@ def read_store(workspace: Workspace, earlier: Tables | None) -> Tables:
     with store.reading() as connection:
         answers = read_answer_table(connection, excused_classes(taxonomy))
         history = read_history(connection)
-        counts = {"erasures_pending": pending_count(connection), "drawn": len(history.picks)}
     return Tables(
         as_of=as_of,
         taxonomy=taxonomy,
@@ -56,6 +55,6 @@ def read_store(workspace: Workspace, earlier: Tables | None) -> Tables:
         answers=answers.combine_chunks(),
         history=history,
         prelabels=read_prelabel_tables(store, earlier.prelabels if earlier else None),
-        counts=counts | review_status(workspace),
+        counts=store_counts(workspace),
         agreement=agreement(workspace),
     )

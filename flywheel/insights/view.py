@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from flywheel.insights.columns import Rows
+from flywheel.insights.counts import file_counts
 from flywheel.insights.filters import Filters
 from flywheel.insights.index import StepIndex
 from flywheel.review.report import DAY, Report, summarise
@@ -75,6 +76,10 @@ class View:
             if name := getattr(self.filters, dimension):
                 mask &= names.has(name, rows)
         return mask
+
+    def counts(self) -> dict[str, int]:
+        """Those of `flywheel status`, whatever the filters. The store's are as of the view, the rest current."""
+        return self.index.tables.counts | file_counts(self.workspace)
 
     def period_of(self, steps: Integers) -> Integers:
         return np.asarray((self.index.time[steps] // DAY - self._first_day) // self.period_days)

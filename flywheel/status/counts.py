@@ -1,20 +1,10 @@
 """What the workspace holds, as counts."""
 
 from flywheel.core.errors import FlywheelError
-from flywheel.intake.health import ANONYMOUS_REFUSALS, NOT_UNDERSTOOD, intake_status
-from flywheel.regression.health import regression_status
-from flywheel.regression.outbox import alert_status, waiting_alerts
-from flywheel.review.status import review_status
-from flywheel.store.database import dict_rows
-from flywheel.store.erasures import anonymous_refusal_count, pending_count
+from flywheel.insights.counts import file_counts, store_counts
+from flywheel.intake.health import ANONYMOUS_REFUSALS, NOT_UNDERSTOOD
+from flywheel.regression.outbox import waiting_alerts
 from flywheel.workspace import Workspace
-
-_STORE_COUNTS = """SELECT
-    (SELECT count(*) FROM migrations) AS format_version,
-    (SELECT count(DISTINCT conversation_id) FROM steps) AS conversations,
-    (SELECT count(*) FROM steps) AS steps,
-    (SELECT count(*) FROM prelabels) AS prelabelled,
-    (SELECT count(*) FROM picks) AS drawn"""
 
 _WORDS = {
     "spans_waiting": "Spans waiting in the spool",
@@ -30,12 +20,7 @@ _WORDS = {
 
 
 def workspace_status(workspace: Workspace) -> dict[str, int]:
-    with workspace.store.reading() as connection:
-        [stored] = dict_rows(connection, _STORE_COUNTS)
-        stored["erasures_pending"] = pending_count(connection)
-        stored["anonymous_refusals"] = anonymous_refusal_count(connection)
-    stored |= alert_status(workspace)
-    return stored | review_status(workspace) | regression_status(workspace) | intake_status(workspace)
+    return store_counts(workspace) | file_counts(workspace)
 
 
 def describe_status(workspace: Workspace) -> str:

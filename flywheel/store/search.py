@@ -67,9 +67,9 @@ def bodies(connection: Connection, ids: Integers) -> dict[int, str]:
         return dict(connection.execute(_of_contents("id, body", ids, "id IN (FROM wanted)")).fetchall())
 
 
-def likenesses(connection: Connection, requests: Integers, tools: Integers, findings: Sequence[str]) -> Any:
+def likenesses(connection: Connection, requests: Integers, tools: list[int], findings: Sequence[str]) -> Any:
     """The near-duplicate hash of each suspect, from the content id of its last message and a code of its tools."""
-    columns: dict[str, Any] = {"place": range(len(requests)), "id": requests.tolist(), "tool_names": tools.tolist()}
+    columns: dict[str, Any] = {"place": range(len(requests)), "id": requests.tolist(), "tool_names": tools}
     contents = _of_contents("id, body", requests, "true")
     with given(connection, "suspects", findings=findings, **columns):
         query = f"SELECT place, {LIKENESS} AS likeness FROM suspects JOIN ({contents}) USING (id)"

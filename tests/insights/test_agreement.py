@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from flywheel.core.clock import now
-from flywheel.insights import faults, health, rates
+from flywheel.insights import faults, rates
 from flywheel.insights.filters import Filters
 from flywheel.insights.live import Insights
 from flywheel.insights.view import View
@@ -89,6 +89,6 @@ def test_clusters_are_those_of_the_command(simulated, insights):
 
 
 def test_health_has_the_counts_of_status(simulated, insights):
-    got, expected = health.health(insights.view(Filters(service="voice"))), workspace_status(simulated)
-    assert got.counts | {"spool_bytes": 0} == expected | {"spool_bytes": 0}
-    assert got.agreement == agreement(simulated)
+    got, expected = insights.view(Filters(service="voice")), workspace_status(simulated)
+    assert got.counts() | {"spool_bytes": 0} == expected | {"spool_bytes": 0}
+    assert got.index.tables.agreement == agreement(simulated)

@@ -2,7 +2,6 @@
 
 from flywheel.dashboard.problems import find_problems
 from flywheel.dashboard.view import Page, View, Visit
-from flywheel.insights.health import health
 from flywheel.intake.health import left_out
 from flywheel.review.wording import plan_text
 from flywheel.status.flow_runs import last_runs
@@ -27,15 +26,15 @@ _QUEUES = {
 
 def review_and_health(visit: Visit) -> View:
     workspace, data = visit.workspace, visit.insights.view()
-    state, plan = health(data), visit.insights.plan(data)
-    counts, runs, parts = state.counts, last_runs(workspace), part_states(workspace)
+    plan = visit.insights.plan(data)
+    counts, runs, parts = data.counts(), last_runs(workspace), part_states(workspace)
     return View(
         "health.html",
         "Review and health",
         {
             "counts": counts,
             "queues": [(*texts, counts[name]) for name, texts in _QUEUES.items()],
-            "agreement": state.agreement,
+            "agreement": data.index.tables.agreement,
             "double_share": workspace.settings.review.double_share,
             "plan": plan,
             "plan_lines": plan_text(plan, workspace.settings.rate.target).splitlines() if plan else [],
