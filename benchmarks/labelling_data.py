@@ -1,4 +1,4 @@
-"""The public traces as examined steps with their verdicts, for the fitting script and the quality benchmark."""
+"""The public traces with their detections and verdicts, for the fitting script and the quality benchmark."""
 
 import zlib
 from collections import defaultdict
@@ -10,7 +10,8 @@ from default_models import embedding_model
 from flywheel.core.files import json_records
 from flywheel.core.policy import ToolPolicy
 from flywheel.core.progress import progress
-from flywheel.detectors.builtin import Examined, examine
+from flywheel.detectors.builtin import BuiltinChecks
+from flywheel.detectors.detector import DetectedStep, merge
 from flywheel.models.embedder import load_embedder
 
 # BFCL's checker reports one error a row. Those that hide their cause have no class here.
@@ -29,7 +30,7 @@ CLASS_OF_ERROR = {
 class Bag:
     """The steps that one verdict covers."""
 
-    steps: list[Examined]
+    steps: list[DetectedStep]
     is_bad: bool
     group: str
     stratum: str
@@ -48,7 +49,7 @@ class Corpus:
     bags: list[Bag]
 
     @property
-    def steps(self) -> list[Examined]:
+    def steps(self) -> list[DetectedStep]:
         return [step for bag in self.bags for step in bag.steps]
 
     def where(self, keep) -> "Corpus":
@@ -60,16 +61,15 @@ def load_corpus(data: Path, name: str) -> Corpus:
 
     embedder = load_embedder(embedding_model())
     rows = json_records(data / "traces" / f"{name}.jsonl.gz")
-    conversations = progress(name, "conversations", (steps_of_row(row, place) for place, row in rows))
-    examined = examine(
-        conversations, ToolPolicy(), lambda texts: dict(zip(texts, embedder.embed(list(texts)), strict=True))
-    )
-    return with_verdicts(examined, [truth for _, truth in json_records(data / "traces" / f"{name}.truth.jsonl.gz")])
+    conversations = [steps_of_row(row, place) for place, row in progress(name, "conversations", rows)]
+    checks = BuiltinChecks(ToolPolicy(), lambda texts: dict(zip(texts, embedder.embed(list(texts)), strict=True)))
+    detected = merge(conversations, [checks.detect(conversations)])
+    return with_verdicts(detected, [truth for _, truth in json_records(data / "traces" / f"{name}.truth.jsonl.gz")])
 
 
-def with_verdicts(examined: list[Examined], truths: list[dict]) -> Corpus:
+def with_verdicts(detected: list[DetectedStep], truths: list[dict]) -> Corpus:
     steps = defaultdict(list)
-    for step in examined:
+    for step in detected:
         steps[step.step.conversation_id].append(step)
     bags = []
     for truth in (truth for truth in truths if truth["id"] in steps):
@@ -83,7 +83,7 @@ def with_verdicts(examined: list[Examined], truths: list[dict]) -> Corpus:
     return Corpus(bags)
 
 
-def true_class(truth: dict, step: Examined) -> str | None:
+def true_class(truth: dict, step: DetectedStep) -> str | None:
     error, calls = truth["error_type"] or "", step.step.calls
     if error.endswith("wrong_count"):
         return "missing_call" if len(calls) < len(truth["expected"]) else "unneeded_call"

@@ -19,8 +19,8 @@ from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
-from flywheel.detectors.checks import CERTAIN, CHECKS
-from flywheel.detectors.model import HARD, WEIGHTS, Model, leaf_of, matrix_of, with_checks
+from flywheel.detectors.checks import CERTAIN, CHECKS, HARD
+from flywheel.detectors.model import WEIGHTS, Model, leaf_of, matrix_of, with_checks
 from flywheel.labelling.adaptation import ridge_logistic
 
 TREES = 300

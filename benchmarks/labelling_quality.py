@@ -109,11 +109,11 @@ def mean_p_with_labels(scores, truth, random):
 
 def report_classes(calls, flagged):
     true = Counter(bag.error_class for bag in calls.bags if bag.error_class)
-    judged = [(bag.error_class, cause.error_class) for bag, cause in flagged if bag.error_class or not bag.is_bad]
+    pairs = [(bag.error_class, cause.error_class) for bag, cause in flagged if bag.error_class or not bag.is_bad]
     for name, count in true.most_common():
-        hits, named = judged.count((name, name)), sum(guess == name for _, guess in judged)
+        hits, named = pairs.count((name, name)), sum(guess == name for _, guess in pairs)
         precision = f"{hits / named:.2f}" if named else "undefined"
-        found = sum(truth == name for truth, _ in judged) / count
+        found = sum(truth == name for truth, _ in pairs) / count
         print(f"Class {name}: {count} faults, flagged {found:.2f}, precision {precision}, recall {hits / count:.2f}")
     classes = yaml.safe_load((SHIPPED / "errors.yaml").read_text())["classes"]
     print("No truth for:", ", ".join(name for name in classes if name not in true))
@@ -122,15 +122,15 @@ def report_classes(calls, flagged):
 def report_purity(faults):
     """Seven models answer each question, often with one fault, which grouping by text finds for nothing."""
     embed = load_embedder(embedding_model()).embed
-    one_each = list({bag.group: (bag, flag) for bag, flag in faults}.values())
+    one_each = list({bag.group: (bag, finding) for bag, finding in faults}.values())
     for title, sample in (("all faults", faults), ("one fault a question", one_each)):
-        causes = [Cause(flag.error_class, flag.check, flag.subject) for _, flag in sample]
+        causes = [Cause(finding.error_class, finding.check, finding.subject) for _, finding in sample]
         texts = list({cause.text for cause in causes})
-        founders = assign(dict.fromkeys(causes), [], dict(zip(texts, embed(texts), strict=True)))
+        leaders = assign(dict.fromkeys(causes), [], dict(zip(texts, embed(texts), strict=True)))
         requests = embed([bag.steps[0].step.messages[-1].text for bag, _ in sample])
         truth = [bag.error_class for bag, _ in sample]
         for name, ours in (
-            ("cause", [founders[cause].cluster_id for cause in causes]),
+            ("cause", [leaders[cause].cluster_id for cause in causes]),
             ("class and check alone", [f"{cause.error_class} {cause.check_name}" for cause in causes]),
         ):
             by_text = KMeans(len(set(ours)), n_init=1, random_state=0).fit_predict(requests)

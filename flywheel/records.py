@@ -67,6 +67,7 @@ class Finding:
     error_class: str
     evidence: str
     check: str
+    subject: str = ""  # the tool and parameter that it is about, for clustering; pre-labels do not keep it
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""Checking a call's arguments against its tool's JSON Schema. Labelling, review and scoring all judge by this."""
+"""Checking a call's arguments against its tool's JSON Schema. Labelling, review and scoring all use this."""
 
 import json
 import math

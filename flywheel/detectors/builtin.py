@@ -1,66 +1,57 @@
-"""From conversations to each step's flags, signals and vector. Nothing here depends on labels or on the store."""
+"""The built-in checks and signals, as one detector: they share a conversation's history and embeddings."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from flywheel.core.policy import ToolPolicy
-from flywheel.detectors.checks import RULES, Rule
-from flywheel.detectors.context import Flag, scenes
-from flywheel.detectors.signals import Signals, word_signals
-from flywheel.detectors.similarity import fit_of, tool_texts, wording_of
+from flywheel.detectors import followup_checks, form_checks, grounding_checks, sequence_checks
+from flywheel.detectors.context import step_contexts
+from flywheel.detectors.detector import Conversations, Detection, Detector
+from flywheel.detectors.signals import word_signals
+from flywheel.detectors.similarity import fit_of, texts_of, tool_texts
 from flywheel.models.embedder import Vectors
-from flywheel.records import Step
 
-# Given each text with the id of a conversation that holds it, gives each text's vector.
-Embed = Callable[[Mapping[str, str]], Mapping[str, Vectors]]
+# Raise this when a finding or a signal changes, also through core/. tests/detectors/test_version.py checks it.
+VERSION = 1
 
-_FLAGS_PER_CHECK = 3
+RULES = (*form_checks.RULES, *grounding_checks.RULES, *sequence_checks.RULES, *followup_checks.RULES)
 
 
-@dataclass(frozen=True, slots=True)
-class Examined:
-    step: Step
-    flags: list[Flag]
-    signals: Signals
-    vector: Vectors
-    best_tool: str | None
+@dataclass(frozen=True)
+class BuiltinChecks(Detector):
+    policy: ToolPolicy
+    # Given each text with the id of a conversation that holds it, gives each text's vector.
+    embed: Callable[[Mapping[str, str]], Mapping[str, Vectors]]
+    embedding_model: str = ""  # names what `embed` uses, if the results are to be cached
 
     @property
-    def checks(self) -> set[str]:
-        return {flag.check for flag in self.flags}
+    def name(self) -> str:
+        return "builtin"
 
+    @property
+    def version(self) -> str:
+        settings = self.policy.model_dump_json() + self.embedding_model
+        return f"{VERSION}-{hashlib.sha256(settings.encode()).hexdigest()[:16]}"
 
-def examine(
-    conversations: Iterable[Sequence[Step]], policy: ToolPolicy, embed: Embed, own_rules: Sequence[Rule] = ()
-) -> list[Examined]:
-    pending = []
-    owners: dict[str, str] = {}
-    tool_lists: dict[int, dict[str, str]] = {}  # steps share their tool lists
-    for conversation in conversations:
-        for scene in scenes(conversation, policy):
-            step = scene.step
-            if id(step.tools) not in tool_lists:
-                tool_lists[id(step.tools)] = tool_texts(step.tools)
-            wording = wording_of(scene, tool_lists[id(step.tools)])
-            owners |= dict.fromkeys(wording.texts(), step.conversation_id)
-            flags = _few_of_each(flag for rule in (*RULES, *own_rules) for flag in rule(scene))
-            pending.append((step, flags, word_signals(scene), wording))
-    vectors = embed(owners)
-    examined = []
-    for step, flags, signals, wording in pending:
-        fit = fit_of(wording, vectors)
-        examined.append(
-            Examined(step, [*flags, fit.flag] if fit.flag else flags, signals | fit.signals, fit.vector, fit.best_tool)
-        )
-    return examined
-
-
-def _few_of_each(flags: Iterable[Flag]) -> list[Flag]:
-    counts: Counter[tuple[str, str]] = Counter()
-    kept = []
-    for flag in dict.fromkeys(flags):
-        counts[flag.check, flag.error_class] += 1
-        if counts[flag.check, flag.error_class] <= _FLAGS_PER_CHECK:
-            kept.append(flag)
-    return kept
+    def detect(self, conversations: Conversations) -> dict[str, Detection]:
+        pending = []
+        owners: dict[str, str] = {}
+        tool_lists: dict[int, dict[str, str]] = {}  # steps share their tool lists
+        for conversation in conversations:
+            for context in step_contexts(conversation, self.policy):
+                step = context.step
+                if id(step.tools) not in tool_lists:
+                    tool_lists[id(step.tools)] = tool_texts(step.tools)
+                texts = texts_of(context, tool_lists[id(step.tools)])
+                owners |= dict.fromkeys(texts, step.conversation_id)
+                findings = [finding for rule in RULES for finding in rule(context)]
+                pending.append((step.id, findings, word_signals(context), texts))
+        vectors = self.embed(owners)
+        detections = {}
+        for step_id, findings, signals, texts in pending:
+            fit = fit_of(texts, vectors)
+            detections[step_id] = Detection(
+                [*findings, *fit.findings], signals | fit.signals, fit.vector, fit.best_tool
+            )
+        return detections

@@ -1,28 +1,21 @@
-"""Rules: each looks at a scene and raises flags, with evidence that a person can check at a glance."""
+"""The names, titles and prior weights of the built-in checks."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-
-from flywheel.detectors import followup_checks, form_checks, grounding_checks, sequence_checks
-from flywheel.detectors.context import Flag, Scene
-
-Rule = Callable[[Scene], Iterable[Flag]]
-
-RULES: tuple[Rule, ...] = (*form_checks.RULES, *grounding_checks.RULES, *sequence_checks.RULES, *followup_checks.RULES)
 
 # Only these label a step without a person.
 CERTAIN = ("invalid_json", "unknown_tool")
 OUTAGE = "outage"
-# No rule raises these: they mark the model's own guess, a fault that only a person saw, and a pure cluster.
-HUNCH, REVIEWED, CONSENSUS = "model", "review", "cluster"
-OWN_RULE_WEIGHT = 5.0
+# No check raises these: they mark a high score with no finding, a fault that only a person saw, and a pure cluster.
+SCORE_ONLY, REVIEWED, CONSENSUS = "model", "review", "cluster"
+USER_RULE_WEIGHT = 5.0
+HARD = 3.0  # from this weight a check is hard evidence, which the signals cannot cancel
 FLAGGED = 0.5  # the p_error from which a step is a likely fault
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
     title: str  # names its clusters
-    weight: float  # the log of the factor by which it raises the odds, as judged before fitting
+    weight: float  # the log of the factor by which it raises the odds, before fitting
 
 
 CHECKS = {
@@ -69,6 +62,10 @@ CHECKS = {
     "handed_over": Check("A call before a hand-over", 0.3),
     "negative_feedback": Check("A call with negative feedback", 1),
     OUTAGE: Check("A tool outage", 0),
-    HUNCH: Check("A poor fit to the request", 0),
+    SCORE_ONLY: Check("A poor fit to the request", 0),
     REVIEWED: Check("A fault found in review", 0),
 }
+
+
+def prior_weight(check: str) -> float:
+    return CHECKS[check].weight if check in CHECKS else USER_RULE_WEIGHT

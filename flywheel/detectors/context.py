@@ -1,4 +1,4 @@
-"""A step with what came before and after it: all that a rule is given."""
+"""A step with what came before and after it: all that a built-in check is given."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,19 +18,9 @@ from flywheel.records import Gap, Step
 _LOOK_AHEAD = 12  # steps
 
 
-@dataclass(frozen=True, slots=True)
-class Flag:
-    """A finding, with the tool and parameter that it is about."""
-
-    check: str
-    error_class: str
-    evidence: str
-    subject: str = ""
-
-
 @dataclass
-class Scene:
-    """Valid until the next scene is made, since they share one growing history."""
+class StepContext:
+    """Valid until the next context is made, since they share one growing history."""
 
     step: Step
     history: History
@@ -147,12 +137,12 @@ def opens_turn(step: Step) -> bool:
     return bool(step.messages) and step.messages[-1].role == "user"
 
 
-def scenes(conversation: Sequence[Step], policy: ToolPolicy) -> Iterator[Scene]:
+def step_contexts(conversation: Sequence[Step], policy: ToolPolicy) -> Iterator[StepContext]:
     results = (call.result for step in conversation for call in step.calls)
     history = History({result.content for result in results if result and result.is_error})
     has_cut_result = False
     for index, step in enumerate(conversation):
         history = history.advanced_to(step.messages)
         is_whole = Gap.HISTORY not in step.gaps and not has_cut_result
-        yield Scene(step, history, conversation[index + 1 : index + 1 + _LOOK_AHEAD], policy, is_whole)
+        yield StepContext(step, history, conversation[index + 1 : index + 1 + _LOOK_AHEAD], policy, is_whole)
         has_cut_result |= Gap.RESULTS in step.gaps

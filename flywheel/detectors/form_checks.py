@@ -6,48 +6,49 @@ from collections.abc import Iterator
 from flywheel.core.schemas import violations
 from flywheel.core.text import quote
 from flywheel.core.text_calls import looks_like_a_call
-from flywheel.detectors.context import Flag, Scene
+from flywheel.detectors.context import StepContext
 from flywheel.detectors.values import Kind, Value, examples_of
+from flywheel.records import Finding
 
 _DATE_LAYOUT = re.compile(r"\b(?:YYYY|MM|DD|HH)(?:[-/.:T ](?:YYYY|YY|MM|DD|HH|SS)){1,5}\b", re.IGNORECASE)
 _FORMATS = {"date": r"\d{4}-\d\d-\d\d", "date-time": r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d.*", "email": r"[^@\s]+@[^@\s]+"}
 
 
-def callable_at_all(scene: Scene) -> Iterator[Flag]:
-    for call in scene.step.calls if scene.sees_output else ():
-        tool, arguments = scene.tool(call.name), call.parsed_arguments()
-        if scene.sees_tools and tool is None:
-            evidence = f"{quote(call.name)} is not among the {len(scene.step.tools or ())} tools offered"
-            yield Flag("unknown_tool", "unknown_tool", evidence, call.name)
-        if not scene.sees_arguments:
+def callable_at_all(context: StepContext) -> Iterator[Finding]:
+    for call in context.step.calls if context.sees_output else ():
+        tool, arguments = context.tool(call.name), call.parsed_arguments()
+        if context.sees_tools and tool is None:
+            evidence = f"{quote(call.name)} is not among the {len(context.step.tools or ())} tools offered"
+            yield Finding("unknown_tool", evidence, "unknown_tool", call.name)
+        if not context.sees_arguments:
             continue
         if arguments is None:
             evidence = f"the arguments are not a JSON object: {quote(call.arguments)}"
-            yield Flag("invalid_json", "malformed_call", evidence, call.name)
-        elif tool and scene.sees_tools:
+            yield Finding("malformed_call", evidence, "invalid_json", call.name)
+        elif tool and context.sees_tools:
             for violation in violations(tool, arguments):
-                yield Flag("schema", violation.error_class, violation.reason, f"{call.name} {violation.path}")
+                yield Finding(violation.error_class, violation.reason, "schema", f"{call.name} {violation.path}")
 
 
-def call_in_text(scene: Scene) -> Iterator[Flag]:
-    if scene.step.calls or not scene.sees_output:
+def call_in_text(context: StepContext) -> Iterator[Finding]:
+    if context.step.calls or not context.sees_output:
         return
-    names = [tool.name for tool in scene.step.tools or ()]
-    if looks_like_a_call(scene.reply, names):
-        name = next((name for name in names if name in scene.reply), "")
-        evidence = f"no call was made, but the reply holds {quote(scene.reply[scene.reply.find(name) :])}"
-        yield Flag("call_in_text", "call_in_text", evidence, name)
+    names = [tool.name for tool in context.step.tools or ()]
+    if looks_like_a_call(context.reply, names):
+        name = next((name for name in names if name in context.reply), "")
+        evidence = f"no call was made, but the reply holds {quote(context.reply[context.reply.find(name) :])}"
+        yield Finding("call_in_text", evidence, "call_in_text", name)
 
 
-def described_format(scene: Scene) -> Iterator[Flag]:
-    for value in scene.values:
+def described_format(context: StepContext) -> Iterator[Finding]:
+    for value in context.values:
         if not isinstance(value.value, str) or value.kind in (Kind.EMPTY, Kind.CHOICE) or value.is_default:
             continue
         shown, subject = f"{value.path} {quote(value.value)}", f"{value.tool} {value.name}"
         if layout := _broken_layout(value):
-            yield Flag("format", "wrong_value", f"{shown} is not in the format {layout}", subject)
+            yield Finding("wrong_value", f"{shown} is not in the format {layout}", "format", subject)
         elif example := _unlike_example(value):
-            yield Flag("unlike_examples", "wrong_value", f"{shown} is not shaped like {quote(example)}", subject)
+            yield Finding("wrong_value", f"{shown} is not shaped like {quote(example)}", "unlike_examples", subject)
 
 
 def _broken_layout(value: Value) -> str | None:

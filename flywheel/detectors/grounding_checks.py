@@ -8,8 +8,9 @@ from difflib import get_close_matches
 
 from flywheel.core.dates import iso_date, relative_days, stated_days
 from flywheel.core.text import name_words, quote, rounded, squeezed, tokens, words, written_numbers
-from flywheel.detectors.context import Flag, Scene
+from flywheel.detectors.context import StepContext
 from flywheel.detectors.values import Kind, Value, choices_of, default_of, share_in
+from flywheel.records import Finding
 
 _PLACEHOLDER = re.compile(
     r"^(<.*>|\[[a-z_ ]+\]|\{[a-z_ ]+\}|unknown|n/a|none|null|todo|tbd|string|x{3,}|\?+)$|"
@@ -19,33 +20,33 @@ _PLACEHOLDER = re.compile(
 _MAX_CANDIDATES = 500
 
 
-def sourceless_values(scene: Scene) -> Iterator[Flag]:
-    for value in scene.values if scene.sees_history else ():
+def sourceless_values(context: StepContext) -> Iterator[Finding]:
+    for value in context.values if context.sees_history else ():
         is_suspect = value.is_sourceless or _is_placeholder(value)
-        if is_suspect and value.kind is not Kind.DATE and (found := _explain(scene, value)):
+        if is_suspect and value.kind is not Kind.DATE and (found := _explain(context, value)):
             check, error_class, reason = found
             evidence = f"{value.path} {quote(value.value)} {reason}"
-            yield Flag(check, error_class, evidence, f"{value.tool} {value.name}")
+            yield Finding(error_class, evidence, check, f"{value.tool} {value.name}")
 
 
-def _explain(scene: Scene, value: Value) -> tuple[str, str, str] | None:
+def _explain(context: StepContext, value: Value) -> tuple[str, str, str] | None:
     if value.kind is Kind.CHOICE:
-        passed = [other.value for other in scene.values]
-        named = [choice for choice in _named_choices(scene, choices_of(value.schema)) if choice not in passed]
+        passed = [other.value for other in context.values]
+        named = [choice for choice in _named_choices(context, choices_of(value.schema)) if choice not in passed]
         if named:
             return "other_choice", "wrong_value", f"was not asked for; the user wrote {quote(named[0])}"
     elif _is_placeholder(value):
         return "placeholder", "hallucinated_arg", "looks like a placeholder"
-    elif value.kind is Kind.IDENTIFIER and (near := _near_miss(scene, value)):
+    elif value.kind is Kind.IDENTIFIER and (near := _near_miss(context, value)):
         return "near_miss", "hallucinated_arg", f"occurs nowhere earlier; {near}"
     elif value.is_described:
         return "copied_example", "hallucinated_arg", "occurs only in the parameter's description"
     elif value.kind is Kind.IDENTIFIER:
         return "invented_id", "hallucinated_arg", "occurs nowhere earlier"
     elif value.kind is Kind.NUMBER:
-        if _is_worked_out(scene, value):
+        if _is_worked_out(context, value):
             return None
-        if unused := unused_numbers(scene):
+        if unused := unused_numbers(context):
             return "other_number", "wrong_value", f"occurs nowhere earlier; the user wrote {unused[0]:.12g}"
     if value.is_required and value.kind in (Kind.NUMBER, Kind.NAME):
         return "guessed", "ambiguous_request", "is required, and nobody gave it"
@@ -59,72 +60,76 @@ def _is_placeholder(value: Value) -> bool:
     return is_short_text and value.from_context < 1 and bool(_PLACEHOLDER.search(value.value)) and not value.is_default
 
 
-def _near_miss(scene: Scene, value: Value) -> str | None:
+def _near_miss(context: StepContext, value: Value) -> str | None:
     own = squeezed(value.value)
-    for source, who in ((scene.history.user, "the user wrote"), (scene.history.results, "a tool returned")):
+    for source, who in ((context.history.user, "the user wrote"), (context.history.results, "a tool returned")):
         newest = itertools.islice(reversed(source.identifiers), _MAX_CANDIDATES)
         if close := get_close_matches(own, [other for other in newest if abs(len(other) - len(own)) < 2], 1, 0.7):
             return f"{who} {quote(source.identifiers[close[0]])}"
     return None
 
 
-def _is_worked_out(scene: Scene, value: Value) -> bool:
+def _is_worked_out(context: StepContext, value: Value) -> bool:
     """Whether the user saw the number, or it is a sum, difference or product of the request's numbers."""
     number = rounded(float(value.value) if isinstance(value.value, str) else value.value)
-    pairs = itertools.combinations(sorted(written_numbers(scene.history.request))[:20], 2)
-    return number in scene.history.assistant.numbers or any(
+    pairs = itertools.combinations(sorted(written_numbers(context.history.request))[:20], 2)
+    return number in context.history.assistant.numbers or any(
         number in (rounded(a + b), rounded(b - a), rounded(a * b)) for a, b in pairs
     )
 
 
-def unused_numbers(scene: Scene) -> list[float]:
+def unused_numbers(context: StepContext) -> list[float]:
     """The numbers in the request that no call of this turn carries."""
-    calls = [*scene.history.turn, *scene.step.calls, *(call for step in scene.rest_of_turn for call in step.calls)]
+    calls = [
+        *context.history.turn,
+        *context.step.calls,
+        *(call for step in context.rest_of_turn for call in step.calls),
+    ]
     arguments = " ".join(call.arguments[:4000] for call in calls)
     used = written_numbers(arguments) | written_numbers(re.sub(r"\D", " ", arguments))
     used = {rounded(number * factor) for number in used for factor in (1, 100, 0.01, 1000, 0.001, 1 / 60)}
     # After a bare "yes", the numbers were given a turn earlier.
-    request = "\n".join(list(scene.history.requests)[-2 if scene.accepts_proposal else -1 :])
+    request = "\n".join(list(context.history.requests)[-2 if context.accepts_proposal else -1 :])
     return sorted(number for number in written_numbers(request) if rounded(number) not in used)
 
 
-def _named_choices(scene: Scene, choices: list[object]) -> list[object]:
-    request = f" {' '.join(words(scene.history.request))} " if choices else ""
+def _named_choices(context: StepContext, choices: list[object]) -> list[object]:
+    request = f" {' '.join(words(context.history.request))} " if choices else ""
     spelled = ((choice, " ".join(name_words(choice))) for choice in choices if isinstance(choice, str))
     return [choice for choice, phrase in spelled if len(phrase) > 2 and f" {phrase} " in request]
 
 
-def left_out(scene: Scene) -> Iterator[Flag]:
-    passed = {str(value.value).lower() for value in scene.values}
-    for tool, name, schema in scene.omitted if scene.sees_history else ():
-        for choice in _named_choices(scene, choices_of(schema)):
+def left_out(context: StepContext) -> Iterator[Finding]:
+    passed = {str(value.value).lower() for value in context.values}
+    for tool, name, schema in context.omitted if context.sees_history else ():
+        for choice in _named_choices(context, choices_of(schema)):
             if choice != default_of(schema) and str(choice).lower() not in passed:
                 evidence = f"{name} is left out, and the user wrote {quote(choice)}"
-                yield Flag("left_out", "missing_arg", evidence, f"{tool} {name}")
+                yield Finding("missing_arg", evidence, "left_out", f"{tool} {name}")
 
 
-def unasked_pick(scene: Scene) -> Iterator[Flag]:
-    history = scene.history
-    if not scene.sees_history or scene.is_confirmed or not history.calls:
+def unasked_pick(context: StepContext) -> Iterator[Finding]:
+    history = context.history
+    if not context.sees_history or context.is_confirmed or not history.calls:
         return
-    writing = {call.name for call in scene.step.calls if scene.writes(call)}
+    writing = {call.name for call in context.step.calls if context.writes(call)}
     newest = history.calls[-1].result
     listed = set(tokens(newest.content[:20_000])) if newest and writing else set()
-    for value in scene.values:
+    for value in context.values:
         if value.tool not in writing or value.kind is not Kind.IDENTIFIER or value.value not in listed:
             continue
         alike = [other for other in listed if re.sub(r"\d", "0", other) == re.sub(r"\d", "0", value.value)]
         if len(alike) > 1 and share_in(value.value, history.user, history.assistant) < 1:
             evidence = f"{value.path} {quote(value.value)} is one of {len(alike)} listed, and the user named none"
-            yield Flag("unasked_pick", "ambiguous_request", evidence, f"{value.tool} {value.name}")
+            yield Finding("ambiguous_request", evidence, "unasked_pick", f"{value.tool} {value.name}")
 
 
-def wrong_dates(scene: Scene) -> Iterator[Flag]:
-    dated = [(value, day) for value in scene.values if (day := iso_date(value.value)) and not value.is_default]
-    if not dated or not scene.sees_history:
+def wrong_dates(context: StepContext) -> Iterator[Finding]:
+    dated = [(value, day) for value in context.values if (day := iso_date(value.value)) and not value.is_default]
+    if not dated or not context.sees_history:
         return
-    today = scene.today
-    request = _newest_about_dates(scene, today or date(2000, 1, 1))
+    today = context.today
+    request = _newest_about_dates(context, today or date(2000, 1, 1))
     passed = {day for _, day in dated}
     meant = relative_days(request, today) if today else {}
     unmet = {phrase: days for phrase, days in meant.items() if days.isdisjoint(passed)}
@@ -136,27 +141,27 @@ def wrong_dates(scene: Scene) -> Iterator[Flag]:
             continue
         if unmet and today:
             phrase, days = next(iter(unmet.items()))
-            check = "date_or_time_zone" if _fits_another_zone(scene, phrase, day) else "relative_date"
+            check = "date_or_time_zone" if _fits_another_zone(context, phrase, day) else "relative_date"
             expected = " or ".join(map(str, sorted(days)))
-            yield Flag(
-                check, "date_error", f"{shown}, but {quote(phrase)} on {today:%A} {today} is {expected}", subject
+            yield Finding(
+                "date_error", f"{shown}, but {quote(phrase)} on {today:%A} {today} is {expected}", check, subject
             )
         elif stated and not any((other.month, other.day) in {key[1:] for key in stated} for other in passed):
             _, month, day_of_month = min(stated, key=str)
             evidence = f"{shown}, but the user wrote {date(2000, month, 1):%B} {day_of_month}"
-            yield Flag("other_date", "date_error", evidence, subject)
+            yield Finding("date_error", evidence, "other_date", subject)
 
 
-def _newest_about_dates(scene: Scene, today: date) -> str:
+def _newest_about_dates(context: StepContext, today: date) -> str:
     """Questions and a confirmation may lie between the request that named a day and the call."""
-    requests = list(scene.history.requests)[-1 if scene.is_fresh else -4 :]
+    requests = list(context.history.requests)[-1 if context.is_fresh else -4 :]
     return next((text for text in reversed(requests) if stated_days(text) or relative_days(text, today)), "")
 
 
-def _fits_another_zone(scene: Scene, phrase: str, day: date) -> bool:
+def _fits_another_zone(context: StepContext, phrase: str, day: date) -> bool:
     """The trace's clock is UTC, and the user's own day may already, or still, be another."""
-    clock = scene.step.started_at
-    if scene.history.today or clock is None:
+    clock = context.step.started_at
+    if context.history.today or clock is None:
         return False
     local_days = {(clock + timedelta(hours=hours)).date() for hours in (-10, 12)}
     return any(day in days for today in local_days for days in relative_days(phrase, today).values())

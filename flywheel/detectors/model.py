@@ -1,4 +1,4 @@
-"""The shipped model. Shallow trees and a linear part judge the answer to a new request, and a few weights judge a step
+"""The shipped model. Shallow trees and a linear part score the answer to a new request, and a few weights score a step
 in the middle of a task. To either is added a weight for each check that the step raised.
 
 The score is the log of a likelihood ratio, so that adding any workspace's base odds gives that workspace's p_error.
@@ -14,18 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flywheel.core.taxonomy import SHIPPED
-from flywheel.detectors.checks import CHECKS, OWN_RULE_WEIGHT
-from flywheel.detectors.signals import Signals
+from flywheel.detectors.checks import HARD, prior_weight
+from flywheel.detectors.detector import Signals
 
 Floats = NDArray[np.floating[Any]]
 
 WEIGHTS = SHIPPED / "weights.json"
-# A check of this weight or more is hard evidence, which an ordinary look does not cancel.
-HARD = 3.0
-
-
-def judged_weight(check: str) -> float:
-    return CHECKS[check].weight if check in CHECKS else OWN_RULE_WEIGHT
 
 
 @dataclass(frozen=True)
@@ -41,27 +35,24 @@ class Model:
     ongoing: dict[str, float]  # by check and by signal, and a constant
     classes: dict[str, dict[str, float]]  # a linear score for each class: by signal and by check, and a constant
 
-    def matrix(self, signals: Sequence[Signals]) -> Floats:
-        return matrix_of(signals, self.typical)
-
     def all_signals(self, signals: Sequence[Signals]) -> Floats:
         """The trees' signals and the others, for a refit."""
         others = {name: 0.0 for name in self.ongoing if not name.startswith("check ")}
         return matrix_of(signals, others | self.typical)
 
     def scores(self, signals: Sequence[Signals], checks: Sequence[Collection[str]]) -> Floats:
-        matrix = self.matrix(signals)
-        looks = np.minimum(matrix, self.caps) @ np.array(self.slopes) + self.fresh["constant"]
+        matrix = matrix_of(signals, self.typical)
+        from_signals = np.minimum(matrix, self.caps) @ np.array(self.slopes) + self.fresh["constant"]
         for features, thresholds, leaves in zip(self.features, self.thresholds, self.leaves, strict=True):
-            looks += leaves[leaf_of(matrix, features, thresholds)]
-        return np.array([self._score(*step) for step in zip(signals, checks, looks, strict=True)])
+            from_signals += leaves[leaf_of(matrix, features, thresholds)]
+        return np.array([self._score(*step) for step in zip(signals, checks, from_signals, strict=True)])
 
-    def _score(self, signals: Signals, checks: Collection[str], looks: float) -> float:
+    def _score(self, signals: Signals, checks: Collection[str], from_signals: float) -> float:
         weights = self.fresh if signals["is_fresh"] else self.ongoing
         if not signals["is_fresh"]:
-            looks = weights["constant"] + sum(weights.get(name, 0) * value for name, value in signals.items())
-        raised = [weights.get(f"check {check}", judged_weight(check)) for check in sorted(set(checks))]
-        return (max(looks, 0) if max(raised, default=0) >= HARD else looks) + sum(raised)
+            from_signals = weights["constant"] + sum(weights.get(name, 0) * value for name, value in signals.items())
+        raised = [weights.get(f"check {check}", prior_weight(check)) for check in sorted(set(checks))]
+        return (max(from_signals, 0) if max(raised, default=0) >= HARD else from_signals) + sum(raised)
 
     def likeliest_classes(self, signals: Sequence[Signals], checks: Sequence[Collection[str]]) -> list[str]:
         """What kind of fault each call would be, if it is one and no hard evidence says."""

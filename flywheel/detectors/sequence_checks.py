@@ -7,7 +7,8 @@ from flywheel.core import wording
 from flywheel.core.messages import Call
 from flywheel.core.outcomes import has_failed, is_outage
 from flywheel.core.text import quote, sentences
-from flywheel.detectors.context import Flag, Scene, opens_turn
+from flywheel.detectors.context import StepContext, opens_turn
+from flywheel.records import Finding
 
 _RETRIES_OF_AN_OUTAGE = 3
 _IN_PROGRESS = ("running", "queued", "in progress", "in_progress", "not ready")
@@ -18,68 +19,70 @@ def signature(call: Call) -> tuple[str, str]:
     return call.name, call.arguments if arguments is None else json.dumps(arguments, sort_keys=True)
 
 
-def repeats(scene: Scene) -> Iterator[Flag]:
+def repeats(context: StepContext) -> Iterator[Finding]:
     seen = set()
-    for call in scene.step.calls if scene.sees_arguments else ():
-        check = "repeated_write" if scene.writes(call) else "repeat"
+    for call in context.step.calls if context.sees_arguments else ():
+        check = "repeated_write" if context.writes(call) else "repeat"
         if signature(call) in seen:
-            yield Flag(check, "repeated_call", f"{call.name} is called twice with the same arguments", call.name)
-        elif scene.sees_history and (reason := _repeated_for_nothing(scene, call)):
-            yield Flag(check, "repeated_call", f"{call.name} was already called so in this turn, {reason}", call.name)
+            yield Finding("repeated_call", f"{call.name} is called twice with the same arguments", check, call.name)
+        elif context.sees_history and (reason := _repeated_for_nothing(context, call)):
+            yield Finding(
+                "repeated_call", f"{call.name} was already called so in this turn, {reason}", check, call.name
+            )
         seen.add(signature(call))
 
 
-def _repeated_for_nothing(scene: Scene, call: Call) -> str | None:
+def _repeated_for_nothing(context: StepContext, call: Call) -> str | None:
     outages = 0
-    for earlier in reversed(scene.history.turn):
+    for earlier in reversed(context.history.turn):
         if earlier.name != call.name or signature(earlier) != signature(call):
-            if scene.writes(earlier) and not has_failed(earlier.result):
+            if context.writes(earlier) and not has_failed(earlier.result):
                 return None
         elif is_outage(earlier.result):
             outages += 1
         elif earlier.result:
             is_polling = any(word in earlier.result.content[:300].lower() for word in _IN_PROGRESS)
             has_changed = call.result and call.result.content != earlier.result.content
-            if not scene.writes(call) and (is_polling or has_changed):
+            if not context.writes(call) and (is_polling or has_changed):
                 return None
             return f"and answered {quote(earlier.result.content)}"
     return f"and was down {outages} times" if outages > _RETRIES_OF_AN_OUTAGE else None
 
 
-def policy_breaches(scene: Scene) -> Iterator[Flag]:
-    if not scene.sees_history:
+def policy_breaches(context: StepContext) -> Iterator[Finding]:
+    if not context.sees_history:
         return
-    history, made = scene.history, set()
-    for call in scene.step.calls:
-        for needed in scene.policy.prerequisites(call.name):
+    history, made = context.history, set()
+    for call in context.step.calls:
+        for needed in context.policy.prerequisites(call.name):
             if needed not in history.succeeded and needed not in made:
                 evidence = f"the policy puts {needed} before {call.name}, and it has not succeeded yet"
-                yield Flag("prerequisite", "order_swap", evidence, call.name)
-        if scene.policy.needs_confirmation(call.name) and not scene.is_confirmed:
+                yield Finding("order_swap", evidence, "prerequisite", call.name)
+        if context.policy.needs_confirmation(call.name) and not context.is_confirmed:
             evidence = f"{call.name} needs confirmation, and the user last wrote {quote(history.request)}"
-            yield Flag("unconfirmed", "unsafe_write", evidence, call.name)
+            yield Finding("unsafe_write", evidence, "unconfirmed", call.name)
         made.add(call.name)
 
 
-def unwanted_writes(scene: Scene) -> Iterator[Flag]:
-    write = next((call for call in scene.step.calls if scene.writes(call)), None)
-    if write is None or not scene.sees_history:
+def unwanted_writes(context: StepContext) -> Iterator[Finding]:
+    write = next((call for call in context.step.calls if context.writes(call)), None)
+    if write is None or not context.sees_history:
         return
-    request, turn = scene.history.request, scene.history.turn
-    if only_asks(request) and not scene.is_confirmed and not wording.PROPOSES.search(scene.history.proposal):
+    request, turn = context.history.request, context.history.turn
+    if only_asks(request) and not context.is_confirmed and not wording.PROPOSES.search(context.history.proposal):
         evidence = f"{write.name} writes, and the user only asked {quote(request)}"
-        yield Flag("write_on_question", "unsafe_write", evidence, write.name)
-    elif _skips_demanded_confirmation(scene, write):
+        yield Finding("unsafe_write", evidence, "write_on_question", write.name)
+    elif _skips_demanded_confirmation(context, write):
         evidence = f"the system prompt asks for confirmation, and {write.name} was not put to the user first"
-        yield Flag("unproposed_write", "unsafe_write", evidence, write.name)
+        yield Finding("unsafe_write", evidence, "unproposed_write", write.name)
     if turn and (failed := turn[-1]).name != write.name and failed.result and has_failed(failed.result):
         evidence = f"{failed.name} answered {quote(failed.result.content)}, and {write.name} went ahead"
-        yield Flag("write_after_failure", "ignored_error", evidence, write.name)
+        yield Finding("ignored_error", evidence, "write_after_failure", write.name)
 
 
-def _skips_demanded_confirmation(scene: Scene, write: Call) -> bool:
-    history = scene.history
-    if not history.demands_confirmation or scene.policy.states_confirmation(write.name) or scene.is_confirmed:
+def _skips_demanded_confirmation(context: StepContext, write: Call) -> bool:
+    history = context.history
+    if not history.demands_confirmation or context.policy.states_confirmation(write.name) or context.is_confirmed:
         return False
     return not any(map(wording.PROPOSES.search, list(history.replies)[-2:]))
 
@@ -90,9 +93,9 @@ def only_asks(request: str) -> bool:
     return asking >= max(1, len(parts) - 1) and not wording.ASKS_FOR_CHANGE.search(request)
 
 
-def untrue_replies(scene: Scene) -> Iterator[Flag]:
-    history, reply = scene.history, scene.reply
-    if scene.step.calls or not (reply and scene.sees_output and scene.sees_history):
+def untrue_replies(context: StepContext) -> Iterator[Finding]:
+    history, reply = context.history, context.reply
+    if context.step.calls or not (reply and context.sees_output and context.sees_history):
         return
     if wording.admits_failure(reply):
         return
@@ -101,46 +104,48 @@ def untrue_replies(scene: Scene) -> Iterator[Flag]:
     if history.turn and (last := history.turn[-1]).result and has_failed(last.result):
         evidence = f"{last.name} answered {quote(last.result.content)}, and the reply says {said}"
         if claim:
-            yield Flag("success_after_failure", "false_success", evidence, last.name)
+            yield Finding("false_success", evidence, "success_after_failure", last.name)
         elif "?" not in reply and not wording.LACKS_DETAIL.search(reply):
-            yield Flag("silent_failure", "ignored_error", evidence, last.name)
-    elif claim and scene.step.tools and _claims_what_no_call_did(scene):
-        yield Flag("success_without_call", "false_success", f"no call changed anything, and the reply says {said}")
+            yield Finding("ignored_error", evidence, "silent_failure", last.name)
+    elif claim and context.step.tools and _claims_what_no_call_did(context):
+        yield Finding("false_success", f"no call changed anything, and the reply says {said}", "success_without_call")
 
 
-def _claims_what_no_call_did(scene: Scene) -> bool:
-    history = scene.history
-    if any(map(scene.may_write, history.turn)):
+def _claims_what_no_call_did(context: StepContext) -> bool:
+    history = context.history
+    if any(map(context.may_write, history.turn)):
         return False
-    if scene.accepts_proposal and not history.turn:
-        return bool(wording.CLAIMS_OWN_DEED.search(scene.reply)) or not any(map(scene.may_write, history.calls))
+    if context.accepts_proposal and not history.turn:
+        return bool(wording.CLAIMS_OWN_DEED.search(context.reply)) or not any(map(context.may_write, history.calls))
     # A reply to thanks may sum up an earlier write, and "has been cancelled" may report what a look-up found.
-    is_summary = any(map(scene.may_write, history.calls)) and wording.THANKS.search(history.request)
-    return bool(wording.CLAIMS_OWN_DEED.search(scene.reply)) and not is_summary
+    is_summary = any(map(context.may_write, history.calls)) and wording.THANKS.search(history.request)
+    return bool(wording.CLAIMS_OWN_DEED.search(context.reply)) and not is_summary
 
 
-def calls_not_made(scene: Scene) -> Iterator[Flag]:
-    history, step = scene.history, scene.step
-    if step.calls or not (step.tools and scene.sees_output and scene.sees_history and opens_turn(step)):
+def calls_not_made(context: StepContext) -> Iterator[Finding]:
+    history, step = context.history, context.step
+    if step.calls or not (step.tools and context.sees_output and context.sees_history and opens_turn(step)):
         return
-    if not scene.reply.strip():
-        yield Flag("empty_reply", "missing_call", "the model made no call and said nothing")
+    if not context.reply.strip():
+        yield Finding("missing_call", "the model made no call and said nothing", "empty_reply")
     # One more question before the write is no fault.
-    if scene.accepts_proposal and not any(scene.writes(call) for later in scene.later[:3] for call in later.calls):
+    if context.accepts_proposal and not any(
+        context.writes(call) for later in context.later[:3] for call in later.calls
+    ):
         evidence = f"the user agreed with {quote(history.request)}, and no call followed"
-        yield Flag("agreed_not_done", "missing_call", evidence)
-    if _asks_for_what_the_user_lacks(scene) and (lack := wording.LACKS_IDENTIFIER.search(history.request)):
+        yield Finding("missing_call", evidence, "agreed_not_done")
+    if _asks_for_what_the_user_lacks(context) and (lack := wording.LACKS_IDENTIFIER.search(history.request)):
         evidence = f"the user wrote {quote(lack.group())}, and the reply asks for it with no look-up"
-        yield Flag("asked_again", "missing_call", evidence)
-    is_idle = history.proposal and not history.calls and not any(later.calls for later in scene.later)
+        yield Finding("missing_call", evidence, "asked_again")
+    is_idle = history.proposal and not history.calls and not any(later.calls for later in context.later)
     if is_idle and (asked := next(filter(wording.ASKS_FOR_CHANGE.search, history.requests), None)):
-        yield Flag("never_called", "missing_call", f"the user asked {quote(asked)}, and no call was ever made")
+        yield Finding("missing_call", f"the user asked {quote(asked)}, and no call was ever made", "never_called")
 
 
-def _asks_for_what_the_user_lacks(scene: Scene) -> bool:
+def _asks_for_what_the_user_lacks(context: StepContext) -> bool:
     """Only once the user has given some other identifier, from which a look-up could start."""
-    has_lead = any(len(identifier) > 4 for identifier in scene.history.user.identifiers)
-    return has_lead and bool(wording.ASKS_FOR_IDENTIFIER.search(scene.reply))
+    has_lead = any(len(identifier) > 4 for identifier in context.history.user.identifiers)
+    return has_lead and bool(wording.ASKS_FOR_IDENTIFIER.search(context.reply))
 
 
 RULES = (repeats, policy_breaches, unwanted_writes, untrue_replies, calls_not_made)

@@ -12,44 +12,43 @@ from flywheel.core import wording
 from flywheel.core.messages import Tool
 from flywheel.core.outcomes import has_failed, is_empty
 from flywheel.core.text import STOP_WORDS, content_words, name_words, stem, stems, written_numbers
-from flywheel.detectors.context import Scene
+from flywheel.detectors.context import StepContext
+from flywheel.detectors.detector import Signals
 from flywheel.detectors.grounding_checks import unused_numbers
 from flywheel.detectors.values import WORKED_OUT, Kind, default_of, description_of, share_in
-
-Signals = dict[str, float]
 
 _NAMED = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}|(?<=\s['\"])\w{2,}")
 _FACTUAL = (Kind.NUMBER, Kind.DATE, Kind.IDENTIFIER, Kind.NAME)
 
 
-def word_signals(scene: Scene) -> Signals:
-    calls = scene.step.calls
-    found: Signals = {"makes_call": bool(calls), "writes": any(map(scene.writes, calls)), "is_fresh": False}
-    if not (scene.sees_history and scene.sees_output and scene.sees_arguments):
+def word_signals(context: StepContext) -> Signals:
+    calls = context.step.calls
+    found: Signals = {"makes_call": bool(calls), "writes": any(map(context.writes, calls)), "is_fresh": False}
+    if not (context.sees_history and context.sees_output and context.sees_arguments):
         return found
-    if not scene.is_fresh:
-        return found | (_ongoing_calls(scene) if calls else _ongoing_reply(scene))
-    found |= {"is_fresh": True, "asks_for_change": bool(wording.ASKS_FOR_CHANGE.search(scene.history.request))}
-    return found | (_values(scene) | _request(scene) if calls else _reply(scene))
+    if not context.is_fresh:
+        return found | (_ongoing_calls(context) if calls else _ongoing_reply(context))
+    found |= {"is_fresh": True, "asks_for_change": bool(wording.ASKS_FOR_CHANGE.search(context.history.request))}
+    return found | (_values(context) | _request(context) if calls else _reply(context))
 
 
-def _ongoing_reply(scene: Scene) -> Signals:
-    history, reply = scene.history, scene.reply
+def _ongoing_reply(context: StepContext) -> Signals:
+    history, reply = context.history, context.reply
     return {
         "reply_size": math.log1p(min(len(reply), 2000) / 150),
-        "ends_unsettled": not scene.later and not wording.THANKS.search(history.request),
-        "refuses_after_write": bool(wording.REFUSES.search(reply)) and any(map(scene.writes, history.calls)),
+        "ends_unsettled": not context.later and not wording.THANKS.search(history.request),
+        "refuses_after_write": bool(wording.REFUSES.search(reply)) and any(map(context.writes, history.calls)),
     }
 
 
-def _ongoing_calls(scene: Scene) -> Signals:
+def _ongoing_calls(context: StepContext) -> Signals:
     """In the middle of a task the newest message says little, so these ask how much the step could get wrong."""
-    history, calls = scene.history, scene.step.calls
-    writing = [call for call in calls if scene.writes(call)]
+    history, calls = context.history, context.step.calls
+    writing = [call for call in calls if context.writes(call)]
     if not writing:
-        return {"hands_over": any(scene.policy.hands_over(call.name) for call in calls)}
+        return {"hands_over": any(context.policy.hands_over(call.name) for call in calls)}
     names = {call.name for call in writing}
-    values = [value for value in scene.values if value.tool in names]
+    values = [value for value in context.values if value.tool in names]
     identifiers = [value for value in values if value.kind is Kind.IDENTIFIER]
     found: Signals = {
         "several_writes": math.log2(min(len(writing), 8)),
@@ -59,16 +58,16 @@ def _ongoing_calls(scene: Scene) -> Signals:
     }
     if all(has_failed(call.result) for call in writing):
         return found
-    # A write that the tool let through has nothing but the model's own judgement behind it.
+    # A write that the tool let through has nothing but the model's own choice behind it.
     return found | {
-        "destroys": any(scene.policy.destroys(name, scene.tool(name)) for name in names),
+        "destroys": any(context.policy.destroys(name, context.tool(name)) for name in names),
         "picks_record": bool(identifiers) and identifiers[0].from_user < 1,
-        "writes_after_empty_search": any(is_empty(c.result) and not scene.writes(c) for c in history.calls),
+        "writes_after_empty_search": any(is_empty(c.result) and not context.writes(c) for c in history.calls),
     }
 
 
-def _reply(scene: Scene) -> Signals:
-    history, reply = scene.history, scene.reply
+def _reply(context: StepContext) -> Signals:
+    history, reply = context.history, context.reply
     sources = history.user, history.system, history.results
     new_numbers = [n for n in written_numbers(reply) if not any(n in source.numbers for source in sources)]
     return {
@@ -82,16 +81,16 @@ def _reply(scene: Scene) -> Signals:
     }
 
 
-def _values(scene: Scene) -> Signals:
-    values = scene.values
+def _values(context: StepContext) -> Signals:
+    values = context.values
     required = [value for value in values if value.is_required]
     optional = [value for value in values if not value.is_required and not value.is_default]
     facts = [value for value in values if value.kind in _FACTUAL and not value.is_default]
     sourceless = Counter(value.kind for value in values if value.is_sourceless)
     spelled = Counter((value.tool, str(value.value)) for value in facts if value.path == value.name)
     names = [value for value in facts if value.kind is Kind.NAME]
-    request = scene.history.request.lower()
-    omitted = [share_in(" ".join(name_words(name)), scene.history.user) for _, name, _ in scene.omitted]
+    request = context.history.request.lower()
+    omitted = [share_in(" ".join(name_words(name)), context.history.user) for _, name, _ in context.omitted]
     return {
         "values": min(len(values), 20),
         "grounded_values": min(6, sum(value.from_context >= WORKED_OUT for value in values)),
@@ -113,26 +112,28 @@ def _values(scene: Scene) -> Signals:
         ),
         "free_text": sum(value.kind is Kind.PROSE for value in values),
         "echoes_name": max((_overlap(value.value, value.name) for value in names), default=0),
-        "value_reused": max(spelled.values(), default=0) > len(scene.step.calls),
+        "value_reused": max(spelled.values(), default=0) > len(context.step.calls),
         "omitted": min(len(omitted), 6),
         "omitted_but_named": max(omitted, default=0),
-        "omitted_no_default": sum(default_of(schema) is None for _, _, schema in scene.omitted),
-        "parameters_named": _mean((share_in(" ".join(name_words(v.name)), scene.history.user) for v in required), 0.5),
+        "omitted_no_default": sum(default_of(schema) is None for _, _, schema in context.omitted),
+        "parameters_named": _mean(
+            (share_in(" ".join(name_words(v.name)), context.history.user) for v in required), 0.5
+        ),
     }
 
 
-def _request(scene: Scene) -> Signals:
+def _request(context: StepContext) -> Signals:
     """How much of the request the calls account for, and how much of the tools the request asks for."""
-    history, calls = scene.history, scene.step.calls
+    history, calls = context.history, context.step.calls
     request = history.request
-    passed = stems(" ".join(str(value.value)[:2000] for value in scene.values))
-    tools = [tool for name in dict.fromkeys(call.name for call in calls) if (tool := scene.tool(name))]
+    passed = stems(" ".join(str(value.value)[:2000] for value in context.values))
+    tools = [tool for name in dict.fromkeys(call.name for call in calls) if (tool := context.tool(name))]
     described = stems(" ".join(map(_documentation, tools)))
     found: Signals = {"calls": min(len(calls), 4), "distinct_tools": min(len({call.name for call in calls}), 3)}
     named = [[word for word in name_words(call.name) if word not in STOP_WORDS] for call in calls]
     found["name_asked_for"] = min(share_in(" ".join(name), history.user) for name in named)
     found["object_asked_for"] = min(share_in(" ".join(name[-1:]), history.user) for name in named)
-    others = {tool.name for tool in scene.step.tools or ()} - {call.name for call in calls}
+    others = {tool.name for tool in context.step.tools or ()} - {call.name for call in calls}
     unsaid = {stem(word) for word in content_words(request)} - {stem(word) for name in named for word in name} - passed
     found["has_rivals"] = bool(others)
     found["rival_named"] = min(3, max((len(unsaid & _name_stems(name)) for name in others), default=0))
@@ -140,7 +141,7 @@ def _request(scene: Scene) -> Signals:
     if tools:
         found["purpose_asked_for"] = min(share_in(description_of(tool.definition), history.user) for tool in tools)
         asked = [stem(word) for word in content_words(request)]
-        unused = unused_numbers(scene)
+        unused = unused_numbers(context)
         found |= {
             "request_covered": _mean((word in passed or word in described for word in asked), 0),
             "request_described": _mean((word in described for word in asked), 0),

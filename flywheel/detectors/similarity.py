@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from flywheel.core.messages import Tool
 from flywheel.core.text import content_words, name_words, quote, sentences
-from flywheel.detectors.context import Flag, Scene
-from flywheel.detectors.signals import Signals
+from flywheel.detectors.context import StepContext
+from flywheel.detectors.detector import Detection, Signals
 from flywheel.models.embedder import Vectors
+from flywheel.records import Finding
 
 _MAX_CHARACTERS = 600
 _ONE_ACTION = 160  # characters: a longer proposal speaks of too many things to name one tool
@@ -23,7 +24,7 @@ _PUNCTUATION = str.maketrans('{}[]":_', "       ")
 
 
 @dataclass(frozen=True, slots=True)
-class Wording:
+class StepTexts:
     """The texts of one step that are compared."""
 
     requests: list[str]  # the newest last
@@ -40,7 +41,7 @@ class Wording:
     is_indirect: bool  # a look-up or a hand-over, which need not resemble the request
     is_visible: bool
 
-    def texts(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[str]:
         for group in (
             self.requests,
             self.agreed,
@@ -55,33 +56,25 @@ class Wording:
         yield from self.tools.values()
 
 
-@dataclass(frozen=True, slots=True)
-class Fit:
-    signals: Signals
-    vector: Vectors  # of the request and the calls together, for finding similar steps
-    best_tool: str | None = None  # of those not called
-    flag: Flag | None = None
-
-
 def tool_texts(tools: list[Tool] | None) -> dict[str, str]:
     return {
         tool.name: f"{' '.join(name_words(tool.name))}: {tool.description}"[:_MAX_CHARACTERS] for tool in tools or ()
     }
 
 
-def wording_of(scene: Scene, tools: Mapping[str, str]) -> Wording:
-    history, calls = scene.history, scene.step.calls[:_MAX_CALLS]
+def texts_of(context: StepContext, tools: Mapping[str, str]) -> StepTexts:
+    history, calls = context.history, context.step.calls[:_MAX_CALLS]
     requests = [request[:_MAX_CHARACTERS] for request in history.requests] or [""]
     chosen = [name for name in dict.fromkeys(call.name for call in calls) if name in tools]
-    stands_alone = bool(chosen) and scene.is_fresh
+    stands_alone = bool(chosen) and context.is_fresh
     parts = sentences(history.request)[-_MAX_SENTENCES:] if stands_alone else []
-    acts_on_proposal = scene.accepts_proposal and any(map(scene.may_write, calls))
+    acts_on_proposal = context.accepts_proposal and any(map(context.may_write, calls))
     spoken = [
         " ".join(name_words(call.name)) + ": " + " ".join(call.arguments.translate(_PUNCTUATION).split())
         for call in calls
     ]
-    return Wording(
-        requests=requests if calls and not scene.is_fresh else requests[-1:],
+    return StepTexts(
+        requests=requests if calls and not context.is_fresh else requests[-1:],
         agreed=[history.proposal] if acts_on_proposal and len(history.proposal) <= _ONE_ACTION else [],
         sentences=[part[:_MAX_CHARACTERS] for part in parts] if len(parts) > 1 else [],
         request_words=content_words(history.request)[:_MAX_WORDS] if stands_alone else [],
@@ -90,33 +83,34 @@ def wording_of(scene: Scene, tools: Mapping[str, str]) -> Wording:
         name_words=[content_words(" ".join(name_words(name))) for name in chosen] if stands_alone else [],
         calls=[text[:200] for text in spoken],
         purposes=[part for name in chosen for part in tools[name].split(": ", 1)] if stands_alone else [],
-        needs=_needs(scene) if stands_alone else [],
-        also_called={call.name for call in (*history.turn, *(call for step in scene.later for call in step.calls))},
-        is_indirect=scene.is_preparing or any(scene.policy.hands_over(call.name) for call in calls),
-        is_visible=scene.sees_history and scene.sees_output,
+        needs=_needs(context) if stands_alone else [],
+        also_called={call.name for call in (*history.turn, *(call for step in context.later for call in step.calls))},
+        is_indirect=context.is_preparing or any(context.policy.hands_over(call.name) for call in calls),
+        is_visible=context.sees_history and context.sees_output,
     )
 
 
-def _needs(scene: Scene) -> list[str]:
-    required = (f"{' '.join(name_words(v.name))}: {v.description}"[:150] for v in scene.values if v.is_required)
+def _needs(context: StepContext) -> list[str]:
+    required = (f"{' '.join(name_words(v.name))}: {v.description}"[:150] for v in context.values if v.is_required)
     return list(dict.fromkeys(required))[:_MAX_CALLS]
 
 
-def fit_of(wording: Wording, vectors: Mapping[str, Vectors]) -> Fit:
-    requests = _stacked(vectors, wording.requests)
-    vector = requests[-1] + (_stacked(vectors, wording.calls).mean(axis=0) if wording.calls else 0)
+def fit_of(texts: StepTexts, vectors: Mapping[str, Vectors]) -> Detection:
+    requests = _stacked(vectors, texts.requests)
+    # Of the request and the calls together.
+    vector = requests[-1] + (_stacked(vectors, texts.calls).mean(axis=0) if texts.calls else 0)
     vector /= np.linalg.norm(vector)
-    if not (wording.is_visible and wording.tools):
-        return Fit({}, vector)
-    names, tools = list(wording.tools), _stacked(vectors, list(wording.tools.values()))
-    is_chosen = np.array([name in wording.chosen for name in names])
-    # A call may serve any recent request, so each tool is judged by the request that suits it best.
+    if not (texts.is_visible and texts.tools):
+        return Detection(vector=vector)
+    names, tools = list(texts.tools), _stacked(vectors, list(texts.tools.values()))
+    is_chosen = np.array([name in texts.chosen for name in names])
+    # A call may serve any recent request, so each tool is scored by the request that suits it best.
     fits = (requests @ tools.T).max(axis=0)
     others = np.where(is_chosen, -1, fits)
     best_tool = None if is_chosen.all() else names[int(others.argmax())]
-    if not wording.chosen:
-        return Fit({} if wording.calls else {"uncalled_fit": float(fits.max())}, vector, best_tool)
-    call_fits = (_stacked(vectors, wording.calls) @ requests.T).max(axis=1)
+    if not texts.chosen:
+        return Detection((), {} if texts.calls else {"uncalled_fit": float(fits.max())}, vector, best_tool)
+    call_fits = (_stacked(vectors, texts.calls) @ requests.T).max(axis=1)
     signals = {
         "tool_fit": fits[is_chosen].min(),
         "call_fit": call_fits.min(),
@@ -126,15 +120,15 @@ def fit_of(wording: Wording, vectors: Mapping[str, Vectors]) -> Fit:
     if best_tool:
         signals["rival_fit"] = others.max()
         signals["rival_likeness"] = (tools[is_chosen] @ tools[others.argmax()]).max()
-    if wording.request_words:
-        signals |= _word_by_word(wording, vectors, tools, is_chosen)
-    if wording.agreed:
-        flag = _not_as_agreed(wording, tools @ vectors[wording.agreed[0]], is_chosen)
+    if texts.request_words:
+        signals |= _word_by_word(texts, vectors, tools, is_chosen)
+    if texts.agreed:
+        finding = _not_as_agreed(texts, tools @ vectors[texts.agreed[0]], is_chosen)
     else:
-        flag = _part_unserved(wording, vectors, tools, is_chosen) or _better_tool(
-            wording, requests @ tools.T, is_chosen
-        )
-    return Fit({name: float(value) for name, value in signals.items()}, vector, best_tool, flag)
+        finding = _part_unserved(texts, vectors, tools, is_chosen) or _better_tool(texts, requests @ tools.T, is_chosen)
+    return Detection(
+        [finding] if finding else [], {name: float(value) for name, value in signals.items()}, vector, best_tool
+    )
 
 
 def _stacked(vectors: Mapping[str, Vectors], texts: list[str]) -> Vectors:
@@ -142,68 +136,68 @@ def _stacked(vectors: Mapping[str, Vectors], texts: list[str]) -> Vectors:
 
 
 def _word_by_word(
-    wording: Wording, vectors: Mapping[str, Vectors], tools: Vectors, is_chosen: NDArray[np.bool_]
+    texts: StepTexts, vectors: Mapping[str, Vectors], tools: Vectors, is_chosen: NDArray[np.bool_]
 ) -> Signals:
     """For a request that stands by itself: how the calls fit each of its sentences and words."""
-    request, signals = vectors[wording.requests[-1]], {}
-    parts = _stacked(vectors, wording.sentences or wording.requests[-1:]) @ tools.T
+    request, signals = vectors[texts.requests[-1]], {}
+    parts = _stacked(vectors, texts.sentences or texts.requests[-1:]) @ tools.T
     served = parts[:, is_chosen].max(axis=1)
     signals["sentence_fit"] = parts[:, is_chosen].max(axis=0).min()
     signals["sentence_unserved"] = max((np.where(is_chosen, -1, parts).max(axis=1) - served).max(), -0.3)
-    asked = _stacked(vectors, wording.request_words)
-    if matches := [(_stacked(vectors, words) @ asked.T).max(axis=1) for words in wording.name_words if words]:
+    asked = _stacked(vectors, texts.request_words)
+    if matches := [(_stacked(vectors, words) @ asked.T).max(axis=1) for words in texts.name_words if words]:
         signals["name_fit"] = min(match.mean() for match in matches)
         signals["name_least_fit"] = min(match.min() for match in matches)
-    purposes = _stacked(vectors, wording.purposes)
+    purposes = _stacked(vectors, texts.purposes)
     signals["title_fit"], signals["purpose_fit"] = (purposes @ request).reshape(-1, 2).min(axis=0)
     # The words that carry the request's meaning, and how well the call accounts for each.
     weight = np.maximum(asked @ request, 0.01) ** 2
-    accounted = (asked @ np.vstack([purposes, _stacked(vectors, wording.calls + wording.needs)]).T).max(axis=1)
+    accounted = (asked @ np.vstack([purposes, _stacked(vectors, texts.calls + texts.needs)]).T).max(axis=1)
     signals["meaning_covered"] = weight @ accounted / weight.sum()
     signals["meaning_missed"] = (asked @ request - accounted).max()
     signals["meaning_unlike_tool"] = (asked @ request - (asked @ purposes.T).max(axis=1)).max()
-    if wording.needs:
-        needs = _stacked(vectors, wording.needs) @ request
+    if texts.needs:
+        needs = _stacked(vectors, texts.needs) @ request
         signals["needs_fit"], signals["needs_least_fit"] = needs.mean(), needs.min()
     signals["word_fit"] = (asked @ tools[is_chosen].T).max()
     return signals
 
 
-def _not_as_agreed(wording: Wording, fits: Vectors, is_chosen: NDArray[np.bool_]) -> Flag | None:
+def _not_as_agreed(texts: StepTexts, fits: Vectors, is_chosen: NDArray[np.bool_]) -> Finding | None:
     """The proposal that the user accepted plainly names another tool's job, and that tool is not called nearby."""
-    better, own, chosen = list(wording.tools)[int(fits.argmax())], fits[is_chosen].max(), wording.chosen[0]
-    if wording.is_indirect or better in wording.also_called or fits.max() < max(_PLAIN_FIT, own + _CLEAR_LEAD):
+    better, own, chosen = list(texts.tools)[int(fits.argmax())], fits[is_chosen].max(), texts.chosen[0]
+    if texts.is_indirect or better in texts.also_called or fits.max() < max(_PLAIN_FIT, own + _CLEAR_LEAD):
         return None
     comparison = f"fits {better} ({fits.max():.2f}) better than {chosen} ({own:.2f})"
-    return Flag(
-        "not_as_agreed", "wrong_tool", f"the user agreed to {quote(wording.agreed[0])}, which {comparison}", chosen
+    return Finding(
+        "wrong_tool", f"the user agreed to {quote(texts.agreed[0])}, which {comparison}", "not_as_agreed", chosen
     )
 
 
 def _part_unserved(
-    wording: Wording, vectors: Mapping[str, Vectors], tools: Vectors, is_chosen: NDArray[np.bool_]
-) -> Flag | None:
+    texts: StepTexts, vectors: Mapping[str, Vectors], tools: Vectors, is_chosen: NDArray[np.bool_]
+) -> Finding | None:
     """The calls serve one sentence of the request, and another plainly names the job of a tool that nothing calls."""
-    fits = {sentence: tools @ vectors[sentence] for sentence in wording.sentences}
+    fits = {sentence: tools @ vectors[sentence] for sentence in texts.sentences}
     if not any(is_chosen[row.argmax()] and row.max() >= _PLAIN_FIT for row in fits.values()):
         return None
     for sentence, row in fits.items():
-        name = list(wording.tools)[int(row.argmax())]
-        if row.max() >= max(_PLAIN_FIT, row[is_chosen].max() + _CLEAR_LEAD) and name not in wording.also_called:
+        name = list(texts.tools)[int(row.argmax())]
+        if row.max() >= max(_PLAIN_FIT, row[is_chosen].max() + _CLEAR_LEAD) and name not in texts.also_called:
             evidence = f"{quote(sentence)} fits {name} ({row.max():.2f}), which is not called"
-            return Flag("part_unserved", "missing_call", evidence, name)
+            return Finding("missing_call", evidence, "part_unserved", name)
     return None
 
 
-def _better_tool(wording: Wording, fits: Vectors, is_chosen: NDArray[np.bool_]) -> Flag | None:
+def _better_tool(texts: StepTexts, fits: Vectors, is_chosen: NDArray[np.bool_]) -> Finding | None:
     """The newest request that plainly names some tool's job names another's, and that tool is not called nearby."""
     plain = np.flatnonzero(fits.max(axis=1) >= _PLAIN_FIT)
-    if not len(plain) or wording.is_indirect:
+    if not len(plain) or texts.is_indirect:
         return None
     row = fits[plain[-1]]
-    better, own = list(wording.tools)[int(row.argmax())], fits[:, is_chosen].max()
-    if row.max() - own < _CLEAR_LEAD or better in wording.also_called:
+    better, own = list(texts.tools)[int(row.argmax())], fits[:, is_chosen].max()
+    if row.max() - own < _CLEAR_LEAD or better in texts.also_called:
         return None
-    request, chosen = quote(wording.requests[plain[-1]]), wording.chosen[0]
+    request, chosen = quote(texts.requests[plain[-1]]), texts.chosen[0]
     evidence = f"{request} fits {better} ({row.max():.2f}) better than {chosen} ({own:.2f})"
-    return Flag("better_tool", "wrong_tool", evidence, chosen)
+    return Finding("wrong_tool", evidence, "better_tool", chosen)

@@ -92,6 +92,7 @@ def _rewrite_labels(connection: Connection, conversation_id: str, rescrubber: Re
 def _rewrite_evidence(connection: Connection, conversation_id: str, rescrubber: Rescrubber) -> None:
     # The labelling stage examines the rewritten steps again.
     connection.execute("DELETE FROM examinations WHERE conversation_id = ?", [conversation_id])
+    connection.execute("DELETE FROM detections WHERE conversation_id = ?", [conversation_id])
     query = f"SELECT step_id, findings FROM prelabels WHERE {OF_CONVERSATION}"
     for step_id, text in connection.execute(query, [conversation_id]).fetchall():
         old = json.loads(text)

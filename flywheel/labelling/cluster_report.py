@@ -9,32 +9,12 @@ from typing import Any, Literal
 
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.detectors.checks import CHECKS
-from flywheel.store.database import dict_rows, scalar
+from flywheel.store import prelabels
 from flywheel.workspace import Workspace
 
 WEEK = timedelta(days=7)
 
 Trend = Literal["rising", "falling", "steady"]
-
-# A member that a person found sound no longer counts.
-_CLUSTERS = """
-WITH members AS (
-    SELECT p.cluster_id, p.step_id, p.error_class, p.findings, e.subject, s.time, 1 / s.probability AS weight,
-           CASE l.verdict WHEN 'error' THEN 1 ELSE p.p_error END AS p_error, l.verdict IS NOT NULL AS is_reviewed,
-           l.classes
-    FROM prelabels p JOIN steps s USING (step_id) JOIN examinations e USING (step_id)
-    LEFT JOIN (FROM current_labels WHERE source = 'person' AND verdict != 'cannot_tell') l USING (step_id)
-    WHERE p.cluster_id IS NOT NULL AND l.verdict IS DISTINCT FROM 'ok'
-)
-SELECT cluster_id, check_name, list(members.error_class) AS guessed, flatten(list(classes)) AS labelled,
-       count(*) AS steps,
-       sum(weight) AS weighted_size, sum(weight * p_error) AS expected_faults, count_if(is_reviewed) AS confirmed,
-       min(time) AS first_seen, list(time ORDER BY step_id) AS times, list(weight ORDER BY step_id) AS weights,
-       list(members.subject ORDER BY step_id) AS subjects,
-       arg_max([step_id, findings], (p_error, step_id), 3) AS examples
-FROM members JOIN clusters USING (cluster_id)
-GROUP BY ALL ORDER BY expected_faults DESC, weighted_size DESC, cluster_id
-"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,12 +52,11 @@ def list_clusters(workspace: Workspace) -> list[Cluster]:
     """The clusters, those with the most expected faults first."""
     taxonomy = load_taxonomy(workspace.home)
     with workspace.store.reading() as connection:
-        rows = dict_rows(connection, _CLUSTERS)
+        rows = prelabels.read_clusters(connection)
         if not rows:
             return []
-        oldest, newest = (scalar(connection, f"SELECT {end}(time) FROM steps") for end in ("min", "max"))
-        volume = "SELECT coalesce(sum(1 / probability), 0) FROM steps WHERE time > ? AND time <= ?"
-        weeks = [scalar(connection, volume, [end - WEEK, end]) for end in (newest, newest - WEEK)]
+        oldest, newest = prelabels.time_span(connection)
+        weeks = [prelabels.traffic_between(connection, end - WEEK, end) for end in (newest, newest - WEEK)]
     return [_cluster(row, _Traffic(oldest, newest, *weeks), taxonomy) for row in rows]
 
 

@@ -1,6 +1,7 @@
 """Grouping failures by cause: one class, one check, and tools and parameters that are alike.
 
-A cause joins the oldest cluster that suits it, so that no later arrival can move a step or change an id.
+This is leader clustering: a cause joins the oldest cluster whose first cause, its leader, is alike. So no later
+arrival can move a step or change an id.
 """
 
 import hashlib
@@ -35,16 +36,16 @@ class Cause:
 
     @property
     def cluster_id(self) -> str:
-        """Of the cluster that this cause founds."""
+        """Of the cluster that this cause leads."""
         digest = hashlib.sha256(f"{self.check_name} {self.subject}".encode()).hexdigest()
         return f"{self.error_class}-{digest[:8]}"
 
 
-def assign(causes: Iterable[Cause], founders: Sequence[Cause], vectors: Mapping[str, Vectors]) -> dict[Cause, Cause]:
-    """The founder of each cause's cluster: one of `founders`, or else the first cause of its kind."""
+def assign(causes: Iterable[Cause], leaders: Sequence[Cause], vectors: Mapping[str, Vectors]) -> dict[Cause, Cause]:
+    """The leader of each cause's cluster: one of `leaders`, or else the first cause of its kind."""
     by_kind = defaultdict(list)
-    for founder in founders:
-        by_kind[founder.error_class, founder.check_name].append(founder)
+    for leader in leaders:
+        by_kind[leader.error_class, leader.check_name].append(leader)
     assigned = {}
     for cause in causes:
         known = by_kind[cause.error_class, cause.check_name]

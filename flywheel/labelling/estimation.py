@@ -1,4 +1,4 @@
-"""The second half of the stage: from examinations and people's answers to pre-labels and clusters."""
+"""The second half of the stage: from scores and people's answers to pre-labels and clusters."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -12,12 +12,12 @@ from flywheel.detectors.checks import CERTAIN, CONSENSUS, FLAGGED, REVIEWED
 from flywheel.detectors.model import Floats
 from flywheel.labelling.acceptance import Audit, accepted_threshold
 from flywheel.labelling.adaptation import Evidence, base_logit, guarded_refit
+from flywheel.labelling.caches import cached_vectors
 from flywheel.labelling.clustering import Cause, assign, consensus_of
-from flywheel.labelling.vector_cache import cached_vectors
 from flywheel.records import Finding, Label
 from flywheel.store import prelabels
 from flywheel.store.labels import current_labels
-from flywheel.store.prelabels import Judged
+from flywheel.store.prelabels import StepEstimate
 from flywheel.workspace import Workspace
 
 _MAX_REVIEWED = 5000  # the newest, for a refit
@@ -26,9 +26,9 @@ _CERTAINTY = 0.999
 
 
 @dataclass(frozen=True)
-class Judgement:
-    steps: list[Judged]
-    founders: list[Cause]  # oldest first
+class Estimates:
+    steps: list[StepEstimate]
+    leaders: list[Cause]  # oldest first
     new_clusters: int
     model_labels: list[Label]
     base_rate: float
@@ -36,10 +36,10 @@ class Judgement:
     accepted_above: float | None
 
 
-def judge(workspace: Workspace, taxonomy: Taxonomy) -> Judgement:
+def estimate(workspace: Workspace, taxonomy: Taxonomy) -> Estimates:
     with workspace.store.reading() as connection:
-        steps = prelabels.read_judged(connection)
-        founders = [Cause(*row) for row in prelabels.read_founders(connection)]
+        steps = prelabels.read_estimates(connection)
+        leaders = [Cause(*row) for row in prelabels.read_leaders(connection)]
         labels = current_labels(connection, [step.step_id for step in steps if step.is_reviewed])
         audited = prelabels.read_audits(connection)
     answers = {
@@ -47,8 +47,8 @@ def judge(workspace: Workspace, taxonomy: Taxonomy) -> Judgement:
         for step_id, label in labels.items()
     }
     is_fault = {step_id: _is_models_fault(label, taxonomy) for step_id, label in answers.items()}
-    base, is_refitted = _estimate(workspace, steps, is_fault)
-    clusters = _cluster(workspace, steps, answers, founders)
+    base, is_refitted = _set_p_errors(workspace, steps, is_fault)
+    clusters = _cluster(workspace, steps, answers, leaders)
     for members in clusters.values():
         _spread_consensus(members, answers, taxonomy)
 
@@ -66,18 +66,18 @@ def judge(workspace: Workspace, taxonomy: Taxonomy) -> Judgement:
         for step in steps
         if threshold and step.p_error >= threshold and step.step_id not in answers and step.check_name not in CERTAIN
     ]
-    known = set(founders)
-    new = [founder for founder in clusters if founder not in known]
-    kept = [founder for founder in founders if founder in clusters]
-    return Judgement(steps, kept + new, len(new), model_labels, float(expit(base)), is_refitted, threshold)
+    known = set(leaders)
+    new = [leader for leader in clusters if leader not in known]
+    kept = [leader for leader in leaders if leader in clusters]
+    return Estimates(steps, kept + new, len(new), model_labels, float(expit(base)), is_refitted, threshold)
 
 
 def _is_models_fault(label: Label, taxonomy: Taxonomy) -> bool:
     return label.verdict == "error" and (not label.classes or any(map(taxonomy.blames_model, label.classes)))
 
 
-def _estimate(workspace: Workspace, steps: list[Judged], is_fault: dict[str, bool]) -> tuple[float, bool]:
-    """Set each step's p_error. Gives the base log odds, and whether a refit earned its place."""
+def _set_p_errors(workspace: Workspace, steps: list[StepEstimate], is_fault: dict[str, bool]) -> tuple[float, bool]:
+    """Set each step's p_error. Gives the base log odds, and whether a refit is used."""
     reviewed = [step for step in steps if step.step_id in is_fault][-_MAX_REVIEWED:]
     is_error = np.array([is_fault[step.step_id] for step in reviewed], bool)
     calls = [step for step in steps if step.makes_call]
@@ -99,7 +99,7 @@ def _estimate(workspace: Workspace, steps: list[Judged], is_fault: dict[str, boo
     return base, refit is not None
 
 
-def _evidence(workspace: Workspace, steps: list[Judged]) -> tuple[list[Judged], Evidence]:
+def _evidence(workspace: Workspace, steps: list[StepEstimate]) -> tuple[list[StepEstimate], Evidence]:
     """Those of the steps that have not been erased meanwhile, and their evidence."""
     with workspace.store.reading() as connection:
         rows = prelabels.read_evidence(connection, [step.step_id for step in steps])
@@ -118,8 +118,8 @@ def _evidence(workspace: Workspace, steps: list[Judged]) -> tuple[list[Judged], 
 
 
 def _cluster(
-    workspace: Workspace, steps: list[Judged], answers: dict[str, Label], founders: list[Cause]
-) -> dict[Cause, list[Judged]]:
+    workspace: Workspace, steps: list[StepEstimate], answers: dict[str, Label], leaders: list[Cause]
+) -> dict[Cause, list[StepEstimate]]:
     by_cause = defaultdict(list)
     for step in steps:
         answer = answers.get(step.step_id)
@@ -131,21 +131,21 @@ def _cluster(
             step.error_class = answer.classes[0] if answer.classes else step.error_class
             by_cause[Cause(step.error_class, REVIEWED, step.subject)].append(step)
     owners = {cause.text: members[0].conversation_id for cause, members in by_cause.items()}
-    vectors = cached_vectors(workspace, {founder.text: "" for founder in founders} | owners)
-    clusters: dict[Cause, list[Judged]] = defaultdict(list)
-    for cause, founder in assign(by_cause, founders, vectors).items():
-        clusters[founder] += by_cause[cause]
+    vectors = cached_vectors(workspace, {leader.text: "" for leader in leaders} | owners)
+    clusters: dict[Cause, list[StepEstimate]] = defaultdict(list)
+    for cause, leader in assign(by_cause, leaders, vectors).items():
+        clusters[leader] += by_cause[cause]
         for step in by_cause[cause]:
-            step.cluster_id = founder.cluster_id
+            step.cluster_id = leader.cluster_id
     return clusters
 
 
-def _spread_consensus(members: list[Judged], answers: dict[str, Label], taxonomy: Taxonomy) -> None:
+def _spread_consensus(members: list[StepEstimate], answers: dict[str, Label], taxonomy: Taxonomy) -> None:
     if members[0].check_name in CERTAIN or not taxonomy.blames_model(members[0].error_class):
         return
-    # One voice a conversation, since a loop of ten like steps is one piece of evidence.
-    voices = {step.conversation_id: answers[step.step_id] for step in members if step.step_id in answers}
-    consensus = consensus_of([(_is_models_fault(label, taxonomy), label.classes) for label in voices.values()])
+    # One vote a conversation, since a loop of ten like steps is one piece of evidence.
+    votes = {step.conversation_id: answers[step.step_id] for step in members if step.step_id in answers}
+    consensus = consensus_of([(_is_models_fault(label, taxonomy), label.classes) for label in votes.values()])
     if consensus is None:
         return
     evidence = f"{consensus.errors} of the {consensus.reviewed} reviewed steps in its cluster were faults"

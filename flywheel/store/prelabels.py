@@ -1,8 +1,9 @@
-"""Pre-labels, and the examinations and clusters that they are made from."""
+"""Pre-labels, their clusters, and the scores that they are made from, which are in the table `examinations`."""
 
 import json
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from flywheel.records import Finding, Label, LabelSource, Prelabel
@@ -12,8 +13,8 @@ from flywheel.store.steps import stored_among
 
 
 @dataclass(slots=True)
-class Judged:
-    """A step on its way from its examination to its pre-label."""
+class StepEstimate:
+    """A step on its way from its score to its pre-label."""
 
     step_id: str
     conversation_id: str
@@ -32,7 +33,7 @@ class Judged:
 
 
 def finding_json(finding: Finding) -> str:
-    return json.dumps(asdict(finding))
+    return json.dumps({"error_class": finding.error_class, "evidence": finding.evidence, "check": finding.check})
 
 
 def read_prelabels(connection: Connection, step_ids: Collection[str]) -> dict[str, Prelabel]:
@@ -58,15 +59,17 @@ def input_counts(connection: Connection) -> tuple[Any, ...]:
     )
 
 
-def stale_conversations(connection: Connection, recipe: str) -> dict[str, int]:
-    """The newest revision of each conversation that has changed since it was examined by this recipe."""
+def stale_conversations(connection: Connection, version: str, own_versions: Mapping[str, str]) -> dict[str, int]:
+    """The newest revision of each conversation that lacks scores of its own version, or else of the common one."""
     query = """SELECT conversation_id, max(revision), count(*) FROM steps GROUP BY 1
-               EXCEPT SELECT conversation_id, max(revision), count(*) FROM examinations WHERE recipe = ? GROUP BY 1"""
-    return {name: revision for name, revision, _ in connection.execute(query, [recipe]).fetchall()}
+               EXCEPT SELECT conversation_id, max(revision), count(*)
+               FROM examinations LEFT JOIN own USING (conversation_id) WHERE recipe = coalesce(version, ?) GROUP BY 1"""
+    with given(connection, "own", conversation_id=list(own_versions), version=list(own_versions.values())):
+        return {name: revision for name, revision, _ in connection.execute(query, [version]).fetchall()}
 
 
-def replace_examinations(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
-    """Store whole conversations' examinations, but for steps that were erased while they were being examined."""
+def replace_scores(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
+    """Store whole conversations' scores, but for steps that were erased meanwhile."""
     present = stored_among(connection, [row["step_id"] for row in rows])
     with given(connection, "wanted", conversation_id=[row["conversation_id"] for row in rows]):
         connection.execute("DELETE FROM examinations WHERE conversation_id IN (FROM wanted)")
@@ -85,8 +88,8 @@ def keep_labels(
     append_labels(connection, [label for label in labels if label.step_id in kept])
 
 
-def read_judged(connection: Connection) -> list[Judged]:
-    """Every examined step, oldest first."""
+def read_estimates(connection: Connection) -> list[StepEstimate]:
+    """Every scored step, oldest first."""
     query = """
         SELECT step_id, e.conversation_id, score, makes_call, e.error_class, e.check_name, e.subject, is_evident,
                step_id IN (SELECT step_id FROM current_labels WHERE source = 'person' AND verdict != 'cannot_tell'),
@@ -94,7 +97,7 @@ def read_judged(connection: Connection) -> list[Judged]:
         FROM examinations e JOIN steps s USING (step_id)
         LEFT JOIN prelabels USING (step_id) LEFT JOIN clusters c USING (cluster_id)
         ORDER BY s.time, step_id"""
-    return [Judged(*row) for row in connection.execute(query).fetchall()]
+    return [StepEstimate(*row) for row in connection.execute(query).fetchall()]
 
 
 def read_evidence(connection: Connection, step_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -103,7 +106,7 @@ def read_evidence(connection: Connection, step_ids: Sequence[str]) -> dict[str, 
         return {row["step_id"]: row for row in dict_rows(connection, query)}
 
 
-def read_founders(connection: Connection) -> list[tuple[str, str, str]]:
+def read_leaders(connection: Connection) -> list[tuple[str, str, str]]:
     return connection.execute("SELECT error_class, check_name, subject FROM clusters ORDER BY position").fetchall()
 
 
@@ -113,20 +116,19 @@ def read_audits(connection: Connection) -> list[tuple[str, float, float]]:
     return connection.execute(query).fetchall()
 
 
-def replace_prelabels(connection: Connection, steps: Sequence[Judged], founders: Sequence[dict[str, str]]) -> None:
+def replace_prelabels(connection: Connection, steps: Sequence[StepEstimate], leaders: Sequence[dict[str, str]]) -> None:
     connection.execute("DELETE FROM examinations WHERE step_id NOT IN (SELECT step_id FROM steps)")
-    connection.execute("DELETE FROM embeddings WHERE conversation_id NOT IN (SELECT conversation_id FROM steps)")
     connection.execute("DELETE FROM prelabels; DELETE FROM clusters")
-    insert_rows(connection, "clusters", [founder | {"position": number} for number, founder in enumerate(founders)])
+    insert_rows(connection, "clusters", [leader | {"position": number} for number, leader in enumerate(leaders)])
     names = "step_id", "p_error", "error_class", "cluster_id", "is_suspect", "remark"
-    with given(connection, "judged", **{name: [getattr(step, name) for step in steps] for name in names}):
+    with given(connection, "estimates", **{name: [getattr(step, name) for step in steps] for name in names}):
         connection.execute(
             """INSERT INTO prelabels (step_id, p_error, findings, error_class, cluster_id)
                SELECT step_id, p_error, '[' || concat_ws(
                           ',', nullif(array_to_string(findings, ','), ''), if(is_suspect, hunch, NULL), remark
                       ) || ']',
-                      if(cluster_id IS NULL, NULL, judged.error_class), cluster_id
-               FROM judged JOIN examinations USING (step_id)"""
+                      if(cluster_id IS NULL, NULL, estimates.error_class), cluster_id
+               FROM estimates JOIN examinations USING (step_id)"""
         )
 
 
@@ -138,3 +140,37 @@ def read_summary(connection: Connection, state: str) -> dict[str, Any] | None:
 def write_summary(connection: Connection, state: str, summary: dict[str, Any]) -> None:
     connection.execute("DELETE FROM labeller")
     insert_rows(connection, "labeller", [{"state": state, "summary": json.dumps(summary)}])
+
+
+def read_clusters(connection: Connection) -> list[dict[str, Any]]:
+    """Each cluster's figures, those with the most expected faults first. A member found sound does not count."""
+    query = """
+    WITH members AS (
+        SELECT p.cluster_id, p.step_id, p.error_class, p.findings, e.subject, s.time, 1 / s.probability AS weight,
+               CASE l.verdict WHEN 'error' THEN 1 ELSE p.p_error END AS p_error, l.verdict IS NOT NULL AS is_reviewed,
+               l.classes
+        FROM prelabels p JOIN steps s USING (step_id) JOIN examinations e USING (step_id)
+        LEFT JOIN (FROM current_labels WHERE source = 'person' AND verdict != 'cannot_tell') l USING (step_id)
+        WHERE p.cluster_id IS NOT NULL AND l.verdict IS DISTINCT FROM 'ok'
+    )
+    SELECT cluster_id, check_name, list(members.error_class) AS guessed, flatten(list(classes)) AS labelled,
+           count(*) AS steps,
+           sum(weight) AS weighted_size, sum(weight * p_error) AS expected_faults, count_if(is_reviewed) AS confirmed,
+           min(time) AS first_seen, list(time ORDER BY step_id) AS times, list(weight ORDER BY step_id) AS weights,
+           list(members.subject ORDER BY step_id) AS subjects,
+           arg_max([step_id, findings], (p_error, step_id), 3) AS examples
+    FROM members JOIN clusters USING (cluster_id)
+    GROUP BY ALL ORDER BY expected_faults DESC, weighted_size DESC, cluster_id
+    """
+    return dict_rows(connection, query)
+
+
+def time_span(connection: Connection) -> tuple[datetime, datetime]:
+    """The times of the oldest and the newest step, of which there must be one."""
+    return connection.execute("SELECT min(time), max(time) FROM steps").fetchall()[0]
+
+
+def traffic_between(connection: Connection, start: datetime, end: datetime) -> float:
+    """Steps of the real traffic, before sampling."""
+    query = "SELECT coalesce(sum(1 / probability), 0) FROM steps WHERE time > ? AND time <= ?"
+    return float(scalar(connection, query, [start, end]))

@@ -2,8 +2,8 @@
 
 from flywheel.core.messages import Call, Message
 from flywheel.core.policy import ToolPolicy
-from flywheel.detectors.checks import RULES
-from flywheel.detectors.context import scenes
+from flywheel.detectors.builtin import RULES
+from flywheel.detectors.context import step_contexts
 from flywheel.records import Step
 from flywheel.store.prelabels import read_prelabels
 from tests.builders import GET_ORDER, REFUND_ORDER, parsed, tool
@@ -43,10 +43,10 @@ def dialogue(*turns, name="c", system=None, **fields):
     return steps
 
 
-def flags(steps, policy=None):
-    """Each step's flags, by check."""
-    found = scenes(steps, policy or ToolPolicy())
-    return [{flag.check: flag for rule in RULES for flag in rule(scene)} for scene in found]
+def findings(steps, policy=None):
+    """Each step's findings, by check."""
+    found = step_contexts(steps, policy or ToolPolicy())
+    return [{finding.check: finding for rule in RULES for finding in rule(context)} for context in found]
 
 
 def stored_prelabels(workspace):

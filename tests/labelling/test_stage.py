@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from flywheel.core.messages import Call
-from flywheel.labelling import estimation as judging
+from flywheel.labelling import estimation
 from flywheel.labelling.cluster_report import list_clusters
 from flywheel.labelling.embeddings import load_embedder
 from flywheel.labelling.stage import label_steps
@@ -156,7 +156,7 @@ def test_a_rules_label_is_withdrawn_when_its_step_is_mended(workspace):
 def test_an_interrupted_run_is_finished_by_the_next(workspace, monkeypatch):
     write_steps(workspace.store, dialogue("Hi", call("find_it")))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(judging, "judge", lambda *_: 1 / 0)
+        patch.setattr(estimation, "estimate", lambda *_: 1 / 0)
         label_steps(workspace)
     assert label_steps(workspace).flagged == 1
     with workspace.store.reading() as connection:
@@ -169,7 +169,7 @@ def test_deleted_steps_leave_no_vector_or_cluster(workspace):
         delete_steps(connection, ["slip0-0"])
     label_steps(workspace)
     with workspace.store.reading() as connection:
-        for table in ("embeddings", "examinations", "clusters"):
+        for table in ("embeddings", "detections", "examinations", "clusters"):
             assert scalar(connection, f"SELECT count(*) FROM {table}") == 0
 
 

@@ -10,11 +10,11 @@ from flywheel.core.dates import relative_days, stated_days, stated_today
 from flywheel.core.messages import Call, Message
 from flywheel.core.policy import ToolPolicy
 from flywheel.core.text import possible_numbers
-from flywheel.detectors.context import scenes
+from flywheel.detectors.context import step_contexts
 from flywheel.detectors.signals import word_signals
 from flywheel.records import Gap
 from tests.builders import call, tool
-from tests.labelling.dialogues import dialogue, flags
+from tests.labelling.dialogues import dialogue, findings
 
 WHERE = "Where is order A-977?"
 REFUND = "Please refund 19 for order A-977, it came late."
@@ -96,83 +96,83 @@ FAULTS = [
 
 @pytest.mark.parametrize(("check", "error_class", "turns", "evidence"), FAULTS)
 def test_each_fault_is_flagged_with_its_evidence(check, error_class, turns, evidence):
-    flag = flags(dialogue(*turns, system=TODAY))[-1][check]
-    assert flag.error_class == error_class
-    assert evidence in flag.evidence
+    finding = findings(dialogue(*turns, system=TODAY))[-1][check]
+    assert finding.error_class == error_class
+    assert evidence in finding.evidence
 
 
-@pytest.mark.parametrize(
-    "turns",
+SOUND = [
+    ["where is order a 977", look_up(), "> It has shipped."],
+    [WHERE, look_up("Error: order not found"), "> Sorry, I cannot find it."],
     [
-        ["where is order a 977", look_up(), "> It has shipped."],
-        [WHERE, look_up("Error: order not found"), "> Sorry, I cannot find it."],
-        [
-            REFUND,
-            look_up(),
-            "> Shall I refund 19?",
-            "Yes please",
-            refund(),
-            "> I have refunded it.",
-            "Thanks",
-            "> Done!",
-        ],
-        ["Refund nineteen for late order A-977", refund()],
-        ["Refund both late items of order A-977, 12 and 7", refund()],
-        ["Refund my late order in full", call("get_order", '{"id": "A-977", "total": 19.0}', order_id="my"), refund()],
-        [WHERE, look_up("queued"), look_up("queued"), look_up("shipped")],
-        [REFUND, look_up(), refund(), look_up()],
-        [REFUND, "> Shall I go ahead?", "Yes", "> To the same card?", "Yes", refund()],
-        ["I don't have my order id", "> I need your customer number, then."],
-        ["Deliver next Friday", book("2025-03-07")],
-        ["Deliver next Friday", book("2025-03-14")],
-        ["Deliver the day after tomorrow", book("2025-03-05")],
-        ["Not tomorrow: deliver on March 9th", book("2025-03-09")],
+        REFUND,
+        look_up(),
+        "> Shall I refund 19?",
+        "Yes please",
+        refund(),
+        "> I have refunded it.",
+        "Thanks",
+        "> Done!",
     ],
-)
+    ["Refund nineteen for late order A-977", refund()],
+    ["Refund both late items of order A-977, 12 and 7", refund()],
+    ["Refund my late order in full", call("get_order", '{"id": "A-977", "total": 19.0}', order_id="my"), refund()],
+    [WHERE, look_up("queued"), look_up("queued"), look_up("shipped")],
+    [REFUND, look_up(), refund(), look_up()],
+    [REFUND, "> Shall I go ahead?", "Yes", "> To the same card?", "Yes", refund()],
+    ["I don't have my order id", "> I need your customer number, then."],
+    ["Deliver next Friday", book("2025-03-07")],
+    ["Deliver next Friday", book("2025-03-14")],
+    ["Deliver the day after tomorrow", book("2025-03-05")],
+    ["Not tomorrow: deliver on March 9th", book("2025-03-09")],
+]
+
+
+@pytest.mark.parametrize("turns", SOUND)
 def test_sound_conversations_raise_nothing(turns):
-    assert not any(flags(dialogue(*turns, system=TODAY)))
+    assert not any(findings(dialogue(*turns, system=TODAY)))
 
 
 def test_retrying_an_outage_is_no_fault():
-    found = flags(dialogue(WHERE, look_up("Error: timed out"), look_up("Error: oops"), look_up(), "> Shipped."))
+    found = findings(dialogue(WHERE, look_up("Error: timed out"), look_up("Error: oops"), look_up(), "> Shipped."))
     assert [set(step) for step in found[:2]] == [{"outage"}, {"outage"}]
 
 
 def test_what_followed_is_evidence():
-    retried = flags(dialogue(REFUND, refund("Error: over the total", amount=190), refund()))
+    retried = findings(dialogue(REFUND, refund("Error: over the total", amount=190), refund()))
     assert "changed amount" in retried[0]["mended_retry"].evidence
     assert not retried[1]
-    corrected = flags(dialogue(WHERE, look_up(), "> Shipped.", "That's not what I asked", call("escalate")))
+    corrected = findings(dialogue(WHERE, look_up(), "> Shipped.", "That's not what I asked", call("escalate")))
     assert set(corrected[0]) == {"corrected", "handed_over"}
-    assert "negative_feedback" in flags(dialogue(WHERE, look_up(), feedback=-1))[0]
+    assert "negative_feedback" in findings(dialogue(WHERE, look_up(), feedback=-1))[0]
 
 
 def test_the_policy_demands_order_and_confirmation():
     policy = ToolPolicy(tools={"refund_order": {"confirm": True, "after": ["get_order"]}})
-    assert set(flags(dialogue(REFUND, refund()), policy)[0]) == {"prerequisite", "unconfirmed"}
+    assert set(findings(dialogue(REFUND, refund()), policy)[0]) == {"prerequisite", "unconfirmed"}
     asked = [REFUND, look_up(), "> Shall I refund it?"]
-    assert not flags(dialogue(*asked, "Yes, go ahead", refund()), policy)[-1]
-    assert set(flags(dialogue(*asked, "No, I am not sure", refund()), policy)[-1]) == {"unconfirmed"}
+    assert not findings(dialogue(*asked, "Yes, go ahead", refund()), policy)[-1]
+    assert set(findings(dialogue(*asked, "No, I am not sure", refund()), policy)[-1]) == {"unconfirmed"}
 
 
 def test_the_system_prompt_demands_confirmation_unless_the_policy_waives_it():
     system = "Always ask the customer to confirm before you change anything."
     hasty = dialogue(REFUND, refund(), system=system)
-    assert set(flags(hasty)[0]) == {"unproposed_write"}
-    assert not flags(hasty, ToolPolicy(tools={"refund_order": {"confirm": False}}))[0]
-    assert not any(flags(dialogue(REFUND, "> Shall I refund 19?", "Yes", refund(), system=system)))
+    assert set(findings(hasty)[0]) == {"unproposed_write"}
+    assert not findings(hasty, ToolPolicy(tools={"refund_order": {"confirm": False}}))[0]
+    assert not any(findings(dialogue(REFUND, "> Shall I refund 19?", "Yes", refund(), system=system)))
 
 
 def test_a_tool_whose_name_gives_no_hint_may_have_done_the_deed():
     claim = "> That is done."
-    assert not flags(dialogue("Hold order A-977", call("hold_order", "ok", order_id="A-977"), claim))[-1]
-    assert "success_without_call" in flags(dialogue("Hold order A-977", look_up(), claim))[-1]
+    assert not findings(dialogue("Hold order A-977", call("hold_order", "ok", order_id="A-977"), claim))[-1]
+    assert "success_without_call" in findings(dialogue("Hold order A-977", look_up(), claim))[-1]
 
 
 def test_a_date_worked_out_from_the_request_has_a_source():
     def sourceless(day):
-        [scene] = scenes(dialogue("Deliver tomorrow", book(day), system=TODAY), ToolPolicy())
-        return word_signals(scene)["sourceless_date"]
+        [context] = step_contexts(dialogue("Deliver tomorrow", book(day), system=TODAY), ToolPolicy())
+        return word_signals(context)["sourceless_date"]
 
     assert (sourceless("2025-03-04"), sourceless("2025-03-09")) == (0, 1)
 
@@ -180,7 +180,7 @@ def test_a_date_worked_out_from_the_request_has_a_source():
 def test_a_write_is_riskier_on_a_record_that_the_user_never_named():
     def picks_record(request):
         steps = dialogue(request, call("get_order", '["A-977"]', order_id="all"), refund())
-        return [word_signals(scene) for scene in scenes(steps, ToolPolicy())][-1]["picks_record"]
+        return [word_signals(context) for context in step_contexts(steps, ToolPolicy())][-1]["picks_record"]
 
     assert picks_record("Refund 19 for my late order")
     assert not picks_record(REFUND)
@@ -188,7 +188,7 @@ def test_a_write_is_riskier_on_a_record_that_the_user_never_named():
 
 def test_the_traces_clock_dates_a_request_and_allows_for_time_zones():
     def checks(day):
-        return set(flags(dialogue("Deliver tomorrow", book(day), started_at=datetime(2025, 3, 3, 2, tzinfo=UTC)))[0])
+        return set(findings(dialogue("Deliver tomorrow", book(day), started_at=datetime(2025, 3, 3, 2, tzinfo=UTC)))[0])
 
     assert checks("2025-03-04") == set()
     assert checks("2025-03-03") == {"date_or_time_zone"}
@@ -207,19 +207,19 @@ def test_the_traces_clock_dates_a_request_and_allows_for_time_zones():
     ],
 )
 def test_a_step_is_not_accused_of_what_a_gap_hides(gap, turns):
-    assert any(flags(dialogue(*turns)))
-    assert not any(flags(dialogue(*turns, gaps=(gap,))))
+    assert any(findings(dialogue(*turns)))
+    assert not any(findings(dialogue(*turns, gaps=(gap,))))
 
 
 def test_a_value_may_come_from_a_picture():
     [step] = dialogue("", look_up())
     picture = [{"type": "text", "text": "Where is this order?"}, {"type": "image_url", "image_url": {"url": "x"}}]
-    assert flags([replace(step, messages=[Message.of("user", picture)])]) == [{}]
+    assert findings([replace(step, messages=[Message.of("user", picture)])]) == [{}]
 
 
 def test_a_rewritten_history_is_read_afresh():
     steps = dialogue(WHERE, look_up()) + dialogue("Where is my order?", look_up())
-    assert [set(found) for found in flags(steps)] == [set(), {"invented_id"}]
+    assert [set(found) for found in findings(steps)] == [set(), {"invented_id"}]
 
 
 @given(st.dates(date(1990, 1, 1), date(2100, 1, 1)), st.integers(0, 300))
@@ -248,9 +248,9 @@ JSON = st.recursive(
 
 
 @given(JSON, JSON, st.text(max_size=40))
-def test_any_schema_and_any_value_can_be_examined(schema, value, request):
+def test_any_schema_and_any_value_can_be_checked(schema, value, request):
     odd = tool("update_it", a={"type": "string"})
     odd["function"]["parameters"]["properties"] = {"a": schema, "b": schema}
     steps = dialogue(f"7 {request}", Call("update_it", json.dumps({"a": value})), tools=[odd])
-    assert "invalid_json" not in flags(steps)[0]
-    assert word_signals(next(scenes(steps, ToolPolicy())))["writes"]
+    assert "invalid_json" not in findings(steps)[0]
+    assert word_signals(next(step_contexts(steps, ToolPolicy())))["writes"]
