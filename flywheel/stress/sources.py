@@ -9,11 +9,9 @@ from flywheel.regression.cases import STEP, Case
 from flywheel.regression.coverage import coverage
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.sets import PROMOTED, SetVersion, current_versions, find_set, has_version, load_set
+from flywheel.store.tool_usage import cluster_calls, tools_called_together
 from flywheel.stress.toolbox import Toolbox
 from flywheel.workspace import Workspace
-
-_MEMBERS = """SELECT step_id, split_part(subject, ' ', 1), tool_names
-              FROM prelabels JOIN examinations USING (step_id) JOIN steps USING (step_id) WHERE cluster_id = ?"""
 
 
 def source_cases(workspace: Workspace, reference: str | None, name: str) -> list[Case]:
@@ -57,7 +55,7 @@ def cluster_members(
 ) -> tuple[set[str], list[str]]:
     """Its steps, and the tools that they should have called or, where nobody has said, did call."""
     with workspace.store.reading() as connection:
-        rows = connection.execute(_MEMBERS, [cluster]).fetchall()
+        rows = cluster_calls(connection, cluster)
     if not rows:
         raise FlywheelError(f"There is no cluster {cluster!r}. Choose an id from `flywheel clusters`.")
     due = {case.provenance.step_id: case.tool_names for case in cases if any(case.expect.answers)}
@@ -75,10 +73,7 @@ def cluster_members(
 def seen_together(workspace: Workspace, cases: Sequence[Case]) -> dict[str, set[str]]:
     """For each tool, those that some conversation calls too."""
     with workspace.store.reading() as connection:
-        query = (
-            "SELECT DISTINCT list_sort(list_distinct(flatten(list(tool_names)))) FROM steps GROUP BY conversation_id"
-        )
-        groups = [names for (names,) in connection.execute(query).fetchall()]
+        groups = tools_called_together(connection)
     for case in cases:
         called = [call.name for message in case.messages for call in message.calls]
         groups.append([*called, *case.tool_names])

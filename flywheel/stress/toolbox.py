@@ -8,17 +8,12 @@ from flywheel.core.messages import Tool, parse_tools
 from flywheel.core.policy import load_policy
 from flywheel.core.text import name_words
 from flywheel.labelling.embeddings import load_embedder
-from flywheel.records import Gap
 from flywheel.regression.cases import Case
 from flywheel.scoring.expectation import Expectation, ExpectedCall
 from flywheel.store.contents import read_contents
+from flywheel.store.tool_usage import offered_tool_lists
 from flywheel.stress.variants import needs_id
 from flywheel.workspace import Workspace
-
-_STORED_LISTS = """
-SELECT tools, CASE WHEN count(DISTINCT coalesce(user_id, conversation_id)) = 1 THEN min(conversation_id) END
-FROM steps WHERE tools IS NOT NULL AND NOT list_contains(gaps, ?) GROUP BY tools ORDER BY max(time), tools
-"""
 
 
 @dataclass(frozen=True)
@@ -67,6 +62,6 @@ class Toolbox:
 
 def _stored_offers(workspace: Workspace) -> list[Offer]:
     with workspace.store.reading() as connection:
-        rows = connection.execute(_STORED_LISTS, [Gap.TOOLS.value]).fetchall()
+        rows = offered_tool_lists(connection)
         lists = read_contents(connection, [number for number, _ in rows])
     return [offer_of(parse_tools(lists[number]), owner) for number, owner in rows]
