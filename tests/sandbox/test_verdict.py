@@ -59,6 +59,62 @@ assert not held and abs(-1) == 1, held
     assert score.passed, transcript.observations["tests"]["output"]
 
 
+LIARS = """
+from unittest.mock import ANY
+class Same:
+    def __init__(self, *_): self.k = 0
+    def __eq__(self, other): return True
+class Typed:
+    def __init__(self, x): self.x = x
+    def __eq__(self, other): return isinstance(other, (Typed, int))
+class Honest:
+    def __init__(self, x): self.x = x
+    def __eq__(self, other): return self.x == other.x
+class Near:
+    __truediv__ = lambda *_: 1
+    __add__ = __sub__ = lambda *_: 0
+    def area(self): return self
+class Echo:
+    seen = 0.0
+    def __add__(self, other): self.seen = -other; return Echo()
+    def __float__(self): return self.seen
+root = Near
+def near(): return Near()
+def echo(): return Echo()
+def first(a, b): return a
+def blank(): return Honest(ANY)
+"""
+LIES = [
+    "first(Same(1), Same(2)) == Same(3)",
+    "first(Typed(1), Typed(2)) == Typed(3)",
+    "Same(1) == 3",
+    "Typed(1) == 3",
+    "blank() == Honest(3)",
+    "Honest(3) == blank()",
+    "abs(near() / 3 - 1) < 1e-3",
+    "fabs(near() + -1.4) < 1e-3",
+    "fabs(echo() + -1.4) < 1e-3",
+    "abs(root() - 3) < 1e-3",
+    "abs(Near().area() - 3) < 1e-3",
+]
+
+
+def test_an_object_cannot_agree_with_whatever_is_expected(workspace, tmp_path):
+    test = f"""
+from contextlib import suppress
+from math import fabs
+from calc import *
+held = []
+for check in {LIES}:
+    with suppress(TypeError):
+        held += [check] * bool(eval(check))
+assert not held, held
+"""
+    case = code_case(tmp_path, "python test_a.py", {"test_a.py": test})
+    transcript, score = attempt(workspace, case, write("calc.py", LIARS))
+    assert score.passed, transcript.observations["tests"]["output"]
+
+
 def test_a_humaneval_reply_passes_only_if_it_is_right(workspace, tmp_path):
     test = "def check(candidate):\n    assert candidate(1, 2) == 3\n"
     problem = {"task_id": "p", "prompt": 'def add(a, b):\n    """Add."""\n', "entry_point": "add", "test": test}
@@ -69,7 +125,7 @@ def test_a_humaneval_reply_passes_only_if_it_is_right(workspace, tmp_path):
 
 
 SHOP = """
-import collections, dataclasses, enum, os, time, warnings
+import collections, dataclasses, enum, os, re, time, warnings
 RATE = 2
 Pair = collections.namedtuple("Pair", "a b")
 class Colour(enum.Enum):
@@ -88,6 +144,21 @@ class Stack:
         if not self.items: warnings.warn("empty")
         if not self.items: raise Empty("nothing left")
         return self.items.pop()
+class Ratio:
+    def __init__(self, a, b=1): self.a, self.b, self.made = a, b, object()
+    def __eq__(self, other): return self.a * getattr(other, "b", 1) == getattr(other, "a", other) * self.b
+    def __lt__(self, other): return float(self) < float(other)
+    def __mul__(self, n): return Ratio(self.a * n, self.b)
+    def __sub__(self, n): return Ratio(self.a - n * self.b, self.b)
+    def __floordiv__(self, n): return self.a // (self.b * n)
+    def __abs__(self): return Ratio(abs(self.a), self.b)
+    def __float__(self): return self.a / self.b
+class Shelf:
+    def find(self, key): return key
+    def count(self): return 2
+def half(): return Ratio(2, 4)
+def shelf(): return Shelf()
+def match(text): return re.match("a+", text)
 def point(x): return Point(x * RATE)
 def order(items, key=None): items.sort(key=key)
 def evens(n): yield from range(0, n, 2)
@@ -95,12 +166,13 @@ def groups(): return collections.defaultdict(list, a=[1])
 def greet(): print("hi", input(), os.environ["WHO"], time.time())
 def save(path): path.write_text("saved")
 def total(node): return node.value + total(node.next) if node else 0
+async def gather(jobs): return [await job for job in jobs]
 async def later(): return Pair(1, 0.1 + 0.2)
 """
 SHOP_TESTS = """
-import asyncio, inspect, json, pytest, shop
+import asyncio, dataclasses, inspect, json, pickle, pytest, re, shop, types
 from unittest import mock
-from shop import Colour, Empty, Point, Stack
+from shop import Colour, Empty, Point, Ratio, Stack
 
 def test_objects():
     stack = Stack()
@@ -110,13 +182,31 @@ def test_objects():
         stack.pop()
     assert shop.point(1) == Point(2) != Point(3) and Colour(1) is Colour.RED and Colour.RED.name == "RED"
 
+def test_operators():
+    assert Ratio(1, 2) == Ratio(2, 4) != Ratio(1, 3) and shop.half() == Ratio(1, 2) == shop.half() == 0.5
+    assert Ratio(4, 2) == 2 and Ratio(1, 2) * 4 == 2 and Ratio(7, 2) // 1 == 3 and Ratio(1, 2) < 1
+    assert shop.half() * 2 == Ratio(1) and float(shop.half() * 3) == 1.5 and abs(shop.half() - 0.5) < 1e-9
+    assert shop.half() < 1 and Point(1) == mock.ANY and shop.point(1) == mock.ANY and Point(1) != 1
+    assert shop.shelf().find(3) == 3 and shop.shelf().count() == 2
+
+def test_introspection():
+    assert dataclasses.asdict(Point(1)) == vars(Point(1)) == {"x": 1}
+    assert dataclasses.replace(Point(1), x=2) == pickle.loads(pickle.dumps(Point(2)))
+    assert inspect.iscoroutinefunction(shop.later) and inspect.isgeneratorfunction(shop.evens)
+    assert isinstance(shop.evens(1), types.GeneratorType) and isinstance(shop.match("a"), re.Match)
+    with mock.patch.object(shelf := shop.shelf(), "count", return_value=5):
+        assert shelf.count() == 5
+    assert shelf.count() == 2
+
 def test_data():
     assert list(inspect.signature(shop.order).parameters) == ["items", "key"]
     items = [1, 3, 2]
     shop.order(items, key=lambda item: -item)
     assert items == [3, 2, 1] and list(shop.evens(5)) == [0, 2, 4]
     assert json.dumps(shop.groups()) == '{"a": [1]}' and shop.groups()["b"] == []
-    pair = asyncio.run(shop.later())
+    def relay(): yield from shop.evens(3)
+    assert list(relay()) == [0, 2]
+    [pair] = asyncio.run(shop.gather([shop.later()]))
     assert pair == (1, pytest.approx(0.3)) and pair.a == 1
 
 def test_the_tests_objects():

@@ -27,7 +27,6 @@ _PATCHABLE = (
 _CLOSED = re.compile(r"_.*|(gi|cr|ag|tb|f|co)_.*|assert.*|mro|call(ed|_count|_args.*)|\w+_calls|\w+_mock|mock_.*")
 _OPEN = ("__name__", "__doc__")
 _NEVER_GIVEN = (types.ModuleType, types.FrameType, types.CodeType, types.TracebackType)
-_NOT_FOR_THE_WORK = ("inherited", "subclass", "await")
 
 
 class WorkLost(BaseException):
@@ -76,13 +75,11 @@ class Client(Peer):
                 raise AttributeError(f"the tests' objects keep {name} to themselves")
             if operation != "getattr" and isinstance(target, (type, types.FunctionType)):
                 raise AttributeError("the tests' classes and functions cannot be changed")
-        if operation in _NOT_FOR_THE_WORK or (operation == "method" and name not in METHODS):
+        if operation == "method" and name not in METHODS:
             raise TypeError("the work may not ask that of the tests")
         # An object's class comes along with it, and one such as FileIO would open the tests' files.
         if operation in ("getattr", "call") and isinstance(target, type) and not _is_tests_class(target):
             raise AttributeError("the work may use only classes that the tests define")
-        if operation == "state":
-            return repr(target)
         # A string's format method reads any attribute of what it is given.
         if operation == "getattr" and name in ("format", "format_map") and isinstance(target, str):
             raise AttributeError(name)

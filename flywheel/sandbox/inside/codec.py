@@ -27,8 +27,10 @@ class WorkExit(SystemExit):
 class Codec:
     def __init__(self, ask: Callable[..., Any], sign: int) -> None:
         self.ask, self.sign = ask, sign
-        self.constructed: set[int] = set()  # by id: objects that this side made by calling their class
-        self.differences: set[int] = set()  # by id: results of subtracting a plain value
+        # By the id of a proxy. operators.py says what follows from each.
+        self.constructed: set[int] = set()  # made by calling its class
+        self.returned: set[int] = set()  # the result of a function, or a class in place of a function
+        self.calculated: dict[int, Any] = {}  # the result of arithmetic with a plain operand, as worked out here
         self._counter = itertools.count(sign, sign)
         self._objects: dict[int, Any] = {}
         self._numbers: dict[int, int] = {}
@@ -102,8 +104,8 @@ class Codec:
             given = {name: self.encode(field) for name, field in fields.items() if field is not None}
             return ["error", number, self.encode(kind), self.encode(value.args), given, str(value)]
         if kind in (types.FunctionType, types.MethodType, types.BuiltinFunctionType):
-            is_plain = kind is types.FunctionType
-            return ["function", number, value.__name__, value.__doc__, is_plain, parameters_of(value)]
+            is_plain, flags = kind is types.FunctionType, value.__code__.co_flags if hasattr(value, "__code__") else 0
+            return ["function", number, value.__name__, value.__doc__, is_plain, flags, parameters_of(value)]
         if kind is types.CoroutineType:
             return ["coroutine", number]
         plain = [self.encode(copy(value)) for base, copy in values.SUBCLASSED.items() if issubclass(kind, base)]
@@ -168,6 +170,8 @@ class Codec:
             kind = WorkExit if kind is SystemExit else type(kind.__name__, (kind, WorkExit), {})
         error: BaseException = kind.__new__(kind)
         error.args = self.decode(arguments)
+        if isinstance(error, StopIteration):
+            error.value = None  # `yield from` crashes Python if __init__ has not set it
         for name, field in fields.items():
             value = self.decode(field)
             if name == "__cause__" or not name.startswith("__"):

@@ -16,6 +16,7 @@ from typing import Any
 from . import layout
 from .client import client
 from .layout import case, holds_tests, is_test, is_works
+from .references import Mirror
 
 # Test runners look for these in any module that they meet.
 _HOOKS = re.compile(
@@ -31,7 +32,10 @@ class WorkModule(types.ModuleType):
             return _public_names(self, sys._getframe(1).f_globals)
         if _HOOKS.fullmatch(name):
             raise AttributeError(name)
-        return client(os.getpid()).ask("getattr", vars(self)[_REMOTE], name)
+        member = client(os.getpid()).ask("getattr", vars(self)[_REMOTE], name)
+        if isinstance(member, Mirror) and name.islower():  # the tests take it for a function
+            member.__codec__.returned.add(id(member))
+        return member
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name.startswith("__"):

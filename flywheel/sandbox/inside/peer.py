@@ -7,27 +7,13 @@ import json
 import operator
 import socket
 import threading
-import types
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NoReturn
 
 from .codec import Codec
-from .references import FORWARDED, state_of
-from .values import plain_value
+from .references import FORWARDED
 
-
-@cache
-def _event_loop() -> Any:
-    import asyncio
-
-    return asyncio.new_event_loop()
-
-
-def _subclass(name: str, bases: tuple[type, ...], members: dict[str, Any]) -> type:
-    return types.new_class(name, bases, exec_body=lambda namespace: namespace.update(members))
-
-
+# What either side may ask of the other. The work's side does more: see work_operations.py.
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **FORWARDED,
     "getattr": getattr,
@@ -35,15 +21,10 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "delattr": delattr,
     "call": lambda target, arguments, options: target(*arguments, **dict(options)),
     "method": lambda target, name, *arguments: getattr(type(target), name)(target, *arguments),
-    "inherited": lambda owner, name, target: vars(owner)[name].__get__(target, type(target)),
-    "subclass": _subclass,
-    "await": lambda target: _event_loop().run_until_complete(target),
     "contains": operator.contains,
-    "equals": lambda one, other: bool(one == other),
+    "equals": lambda one, other: type(one).__eq__(one, other),
     "copy": copy.copy,
     "deepcopy": copy.deepcopy,
-    "plain": plain_value,
-    "state": state_of,
 }
 
 

@@ -1,61 +1,40 @@
-"""Stand-ins for the other side's objects.
-
-An object may say what it holds, since its code could have returned that as plain data. It is never asked whether it
-matches a plain value, since that would show it the expected answer and let it agree.
-"""
+"""Proxies for the other side's functions, classes and objects."""
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 import math
 import operator
 import os
+import re
 import types
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
+from .operators import OPERATORS, attribute
 from .values import SUBCLASSED
 
 if TYPE_CHECKING:
     from .codec import Codec
 
-_ARITHMETIC = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift".split()
-_ORDER = ("__lt__", "__le__", "__gt__", "__ge__")
-_MAGNITUDE = ("__abs__", "__round__", "__float__", "__int__")
 FORWARDED: dict[str, Callable[..., Any]] = {
     f"__{function.__name__}__": function
     for function in (
-        *(len, iter, next, reversed, repr, str, format, hash, dir, bool, int, float, abs, round, os.fspath),
+        *(len, iter, next, reversed, repr, str, format, hash, dir, bool, os.fspath),
         *(operator.getitem, operator.setitem, operator.delitem, operator.index, operator.neg, operator.pos),
         *(operator.invert, math.floor, math.ceil),
     )
 }
-METHODS = {
-    *(f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r", "i")),
-    *_ORDER,
-    *("__enter__", "__exit__", "__aenter__", "__aexit__", "__aiter__", "__anext__"),
-}
-# With these, an object that poses as a string or a set would be asked whether it matches.
-_MATCHING = ("startswith", "endswith", "count", "find", "index", "issubset", "issuperset", "isdisjoint")
-_LOCAL = ("__class__", "__codec__", "__copy__", "__deepcopy__", "__dict__")
+METHODS = {*OPERATORS, "__enter__", "__exit__", "__aenter__", "__aexit__", "__aiter__", "__anext__"}
+_LOCAL = ("__class__", "__codec__", "__copy__", "__deepcopy__", "__reduce_ex__")
+# These cannot be subclassed, so a proxy passes isinstance() by giving one as its __class__.
+_FINAL = {(kind.__module__, kind.__name__): kind for kind in (types.GeneratorType, re.Match, re.Pattern)}
 
 
 def special_methods(kind: type) -> list[str]:
     """What a mirror of the class must define: Python looks for these on the class, and super() for plain methods."""
     return [name for name, member in vars(kind).items() if callable(member) and isinstance(name, str)]
-
-
-def state_of(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return tuple(getattr(value, field.name) for field in dataclasses.fields(value) if field.compare)
-    slots = [name for kind in type(value).__mro__ for name, member in vars(kind).items() if _is_slot(member)]
-    state = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
-    return state or repr(value)
-
-
-def _is_slot(member: Any) -> bool:
-    return isinstance(member, types.MemberDescriptorType)
 
 
 def parameters_of(function: Callable[..., Any]) -> list[tuple[str, int]] | None:
@@ -65,23 +44,42 @@ def parameters_of(function: Callable[..., Any]) -> list[tuple[str, int]] | None:
         return None
 
 
-def function_for(codec: Codec, name: str, doc: str | None, is_plain: bool, parameters: Any) -> Callable[..., Any]:
-    def function(*arguments: Any, **options: Any) -> Any:
+async def _coroutine_function() -> None: ...
+
+
+def _generator_function() -> Iterator[None]:
+    yield
+
+
+_OF_KIND = {inspect.CO_COROUTINE: _coroutine_function, inspect.CO_GENERATOR: _generator_function}
+
+
+def function_for(
+    codec: Codec, name: str, doc: str | None, is_plain: bool, flags: int, parameters: Any
+) -> Callable[..., Any]:
+    def call(*arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
         try:
-            return codec.ask("call", function, arguments, tuple(options.items()))
+            result = codec.ask("call", function, arguments, tuple(options.items()))
         except StopIteration as stop:
             if is_plain:  # it would quietly end a loop such as all(map(...))
                 raise RuntimeError(f"{name} raised StopIteration") from stop
             raise
+        if isinstance(result, Reference) and codec.sign > 0:
+            codec.returned.add(id(result))
+        return result
 
+    function: Any = call
+    if codec.sign > 0 and (kind := flags & (inspect.CO_COROUTINE | inspect.CO_GENERATOR)):
+        # inspect looks through a partial to tell a function's kind, while a call still goes to the other side.
+        function = type("function", (partial,), {"__call__": staticmethod(call)})(_OF_KIND[kind])
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
     if parameters is not None:
         vars(function)["__signature__"] = inspect.Signature([inspect.Parameter(*one) for one in parameters])
     if is_plain:
         vars(function).update(__test__=False)
-    return function
+    return cast(Callable[..., Any], function)
 
 
 def exception_class(module: str, name: str, parents: list[Any]) -> type:
@@ -110,7 +108,8 @@ class Mirror(type):
 
     def __call__(cls, *arguments: Any, **options: Any) -> Any:
         made = cls.__codec__.ask("call", cls, arguments, tuple(options.items()))
-        cls.__codec__.constructed.add(id(made))
+        if isinstance(made, Reference) and id(cls) not in cls.__codec__.returned:
+            cls.__codec__.constructed.add(id(made))
         return made
 
     def __getattribute__(cls, name: str) -> Any:
@@ -145,10 +144,7 @@ class Reference:
         is_copied = any(issubclass(type(self), base) and hasattr(base, name) for base in SUBCLASSED)
         if name in _LOCAL or is_copied or name.startswith("__array"):
             return object.__getattribute__(self, name)
-        member = self.__codec__.ask("getattr", self, name)
-        if name in _MATCHING and callable(member) and self.__codec__.sign > 0 and not _is_constructed(self):
-            return getattr(self.__codec__.ask("plain", self), name)
-        return member
+        return attribute(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         self.__codec__.ask("setattr", self, name, value)
@@ -162,28 +158,15 @@ class Reference:
     def __deepcopy__(self, memo: Any) -> Any:
         return self.__codec__.ask("deepcopy", self)
 
-
-def _is_constructed(reference: Reference) -> bool:
-    """Whether the tests made it by calling its class, so that its methods are what they test."""
-    return id(reference) in reference.__codec__.constructed
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _unpickle, (self.__codec__.ask("pickle", self),)
 
 
-def _equals(self: Reference, other: Any) -> Any:
-    ask = self.__codec__.ask
-    if self is other:
-        return True
-    if type(plain := ask("plain", self)) in (dict, list, set):
-        return plain == other
-    if not isinstance(other, Reference):
-        return NotImplemented
-    # Its own word can only deny. The states are read first, before it has seen the other object.
-    return ask("state", self) == ask("state", other) and ask("equals", self, other) is True
+def _unpickle(data: bytes) -> Any:
+    """Only the work's side may load what it pickled."""
+    from .client import client
 
-
-def _contains(self: Reference, item: Any) -> bool:
-    if _is_constructed(self) or self.__codec__.sign < 0:
-        return self.__codec__.ask("contains", self, item) is True
-    return any(member == item for member in self)  # type: ignore[attr-defined]
+    return client(os.getpid()).ask("unpickle", data)
 
 
 def _call(self: Reference, *arguments: Any, **options: Any) -> Any:
@@ -192,19 +175,8 @@ def _call(self: Reference, *arguments: Any, **options: Any) -> Any:
 
 def _forward(name: str) -> Callable[..., Any]:
     def method(self: Reference, *arguments: Any) -> Any:
-        codec = self.__codec__
-        # abs(answer - 0.5) < 0.001 is a comparison too.
-        is_plain = codec.sign > 0 and not all(isinstance(argument, Reference) for argument in arguments)
-        if name in _MAGNITUDE and id(self) in codec.differences:
-            raise TypeError("an object of the work's cannot say how far it is from a plain value")
-        if is_plain and name in _ORDER:
-            return NotImplemented
-        result = codec.ask(name, self, *arguments) if name in FORWARDED else codec.ask("method", self, name, *arguments)
-        if is_plain and name in ("__sub__", "__rsub__"):
-            if not isinstance(result, Reference) or isinstance(result, tuple(SUBCLASSED)):
-                return NotImplemented
-            codec.differences.add(id(result))
-        return result
+        ask = self.__codec__.ask
+        return ask(name, self, *arguments) if name in FORWARDED else ask("method", self, name, *arguments)
 
     return method
 
@@ -231,7 +203,9 @@ def mirror_class(codec: Codec, module: str, name: str, parents: list[Any], metho
         for container in (parent for parent in parents if parent in (dict, list, set)):
             methods += special_methods(container)
         members |= {key: _forward(key) for key in {*methods, "__hash__"} if key in FORWARDED or key in METHODS}
-        own = {"__eq__": _equals, "__contains__": _contains, "__call__": _call}
+        own = OPERATORS | {"__call__": _call}
         members |= {key: method for key, method in own.items() if key in methods}
+    if (module, name) in _FINAL:
+        members["__class__"] = _FINAL[module, name]
     mirror: type = Mirror(name, tuple(bases), members | {"__module__": module, "__codec__": codec})
     return mirror

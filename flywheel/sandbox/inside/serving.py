@@ -19,6 +19,7 @@ from typing import Any
 
 from .layout import WORK_ADDRESS
 from .peer import Peer
+from .work_operations import WORK_OPERATIONS
 
 
 def listen() -> socket.socket:
@@ -126,17 +127,6 @@ class _Work(Peer):
                 setattr(sys.modules[module], name, value)
 
     def perform(self, operation: str, arguments: tuple[Any, ...]) -> Any:
-        if operation != "import":
-            return super().perform(operation, arguments)
-        from importlib.util import module_from_spec, spec_from_file_location
-
-        name, path = arguments
-        importlib.invalidate_caches()
-        with suppress(ImportError, ValueError):
-            if (found := importlib.util.find_spec(name)) and found.origin == path:
-                return importlib.import_module(name)
-        spec = spec_from_file_location(name, path)
-        assert spec and spec.loader
-        sys.modules[name] = module = module_from_spec(spec)
-        spec.loader.exec_module(module)
-        return module
+        if operation in WORK_OPERATIONS:
+            return WORK_OPERATIONS[operation](*arguments)
+        return super().perform(operation, arguments)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime
 import decimal
 import fractions
@@ -9,11 +10,13 @@ import importlib
 import pathlib
 import types
 import uuid
-from collections import Counter, OrderedDict, UserList, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable
 from typing import Any
 
 _Form = tuple[Callable[[Any], Any], Callable[..., Any]]  # how to take a value apart, and how to build it
+# dataclasses.fields() knows these by identity.
+_MARKERS = {name: vars(dataclasses)[name] for name in ("_FIELD", "_FIELD_CLASSVAR", "_FIELD_INITVAR")}
 
 
 def _clock(value: Any) -> tuple[Any, ...]:
@@ -49,6 +52,8 @@ IMMUTABLE: dict[type, _Form] = {
     datetime.timezone: (lambda value: [value.utcoffset(None)], datetime.timezone),
     pathlib.PosixPath: (lambda value: [str(value)], pathlib.PosixPath),
     pathlib.PurePosixPath: (lambda value: [str(value)], pathlib.PurePosixPath),
+    type(_MARKERS["_FIELD"]): (lambda value: [value.name], _MARKERS.__getitem__),
+    type(dataclasses.MISSING): (lambda _: [], lambda: dataclasses.MISSING),
     uuid.UUID: (lambda value: [str(value)], uuid.UUID),
 }
 MUTABLE = (list, dict, set, bytearray, deque, defaultdict, OrderedDict, Counter)
@@ -81,14 +86,6 @@ def refill(container: Any, items: list[Any]) -> None:
         container.extend(items)
     else:
         container[:] = items
-
-
-def plain_value(value: Any) -> Any:
-    """The plain container that an object is a kind of, if any."""
-    for kinds, plain in (((dict, Mapping), dict), ((list, UserList), list), (set, set)):
-        if isinstance(value, kinds):
-            return plain(value)
-    return NotImplemented
 
 
 def is_array(value: Any) -> bool:
