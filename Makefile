@@ -45,6 +45,8 @@ uwsgi:
 	$(call need,uwsgi_python3,uwsgi-plugin-python3)
 
 lint: $(INSTALLED) layers
+	@# ruff bans importlib's imports by string, and cannot ban a builtin.
+	@! grep -rn --include='*.py' --exclude-dir=sandbox '__import__(' flywheel connectors flows
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -5,30 +5,32 @@ import signal
 import sys
 from contextlib import ExitStack
 
-import httpx
-
-from flywheel.access.proxies import exempt_loopback
+from flywheel import api
 from flywheel.core.errors import FlywheelError
-from flywheel.core.progress import say
-from flywheel.core.telemetry import turn_off_telemetry
-from flywheel.workspace import Workspace
-
-from .local_server import local_server
+from flywheel.core.extras import require_extra
 
 
 def main() -> None:
-    workspace = Workspace()
+    require_extra("server")
+    import httpx
+
+    from flywheel.core.progress import say
+
+    from .local_server import local_listener, local_server
+
+    workspace = api.open_workspace()
     os.environ["FLYWHEEL_HOME"] = str(workspace.home)
-    turn_off_telemetry()
-    exempt_loopback()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
-        if shared_url := os.environ.get("PREFECT_API_URL"):
-            address = str(httpx.URL(shared_url).copy_with(userinfo=b"")).rstrip("/").removesuffix("/api")
-        else:
-            address = stack.enter_context(local_server(workspace))
-        from .schedules import run_schedules  # Prefect reads its environment when it is imported
+        shared_url = os.environ.get("PREFECT_API_URL", "")
+        listener = None if shared_url else stack.enter_context(local_listener(workspace))
+        from .schedules import check_schedules, run_schedules  # Prefect reads its environment when it is imported
 
+        check_schedules(workspace)
+        if listener:
+            address = stack.enter_context(local_server(workspace, listener))
+        else:
+            address = str(httpx.URL(shared_url).copy_with(userinfo=b"")).rstrip("/").removesuffix("/api")
         # `flywheel serve` waits for this line.
         run_schedules(workspace, is_shared=bool(shared_url), on_ready=lambda: say(f"Flows: {address}"))
 

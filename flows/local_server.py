@@ -25,21 +25,26 @@ _STOP_SECONDS = 10
 _INHERITED = ("PREFECT_", "PYTHON", "PATH", "HOME", "LD_LIBRARY_PATH", "TMPDIR", "DO_NOT_TRACK")
 
 
+def local_listener(workspace: Workspace) -> socket.socket:
+    """Take the server's port, and point this process and its children at it. Call it before Prefect is imported."""
+    isolate_prefect(workspace.home / "prefect")
+    with locked(_users_lock(workspace), shared=True):  # waits for the server of a killed scheduler to free the port
+        listener = _listen(workspace)
+    os.environ.update(PREFECT_API_URL=f"{_address(listener)}/api", PREFECT_API_AUTH_STRING=prefect_login(workspace.key))
+    return listener
+
+
 @contextmanager
-def local_server(workspace: Workspace) -> Iterator[str]:
-    """Run the server, and point this process and its children at it. Gives the link that signs a browser in."""
-    login, folder = prefect_login(workspace.key), workspace.home / "prefect"
-    isolate_prefect(folder)
-    users_lock, is_wanted = workspace.home / "locks" / "prefect-users", threading.Event()
-    with ExitStack() as cleanup, locked(users_lock, shared=True):
+def local_server(workspace: Workspace, listener: socket.socket) -> Iterator[str]:
+    """Run the server. Gives the link that signs a browser in."""
+    address, login, is_wanted = _address(listener), prefect_login(workspace.key), threading.Event()
+    with ExitStack() as cleanup, locked(_users_lock(workspace), shared=True):
         # The server inherits the socket, so nobody else can take the port first and be sent the login.
-        with _listen(workspace) as listener:
-            address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            os.environ.update(PREFECT_API_URL=f"{address}/api", PREFECT_API_AUTH_STRING=login)
+        with listener:
             server = start_child(
                 [sys.executable, "-P", "-m", f"{__package__}.prefect_server", listener.fileno()],
-                users_lock,
-                env=_environment(address, login, folder),
+                _users_lock(workspace),
+                env=_environment(address, login, workspace.home / "prefect"),
                 pass_fds=[listener.fileno()],
             )
         cleanup.callback(wait_for_exit, server)
@@ -53,6 +58,14 @@ def local_server(workspace: Workspace) -> Iterator[str]:
             yield sign_in_link(address, login)
         finally:
             is_wanted.clear()
+
+
+def _address(listener: socket.socket) -> str:
+    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def _users_lock(workspace: Workspace) -> Path:
+    return workspace.home / "locks" / "prefect-users"
 
 
 def _environment(address: str, login: str, folder: Path) -> dict[str, str]:

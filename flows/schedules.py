@@ -10,6 +10,7 @@ from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
+from prefect.server.schemas.schedules import CronSchedule
 from prefect.types.entrypoint import EntrypointType
 
 from flywheel.core.errors import FlywheelError
@@ -21,6 +22,23 @@ _FLOWS = (ingest, label, review, promote, regression, erase)
 # Each run picks up all that is left to do, so one that comes due during another has nothing to add.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
 _OWNER_TAG = "flywheel-workspace:"
+
+
+def check_schedules(workspace: Workspace) -> None:
+    for flow in _FLOWS:
+        if (cron := getattr(workspace.settings.schedules, flow.fn.__name__)) and not _comes_due(cron):
+            raise FlywheelError(
+                f"{workspace.settings_path}: schedules.{flow.fn.__name__}: Prefect cannot run {cron!r}. "
+                'Write five cron fields, such as "0 3 * * *", or "" for never.'
+            )
+
+
+def _comes_due(cron: str) -> bool:
+    # Prefect reads a sixth field as seconds, where other schedulers put them first. Both are valid, so neither is safe.
+    try:
+        return len(cron.split()) <= 5 and bool(asyncio.run(CronSchedule(cron=cron).get_dates(n=1)))
+    except ValueError:
+        return False
 
 
 def run_schedules(workspace: Workspace, *, is_shared: bool, on_ready: Callable[[], None]) -> None:

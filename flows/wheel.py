@@ -6,18 +6,15 @@ from dataclasses import dataclass
 
 from prefect.artifacts import create_markdown_artifact
 
+from flywheel import api
 from flywheel.core.errors import FlywheelError
 from flywheel.erasure.stage import apply_retention, finish_erasures
 from flywheel.intake.ingest import drain_spool
-from flywheel.labelling.stage import label_steps
 from flywheel.regression import alerts
-from flywheel.regression.baseline import extend_baseline, has_baseline
+from flywheel.regression.baseline import has_baseline
 from flywheel.regression.daily import due_runs, promote_daily_episodes
-from flywheel.regression.gate import gate
 from flywheel.regression.outbox import deliver_alerts
-from flywheel.regression.promote import promote as promote_labels
 from flywheel.regression.reports import alert_lines
-from flywheel.regression.runner import run_candidate
 from flywheel.review.daily import draw_for_today
 from flywheel.review.sync import pull, push
 from flywheel.rollout.alerts import raise_alerts
@@ -38,7 +35,7 @@ def ingest() -> None:
 def label() -> None:
     """Pre-label and cluster new steps, and alert on a rollout that goes wrong or a new cluster."""
     _offer_alerts()  # those that wait must not depend on the stages below
-    stage_task(label_steps)()
+    stage_task(api.label)()
     stage_task(raise_alerts)()
 
 
@@ -53,7 +50,7 @@ def review() -> None:
 @recorded_flow
 def promote() -> None:
     """Cut a set version from the labels."""
-    stage_task(promote_labels)()
+    stage_task(api.promote)()
 
 
 @recorded_flow
@@ -73,7 +70,7 @@ def regression() -> dict[str, str]:
         alerts.alert_failure(Workspace(), job, error)
 
     try:
-        stage_task(promote_labels)()
+        stage_task(api.promote)()
         stage_task(promote_daily_episodes)()
     except FlywheelError as error:  # the last version can still be run
         note_failure("promotion", error)
@@ -112,15 +109,13 @@ class FinishedRun:
 
 
 def replay(workspace: Workspace, candidate: str, set_name: str) -> FinishedRun:
-    run = run_candidate(workspace, candidate, set_name)
-    extend_baseline(workspace, run)
-    return FinishedRun(run.id, set_name)
+    return FinishedRun(api.run(workspace, candidate, cases=set_name).id, set_name)
 
 
 def judge(workspace: Workspace, run: FinishedRun) -> str:
     if not has_baseline(workspace, run.set_name):
         return f"not gated: name a baseline with `flywheel baseline set CANDIDATE --set {run.set_name}`"
-    result = gate(workspace, run.id)
+    result = api.gate(workspace, run.id)
     alerts.alert_regression(workspace, result)
     # Erasure cannot reach Prefect's database, so the cases' text stays out of it.
     report = [f"## `{result.run.candidate}`: {result.verdict.upper()}", *(f"- {line}" for line in alert_lines(result))]

@@ -30,7 +30,6 @@ def test_settings_saved_on_windows_are_read(workspace):
         ("[intake]\nprot = 1", "intake.prot: no such field"),
         ("[intake]\nport = -1", "intake.port"),
         ("[intake]\nport 1", "line 2"),
-        ('[schedules]\nlabel = "often"', "five cron fields"),
     ],
 )
 def test_a_bad_setting_is_named(workspace, cli, toml, expected):

@@ -25,7 +25,7 @@ class PythonModel:
         self._loaded = LoadedFiles(candidate.model)
         try:
             with self._loaded.watching():
-                self._function = pkgutil.resolve_name(candidate.model)
+                self._function = pkgutil.resolve_name(candidate.model)  # noqa: TID251
         except (ImportError, AttributeError, ValueError) as error:
             raise FlywheelError(
                 f"{candidate.model} cannot be imported: {error}. Write it as module:function."

@@ -6,15 +6,13 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from importlib.util import find_spec
 
 from flywheel.access.proxies import exempt_loopback
 from flywheel.cli import dashboard, erasure, intake, labelling, operations, privacy, rate, regression, review, rollout
 from flywheel.cli.common import BAD_INPUT
-from flywheel.core.errors import FlywheelError, describe_safely
+from flywheel.core.errors import describe_safely
+from flywheel.core.extras import require_extra
 from flywheel.core.telemetry import turn_off_telemetry
-
-_SERVER_MODULES = ("duckdb", "presidio_analyzer", "sentence_transformers", "prefect")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -38,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _require_server_extra()
+        require_extra(options.extra)
         code: int = options.handler(options) or 0
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -54,11 +52,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"flywheel: {describe_safely(error)}", file=sys.stderr)
         return BAD_INPUT
     return code
-
-
-def _require_server_extra() -> None:
-    if not all(map(find_spec, _SERVER_MODULES)):
-        raise FlywheelError(
-            "this command needs the server extra, and only the SDK is installed. "
-            'In a checkout of Flywheel, run: pip install ".[server]"'
-        )

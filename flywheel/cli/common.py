@@ -3,10 +3,9 @@
 import argparse
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-if TYPE_CHECKING:
-    from flywheel.workspace import Workspace
+from flywheel.core.extras import Extra
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Handler = Callable[[argparse.Namespace], int | None]
@@ -16,12 +15,14 @@ BAD_INPUT = 2
 GATE_INCONCLUSIVE = 3
 
 
-def command(commands: Commands, name: str, handler: Handler, *, json_flag: bool = False) -> argparse.ArgumentParser:
-    """Add a command. The first line of the handler's docstring is its help."""
+def command(
+    commands: Commands, name: str, handler: Handler, *, json_flag: bool = False, extra: Extra = "server"
+) -> argparse.ArgumentParser:
+    """Add a command. The first line of the handler's docstring is its help. It needs the `extra`."""
     description = handler.__doc__ or ""
     summary = description.partition("\n")[0].replace("%", "%%")
     parser = commands.add_parser(name, help=summary, description=description)
-    parser.set_defaults(handler=handler)
+    parser.set_defaults(handler=handler, extra=extra)
     if json_flag:
         parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
@@ -29,12 +30,6 @@ def command(commands: Commands, name: str, handler: Handler, *, json_flag: bool 
 
 def group(commands: Commands, name: str, summary: str) -> Commands:
     return commands.add_parser(name, help=summary, description=summary).add_subparsers(required=True, metavar="COMMAND")
-
-
-def open_workspace() -> "Workspace":
-    from flywheel.workspace import Workspace
-
-    return Workspace()
 
 
 def print_json(value: Any) -> None:

@@ -3,7 +3,8 @@
 import os
 from argparse import Namespace
 
-from flywheel.cli.common import Commands, command, open_workspace, port_number
+from flywheel import api
+from flywheel.cli.common import Commands, command, port_number
 
 
 def register(commands: Commands) -> None:
@@ -20,7 +21,7 @@ def dashboard(options: Namespace) -> None:
     """Serve the dashboard alone."""
     from flywheel.dashboard.server import serve_dashboard
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     settings = workspace.settings.dashboard
     serve_dashboard(workspace, options.host or settings.host, settings.port if options.port is None else options.port)
 
@@ -31,13 +32,13 @@ def token(options: Namespace) -> None:
     from flywheel.dashboard.server import shared_secret
 
     if options.server == "prefect":
-        print(prefect_login(open_workspace().key))
+        print(prefect_login(api.open_workspace().key))
     else:
-        print(shared_secret() or dashboard_token(open_workspace().key))
+        print(shared_secret() or dashboard_token(api.open_workspace().key))
 
 
 def dask(options: Namespace) -> None:
     """Run a Dask cluster on this machine, at the address under [dask], until stopped."""
     from flywheel.distributed.local_cluster import serve_cluster
 
-    serve_cluster(open_workspace(), max(1, options.workers or os.cpu_count() or 1))
+    serve_cluster(api.open_workspace(), max(1, options.workers or os.cpu_count() or 1))

@@ -4,7 +4,8 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Final
 
-from flywheel.cli.common import Commands, command, group, open_workspace, print_json
+from flywheel import api
+from flywheel.cli.common import Commands, command, group, print_json
 
 _FAULTS: Final = ("timeout", "error", "empty")
 
@@ -12,7 +13,7 @@ _FAULTS: Final = ("timeout", "error", "empty")
 def register(commands: Commands) -> None:
     episodes = group(commands, "episodes", "Make sets of whole conversations, and inject faults into them.")
     command(episodes, "promote", promote, json_flag=True)
-    parser = command(episodes, "inject", inject, json_flag=True)
+    parser = command(episodes, "inject", inject, json_flag=True, extra="gate")
     parser.add_argument("set", nargs="?", default="episodes", help="a set that has episodes (default: episodes)")
     parser.add_argument("--name", help="the new set's name (default: SET-faults)")
     parser.add_argument("--fault", action="append", choices=_FAULTS, help="only this kind; may be repeated")
@@ -23,7 +24,7 @@ def promote(options: Namespace) -> None:
     """Cut a version of the set `episodes` from conversations that are confirmed or came with expected actions."""
     from flywheel.episodes.promotion import promote_episodes
 
-    done = promote_episodes(open_workspace())
+    done = promote_episodes(api.open_workspace())
     if options.json:
         return print_json(asdict(done))
     if done.version is None:
@@ -42,7 +43,7 @@ def inject(options: Namespace) -> None:
     """Make a synthetic set in which one call of each episode times out, fails or finds nothing."""
     from flywheel.episodes.injection import inject_faults
 
-    made = inject_faults(open_workspace(), options.set, options.name, options.fault or _FAULTS, options.seed)
+    made = inject_faults(api.open_workspace(), options.set, options.name, options.fault or _FAULTS, options.seed)
     if options.json:
         print_json({"name": made.name, "version": made.version, "cases": len(made.cases)})
     else:

@@ -4,7 +4,8 @@ from argparse import Namespace
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from flywheel.cli.common import Commands, command, open_workspace, print_json
+from flywheel import api
+from flywheel.cli.common import Commands, command, print_json
 
 _RECEIPT = {
     "conversations": "Conversations",
@@ -34,7 +35,7 @@ def erase(options: Namespace) -> None:
     from flywheel.erasure import stage
     from flywheel.intake.refusals import confirm_refusals
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     if options.refused:
         confirm_refusals(workspace)
     if is_named := options.user or options.conversation:

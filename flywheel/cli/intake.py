@@ -8,7 +8,8 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from flywheel.cli.common import BAD_INPUT, Commands, command, open_workspace, port_number, print_json
+from flywheel import api
+from flywheel.cli.common import BAD_INPUT, Commands, command, port_number, print_json
 from flywheel.core.errors import FlywheelError
 
 _REFUSALS_SHOWN = 50
@@ -47,7 +48,7 @@ def receive(options: Namespace) -> None:
     """Receive OTLP traces and logs into the encrypted spool, until stopped."""
     from flywheel.intake.receiver import receiving
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     settings = workspace.settings.intake
     port, grpc_port = options.port, options.grpc_port
     if port is None:
@@ -67,7 +68,7 @@ def ingest(options: Namespace) -> int:
     """Scrub and store OTLP files and chat rows. With no path, empty the spool."""
     from flywheel.core.progress import say
     from flywheel.erasure.stage import finish_erasures
-    from flywheel.intake.ingest import drain_spool, ingest_files
+    from flywheel.intake.ingest import drain_spool
 
     refusals = 0
 
@@ -81,11 +82,12 @@ def ingest(options: Namespace) -> int:
 
     if options.paths and options.retry:
         raise FlywheelError("--retry works on the spool. Run it without a path.")
+    workspace = api.open_workspace()
     if options.paths:
-        counts = ingest_files(open_workspace(), options.paths, tell)
+        counts = api.ingest(workspace, options.paths, on_refusal=tell)
     else:
-        counts = drain_spool(open_workspace(), only_idle=False, retry=options.retry)
-    finish_erasures(open_workspace())  # of values that were recognised late, and of withdrawn consent
+        counts = drain_spool(workspace, only_idle=False, retry=options.retry)
+        finish_erasures(workspace)  # of values that were recognised late, and of withdrawn consent
     numbers = asdict(counts)
     if options.json:
         print_json(numbers)
@@ -101,5 +103,5 @@ def doctor(options: Namespace) -> None:
     from flywheel.intake.doctor import diagnose
     from flywheel.intake.health import describe_intake
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     print(describe_intake(workspace), diagnose(workspace), sep="\n\n")

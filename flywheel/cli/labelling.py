@@ -3,7 +3,8 @@
 from argparse import Namespace
 from dataclasses import asdict
 
-from flywheel.cli.common import Commands, command, open_workspace, print_json
+from flywheel import api
+from flywheel.cli.common import Commands, command, print_json
 from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import printable
 
@@ -20,9 +21,8 @@ def register(commands: Commands) -> None:
 def label(options: Namespace) -> None:
     """Pre-label and cluster the steps that are new or changed."""
     from flywheel.core.progress import say
-    from flywheel.labelling.stage import label_steps
 
-    counts = label_steps(open_workspace())
+    counts = api.label(api.open_workspace())
     if options.json:
         print_json(asdict(counts))
     elif not counts.steps:
@@ -39,7 +39,7 @@ def clusters(options: Namespace) -> None:
     from flywheel.core.progress import say
     from flywheel.labelling.cluster_report import list_clusters
 
-    found = list_clusters(open_workspace())
+    found = list_clusters(api.open_workspace())
     if options.json:
         print_json([asdict(cluster) for cluster in found])
         return
@@ -61,7 +61,7 @@ def taxonomy(options: Namespace) -> None:
     """Show the error classes, with your own from taxonomy.yaml."""
     from flywheel.core.taxonomy import load_taxonomy
 
-    loaded = load_taxonomy(open_workspace().home)
+    loaded = load_taxonomy(api.open_workspace().home)
     if options.json:
         classes = {name: entry.model_dump() for name, entry in loaded.classes.items()}
         print_json({"version": loaded.version, "classes": classes})
@@ -78,7 +78,7 @@ def policy(options: Namespace) -> None:
     from flywheel.core.progress import say
     from flywheel.labelling.proposal import propose_policy
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     path = workspace.home / "policy.yaml"
     if not options.save:
         print(propose_policy(workspace), end="")

@@ -4,7 +4,8 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from flywheel.cli.common import Commands, command, group, open_workspace, print_json
+from flywheel import api
+from flywheel.cli.common import Commands, command, group, print_json
 
 
 def register(commands: Commands) -> None:
@@ -42,14 +43,14 @@ def demo(options: Namespace) -> None:
     """Turn the whole wheel on a simulated support agent, then keep serving."""
     from flywheel.demo.run import run_demo
 
-    run_demo(open_workspace(), keep_serving=not options.once)
+    run_demo(api.open_workspace(), keep_serving=not options.once)
 
 
 def serve(options: Namespace) -> None:
     """Run the dashboard, the receiver, Argilla and the scheduled flows, until stopped."""
-    from flywheel.server import serve as serving
+    from flywheel.server import serve
 
-    serving.serve(open_workspace())
+    serve.serve(api.open_workspace())
 
 
 def status(options: Namespace) -> None:
@@ -57,9 +58,9 @@ def status(options: Namespace) -> None:
     from flywheel.status.counts import describe_status, workspace_status
 
     if options.json:
-        print_json(workspace_status(open_workspace()))
+        print_json(workspace_status(api.open_workspace()))
     else:
-        print(describe_status(open_workspace()))
+        print(describe_status(api.open_workspace()))
 
 
 def export_steps(options: Namespace) -> None:
@@ -68,7 +69,7 @@ def export_steps(options: Namespace) -> None:
     from flywheel.export.steps import exported_steps
 
     make_private(sys.stdout)
-    for step in exported_steps(open_workspace()):
+    for step in exported_steps(api.open_workspace()):
         print_json(step)
 
 
@@ -84,7 +85,7 @@ def sql(options: Namespace) -> None:
     query = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if options.query == "-" else options.query
     write = print_csv if options.csv else print_json_lines if options.json else print_table
     make_private(sys.stdout)
-    with querying(open_workspace(), query) as (names, rows):
+    with querying(api.open_workspace(), query) as (names, rows):
         write(names, rows)
 
 
@@ -92,7 +93,7 @@ def export_parquet(options: Namespace) -> None:
     """Write each view of `flywheel sql` to a Parquet file."""
     from flywheel.export import views
 
-    rows = views.export_parquet(open_workspace(), options.folder)
+    rows = views.export_parquet(api.open_workspace(), options.folder)
     lines = [f"{options.folder / view}.parquet: {count:,} rows" for view, count in rows.items()]
     print(*lines, "`flywheel erase` does not reach these files.", sep="\n", file=sys.stderr)
 

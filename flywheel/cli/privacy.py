@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from flywheel.cli.common import BAD_INPUT, Commands, command, open_workspace, print_json
+from flywheel import api
+from flywheel.cli.common import BAD_INPUT, Commands, command, print_json
 
 
 def register(commands: Commands) -> None:
@@ -25,6 +26,6 @@ def scrub(options: argparse.Namespace) -> int:
         refusals += 1
         say(f"flywheel: {problem}")
 
-    for row in scrubbed_rows(open_workspace(), options.file, refuse):
+    for row in scrubbed_rows(api.open_workspace(), options.file, refuse):
         print_json(row)
     return BAD_INPUT if refusals else 0

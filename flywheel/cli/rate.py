@@ -5,7 +5,8 @@ from dataclasses import asdict
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 
-from flywheel.cli.common import Commands, command, open_workspace, print_json
+from flywheel import api
+from flywheel.cli.common import Commands, command, print_json
 
 _MOST_DAYS = 36500
 
@@ -26,11 +27,10 @@ def add_review_commands(review_commands: Commands) -> None:
 def report(options: Namespace) -> None:
     """Show the error rate, its interval, and the verdict against the target."""
     from flywheel.core.progress import say
-    from flywheel.review.report import build_report
     from flywheel.review.wording import facts, report_text
 
-    workspace = open_workspace()
-    built = build_report(workspace, days=options.days, until=options.until)
+    workspace = api.open_workspace()
+    built = api.error_rate(workspace, days=options.days, until=options.until).report
     if options.html:
         from flywheel.dashboard.sharing import shared_copy
 
@@ -47,9 +47,8 @@ def report(options: Namespace) -> None:
 def draw(options: Namespace) -> None:
     """Pick steps for review: likely faults, and a random audit of the rest."""
     from flywheel.core.progress import say
-    from flywheel.review import drawing
 
-    picks = drawing.draw(open_workspace(), options.budget, options.seed, days=options.days)
+    picks = api.draw(api.open_workspace(), options.budget, seed=options.seed, days=options.days)
     if options.json:
         for pick in picks:
             print_json(asdict(pick))
@@ -66,7 +65,7 @@ def plan(options: Namespace) -> None:
     from flywheel.review.drawing import plan_review
     from flywheel.review.wording import plan_text
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     planned = plan_review(workspace, days=options.days)
     if options.json:
         print_json(asdict(planned))

@@ -3,6 +3,7 @@
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
+from flywheel import api
 from flywheel.cli import episodes, score, sets
 from flywheel.cli.common import (
     BAD_INPUT,
@@ -11,7 +12,6 @@ from flywheel.cli.common import (
     Commands,
     command,
     group,
-    open_workspace,
     print_json,
 )
 from flywheel.cli.score import CONTRACT_HELP
@@ -25,7 +25,7 @@ _RUN_HELP = "a candidate (its latest run), a run's id, or a run's file"
 def register(commands: Commands) -> None:
     sets.register(commands)
     episodes.register(commands)
-    parser = command(commands, "run", run, json_flag=True)
+    parser = command(commands, "run", run, json_flag=True, extra="gate")
     parser.add_argument("candidates", nargs="*", metavar="CANDIDATE", help="from flywheel.toml (default: all)")
     parser.add_argument("--set", help=SET_HELP)
     parser.add_argument("--smoke", action="store_true", help="only the stable smoke subset")
@@ -36,23 +36,23 @@ def register(commands: Commands) -> None:
     parser.add_argument("--contract", metavar="NAME", help=CONTRACT_HELP)
 
     runs = group(commands, "runs", "List saved runs, and score them again.")
-    command(runs, "list", list_runs, json_flag=True)
-    parser = command(runs, "show", show_run, json_flag=True)
+    command(runs, "list", list_runs, json_flag=True, extra="gate")
+    parser = command(runs, "show", show_run, json_flag=True, extra="gate")
     parser.add_argument("run", help=_RUN_HELP)
     parser.add_argument("--set", help=f"{SET_HELP.partition(' (')[0]} (default: the run's version)")
     parser.add_argument("--contract", metavar="NAME", help=f"{CONTRACT_HELP} (default: the run's)")
     parser.add_argument("--case", metavar="ID", help="only this case, with what it expects and all that happened")
 
     baseline = group(commands, "baseline", "Name, show and export the run that the gate compares with.")
-    parser = command(baseline, "set", set_baseline)
+    parser = command(baseline, "set", set_baseline, extra="gate")
     parser.add_argument("run", help=_RUN_HELP)
     parser.add_argument("--set", metavar="NAME", help="the set, if the candidate has been run on several")
-    command(baseline, "show", show_baselines)
-    parser = command(baseline, "export", export_baseline)
+    command(baseline, "show", show_baselines, extra="gate")
+    parser = command(baseline, "export", export_baseline, extra="gate")
     parser.add_argument("file", type=Path)
     parser.add_argument("--set", help=SET_HELP)
 
-    parser = command(commands, "gate", gate, json_flag=True)
+    parser = command(commands, "gate", gate, json_flag=True, extra="gate")
     parser.add_argument("runs", nargs="*", metavar="RUN", help=f"{_RUN_HELP} (default: every candidate)")
     parser.add_argument("--baseline", metavar="RUN", help="a baseline file, a run or a candidate, for this once")
     parser.add_argument("--set", help=f"{SET_HELP.partition(' (')[0]} (default: each set that it was run on)")
@@ -74,16 +74,24 @@ def run(options: Namespace) -> int:
     from flywheel.core.progress import say
     from flywheel.regression.baseline import extend_baseline, has_baseline
     from flywheel.regression.run_reports import run_text
-    from flywheel.regression.runner import Selection, candidate_names, run_candidate
+    from flywheel.regression.runner import candidate_names
 
-    workspace = open_workspace()
-    selection = Selection(options.smoke, options.limit, options.max_characters, options.case)
+    workspace = api.open_workspace()
     names = options.candidates or candidate_names(workspace)
     finished, problems = [], set()
     for name in names:
         try:
-            header = run_candidate(
-                workspace, name, options.set, selection, repeats=options.repeats, contract=options.contract
+            header = api.run(
+                workspace,
+                name,
+                cases=options.set,
+                smoke=options.smoke,
+                limit=options.limit,
+                max_characters=options.max_characters,
+                case_ids=options.case,
+                repeats=options.repeats,
+                contract=options.contract,
+                extend_baseline=False,  # done last, since the baseline's candidate may be among these
             )
         except FlywheelError as error:  # one candidate's outage does not stop the others
             if str(error) not in problems:
@@ -110,7 +118,7 @@ def list_runs(options: Namespace) -> None:
     from flywheel.regression import runs
     from flywheel.regression.run_reports import run_line
 
-    headers = runs.list_runs(open_workspace())
+    headers = runs.list_runs(api.open_workspace())
     if options.json:
         print_json([header.model_dump(mode="json") for header in headers])
     else:
@@ -126,7 +134,7 @@ def show_run(options: Namespace) -> None:
     from flywheel.regression.run_reports import run_text
     from flywheel.scoring.contract import load_contract
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     saved, cases = run_and_cases(workspace, options.run, options.set)
     header = saved.header
     header.contract = load_contract(options.contract) if options.contract else header.contract
@@ -146,10 +154,9 @@ def show_run(options: Namespace) -> None:
 def set_baseline(options: Namespace) -> None:
     """Make a run the baseline of its set. Nothing else ever moves it."""
     from flywheel.core.progress import say
-    from flywheel.regression import baseline
     from flywheel.regression.run_reports import run_line
 
-    header = baseline.set_baseline(open_workspace(), options.run, options.set)
+    header = api.set_baseline(api.open_workspace(), options.run, set_name=options.set)
     print(f"The baseline is now {run_line(header)}")
     if header.subset != "all":
         say("That run has only part of the set, so no candidate can pass until `flywheel run` has added the rest.")
@@ -162,7 +169,7 @@ def show_baselines(options: Namespace) -> None:
     from flywheel.regression.baseline import list_baselines
     from flywheel.regression.run_reports import run_text
 
-    texts = [run_text(header) for header in list_baselines(open_workspace())]
+    texts = [run_text(header) for header in list_baselines(api.open_workspace())]
     print("\n".join(texts) or "There is no baseline yet. Name one with `flywheel baseline set CANDIDATE`.")
 
 
@@ -172,7 +179,7 @@ def export_baseline(options: Namespace) -> None:
     from flywheel.regression.runs import write_run
     from flywheel.regression.sets import find_set, note_export
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     note_export(workspace, options.file)
     write_run(options.file, load_baseline(workspace, find_set(workspace, options.set)[0].name))
 
@@ -183,13 +190,13 @@ def gate(options: Namespace) -> int:
     from flywheel.regression import gate, reports
     from flywheel.regression.runner import candidate_names
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     results, problems = [], set()
     for name in options.runs or candidate_names(workspace):
         for cases in [options.set] if options.set or options.baseline else gate.gated_sets(workspace, name):
             try:
-                given = {"baseline": options.baseline, "set_reference": cases, "contract": options.contract}
-                results.append(gate.gate(workspace, name, smoke=options.smoke, **given))
+                given = {"baseline": options.baseline, "cases": cases, "contract": options.contract}
+                results.append(api.gate(workspace, name, smoke=options.smoke, **given))
             except FlywheelError as error:
                 if str(error) not in problems:
                     say(f"flywheel: {error}")

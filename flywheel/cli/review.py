@@ -9,7 +9,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flywheel.cli.common import BAD_INPUT, Commands, command, group, open_workspace, print_json
+from flywheel import api
+from flywheel.cli.common import BAD_INPUT, Commands, command, group, print_json
 from flywheel.cli.rate import add_review_commands
 from flywheel.core.escaping import printable
 
@@ -41,7 +42,7 @@ def push(options: Namespace) -> None:
     from flywheel.review import sync
     from flywheel.review.reviewer import open_reviewer
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     pushed = sync.push(workspace)
     if options.json:
         print_json(asdict(pushed))
@@ -56,7 +57,7 @@ def pull(options: Namespace) -> None:
     from flywheel.core.progress import say
     from flywheel.review import sync
 
-    pulled = sync.pull(open_workspace())
+    pulled = sync.pull(api.open_workspace())
     if options.json:
         print_json(asdict(pulled))
     else:
@@ -75,7 +76,7 @@ def serve(options: Namespace) -> None:
     from flywheel.review.reviewer import open_reviewer
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    reviewer = open_reviewer(open_workspace())
+    reviewer = open_reviewer(api.open_workspace())
     with reviewer.running():
         try:
             _print_login(reviewer.login(), options)
@@ -91,7 +92,7 @@ def add_annotator(options: Namespace) -> None:
     """Make an Argilla account for an annotator, and print its login. For an existing one, print it again."""
     from flywheel.review.reviewer import open_reviewer
 
-    reviewer = open_reviewer(open_workspace())
+    reviewer = open_reviewer(api.open_workspace())
     with reviewer.running():
         _print_login(reviewer.add_annotator(options.name), options)
 
@@ -108,7 +109,7 @@ def status(options: Namespace) -> None:
     """Count what is reviewed and what waits, as of the last pull."""
     from flywheel.review.status import review_status
 
-    counts = review_status(open_workspace())
+    counts = review_status(api.open_workspace())
     if options.json:
         print_json(counts)
     else:
@@ -119,7 +120,7 @@ def agreement(options: Namespace) -> None:
     """Show how often annotators agree on the steps that two reviewed."""
     from flywheel.review import status
 
-    report = status.agreement(open_workspace())
+    report = status.agreement(api.open_workspace())
     if options.json:
         print_json(asdict(report))
         return
@@ -138,17 +139,18 @@ def export(options: Namespace) -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    count = export_csv(open_workspace(), sys.stdout, answered=options.answered)
+    count = export_csv(api.open_workspace(), sys.stdout, answered=options.answered)
     say(f"Rows written: {count:,}. `flywheel labels import` reads them back.")
 
 
 def import_file(options: Namespace) -> int:
     """Store answers from JSON lines, CSV or a Label Studio export. A bad row is refused, and the rest is kept."""
     from flywheel.core.progress import say
-    from flywheel.review.exchange import import_labels
 
     refusals: list[str] = []
-    imported = import_labels(open_workspace(), options.file, options.annotator, refusals.append)
+    imported = api.add_labels(
+        api.open_workspace(), options.file, annotator=options.annotator, on_refusal=refusals.append
+    )
     for refusal in refusals[:_REFUSALS_SHOWN]:
         say(f"flywheel: {refusal}")
     for place in imported.returned[:_REFUSALS_SHOWN]:

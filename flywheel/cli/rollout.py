@@ -3,7 +3,8 @@
 from argparse import Namespace
 from dataclasses import asdict
 
-from flywheel.cli.common import Commands, command, open_workspace, print_json
+from flywheel import api
+from flywheel.cli.common import Commands, command, print_json
 from flywheel.cli.rate import with_days
 from flywheel.core.errors import FlywheelError
 
@@ -28,7 +29,7 @@ def rollout(options: Namespace) -> None:
     from flywheel.rollout.pairing import find_pairs
     from flywheel.rollout.wording import rollout_text
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     if options.alert:
         raise_alerts(workspace)
     view, alerts = Insights(workspace).view(Filters(days=options.days)), read_alerts(workspace)

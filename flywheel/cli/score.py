@@ -3,7 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-from flywheel.cli.common import Commands, command, open_workspace, print_json
+from flywheel import api
+from flywheel.cli.common import Commands, command, print_json
 from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import printable
 
@@ -11,7 +12,7 @@ CONTRACT_HELP = "default, exact, bfcl, or a YAML file"
 
 
 def register(commands: Commands) -> None:
-    parser = command(commands, "score", score, json_flag=True)
+    parser = command(commands, "score", score, json_flag=True, extra="gate")
     parser.add_argument("file", type=Path, help="{gold_tools, predict_tools} rows, or chat rows with ground_truth")
     parser.add_argument("--contract", metavar="NAME", help=f"{CONTRACT_HELP} (default: the workspace's)")
 
@@ -25,7 +26,7 @@ def score(options: Namespace) -> None:
     from flywheel.scoring.score import summarise
     from flywheel.scoring.scorer import Situation
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     contract = contract_for(workspace, options.contract)
     scorer = scorer_for(workspace, contract)
     rows = []

@@ -4,13 +4,14 @@ from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from flywheel.cli.common import BAD_INPUT, Commands, command, open_workspace, print_json
+from flywheel import api
+from flywheel.cli.common import BAD_INPUT, Commands, command, print_json
 from flywheel.core.escaping import printable
 from flywheel.stress.kinds import KINDS
 
 
 def add_commands(sets: Commands) -> None:
-    parser = command(sets, "import", import_file, json_flag=True)
+    parser = command(sets, "import", import_file, json_flag=True, extra="gate")
     parser.add_argument("path", type=Path, help="a file of cases, or a folder of such files")
     parser.add_argument("--tools", type=Path, metavar="FILE", help="the tools, for cases that do not define theirs")
     parser.add_argument("--name", required=True, help="the set's name")
@@ -31,9 +32,8 @@ def import_file(options: Namespace) -> None:
     They are stored as they are. Traces with personal data belong in `flywheel ingest`, which scrubs them.
     """
     from flywheel.core.progress import say
-    from flywheel.regression.importing import import_set
 
-    done = import_set(open_workspace(), options.path, options.name, options.tools)
+    done = api.import_set(api.open_workspace(), options.path, options.name, tools=options.tools)
     for warning in [*done.warnings, *(f"Not imported: {reason}" for reason in done.skipped)]:
         say(printable(warning))
     if done.left_out:
@@ -60,7 +60,7 @@ def stress(options: Namespace) -> int:
         count=options.count,
         seed=options.seed,
     )
-    done = make_stress_set(open_workspace(), plan)
+    done = make_stress_set(api.open_workspace(), plan)
     if options.json:
         print_json(asdict(done))
     else:

@@ -4,8 +4,9 @@ from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
+from flywheel import api
 from flywheel.cli import set_sources
-from flywheel.cli.common import Commands, command, group, open_workspace, print_json
+from flywheel.cli.common import Commands, command, group, print_json
 from flywheel.core.escaping import printable
 
 SET_HELP = "a set's name, a version, or an exported folder (default: the promoted set)"
@@ -14,15 +15,15 @@ SET_HELP = "a set's name, a version, or an exported folder (default: the promote
 def register(commands: Commands) -> None:
     command(commands, "promote", promote, json_flag=True)
     sets = group(commands, "set", "List, inspect, compare, export, import and stress set versions.")
-    command(sets, "list", list_sets, json_flag=True)
-    command(sets, "show", show, json_flag=True).add_argument("set", nargs="?", help=SET_HELP)
-    parser = command(sets, "diff", diff, json_flag=True)
+    command(sets, "list", list_sets, json_flag=True, extra="gate")
+    command(sets, "show", show, json_flag=True, extra="gate").add_argument("set", nargs="?", help=SET_HELP)
+    parser = command(sets, "diff", diff, json_flag=True, extra="gate")
     parser.add_argument("old", help="a version, a set's name, or an exported folder")
     parser.add_argument("new", nargs="?", help="the same (default: the current version of that set)")
-    parser = command(sets, "coverage", coverage, json_flag=True)
+    parser = command(sets, "coverage", coverage, json_flag=True, extra="gate")
     parser.add_argument("set", nargs="?", help=SET_HELP)
     parser.add_argument("--tools", type=Path, metavar="FILE", help="today's tools (default: those of the newest steps)")
-    parser = command(sets, "export", export)
+    parser = command(sets, "export", export, extra="gate")
     parser.add_argument("folder", type=Path, help="a new folder, or an earlier export")
     parser.add_argument("--set", help=SET_HELP)
     set_sources.add_commands(sets)
@@ -36,9 +37,7 @@ def _counts(counts: dict[str, int]) -> str:
 
 def promote(options: Namespace) -> None:
     """Cut a set version from the labels."""
-    from flywheel.regression import promote
-
-    done = promote.promote(open_workspace())
+    done = api.promote(api.open_workspace())
     if options.json:
         return print_json(asdict(done))
     if done.version is None:
@@ -56,7 +55,7 @@ def list_sets(options: Namespace) -> None:
     from flywheel.core.progress import say
     from flywheel.regression.sets import current_versions, list_versions
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     current = current_versions(workspace)
     rows = [
         {
@@ -81,9 +80,8 @@ def list_sets(options: Namespace) -> None:
 
 def show(options: Namespace) -> None:
     """Verify a version, and list its cases. With --json, print each whole case on a line."""
-    from flywheel.regression.sets import load_set
 
-    for case in load_set(open_workspace(), options.set).cases:
+    for case in api.load_set(api.open_workspace(), options.set).cases:
         if options.json:
             print_json(case.model_dump() | {"clock": case.clock and case.clock.isoformat()})
         else:
@@ -93,11 +91,11 @@ def show(options: Namespace) -> None:
 
 def diff(options: Namespace) -> None:
     """Show the cases that were added, removed or changed between two versions."""
-    from flywheel.regression.sets import diff_sets, load_set
+    from flywheel.regression.sets import diff_sets
 
-    workspace = open_workspace()
-    old = load_set(workspace, options.old)
-    changes = diff_sets(old, load_set(workspace, options.new or old.name))
+    workspace = api.open_workspace()
+    old = api.load_set(workspace, options.old)
+    changes = diff_sets(old, api.load_set(workspace, options.new or old.name))
     if options.json:
         print_json(changes)
     else:
@@ -109,11 +107,10 @@ def diff(options: Namespace) -> None:
 def coverage(options: Namespace) -> None:
     """Name the tools with too few cases, and the cases whose tool schema has since changed."""
     from flywheel.regression import coverage, written_tools
-    from flywheel.regression.sets import load_set
     from flywheel.spans import tool_files
 
-    workspace = open_workspace()
-    version = load_set(workspace, options.set)
+    workspace = api.open_workspace()
+    version = api.load_set(workspace, options.set)
     # Read as the set's own tools were, since an import rewrites schemas and would make them all look changed.
     reader = tool_files if any(case.provenance.step_id for case in version.cases) else written_tools
     found = coverage.coverage(workspace, version, reader.read_tools(options.tools) if options.tools else None)
@@ -137,7 +134,7 @@ def export(options: Namespace) -> None:
     from flywheel.core.progress import say
     from flywheel.regression.sets import export_set
 
-    manifest = export_set(open_workspace(), options.set, options.folder)
+    manifest = export_set(api.open_workspace(), options.set, options.folder)
     say(f"Exported {len(manifest.live)} cases of {manifest.name} {manifest.version} to {options.folder}.")
 
 
@@ -146,7 +143,7 @@ def finetuning(options: Namespace) -> None:
     from flywheel.core.progress import say
     from flywheel.regression.finetuning import export_finetuning
 
-    workspace = open_workspace()
+    workspace = api.open_workspace()
     done = export_finetuning(workspace, options.folder)
     if options.json:
         print_json(asdict(done))

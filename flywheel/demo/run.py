@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
+from flywheel import api
 from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.files import write_atomically
 from flywheel.core.progress import say
@@ -19,14 +20,8 @@ from flywheel.demo.summary import summarise
 from flywheel.demo.traffic import DAYS, SAMPLE_RATE, recall_traffic, send_traffic
 from flywheel.intake.ingest import drain_spool
 from flywheel.intake.receiver import receiving
-from flywheel.labelling.stage import label_steps
-from flywheel.regression.baseline import set_baseline
 from flywheel.regression.comparison import GateResult
-from flywheel.regression.gate import gate
-from flywheel.regression.promote import promote
-from flywheel.regression.runner import run_candidate
 from flywheel.review import sync
-from flywheel.review.drawing import draw
 from flywheel.review.reviewer import Reviewer, open_reviewer
 from flywheel.rollout.alerts import raise_alerts
 from flywheel.server.serve import describe_login, serve
@@ -63,7 +58,7 @@ def run_demo(workspace: Workspace, *, keep_serving: bool) -> None:
         drain_spool(workspace, only_idle=False)
 
         say("3/6 Rules and embeddings pre-label and cluster the steps.")
-        label_steps(workspace)
+        api.label(workspace)
 
         say("4/6 A draw goes to Argilla, where the simulated reviewers answer.")
         reviewer = open_reviewer(workspace)
@@ -72,7 +67,7 @@ def run_demo(workspace: Workspace, *, keep_serving: bool) -> None:
         _alert(workspace)
 
         say("5/6 The labels become a regression set.")
-        promotion = promote(workspace)
+        promotion = api.promote(workspace)
 
         say("6/6 The set is replayed against production and each candidate, and the gate compares them.")
         print(summarise(workspace, planted, promotion, _gates(workspace), CANDIDATES), flush=True)
@@ -123,11 +118,11 @@ def _traffic(workspace: Workspace, today: date) -> Planted:
 
 def _review(workspace: Workspace, reviewer: Reviewer, planted: Planted) -> None:
     if not workspace_status(workspace)["drawn"]:
-        draw(workspace, _REVIEW_BUDGET, seed=1)
+        api.draw(workspace, _REVIEW_BUDGET, seed=1)
     sync.push(workspace)
-    with workspace.store.reading() as connection:
-        query = "SELECT step_id FROM picks WHERE draw_id = (SELECT min(draw_id) FROM picks) ORDER BY position"
-        drawn = [step_id for (step_id,) in connection.execute(query).fetchall()]
+    picks = api.to_arrow(workspace, "picks").to_pylist()
+    first_draw = min(pick["draw_id"] for pick in picks)
+    drawn = sorted(pick["step_id"] for pick in picks if pick["draw_id"] == first_draw)  # ids are hashes, so unordered
     answer_records(workspace, reviewer, planted, drawn[:-_LEFT_FOR_YOU])
     sync.pull(workspace)
 
@@ -140,5 +135,5 @@ def _alert(workspace: Workspace) -> None:
 
 
 def _gates(workspace: Workspace) -> list[GateResult]:
-    set_baseline(workspace, run_candidate(workspace, PRODUCTION.name).id)
-    return [gate(workspace, run_candidate(workspace, model.name).id) for model in CANDIDATES]
+    api.set_baseline(workspace, api.run(workspace, PRODUCTION.name).id)
+    return [api.gate(workspace, api.run(workspace, model.name).id) for model in CANDIDATES]

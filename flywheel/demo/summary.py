@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
+from flywheel import api
+from flywheel.core.tables import table_lines
 from flywheel.demo.agent import Planted
 from flywheel.demo.model import SimulatedModel
 from flywheel.demo.reviewers import planted_faults
@@ -13,14 +14,10 @@ from flywheel.regression.comparison import GateResult
 from flywheel.regression.outbox import read_alerts
 from flywheel.regression.promote import Promotion
 from flywheel.regression.run_reports import percent
-from flywheel.review.report import build_report
 from flywheel.rollout.comparison import compare
 from flywheel.rollout.pairing import find_pairs
 from flywheel.rollout.wording import TITLES
 from flywheel.status.counts import workspace_status
-from flywheel.store.labels import current_labels
-from flywheel.store.prelabels import read_prelabels
-from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
 
 _FLAGGED_FROM = 0.5
@@ -44,7 +41,7 @@ def summarise(
         f"Stored {status['steps']:,} steps of {status['conversations']:,} simulated conversations in {workspace.home}.",
         f"Simulated reviewers answered {status['reviewed']}, and {status['awaiting_review']} wait for you in Argilla.",
         "",
-        *_rate(planted, build_report(workspace)),
+        *_rate(planted, api.error_rate(workspace)),
         "",
         *_faults(workspace, planted),
         "",
@@ -61,13 +58,13 @@ def summarise(
     return "\n".join([*lines, ""])
 
 
-def _rate(planted: Planted, report: dict[str, Any]) -> list[str]:
-    rate, faults = report["error_rate"], len(planted.faults)
+def _rate(planted: Planted, rate: api.ErrorRate) -> list[str]:
+    faults = len(planted.faults)
     return [
         "Error rate, over steps that made a call or should have",
         f"  Planted   {percent(faults / planted.decisions)} ({faults} of {planted.decisions}, before sampling)",
-        f"  Measured  {percent(rate['estimate'])} (95% interval {percent(rate['low'])} to {percent(rate['high'])}): "
-        f"{rate['verdict'].replace('_', ' ')}, with a target of {percent(report['target'])}",
+        f"  Measured  {percent(rate.estimate)} (95% interval {percent(rate.low)} to {percent(rate.high)}): "
+        f"{rate.verdict.replace('_', ' ')}, with a target of {percent(rate.target)}",
     ]
 
 
@@ -75,33 +72,32 @@ def _rollout(workspace: Workspace, planted: Planted) -> list[str]:
     view = Insights(workspace).view()
     pair = next(pair for pair in find_pairs(view, *sorted(planted.rollout)) if pair.service == SERVICE)
     measures = compare(view, pair).measures
-    lines = [f"{f'Prompt {pair.old} and {pair.new}':<26}{'planted':>16}{'measured':>20}"]
+    rows = [[f"Prompt {pair.old} and {pair.new}", "planted", "measured"]]
     for name, hits, total in _ROLLOUT_COUNTS:
         truth = [planted.rollout[version][hits] / planted.rollout[version][total] for version in (pair.old, pair.new)]
         measured = [measures[name].old.estimate, measures[name].new.estimate]
         old_and_new = [" and ".join(map(percent, rates)) for rates in (truth, measured)]
-        lines.append(f"  {TITLES[name]:<24}{old_and_new[0]:>16}{old_and_new[1]:>20}")
-    return lines + [f"  Alert: {alert.title}" for alert in read_alerts(workspace)]
+        rows.append([f"  {TITLES[name]}", *old_and_new])
+    return [*table_lines(rows, right=(1, 2)), *(f"  Alert: {alert.title}" for alert in read_alerts(workspace))]
 
 
 def _faults(workspace: Workspace, planted: Planted) -> list[str]:
-    steps = [step for batch in conversation_batches(workspace.store) for conversation in batch for step in conversation]
-    truth = planted_faults(workspace, planted, steps)
-    with workspace.store.reading() as connection:
-        prelabels = read_prelabels(connection, [step.id for step in steps])
-        labels = current_labels(connection)
-    flagged = {step_id for step_id, prelabel in prelabels.items() if prelabel.p_error >= _FLAGGED_FROM}
-    confirmed = {step_id for step_id, label in labels.items() if label.verdict == "error"}
+    steps = list(api.steps(workspace))
+    truth = planted_faults(workspace, planted, [step for step, _, _ in steps])
+    flagged = {step.id for step, prelabel, _ in steps if prelabel and prelabel.p_error >= _FLAGGED_FROM}
+    confirmed = {step.id for step, _, label in steps if label and label.verdict == "error"}
     columns = {
         "planted": planted.classes,
         "sampled": Counter(truth.values()),
         "flagged": Counter(kind for step_id, kind in truth.items() if step_id in flagged),
         "confirmed": Counter(kind for step_id, kind in truth.items() if step_id in confirmed),
     }
-    rows: list[tuple[str, list[Any]]] = [("Faults", list(columns))]
-    rows += [(f"  {kind}", [counts[kind] for counts in columns.values()]) for kind, _ in planted.classes.most_common()]
-    rows.append(("  all", [counts.total() for counts in columns.values()]))
+    rows = [["Faults", *columns]]
+    rows += [
+        [f"  {kind}", *(str(counts[kind]) for counts in columns.values())] for kind, _ in planted.classes.most_common()
+    ]
+    rows.append(["  all", *(str(counts.total()) for counts in columns.values())])
     return [
-        *(f"{title:<22}" + "".join(f"{cell:>11}" for cell in cells) for title, cells in rows),
+        *table_lines(rows, right=range(1, len(rows[0]))),
         f"  Pre-labels also flagged {len(flagged - set(truth))} of the {len(steps) - len(truth):,} good steps.",
     ]

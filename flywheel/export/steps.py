@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from flywheel.core.messages import to_json_list
 from flywheel.records import Label, Prelabel, Step
@@ -12,15 +12,25 @@ from flywheel.store.steps import call_to_json, conversation_batches
 from flywheel.workspace import Workspace
 
 
-def exported_steps(workspace: Workspace) -> Iterator[dict[str, Any]]:
+class LabelledStep(NamedTuple):
+    step: Step
+    prelabel: Prelabel | None
+    label: Label | None
+
+
+def labelled_steps(workspace: Workspace) -> Iterator[LabelledStep]:
     for conversations in conversation_batches(workspace.store):
         steps = [step for conversation in conversations for step in conversation]
         ids = [step.id for step in steps]
         with workspace.store.reading() as connection:
             prelabels, labels = read_prelabels(connection, ids), current_labels(connection, ids)
         for step in steps:
-            prelabel, label = prelabels.get(step.id), labels.get(step.id)
-            yield _step(step) | {"prelabel": prelabel and _prelabel(prelabel), "label": label and _label(label)}
+            yield LabelledStep(step, prelabels.get(step.id), labels.get(step.id))
+
+
+def exported_steps(workspace: Workspace) -> Iterator[dict[str, Any]]:
+    for step, prelabel, label in labelled_steps(workspace):
+        yield _step(step) | {"prelabel": prelabel and _prelabel(prelabel), "label": label and _label(label)}
 
 
 def _step(step: Step) -> dict[str, Any]:

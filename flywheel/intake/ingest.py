@@ -1,11 +1,13 @@
 """The two ways in: files that a user brings, and the spool that the receiver fills."""
 
 from collections.abc import Iterable, Iterator
+from os import PathLike
 from pathlib import Path
 
 from flywheel.core.errors import describe_safely
 from flywheel.core.files import Refuse, json_records
 from flywheel.core.progress import progress, say
+from flywheel.core.rows import row_records
 from flywheel.intake.accepting import accept
 from flywheel.intake.chunks import Contents
 from flywheel.intake.counts import IngestCounts
@@ -19,15 +21,15 @@ from flywheel.spans.chat_rows import steps_of_row
 from flywheel.workspace import Workspace
 
 
-def ingest_files(workspace: Workspace, paths: Iterable[Path], on_refusal: Refuse = say) -> IngestCounts:
-    """Scrub and store OTLP requests and chat rows, unsampled. What is refused is told, and the rest is kept."""
+def ingest_files(workspace: Workspace, sources: Iterable[object], on_refusal: Refuse = say) -> IngestCounts:
+    """Scrub and store OTLP requests and chat rows, from paths or memory, unsampled. What is refused is told."""
     counts = IngestCounts()
 
     def refuse(problem: str) -> None:
         counts.refused += 1
         on_refusal(problem)
 
-    records = (record for path in paths for record in _read(Path(path), refuse))
+    records = (record for number, source in enumerate(sources, start=1) for record in _read(number, source, refuse))
     with workspace.open_spool() as spool:
         rows = RowStore(workspace, spool, counts, refuse)
         for place, record in progress("Reading", "records", records):
@@ -55,13 +57,18 @@ def drain_spool(workspace: Workspace, *, only_idle: bool, retry: bool = False) -
     return counts
 
 
-def _read(path: Path, refuse: Refuse) -> Iterator[tuple[str, Contents | tuple[list[Step], RowAnswer]]]:
-    if path.is_file() and not path.stat().st_size:
-        say(f"{path} is empty.")
-    if is_protobuf_file(path):
-        yield from protobuf_requests(path, refuse)
-        return
-    for place, value in json_records(path, refuse):
+def _read(number: int, source: object, refuse: Refuse) -> Iterator[tuple[str, Contents | tuple[list[Step], RowAnswer]]]:
+    if isinstance(source, str | PathLike):
+        path = Path(source)
+        if path.is_file() and not path.stat().st_size:
+            say(f"{path} is empty.")
+        if is_protobuf_file(path):
+            yield from protobuf_requests(path, refuse)
+            return
+        records = json_records(path, refuse)
+    else:
+        records = row_records(number, source, refuse)
+    for place, value in records:
         try:
             if otlp.is_otlp(value):
                 yield place, Contents(otlp.spans_from_json(value), otlp.logs_from_json(value))

@@ -1,12 +1,8 @@
-"""The gate as a test, for pytest or unittest."""
+"""The gate as a test, for pytest or unittest. It belongs to the API's layer, and no module of ours imports it."""
 
 from pathlib import Path
 
-from flywheel.regression.baseline import extend_baseline
-from flywheel.regression.gate import gate
-from flywheel.regression.reports import as_text
-from flywheel.regression.runner import Selection, run_candidate
-from flywheel.workspace import Workspace
+from flywheel import api
 
 
 def assert_no_regression(
@@ -19,10 +15,10 @@ def assert_no_regression(
 ) -> None:
     """Run a candidate of the workspace `home`, and raise AssertionError with the report unless the gate passes."""
     __tracebackhide__ = True
-    workspace = Workspace(Path(home) if home else None)
-    run = run_candidate(workspace, candidate, cases, Selection(smoke=smoke))
-    if baseline is None:
-        extend_baseline(workspace, run)
-    result = gate(workspace, candidate, baseline=baseline, set_reference=cases or run.set_name, smoke=smoke)
+    workspace = api.open_workspace(home)
+    run = api.run(workspace, candidate, cases=cases, smoke=smoke, extend_baseline=baseline is None)
+    result = api.gate(workspace, candidate, cases=cases or run.set_name, baseline=baseline, smoke=smoke)
     if result.verdict != "pass":
+        from flywheel.regression.reports import as_text
+
         raise AssertionError(as_text(result))

@@ -2,7 +2,7 @@
 
 import csv
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
@@ -35,11 +35,11 @@ class Imported:
 
 
 def import_labels(
-    workspace: Workspace, path: Path, annotator: str = "imported", refuse: Refuse = stop_at_refusal
+    workspace: Workspace, source: Path | Iterable[object], annotator: str = "imported", refuse: Refuse = stop_at_refusal
 ) -> Imported:
-    """Store a file's answers as people's labels. `annotator` is the author of rows that name none."""
+    """Store the answers of a file or of rows as people's labels. `annotator` is the author of rows that name none."""
     taxonomy = load_taxonomy(workspace.home)
-    rows = list(read_rows(path, refuse))
+    rows = list(read_rows(source, refuse))
     answered = [row for row in rows if row.reply.verdict]
     with workspace.store.reading() as connection:
         known = stored_among(connection, [row.step_id for row in answered])

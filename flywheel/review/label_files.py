@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +16,7 @@ from pydantic import TypeAdapter
 from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import restored_cell
 from flywheel.core.files import MAX_RECORD_CHARACTERS, Refuse, json_records, open_text
+from flywheel.core.rows import row_records
 from flywheel.records import Verdict
 from flywheel.review.reviewer import Reply
 
@@ -37,10 +38,14 @@ class Row:
     claims_order: bool  # it has a time or a number, readable or not
 
 
-def read_rows(path: Path, refuse: Refuse) -> Iterator[Row]:
-    """Each row of the file. One that cannot be read goes to `refuse`, and the rest are kept."""
-    is_json = not {".json", ".jsonl", ".ndjson"}.isdisjoint(suffix.lower() for suffix in path.suffixes[-2:])
-    for place, value in (json_records if is_json else _csv_records)(path, refuse):
+def read_rows(source: Path | Iterable[object], refuse: Refuse) -> Iterator[Row]:
+    """Each row of a file or in memory. One that cannot be read goes to `refuse`, and the rest are kept."""
+    if isinstance(source, Path):
+        is_json = not {".json", ".jsonl", ".ndjson"}.isdisjoint(suffix.lower() for suffix in source.suffixes[-2:])
+        records = (json_records if is_json else _csv_records)(source, refuse)
+    else:
+        records = (record for number, row in enumerate(source, start=1) for record in row_records(number, row, refuse))
+    for place, value in records:
         try:
             yield from [_row(place, fields) for fields in _answers_in(value)]
         except FlywheelError as error:

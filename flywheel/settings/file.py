@@ -4,9 +4,9 @@ import json
 import textwrap
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 from flywheel.core.errors import FlywheelError
@@ -23,36 +23,20 @@ from flywheel.settings.sandbox import SandboxSettings
 from flywheel.statistics.settings import RateSettings
 
 
-def _cron_or_off(schedule: str) -> str:
-    from datetime import datetime
-
-    from cronsim import CronSim, CronSimError
-
-    try:
-        if schedule:
-            CronSim(schedule, datetime.now())
-    except CronSimError as error:
-        raise ValueError(f'{error}: write five cron fields, such as "0 3 * * *", or "" for never') from None
-    return schedule
-
-
-Cron = Annotated[str, AfterValidator(_cron_or_off)]
-
-
 class ScheduleSettings(Section):
     """When `flywheel serve` runs each flow: cron in UTC, or "" for only on request."""
 
-    ingest: Cron = "*/2 * * * *"
+    ingest: str = "*/2 * * * *"
     """Scrub and store the conversations that have gone idle in the spool."""
-    label: Cron = "5,35 * * * *"
+    label: str = "5,35 * * * *"
     """Pre-label and cluster new steps."""
-    review: Cron = "*/15 * * * *"
+    review: str = "*/15 * * * *"
     """Take answers from Argilla, and send it new draws."""
-    promote: Cron = ""
+    promote: str = ""
     """Cut a set version from the labels. The regression flow does this too."""
-    regression: Cron = "0 3 * * *"
+    regression: str = "0 3 * * *"
     """Promote, replay the set against every candidate, and gate."""
-    erase: Cron = "20 * * * *"
+    erase: str = "20 * * * *"
     """Apply privacy.retention_days, and finish erasures that wait for Argilla."""
     deployment: str = Field(default="default", pattern=r"^[\w-]+$")
     """The name of the flows' deployments. Give each workspace its own when they share a Prefect server."""

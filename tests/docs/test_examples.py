@@ -1,5 +1,6 @@
 """The manual's examples, run as they stand."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -8,8 +9,10 @@ import sys
 import pytest
 from pydantic import TypeAdapter
 
+from flywheel import api
 from flywheel.core.policy import load_policy
 from flywheel.core.taxonomy import load_taxonomy
+from flywheel.core.telemetry import TELEMETRY_OFF
 from flywheel.intake.receiver import receiving
 from flywheel.regression.results import contract_for, scorer_for
 from flywheel.review.reviewer import open_reviewer
@@ -45,6 +48,39 @@ def test_the_readmes_stages_run_on_the_sample(workspace, cli, monkeypatch):
     assert len(open_reviewer(workspace).records()) == status["drawn"] > 0
 
 
+def test_the_readmes_api_example_runs_in_a_fresh_process(workspace):
+    program = examples(README, "python")[1] + "import os; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    environment = {name: value for name, value in os.environ.items() if name not in TELEMETRY_OFF}
+    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    *faults, rate, telemetry_off = done.stdout.splitlines()
+    assert any("A-8477" in fault for fault in faults)
+    assert ("insufficient_evidence" in rate, telemetry_off) == (True, "1")
+
+
+def test_a_notebook_does_the_whole_job_with_the_api(workspace, monkeypatch, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "notebook_candidate.py").write_text(*examples("regression", "python"))
+    monkeypatch.chdir(tmp_path)
+    candidate = '[regression.candidates.{}]\nprovider = "python"\nmodel = "notebook_candidate:answer"\n'
+    configured(workspace, candidate.format("current") + candidate.format("next"))
+    names = {"ask_reviewer": lambda step: "ok"}
+
+    async def run_cells():  # a notebook's kernel has a running event loop
+        for cell in examples("api", "python"):
+            exec(cell, names)
+
+    asyncio.run(run_cells())
+    assert names["table"].num_rows == len(names["by_id"]) > 30
+    assert "ticket-17" in names["table"]["source_id"].to_pylist()
+    assert names["rate"].report["counts"]["reviewed"] == len(names["picks"]) == 20
+    assert names["rate"].low <= names["rate"].estimate < names["rate"].high
+    assert names["result"].compared == len(names["cases"].cases) > 0
+    assert names["result"].verdict == "inconclusive"  # too few cases to tell
+    page = (ROOT / "docs" / "api.md").read_text()
+    assert [name for name in api.__all__ if f"`{name}" not in page] == []
+
+
 def test_the_instrumented_agents_reach_the_store(workspace, cli):
     start, recording, feedback, logs = examples("sdk", "python")
     # The call lacks its argument, and a faulty trace is kept whatever the sampling rate.
@@ -53,7 +89,7 @@ def test_the_instrumented_agents_reach_the_store(workspace, cli):
         receiving(workspace, "127.0.0.1", port := free_port(), None),
     ):
         application = APPLICATION.format(tools=[GET_ORDER], recording=recording)
-        program = "\n".join([application, *examples(README, "python"), start, feedback, logs])
+        program = "\n".join([application, examples(README, "python")[0], start, feedback, logs])
         environment = os.environ | {"FLYWHEEL_ENDPOINT": f"http://127.0.0.1:{port}"}
         subprocess.run([sys.executable, "-c", program, model.url], env=environment, check=True)
     assert cli("ingest").code == 0

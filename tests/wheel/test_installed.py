@@ -68,7 +68,13 @@ def test_the_base_install_from_git_sends_spans_and_names_the_extra(source, works
     assert "ingest" in succeed(programs / "flywheel", "--help", folder=tmp_path)
     refused = run(programs / "flywheel", "serve", folder=tmp_path)
     assert refused.returncode == 2
-    assert "[server]" in refused.stderr
+    assert 'pip install ".[server]"' in refused.stderr
+    assert 'pip install ".[gate]"' in run(programs / "flywheel", "gate", folder=tmp_path).stderr
+    for program, extra in (
+        ("-cfrom flywheel import api; api.open_workspace()", "gate"),
+        ("-mflywheel.flows", "server"),
+    ):
+        assert f'pip install ".[{extra}]"' in run(programs / "python", program, folder=tmp_path).stderr
 
 
 def test_the_demo_turns_the_whole_wheel_from_a_built_wheel(source, workspace, tmp_path, monkeypatch):
