@@ -77,6 +77,19 @@ def test_a_projects_root_keeps_its_mode_its_files_and_its_gitignore(tmp_path):
     assert (tmp_path / ".gitignore").read_text() == ignored
 
 
+def test_a_projects_own_logs_and_runs_stay_as_they_are_until_flywheel_writes_there(tmp_path):
+    for name in ("logs/app.log", "runs/loss.jsonl"):
+        (tmp_path / name).parent.mkdir(mode=0o755)
+        (tmp_path / name).write_text("mine")
+    tmp_path.chmod(0o755)
+    Workspace(tmp_path)
+    (tmp_path / "runs/20260102-030405-mini-ab12.jsonl").touch(mode=0o600)
+    assert {"logs/app.log", "runs/loss.jsonl"} <= open_to_others(tmp_path)
+    assert staged(tmp_path) == {".gitignore", "flywheel.toml", "logs/app.log", "runs/loss.jsonl"}
+    Workspace(tmp_path)
+    assert [(tmp_path / name).stat().st_mode & 0o777 for name in ("logs", "runs")] == [0o755, 0o700]
+
+
 def test_an_open_workspace_is_closed_when_it_is_next_used(tmp_path):
     filled(tmp_path)
     (tmp_path / "agent.py").write_text("pass")

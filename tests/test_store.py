@@ -88,10 +88,17 @@ def test_a_persons_label_outranks_a_later_rule(workspace):
 
 def test_an_older_store_is_migrated_and_keeps_its_steps(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(database, "MIGRATIONS", database.MIGRATIONS[:1])
+        patch.setattr(database, "MIGRATIONS", {7: database.MIGRATIONS[7]})
         write_steps(Store(tmp_path / "store.duckdb"), conversation(2))
     store = Store(tmp_path / "store.duckdb")
     assert (count(store, "steps"), count(store, "migrations")) == (2, len(database.MIGRATIONS))
+
+
+def test_a_store_from_before_the_first_release_is_refused(workspace, cli):
+    with workspace.store.writing() as connection:
+        connection.execute("DELETE FROM migrations; INSERT INTO migrations VALUES (6, NULL)")
+    outcome = cli("export", "steps")
+    assert (outcome.code, "format version 6" in outcome.err, "f200524" in outcome.err) == (2, True, True)
 
 
 def test_a_newer_store_is_refused(workspace, cli):

@@ -24,7 +24,7 @@ from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import printable
 from flywheel.core.progress import progress
 from flywheel.erasure.record import Erasures
-from flywheel.store.database import MIGRATIONS
+from flywheel.store.database import STORE_FORMAT
 
 FORMAT = 2
 _HEADER = "manifest.json"  # in the clear. In format 1 it is the whole manifest.
@@ -110,10 +110,10 @@ class Archive:
         with _refusing_damage(path, _HEADER):
             text = self._read_small(_HEADER)
             versions = _Versions.model_validate_json(text)
-            if versions.format > FORMAT or versions.store_format > len(MIGRATIONS):
+            if versions.format > FORMAT or versions.store_format > STORE_FORMAT:
                 raise FlywheelError(
                     f"{path} has format version {versions.format} and store version {versions.store_format}, and this "
-                    f"Flywheel reads up to {FORMAT} and {len(MIGRATIONS)}. Upgrade Flywheel."
+                    f"Flywheel reads up to {FORMAT} and {STORE_FORMAT}. Upgrade Flywheel."
                 )
             self._fingerprint = _Header.model_validate_json(text).key_fingerprint
         self.key = _key_with(self._fingerprint)

@@ -17,8 +17,10 @@ from flywheel.core.errors import FlywheelError
 from flywheel.core.files import sync_folder
 from flywheel.core.locks import locked
 from flywheel.core.progress import progress, say
-from flywheel.erasure.record import lineage_of, read_erasures, update_record
-from flywheel.store.database import MIGRATIONS, scalar
+from flywheel.erasure.record import read_erasures, update_record
+from flywheel.store.backups import lineage_of
+from flywheel.store.counts import read_counts
+from flywheel.store.database import STORE_FORMAT
 from flywheel.workspace import Workspace
 
 STORE, SPOOL, ARGILLA = "store.duckdb", "spool.sqlite", "argilla/argilla.db"
@@ -88,7 +90,7 @@ def _write_workspace(workspace: Workspace, writer: ArchiveWriter, scratch: Path)
             created_at = now()
             databases = {name: _copy_sqlite(home / name, copies) for name in (SPOOL, ARGILLA)}
             with workspace.store.reading() as connection:
-                steps = scalar(connection, "SELECT count(*) FROM steps")
+                steps = read_counts(connection)["steps"]
                 lineage, erasures = lineage_of(connection), read_erasures(connection)
             for name in (STORE, f"{STORE}.wal"):  # a log is left only by a writer that was killed
                 if (home / name).exists():
@@ -100,7 +102,7 @@ def _write_workspace(workspace: Workspace, writer: ArchiveWriter, scratch: Path)
                 writer.add(name, copy)
     return Manifest(
         format=FORMAT,
-        store_format=len(MIGRATIONS),
+        store_format=STORE_FORMAT,
         created_at=created_at,
         key_fingerprint=workspace.key.fingerprint,
         steps=steps,

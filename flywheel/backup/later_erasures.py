@@ -1,9 +1,8 @@
 """Who was erased, or refused consent, after a backup was taken."""
 
-import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -13,8 +12,9 @@ from flywheel.access.keys import fingerprint_of
 from flywheel.backup.archive import Archive, opened_archive
 from flywheel.backup.create import SPOOL, STORE
 from flywheel.core.errors import FlywheelError
-from flywheel.erasure.record import REFUSALS, Erasures, lineage_of, read_erasures, read_record, record_path
-from flywheel.store.database import DUCKDB_CONFIG, Connection, Store
+from flywheel.erasure.record import Erasures, read_erasures, read_record, record_path
+from flywheel.store.backups import lineage_of, refusals_in_spool
+from flywheel.store.database import Connection, Store, connect_to_read
 
 
 class LaterErasures:
@@ -64,9 +64,7 @@ class LaterErasures:
     def add_waiting_refusals(self) -> None:
         """Those that were received and not yet ingested. Call it with no lock on a spool, as closing one frees it."""
         for home in self._homes:
-            address = f"{(home / SPOOL).resolve().as_uri()}?mode=rw"
-            with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(address, uri=True, timeout=30)) as spool:
-                self.found |= Erasures(refusals=set(spool.execute(REFUSALS)))
+            self.found |= Erasures(refusals=refusals_in_spool(home / SPOOL))
 
     def _add_backups_in(self, folder: Path) -> None:
         for path in sorted(filter(Path.is_file, folder.iterdir()), reverse=True):
@@ -87,7 +85,7 @@ class LaterErasures:
             return
         with lock:
             try:
-                connection = duckdb.connect(home / STORE, read_only=True, config=DUCKDB_CONFIG)
+                connection = connect_to_read(home / STORE)
             except duckdb.Error:
                 yield None
                 return
@@ -101,5 +99,5 @@ def _lineage_in(archive: Archive) -> str:
     with tempfile.TemporaryDirectory() as folder:  # format 1 has it only in its store, which is not encrypted
         with Path(folder, STORE).open("wb") as file:
             archive.extract(STORE, file, lambda size: None)
-        with duckdb.connect(file.name, read_only=True, config=DUCKDB_CONFIG) as connection:
+        with connect_to_read(Path(file.name)) as connection:
             return lineage_of(connection)

@@ -73,6 +73,8 @@ def restore(
             if later.found:
                 with Store(unpacked / STORE).writing() as connection:
                     request_again(connection, later.found)
+            if later.found.erased and archive.key:
+                stage.search_again(Workspace(unpacked), later.found.erased)
             if is_typed:
                 stage.request(Workspace(unpacked), users=erase_users, conversations=erase_conversations, force=True)
             if not archive.key:

@@ -1,4 +1,4 @@
-"""The record of erasures and refusals, kept beside the key so that it outlives the workspace. It holds only hashes."""
+"""The record of erasures and refusals, kept beside the key so that it outlives the workspace."""
 
 import os
 from contextlib import suppress
@@ -10,17 +10,16 @@ from pydantic import BaseModel, ValidationError
 from flywheel.access.keys import fingerprint_of, key_path
 from flywheel.core.clock import now
 from flywheel.core.progress import say
-from flywheel.store.database import Connection, column, scalar
-from flywheel.store.erasures import honour_refusals, request_erasure
-from flywheel.store.refusals import Refusals, Standing, Subject, add_refusals, raise_to
+from flywheel.store.backups import RefusalRow, lineage_of, refusals_in_store
+from flywheel.store.database import Connection
+from flywheel.store.erasures import all_kept_out, honour_refusals, request_erasure
+from flywheel.store.refusals import Refusals, Subject, add_refusals, raise_to
 from flywheel.workspace import Workspace
-
-REFUSALS = "SELECT kind, pseudonym, person, standing FROM refusals"  # of the store or the spool
 
 
 class Erasures(BaseModel):
     erased: set[str] = set()
-    refusals: set[tuple[str, str, str, Standing]] = set()
+    refusals: set[RefusalRow] = set()
 
     def __bool__(self) -> bool:
         return bool(self.erased or self.refusals)
@@ -43,18 +42,8 @@ class Record(Erasures):
     written_at: datetime | None = None  # None for a copy, or a file that is cut short
 
 
-def lineage_of(connection: Connection) -> str:
-    """Tells a workspace and its restored copies from others that share its key: when its store was made."""
-    return str(scalar(connection, "SELECT epoch_us(min(applied_at)) FROM migrations"))
-
-
 def read_erasures(connection: Connection) -> Erasures:
-    """The store may be an earlier release's that is only being read, and so has no refusals."""
-    has_refusals = "refusals" in column(connection, "SHOW TABLES")
-    return Erasures(
-        erased=set(column(connection, "SELECT pseudonym FROM kept_out")),
-        refusals=set(connection.execute(REFUSALS).fetchall()) if has_refusals else set(),
-    )
+    return Erasures(erased=all_kept_out(connection), refusals=refusals_in_store(connection))
 
 
 def request_again(connection: Connection, erasures: Erasures) -> None:

@@ -1,7 +1,8 @@
 """Erasure and retention. What is to be done is written down first, so that any later call can finish it."""
 
+import json
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,26 +11,32 @@ from flywheel.access.protection import BACKING_UP, RESTORING
 from flywheel.core.clock import now
 from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.progress import say
-from flywheel.erasure.discoveries import holds_discovery, rewrite_derived_rows
-from flywheel.erasure.mentions import Mention
 from flywheel.erasure.record import update_record
-from flywheel.erasure.subjects import conversations_that_mention, pseudonyms_of
-from flywheel.intake import scrubbing as storing
-from flywheel.intake.erasure import conversations_in_spool, conversations_waiting, erase_from_spool, find_in_spool
+from flywheel.erasure.subjects import decrypt_ids, encrypt_id, find_subjects
+from flywheel.intake import scrubbing
+from flywheel.intake.erasure import conversations_waiting, erase_from_spool
 from flywheel.intake.rescrubbing import rescrubber_for
-from flywheel.regression.erasure import Erased, erase_conversations, find_imported, find_mentions
+from flywheel.privacy.rewriting import Rescrubber
+from flywheel.regression.cases import Case
+from flywheel.regression.erasure import Erased, erase_conversations, find_imported
 from flywheel.review import sync
 from flywheel.review.reviewer import open_reviewer
-from flywheel.store.database import column, given, scalar, to_column
-from flywheel.store.deletion import conversations_of, delete_conversations, note_records
-from flywheel.store.erasures import pending_count, request_erasure
+from flywheel.store.deletion import conversations_ended_before, conversations_of, delete_conversations, note_records
+from flywheel.store.erasures import (
+    add_kept_out,
+    clear_pending,
+    clear_pending_records,
+    pending_count,
+    pending_records,
+    read_pending,
+    request_erasure,
+)
+from flywheel.store.rescrubbing import rewrite_derived_rows
 from flywheel.store.rewriting import rewrite
 from flywheel.workspace import Workspace
 
 # The stages that write rows about steps which they read earlier. Scrubbing is last, as others take it inside theirs.
-_WRITING_STAGES = ("label", "draw", "review", "chat-rows", storing.LOCK)
-
-MOST_MENTIONS = 20
+_WRITING_STAGES = ("label", "draw", "review", "chat-rows", scrubbing.LOCK)
 
 
 @dataclass
@@ -54,30 +61,20 @@ def erase(
 
 
 def request(workspace: Workspace, *, users: Collection[str], conversations: Collection[str], force: bool) -> None:
-    """Write down pseudonyms and hashes for everything that these ids lead to. The ids themselves are never kept."""
     if not all(map(str.strip, [*users, *conversations])):
         raise FlywheelError("an id is empty. Give the id that your application uses.")
-    pseudonyms = pseudonyms_of(workspace, users, conversations)
-    with workspace.store.reading() as connection:
-        own = pseudonyms | conversations_of(connection, pseudonyms)
-    for number, user in enumerate(users, start=1):
-        is_mentioned_in = Mention(user).is_in
-        # The spool before the store, so that a conversation which moves meanwhile is seen.
-        waiting = find_in_spool(workspace, is_mentioned_in)
-        stored = conversations_that_mention(workspace, user)
-        own |= conversations_in_spool(workspace, pseudonyms)
-        written = find_mentions(workspace, is_mentioned_in)
-        others = len(stored - own) + sum(found.isdisjoint(own | stored) for found in waiting) + written.conversations
-        if others > MOST_MENTIONS and not force:
-            raise FlywheelError(
-                f"--user number {number} occurs in the text of {others:,} conversations or imported cases that are "
-                "not marked as that user's, so it may be a shared address, such as your own. Nothing was erased. "
-                "To erase them all, add --force."
-            )
-        pseudonyms = pseudonyms.union(stored, written.selectors, *waiting)
-    pseudonyms |= find_imported(workspace, own | pseudonyms)
+    pseudonyms = find_subjects(workspace, users, conversations, force=force)
     with workspace.store.writing() as connection:
         request_erasure(connection, pseudonyms, keep_out=True)
+        add_kept_out(connection, [encrypt_id(workspace.key, user) for user in users])
+
+
+def search_again(workspace: Workspace, kept_out: Collection[str]) -> None:
+    """In a restored backup, which may hold mentions that the workspace did not when these erasures were asked for."""
+    found = find_subjects(workspace, decrypt_ids(workspace.key, kept_out), (), force=True)
+    found |= find_imported(workspace, kept_out)
+    with workspace.store.writing() as connection:
+        request_erasure(connection, found, keep_out=True)
 
 
 def apply_retention(workspace: Workspace) -> Receipt:
@@ -86,8 +83,7 @@ def apply_retention(workspace: Workspace) -> Receipt:
         cutoff = now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days)
         resumed = conversations_waiting(workspace)
         with workspace.store.writing() as connection:
-            query = "SELECT conversation_id FROM steps GROUP BY 1 HAVING max(time) < ?"
-            request_erasure(connection, set(column(connection, query, [to_column(cutoff)])) - resumed, keep_out=False)
+            request_erasure(connection, conversations_ended_before(connection, cutoff) - resumed, keep_out=False)
     return finish_erasures(workspace)
 
 
@@ -99,21 +95,20 @@ def finish_erasures(workspace: Workspace) -> Receipt:
         with workspace.store.reading() as connection:
             if not pending_count(connection):
                 return receipt
-            asked = set(column(connection, "FROM pending_erasures"))
-            purged = set(column(connection, "SELECT conversation_id FROM pending_purges"))
-            noticed_by = scalar(connection, "SELECT max(noticed_at) FROM pending_purges")
-        if asked:
-            asked |= _erase_conversations(workspace, asked, receipt)
+            pending = read_pending(connection)
+        if pending.spool_only:
+            receipt.spans_in_spool += erase_from_spool(workspace, pending.spool_only).spans
+        if pending.erasures:
+            pending.erasures.update(_erase_conversations(workspace, pending.erasures, receipt))
             update_record(workspace)
-        if purged:
-            _purge_discoveries(workspace, purged - asked, receipt)
-        if asked or purged:
+        if pending.purges:
+            _purge_discoveries(workspace, pending.purges - pending.erasures, receipt)
+        if pending.erasures or pending.purges:
             for leftover in (BACKING_UP, RESTORING):  # of a command that was killed
                 shutil.rmtree(workspace.home / leftover, ignore_errors=True)
             rewrite(workspace.store)
-            with workspace.store.writing() as connection, given(connection, "done", pseudonym=list(asked)):
-                connection.execute("DELETE FROM pending_erasures WHERE pseudonym IN (FROM done)")
-                connection.execute("DELETE FROM pending_purges WHERE noticed_at <= ?", [noticed_by])
+        with workspace.store.writing() as connection:
+            clear_pending(connection, pending)
         try:
             _finish_in_review_tool(workspace, receipt)
         except UnavailableError as error:
@@ -137,7 +132,8 @@ def _erase_conversations(workspace: Workspace, asked: set[str], receipt: Receipt
             request_erasure(connection, covered - asked, keep_out=True)
             note_records(connection, "conversation_id", stored, is_erased=True)
             rows = delete_conversations(connection, asked | covered)
-    receipt.conversations, receipt.spans_in_spool = len(covered), spool.spans
+    receipt.conversations = len(covered)
+    receipt.spans_in_spool += spool.spans
     receipt.steps, receipt.embeddings, receipt.labels = rows["steps"], rows["embeddings"], rows["labels"]
     _count(receipt, erase_conversations(workspace, asked | covered))
     return covered
@@ -150,24 +146,26 @@ def _purge_discoveries(workspace: Workspace, conversation_ids: set[str], receipt
             rewrite_derived_rows(connection, name, rescrubber)
         note_records(connection, "conversation_id", conversation_ids, is_erased=False)
     # A case cannot change, so it leaves a tombstone, and the next promotion makes it anew.
-    _count(receipt, erase_conversations(workspace, conversation_ids, lambda case: holds_discovery(case, rescrubbers)))
+    _count(receipt, erase_conversations(workspace, conversation_ids, lambda case: _holds_discovery(case, rescrubbers)))
+
+
+def _holds_discovery(case: Case, rescrubbers: Mapping[str, Rescrubber]) -> bool:
+    # Through JSON, so that tuples are lists on both sides.
+    frozen = json.loads(json.dumps(case.model_dump(include={"messages", "tools", "expect", "task", "checks"})))
+    return bool(rescrubbers[case.conversation_id].json(frozen) != frozen)
 
 
 def _finish_in_review_tool(workspace: Workspace, receipt: Receipt) -> None:
     with workspace.store.reading() as connection:
-        erased = set(column(connection, "SELECT step FROM pending_records WHERE is_erased"))
-        changed = set(column(connection, "SELECT step FROM pending_records")) - erased
+        erased, changed = pending_records(connection)
     if erased:
         receipt.review_records += open_reviewer(workspace).erase(erased)
-        _cross_off(workspace, erased, "true")
+        with workspace.store.writing() as connection:
+            clear_pending_records(connection, erased, are_erased=True)
     if changed:
         receipt.review_records += sync.refresh(workspace, changed)
-        _cross_off(workspace, changed, "NOT is_erased")
-
-
-def _cross_off(workspace: Workspace, step_ids: set[str], condition: str) -> None:
-    with workspace.store.writing() as connection, given(connection, "done", step=list(step_ids)):
-        connection.execute(f"DELETE FROM pending_records WHERE step IN (FROM done) AND {condition}")
+        with workspace.store.writing() as connection:
+            clear_pending_records(connection, changed, are_erased=False)
 
 
 def _count(receipt: Receipt, erased: Erased) -> None:

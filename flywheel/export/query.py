@@ -10,13 +10,12 @@ import duckdb
 from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import printable
 from flywheel.core.progress import say
-from flywheel.export.views import VIEWS, opened_views
-from flywheel.store.database import Connection
+from flywheel.export.views import opened_views
+from flywheel.store.views import VIEWS, run_select
 from flywheel.workspace import Workspace
 
 Row = tuple[Any, ...]
 
-_LOCK_DOWN = "SET enable_external_access = false; SET lock_configuration = true"
 _NOT_THE_RATE = (
     "Review seeks out faults, so a share of the labelled steps is not the error rate. `flywheel report` gives that."
 )
@@ -26,10 +25,8 @@ _NOT_THE_RATE = (
 def querying(workspace: Workspace, query: str) -> Iterator[tuple[list[str], Iterator[Row]]]:
     """The columns' names, and the rows as they come."""
     with opened_views(workspace) as connection:
-        connection.execute(_LOCK_DOWN)
         try:
-            _refuse_unless_select(connection, query)
-            cursor = connection.execute(query)
+            cursor = run_select(connection, query)
             if re.search(r"\bverdict\b", query, re.I) and re.search(r"\b(avg|mean|sum|count\w*)\s*\(", query, re.I):
                 say(_NOT_THE_RATE)
             batches = iter(lambda: cursor.fetchmany(2048), [])
@@ -41,12 +38,3 @@ def querying(workspace: Workspace, query: str) -> Iterator[tuple[list[str], Iter
             words = "\n".join(printable(line[:300]) for line in str(error).splitlines()[:12])
             hint = f"\nThe views are {', '.join(VIEWS)}." if isinstance(error, duckdb.CatalogException) else ""
             raise FlywheelError(words + hint) from None
-
-
-def _refuse_unless_select(connection: Connection, query: str) -> None:
-    kinds = [statement.type for statement in connection.extract_statements(query)]
-    if kinds != [duckdb.StatementType.SELECT]:
-        raise FlywheelError(
-            "give one statement that only reads: SELECT, FROM, WITH, DESCRIBE, SUMMARIZE, SHOW, or PIVOT with its IN "
-            "list. To save a result, add --csv or --json and redirect it, or use `flywheel export parquet`."
-        )

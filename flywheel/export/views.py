@@ -1,8 +1,6 @@
-"""The documented views, over a private copy of the store, so that no query or reader can hold up ingest."""
+"""A workspace's documented views: opened for queries, or written to Parquet files."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import duckdb
@@ -11,46 +9,15 @@ from flywheel.core.errors import FlywheelError
 from flywheel.core.progress import progress
 from flywheel.regression.baseline import list_baselines
 from flywheel.regression.runs import list_runs
-from flywheel.store.database import DUCKDB_CONFIG, Connection
+from flywheel.store.database import Connection
+from flywheel.store.views import VIEWS, connected_to_views, write_parquet
 from flywheel.workspace import Workspace
 
-VIEWS = ("steps", "conversations", "replies", "messages", "calls", "findings", "labels", "clusters", "picks", "runs")
 
-
-@contextmanager
-def opened_views(workspace: Workspace) -> Iterator[Connection]:
-    # What DuckDB spilled to disk would be a copy of trace text that erasure does not know of.
-    with duckdb.connect(config=DUCKDB_CONFIG | {"temp_directory": ""}) as connection:
-        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        _attach_copy(workspace, connection)
-        connection.execute(Path(__file__).with_suffix(".sql").read_text())
-        baselines = {header.id for header in list_baselines(workspace)}
-        if runs := [(header.model_dump_json(), header.id in baselines) for header in list_runs(workspace)]:
-            connection.executemany("INSERT INTO files.run_headers VALUES (?, ?)", runs)
-        yield connection
-
-
-def _attach_copy(workspace: Workspace, connection: Connection) -> None:
-    """The copy loses its name once it is open, so it is gone when this process is, however that ends."""
-    store = workspace.store
-    with store.reading():  # makes or migrates it
-        pass
-    # Should we be killed while copying, the next erasure deletes whatever has a name like its own rewrite's.
-    copy = store.path.with_suffix(".rewritten-for-sql")
-    log, copied_log = Path(f"{store.path}.wal"), Path(f"{copy}.wal")
-    with store.without_writers():
-        try:
-            copied_log.unlink(missing_ok=True)
-            copy.touch(mode=0o600)
-            shutil.copyfile(store.path, copy)
-            if log.exists():  # of a writer that was killed
-                copied_log.touch(mode=0o600)
-                shutil.copyfile(log, copied_log)
-            quoted = str(copy).replace("'", "''")
-            connection.execute(f"ATTACH '{quoted}' AS store (READ_ONLY)")
-        finally:
-            copy.unlink(missing_ok=True)
-            copied_log.unlink(missing_ok=True)
+def opened_views(workspace: Workspace) -> AbstractContextManager[Connection]:
+    baselines = {header.id for header in list_baselines(workspace)}
+    runs = [(header.model_dump_json(), header.id in baselines) for header in list_runs(workspace)]
+    return connected_to_views(workspace.store, runs)
 
 
 def export_parquet(workspace: Workspace, folder: Path) -> dict[str, int]:
@@ -65,8 +32,7 @@ def export_parquet(workspace: Workspace, folder: Path) -> dict[str, int]:
         with opened_views(workspace) as connection:
             for view, part in progress("Exporting", "views", parts.items()):
                 part.touch(mode=0o600)
-                copy = f"COPY {view} TO ? (FORMAT parquet, COMPRESSION zstd, USE_TMP_FILE false)"
-                [(rows[view],)] = connection.execute(copy, [str(part)]).fetchall()
+                rows[view] = write_parquet(connection, view, part)
         for view, part in parts.items():
             part.replace(folder / f"{view}.parquet")
     except (duckdb.IOException, duckdb.OutOfMemoryException):

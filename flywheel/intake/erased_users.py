@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from flywheel.records import Step
 from flywheel.store.deletion import conversations_of
-from flywheel.store.erasures import kept_out_among, request_erasure
+from flywheel.store.erasures import add_kept_out, kept_out_among, request_spool_erasure
 from flywheel.store.refusals import Standing, Subject, add_refusals
 from flywheel.workspace import Workspace
 
 
 def without_erased(workspace: Workspace, conversations: Mapping[str, Sequence[Step]]) -> list[Sequence[Step]]:
-    """Of raw conversations by raw id, those that may be stored. The others are erased again, for the spool has them."""
+    """Of raw conversations by raw id, those that may be stored. The others must also leave the spool."""
     pseudonym = workspace.key.pseudonym
     owners = {
         raw: {pseudonym("user", user) for user in {step.user_id for step in steps} if user}
@@ -24,5 +24,6 @@ def without_erased(workspace: Workspace, conversations: Mapping[str, Sequence[St
             # Anyone can put an erased user's id on a span, so that alone erases nothing that is stored.
             stored = conversations_of(connection, late) - erased
             add_refusals(connection, {Subject("conversation", name): Standing.ANONYMOUS for name in stored})
-            request_erasure(connection, late - stored, keep_out=True)
+            add_kept_out(connection, late - stored)
+            request_spool_erasure(connection, late)
     return [steps for raw, steps in conversations.items() if not owners[raw] & erased]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from flywheel.access.keys import Key
@@ -24,8 +24,8 @@ class SpoolErasure:
     conversation_ids: frozenset[str]  # pseudonyms; a waiting span may be the only one that ties them to the user
 
 
-class _Family:
-    """Parcels that belong together. A batch job's trace puts several people's conversations in one."""
+class _Group:
+    """Chunks that belong together. A batch job's trace puts several people's conversations in one."""
 
     def __init__(self, spool: Spool, key: Key, entries: list[Entry]) -> None:
         self.key = key
@@ -38,7 +38,7 @@ class _Family:
             if record.trace_id and (name := identity_of(record).conversation_id):
                 self._named_in[record.trace_id].add(name)
 
-    def lineage(self, record: Record) -> Iterator[Record]:
+    def with_ancestors(self, record: Record) -> Iterator[Record]:
         """The record, and the spans that it lies within."""
         yield record
         seen, parent = set(), record.parent_id if isinstance(record, Span) else record.span_id
@@ -49,7 +49,7 @@ class _Family:
 
     def owner(self, record: Record) -> str | None:
         """The pseudonym of its conversation, if it or its trace tells."""
-        name = next(filter(None, (identity_of(item).conversation_id for item in self.lineage(record))), None)
+        name = next(filter(None, (identity_of(item).conversation_id for item in self.with_ancestors(record))), None)
         if name is None and len(self._named_in[record.trace_id]) == 1:
             [name] = self._named_in[record.trace_id]
         return name and self.key.pseudonym("conversation", name)
@@ -66,7 +66,7 @@ class _Family:
         """These pseudonyms, and the selectors of these users' records."""
         covered = set(pseudonyms)
         for record in self.records:
-            users = filter(None, (identity_of(item).user_id for item in self.lineage(record)))
+            users = filter(None, (identity_of(item).user_id for item in self.with_ancestors(record)))
             if (user := next(users, None)) and self.key.pseudonym("user", user) in covered:
                 covered |= self.selectors(record)
         return covered
@@ -76,22 +76,23 @@ def find_in_spool(workspace: Workspace, is_mentioned_in: Callable[[Any], bool]) 
     """The pseudonyms of each conversation that mentions someone, in spans that wait, are set aside or are kept."""
 
     def mentions(record: Record) -> bool:
-        text = [record.name, record.events, record.status_message] if isinstance(record, Span) else record.body
-        return is_mentioned_in([record.attributes, text])
+        if isinstance(record, LogRecord):
+            return is_mentioned_in([record.attributes, record.body])
+        return is_mentioned_in([record.attributes, record.name, record.status_message, *map(asdict, record.events)])
 
     found: set[frozenset[str]] = set()
     with workspace.open_spool() as spool, workspace.exclusively("drain"):
         with spool.transaction():
             ids = spool.ids()
         hits = set()
-        for number in progress("Searching the spool", "parcels", ids):
+        for number in progress("Searching the spool", "chunks", ids):
             with spool.transaction():  # one each, so that the receiver carries on
                 sealed = spool.sealed([number])
             if any(map(mentions, _opened(workspace.key, sealed).records)):
                 hits.add(number)
         with spool.transaction():
-            for family in _families(workspace, spool, hits):
-                found |= {frozenset(family.selectors(record)) for record in family.records if mentions(record)}
+            for group in _groups(workspace, spool, hits):
+                found |= {frozenset(group.selectors(record)) for record in group.records if mentions(record)}
     return found
 
 
@@ -102,47 +103,47 @@ def erase_from_spool(workspace: Workspace, pseudonyms: Collection[str]) -> Spool
     """
     spans, conversations = 0, set[str]()
     with workspace.open_spool() as spool, workspace.exclusively("drain"), spool.transaction(leave_no_copy=True):
-        for family in _families(workspace, spool, spool.linked_to(pseudonyms)):
-            covered = family.covered_by(pseudonyms)
-            linked = {link.pseudonym for link in family.links if link.kind == "conversation"}
-            nameless = {family.key.pseudonym("conversation", record.trace_id) for record in family.records}
-            others = (linked | set(filter(None, map(family.owner, family.records)))) - nameless - covered
-            # A parcel that could not be read tells only by its links that its one conversation is the user's.
-            if others and (family.records or len(linked) > 1):
-                spans += _remove_from_shared(spool, family, covered)
+        for group in _groups(workspace, spool, spool.linked_to(pseudonyms)):
+            covered = group.covered_by(pseudonyms)
+            linked = {link.pseudonym for link in group.links if link.kind == "conversation"}
+            nameless = {group.key.pseudonym("conversation", record.trace_id) for record in group.records}
+            others = (linked | set(filter(None, map(group.owner, group.records)))) - nameless - covered
+            # A chunk that could not be read tells only by its links that its one conversation is the user's.
+            if others and (group.records or len(linked) > 1):
+                spans += _remove_from_shared(spool, group, covered)
                 conversations |= covered & (linked | nameless)
             else:
-                spans += _remove_whole(spool, family)
+                spans += _remove_whole(spool, group)
                 conversations |= linked | (covered & nameless)
     return SpoolErasure(spans, frozenset(conversations))
 
 
-def _remove_whole(spool: Spool, family: _Family) -> int:
-    spool.remove([entry.id for entry in family.parts])
+def _remove_whole(spool: Spool, group: _Group) -> int:
+    spool.remove([entry.id for entry in group.parts])
     # Spans of these traces may still be on their way, and they need not name the user.
-    for link in family.links:
+    for link in group.links:
         if link.kind == "trace":
-            spool.add(seal(family.key, Contents(), {link}, consent=False), "stored")
-    return sum(entry.spans for entry in family.parts)
+            spool.add(seal(group.key, Contents(), {link}, consent=False), "stored")
+    return sum(entry.spans for entry in group.parts)
 
 
-def _remove_from_shared(spool: Spool, family: _Family, covered: set[str]) -> int:
+def _remove_from_shared(spool: Spool, group: _Group, covered: set[str]) -> int:
     """In a trace that they share, what is nobody's goes too. A span that encloses the others' stays, without text."""
-    touched = {record.trace_id for record in family.records if family.selectors(record) & covered}
+    touched = {record.trace_id for record in group.records if group.selectors(record) & covered}
     kept = [
         record
-        for record in family.records
-        if (owner not in covered if (owner := family.owner(record)) else record.trace_id not in touched)
+        for record in group.records
+        if (owner not in covered if (owner := group.owner(record)) else record.trace_id not in touched)
     ]
-    whole, enclosing = set(map(id, kept)), {id(span) for record in kept for span in family.lineage(record)}
+    whole, enclosing = set(map(id, kept)), {id(span) for record in kept for span in group.with_ancestors(record)}
     removed = 0
-    for entry, part in family.parts.items():
+    for entry, part in group.parts.items():
         spans = [span if id(span) in whole else _blank(span) for span in part.spans if id(span) in enclosing]
         left = replace(part, spans=spans, logs=[log for log in part.logs if id(log) in whole])
         if left != part:
             removed += len(part.spans) - len(spans)
-            parcel = seal(family.key, left, set[Link](), entry.consent)
-            spool.replace_body(entry.id, parcel)
+            chunk = seal(group.key, left, set[Link](), entry.consent)
+            spool.replace_body(entry.id, chunk)
     return removed
 
 
@@ -154,16 +155,16 @@ def _blank(span: Span) -> Span:
     return replace(span, name="", attributes=attributes, events=[], status_message="")
 
 
-def _families(workspace: Workspace, spool: Spool, ids: Iterable[int]) -> Iterator[_Family]:
+def _groups(workspace: Workspace, spool: Spool, ids: Iterable[int]) -> Iterator[_Group]:
     seen: set[int] = set()
     for number in sorted(ids):
         if number not in seen and (entries := spool.connected([number])):
             seen.update(entry.id for entry in entries)
-            yield _Family(spool, workspace.key, entries)
+            yield _Group(spool, workspace.key, entries)
 
 
 def _opened(key: Key, sealed: list[bytes]) -> Contents:
-    """Empty if the parcel has just expired, or is damaged."""
+    """Empty if the chunk has just expired, or is damaged."""
     try:
         return unseal(key, sealed[0]) if sealed else Contents()
     except FlywheelError:
@@ -173,8 +174,8 @@ def _opened(key: Key, sealed: list[bytes]) -> Contents:
 def conversations_in_spool(workspace: Workspace, pseudonyms: Collection[str]) -> set[str]:
     """The pseudonyms of these users' conversations."""
     with workspace.open_spool() as spool, spool.transaction():
-        families = _families(workspace, spool, spool.linked_to(pseudonyms))
-        return set().union(*(family.covered_by(pseudonyms) for family in families))
+        groups = _groups(workspace, spool, spool.linked_to(pseudonyms))
+        return set().union(*(group.covered_by(pseudonyms) for group in groups))
 
 
 def conversations_waiting(workspace: Workspace) -> set[str]:

@@ -1,29 +1,31 @@
-"""The only door into the store for traces, and for what people write about them."""
+"""Scrubbing and storing: the only way into the store for traces, and for what people write about them."""
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flywheel.access.keys import Key
 from flywheel.intake.erased_users import without_erased
-from flywheel.intake.rescrubbing import add_discoveries, read_remembered
+from flywheel.intake.rescrubbing import add_discoveries
 from flywheel.models.conversion import converted_model
 from flywheel.privacy.settings import PrivacySettings
 from flywheel.privacy.vault import Entry
 from flywheel.records import Label, Step
 from flywheel.store.contents import delete_unused_contents
-from flywheel.store.database import Connection, given
+from flywheel.store.database import Connection
+from flywheel.store.rescrubbing import conversations_by_step
 from flywheel.store.steps import StepBatch, read_conversations
+from flywheel.store.vaults import read_vaults
 from flywheel.workers import map_for
 from flywheel.workspace import Workspace
 
 if TYPE_CHECKING:
-    from flywheel.privacy.scrubber import Remembered, Scrubbed, Scrubber
+    from flywheel.privacy.scrubber import Scrubbed, Scrubber, Vaults
 
-# Held from reading what is remembered until adding to it, so that two processes never give one value two stand-ins.
+# Held from reading the vaults until adding to them, so that two processes never give one value two stand-ins.
 LOCK = "scrub"
 _WORKER_TURN = threading.Lock()  # a Dask worker may have several threads, and a Scrubber is for one
 
@@ -57,20 +59,20 @@ def scrub_and_store(workspace: Workspace, conversations: Iterable[Sequence[Step]
     with workspace.exclusively(LOCK):
         allowed = without_erased(workspace, joined)
         with workspace.store.reading() as connection:
-            remembered = read_remembered(connection, [key.pseudonym("conversation", raw) for raw in joined])
-        scrub = partial(_scrub, key, workspace.settings.privacy, remembered)
+            vaults = read_vaults(connection, [key.pseudonym("conversation", raw) for raw in joined])
+        scrub = partial(_scrub, key, workspace.settings.privacy, vaults)
         return store_scrubbed(workspace, map_for(workspace)(scrub, model, allowed))
 
 
 def _scrub(
-    key: Key, settings: PrivacySettings, remembered: "Remembered", model: Path, raw: Sequence[Sequence[Step]]
+    key: Key, settings: PrivacySettings, vaults: "Vaults", model: Path, raw: Sequence[Sequence[Step]]
 ) -> list["Scrubbed"]:
     with _WORKER_TURN:
-        return _scrubber(key, settings.model_dump_json(), model).conversations(raw, remembered)
+        return _scrubber(key, settings.model_dump_json(), model).conversations(raw, vaults)
 
 
 def store_scrubbed(workspace: Workspace, results: Sequence["Scrubbed"]) -> int:
-    """Store what a Scrubber returned, in one transaction. The caller has held LOCK since it read the memory."""
+    """Store what a Scrubber returned, in one transaction. The caller has held LOCK since it read the vaults."""
     batch = StepBatch(step for result in results for step in result.steps)
     resent = {step.id for result in results for step in result.steps}
     with workspace.store.writing() as connection:
@@ -95,16 +97,16 @@ def scrub_labels(workspace: Workspace, labels: Sequence[Label]) -> list[Label]:
     scrubber = load_scrubber(workspace)
     with workspace.exclusively(LOCK):
         with workspace.store.reading() as connection:
-            conversation_of = _conversations_of(connection, [labels[number].step_id for number in numbers])
+            conversation_of = conversations_by_step(connection, [labels[number].step_id for number in numbers])
             stored = read_conversations(connection, set(conversation_of.values()))
-            remembered = read_remembered(connection, stored)
+            vaults = read_vaults(connection, stored)
         groups = defaultdict(list)
         for number in numbers:
             groups[conversation_of.get(labels[number].step_id, "")].append(number)
         discoveries: dict[str, list[Entry]] = {}
         for name, group in groups.items():
             scrubbed, found = scrubber.labels(
-                [labels[number] for number in group], name, stored.get(name, []), remembered.get(name, [])
+                [labels[number] for number in group], name, stored.get(name, []), vaults.get(name, [])
             )
             for number, label in zip(group, scrubbed, strict=True):
                 results[number] = label
@@ -115,10 +117,3 @@ def scrub_labels(workspace: Workspace, labels: Sequence[Label]) -> list[Label]:
                 if rewritten := add_discoveries(workspace, connection, discoveries):
                     _store_rewritten(connection, rewritten)
     return results
-
-
-def _conversations_of(connection: Connection, step_ids: list[str]) -> Mapping[str, str]:
-    with given(connection, "wanted", step_id=step_ids):
-        return dict(
-            connection.execute("SELECT step_id, conversation_id FROM steps SEMI JOIN wanted USING (step_id)").fetchall()
-        )

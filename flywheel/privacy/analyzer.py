@@ -11,7 +11,7 @@ import regex
 from flywheel.core.errors import FlywheelError
 from flywheel.privacy import kinds
 from flywheel.privacy.kinds import Span
-from flywheel.privacy.patterns import FAMILIES, Family, Shape
+from flywheel.privacy.patterns import PATTERN_GROUPS, PatternGroup, Shape
 from flywheel.privacy.settings import PrivacySettings
 
 
@@ -59,10 +59,10 @@ _PREDEFINED = {
 }
 
 
-class _FamilyRecognizer(EntityRecognizer):
-    def __init__(self, family: Family) -> None:
-        super().__init__([family.name], name=family.name, supported_language=_LANGUAGE)
-        self._finders = family.finders
+class _GroupRecognizer(EntityRecognizer):
+    def __init__(self, group: PatternGroup) -> None:
+        super().__init__([group.name], name=group.name, supported_language=_LANGUAGE)
+        self._finders = group.matchers
 
     def load(self) -> None:
         pass
@@ -90,9 +90,9 @@ class _NoEnhancer(ContextAwareEnhancer):
 class Analyzer:
     def __init__(self, settings: PrivacySettings) -> None:
         custom = tuple(Shape(item.type, regex.compile(item.pattern)) for item in settings.recognizers)
-        families = [Family("yours", _ALWAYS, custom), *FAMILIES] if custom else FAMILIES
+        families = [PatternGroup("yours", _ALWAYS, custom), *PATTERN_GROUPS] if custom else PATTERN_GROUPS
         gated: list[tuple[regex.Pattern[str], EntityRecognizer]] = [
-            *((family.gate, _FamilyRecognizer(family)) for family in families),
+            *((group.gate, _GroupRecognizer(group)) for group in families),
             *((regex.compile(gate), _predefined(name)) for name, (_, gate) in _PREDEFINED.items()),
             *((_ALWAYS, _predefined(name)) for name in settings.presidio_recognizers),
         ]

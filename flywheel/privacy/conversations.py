@@ -1,4 +1,4 @@
-"""Reads each distinct text of a batch once: its fields, its business values, and what is found in it."""
+"""Parses each distinct text of a batch once: its fields, its business values, and what is found in it."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 from flywheel.privacy.business import BusinessValues
-from flywheel.privacy.documents import Field, Reader, Treatment
+from flywheel.privacy.documents import Field, FieldReader, Treatment
 from flywheel.privacy.kinds import Span
-from flywheel.privacy.locations import Place, Source
+from flywheel.privacy.locations import Location, Source
 from flywheel.privacy.settings import FieldRule
 from flywheel.privacy.tokens import Index
 from flywheel.records import Step
@@ -18,7 +18,7 @@ _MOST_TOOL_CHARACTERS = 8_000_000
 
 @dataclass(eq=False)
 class Document:
-    """A text in its place. Conversations of one batch share it, so it holds nothing that is theirs alone."""
+    """A text at one location. Conversations of one batch share it, so it holds nothing that is theirs alone."""
 
     fields: list[Field]  # those that may change
     values: set[str]
@@ -29,16 +29,16 @@ class Document:
 class Conversation:
     """The documents of one conversation, and the identifiers found in their fields."""
 
-    reading: "Reading"
+    parser: "BatchParser"
     tools_json: str
-    documents: dict[tuple[str, Place], Document] = field(default_factory=dict)
+    documents: dict[tuple[str, Location], Document] = field(default_factory=dict)
     found: dict[Field, list[Span]] = field(default_factory=dict)
 
-    def read(self, text: str, place: Place) -> str:
-        """Take in a text. Returns it unchanged, so that a Walk can call this."""
-        if (text, place) not in self.documents:
-            tools_json = self.tools_json if place.source is Source.ARGUMENTS else "[]"
-            self.documents[text, place] = self.reading.document(text, place, tools_json)
+    def read(self, text: str, location: Location) -> str:
+        """Take in a text. Returns it unchanged, so that a TextMapper can call this."""
+        if (text, location) not in self.documents:
+            tools_json = self.tools_json if location.source is Source.ARGUMENTS else "[]"
+            self.documents[text, location] = self.parser.document(text, location, tools_json)
         return text
 
     def fields(self) -> Iterable[Field]:
@@ -51,7 +51,7 @@ class Conversation:
         return BusinessValues(values, {value for document in documents for value in document.fixed})
 
 
-class ToolLists:
+class ToolListCache:
     """Tool definitions come again in every batch, so they are kept as read, up to a limit."""
 
     def __init__(self) -> None:
@@ -62,24 +62,24 @@ class ToolLists:
         if (document := self._documents.get(text)) is None:
             if self._characters > _MOST_TOOL_CHARACTERS:
                 self._documents, self._characters = {}, 0
-            document = self._documents[text] = _document(Reader("[]", ()).fields(text, Place(Source.TOOLS)))
+            document = self._documents[text] = _document(FieldReader("[]", ()).fields(text, Location(Source.TOOLS)))
             self._characters += len(text)
         return document
 
 
-class Reading:
+class BatchParser:
     """Holds raw text, so it lives no longer than its batch."""
 
-    def __init__(self, rules: Sequence[FieldRule], tool_lists: ToolLists | None = None) -> None:
-        reader_for = cache(lambda tools_json: Reader(tools_json, rules))
+    def __init__(self, rules: Sequence[FieldRule], tool_lists: ToolListCache | None = None) -> None:
+        reader_for = cache(lambda tools_json: FieldReader(tools_json, rules))
 
-        def document(text: str, place: Place, tools_json: str) -> Document:
-            if tool_lists and place.source is Source.TOOLS:
+        def document(text: str, location: Location, tools_json: str) -> Document:
+            if tool_lists and location.source is Source.TOOLS:
                 return tool_lists.document(text)
-            return _document(reader_for(tools_json).fields(text, place))
+            return _document(reader_for(tools_json).fields(text, location))
 
         self.index_of: Callable[[str], Index] = cache(Index)
-        self.document: Callable[[str, Place, str], Document] = cache(document)
+        self.document: Callable[[str, Location, str], Document] = cache(document)
 
     def conversation(self, steps: Sequence[Step]) -> Conversation:
         lists = {id(step.tools): step.tools for step in steps if step.tools}
@@ -90,7 +90,7 @@ class Reading:
 def _document(fields: list[Field]) -> Document:
     document = Document([], set(), set())
     for item in fields:
-        text, source = item.leaf.text, item.place.source
+        text, source = item.leaf.text, item.location.source
         if item.treatment in (Treatment.PROSE, Treatment.BUSINESS):
             document.fields.append(item)
         if item.treatment is Treatment.FIXED:

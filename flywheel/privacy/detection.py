@@ -1,4 +1,4 @@
-"""Finds the identifiers in a batch of conversations: by keys, by patterns, and last by the name model."""
+"""Entity detection in a batch of conversations: by keys, by patterns, and last by the name model (NER)."""
 
 import hashlib
 import re
@@ -17,7 +17,7 @@ from flywheel.privacy.documents import Field, Treatment
 from flywheel.privacy.fields import MAYBE_PERSON, value_in_field
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.locations import Source
-from flywheel.privacy.names import NameFinder, Sentence
+from flywheel.privacy.names import NameRecognizer, Sentence
 from flywheel.privacy.replacing import Match
 from flywheel.privacy.settings import PrivacySettings
 from flywheel.privacy.tokens import WORD, core, fold, tokens_of
@@ -35,7 +35,7 @@ _ALSO_SOFTWARE = re.compile(r"(?i)client|driver|manager|profile|tenant|owner")
 _LEAD_IN = re.compile(r"(?i)(?:(?:sure|yes|yeah|yep|ok|okay|so|um|it['’]?s|it|this|that|is|i['’]?m|i am)[ ,.!]+)+")
 
 
-class _Results(Generic[Result]):
+class _ResultCache(Generic[Result]):
     """Results that outlive their batch. They are filed by hash and hold offsets, so no raw text is kept."""
 
     def __init__(self) -> None:
@@ -57,7 +57,7 @@ class _Results(Generic[Result]):
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _Analysis:
     """What can be known of a document without its conversation."""
 
     found: dict[Field, list[Span]]
@@ -65,27 +65,27 @@ class _Survey:
     vocabulary: set[str]  # words that are shown not to be names
 
 
-class Finder:
+class EntityDetector:
     def __init__(self, settings: PrivacySettings, name_model: NameModel, *, screens: bool = True) -> None:
-        self.names = NameFinder(name_model, settings.language, screens=screens)
+        self.names = NameRecognizer(name_model, settings.language, screens=screens)
         self._analyzer = Analyzer(settings)
         self._threads = settings.threads
-        self._in_texts: _Results[tuple[Span, ...]] = _Results()
-        self._surveys: WeakKeyDictionary[Document, _Survey] = WeakKeyDictionary()
-        self._in_sentences: _Results[tuple[Span, ...]] = _Results()
+        self._in_texts: _ResultCache[tuple[Span, ...]] = _ResultCache()
+        self._analyses: WeakKeyDictionary[Document, _Analysis] = WeakKeyDictionary()
+        self._in_sentences: _ResultCache[tuple[Span, ...]] = _ResultCache()
 
     def find(self, conversations: Sequence[Conversation]) -> None:
         """Fill in each conversation's `found`. What is found in one never depends on the others."""
         documents = {document for conversation in conversations for document in conversation.documents.values()}
-        surveys = self._surveys
-        new = [document for document in documents if document not in surveys]
+        analyses = self._analyses
+        new = [document for document in documents if document not in analyses]
         texts = {field.leaf.text for document in new for field in document.fields}
         by_pattern = self._in_texts.for_all(texts, lambda missing: map(self._by_pattern, missing))
         sentences_of = cache(lambda text, is_typed: list(self.names.sentences(text, is_typed=is_typed)))
-        surveys.update({document: self._survey(document, by_pattern, sentences_of) for document in new})
+        analyses.update({document: self._analyse(document, by_pattern, sentences_of) for document in new})
         for conversation in conversations:
             for document in conversation.documents.values():
-                for field, spans in surveys[document].found.items():
+                for field, spans in analyses[document].found.items():
                     _record(conversation, field, spans)
         for sources in _ROUNDS:
             wanted = [(item, self._unexplained(item, sources)) for item in conversations]
@@ -99,37 +99,37 @@ class Finder:
         names = words_outside(text, spans, (span for span in announced if span.kind == kinds.PERSON))
         return (*spans, *names, *_outside(spans, (span for span in announced if span.kind != kinds.PERSON)))
 
-    def _survey(
+    def _analyse(
         self,
         document: Document,
         by_pattern: dict[str, tuple[Span, ...]],
         sentences_of: Callable[[str, bool], list[Sentence]],
-    ) -> _Survey:
-        survey = _Survey({}, [], {word.lower() for value in document.values for word in WORD.findall(value)})
+    ) -> _Analysis:
+        analysis = _Analysis({}, [], {word.lower() for value in document.values for word in WORD.findall(value)})
         for field in document.fields:
-            text, source = field.leaf.text, field.place.source
+            text, source = field.leaf.text, field.location.source
             whole = self._by_key(field, by_pattern[text]) if field.kind else None
             spans = [whole] if whole else []
             spans += _outside(spans, (span for span in by_pattern[text] if _counts_in(field, span)))
             if spans:
-                survey.found[field] = spans
+                analysis.found[field] = spans
             if (
                 field.treatment is Treatment.PROSE
                 and not field.leaf.is_number
                 and not (whole and whole.end == len(text))
             ):
                 sentences = sentences_of(text, source is Source.USER)
-                survey.sentences.extend((field, one) for one in sentences if not self._is_heading(field, one))
+                analysis.sentences.extend((field, one) for one in sentences if not self._is_heading(field, one))
             if source is Source.TOOLS:
-                survey.vocabulary.update(word for word in WORD.findall(text) if word.islower())
-        survey.vocabulary.difference_update(survey.vocabulary & self.names.model.names)
-        return survey
+                analysis.vocabulary.update(word for word in WORD.findall(text) if word.islower())
+        analysis.vocabulary.difference_update(analysis.vocabulary & self.names.model.names)
+        return analysis
 
     def _is_heading(self, field: Field, sentence: Sentence) -> bool:
         """A common word on a line of its own, such as "Bill", in instructions that go on to use it in lower case."""
         word = sentence.text.lower()
         return (
-            field.place.source is Source.INSTRUCTIONS
+            field.location.source is Source.INSTRUCTIONS
             and self.names.is_ordinary(word)
             and word in WORD.findall(field.leaf.text, sentence.start, sentence.start + _SECTION_CHARACTERS)
         )
@@ -140,13 +140,13 @@ class Finder:
             start, end = core(text)
             is_known = any(span.start <= start and span.end >= end and not span.is_guess for span in by_pattern)
             return Span(start, end, kind) if end - start > 1 and not is_known else None
-        is_answer = bool(field.place.question) and not field.leaf.path
+        is_answer = bool(field.location.question) and not field.leaf.path
         lead_in = _LEAD_IN.match(text) if is_answer else None
         skipped = lead_in.end() if lead_in else 0
-        span = self._promised(field, text[skipped:], is_answer=is_answer, has_patterns=bool(by_pattern))
+        span = self._implied(field, text[skipped:], is_answer=is_answer, has_patterns=bool(by_pattern))
         return span and span._replace(start=span.start + skipped, end=span.end + skipped)
 
-    def _promised(self, field: Field, text: str, *, is_answer: bool, has_patterns: bool) -> Span | None:
+    def _implied(self, field: Field, text: str, *, is_answer: bool, has_patterns: bool) -> Span | None:
         kind = str(field.kind)
         span = value_in_field(MAYBE_PERSON if is_answer and kind == kinds.PERSON else kind, text)
         if span and span.kind == MAYBE_PERSON:
@@ -172,11 +172,11 @@ class Finder:
 
     def _unexplained(self, conversation: Conversation, sources: Sequence[Source]) -> list[tuple[Field, Sentence]]:
         """The sentences with a word that could be a name, and is not yet known as one or as anything else."""
-        own = [(place, self._surveys[document]) for (_, place), document in conversation.documents.items()]
-        pairs = [pair for place, survey in own if place.source in sources for pair in survey.sentences]
+        own = [(location, self._analyses[document]) for (_, location), document in conversation.documents.items()]
+        pairs = [pair for location, analysis in own if location.source in sources for pair in analysis.sentences]
         if not pairs or not self.names.screens:
             return pairs
-        known = set[str]().union(*(survey.vocabulary for _, survey in own))
+        known = set[str]().union(*(analysis.vocabulary for _, analysis in own))
         for field, spans in conversation.found.items():
             for span in spans:
                 if span.kind == kinds.PERSON:
@@ -187,7 +187,7 @@ class Finder:
             (field, sentence)
             for field, sentence in pairs
             if not sentence.suspects <= known
-            and (field.place.source is not Source.TOOLS or not sentence.suspects.isdisjoint(self.names.model.names))
+            and (field.location.source is not Source.TOOLS or not sentence.suspects.isdisjoint(self.names.model.names))
         ]
 
     def _by_model(self, sentences: Iterable[Sentence]) -> dict[str, tuple[Span, ...]]:
@@ -206,7 +206,7 @@ def _as_read(sentence: Sentence) -> str:
 
 
 def _counts_in(field: Field, span: Span) -> bool:
-    if field.place.source is Source.NAME:
+    if field.location.source is Source.NAME:
         return span.kind not in (kinds.IP, kinds.ADDRESS, kinds.PERSON, kinds.USER_ID) and not (
             span.is_guess and span.kind != kinds.CARD
         )
@@ -244,7 +244,7 @@ def _record_names(conversation: Conversation, results: Iterable[tuple[Field, Sen
         for span in spans:
             span = span._replace(start=span.start + sentence.start, end=span.end + sentence.start)
             # In a tool's description, a lone name is nearly always that of a unit, a law or a product.
-            if field.place.source is not Source.TOOLS or " " in fold(field.leaf.text[span.start : span.end]):
+            if field.location.source is not Source.TOOLS or " " in fold(field.leaf.text[span.start : span.end]):
                 by_field.setdefault(field, []).append(span)
     for field, spans in by_field.items():
         others = [span for span in conversation.found.get(field, ()) if span.kind != kinds.PERSON]

@@ -13,7 +13,7 @@ from flywheel.core.messages import parse_tools
 from flywheel.privacy import kinds
 from flywheel.privacy.fields import BUSINESS, meaning_of_field, meaning_of_key
 from flywheel.privacy.json_scanner import ITEM, Leaf, Path, leaves_of
-from flywheel.privacy.locations import Place, Source
+from flywheel.privacy.locations import Location, Source
 from flywheel.privacy.markup import split_by_markup
 from flywheel.privacy.settings import FieldRule
 
@@ -28,9 +28,9 @@ class Treatment(Enum):
 @dataclass(slots=True, eq=False)
 class Field:
     leaf: Leaf
-    place: Place
+    location: Location
     treatment: Treatment
-    kind: str | None = None  # the identifier that its key or schema promises
+    kind: str | None = None  # the identifier that its key or schema implies
     schemas: Sequence[dict[str, Any]] = ()
 
 
@@ -56,64 +56,66 @@ _LONGEST_BUSINESS_VALUE = 5  # words
 _MOST_SCHEMAS = 50
 
 
-class Reader:
+class FieldReader:
     """Reads the texts of conversations that offer the same tools."""
 
     def __init__(self, tools_json: str, rules: Sequence[FieldRule]) -> None:
         self._schemas = {tool.name: tool.parameters for tool in parse_tools(json.loads(tools_json))}
         self._rules = rules
 
-    def fields(self, text: str, place: Place) -> list[Field]:
-        if place.source is Source.NAME:
-            return [Field(Leaf(text, range(len(text) + 1)), place, Treatment.BUSINESS)]
+    def fields(self, text: str, location: Location) -> list[Field]:
+        if location.source is Source.NAME:
+            return [Field(Leaf(text, range(len(text) + 1)), location, Treatment.BUSINESS)]
         leaves = [leaf for leaf in leaves_of(text) if len(leaf.text) > 1 or self._rules]
-        if place.source is Source.TOOLS:
-            return [_field_of_tools(leaf, place) for leaf in leaves]
+        if location.source is Source.TOOLS:
+            return [_field_of_tools(leaf, location) for leaf in leaves]
         # In {"type": "phone", "value": ...}, the value's real key stands beside it.
         keys_beside = {id(leaf.siblings): leaf.text for leaf in leaves if _names_its_neighbour(leaf)}
         fields = []
         for leaf in leaves:
-            field = self._field(leaf, place, keys_beside.get(id(leaf.siblings)))
+            field = self._field(leaf, location, keys_beside.get(id(leaf.siblings)))
             is_free = field.treatment is Treatment.PROSE and not (field.kind or leaf.is_key)
             is_free = is_free and not any("pattern" in schema for schema in field.schemas)
             parts = split_by_markup(leaf) if is_free else [leaf]
-            fields += [field] if len(parts) == 1 else [self._field(part, place) for part in parts if part.text]
+            fields += [field] if len(parts) == 1 else [self._field(part, location) for part in parts if part.text]
         return fields
 
-    def _field(self, leaf: Leaf, place: Place, key_beside: str | None = None) -> Field:
-        root = self._schemas.get(place.tool) if place.source is Source.ARGUMENTS else None
+    def _field(self, leaf: Leaf, location: Location, key_beside: str | None = None) -> Field:
+        root = self._schemas.get(location.tool) if location.source is Source.ARGUMENTS else None
         schemas = _schemas_at(root, leaf.path) if root else []
         if leaf.is_key:
             is_declared = any(leaf.text in as_dict(schema.get("properties")) for schema in schemas)
             if is_declared or not (leaf.text.isidentifier() and meaning_of_key(leaf.text)):
-                return Field(leaf, place, Treatment.SYNTAX if is_declared else Treatment.PROSE)
+                return Field(leaf, location, Treatment.SYNTAX if is_declared else Treatment.PROSE)
             # A long label may hold a full name, as mia_li_email does.
-            return Field(leaf, place, Treatment.BUSINESS if leaf.text.count("_") > 1 else Treatment.SYNTAX)
-        action = self._action(place, leaf.path)
+            return Field(leaf, location, Treatment.BUSINESS if leaf.text.count("_") > 1 else Treatment.SYNTAX)
+        action = self._action(location, leaf.path)
         if action == "keep" or any(_is_choice(leaf.text, schema) for schema in schemas):
-            return Field(leaf, place, Treatment.FIXED)
-        meaning = _promised(schemas) or meaning_of_field(leaf.path, leaf.siblings) or _described(schemas)
+            return Field(leaf, location, Treatment.FIXED)
+        meaning = _implied(schemas) or meaning_of_field(leaf.path, leaf.siblings) or _described(schemas)
         if key_beside and leaf.path[-1:] == ("value",):
             meaning = meaning_of_key(key_beside) or meaning
         if action == "scrub":
-            return Field(leaf, place, Treatment.PROSE, kinds.CHOSEN_FIELD, schemas)
+            return Field(leaf, location, Treatment.PROSE, kinds.CHOSEN_FIELD, schemas)
         if meaning == BUSINESS and _NUMERIC.fullmatch(leaf.text) and _NUMBERED_THING.search(".".join(leaf.path[-2:])):
-            return Field(leaf, place, Treatment.FIXED)  # however much it looks like a phone number or an IP address
+            return Field(leaf, location, Treatment.FIXED)  # however much it looks like a phone number or an IP address
         if meaning == BUSINESS:
             is_short = leaf.text.count(" ") < _LONGEST_BUSINESS_VALUE and len(leaf.text) < 200
-            return Field(leaf, place, Treatment.BUSINESS if is_short else Treatment.PROSE, None, schemas)
+            return Field(leaf, location, Treatment.BUSINESS if is_short else Treatment.PROSE, None, schemas)
         if meaning == kinds.SECRET and "".join(leaf.path).lower().endswith("token") and _COIN.fullmatch(leaf.text):
             meaning = None
         if any(str(schema.get("default")) == leaf.text for schema in schemas):
             meaning = None  # a default such as "anyone" is nobody's identifier
-        return Field(leaf, place, Treatment.PROSE, meaning or _asked(place.question), schemas)
+        return Field(leaf, location, Treatment.PROSE, meaning or _asked(location.question), schemas)
 
-    def _action(self, place: Place, path: Path) -> str | None:
-        if place.source not in (Source.ARGUMENTS, Source.RESULT, Source.METADATA):
+    def _action(self, location: Location, path: Path) -> str | None:
+        if location.source not in (Source.ARGUMENTS, Source.RESULT, Source.METADATA):
             return None
         for rule in self._rules:
             dotted = ".".join(path)
-            if fnmatchcase(place.tool, rule.tool) and any(fnmatchcase(dotted, rule.path + end) for end in ("", ".*")):
+            if fnmatchcase(location.tool, rule.tool) and any(
+                fnmatchcase(dotted, rule.path + end) for end in ("", ".*")
+            ):
                 return rule.action
         return None
 
@@ -123,17 +125,17 @@ def _names_its_neighbour(leaf: Leaf) -> bool:
     return is_label and meaning_of_key(leaf.text) not in (None, BUSINESS)
 
 
-def _field_of_tools(leaf: Leaf, place: Place) -> Field:
+def _field_of_tools(leaf: Leaf, location: Location) -> Field:
     keys = [key for key in leaf.path if key != ITEM]
     # After "properties" comes a parameter's name, which may itself be "description" or "enum".
     keywords = [key for at, key in enumerate(keys) if at == 0 or keys[at - 1] != "properties"]
     if not _PROSE_IN_TOOLS.isdisjoint(keywords):
         is_value = keywords[-1] not in ("description", "title") and len(keys) > 1 and not leaf.is_key
         is_business = leaf.is_number or (is_value and meaning_of_key(keys[-2]) == BUSINESS)
-        return Field(leaf, place, Treatment.BUSINESS if is_business else Treatment.PROSE)
+        return Field(leaf, location, Treatment.BUSINESS if is_business else Treatment.PROSE)
     if leaf.is_key:
-        return Field(leaf, place, Treatment.FIXED if keys[-1:] == ["properties"] else Treatment.SYNTAX)
-    return Field(leaf, place, Treatment.SYNTAX if _FIXED_IN_TOOLS.isdisjoint(keywords[-1:]) else Treatment.FIXED)
+        return Field(leaf, location, Treatment.FIXED if keys[-1:] == ["properties"] else Treatment.SYNTAX)
+    return Field(leaf, location, Treatment.SYNTAX if _FIXED_IN_TOOLS.isdisjoint(keywords[-1:]) else Treatment.FIXED)
 
 
 def _schemas_at(root: dict[str, Any], path: Path) -> list[dict[str, Any]]:
@@ -172,7 +174,7 @@ def _is_choice(text: str, schema: dict[str, Any]) -> bool:
     return isinstance(choices, list) and text.lower() in (str(choice).lower() for choice in choices)
 
 
-def _promised(schemas: Sequence[dict[str, Any]]) -> str | None:
+def _implied(schemas: Sequence[dict[str, Any]]) -> str | None:
     return next((_FORMATS[name] for schema in schemas if (name := str(schema.get("format"))) in _FORMATS), None)
 
 

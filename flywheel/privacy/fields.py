@@ -117,7 +117,7 @@ def is_placeholder(text: str) -> bool:
 
 
 def value_in_field(kind: str, text: str) -> Span | None:
-    """The identifier in a field whose key promises one, if the text has the shape of that kind."""
+    """The identifier in a field whose key implies one, if the text has the shape of that kind."""
     start, end = core(text)
     if start == end or is_placeholder(text):
         return None

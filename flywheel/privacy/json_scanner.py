@@ -1,4 +1,4 @@
-"""Splits text into prose and the leaves of any JSON or Python repr in it, each with its path and its place.
+"""Splits text into prose and the leaves of any JSON or Python repr in it, each with its path and offsets.
 
 A parser would refuse cut or malformed JSON, and writing its result back would change spacing and escapes. So this
 only scans, and scrubbing edits the leaves where they stand.
@@ -37,14 +37,14 @@ Path = tuple[str, ...]
 @dataclass(slots=True)
 class Leaf:
     text: str  # with escapes decoded
-    places: Sequence[int]  # where each character starts in the whole text, and then where the last one ends
+    offsets: Sequence[int]  # where each character starts in the whole text, and then where the last one ends
     path: Path = ()
     siblings: set[str] = field(default_factory=set)  # the keys of the object that holds it
     is_key: bool = False
     is_number: bool = False
 
     def part(self, start: int, end: int) -> "Leaf":
-        return Leaf(self.text[start:end], self.places[start : end + 1], self.path, self.siblings)
+        return Leaf(self.text[start:end], self.offsets[start : end + 1], self.path, self.siblings)
 
 
 @dataclass(slots=True)
@@ -70,7 +70,7 @@ def _plain(leaf: Leaf) -> Leaf:
         letters = [
             (match.start(), unicodedata.normalize("NFC", match[0])) for match in _WITH_ACCENTS.finditer(leaf.text)
         ]
-        leaf.places = [*(leaf.places[start] for start, letter in letters for _ in letter), leaf.places[-1]]
+        leaf.offsets = [*(leaf.offsets[start] for start, letter in letters for _ in letter), leaf.offsets[-1]]
         leaf.text = "".join(letter for _, letter in letters)
     return leaf
 
@@ -107,8 +107,8 @@ def _structure(whole: Leaf, start: int, quoting: int) -> tuple[list[Leaf], int]:
         elif group == "comma":
             top.key = None
         elif group in ("names", "keyword"):
-            text, places = _decoded(whole, *item.span("string" if group == "names" else "keyword"))
-            found.append(Leaf(text, places, top.path, is_key=True))
+            text, offsets = _decoded(whole, *item.span("string" if group == "names" else "keyword"))
+            found.append(Leaf(text, offsets, top.path, is_key=True))
             top.key = text
             top.keys.add(text)
         elif group == "string":
@@ -116,17 +116,17 @@ def _structure(whole: Leaf, start: int, quoting: int) -> tuple[list[Leaf], int]:
         elif not _CONSTANT.fullmatch(item[0]):
             number = _NUMBER.fullmatch(whole.text, *item.span())
             first, last = number.span(1) if number else item.span()
-            places = whole.places[first : last + 1]
-            found.append(Leaf(whole.text[first:last], places, top.child_path(), top.keys, is_number=bool(number)))
+            offsets = whole.offsets[first : last + 1]
+            found.append(Leaf(whole.text[first:last], offsets, top.child_path(), top.keys, is_number=bool(number)))
     return found, len(whole.text)
 
 
 def _decoded(whole: Leaf, start: int, end: int) -> tuple[str, Sequence[int]]:
     text = whole.text[start:end]
     if "\\" not in text:
-        return text, whole.places[start : end + 1]
+        return text, whole.offsets[start : end + 1]
     pieces: list[str] = []
-    places: list[int] = []
+    offsets: list[int] = []
     for escape in _ESCAPE.finditer(whole.text, start, end):
         high, low, unit, byte, letter = escape.groups()
         if high:
@@ -136,6 +136,6 @@ def _decoded(whole: Leaf, start: int, end: int) -> tuple[str, Sequence[int]]:
         elif not (char := _CONTROLS.get(letter, "")):
             continue  # not an escape, as in a Windows path that was not quoted properly
         pieces += [whole.text[start : escape.start()], char]
-        places += whole.places[start : escape.start() + 1]
+        offsets += whole.offsets[start : escape.start() + 1]
         start = escape.end()
-    return "".join([*pieces, whole.text[start:end]]), [*places, *whole.places[start : end + 1]]
+    return "".join([*pieces, whole.text[start:end]]), [*offsets, *whole.offsets[start : end + 1]]

@@ -1,4 +1,4 @@
-"""Visits every piece of text in a step, saying where it stands. Finding and replacing both go through here."""
+"""Maps a function over every text in a step, with its location. Detection and replacement both use it."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -22,13 +22,13 @@ class Source(Enum):
     NAME = auto()  # of a model, a service, a row or a call: changed only where it matches a pattern by itself
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     source: Source
     tool: str = ""
     question: str = ""  # how the assistant's message ended, when the user answers it briefly
 
 
-Visit = Callable[[str, Place], str]
+Visit = Callable[[str, Location], str]
 
 _SOURCES = {"assistant": Source.ASSISTANT, "tool": Source.RESULT, "function": Source.RESULT, "user": Source.USER}
 _NAMES = ("source_id", "model", "trace_id", "producer", "service", "prompt_version")
@@ -37,10 +37,10 @@ _ENVELOPES = ("", "function", "function_call", "image_url", "input_audio", "audi
 _PARTS = ("text", "refusal", "image_url", "image", "input_audio", "file", "document", "tool_use", "tool_result")
 _MEDIA_KEYS = ("data", "file_data", "bytes")
 _BRIEF = 80
-_NAME = Place(Source.NAME)
+_NAME = Location(Source.NAME)
 
 
-class Walk:
+class TextMapper:
     """One pass over a conversation. Its steps share messages and tools, and each is visited once."""
 
     def __init__(self, visit: Visit) -> None:
@@ -59,16 +59,16 @@ class Walk:
             step,
             tools=step.tools and self._tools(step.tools),
             messages=[done.get(id(message)) or self._message(message) for message in step.messages],
-            text=step.text and self._visit(step.text, Place(Source.ASSISTANT)),
+            text=step.text and self._visit(step.text, Location(Source.ASSISTANT)),
             calls=self.calls(step.calls),
-            metadata=step.metadata and self._json(step.metadata, Place(Source.METADATA)),
+            metadata=step.metadata and self._json(step.metadata, Location(Source.METADATA)),
             **changes,
         )
 
     def label(self, label: Label) -> Label:
         return replace(
             label,
-            note=label.note and self._visit(label.note, Place(Source.USER)),
+            note=label.note and self._visit(label.note, Location(Source.USER)),
             correction=label.correction and self.calls(label.correction),
         )
 
@@ -78,53 +78,53 @@ class Walk:
     def _call(self, call: Call) -> Call:
         result = call.result
         if result:
-            result = replace(result, content=self._visit(result.content, Place(Source.RESULT, call.name)))
-        arguments = self._visit(call.arguments, Place(Source.ARGUMENTS, call.name))
+            result = replace(result, content=self._visit(result.content, Location(Source.RESULT, call.name)))
+        arguments = self._visit(call.arguments, Location(Source.ARGUMENTS, call.name))
         return Call(self._visit(call.name, _NAME), arguments, self._visit(call.id, _NAME), result)
 
     def _tools(self, tools: list[Tool]) -> Any:
         if id(tools) not in self._done:
-            new = self._json(recorded := to_json_list(tools), Place(Source.TOOLS))
+            new = self._json(recorded := to_json_list(tools), Location(Source.TOOLS))
             self._done[id(tools)] = tools if new is recorded else parse_tools(new)
         return self._done[id(tools)]
 
-    def _json(self, value: Any, place: Place) -> Any:
+    def _json(self, value: Any, location: Location) -> Any:
         text = json.dumps(value, ensure_ascii=False, default=str)
-        new = self._visit(text, place)
+        new = self._visit(text, location)
         return value if new == text else json.loads(new)
 
     def _message(self, message: Message) -> Message:
         source, content = _SOURCES.get(message.role, Source.INSTRUCTIONS), message.content
-        place = Place(source)
+        location = Location(source)
         if source is Source.RESULT:
-            place = Place(source, self._tool_of_call.get(message.call_id, str(message.json.get("name"))))
+            location = Location(source, self._tool_of_call.get(message.call_id, str(message.json.get("name"))))
         elif source is Source.USER and isinstance(content, str) and len(content) <= _BRIEF:
-            place = Place(source, question=self._question)
+            location = Location(source, question=self._question)
         self._question = content[-_BRIEF * 2 :] if source is Source.ASSISTANT and isinstance(content, str) else ""
-        visited = self._value(message.json, place)
+        visited = self._value(message.json, location)
         new = self._done[id(message)] = message if visited == message.json else Message.from_json(visited)
         return new
 
-    def _value(self, value: Any, place: Place, key: str = "") -> Any:
+    def _value(self, value: Any, location: Location, key: str = "") -> Any:
         if isinstance(value, str):
-            return self._string(value, place, key)
+            return self._string(value, location, key)
         if isinstance(value, list):
-            return [self._value(item, place, key) for item in value]
+            return [self._value(item, location, key) for item in value]
         if not isinstance(value, dict):
             return value
         if key == "tool_calls" and isinstance(function := value.get("function"), dict):
             name = self._tool_of_call[as_name(value.get("id"))] = str(function.get("name"))
-            place = Place(Source.ARGUMENTS, name)
+            location = Location(Source.ARGUMENTS, name)
         elif key not in _ENVELOPES and not (key == "content" and value.get("type") in _PARTS):
-            return self._json(value, place)  # the user's own object, whose keys are context and may be identifiers
-        return {name: self._value(item, place, name) for name, item in value.items()}
+            return self._json(value, location)  # the user's own object, whose keys are context and may be identifiers
+        return {name: self._value(item, location, name) for name, item in value.items()}
 
-    def _string(self, text: str, place: Place, key: str) -> str:
+    def _string(self, text: str, location: Location, key: str) -> str:
         # Pictures and sound cannot be scrubbed, so they are not kept.
         if text.startswith("data:") and ";base64," in text[:100]:
             return text[: text.index(",") + 1]
         if key in _MEDIA_KEYS and len(text) > _BRIEF and " " not in text:
             return ""
-        if key == "name" and place.source is Source.USER:
-            return str(self._json({"user_name": text}, Place(Source.METADATA))["user_name"])
-        return self._visit(text, _NAME if key == "name" or key in _STRUCTURAL_KEYS else place)
+        if key == "name" and location.source is Source.USER:
+            return str(self._json({"user_name": text}, Location(Source.METADATA))["user_name"])
+        return self._visit(text, _NAME if key == "name" or key in _STRUCTURAL_KEYS else location)

@@ -65,8 +65,8 @@ def _parameters(whole: Leaf) -> Iterator[Keyed]:
         if "@" not in parameter["value"]:  # or it was never encoded, and its plus is a plus
             pieces = list(_ENCODED_CHARACTER.finditer(whole.text, start, end))
             text = "".join(unquote_plus(piece[0])[0] for piece in pieces)
-            places = [*(whole.places[piece.start()] for piece in pieces), whole.places[end]]
-            yield start, end, Leaf(text, places, (*whole.path, parameter["key"]))
+            offsets = [*(whole.offsets[piece.start()] for piece in pieces), whole.offsets[end]]
+            yield start, end, Leaf(text, offsets, (*whole.path, parameter["key"]))
 
 
 def _labelled_lines(whole: Leaf) -> Iterator[Keyed]:

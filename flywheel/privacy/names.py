@@ -75,7 +75,7 @@ def _follows_cue(word: Word) -> bool:
     return bool(_MAY_PRECEDE_A_NAME.search(word.string[max(0, word.start() - 8) : word.start()]))
 
 
-class NameFinder:
+class NameRecognizer:
     def __init__(self, model: NameModel, language: str, *, screens: bool) -> None:
         self.model = model
         self._knows_words = language == "en" and bool(model.words)

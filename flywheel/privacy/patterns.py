@@ -12,7 +12,7 @@ from flywheel.privacy.dates import dates_in
 from flywheel.privacy.fields import BUSINESS, MAYBE_PERSON, STREET_LINE, is_placeholder, meaning_of_key, value_in_field
 from flywheel.privacy.kinds import Span
 
-Finder = Callable[[str], Iterator[Span]]
+Matcher = Callable[[str], Iterator[Span]]
 _SECONDS_PER_SEARCH = 60
 
 
@@ -246,37 +246,37 @@ def _find_assignments(text: str) -> Iterator[Span]:
 
 
 @dataclass(frozen=True)
-class Family:
-    """Finders, and a cheap test without which none of them can match."""
+class PatternGroup:
+    """Matchers, and a cheap test without which none of them can match."""
 
     name: str
     gate: regex.Pattern[str]
-    finders: tuple[Finder, ...]
+    matchers: tuple[Matcher, ...]
 
 
-def _family(name: str, gate: str, *finders: Finder) -> Family:
-    return Family(name, regex.compile(gate), finders)
+def _group(name: str, gate: str, *matchers: Matcher) -> PatternGroup:
+    return PatternGroup(name, regex.compile(gate), matchers)
 
 
 # Where two find the same text, the earlier one names its kind.
-FAMILIES = (
-    _family("emails", "@|%40", _EMAILS, _LOGIN_PAIR),
-    _family("spoken emails", r"(?i)\bdot\b", Shape(kinds.EMAIL, SPOKEN_EMAIL)),
-    _family("keys", r"[\w.-]{19}", _KEYS),
-    _family(
+PATTERN_GROUPS = (
+    _group("emails", "@|%40", _EMAILS, _LOGIN_PAIR),
+    _group("spoken emails", r"(?i)\bdot\b", Shape(kinds.EMAIL, SPOKEN_EMAIL)),
+    _group("keys", r"[\w.-]{19}", _KEYS),
+    _group(
         "secrets",
         r"(?i)pass|pw|contraseña|senha|key|token|secret|bearer|basic |://|pin\b|cv[vc]|otp|code|last (?:4|four)",
         *_MORE_SECRETS,
     ),
-    _family(
+    _group(
         "announced numbers",
         r"(?si)^(?=.*?\p{L}{2})(?=.*?\d(?:(?:[ ().-]{0,2}\d){3}|[A-Z]? ?\d[A-Z]|[A-Z]\d))",
         *_ANNOUNCED_NUMBERS,
     ),
-    _family("numbers", r"\d(?:[ ().-]{0,2}\d){7}", *_NUMBERS),
-    _family("IP addresses", r"\d\.\d{1,3}\.\d|::|:\w{1,4}:\w{1,4}:", *_IPS),
-    _family("birth dates", _BIRTH.pattern, _find_birth_dates),
-    _family("user ids", r"(?i)(?:user|customer|member|employee) ?(?:id|name)|login|/home/|users[/\\]", *_USER_IDS),
-    _family("assignments", r"""=|: |["']:""", _find_assignments),
-    _family("addresses", MAY_HOLD_ADDRESS.pattern, find_addresses),
+    _group("numbers", r"\d(?:[ ().-]{0,2}\d){7}", *_NUMBERS),
+    _group("IP addresses", r"\d\.\d{1,3}\.\d|::|:\w{1,4}:\w{1,4}:", *_IPS),
+    _group("birth dates", _BIRTH.pattern, _find_birth_dates),
+    _group("user ids", r"(?i)(?:user|customer|member|employee) ?(?:id|name)|login|/home/|users[/\\]", *_USER_IDS),
+    _group("assignments", r"""=|: |["']:""", _find_assignments),
+    _group("addresses", MAY_HOLD_ADDRESS.pattern, find_addresses),
 )

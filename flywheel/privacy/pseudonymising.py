@@ -1,4 +1,4 @@
-"""Gives each identifier found in a conversation a stand-in that no other value there has, and remembers it."""
+"""Gives each identifier found in a conversation a stand-in that no other value there has, in its vault."""
 
 import re
 import string
@@ -19,12 +19,12 @@ from flywheel.privacy.conversations import Conversation
 from flywheel.privacy.dates import dates_in
 from flywheel.privacy.documents import Field, Treatment
 from flywheel.privacy.json_scanner import Leaf
-from flywheel.privacy.locations import Place, Source
-from flywheel.privacy.names import NameFinder
+from flywheel.privacy.locations import Location, Source
+from flywheel.privacy.names import NameRecognizer
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.stand_ins import StandIns
 from flywheel.privacy.tokens import WORD, bare, core, edited, fold, overlay, tokens_of
-from flywheel.privacy.vault import Entry, Memory, form_of
+from flywheel.privacy.vault import Entry, Vault, form_of
 from flywheel.privacy.words import MOSTLY_NOT_NAMES, NEVER_NAMES
 
 Value = tuple[str, str]  # a kind, and a raw value
@@ -36,16 +36,16 @@ _KNOWN_BY_LAST_FOUR = (kinds.CARD, kinds.IBAN, kinds.BANK_NUMBER, kinds.SSN, kin
 _LIMITS = ("minLength", "maxLength", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 
 
-class Rememberer:
-    def __init__(self, key: Key, names: NameFinder, conversation: Conversation, memory: Memory) -> None:
-        self._names, self._conversation, self._memory = names, conversation, memory
-        self._before = memory.copy()
+class Pseudonymiser:
+    def __init__(self, key: Key, names: NameRecognizer, conversation: Conversation, vault: Vault) -> None:
+        self._names, self._conversation, self._vault = names, conversation, vault
+        self._before = vault.copy()
         self._stand_ins = StandIns(key, self._name_of)
         self._found_forms: set[str] = set()
         self._joined: dict[str, tuple[str, int, str]] = {}  # a first name, how much of it, and a last name
-        self._taken = {bare(entry.stand_in) for entry in memory.entries.values()}
+        self._taken = {bare(entry.stand_in) for entry in vault.entries.values()}
 
-    def remember(self, more: Iterable[Value] = ()) -> None:
+    def assign_stand_ins(self, more: Iterable[Value] = ()) -> None:
         values = [*self._found_values(), *more]
         forms = {form_of(*value): value for value in reversed(values)}
         # Names come first, since ids are made of them. Then the longest, since a shorter value may be a piece of one.
@@ -56,10 +56,10 @@ class Rememberer:
         self._found_forms = set(forms)
         wholes: list[Whole] = []
         for form, (kind, value) in ordered:
-            entry = self._memory.get(form) or self._add(kind, value, wholes)
+            entry = self._vault.get(form) or self._add(kind, value, wholes)
             if kind not in (kinds.PERSON, kinds.BIRTH_DATE, kinds.IP) and len(wholes) < _MOST_VALUES_SEARCHED:
                 wholes.append((value, bare(value.partition("@")[0] if kind == kinds.EMAIL else value), entry))
-        arguments = [field for field in self._conversation.fields() if field.place.source is Source.ARGUMENTS]
+        arguments = [field for field in self._conversation.fields() if field.location.source is Source.ARGUMENTS]
         for field in arguments if forms else ():
             self._fit_to_schema(field)
         self._add_last_fours(forms.values())
@@ -67,11 +67,11 @@ class Rememberer:
         self._add_half_scrubbed(forms.values())
 
     def _name_of(self, word: str) -> str | None:
-        entry = self._memory.get(form_of(kinds.PERSON, word))
+        entry = self._vault.get(form_of(kinds.PERSON, word))
         return entry.stand_in if entry else None
 
-    def _replacer(self, memory: Memory) -> Replacer:
-        return Replacer(memory, self._conversation.business, self._conversation.reading.index_of)
+    def _replacer(self, vault: Vault) -> Replacer:
+        return Replacer(vault, self._conversation.business, self._conversation.parser.index_of)
 
     def _found_values(self) -> Iterator[Value]:
         texts = {
@@ -125,7 +125,7 @@ class Rememberer:
         conversation = self._conversation
         texts = {field.leaf.text for field in conversation.fields()}
         texts.update(*(document.fixed for document in conversation.documents.values()))
-        indexes = [conversation.reading.index_of(text) for text in texts]
+        indexes = [conversation.parser.index_of(text) for text in texts]
         return {index.bare for index in indexes}.union(*(index.tokens for index in indexes))
 
     def _add(self, kind: str, value: str, wholes: list[Whole]) -> Entry:
@@ -138,14 +138,14 @@ class Rememberer:
             stand_in = _as_piece(value, wholes)
         stand_in = stand_in or self._unused_stand_in(kind, value)
         self._taken.add(bare(stand_in))
-        return self._memory.add(kind, value, stand_in)
+        return self._vault.add(kind, value, stand_in)
 
     def _unused_stand_in(self, kind: str, value: str) -> str:
         for attempt in range(_MOST_ATTEMPTS):
             stand_in = self._stand_ins.make(kind, value, attempt)
             letters, form = bare(stand_in), form_of(kind, stand_in)
             is_used = letters in self._taken or letters in self._tokens or form in self._found_forms
-            if not (is_used or self._memory.get(form) or (kind == kinds.PERSON and self._names.is_ordinary(letters))):
+            if not (is_used or self._vault.get(form) or (kind == kinds.PERSON and self._names.is_ordinary(letters))):
                 return stand_in
         # Every value of so short a shape is in use. Sharing a stand-in is better than keeping the value.
         return stand_in if letters != bare(value) else self._stand_ins.make(kind, value, _MOST_ATTEMPTS)
@@ -155,15 +155,15 @@ class Rememberer:
         text = field.leaf.text
         if not any(keyword in schema for schema in field.schemas for keyword in ("pattern", *_LIMITS)):
             return
-        replacer, found = self._replacer(self._memory), self._conversation.found.get(field, ())
-        verdict = _verdict(field, text)
-        if _verdict(field, replacer.rewritten_field(field, found)) == verdict:
+        replacer, found = self._replacer(self._vault), self._conversation.found.get(field, ())
+        verdict = _violations(field, text)
+        if _violations(field, replacer.rewritten_field(field, found)) == verdict:
             return
         for start, end, entry, date in replacer.matches(field, found):
             if date or entry.digest in self._before.entries:
                 continue
             value = field.leaf.text[start:end]
-            dice = self._stand_ins.dice(fold(value))
+            rng = self._stand_ins.rng(fold(value))
             for position in range(start, min(end, start + 200)):
                 char = text[position]
                 alphabets = (string.digits, string.ascii_lowercase, string.ascii_uppercase)
@@ -172,24 +172,24 @@ class Rememberer:
                     others = [other for other in others if other != "0"]
                 trials = (
                     text[:position] + other + text[position + 1 :]
-                    for other in sorted(others, key=lambda _: dice.random())
+                    for other in sorted(others, key=lambda _: rng.random())
                 )
-                text = next((trial for trial in trials if _verdict(field, trial) == verdict), text)
-            self._memory.add(entry.kind, value, fold(text[start:end]))
+                text = next((trial for trial in trials if _violations(field, trial) == verdict), text)
+            self._vault.add(entry.kind, value, fold(text[start:end]))
 
     def _add_last_fours(self, values: Iterable[Value]) -> None:
-        """Remembered whether or not they occur yet, since a later turn cannot get them from the number's hash."""
+        """Added whether or not they occur yet, since a later turn cannot get them from the number's hash."""
         for kind, value in values:
-            entry = self._memory.get(form_of(kind, value)) if kind in _KNOWN_BY_LAST_FOUR else None
+            entry = self._vault.get(form_of(kind, value)) if kind in _KNOWN_BY_LAST_FOUR else None
             old = bare(value)[-4:]
-            if entry and old.isdigit() and not self._memory.get(form_of(kinds.LAST_FOUR, old)):
-                self._memory.add(kinds.LAST_FOUR, old, bare(entry.stand_in)[-4:])
+            if entry and old.isdigit() and not self._vault.get(form_of(kinds.LAST_FOUR, old)):
+                self._vault.add(kinds.LAST_FOUR, old, bare(entry.stand_in)[-4:])
 
     def _add_parts(self, arguments: list[Field], wholes: list[Whole]) -> None:
         """An argument that the context shows only as a piece of an identifier gets that piece of the stand-in."""
         if not wholes:
             return
-        replacer, found = self._replacer(self._memory), self._conversation.found
+        replacer, found = self._replacer(self._vault), self._conversation.found
         pieces = {
             field.leaf.text: piece
             for field in arguments
@@ -198,22 +198,22 @@ class Rememberer:
         }
         if pieces:
             context = [
-                f for f in self._conversation.fields() if f.place.source not in (Source.ARGUMENTS, Source.ASSISTANT)
+                f for f in self._conversation.fields() if f.location.source not in (Source.ARGUMENTS, Source.ASSISTANT)
             ]
             scrubbed = fold("\n".join(replacer.rewritten_field(field, found.get(field, ())) for field in context))
             for text, piece in pieces.items():
-                if fold(text) not in scrubbed and not self._memory.get(form_of(kinds.PART, text)):
-                    self._memory.add(kinds.PART, text, piece)
+                if fold(text) not in scrubbed and not self._vault.get(form_of(kinds.PART, text)):
+                    self._vault.add(kinds.PART, text, piece)
 
     def _add_half_scrubbed(self, values: Iterable[Value]) -> None:
-        """Stored steps hold a newly found id with the names in it already replaced, so remember that form too."""
+        """Stored steps hold a newly found id with the names in it already replaced, so add that form too."""
         earlier = self._replacer(self._before)
         for kind, value in values if self._before.entries else ():
-            entry = self._memory.get(form_of(kind, value))
+            entry = self._vault.get(form_of(kind, value))
             if entry and entry.digest not in self._before.entries and kind != kinds.BIRTH_DATE:
-                half = earlier.rewritten_field(Field(Leaf(value, ()), Place(Source.USER), Treatment.PROSE))
-                if not self._memory.get(form_of(kind, half)):
-                    self._memory.add(kind, half, entry.stand_in)
+                half = earlier.rewritten_field(Field(Leaf(value, ()), Location(Source.USER), Treatment.PROSE))
+                if not self._vault.get(form_of(kind, half)):
+                    self._vault.add(kind, half, entry.stand_in)
 
 
 def national_number(text: str, has_plus: bool) -> str:
@@ -244,7 +244,7 @@ def _as_piece(text: str, wholes: list[Whole]) -> str | None:
     return None
 
 
-def _verdict(field: Field, text: str) -> list[Any]:
+def _violations(field: Field, text: str) -> list[Any]:
     """Which of the schema's limits a value breaks."""
     verdict: list[Any] = []
     for schema in field.schemas:

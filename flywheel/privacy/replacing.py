@@ -1,4 +1,4 @@
-"""Finds every remembered value in a field, by its keyed hash, and writes the stand-ins."""
+"""Finds the vault's values in a field, by their keyed hashes, and writes the stand-ins."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from flywheel.privacy.documents import Field, Treatment
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.locations import Source
 from flywheel.privacy.tokens import Edit, Index, bare, edited, fold, overlay
-from flywheel.privacy.vault import SHORTEST_LOOSE_VALUE, Entry, Memory, form_of
+from flywheel.privacy.vault import SHORTEST_LOOSE_VALUE, Entry, Vault, form_of
 from flywheel.privacy.words import CALENDAR, MOSTLY_NOT_NAMES
 
 _BETWEEN_NAMES = re.compile(r"[ _.'’+-]?|, | [A-Za-z]\.? |%20")
@@ -43,14 +43,14 @@ class Match(NamedTuple):
 
 
 class Replacer:
-    def __init__(self, memory: Memory, business: BusinessValues, index_of: Callable[[str], Index]) -> None:
-        self._memory, self._business, self._index_of = memory, business, index_of
+    def __init__(self, vault: Vault, business: BusinessValues, index_of: Callable[[str], Index]) -> None:
+        self._vault, self._business, self._index_of = vault, business, index_of
         self._candidates: dict[str, list[Match]] = {}
 
     def rewritten(self, text: str, fields: Sequence[Field], found: Mapping[Field, Sequence[Span]]) -> str:
         """A whole text, given its fields and what was found in each."""
         edits = [
-            (field.leaf.places[start], field.leaf.places[end], new)
+            (field.leaf.offsets[start], field.leaf.offsets[end], new)
             for field in fields
             for start, end, new in self._edits(field, found.get(field, ()))
         ]
@@ -88,37 +88,38 @@ class Replacer:
             if chosen and match.start < chosen[-1].end:
                 continue
             if match.start in certain or (
-                field.place.source is not Source.NAME and (match.start in in_full_name or self._is_meant(field, match))
+                field.location.source is not Source.NAME
+                and (match.start in in_full_name or self._is_meant(field, match))
             ):
                 chosen.append(match)
         return chosen or self._part(field)
 
     def _find(self, text: str) -> Iterator[Match]:
-        memory, index = self._memory, self._index_of(text)
+        vault, index = self._vault, self._index_of(text)
         for head, starts in index.starts.items():
-            for length in memory.lengths(head):
+            for length in vault.lengths(head):
                 for position, start, is_inside_number in starts:
                     if (end := index.end_at.get(position + length)) is None:
                         continue
-                    entry = memory.get(f"={fold(text[start:end])}")
+                    entry = vault.get(f"={fold(text[start:end])}")
                     is_loose = length >= SHORTEST_LOOSE_VALUE and end - start <= 2 * length + 2
                     if not entry and is_loose and not _AMOUNT.fullmatch(text, start, end):
-                        entry = memory.get(f"~{index.bare[position : position + length]}")
+                        entry = vault.get(f"~{index.bare[position : position + length]}")
                     if entry and (not is_inside_number or entry.kind == kinds.PHONE):
                         yield Match(start, end, entry)
-        if kinds.BIRTH_DATE in memory.kinds and _MAY_HOLD_DATE.search(text):
+        if kinds.BIRTH_DATE in vault.kinds and _MAY_HOLD_DATE.search(text):
             for date in dates_in(text):
-                if entry := memory.get(form_of(kinds.BIRTH_DATE, date.value)):
+                if entry := vault.get(form_of(kinds.BIRTH_DATE, date.value)):
                     yield Match(*date.match.span(), entry, date)
-        if kinds.LAST_FOUR in memory.kinds:
+        if kinds.LAST_FOUR in vault.kinds:
             for digits in _FOUR_DIGITS.finditer(text):
-                if entry := memory.get(form_of(kinds.LAST_FOUR, digits[0])):
+                if entry := vault.get(form_of(kinds.LAST_FOUR, digits[0])):
                     yield Match(*digits.span(), entry)
 
     def _part(self, field: Field) -> list[Match]:
-        if kinds.PART not in self._memory.kinds or field.place.source is not Source.ARGUMENTS:
+        if kinds.PART not in self._vault.kinds or field.location.source is not Source.ARGUMENTS:
             return []
-        entry = self._memory.get(form_of(kinds.PART, field.leaf.text)) if field.treatment is Treatment.PROSE else None
+        entry = self._vault.get(form_of(kinds.PART, field.leaf.text)) if field.treatment is Treatment.PROSE else None
         return [Match(0, len(field.leaf.text), entry)] if entry and not field.leaf.is_key else []
 
     def _is_meant(self, field: Field, match: Match) -> bool:
@@ -132,7 +133,7 @@ class Replacer:
             is_keyed = word == text and _KEY_OF_LAST_FOUR.search("".join(field.leaf.path[-1:]))
             return bool(is_keyed or _BEFORE_LAST_FOUR.search(text[max(0, start - 48) : start]))
         if word.isdigit() and len(word) < SHORTEST_LOOSE_VALUE:
-            if field.leaf.is_number and field.place.source is Source.RESULT and entry.kind != kinds.USER_ID:
+            if field.leaf.is_number and field.location.source is Source.RESULT and entry.kind != kinds.USER_ID:
                 return False  # a measure that happens to equal a postcode or a PIN
             is_figure = len(word) <= _SHORT and (_BEFORE_A_FIGURE.search(before) or _AFTER_A_FIGURE.match(after))
             if entry.kind in _KEYS_THAT_HOLD:
@@ -145,7 +146,7 @@ class Replacer:
             return False  # a few letters of some code
         if is_business or self._business.claim(text, start, end):
             return False
-        if field.place.source is Source.TOOLS and self._business.name_a_tool(word):
+        if field.location.source is Source.TOOLS and self._business.name_a_tool(word):
             return False  # get_bill still describes a bill when the customer is Bill
         if fold(word) not in MOSTLY_NOT_NAMES:
             return True

@@ -1,4 +1,4 @@
-"""Scrubbing itself: conversations and what is remembered of them go in, and come out scrubbed and added to.
+"""The scrubber: conversations and their vaults go in, and scrubbed steps and new vault entries come out.
 
 Nothing here touches the store, and a conversation's result does not depend on what it was batched with, so this can
 run on any machine that has the key and the settings.
@@ -12,20 +12,20 @@ from typing import Any
 from flywheel.access.keys import Key
 from flywheel.models.name_model import load_name_model
 from flywheel.privacy import kinds
-from flywheel.privacy.conversations import Conversation, Reading, ToolLists
-from flywheel.privacy.detection import Finder, words_outside
+from flywheel.privacy.conversations import BatchParser, Conversation, ToolListCache
+from flywheel.privacy.detection import EntityDetector, words_outside
 from flywheel.privacy.documents import Field
 from flywheel.privacy.fields import value_in_field
 from flywheel.privacy.kinds import Span
-from flywheel.privacy.locations import Place, Source, Walk
-from flywheel.privacy.pseudonymising import Rememberer, Value
+from flywheel.privacy.locations import Location, Source, TextMapper
+from flywheel.privacy.pseudonymising import Pseudonymiser, Value
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.rewriting import Rewriter
 from flywheel.privacy.settings import PrivacySettings
-from flywheel.privacy.vault import Entry, Memory
+from flywheel.privacy.vault import Entry, Vault
 from flywheel.records import Label, Step
 
-Remembered = Mapping[str, Sequence[Entry]]  # by the conversation's stored id
+Vaults = Mapping[str, Sequence[Entry]]  # by the conversation's stored id
 _SHORTEST_OPAQUE_ID = 8
 
 
@@ -33,7 +33,7 @@ _SHORTEST_OPAQUE_ID = 8
 class Scrubbed:
     conversation_id: str
     steps: list[Step]
-    discoveries: list[Entry]  # what was not remembered before
+    discoveries: list[Entry]  # the entries that the vault lacked
 
 
 class Scrubber:
@@ -41,22 +41,22 @@ class Scrubber:
 
     def __init__(self, key: Key, settings: PrivacySettings, name_model: Path, *, screens: bool = True) -> None:
         self._key, self._rules = key, settings.fields
-        self._finder = Finder(settings, load_name_model(name_model), screens=screens)
-        self._tool_lists = ToolLists()
+        self._detector = EntityDetector(settings, load_name_model(name_model), screens=screens)
+        self._tool_lists = ToolListCache()
 
-    def conversations(self, raw: Sequence[Sequence[Step]], remembered: Remembered) -> list[Scrubbed]:
+    def conversations(self, raw: Sequence[Sequence[Step]], vaults: Vaults) -> list[Scrubbed]:
         """Scrub whole conversations, each of at least one step, and turn their ids into pseudonyms."""
-        reading = Reading(self._rules, self._tool_lists)
-        conversations = [reading.conversation(steps) for steps in raw]
+        parser = BatchParser(self._rules, self._tool_lists)
+        conversations = [parser.conversation(steps) for steps in raw]
         for steps, conversation in zip(raw, conversations, strict=True):
-            Walk(conversation.read).steps(steps)
-        self._finder.find(conversations)
+            TextMapper(conversation.read).steps(steps)
+        self._detector.find(conversations)
         results = []
         for steps, conversation in zip(raw, conversations, strict=True):
             conversation_id = self._key.pseudonym("conversation", steps[0].conversation_id)
-            memory = Memory(self._key, conversation_id, remembered.get(conversation_id, ()))
-            discoveries = self._remember(conversation, memory, list(self._raw_ids(steps)))
-            rewritten = Walk(Rewriter(conversation, memory).text).steps(steps)
+            vault = Vault(self._key, conversation_id, vaults.get(conversation_id, ()))
+            discoveries = self._add_to_vault(conversation, vault, list(self._raw_ids(steps)))
+            rewritten = TextMapper(Rewriter(conversation, vault).text).steps(steps)
             scrubbed = [self._with_pseudonyms(step, conversation_id) for step in rewritten]
             results.append(Scrubbed(conversation_id, scrubbed, discoveries))
         return results
@@ -65,43 +65,43 @@ class Scrubber:
         self, labels: Sequence[Label], conversation_id: str, stored: Sequence[Step], entries: Sequence[Entry]
     ) -> tuple[list[Label], list[Entry]]:
         """Scrub labels of one stored conversation, leaving the stand-ins that their authors copied from it."""
-        reading = Reading(self._rules)
-        context, written = reading.conversation(stored), reading.conversation(stored)
-        context_walk, walk = Walk(context.read), Walk(written.read)
-        context_walk.steps(stored)
+        parser = BatchParser(self._rules)
+        context, written = parser.conversation(stored), parser.conversation(stored)
+        context_mapper, mapper = TextMapper(context.read), TextMapper(written.read)
+        context_mapper.steps(stored)
         for label in labels:
-            walk.label(label)
-            context_walk.label(label)
+            mapper.label(label)
+            context_mapper.label(label)
         written.business = context.business
-        self._finder.find([written])
-        memory = Memory(self._key, conversation_id, entries)
-        guard = Replacer(memory.guarding_stand_ins(), context.business, reading.index_of)
+        self._detector.find([written])
+        vault = Vault(self._key, conversation_id, entries)
+        guard = Replacer(vault.with_stand_ins_kept(), context.business, parser.index_of)
         context.found = {field: _not_stand_ins(guard, field, spans) for field, spans in written.found.items()}
-        discoveries = self._remember(context, memory)
+        discoveries = self._add_to_vault(context, vault)
         context.found = written.found
-        walk = Walk(Rewriter(context, memory.guarding_stand_ins()).text)
-        return [walk.label(label) for label in labels], discoveries
+        mapper = TextMapper(Rewriter(context, vault.with_stand_ins_kept()).text)
+        return [mapper.label(label) for label in labels], discoveries
 
     def texts(self, texts: Sequence[str]) -> list[tuple[str, list[Span]]]:
         """Scrub texts as if each were a user's only message, and say where in it the identifiers were."""
-        reading, place = Reading(self._rules), Place(Source.USER)
-        conversations = [reading.conversation([]) for _ in texts]
+        parser, location = BatchParser(self._rules), Location(Source.USER)
+        conversations = [parser.conversation([]) for _ in texts]
         for text, conversation in zip(texts, conversations, strict=True):
-            conversation.read(text, place)
-        self._finder.find(conversations)
+            conversation.read(text, location)
+        self._detector.find(conversations)
         results = []
         for text, conversation in zip(texts, conversations, strict=True):
-            memory = Memory(self._key, "")
-            self._remember(conversation, memory)
-            rewriter = Rewriter(conversation, memory)
-            results.append((rewriter.text(text, place), rewriter.spans(text, place)))
+            vault = Vault(self._key, "")
+            self._add_to_vault(conversation, vault)
+            rewriter = Rewriter(conversation, vault)
+            results.append((rewriter.text(text, location), rewriter.spans(text, location)))
         return results
 
-    def _remember(self, conversation: Conversation, memory: Memory, more: Sequence[Value] = ()) -> list[Entry]:
-        before = set(memory.entries)
+    def _add_to_vault(self, conversation: Conversation, vault: Vault, more: Sequence[Value] = ()) -> list[Entry]:
+        before = set(vault.entries)
         if conversation.found or more:
-            Rememberer(self._key, self._finder.names, conversation, memory).remember(more)
-        return [entry for digest, entry in memory.entries.items() if digest not in before]
+            Pseudonymiser(self._key, self._detector.names, conversation, vault).assign_stand_ins(more)
+        return [entry for digest, entry in vault.entries.items() if digest not in before]
 
     def _raw_ids(self, steps: Sequence[Step]) -> Iterator[Value]:
         """The user's and the conversation's raw ids, which must also go wherever the text repeats them."""
@@ -110,7 +110,7 @@ class Scrubber:
             ids.add(steps[0].conversation_id)
         for raw in sorted(ids):
             span = value_in_field(kinds.USER_ID, raw)
-            if span and not self._finder.names.is_ordinary(raw.lower()):
+            if span and not self._detector.names.is_ordinary(raw.lower()):
                 yield span.kind if span.kind == kinds.EMAIL else kinds.USER_ID, raw[span.start : span.end]
 
     def _with_pseudonyms(self, step: Step, conversation_id: str) -> Step:

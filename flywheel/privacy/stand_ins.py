@@ -31,7 +31,7 @@ _KEY_PREFIX = re.compile(
     r"(?:[spr]k[-_](?:(?:proj|ant|live|test)[-_])?|gh[pousr]_|xox[a-z]-|hf_|a[ks]ia|aiza)(?=.{12})"
 )
 _DOCUMENTATION_NETWORKS = ("192.0.2", "198.51.100", "203.0.113")
-_PICKY_ATTEMPTS = 6  # after these, the likeable stand-ins are taken, and any of the right shape will do
+_REALISTIC_ATTEMPTS = 6  # after these, the realistic stand-ins are taken, and any of the right shape will do
 
 
 @cache
@@ -59,36 +59,36 @@ class StandIns:
             return self._compound(value, attempt, STREET_WORDS if kind == kinds.ADDRESS else ID_PREFIXES)
         if kind == kinds.EMAIL:
             return self._email(value, attempt)
-        dice = self.dice(value if kind in (kinds.IP, kinds.SECRET) else bare(value), attempt)
+        rng = self.rng(value if kind in (kinds.IP, kinds.SECRET) else bare(value), attempt)
         if kind in _MAKERS:
-            return _MAKERS[kind](value, dice, attempt < _PICKY_ATTEMPTS)
+            return _MAKERS[kind](value, rng, attempt < _REALISTIC_ATTEMPTS)
         prefix = _KEY_PREFIX.match(value) if kind == kinds.SECRET else None
         kept = prefix.end() if prefix else 0
-        return value[:kept] + _scrambled(value[kept:], dice)
+        return value[:kept] + _scrambled(value[kept:], rng)
 
-    def dice(self, value: str, attempt: int = 0) -> random.Random:
+    def rng(self, value: str, attempt: int = 0) -> random.Random:
         return random.Random(hmac.digest(self._secret, f"{attempt}\0{value}".encode(errors="surrogatepass"), "sha256"))
 
     def _name(self, word: str, attempt: int) -> str:
-        dice, names = self.dice(word, attempt), _names_by_length().get(len(word))
-        if names and attempt < _PICKY_ATTEMPTS:
-            return _pick(dice, names)
-        letters = ("bdfghklmnprstvz", "aeiou") if attempt < 2 * _PICKY_ATTEMPTS else (string.ascii_lowercase,) * 2
-        return "".join(_pick(dice, letters[position % 2]) for position in range(len(word)))
+        rng, names = self.rng(word, attempt), _names_by_length().get(len(word))
+        if names and attempt < _REALISTIC_ATTEMPTS:
+            return _pick(rng, names)
+        letters = ("bdfghklmnprstvz", "aeiou") if attempt < 2 * _REALISTIC_ATTEMPTS else (string.ascii_lowercase,) * 2
+        return "".join(_pick(rng, letters[position % 2]) for position in range(len(word)))
 
     def _compound(self, value: str, attempt: int, kept: frozenset[str]) -> str:
         """Word by word, so that `mia_li_3668` agrees with "Mia Li", and "12 Main St" with "Main Street"."""
         words = TOKEN.findall(value)
         if len(words) > 4 and re.search(r"\d[a-z]+\d", value):
-            return _scrambled(value, self.dice(bare(value), attempt))  # random characters, as in a UUID
+            return _scrambled(value, self.rng(bare(value), attempt))  # random characters, as in a UUID
         if all(word in kept or (len(word) == 1 and word.isalpha()) for word in words):
-            return _scrambled(value, self.dice(value, attempt))
+            return _scrambled(value, self.rng(value, attempt))
 
         def replaced(word: str) -> str:
             if word.isdigit():
-                return _scrambled(word, self.dice(word, attempt))
+                return _scrambled(word, self.rng(word, attempt))
             if name := self._name_of(word):
-                return name if attempt < _PICKY_ATTEMPTS else self._name(word, attempt)
+                return name if attempt < _REALISTIC_ATTEMPTS else self._name(word, attempt)
             return word if word in kept or len(word) == 1 else self._name(word, attempt)
 
         return TOKEN.sub(lambda token: replaced(token[0]), value)
@@ -97,17 +97,17 @@ class StandIns:
         at = [*_AT.finditer(value)][-1]
         local, domain = _DOT.sub(".", value[: at.start()]), _DOT.sub(".", value[at.end() :])
         if not _RESERVED_DOMAIN.search(domain):
-            domain = f"{_pick(self.dice(domain, attempt), _names_by_length()[6])}.example"
+            domain = f"{_pick(self.rng(domain, attempt), _names_by_length()[6])}.example"
         email = f"{self._compound(local, attempt, frozenset())}{at[0]}{domain}"
         return email.replace(".", " dot ") if _DOT.search(value) else email
 
 
-def _pick(dice: random.Random, choices: str | list[str] | tuple[str, ...]) -> str:
+def _pick(rng: random.Random, choices: str | list[str] | tuple[str, ...]) -> str:
     # Of Random's methods, only random() is promised to give the same numbers in every version of Python.
-    return choices[int(dice.random() * len(choices))]
+    return choices[int(rng.random() * len(choices))]
 
 
-def _scrambled(value: str, dice: random.Random) -> str:
+def _scrambled(value: str, rng: random.Random) -> str:
     """Other letters and digits. Hexadecimal stays so, and a number neither gains nor loses a leading zero."""
     letters = "abcdef" if re.fullmatch(r"[\da-f-]{8,}", value) else string.ascii_lowercase
     chars = []
@@ -116,61 +116,61 @@ def _scrambled(value: str, dice: random.Random) -> str:
             choices = string.digits if position else "0" if char == "0" and len(value) > 2 else string.digits[1:]
         else:
             choices = letters if char.isalpha() else char
-        chars.append(_pick(dice, choices))
+        chars.append(_pick(rng, choices))
     return "".join(chars)
 
 
-def _phone(digits: str, dice: random.Random, is_picky: bool) -> str:
-    new = _scrambled(digits, dice)
-    if len(digits) == 10 and is_picky:  # 555-0100 to 555-0199 are reserved for fiction
-        return f"{_pick(dice, '23456789')}{new[1:3]}55501{new[8:]}"
+def _phone(digits: str, rng: random.Random, is_realistic: bool) -> str:
+    new = _scrambled(digits, rng)
+    if len(digits) == 10 and is_realistic:  # 555-0100 to 555-0199 are reserved for fiction
+        return f"{_pick(rng, '23456789')}{new[1:3]}55501{new[8:]}"
     return digits[0] + new[1:]
 
 
-def _card(value: str, dice: random.Random, is_picky: bool) -> str:
+def _card(value: str, rng: random.Random, is_realistic: bool) -> str:
     """The first two digits, which tell the brand, stay. So does the checksum's verdict."""
     digits = bare(value)
     if len(digits) < 12 or not digits.isdecimal():
-        return _scrambled(digits, dice)
+        return _scrambled(digits, rng)
     while True:
-        new = digits[:2] + _scrambled(digits, dice)[2:]
+        new = digits[:2] + _scrambled(digits, rng)[2:]
         # The last four may be stored as a number, which cannot start with a zero.
         if passes_luhn(new) == passes_luhn(digits) and new[-4] != "0" and new[-4:] != digits[-4:]:
             return new
 
 
-def _iban(value: str, dice: random.Random, is_picky: bool) -> str:
+def _iban(value: str, rng: random.Random, is_realistic: bool) -> str:
     def remainder(iban: str) -> int:
         return int("".join(str(int(char, 36)) for char in iban[4:] + iban[:4] if char.isascii())) % 97
 
     old = bare(value)
-    account = _scrambled(old[4:], dice)
+    account = _scrambled(old[4:], rng)
     check = (remainder(old) - remainder(f"{old[:2]}00{account}") - 2) % 97 + 2
     return f"{old[:2]}{check:02}{account}"
 
 
-def _ssn(value: str, dice: random.Random, is_picky: bool) -> str:
-    return "9" + _scrambled(bare(value), dice)[1:]  # no social security number begins with 9
+def _ssn(value: str, rng: random.Random, is_realistic: bool) -> str:
+    return "9" + _scrambled(bare(value), rng)[1:]  # no social security number begins with 9
 
 
-def _ip(value: str, dice: random.Random, is_picky: bool) -> str:
+def _ip(value: str, rng: random.Random, is_realistic: bool) -> str:
     def number(limit: int) -> int:
-        return 1 + int(dice.random() * limit)
+        return 1 + int(rng.random() * limit)
 
     if ":" in value:
         return f"2001:db8::{number(0xFFFF):x}:{number(0xFFFF):x}"
     # 198.18.0.0/15 is reserved for benchmarks.
-    return f"{_pick(dice, _DOCUMENTATION_NETWORKS) if is_picky else f'198.18.{number(255)}'}.{number(254)}"
+    return f"{_pick(rng, _DOCUMENTATION_NETWORKS) if is_realistic else f'198.18.{number(255)}'}.{number(254)}"
 
 
-def _birth_date(value: str, dice: random.Random, is_picky: bool) -> str:
+def _birth_date(value: str, rng: random.Random, is_realistic: bool) -> str:
     """A date that could be read day first or month first stays so, and one that could not stays so."""
     year, low, high = map(int, value.split("-"))
     if high > 12:
         pairs = list(product(range(1, 13), range(13, 29)))
     else:
         pairs = [(a, b) for a, b in product(range(1, 13), repeat=2) if (a == b if low == high else a < b)]
-    low, high = pairs[int(dice.random() * len(pairs))]
+    low, high = pairs[int(rng.random() * len(pairs))]
     return f"{year:02}-{low:02}-{high:02}"
 
 

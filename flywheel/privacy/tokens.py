@@ -34,8 +34,8 @@ def bare(text: str) -> str:
 
 def core(text: str) -> tuple[int, int]:
     """From the first letter or digit to the last."""
-    places = [token.span() for token in TOKEN.finditer(text)]
-    return (places[0][0], places[-1][1]) if places else (0, 0)
+    offsets = [token.span() for token in TOKEN.finditer(text)]
+    return (offsets[0][0], offsets[-1][1]) if offsets else (0, 0)
 
 
 class Index:

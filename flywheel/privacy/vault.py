@@ -1,4 +1,4 @@
-"""What is remembered of a conversation: a keyed hash of each identifier, and its stand-in."""
+"""A conversation's vault: a map from each identifier's keyed hash to its stand-in."""
 
 import hashlib
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ def form_of(kind: str, value: str) -> str:
     return f"={fold(value)}" if is_exact or len(letters) < SHORTEST_LOOSE_VALUE else f"~{letters}"
 
 
-class Memory:
+class Vault:
     """Hashes are keyed for each conversation, so the same value in two of them cannot be told from the hashes."""
 
     def __init__(self, key: Key, conversation_id: str, entries: Iterable[Entry] = ()) -> None:
@@ -72,10 +72,10 @@ class Memory:
         """The lengths of the values that may begin with these two characters."""
         return self._lengths.get(self._head(start), ())
 
-    def copy(self) -> "Memory":
-        return Memory(self._key, self._conversation_id, self.entries.values())
+    def copy(self) -> "Vault":
+        return Vault(self._key, self._conversation_id, self.entries.values())
 
-    def guarding_stand_ins(self) -> "Memory":
+    def with_stand_ins_kept(self) -> "Vault":
         """For text that is already scrubbed: each stand-in is also known, and stands for itself."""
         guarded = self.copy()
         for entry in self.entries.values():

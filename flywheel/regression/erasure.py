@@ -4,6 +4,7 @@ Imported cases are kept as written and have no pseudonym. A request names them, 
 their hashes.
 """
 
+import json
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -61,7 +62,7 @@ def find_mentions(workspace: Workspace, is_mentioned_in: Callable[[Any], bool]) 
             found = {
                 name
                 for name, case in progress("Searching cases", "cases", written.items())
-                if is_mentioned_in(case.model_dump())
+                if is_mentioned_in(json.loads(json.dumps(case.model_dump(), default=str)))  # with lists for tuples
             }
             conversations |= {written[name].conversation_id for name in found}
             selectors |= {_ID + name for name in found if is_mentioned_in(written[name].id)}
@@ -119,32 +120,32 @@ def erase_conversations(
         if only is None:
             TrainingLedger(workspace).forget(wanted)
         all_sets = list(_all_sets(workspace))
-        doomed = {
+        erased = {
             name: case
             for sets in all_sets
             for name, case in sets.cases.items()
             if _CASE + name in wanted or (case.conversation_id in wanted and (only is None or only(case)))
         }
         # Replies first, since only the cases' files say which they are.
-        asked = {(case.id, case.question) for case in doomed.values()}
+        asked = {(case.id, case.question) for case in erased.values()}
         replies = sum(_erase_from_run(path, run, wanted, asked) for path, run in _all_runs(workspace))
         for sets in all_sets:
-            _erase_cases(sets, doomed, wanted)
-        return Erased(len({case.id for case in doomed.values()}), replies)
+            _erase_cases(sets, erased, wanted)
+        return Erased(len({case.id for case in erased.values()}), replies)
 
 
-def _erase_cases(sets: _Sets, doomed: dict[str, Case], wanted: set[str]) -> None:
+def _erase_cases(sets: _Sets, erased: dict[str, Case], wanted: set[str]) -> None:
     def tombstone(entry: Entry) -> Entry:
-        content = doomed[entry.hash].content if _CASE + entry.hash in wanted else None
+        content = erased[entry.hash].content if _CASE + entry.hash in wanted else None
         id = f"erased-{entry.hash}" if _ID + entry.hash in wanted else entry.id
         return Entry(id=id, hash=entry.hash, erased=True, content=content)
 
     for path in sets.manifests:
         manifest = read_manifest(path)
-        if any(entry.hash in doomed for entry in manifest.live):
-            entries = [tombstone(entry) if entry.hash in doomed else entry for entry in manifest.cases]
+        if any(entry.hash in erased for entry in manifest.live):
+            entries = [tombstone(entry) if entry.hash in erased else entry for entry in manifest.cases]
             write_manifest(path, manifest.with_cases(entries))
-    sets.files.keep_only(sets.cases.keys() - doomed.keys())
+    sets.files.keep_only(sets.cases.keys() - erased.keys())
 
 
 def _erase_from_run(path: Path, run: Run, wanted: set[str], asked: set[tuple[str, str]]) -> int:

@@ -4,7 +4,7 @@ from flywheel.store.database import Connection, dict_rows
 from flywheel.store.erasures import anonymous_refusal_count, pending_count
 
 _STORE_COUNTS = """SELECT
-    (SELECT count(*) FROM migrations) AS format_version,
+    (SELECT max(version) FROM migrations) AS format_version,
     (SELECT count(DISTINCT conversation_id) FROM steps) AS conversations,
     (SELECT count(*) FROM steps) AS steps,
     (SELECT count(*) FROM prelabels) AS prelabelled,

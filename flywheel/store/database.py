@@ -17,8 +17,9 @@ from flywheel.core.locks import locked
 
 Connection = duckdb.DuckDBPyConnection
 
-# The format version is the number of migrations applied. Add files; never edit a released one.
-MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
+# Each file's number is the format version that it leads to. Add files; never edit a released one.
+MIGRATIONS = {int(path.name[:3]): path for path in sorted((Path(__file__).parent / "migrations").glob("*.sql"))}
+OLDEST_FORMAT, STORE_FORMAT = min(MIGRATIONS), max(MIGRATIONS)
 
 DUCKDB_CONFIG: dict[str, Any] = {
     "storage_compatibility_version": "v1.4.0",
@@ -42,7 +43,7 @@ class Store:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         self._migrate()
-        with self.lock(shared=True), self._connect_to_read() as connection:
+        with self.lock(shared=True), connect_to_read(self.path) as connection:
             yield connection
 
     @contextmanager
@@ -58,10 +59,6 @@ class Store:
         """Other writers wait here, where they are not in the readers' way."""
         self._refuse_nesting()
         return locked(self.path.parent / "locks" / "store-writer")
-
-    def _connect_to_read(self) -> Connection:
-        with _connecting:
-            return duckdb.connect(self.path, read_only=True, config=DUCKDB_CONFIG)
 
     def _refuse_nesting(self) -> None:
         if getattr(_held, "path", None) == self.path:
@@ -101,10 +98,16 @@ class Store:
     def _is_up_to_date(self) -> bool:
         """Asked as a reader, so that a command which only reads never queues behind writers."""
         try:
-            with self.lock(shared=True), self._connect_to_read() as connection:
-                return bool(scalar(connection, "SELECT count(*) FROM migrations") == len(MIGRATIONS))
+            with self.lock(shared=True), connect_to_read(self.path) as connection:
+                return _format_of(connection) == STORE_FORMAT
         except duckdb.Error:  # not there yet, or a fault that migrating explains
             return False
+
+
+def connect_to_read(path: Path) -> Connection:
+    """With no lock and no migration."""
+    with _connecting:
+        return duckdb.connect(path, read_only=True, config=DUCKDB_CONFIG)
 
 
 @contextmanager
@@ -128,17 +131,26 @@ def _apply_migrations(path: Path) -> None:
                 f"{path} cannot be opened. Close other programs that use it. DuckDB says: {error}"
             ) from None
         connection.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, applied_at TIMESTAMP)")
-        version = scalar(connection, "SELECT count(*) FROM migrations")
-        if version > len(MIGRATIONS):
+        version = _format_of(connection)
+        if version > STORE_FORMAT:
             raise FlywheelError(
-                f"{path} has format version {version}, and this Flywheel reads up to {len(MIGRATIONS)}. "
-                "Upgrade Flywheel."
+                f"{path} has format version {version}, and this Flywheel reads up to {STORE_FORMAT}. Upgrade Flywheel."
             )
-        for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
-            connection.begin()
-            connection.execute(script.read_text())
-            connection.execute(f"INSERT INTO migrations VALUES ({number}, TIMESTAMP '{to_column(now())}')")
-            connection.commit()
+        if 0 < version < OLDEST_FORMAT:
+            raise FlywheelError(
+                f"{path} has format version {version}, and this Flywheel reads {OLDEST_FORMAT} and later. "
+                "Open it once with Flywheel at commit f200524, which upgrades it."
+            )
+        for number, script in MIGRATIONS.items():
+            if number > version:
+                connection.begin()
+                connection.execute(script.read_text())
+                connection.execute(f"INSERT INTO migrations VALUES ({number}, TIMESTAMP '{to_column(now())}')")
+                connection.commit()
+
+
+def _format_of(connection: Connection) -> int:
+    return scalar(connection, "SELECT max(version) FROM migrations") or 0
 
 
 def to_column(time: datetime | None) -> datetime | None:

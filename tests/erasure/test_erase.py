@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from flywheel.core.clock import now
-from flywheel.erasure import stage
+from flywheel.erasure import stage, subjects
 from flywheel.intake.ingest import drain_spool
 from flywheel.labelling.stage import label_steps
 from flywheel.records import Label
@@ -38,9 +38,9 @@ REQUESTS = {
 @pytest.fixture
 def uncompressed(monkeypatch, tmp_path):
     """Compression would hide a marker from a byte search even before it is deleted."""
-    first = tmp_path / database.MIGRATIONS[0].name
-    first.write_text(database.MIGRATIONS[0].read_text().replace("COMPRESSION zstd", "COMPRESSION uncompressed"))
-    monkeypatch.setattr(database, "MIGRATIONS", [first, *database.MIGRATIONS[1:]])
+    first = tmp_path / database.MIGRATIONS[7].name
+    first.write_text(database.MIGRATIONS[7].read_text().replace("COMPRESSION zstd", "COMPRESSION uncompressed"))
+    monkeypatch.setattr(database, "MIGRATIONS", database.MIGRATIONS | {7: first})
 
 
 @pytest.fixture
@@ -143,6 +143,21 @@ def test_spans_that_wait_or_come_late_are_never_stored(workspace, cli):
     assert sum(len(sealed) > 300 for _, sealed in parcels(workspace)) == 1
 
 
+@pytest.mark.parametrize("named", ["chat-victim", "chat-other", None])
+@pytest.mark.parametrize("victim", [{"conversation": "chat-victim"}, {"conversation": "chat-victim", "user": "bo"}, {}])
+def test_a_span_with_an_erased_users_id_erases_nothing_that_is_stored(workspace, victim, named):
+    receive(workspace, traces(model_span("victim", STAYS, **victim)))
+    drain_spool(workspace, only_idle=False)
+    before = {item.id for item in stored(workspace)}
+    stage.erase(workspace, users=["gone"])
+    receive(workspace, traces(model_span("victim", GOES, name="late", conversation=named, user="gone")))
+    drain_spool(workspace, only_idle=False)
+    stage.finish_erasures(workspace)
+    stage.erase(workspace, users=["gone"])
+    assert {item.id for item in stored(workspace)} == before
+    assert subjects.find_in_spool(workspace, lambda value: GOES in str(value)) == set()
+
+
 def test_withdrawn_consent_erases_what_was_stored(uncompressed, workspace, cli):
     arrive(workspace, REQUESTS)
     assert files_with(workspace.home, GOES)
@@ -172,9 +187,9 @@ def test_a_phone_number_is_found_however_it_is_written(workspace):
 
 
 def test_an_address_in_many_conversations_is_erased_only_by_force(workspace, cli):
-    arrive(workspace, {f"user-{number}": "I wrote to desk@acme.org." for number in range(stage.MOST_MENTIONS + 1)})
+    arrive(workspace, {f"user-{number}": "I wrote to desk@acme.org." for number in range(subjects.MOST_MENTIONS + 1)})
     refused = cli("erase", "--user", "desk@acme.org")
-    assert (refused.code, len(stored(workspace))) == (2, stage.MOST_MENTIONS + 1)
+    assert (refused.code, len(stored(workspace))) == (2, subjects.MOST_MENTIONS + 1)
     assert "--force" in refused.err
     cli("erase", "--user", "desk@acme.org", "--force")
     assert stored(workspace) == []

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flywheel.erasure import stage
+from flywheel.erasure import stage, subjects
 from flywheel.erasure.mentions import Mention
 from flywheel.intake.ingest import drain_spool
 from flywheel.regression.baseline import set_baseline
@@ -36,6 +36,9 @@ def imported(workspace, folder, queries, name="mine"):
         (EMAIL, {EMAIL: [1.5]}, True),
         (EMAIL, f"邮箱是{EMAIL}谢谢", True),
         (EMAIL, f"anna.{EMAIL} and {EMAIL}.uk", False),
+        *[(EMAIL, text, True) for text in (f"I am {EMAIL}.Thanks", f"mail {EMAIL}-thanks", f"{EMAIL}.It is mine")],
+        *[(EMAIL, text, True) for text in (f"Contact-{EMAIL}", f"file_{EMAIL}.pdf")],
+        (EMAIL, f"anna-{EMAIL}, {EMAIL}-mail.com and {EMAIL}.relay.net", False),
         ("+14158675309", "Call (415) 867-5309.", True),
         ("020 7946 0958", {"phone": "+442079460958"}, True),
         ("+14158675309", "Order 994158675309", False),
@@ -89,7 +92,7 @@ def test_the_others_in_a_batch_jobs_trace_stay(workspace, selector, is_stored):
     if is_stored:
         drain_spool(workspace, only_idle=False)
     assert stage.erase(workspace, **selector).conversations == 1
-    assert stage.find_in_spool(workspace, Mention(EMAIL).is_in) == set()
+    assert subjects.find_in_spool(workspace, Mention(EMAIL).is_in) == set()
     drain_spool(workspace, only_idle=False)
     assert sorted(item.messages[0].text for item in stored(workspace)) == ["My chair?", "My lamp?"]
 
@@ -129,7 +132,13 @@ def test_an_imported_case_goes_by_its_own_id_but_not_by_its_number(workspace, tm
     assert [case.id for case in load_set(workspace).cases] == ["2"]
 
 
+def test_a_longer_address_stays_and_is_reported(workspace, cli, tmp_path):
+    imported(workspace, tmp_path, {"hers": f"I am anna-{EMAIL}"})
+    assert "longer address" in cli("erase", "--user", EMAIL).err
+    assert load_set(workspace).erased == 0
+
+
 def test_an_address_in_many_cases_is_erased_only_by_force(workspace, cli, tmp_path):
-    imported(workspace, tmp_path, {f"c{n}": f"Ask desk@acme.org about {n}" for n in range(stage.MOST_MENTIONS + 1)})
+    imported(workspace, tmp_path, {f"c{n}": f"Ask desk@acme.org about {n}" for n in range(subjects.MOST_MENTIONS + 1)})
     assert "--force" in cli("erase", "--user", "desk@acme.org").err
     assert load_set(workspace).erased == 0

@@ -8,6 +8,8 @@ from flywheel.backup.restore import restore
 from flywheel.core.clock import now
 from flywheel.erasure.stage import erase, finish_erasures
 from flywheel.intake.health import intake_status
+from flywheel.intake.ingest import drain_spool
+from flywheel.regression.sets import load_set
 from flywheel.store.refusals import Standing, Subject, add_refusals, read_refusals
 from flywheel.workspace import Workspace
 from tests.builders import configured, step, write_steps
@@ -67,6 +69,22 @@ def test_restore_asks_where_it_cannot_know(before, workspace, cli, tmp_path, ans
     options = ["--erase-user", "ana", "--erase-user", EMAIL] if answer == "ids" else ["--no-later-erasures"]
     assert cli("restore", before, *(["--erasures-from", sources[answer]] if answer in sources else options)).code == 0
     assert_only_ben_is_in(tmp_path / "again")
+
+
+def test_mentions_go_though_the_workspace_lacked_them_when_it_was_asked(workspace, tmp_path):
+    back_up(workspace.home, tmp_path / "early.zip")
+    receive(workspace, traces(model_span("hers", f"Mail {EMAIL}"), model_span("his", "Where is my lamp?")))
+    drain_spool(workspace, only_idle=False)
+    imported(workspace, tmp_path, {"hers": f"I am {EMAIL}", "chat-93": "Thanks", "his": "Hello"})
+    back_up(workspace.home, tmp_path / "late.zip")
+    restore(tmp_path / "early.zip", tmp_path / "early")
+    assert erase(Workspace(tmp_path / "early"), users=[EMAIL], conversations=["chat-93"]).conversations == 0
+
+    restore(tmp_path / "late.zip", tmp_path / "late")
+    again = Workspace(tmp_path / "late")
+    assert [item.messages[0].text for item in stored(again)] == ["Where is my lamp?"]
+    assert [case.id for case in load_set(again).cases] == ["his"]
+    assert files_with(again.home, EMAIL) == []
 
 
 def test_refusals_survive(before, workspace, tmp_path):

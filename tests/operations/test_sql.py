@@ -14,13 +14,14 @@ from flywheel.core.errors import FlywheelError
 from flywheel.core.messages import Call
 from flywheel.export import row_formats
 from flywheel.export.query import querying
-from flywheel.export.views import VIEWS, opened_views
+from flywheel.export.views import opened_views
 from flywheel.records import Finding, Usage
 from flywheel.regression.baseline import set_baseline
 from flywheel.regression.runner import run_candidate
 from flywheel.review.drawing import draw
 from flywheel.store.database import insert_rows
 from flywheel.store.prelabels import finding_json
+from flywheel.store.views import VIEWS
 from flywheel.workspace import Workspace
 from tests.builders import call, step, write_steps
 from tests.docs.pages import ROOT, examples

@@ -1,0 +1,69 @@
+"""Replacing, in stored rows, an identifier that scrubbing recognised only after they were written."""
+
+import json
+from collections.abc import Collection
+from dataclasses import replace
+
+from flywheel.privacy.locations import Source
+from flywheel.privacy.rewriting import Rescrubber
+from flywheel.records import Step
+from flywheel.store.contents import encode
+from flywheel.store.database import Connection, given
+from flywheel.store.steps import calls_from_column, calls_to_column
+
+_OF_CONVERSATION = "step_id IN (SELECT step_id FROM steps WHERE conversation_id = ?)"
+
+
+def conversations_by_step(connection: Connection, step_ids: Collection[str]) -> dict[str, str]:
+    with given(connection, "wanted", step_id=list(step_ids)):
+        query = "SELECT step_id, conversation_id FROM steps SEMI JOIN wanted USING (step_id)"
+        return dict(connection.execute(query).fetchall())
+
+
+def at_stored_positions(connection: Connection, conversation_id: str, steps: list[Step]) -> list[Step]:
+    """Reading renumbers steps, and writing those numbers back would reorder them among the others."""
+    query = "SELECT step_id, position FROM steps WHERE conversation_id = ?"
+    positions = dict(connection.execute(query, [conversation_id]).fetchall())
+    return [replace(step, index=positions[step.id]) for step in steps]
+
+
+def rewrite_labels(connection: Connection, conversation_id: str, rescrubber: Rescrubber) -> bool:
+    query = f"SELECT number, note, correction FROM labels WHERE {_OF_CONVERSATION}"
+    has_changed = False
+    for number, note, correction in connection.execute(query, [conversation_id]).fetchall():
+        new = [note and rescrubber.text(note, Source.USER), correction and _rescrubbed_calls(correction, rescrubber)]
+        if new != [note, correction]:
+            connection.execute("UPDATE labels SET note = ?, correction = ? WHERE number = ?", [*new, number])
+            has_changed = True
+    return has_changed
+
+
+def rewrite_evidence(connection: Connection, conversation_id: str, rescrubber: Rescrubber) -> None:
+    # The labelling stage examines the rewritten steps again.
+    connection.execute("DELETE FROM examinations WHERE conversation_id = ?", [conversation_id])
+    connection.execute("DELETE FROM detections WHERE conversation_id = ?", [conversation_id])
+    query = f"SELECT step_id, findings FROM prelabels WHERE {_OF_CONVERSATION}"
+    for step_id, text in connection.execute(query, [conversation_id]).fetchall():
+        old = json.loads(text)
+        new = [finding | {"evidence": rescrubber.text(finding["evidence"])} for finding in old]
+        if new != old:
+            connection.execute("UPDATE prelabels SET findings = ? WHERE step_id = ?", [encode(new).decode(), step_id])
+
+
+def rewrite_derived_rows(connection: Connection, conversation_id: str, rescrubber: Rescrubber) -> None:
+    """The rows, other than labels and evidence, that hold text from the steps."""
+    connection.execute("DELETE FROM embeddings WHERE conversation_id = ?", [conversation_id])
+    query = f"SELECT key, calls FROM proposals WHERE {_OF_CONVERSATION}"
+    for key, text in connection.execute(query, [conversation_id]).fetchall():
+        connection.execute("UPDATE proposals SET calls = ? WHERE key = ?", [_rescrubbed_calls(text, rescrubber), key])
+    query = f"SELECT key, attempt, reason FROM returned_corrections WHERE {_OF_CONVERSATION}"
+    for key, *texts in connection.execute(query, [conversation_id]).fetchall():
+        values = [*map(rescrubber.text, texts), key]
+        connection.execute("UPDATE returned_corrections SET attempt = ?, reason = ? WHERE key = ?", values)
+
+
+def _rescrubbed_calls(stored: str, rescrubber: Rescrubber) -> str:
+    """A column that holds calls as JSON."""
+    old = calls_from_column(stored)
+    new = rescrubber.calls(old)
+    return stored if new == old else calls_to_column(new)
