@@ -1,6 +1,6 @@
-"""The gate's verdict for the pages. Scoring a large run takes seconds, so it is done aside and remembered.
+"""The gate's verdict for the pages. Scoring a large run takes seconds, so it is done in a thread and cached.
 
-What is remembered is figures and ids. The cases' text is read for each request, so it goes when it is erased.
+The cache holds figures and ids. The cases' text is read for each request, so it goes when it is erased.
 """
 
 import threading
@@ -22,7 +22,7 @@ from flywheel.regression.runs import read_run
 from flywheel.regression.sets import load_set, sets_folder
 from flywheel.workspace import Workspace
 
-_PATIENCE_SECONDS = 0.3
+_WAIT_SECONDS = 0.3
 _one_at_a_time = threading.Lock()
 
 
@@ -46,7 +46,7 @@ def gated(workspace: Workspace, history: History, runs: Sequence[StoredRun], *, 
         is_baseline = baseline is not None and baseline.header.id == run.header.id
         inputs = run.stamp, baseline and baseline.stamp, _other_inputs(workspace.home, run)
         futures.append(_started(workspace.home, run.path, is_baseline, inputs))
-    wait(futures, None if in_full else _PATIENCE_SECONDS)
+    wait(futures, None if in_full else _WAIT_SECONDS)
     return [future.result() if future.done() else None for future in futures]
 
 
@@ -109,7 +109,7 @@ def _gate(workspace: Workspace, path: Path, is_baseline: bool) -> Gated:
     version = load_set(workspace, current_set(workspace, run.header))
     if not is_baseline:
         try:
-            return _digest(gate_run(workspace, run, load_baseline(workspace, version.name), version))
+            return _summary(gate_run(workspace, run, load_baseline(workspace, version.name), version))
         except FlywheelError as error:
             problem = str(error)
     results = score_run(run, version.cases, scorer_for(workspace, contract_of(workspace, run.header))).values()
@@ -121,7 +121,7 @@ def _gate(workspace: Workspace, path: Path, is_baseline: bool) -> Gated:
     return Gated(problem=problem, cases=own, synthetic=Gated(cases=apart) if is_mixed else None)
 
 
-def _digest(result: GateResult) -> Gated:
+def _summary(result: GateResult) -> Gated:
     return Gated(
         decision=result.decision,
         compared=result.compared,
@@ -136,7 +136,7 @@ def _digest(result: GateResult) -> Gated:
             "left_recording": _ids(result.left_recording),
             "failing": _ids([case for case in result.results if case.failures]),
         },
-        synthetic=_digest(result.synthetic) if result.synthetic else None,
+        synthetic=_summary(result.synthetic) if result.synthetic else None,
     )
 
 

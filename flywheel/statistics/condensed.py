@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow
 
-from flywheel.statistics.population import Clumping, Floats, Integers, Mask, Population, clumping_of
+from flywheel.statistics.population import ClusterEffect, Floats, Integers, Mask, Population, cluster_effect_of
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,7 +18,9 @@ class Condensed(Population):
     element_of_step: Integers
     conversation_of_step: Integers
     counts: Floats
-    _known: dict[bytes, Clumping] = field(default_factory=dict)  # a verdict asks about the same steps several times
+    _known: dict[bytes, ClusterEffect] = field(
+        default_factory=dict
+    )  # a verdict asks about the same steps several times
 
     @classmethod
     def of(cls, elements: Population, element_of_step: Integers, conversation_of_step: Integers) -> "Condensed":
@@ -32,11 +34,13 @@ class Condensed(Population):
     def copies(self, steps: Integers) -> Floats:
         return self.counts[steps]
 
-    def clumping(self, steps: Integers) -> Clumping:
+    def cluster_effect(self, steps: Integers) -> ClusterEffect:
         if (key := steps.tobytes()) not in self._known:
             weight = np.ones(len(self.weight))  # a step that stands only for itself adds nothing
             weight[steps] = self.weight[steps]
-            self._known[key] = clumping_of(weight, self.made_call, self.conversation_of_step, self.element_of_step)
+            self._known[key] = cluster_effect_of(
+                weight, self.made_call, self.conversation_of_step, self.element_of_step
+            )
         return self._known[key]
 
 

@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammaincinv
 
-from flywheel.statistics.population import Clumping, Floats, Integers, Mask, Outcome, Population, clumping_of, ratio
+from flywheel.statistics.population import (
+    ClusterEffect,
+    Floats,
+    Integers,
+    Mask,
+    Outcome,
+    Population,
+    cluster_effect_of,
+    ratio,
+)
 from flywheel.statistics.weights import Weights
 
 CONFIDENCE = 0.95
@@ -28,7 +37,7 @@ class _Units:
 
     weight: Floats
     mass: Floats  # the weight of all its copies
-    clumping: Clumping
+    cluster_effect: ClusterEffect
     conversation: Integers
     made_call: Mask
     is_reached: Mask
@@ -38,7 +47,7 @@ class _Units:
     may_be_fault: Mask  # a fault, or a "cannot tell"
     expansion: Floats
     sure_expansion: Floats  # no more than its due, where the expansion may be more
-    unspoken: Floats
+    unrepresented: Floats
     guess: Floats  # the share of faults among like picks, for where there is no verdict
     if_found: Floats  # the expansion that it has, or would have had in an audit
     dropped_weight: float  # the weight that a unit which traffic sampling dropped would have had
@@ -88,7 +97,7 @@ def conversation_rate(population: Population, weights: Weights, steps: Integers,
     conversations = _Units(
         weight=weight[starts],
         mass=weight[starts],
-        clumping=clumping_of(weight[starts], any_of(units.made_call), np.arange(len(starts))),
+        cluster_effect=cluster_effect_of(weight[starts], any_of(units.made_call), np.arange(len(starts))),
         conversation=np.arange(len(starts)),
         made_call=any_of(units.made_call),
         is_reached=any_of(units.is_reached),
@@ -98,8 +107,8 @@ def conversation_rate(population: Population, weights: Weights, steps: Integers,
         may_be_fault=may_be_fault,
         expansion=expansion,
         sure_expansion=np.minimum(expansion, shares),
-        unspoken=np.maximum.reduceat(units.unspoken, starts) * ~may_be_fault,
-        guess=np.maximum.reduceat(units.guess * (units.may_be_fault | (units.unspoken > 0)), starts),
+        unrepresented=np.maximum.reduceat(units.unrepresented, starts) * ~may_be_fault,
+        guess=np.maximum.reduceat(units.guess * (units.may_be_fault | (units.unrepresented > 0)), starts),
         if_found=np.maximum.reduceat(units.if_found, starts),
         dropped_weight=float(weight.max()),
     )
@@ -140,8 +149,8 @@ def _with_thin_ones_given_up(units: _Units) -> _Units:
     given_up = thin & units.is_open & ~units.may_be_fault
     if units.weight @ given_up >= 3 * (units.weight * (units.if_found - usual)).max():
         return units
-    unspoken, if_found = np.maximum(units.unspoken, given_up), np.where(thin, usual, units.if_found)
-    return replace(units, unspoken=unspoken, if_found=if_found)
+    unrepresented, if_found = np.maximum(units.unrepresented, given_up), np.where(thin, usual, units.if_found)
+    return replace(units, unrepresented=unrepresented, if_found=if_found)
 
 
 def _steps(population: Population, weights: Weights, steps: Integers, dropped_weight: float = 1) -> _Units:
@@ -158,7 +167,7 @@ def _steps(population: Population, weights: Weights, steps: Integers, dropped_we
     return _Units(
         weight=weight,
         mass=population.mass(steps),
-        clumping=population.clumping(steps),
+        cluster_effect=population.cluster_effect(steps),
         conversation=population.conversation[steps],
         made_call=population.made_call[steps],
         is_reached=audited > 0,
@@ -168,7 +177,7 @@ def _steps(population: Population, weights: Weights, steps: Integers, dropped_we
         may_be_fault=is_fault | cannot_tell,
         expansion=expansion,
         sure_expansion=expansion,
-        unspoken=weights.unspoken[steps],
+        unrepresented=weights.unrepresented[steps],
         guess=np.where(suspect, guesses[1], guesses[0]),
         if_found=np.where(unlabelled, ratio(np.ones(1), audited, 1), expansion),
         dropped_weight=float(weight.max(initial=dropped_weight)),
@@ -183,7 +192,7 @@ def _rate(units: _Units, counted: Mask, caution: float = 1) -> Rate:
         return Rate()
     least = calls.sum() + silent_faults.sum()
     likely = max(least, calls.sum() + silent_faults @ units.expansion)
-    denominator_noise = units.clumping.call_variance / least**2
+    denominator_noise = units.cluster_effect.call_variance / least**2
 
     faults = _fewest_faults(units, counted, denominator_noise, caution)
     # Fewer faults mean a smaller denominator too, unless they are of one class and other faults are there anyway.
@@ -216,7 +225,7 @@ def _most_calls(units: _Units, likely: float) -> float:
     """An upper bound on the denominator, which allows for one more sampled call than was seen."""
     extra = units.dropped_weight - 1
     dropped = float(units.mass * (1 - 1 / units.weight) @ units.made_call)
-    variance = units.clumping.call_variance + extra**2
+    variance = units.cluster_effect.call_variance + extra**2
     return float(likely - dropped + _gamma_quantile(dropped + extra, variance, 1 - _TAIL))
 
 
@@ -226,7 +235,7 @@ def _estimate(units: _Units, counted: Mask) -> float | None:
         return None
     weight = units.mass * units.is_reached
     found = weight * units.expansion * units.is_fault
-    no_verdict = units.expansion * (units.may_be_fault & ~units.is_fault) + units.unspoken
+    no_verdict = units.expansion * (units.may_be_fault & ~units.is_fault) + units.unrepresented
     guessed = weight * no_verdict * units.guess
     faults = found @ counted * (1 + guessed.sum() / found.sum()) if found.any() else 0
     denominator = weight @ units.made_call + (found + guessed) @ ~units.made_call
@@ -243,13 +252,13 @@ def _most_faults(units: _Units, faults: Mask, denominator_noise: float, caution:
     unseen, from_review, from_traffic = _unseen_faults(units, faults, units.expansion, denominator_noise)
     dropped = units.weight - 1  # the steps of the traffic that each stands for besides itself
     seen_together = np.add.reduceat(dropped * faults, _starts(units.conversation)).max()
-    supposed_together = min(dropped.max() * _FAULTS_TOGETHER, units.clumping.most_dropped)
+    supposed_together = min(dropped.max() * _FAULTS_TOGETHER, units.cluster_effect.most_dropped)
     together = float(max(seen_together, supposed_together))
     heaviest = max(float((units.weight * units.if_found).max()), together, units.dropped_weight)
     extra = heaviest if heaviest > 1 else 0
     variance = from_review + caution * from_traffic + extra**2 + (caution - 1) * together**2
     bound = _gamma_quantile(max(unseen, 0) + extra, variance, 1 - _TAIL)
-    return int(faults.sum()) + bound + float(units.mass @ units.unspoken)
+    return int(faults.sum()) + bound + float(units.mass @ units.unrepresented)
 
 
 def _unseen_faults(

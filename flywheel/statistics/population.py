@@ -25,7 +25,7 @@ class Outcome(IntEnum):
     CANNOT_TELL = 3
 
 
-class Clumping(NamedTuple):
+class ClusterEffect(NamedTuple):
     """All that a rate needs to know of which unlabelled steps share a conversation."""
 
     call_variance: float  # of the weighted number of calls, from traffic sampling
@@ -53,18 +53,18 @@ class Population:
         """How many steps of the traffic each element stands for."""
         return self.weight[steps] * self.copies(steps)
 
-    def clumping(self, steps: Integers) -> Clumping:
-        return clumping_of(self.weight[steps], self.made_call[steps], self.conversation[steps])
+    def cluster_effect(self, steps: Integers) -> ClusterEffect:
+        return cluster_effect_of(self.weight[steps], self.made_call[steps], self.conversation[steps])
 
 
-def clumping_of(
+def cluster_effect_of(
     weight: Floats, made_call: Mask, conversation: Integers, element: Integers | slice = np.s_[:]
-) -> Clumping:
+) -> ClusterEffect:
     """`conversation` is of each step, and `element` says where in the other two to find that step."""
     if weight.max(initial=1) == 1:
-        return Clumping(0, 0)
+        return ClusterEffect(0, 0)
     calls = np.bincount(conversation, (made_call * np.sqrt(weight * (weight - 1)))[element])
-    return Clumping(
+    return ClusterEffect(
         float(np.einsum("i,i", calls, calls)), float(np.bincount(conversation, (weight - 1)[element]).max())
     )
 

@@ -74,7 +74,7 @@ def _evidence_of_few(population: Population, weights: Weights, steps: Integers, 
     needed = _room(population, steps, found, target)
     if needed > weight.sum():
         return np.inf
-    needed -= weight @ (weights.unspoken[hidden] * (audited > 0))
+    needed -= weight @ (weights.unrepresented[hidden] * (audited > 0))
     escaped = _audit_chance_of(needed, weight, audited, np.argsort(audited / weight, kind="stable"))
     lost = np.log1p(-np.outer(_BETS_ON_FEW, weights.stake[found])).sum(axis=1)
     return _log_mean_exp(_BETS_ON_FEW * (escaped + weights.credit[found].sum()) + lost)

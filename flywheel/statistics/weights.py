@@ -17,7 +17,7 @@ class Weights:
     audited: Floats  # its chance of having been audited and answered; 0 if no answered audit has reached it
     round: Integers  # how many draws came before it was stored
     expansion: Floats  # the stored steps that its label stands for; 0 without a label
-    unspoken: Floats  # the stored steps that it would stand for, if it has no label and no label speaks for it
+    unrepresented: Floats  # the stored steps that it would stand for, if it has no label and no label speaks for it
     suspect: Mask  # it was picked while the labeller suspected it
     stake: Floats  # for the sequential test: how much of a bet on the audit is lost if this step is a fault
     credit: Floats  # and how much that bet had won while the step lay unpicked
@@ -37,7 +37,7 @@ def weigh(population: Population, draws: Sequence[Draw]) -> Weights:
     owed = ratio(answered[-1] - answered, (1 - cohorts.audited) * final)
 
     audited = final[cohorts.of_step]
-    expansion, unspoken, stake, credit = np.zeros((4, len(labelled)))
+    expansion, unrepresented, stake, credit = np.zeros((4, len(labelled)))
     suspect = np.zeros(len(labelled), dtype=bool)
     known = np.flatnonzero(labelled)
     left_at = population.draws_before_label[known], cohorts.of_step[known]
@@ -50,7 +50,7 @@ def weigh(population: Population, draws: Sequence[Draw]) -> Weights:
         response = _response_rates(draw, labelled[steps])
         stands_in = ratio(labelled[steps].astype(float), response)
         expansion[steps] = worth * stands_in
-        unspoken[steps] = worth * (response == 0)
+        unrepresented[steps] = worth * (response == 0)
         suspect[steps] = draw.p_error >= SUSPECT_P_ERROR
         stake[steps] = np.minimum(1, gained[number, cohort] / draw.probability * stands_in)
         forgone = (1 - by_audit) * (final[cohort] - answered[number + 1, cohort])
@@ -59,12 +59,12 @@ def weigh(population: Population, draws: Sequence[Draw]) -> Weights:
     # Rules see every step, and a label on a step that no audit reached can speak only for itself.
     for_itself = np.flatnonzero(labelled & (population.by_rule | (audited == 0)))
     expansion[for_itself], stake[for_itself], credit[for_itself] = 1, 0, 0
-    unspoken[~labelled & (audited == 0)] = 1
+    unrepresented[~labelled & (audited == 0)] = 1
     return Weights(
         audited=audited,
         round=cohorts.round[cohorts.of_step],
         expansion=expansion,
-        unspoken=unspoken,
+        unrepresented=unrepresented,
         suspect=suspect,
         stake=stake,
         credit=credit,

@@ -12,7 +12,7 @@ from flywheel.review.sync import pull, push
 from tests.argilla_server import shared_server
 from tests.builders import call, step, tool
 from tests.review.browser import signed_in
-from tests.review.scenes import dataset_id, drawn, said, standing, verdicts
+from tests.review.support import dataset_id, drawn, said, standing, verdicts
 
 expect.set_options(timeout=90_000)
 

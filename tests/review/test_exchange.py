@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.builders import step, write_lines
-from tests.review.scenes import drawn, standing, verdicts
+from tests.review.support import drawn, standing, verdicts
 
 FIX = '{"name": "get_order", "arguments": {"order_id": "A-1043"}}'
 QUOTED_FIX = '"' + FIX.replace('"', '""') + '"'

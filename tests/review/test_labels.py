@@ -8,7 +8,7 @@ from flywheel.records import Label
 from flywheel.review.status import agreement
 from flywheel.store.labels import append_labels, withdraw_label
 from tests.builders import call
-from tests.review.scenes import said, standing, verdicts
+from tests.review.support import said, standing, verdicts
 
 
 def store(workspace, labels, role="vote"):

@@ -18,7 +18,7 @@ from flywheel.review.corrections import format_calls
 from flywheel.review.reviewer import open_reviewer
 from flywheel.review.sync import pull, push, refresh
 from tests.builders import call, configured, step, write_steps
-from tests.review.scenes import dataset_id, drawn, respond, shown, standing, verdicts
+from tests.review.support import dataset_id, drawn, respond, shown, standing, verdicts
 
 
 def wait_until(condition):

@@ -9,7 +9,7 @@ import pytest
 from flywheel.review.exchange import import_labels
 from flywheel.review.status import review_status
 from tests.builders import step
-from tests.review.scenes import drawn, verdicts
+from tests.review.support import drawn, verdicts
 
 
 def answer(number, verdict, created, updated=None, step_id="a", **more):

@@ -11,7 +11,7 @@ from flywheel.intake.scrubbing import scrub_labels
 from flywheel.review.sync import Pulled, pull, push, refresh
 from flywheel.store.labels import append_labels
 from tests.builders import step, write_steps
-from tests.review.scenes import drawn, respond, said, shown, standing, verdicts
+from tests.review.support import drawn, respond, said, shown, standing, verdicts
 
 EMAIL = "ottoline.varga@example.org"
 ODDLY_SPACED = '{"arguments":{"order_id":"A-1043"},   "name":"get_order"}'

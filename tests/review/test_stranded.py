@@ -1,7 +1,6 @@
 """Records that a proxy's limit, or the deletion or renaming of a user, would lose or count twice."""
 
 from contextlib import contextmanager
-from dataclasses import replace
 
 import httpx
 import pytest
@@ -12,7 +11,7 @@ from flywheel.review.status import agreement, review_status
 from flywheel.review.sync import Pushed, pull, push, refresh
 from tests.builders import step, write_steps
 from tests.nginx import nginx_before
-from tests.review.scenes import as_user, dataset_id, drawn, respond, said, shown, verdicts
+from tests.review.support import as_user, dataset_id, drawn, respond, said, shown, verdicts
 
 
 @pytest.fixture
@@ -29,7 +28,7 @@ def proxy(argilla, monkeypatch):
 
 def long_step(name, text):
     roles = ("system", "user", "assistant", "user")
-    return replace(step(name), messages=tuple({"role": role, "content": text} for role in roles))
+    return step(name, messages=[{"role": role, "content": text} for role in roles])
 
 
 @pytest.mark.parametrize("limit", [None, "400k"])

@@ -11,7 +11,7 @@ from flywheel.review.status import agreement, review_status
 from flywheel.review.sync import Pulled, Pushed, pull, push
 from flywheel.store.labels import append_labels
 from tests.builders import call, configured, free_port, step, write_steps
-from tests.review.scenes import dataset_id, drawn, respond, said, shown, standing, verdicts
+from tests.review.support import dataset_id, drawn, respond, said, shown, standing, verdicts
 
 RIGHT_CALL = '{"name": "get_order", "arguments": {"order_id": "A-1043"}}'
 

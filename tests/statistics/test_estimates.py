@@ -27,7 +27,7 @@ def test_each_step_is_counted_once_on_average_whatever_happens_between_draws():
             answer(steps, imported, is_fault)
             steps.draws_before_label[imported] = len(draws)
         weights = weigh(steps, draws)
-        counted += (weights.expansion + weights.unspoken) / runs
+        counted += (weights.expansion + weights.unrepresented) / runs
     for group in (kind, number // 300):
         assert np.bincount(group, counted) / np.bincount(group) == pytest.approx(1, abs=0.025)
 
