@@ -5,6 +5,8 @@ USER_ID = "flywheel.user.id"
 CONSENT = "flywheel.consent"  # a boolean; absent when the user was not asked
 PROMPT_VERSION = "flywheel.prompt.version"
 FEEDBACK = "flywheel.feedback"  # a number; below zero is negative
+# Beside feedback: when a turn that was sampled out ran, in Unix nanoseconds. The feedback is about no earlier step.
+FEEDBACK_NOT_BEFORE = "flywheel.feedback.not_before"
 
 # That Flywheel's policy kept this trace, leaving upstream sampling aside. A span that has it is not sampled again.
 PROBABILITY = "flywheel.sampling.probability"

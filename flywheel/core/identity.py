@@ -1,10 +1,9 @@
 """Whose conversation a span belongs to, read without parsing its messages. The SDK reads it the same way."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from flywheel.core import attributes as names
-from flywheel.spans.records import LogRecord, Span
 
 # Each in order of precedence.
 CONVERSATION_KEYS = (
@@ -31,13 +30,22 @@ USER_KEYS = (
 _ANSWERS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
+class Attributed(Protocol):
+    """A span or a log record."""
+
+    @property
+    def attributes(self) -> Mapping[str, Any]: ...
+    @property
+    def resource(self) -> Mapping[str, Any]: ...
+
+
 class Identity(NamedTuple):
     conversation_id: str | None
     user_id: str | None
     consent: bool | None  # None: the user was not asked, or the answer is not understood
 
 
-def identity_of(span: Span | LogRecord) -> Identity:
+def identity_of(span: Attributed) -> Identity:
     own, resource = span.attributes, span.resource
     return Identity(
         first_id(own, CONVERSATION_KEYS) or first_id(resource, CONVERSATION_KEYS),

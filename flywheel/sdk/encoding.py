@@ -119,6 +119,7 @@ def _stamp(copy: Any, item: Item, decision: Decision) -> None:
         attributes.PROMPT_VERSION: item.scope.prompt_version,
         attributes.PROBABILITY: decision.probability,
         attributes.CONVERSATION_PROBABILITY: decision.conversation_probability,
+        attributes.FEEDBACK_NOT_BEFORE: item.feedback_not_before,
         attributes.SAMPLED_BY_SDK: None,
     }
     if not stamps.keys().isdisjoint(item.attributes):

@@ -33,4 +33,4 @@ class Host(Enum):
         if os.name != "posix" or not self.runs_threads:
             return ()
         # uWSGI stops its workers with SIGINT, and a busy one exits at once.
-        return (signal.SIGTERM, signal.SIGINT) if self is Host.UWSGI_WORKER else (signal.SIGTERM,)
+        return signal.SIGTERM, signal.SIGINT if self is Host.UWSGI_WORKER else signal.SIGHUP

@@ -28,7 +28,7 @@ from flywheel.sdk.otel_logs import get_logger_provider
 from flywheel.sdk.owners import Owners
 from flywheel.sdk.pipeline import Options
 from flywheel.sdk.processors import LogTap, SpanTap
-from flywheel.sdk.scope import NO_SCOPE, Objection, Scope, as_id, current_scope, scope_of
+from flywheel.sdk.scope import NO_SCOPE, Objection, Scope, as_id, current_scope, nested, scope_of
 from flywheel.sdk.transport import Transport
 from flywheel.sdk.turns import Rules
 
@@ -125,7 +125,7 @@ class _Context:
 
     def __enter__(self) -> None:
         outer = current_scope.get()
-        scope = self._scope if outer is NO_SCOPE else self._scope.over(outer)
+        scope = self._scope if outer is NO_SCOPE else nested(self._scope, outer)
         if scope.consent is not None:
             consents.note(scope, 0 if scope.consent else _current_trace_id())
         for instrumentation in running.copy():

@@ -20,6 +20,7 @@ class Item:
     scope: Scope
     span_id: int
     is_log: bool = False
+    feedback_not_before: int | None = None
     _size: int = 0
 
     @property

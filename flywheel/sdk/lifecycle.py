@@ -4,7 +4,6 @@ import atexit
 import multiprocessing.util
 import os
 import threading
-from _signal import SIGTERM, getsignal  # type: ignore[import-not-found]
 from contextlib import suppress
 from typing import Any
 
@@ -33,7 +32,6 @@ class Instrumentation:
         self._owners = owners
         self._pipeline: Pipeline | None = None
         self._pid = 0  # of the process whose threads run the pipeline
-        self._handler: object = None  # the application's, for SIGTERM
         self._host = Host.current()
         self._counts, self._counts_pid, self._dropped = Counts(), os.getpid(), 0
         running.append(self)
@@ -79,24 +77,17 @@ class Instrumentation:
         return self._pipeline
 
     def _catch_up(self) -> None:
-        """Start in a new process, and get in front of a new signal handler. Fork hooks would miss a fork in C."""
+        """Called wherever the pid has changed, since fork hooks would miss a fork in C."""
         with _lock():
             try:
-                if self in running:
-                    self._start()
-            except (OSError, RuntimeError) as error:  # no thread or socket is to be had
+                if self in running and self._pid != os.getpid():
+                    self._host, self._pipeline = Host.current(), None
+                    self._pipeline = Pipeline(self._options, self._owners, self._own_counts(), self._host.runs_threads)
+                    _watch_signals(self._host)
+            except (OSError, RuntimeError) as error:  # no thread can be started
                 self._own_counts().add_error(error)
                 self._counts.warn()
-            self._pid, self._handler = os.getpid(), getsignal(SIGTERM)
-
-    def _start(self) -> None:
-        if self._pid != os.getpid():
-            self._host, self._pipeline = Host.current(), None
-            self._pipeline = Pipeline(self._options, self._owners, self._own_counts(), self._host.runs_threads)
-        for number in self._host.fatal_signals:
-            if number not in _watches:
-                _watches[number] = SignalWatch(number, _expect_exit, python_handles_signals=self._host is Host.ORDINARY)
-            _watches[number].start()
+            self._pid = os.getpid()
 
     def _send_now(self) -> None:
         if pipeline := self._own_pipeline():
@@ -109,6 +100,13 @@ class Instrumentation:
 
 def _lock() -> Any:
     return _lock_of_process.setdefault(os.getpid(), threading.RLock())
+
+
+def _watch_signals(host: Host) -> None:
+    for number in host.fatal_signals:
+        if number not in _watches:
+            _watches[number] = SignalWatch(number, _expect_exit, is_uwsgi=host is not Host.ORDINARY)
+        _watches[number].start()
 
 
 def _expect_exit() -> None:

@@ -55,7 +55,13 @@ class Owners:
         conversations, users, consents, versions, _ = (
             set(values) - {None} for values in zip(NO_SCOPE, *scopes, strict=True)
         )
-        if len(conversations) <= 1 and len(users) <= 1:
+        # Somebody who refuses without naming the conversation is not one of those who agreed to it.
+        agreeing = {scope.user_id for scope in scopes if scope.consent and scope.conversation_id}
+        has_stranger = agreeing and any(
+            scope.consent is False and not scope.conversation_id and scope.user_id not in {None, *agreeing}
+            for scope in scopes
+        )
+        if len(conversations) <= 1 and len(users) <= 1 and not has_stranger:
             shared = Scope(_only(conversations), _only(users), min(consents, default=None), _only(versions))
             shared = self._continue_trace(trace_id, shared)
             complete = {scope: Scope(*shared[:3], scope.prompt_version or shared.prompt_version) for scope in scopes}

@@ -1,6 +1,5 @@
 """What OpenTelemetry calls. Nothing here raises, and a span is changed only by one mark."""
 
-from _signal import SIGTERM, getsignal  # type: ignore[import-not-found]  # `signal` wraps it slowly
 from operator import length_hint
 from os import getpid
 from types import SimpleNamespace
@@ -45,7 +44,7 @@ class SpanTap(_Processor, SpanProcessor):
 
     def on_start(self, span: Span, parent_context: object = None) -> None:
         owner = self._owner
-        if owner._pid != getpid() or owner._handler is not getsignal(SIGTERM):
+        if owner._pid != getpid():
             owner._catch_up()
         if pipeline := owner._pipeline:
             scope = current_scope.get()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from flywheel.core import attributes
 from flywheel.core.identity import as_consent
+from flywheel.sdk.recent import Recent
 
 STATED_KEYS = frozenset((attributes.CONVERSATION_ID, attributes.USER_ID, attributes.CONSENT, attributes.PROMPT_VERSION))
 
@@ -31,8 +32,12 @@ class Scope(NamedTuple):
         if consent is None:
             consent = outer.consent
             objection = outer.objection if outer.objection and not self._names_another(outer) else None
+        # The outer conversation is somebody else's if it names another user, or agreed without naming this one.
+        is_stranger = (
+            self.consent is False and self.user_id not in (None, outer.user_id) and (outer.user_id or outer.consent)
+        )
         return Scope(
-            self.conversation_id or outer.conversation_id,
+            self.conversation_id or (None if is_stranger else outer.conversation_id),
             self.user_id or outer.user_id,
             consent,
             self.prompt_version or outer.prompt_version,
@@ -47,6 +52,20 @@ NO_SCOPE = Scope()
 
 # Not OpenTelemetry's baggage, which would carry user ids to every service that the agent calls.
 current_scope: ContextVar[Scope] = ContextVar("flywheel_scope", default=NO_SCOPE)
+
+_SEVERAL_USERS = ""
+_user_inside = Recent[str]()  # by conversation, where only inner contexts name users
+
+
+def nested(inner: Scope, outer: Scope) -> Scope:
+    """The scope of a context inside another. A conversation id that has covered several users is a batch job's."""
+    scope = inner.over(outer)
+    if inner.user_id and outer.conversation_id and not (inner.conversation_id or outer.user_id):
+        is_alone = _user_inside.get(outer.conversation_id) in (None, inner.user_id)
+        _user_inside.put(outer.conversation_id, inner.user_id if is_alone else _SEVERAL_USERS)
+        if inner.consent is False and not is_alone:
+            return scope._replace(conversation_id=None)
+    return scope
 
 
 def scope_of(conversation_id: object, user_id: object, consent: object, prompt_version: object) -> Scope:

@@ -1,16 +1,18 @@
 """Sends what is waiting when the process is told to stop, and then lets the signal do what it would have done.
 
-A handler that the application has set in Python is wrapped. Replacing the default action in the same way would change
-how the application exits: libraries look for it, or call the handler they replaced, and no Python handler runs while
-the main thread is in C. Nor can another thread set one. So for the rest this works below Python: `faulthandler`
-supplies a C handler that writes to a socket, and a thread reads that.
+The application's Python handler for SIGTERM is wrapped. The default action cannot be replaced in Python: libraries look
+for it, and a Python handler never runs while the main thread is in C. So its C handler becomes libc's `alarm`, with
+SA_RESETHAND. When the signal comes, the kernel puts the default action back and calls `alarm(signal number)`. A thread
+sees the reset, sends, and raises the signal again. If that thread never gets the GIL, a second signal or the alarm
+ends the process. No descriptor is involved.
 """
 
+import _signal  # type: ignore[import-not-found]
 import ctypes
-import faulthandler
 import os
+import platform
 import signal
-import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -18,129 +20,136 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-_POLL_SECONDS = 0.5
-_ACTION_BYTES = 256  # more than any system's `struct sigaction`, which is only ever copied
+_POLL_SECONDS = 0.1
+_DEADLINE_SECONDS = 10  # longer than a shutdown and a send together
+_SA_RESTART, _SA_RESETHAND = 0x10000000, 0x80000000
+_IS_LAYOUT_KNOWN = sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64")
+
+
+class _Action(ctypes.Structure):
+    """Linux's `struct sigaction`. Elsewhere it is only copied."""
+
+    _fields_ = (
+        ("handler", ctypes.c_size_t),
+        ("mask", ctypes.c_char * 128),
+        ("flags", ctypes.c_uint),
+        ("restorer", ctypes.c_size_t),
+    )
 
 
 @dataclass(frozen=True)
 class _Wrapped:
-    prepare: Callable[[], None]
+    before: Callable[[], None]
     handler: Callable[[int, Any], Any]
 
     def __call__(self, number: int, frame: Any) -> Any:
-        self.prepare()
+        self.before()
         return self.handler(number, frame)
 
 
 class SignalWatch:
-    """Calls `prepare` on a signal, and then passes the signal on. POSIX only."""
+    """Calls `send` on a signal, and then passes the signal on. POSIX only."""
 
-    def __init__(self, number: int, prepare: Callable[[], None], *, python_handles_signals: bool) -> None:
+    def __init__(self, number: int, send: Callable[[], None], *, is_uwsgi: bool) -> None:
         self._number = number
-        self._python_handles_signals = python_handles_signals
-        self._prepare = prepare
-        self._sigaction = ctypes.PyDLL(None).sigaction
-        self._ours = self._theirs = b""
+        self._send = send
+        self._is_uwsgi = is_uwsgi  # whose C handlers exit at once, as the default action does
+        self._wraps = number == signal.SIGTERM and not is_uwsgi  # a handler for SIGHUP means a reload
+        self._libc = ctypes.PyDLL(None)
+        self._alarm = ctypes.cast(self._libc.alarm, ctypes.c_void_p).value
+        self._replaced: list[_Action] = []  # one while armed; `pop` lets only one thread disarm
         self._pid = 0
-        # A child must not inherit a handler that writes to its parent's socket.
-        os.register_at_fork(before=self._before_fork, after_in_parent=self._after_fork)
+        self._is_active = False
+        # `signal.signal` calls this, under whichever name it was imported.
+        self._set_handler, _signal.signal = _signal.signal, self._on_set_handler
+        os.register_at_fork(after_in_child=self._reset_after_fork)
 
     def start(self) -> None:
-        """Get in front of the current handler. Call it again when that changes."""
         if self._pid != os.getpid():
-            self._lock = threading.RLock()
-            self._reader, self._writer = socket.socketpair()
-            self._writer.setblocking(False)
-            self._reader.settimeout(_POLL_SECONDS)
-            self._is_wanted = self._has_passed_on = False
-            threading.Thread(target=self._run, name="flywheel-signals", daemon=True).start()
-            before = self._swap(None)
-            faulthandler.register(self._number, self._writer, all_threads=False)
-            self._ours = self._ours or self._swap(before)
+            self._reset_after_fork()
+            threading.Thread(target=self._poll, name="flywheel-signals", daemon=True).start()
             self._pid = os.getpid()
-        with self._lock:
-            self._is_wanted = True
-            self._wrap()
-            self._step_in()
+        self._is_active = True
+        if self._wraps and callable(handler := signal.getsignal(self._number)):
+            action = self._swap(None)
+            with suppress(ValueError):  # not the main thread
+                signal.signal(self._number, handler)
+                self._swap(action)  # with the flags that it had
+        self._arm()
 
     def stop(self) -> None:
-        if self._pid == os.getpid():
-            with self._lock:
-                self._is_wanted = False
-                self._step_out()
-                self._pass_on()
+        self._is_active = False
+        self._disarm()
 
-    def _run(self) -> None:
+    def _on_set_handler(self, number: int, handler: Any, /) -> Any:
+        if number not in (self._number, signal.SIGALRM):
+            return self._set_handler(number, handler)
+        if number == self._number and self._wraps and callable(handler) and not isinstance(handler, _Wrapped):
+            handler = _Wrapped(self._on_signal, handler)
+        self._disarm()
+        try:
+            previous = self._set_handler(number, handler)
+        finally:
+            self._arm()
+        return previous.handler if isinstance(previous, _Wrapped) else previous
+
+    def _on_signal(self) -> None:
+        self._is_active = False  # a handler may restore the default action and raise the signal again
+        self._send()
+
+    def _poll(self) -> None:
         while True:
-            try:
-                self._reader.recv(1, socket.MSG_PEEK)
-            except TimeoutError:
-                self._step_in()
-                continue
-            try:
-                self._prepare()
-            finally:
-                self._pass_on()
             time.sleep(_POLL_SECONDS)
-            with self._lock:
-                self._take_signal()  # not a new one: a handler in C may have called ours, as the one it replaced
-                self._has_passed_on = False
-                self._step_in()
+            if self._replaced and _has_fired(self._swap(None)):
+                self._disarm()
 
-    def _pass_on(self) -> None:
-        with self._lock:
-            if not self._has_passed_on and self._take_signal():
-                self._has_passed_on = True
-                self._step_out()
-                os.kill(os.getpid(), self._number)
-
-    def _take_signal(self) -> bool:
-        with suppress(BlockingIOError):
-            return bool(os.read(self._reader.fileno(), 2**20))
-        return False
-
-    def _wrap(self) -> None:
-        handler = signal.getsignal(self._number)
-        is_main_thread = threading.current_thread() is threading.main_thread()
-        if self._python_handles_signals and is_main_thread and callable(handler) and not self._is_wrapped():
-            self._step_out()
-            action = self._swap(None)
-            with suppress(ValueError):  # not the main interpreter
-                signal.signal(self._number, _Wrapped(self._prepare, handler))
-                self._swap(action)  # with the flags that it had
-
-    def _is_wrapped(self) -> bool:
-        return isinstance(signal.getsignal(self._number), _Wrapped)
-
-    def _step_in(self) -> None:
-        with self._lock:
-            is_behind = _handler(self._swap(None)) not in (_handler(self._ours), signal.SIG_IGN)
-            if is_behind and self._is_wanted and not self._has_passed_on and not self._is_wrapped():
-                self._theirs = self._swap(self._ours)
-
-    def _step_out(self) -> None:
-        if _handler(self._swap(None)) == _handler(self._ours):
-            replaced = self._swap(self._theirs)
-            if _handler(replaced) != _handler(self._ours):  # the application has just set its own
+    def _arm(self) -> None:
+        if not (_IS_LAYOUT_KNOWN and self._is_active and self._pid == os.getpid()) or self._replaced:
+            return
+        handler = self._swap(None).handler
+        is_fatal = handler == signal.SIG_DFL or (self._is_uwsgi and handler != signal.SIG_IGN)
+        # Where the application has taken SIGALRM, nothing would bound the delay.
+        if is_fatal and self._swap(None, signal.SIGALRM).handler == signal.SIG_DFL:
+            replaced = self._swap(_Action(handler=self._alarm, flags=_SA_RESETHAND | _SA_RESTART))
+            if replaced.handler == handler:
+                self._replaced.append(replaced)
+            else:  # another thread has just set its own
                 self._swap(replaced)
 
-    def _before_fork(self) -> None:
-        if self._pid == os.getpid():
-            self._lock.acquire()
-            self._step_out()
+    def _disarm(self) -> None:
+        """Put back the action that was replaced. If the signal has come, send first and raise it again."""
+        if self._replaced and _has_fired(self._swap(None)):
+            signal.alarm(_DEADLINE_SECONDS)
+            self._on_signal()
+        if self._restore():
+            signal.alarm(0)
+            os.kill(os.getpid(), self._number)
 
-    def _after_fork(self) -> None:
-        if self._pid == os.getpid():
-            self._step_in()
-            self._lock.release()
+    def _reset_after_fork(self) -> None:
+        """A child has no thread to see the signal. A fork clears the alarm, so one that runs is the child's own."""
+        if self._restore() and signal.alarm(0):
+            os.kill(os.getpid(), self._number)
 
-    def _swap(self, action: bytes | None) -> bytes:
-        """Set the signal's action, unless it is None, and return the one that it had."""
-        previous = ctypes.create_string_buffer(_ACTION_BYTES)
-        self._sigaction(self._number, action, previous)
-        return previous.raw
+    def _restore(self) -> bool:
+        """Returns whether the signal had come."""
+        try:
+            current = self._swap(self._replaced.pop())
+        except IndexError:
+            return False
+        has_fired = _has_fired(current)
+        if not has_fired and current.handler != self._alarm:  # a C library has set its own since
+            self._swap(current)
+        return has_fired
+
+    def _swap(self, action: _Action | None, number: int = 0) -> _Action:
+        """Set a signal's action, unless it is None, and return the one that it had."""
+        previous = _Action()
+        self._libc.sigaction(number or self._number, action and ctypes.byref(action), ctypes.byref(previous))
+        return previous
 
 
-def _handler(action: bytes) -> int:
-    """The address of the handler, which is the first field."""
-    return ctypes.c_size_t.from_buffer_copy(action).value
+def _has_fired(action: _Action) -> bool:
+    """Linux resets only the handler. A sandbox kernel may clear the flags too, and then the running alarm tells."""
+    if action.handler != signal.SIG_DFL:
+        return False
+    return bool(action.flags & _SA_RESETHAND or (not action.flags and signal.getitimer(signal.ITIMER_REAL)[0]))

@@ -8,6 +8,7 @@ one. So a turn that the hash would keep waits for feedback too.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from flywheel.core.attributes import FEEDBACK
 from flywheel.core.sampling import Decision, SamplingPolicy
 from flywheel.sdk.counts import Counts
 from flywheel.sdk.evidence import Evidence, is_about_a_model
@@ -48,6 +49,7 @@ class Turns:
         self._is_sampling = rules.policy.lowest_rate < 1
         self._for_tools = Waiting(rules.max_wait_seconds)
         self._for_feedback = Waiting(rules.feedback_wait_seconds)
+        self._sampled_out_at = Recent[int]()  # by key, for the latest turn that was left out
         self._faulty = Recent[bool]()  # by trace and key
         self._was_cut_without_id = Recent[bool]()  # by trace; False if it ended whole
         self._split = Recent[bool]()  # keys of which a part may have been hashed under another key
@@ -149,10 +151,17 @@ class Turns:
     def _decide(self, key: str, turn: Turn) -> None:
         evidence = turn.evidence
         # Feedback on its own is about a turn that was decided earlier, and which may have been kept for a fault.
-        is_certain = evidence.is_faulty or (evidence.has_feedback and not evidence.has_model_call)
-        decision = self._rules.policy.decide(key, tools=evidence.tools, is_faulty=is_certain)
+        is_late_feedback = evidence.has_feedback and not evidence.has_model_call
+        if is_late_feedback:
+            for item in turn.items:
+                item.feedback_not_before = self._sampled_out_at.get(key) if FEEDBACK in item.attributes else None
+        decision = self._rules.policy.decide(
+            key, tools=evidence.tools, is_faulty=evidence.is_faulty or is_late_feedback
+        )
         if not decision.keep:
             self._counts.add("sampled_out", len(turn.items))
+            if evidence.has_model_call and (span := next((one for one in turn.items if not one.is_log), None)):
+                self._sampled_out_at.put(key, span.source.start_time)
         elif self._split.get(key):
             self._keep(turn.items, replace(decision, conversation_probability=None))
         else:

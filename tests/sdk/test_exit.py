@@ -74,6 +74,27 @@ APPLICATIONS = {
         40,
     ),
     "a handler that exits cleanly": ("instrument(); work(); handle(lambda: sys.exit(4)); wait()", 4, 20),
+    "a handler set after the last span": ("instrument(); work(); handle(lambda: os._exit(3)); wait()", 3, 20),
+    "a handler that is taken away again": (
+        "instrument(); signal.signal(15, handle(print)); work(); wait()",
+        KILLED,
+        20,
+    ),
+    "a daemon that closes every descriptor": (
+        """
+        instrument()
+        if not (child := os.fork()):
+            os.closerange(3, 256)
+            files = [os.memfd_create("own") for _ in range(8)]
+            work(); os.kill(os.getpid(), 15); time.sleep(0.01)
+            assert [os.fstat(file).st_size for file in files] == [0] * 8
+            time.sleep(60)
+        assert os.waitpid(child, 0)[1] == 15
+        wait()
+        """,
+        KILLED,
+        20,
+    ),
     "another thread": ("in_thread(instrument); in_thread(work); wait()", KILLED, 20),
     "a main thread that stays in C": (
         """
@@ -169,6 +190,54 @@ def test_a_receiver_that_hangs_does_not_keep_the_process_alive(sink):
         process.stdout.readline()
         process.terminate()
         assert process.wait(30) == KILLED
+
+
+def test_a_closed_terminal_keeps_finished_calls(sink):
+    with running(python("instrument(); work(); wait()"), sink) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGHUP)
+        assert process.wait(30) == -signal.SIGHUP
+    assert len(sink.spans) == 20
+
+
+# PyDLL keeps the GIL, and this `system` returns for no signal.
+HOLDS_THE_GIL = "instrument(); work(); ctypes.PyDLL(None).system(b'echo ready; exec sleep 60')"
+
+
+@pytest.mark.parametrize(
+    ("setup", "number", "code"),
+    [
+        ("", signal.SIGHUP, -signal.SIGALRM),  # as for SIGTERM, after one second and not fifteen
+        ("signal.signal(signal.SIGALRM, print); ", signal.SIGTERM, KILLED),
+    ],
+)
+def test_one_signal_ends_a_process_that_holds_the_gil(sink, setup, number, code):
+    with running(python(setup + HOLDS_THE_GIL), sink) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+        assert process.wait(30) == code
+
+
+def test_a_second_sigterm_ends_a_process_that_holds_the_gil(sink):
+    with running(python(HOLDS_THE_GIL), sink) as process:
+        process.stdout.readline()
+        eventually(lambda: process.terminate() or process.poll())
+        assert process.returncode == KILLED
+
+
+def test_the_sdk_keeps_no_descriptor_and_every_sigterm_reaches_a_handler(sink):
+    body = """
+        before = os.listdir("/proc/self/fd")
+        instrument()
+        assert os.listdir("/proc/self/fd") == before
+        seen = []
+        handle(lambda: seen.append(1))
+        for _ in range(3):
+            signal.raise_signal(15)
+        assert (len(seen), signal.alarm(0)) == (3, 0)
+    """
+    with running(python(body), sink) as process:
+        assert process.wait(30) == 0
 
 
 def test_a_signal_just_before_the_end_is_not_swallowed(sink):

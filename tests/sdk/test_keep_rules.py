@@ -120,6 +120,19 @@ def test_later_feedback_is_sent_and_changes_no_probability(start, sink):
     ]
 
 
+def test_late_feedback_says_that_it_is_not_about_an_earlier_turn(start, sink):
+    sdk = start(sample_rate=0.1, feedback_wait_seconds=0)
+    with flywheel.context(conversation_id=UNLUCKY):
+        turn(result=TimeoutError())
+        say("The answer that is rated")
+        flywheel.feedback(-1)
+    sdk.flush()
+    *faulty, rating = sink.raw_spans
+    assert (rating.name, sdk.counts["sampled_out"]) == ("feedback", 1)
+    not_before = sink.spans[-1]["flywheel.feedback.not_before"]
+    assert max(span.start_time_unix_nano for span in faulty) < not_before < rating.start_time_unix_nano
+
+
 def test_feedback_keeps_the_latest_turn_only(start, sink):
     sdk = start(sample_rate=0.1)
     with flywheel.context(conversation_id=UNLUCKY):

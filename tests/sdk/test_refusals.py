@@ -1,5 +1,7 @@
 """What the SDK tells the receiver about consent."""
 
+from contextlib import nullcontext
+
 import pytest
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -67,6 +69,34 @@ def test_nobody_refuses_for_another_customer_of_the_trace(start, sink, tracer, o
             say()
     sdk.flush()
     assert refusers(sink) == [ids]
+
+
+@pytest.mark.parametrize("in_one_trace", [False, True])
+@pytest.mark.parametrize("outer", [{"user_id": "alice", "consent": True}, {"user_id": "alice"}, {"consent": True}])
+def test_a_refusal_does_not_take_the_conversation_of_the_context_around_it(start, sink, tracer, outer, in_one_trace):
+    sdk = start()
+    root = tracer.start_as_current_span("job") if in_one_trace else nullcontext()
+    with flywheel.context(conversation_id="A", **outer), root:
+        say("Before")
+        with flywheel.context(user_id="bob", consent=False):
+            say("Private")
+        say("After")
+    sdk.flush()
+    assert set(refusers(sink)) == {(None, "bob")}
+    assert "Private" not in str(sink.spans)
+    assert sink.column("name").count("chat small") == 2
+
+
+@pytest.mark.parametrize(("job", "first", "refuser"), [("batch", "alice", None), ("chat", "bob", "chat")])
+def test_a_refusal_takes_an_outer_conversation_that_has_served_nobody_else(start, sink, job, first, refuser):
+    sdk = start()
+    with flywheel.context(conversation_id=job):
+        for user, consent in ((first, None), ("bob", False), ("carol", None)):
+            with flywheel.context(user_id=user, consent=consent):
+                say()
+    sdk.flush()
+    assert set(refusers(sink)) == {(refuser, "bob")}
+    assert sink.column(USER_ID) == (["bob"] if refuser else ["alice", "carol"])
 
 
 def test_a_refusal_is_not_inherited_by_another_conversation(start, sink):
