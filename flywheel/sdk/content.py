@@ -12,8 +12,8 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Status, StatusCode
 
 from flywheel.core.identity import CONVERSATION_KEYS, first_id
+from flywheel.sdk.bounded_map import BoundedMap
 from flywheel.sdk.items import attributes_of, events_of
-from flywheel.sdk.recent import Recent
 from flywheel.sdk.scope import Scope, as_id, stated_scope
 
 _CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -73,7 +73,7 @@ class Consents:
 
     def __init__(self) -> None:
         self.open_spans: WeakValueDictionary[int, Any] = WeakValueDictionary()
-        self._is_withheld = Recent[bool]()  # by trace id and by conversation id
+        self._is_withheld = BoundedMap[bool]()  # by trace id and by conversation id
 
     def note(self, scope: Scope, trace_id: int) -> None:
         if scope.consent is False:

@@ -29,7 +29,7 @@ class Kind(Enum):
 
 
 @dataclass(slots=True)
-class Parcel:
+class Payload:
     """A serialized export request. Protobuf lets several be joined end to end into one."""
 
     body: bytes
@@ -55,7 +55,7 @@ def batches(items: list[Item]) -> Iterator[list[Item]]:
             yield batch
 
 
-def encode(items: list[Item], decision: Decision, upstream_rate: float) -> Parcel:
+def encode(items: list[Item], decision: Decision, upstream_rate: float) -> Payload:
     request: Any
     if items[0].is_log:
         request = encode_logs([item.source for item in items])
@@ -69,18 +69,18 @@ def encode(items: list[Item], decision: Decision, upstream_rate: float) -> Parce
             _stamp(span, item, decision)
             if upstream_rate < 1:
                 span.trace_state = _with_threshold(span.trace_state, upstream_rate)
-    return Parcel(request.SerializeToString(), len(items), Kind.LOGS if items[0].is_log else Kind.SPANS)
+    return Payload(request.SerializeToString(), len(items), Kind.LOGS if items[0].is_log else Kind.SPANS)
 
 
-def halves(parcel: Parcel) -> list[Parcel]:
+def halves(payload: Payload) -> list[Payload]:
     """Two requests, with the first and the second half of a request's spans or log records."""
-    middle = parcel.count // 2
-    return [_part(parcel, 0, middle), _part(parcel, middle, parcel.count)]
+    middle = payload.count // 2
+    return [_part(payload, 0, middle), _part(payload, middle, payload.count)]
 
 
-def _part(parcel: Parcel, start: int, stop: int) -> Parcel:
-    is_log = parcel.kind is Kind.LOGS
-    request: Any = (ExportLogsServiceRequest if is_log else ExportTraceServiceRequest).FromString(parcel.body)
+def _part(payload: Payload, start: int, stop: int) -> Payload:
+    is_log = payload.kind is Kind.LOGS
+    request: Any = (ExportLogsServiceRequest if is_log else ExportTraceServiceRequest).FromString(payload.body)
     groups = request.resource_logs if is_log else request.resource_spans
     passed, empty = 0, []
     for place, group in enumerate(groups):
@@ -96,7 +96,7 @@ def _part(parcel: Parcel, start: int, stop: int) -> Parcel:
             empty.append(place)
     for place in reversed(empty):
         del groups[place]
-    return replace(parcel, body=request.SerializeToString(), count=stop - start)
+    return replace(payload, body=request.SerializeToString(), count=stop - start)
 
 
 def with_counts(body: bytes, sdk_id: str, counts: Mapping[str, int]) -> bytes:

@@ -1,4 +1,4 @@
-"""A quick look at spans for the keep rules: which tools were called, and did anything go wrong?
+"""A quick reading of spans for the keep rules: which tools were called, and did anything go wrong?
 
 This runs on all traffic, so it reads only a model's reply and the newest tool results. A mistake here costs a little
 volume or a missed trace, and never biases a rate. The thorough reading happens on the server.

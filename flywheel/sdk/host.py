@@ -1,4 +1,4 @@
-"""What the process that the SDK runs in allows: background threads, and a look at the signals that end it."""
+"""What the process that the SDK runs in allows: background threads, and watching the signals that end it."""
 
 import os
 import signal

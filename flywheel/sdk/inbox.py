@@ -22,14 +22,14 @@ _REFUSAL_BYTES = 400
 
 class Inbox:
     def __init__(self, max_bytes: int, counts: Counts) -> None:
-        self.bell: SimpleQueue[None] = SimpleQueue()
+        self.wakeups: SimpleQueue[None] = SimpleQueue()
         self._entries: deque[Entry] = deque()
         self._max_bytes = max_bytes
         self._counts = counts
         self._reset()
 
     def put(self, kind: int, subject: Any, scope: Scope, size: int) -> None:
-        if self._size > self._alarm_at and not self._admits(kind, subject, scope):
+        if self._size > self._check_at and not self._admits(kind, subject, scope):
             return
         self._entries.append((kind, subject, scope))
         self._size += size
@@ -57,13 +57,13 @@ class Inbox:
     def _reset(self) -> None:
         # Set and never subtracted from, so that an addition lost to a race is not carried along.
         self._size = self._refusals = 0
-        self._alarm_at = min(_WAKE_AT_BYTES, self._max_bytes // 4)
+        self._check_at = min(_WAKE_AT_BYTES, self._max_bytes // 4)
         self._has_overflowed = False
 
     def _admits(self, kind: int, subject: Any, scope: Scope) -> bool:
-        if self._alarm_at < self._max_bytes:
-            self._alarm_at = self._max_bytes
-            self.bell.put(None)
+        if self._check_at < self._max_bytes:
+            self._check_at = self._max_bytes
+            self.wakeups.put(None)
         if self._size <= self._max_bytes:
             return True
         self._overflow()

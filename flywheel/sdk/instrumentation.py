@@ -27,7 +27,7 @@ from flywheel.sdk.lifecycle import Instrumentation, running
 from flywheel.sdk.otel_logs import get_logger_provider
 from flywheel.sdk.owners import Owners
 from flywheel.sdk.pipeline import Options
-from flywheel.sdk.processors import LogTap, SpanTap
+from flywheel.sdk.processors import SamplingLogProcessor, SamplingSpanProcessor
 from flywheel.sdk.scope import NO_SCOPE, Objection, Scope, as_id, current_scope, nested, scope_of
 from flywheel.sdk.transport import Transport
 from flywheel.sdk.turns import Rules
@@ -96,10 +96,10 @@ def instrument(
     resource = getattr(provider, "resource", None) or Resource.get_empty()
     options = Options(transport, resource, rules, upstream_rate, int(max_memory_bytes))
     instrumentation = Instrumentation(provider, options, owners)
-    provider.add_span_processor(SpanTap(instrumentation))
+    provider.add_span_processor(SamplingSpanProcessor(instrumentation))
     logger_provider = logger_provider or get_logger_provider()
     if hasattr(logger_provider, "add_log_record_processor"):
-        logger_provider.add_log_record_processor(LogTap(instrumentation))
+        logger_provider.add_log_record_processor(SamplingLogProcessor(instrumentation))
     return instrumentation
 
 

@@ -25,7 +25,7 @@ class Item:
 
     @property
     def size(self) -> int:
-        """The bytes that this keeps alive. Most items are sampled out before anyone asks."""
+        """The bytes that this keeps alive. Measured lazily, since most items are sampled out first."""
         if not self._size:
             rest = size_of(self.source.log_record.body) if self.is_log else size_of_events(self.source)
             self._size = ITEM_BYTES + size_of(self.attributes) + rest

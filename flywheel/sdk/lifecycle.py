@@ -36,7 +36,7 @@ class Instrumentation:
         self._counts, self._counts_pid, self._dropped = Counts(), os.getpid(), 0
         running.append(self)
         if self._host is not Host.UWSGI_MASTER:
-            self._catch_up()
+            self._start_in_this_process()
 
     @property
     def counts(self) -> dict[str, int]:
@@ -73,10 +73,10 @@ class Instrumentation:
 
     def _started_pipeline(self) -> Pipeline | None:
         if self._pid != os.getpid():
-            self._catch_up()
+            self._start_in_this_process()
         return self._pipeline
 
-    def _catch_up(self) -> None:
+    def _start_in_this_process(self) -> None:
         """Called wherever the pid has changed, since fork hooks would miss a fork in C."""
         with _lock():
             try:

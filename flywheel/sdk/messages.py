@@ -51,7 +51,7 @@ def _to_part(part: Any) -> Mapping[str, Any]:
     return {"type": part.get("type")}  # images, audio and files are large, and cannot be scrubbed
 
 
-def _stand_for(value: Any) -> Any:
+def _serializable(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
@@ -61,4 +61,4 @@ def _stand_for(value: Any) -> Any:
     return plain(value) if hasattr(value, "model_dump") else str(value)
 
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_stand_for)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_serializable)

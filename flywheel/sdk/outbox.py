@@ -1,11 +1,11 @@
-"""The parcels that the receiver has not taken yet, in bounded memory."""
+"""The payloads that the receiver has not taken yet, in bounded memory."""
 
 from collections import deque
 
-from flywheel.sdk.encoding import REQUEST_BYTES, Kind, Parcel
+from flywheel.sdk.encoding import REQUEST_BYTES, Kind, Payload
 
-_PARCEL_BYTES = 250
-_PARCELS_PER_REQUEST = 1000
+_PAYLOAD_BYTES = 250
+_PAYLOADS_PER_REQUEST = 1000
 
 
 class Outbox:
@@ -15,13 +15,13 @@ class Outbox:
         self.size = 0
         self.newest = 0
         self._max_bytes = max_bytes
-        self._queues: dict[Kind, deque[Parcel]] = {kind: deque() for kind in Kind}
-        self._taken: Parcel | None = None
+        self._queues: dict[Kind, deque[Payload]] = {kind: deque() for kind in Kind}
+        self._taken: Payload | None = None
 
-    def add(self, parcel: Parcel) -> int:
+    def add(self, payload: Payload) -> int:
         """Returns how many spans and log records were dropped for lack of room. A refusal displaces anything else."""
-        dropped, room = 0, self._max_bytes - _size(parcel)
-        if parcel.kind is Kind.REFUSALS:
+        dropped, room = 0, self._max_bytes - _size(payload)
+        if payload.kind is Kind.REFUSALS:
             for queue in (self._queues[Kind.SPANS], self._queues[Kind.LOGS]):
                 while queue and self.size > room:
                     self.size -= _size(queue[-1])
@@ -29,30 +29,30 @@ class Outbox:
             if self._taken and self._taken.kind is not Kind.REFUSALS:
                 room += _size(self._taken)
         if self.size > room:
-            return dropped + parcel.count
-        parcel.number = self.newest = self.newest + 1
-        self._queues[parcel.kind].append(parcel)
-        self.size += _size(parcel)
+            return dropped + payload.count
+        payload.number = self.newest = self.newest + 1
+        self._queues[payload.kind].append(payload)
+        self.size += _size(payload)
         return dropped
 
-    def take(self) -> Parcel | None:
-        """The next parcels, joined into one request."""
+    def take(self) -> Payload | None:
+        """The next payloads, joined into one request."""
         queue = next(filter(None, self._queues.values()), None)
         if queue is None:
             return None
-        parcels = [first := queue.popleft()]
+        payloads = [first := queue.popleft()]
         size = len(first.body)
-        while queue and not first.is_request and len(parcels) < _PARCELS_PER_REQUEST:
+        while queue and not first.is_request and len(payloads) < _PAYLOADS_PER_REQUEST:
             size += len(queue[0].body)
             if size > REQUEST_BYTES:
                 break
-            parcels.append(queue.popleft())
-        body, count = b"".join([parcel.body for parcel in parcels]), sum([parcel.count for parcel in parcels])
-        self._taken = Parcel(body, count, first.kind, first.number, is_request=True)
-        self.size += _size(self._taken) - sum(map(_size, parcels))
+            payloads.append(queue.popleft())
+        body, count = b"".join([payload.body for payload in payloads]), sum([payload.count for payload in payloads])
+        self._taken = Payload(body, count, first.kind, first.number, is_request=True)
+        self.size += _size(self._taken) - sum(map(_size, payloads))
         return self._taken
 
-    def replace_taken(self, requests: list[Parcel]) -> None:
+    def replace_taken(self, requests: list[Payload]) -> None:
         """The request that was out has been answered, and these are to go next in its place."""
         self.size += sum(map(_size, requests)) - (_size(self._taken) if self._taken else 0)
         self._taken = None
@@ -61,17 +61,17 @@ class Outbox:
 
     def is_done_up_to(self, number: int) -> bool:
         oldest = [self._taken, *(queue[0] for queue in self._queues.values() if queue)]
-        return all(parcel.number > number for parcel in oldest if parcel)
+        return all(payload.number > number for payload in oldest if payload)
 
     def discard(self) -> int:
         """Empty it, and say how many spans and log records were lost."""
         lost = self._taken.count if self._taken else 0
         for queue in self._queues.values():
-            lost += sum(parcel.count for parcel in queue)
+            lost += sum(payload.count for payload in queue)
             queue.clear()
         self._taken, self.size = None, 0
         return lost
 
 
-def _size(parcel: Parcel) -> int:
-    return len(parcel.body) + _PARCEL_BYTES
+def _size(payload: Payload) -> int:
+    return len(payload.body) + _PAYLOAD_BYTES

@@ -3,10 +3,10 @@
 from typing import TypeVar
 
 from flywheel.core.identity import CONVERSATION_KEYS, first_id
-from flywheel.sdk.holding import Segment
+from flywheel.sdk.bounded_map import BoundedMap
 from flywheel.sdk.items import Item
-from flywheel.sdk.recent import Recent
 from flywheel.sdk.scope import NO_SCOPE, STATED_KEYS, Scope, as_id, stated_scope
+from flywheel.sdk.trace_buffer import Segment
 
 Value = TypeVar("Value")
 
@@ -31,11 +31,11 @@ def read_scopes(segment: Segment) -> set[Scope]:
 
 class Owners:
     def __init__(self) -> None:
-        self._of_trace: Recent[Scope] = Recent()
-        self._trace_has_refusal: Recent[bool] = Recent()
+        self._of_trace: BoundedMap[Scope] = BoundedMap()
+        self._trace_has_refusal: BoundedMap[bool] = BoundedMap()
         # Apart, so that the many who agree do not push out the few who refuse.
-        self._agreed: Recent[bool] = Recent()
-        self._withheld: Recent[bool] = Recent()
+        self._agreed: BoundedMap[bool] = BoundedMap()
+        self._withheld: BoundedMap[bool] = BoundedMap()
 
     def assign(self, segment: Segment, scopes: set[Scope]) -> dict[Scope, list[Item]]:
         """Group a segment's items by their complete scope. A scope that no span used has an empty group."""
@@ -57,11 +57,11 @@ class Owners:
         )
         # Somebody who refuses without naming the conversation is not one of those who agreed to it.
         agreeing = {scope.user_id for scope in scopes if scope.consent and scope.conversation_id}
-        has_stranger = agreeing and any(
+        has_another_user = agreeing and any(
             scope.consent is False and not scope.conversation_id and scope.user_id not in {None, *agreeing}
             for scope in scopes
         )
-        if len(conversations) <= 1 and len(users) <= 1 and not has_stranger:
+        if len(conversations) <= 1 and len(users) <= 1 and not has_another_user:
             shared = Scope(_only(conversations), _only(users), min(consents, default=None), _only(versions))
             shared = self._continue_trace(trace_id, shared)
             complete = {scope: Scope(*shared[:3], scope.prompt_version or shared.prompt_version) for scope in scopes}

@@ -32,7 +32,7 @@ class _Processor:
         return True
 
 
-class SpanTap(_Processor, SpanProcessor):
+class SamplingSpanProcessor(_Processor, SpanProcessor):
     def __init__(self, owner: "Instrumentation") -> None:
         super().__init__(owner)
         # OpenTelemetry has no public list of a provider's processors. This tuple is replaced when one is added.
@@ -40,24 +40,24 @@ class SpanTap(_Processor, SpanProcessor):
         if not hasattr(self._siblings, "_span_processors"):
             self._siblings = _UNKNOWN_SIBLINGS
         self._processors: object = None
-        self._has_company = self._is_capturing = False
+        self._has_other_processors = self._is_capturing = False
 
     def on_start(self, span: Span, parent_context: object = None) -> None:
         owner = self._owner
         if owner._pid != getpid():
-            owner._catch_up()
+            owner._start_in_this_process()
         if pipeline := owner._pipeline:
             scope = current_scope.get()
             if self._siblings._span_processors is not self._processors:
-                self._look_at_siblings()
-            if self._has_company:
+                self._check_other_processors()
+            if self._has_other_processors:
                 self._prepare_for_other_exporters(span, scope)
             # Not the span itself, which would then outlive its end and weigh on the application's collector.
             pipeline.inbox.put(SPAN_STARTED, (span._context, span._parent, span._attributes), scope, ITEM_BYTES)
 
     def _on_ending(self, span: Span) -> None:
         # A span with too many attributes drops its oldest, and the mark is among the first.
-        if self._has_company and self._owner._pipeline and SAMPLED_BY_SDK not in attributes_of(span):
+        if self._has_other_processors and self._owner._pipeline and SAMPLED_BY_SDK not in attributes_of(span):
             span.set_attribute(SAMPLED_BY_SDK, True)
 
     def on_end(self, span: ReadableSpan) -> None:
@@ -75,9 +75,9 @@ class SpanTap(_Processor, SpanProcessor):
             except Exception as error:
                 pipeline.counts.add_error(error)
 
-    def _look_at_siblings(self) -> None:
+    def _check_other_processors(self) -> None:
         processors = self._siblings._span_processors
-        self._has_company = not all(isinstance(processor, SpanTap) for processor in processors)
+        self._has_other_processors = not all(isinstance(processor, SamplingSpanProcessor) for processor in processors)
         self._is_capturing = is_capture_on()
         self._processors = processors
 
@@ -91,7 +91,7 @@ class SpanTap(_Processor, SpanProcessor):
         self._owner.shutdown()
 
 
-class LogTap(_Processor):
+class SamplingLogProcessor(_Processor):
     """Takes GenAI events, and none of the application's own logs.
 
     It has no base class, because OpenTelemetry has moved and renamed that between the versions we support.

@@ -31,7 +31,7 @@ class _Request:
 
 
 _last_request: ContextVar[_Request | None] = ContextVar("flywheel_request", default=None)
-_told: set[str] = set()
+_warned: set[str] = set()
 _FAILED = trace.Status(trace.StatusCode.ERROR)
 
 
@@ -200,6 +200,6 @@ def _never_raising(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if what not in _told:
-            _told.add(what)
+        if what not in _warned:
+            _warned.add(what)
             logger.warning("Flywheel could not record %s, and will say so only once: %s", what, describe_safely(error))

@@ -10,11 +10,11 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext
 
 from flywheel.core import attributes
-from flywheel.sdk.encoding import Kind, Parcel
-from flywheel.sdk.holding import Segment
-from flywheel.sdk.recent import Recent
+from flywheel.sdk.bounded_map import BoundedMap
+from flywheel.sdk.encoding import Kind, Payload
 from flywheel.sdk.scope import Objection, Scope
 from flywheel.sdk.span_encoder import encode_spans
+from flywheel.sdk.trace_buffer import Segment
 
 _LIBRARY = InstrumentationScope("flywheel")
 
@@ -22,16 +22,16 @@ _LIBRARY = InstrumentationScope("flywheel")
 class Refusals:
     """Used by one thread only. Sends one span with no text for each trace and refusing conversation."""
 
-    def __init__(self, resource: Any, send: Callable[[Parcel], None]) -> None:
+    def __init__(self, resource: Any, send: Callable[[Payload], None]) -> None:
         self._resource = resource
         self._send = send
-        self._told = Recent[bool]()
+        self._reported = BoundedMap[bool]()
 
-    def tell(self, trace_id: int, scope: Scope, at_ns: int) -> None:
+    def report(self, trace_id: int, scope: Scope, at_ns: int) -> None:
         key = trace_id, scope.conversation_id, None if scope.conversation_id else scope.user_id
-        if self._told.get(key):
+        if self._reported.get(key):
             return
-        self._told.put(key, True)
+        self._reported.put(key, True)
         values: dict[str, Any] = {
             attributes.CONSENT: False,
             attributes.CONVERSATION_ID: scope.conversation_id,
@@ -46,10 +46,10 @@ class Refusals:
             end_time=at_ns,
             instrumentation_scope=_LIBRARY,
         )
-        self._send(Parcel(encode_spans([span])[0].SerializeToString(), 1, Kind.REFUSALS))
+        self._send(Payload(encode_spans([span])[0].SerializeToString(), 1, Kind.REFUSALS))
 
 
-def refusers(segment: Segment, scopes: set[Scope]) -> list[Scope]:
+def refusing_scopes(segment: Segment, scopes: set[Scope]) -> list[Scope]:
     """Those who said no themselves, each under the fullest ids that are surely theirs."""
     refusing = [scope for scope in scopes if scope.objection is Objection.REFUSED]
     if not refusing:

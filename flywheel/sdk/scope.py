@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from flywheel.core import attributes
 from flywheel.core.identity import as_consent
-from flywheel.sdk.recent import Recent
+from flywheel.sdk.bounded_map import BoundedMap
 
 STATED_KEYS = frozenset((attributes.CONVERSATION_ID, attributes.USER_ID, attributes.CONSENT, attributes.PROMPT_VERSION))
 
@@ -33,11 +33,11 @@ class Scope(NamedTuple):
             consent = outer.consent
             objection = outer.objection if outer.objection and not self._names_another(outer) else None
         # The outer conversation is somebody else's if it names another user, or agreed without naming this one.
-        is_stranger = (
+        is_another_user = (
             self.consent is False and self.user_id not in (None, outer.user_id) and (outer.user_id or outer.consent)
         )
         return Scope(
-            self.conversation_id or (None if is_stranger else outer.conversation_id),
+            self.conversation_id or (None if is_another_user else outer.conversation_id),
             self.user_id or outer.user_id,
             consent,
             self.prompt_version or outer.prompt_version,
@@ -54,7 +54,7 @@ NO_SCOPE = Scope()
 current_scope: ContextVar[Scope] = ContextVar("flywheel_scope", default=NO_SCOPE)
 
 _SEVERAL_USERS = ""
-_user_inside = Recent[str]()  # by conversation, where only inner contexts name users
+_user_inside = BoundedMap[str]()  # by conversation, where only inner contexts name users
 
 
 def nested(inner: Scope, outer: Scope) -> Scope:

@@ -1,11 +1,11 @@
-"""Posts parcels from a thread of its own, and keeps them while the receiver is down."""
+"""Posts payloads from a thread of its own, and keeps them while the receiver is down."""
 
 import secrets
 import threading
 import time
 
 from flywheel.sdk.counts import Counts, logger
-from flywheel.sdk.encoding import REQUEST_BYTES, Kind, Parcel, halves, with_counts
+from flywheel.sdk.encoding import REQUEST_BYTES, Kind, Payload, halves, with_counts
 from flywheel.sdk.outbox import Outbox
 from flywheel.sdk.transport import Reply, Transport
 
@@ -33,12 +33,12 @@ class Sender:
         self.thread = threading.Thread(target=self._run, name="flywheel-sender", daemon=True)
         self.thread.start()
 
-    def add(self, parcel: Parcel) -> None:
+    def add(self, payload: Payload) -> None:
         with self._changed:
             size = self._outbox.size
             if self._is_closed:
-                self._counts.add("dropped_at_exit", parcel.count)
-            elif dropped := self._outbox.add(parcel):
+                self._counts.add("dropped_at_exit", payload.count)
+            elif dropped := self._outbox.add(payload):
                 self._counts.add("dropped_memory_full", dropped)
             elif size < self._wake_at_bytes <= self._outbox.size:
                 self._changed.notify_all()
@@ -58,8 +58,8 @@ class Sender:
             while not self._is_closed:
                 if self._outbox.is_done_up_to(newest) and self._has_reported(losses):
                     return True
-                is_hopeless = self._retry_at > deadline if self._is_told_to_wait else self._failures > failures
-                if is_hopeless or time.monotonic() >= deadline:
+                gives_up = self._retry_at > deadline if self._is_told_to_wait else self._failures > failures
+                if gives_up or time.monotonic() >= deadline:
                     return False
                 self._changed.wait(deadline - time.monotonic())
             return False
@@ -76,7 +76,7 @@ class Sender:
     def _run(self) -> None:
         while (request := self._next_request()) is not None:
             losses = self._reported if request.kind is Kind.LOGS else self._counts.losses()
-            parts: list[Parcel] = []
+            parts: list[Payload] = []
             try:
                 body = request.body if losses == self._reported else with_counts(request.body, self._sdk_id, losses)
                 reply = self._transport.post(body, request.count, request.kind)
@@ -102,8 +102,8 @@ class Sender:
                         self._reported = losses
                 self._changed.notify_all()
 
-    def _next_request(self) -> Parcel | None:
-        """Wait for something to send: parcels, or an empty one that carries new counts."""
+    def _next_request(self) -> Payload | None:
+        """Wait for something to send: payloads, or an empty one that carries new counts."""
         with self._changed:
             while not self._is_closed:
                 now = time.monotonic()
@@ -113,7 +113,7 @@ class Sender:
                 elif request := self._outbox.take():
                     return request
                 elif not self._has_reported(losses):
-                    return Parcel(b"", 0, Kind.SPANS)
+                    return Payload(b"", 0, Kind.SPANS)
                 else:
                     self._changed.wait()
             return None
@@ -126,7 +126,7 @@ class Sender:
         jitter = 0.5 + secrets.randbelow(500) / 1000
         self._retry_at = time.monotonic() + (reply.retry_after or self._backoff * jitter)
 
-    def _finish(self, request: Parcel, reply: Reply) -> None:
+    def _finish(self, request: Payload, reply: Reply) -> None:
         self._backoff, self._is_told_to_wait = 0.0, False
         self._report_at = time.monotonic() + _REPORT_EVERY_SECONDS
         self._counts.add("refusals_sent" if request.kind is Kind.REFUSALS else "sent", request.count - reply.rejected)

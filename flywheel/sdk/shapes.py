@@ -95,7 +95,7 @@ def holds_failure(value: Any) -> bool:
         if (parsed := decoded(value)) is not value:
             return holds_failure(parsed)
         return not value.lstrip().startswith("{") and reports_failure(value)  # or it would be parsed again
-    if isinstance(value, list | tuple):
+    if isinstance(value, _LISTS):
         return any(map(holds_failure, value))
     return _is_mapping(value) and (
         reports_failure(value)

@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 
 from flywheel.core.attributes import FEEDBACK
 from flywheel.core.sampling import Decision, SamplingPolicy
+from flywheel.sdk.bounded_map import BoundedMap
 from flywheel.sdk.counts import Counts
 from flywheel.sdk.evidence import Evidence, is_about_a_model
-from flywheel.sdk.holding import Segment
 from flywheel.sdk.items import Item
 from flywheel.sdk.owners import Owners, read_scopes
-from flywheel.sdk.recent import Recent
-from flywheel.sdk.refusals import Refusals, began_ns, refusers
+from flywheel.sdk.refusals import Refusals, began_ns, refusing_scopes
 from flywheel.sdk.scope import NO_SCOPE, Objection, Scope
-from flywheel.sdk.waiting import Turn, Waiting
+from flywheel.sdk.trace_buffer import Segment
+from flywheel.sdk.turn_queue import Turn, TurnQueue
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,16 +47,16 @@ class Turns:
         self._counts = counts
         self._keep = keep
         self._is_sampling = rules.policy.lowest_rate < 1
-        self._for_tools = Waiting(rules.max_wait_seconds)
-        self._for_feedback = Waiting(rules.feedback_wait_seconds)
-        self._sampled_out_at = Recent[int]()  # by key, for the latest turn that was left out
-        self._faulty = Recent[bool]()  # by trace and key
-        self._was_cut_without_id = Recent[bool]()  # by trace; False if it ended whole
-        self._split = Recent[bool]()  # keys of which a part may have been hashed under another key
+        self._for_tools = TurnQueue(rules.max_wait_seconds)
+        self._for_feedback = TurnQueue(rules.feedback_wait_seconds)
+        self._sampled_out_at = BoundedMap[int]()  # by key, for the latest turn that was left out
+        self._faulty = BoundedMap[bool]()  # by trace and key
+        self._was_cut_without_id = BoundedMap[bool]()  # by trace; False if it ended whole
+        self._split = BoundedMap[bool]()  # keys of which a part may have been hashed under another key
 
     def add(self, segment: Segment) -> None:
         scopes = read_scopes(segment)
-        for scope in refusers(segment, scopes):
+        for scope in refusing_scopes(segment, scopes):
             self.refuse(segment.trace_id, scope, began_ns(segment))
         groups = self._owners.assign(segment, scopes)
         if not self._is_agent_traffic(segment, groups):
@@ -77,7 +77,7 @@ class Turns:
                 self._extend(key, items, segment)
 
     def refuse(self, trace_id: int, scope: Scope, at_ns: int) -> None:
-        self._refusals.tell(trace_id, scope, at_ns)
+        self._refusals.report(trace_id, scope, at_ns)
         key = scope.conversation_id or f"{trace_id:032x}"
         if queue := self._queue_of(key):
             self._counts.add("refused", len(queue.pop(key).items))
@@ -94,7 +94,7 @@ class Turns:
                 self._decide(key, queue.pop(key))
             max_bytes -= queue.size()
 
-    def _queue_of(self, key: str) -> Waiting | None:
+    def _queue_of(self, key: str) -> TurnQueue | None:
         if key in self._for_feedback.turns:
             return self._for_feedback
         return self._for_tools if key in self._for_tools.turns else None
@@ -118,9 +118,9 @@ class Turns:
             turn.evidence.extend(evidence)
         else:
             turn = Turn(items, evidence)
-        self._recall(key, turn, segment, has_id=items[0].scope.conversation_id is not None)
+        self._carry_over(key, turn, segment, has_id=items[0].scope.conversation_id is not None)
 
-        wanted = None if segment.open_spans else self._queue_for(turn.evidence)
+        wanted = None if segment.open_spans else self._queue_to_join(turn.evidence)
         if queue and queue is not wanted:
             queue.pop(key).size = 0
         if not wanted:
@@ -128,13 +128,13 @@ class Turns:
         elif wanted is not queue:
             wanted.add(key, turn, self.now)
 
-    def _queue_for(self, evidence: Evidence) -> Waiting | None:
+    def _queue_to_join(self, evidence: Evidence) -> TurnQueue | None:
         if evidence.open_calls:
             return self._for_tools
         is_worth_waiting = evidence.has_model_call and not evidence.is_faulty and self._rules.feedback_wait_seconds
         return self._for_feedback if is_worth_waiting else None
 
-    def _recall(self, key: str, turn: Turn, segment: Segment, *, has_id: bool) -> None:
+    def _carry_over(self, key: str, turn: Turn, segment: Segment, *, has_id: bool) -> None:
         """Carry over what the earlier segments of this trace showed."""
         trace_id = segment.trace_id
         if turn.evidence.is_faulty or self._faulty.get((trace_id, key)):

@@ -27,9 +27,9 @@ def test_marking_adds_only_marks(text, marks):
     assert ("<" in plain, html.unescape(plain)) == (False, text)
 
 
-@given(st.text(max_size=120), st.text())
+@given(st.text(st.characters(max_codepoint=0xFFFF, exclude_characters="…"), max_size=12).filter(str.strip), st.text())
 def test_any_evidence_can_be_read(value, noise):
-    assert all(mark.strip() for mark in marks_of([Finding("wrong_value", noise + quote(value), "check")]))
+    assert value.strip() in marks_of([Finding("wrong_value", f"it wrote {quote(value)} {noise}"[:100], "check")])
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from opentelemetry import trace
 
 import flywheel
 from flywheel.core.identity import CONVERSATION_KEYS
-from flywheel.sdk import recent
+from flywheel.sdk import bounded_map
 from tests.sdk.agent import CONVERSATION, LUCKY, asks, say, turn
 
 
@@ -106,7 +106,7 @@ def test_a_trace_that_is_cut_short_obeys_its_open_root(start, sink, tracer, said
 
 
 def test_those_who_agree_do_not_push_a_refusal_out_of_memory(start, sink, monkeypatch):
-    monkeypatch.setattr(recent, "_REMEMBERED", 3)
+    monkeypatch.setattr(bounded_map, "_MAX_ENTRIES", 3)
     sdk = start()
     for conversation, consent in (("no", False), *((number, True) for number in range(5)), ("no", None)):
         with flywheel.context(conversation_id=conversation, consent=consent):

@@ -13,7 +13,7 @@ from opentelemetry import trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 import flywheel
-from flywheel.sdk import holding
+from flywheel.sdk import trace_buffer
 from tests.nginx import nginx_before
 from tests.sdk.agent import say
 
@@ -163,7 +163,7 @@ def test_overload_never_lets_a_refused_span_through(start, sink, tracer):
 
 
 def test_spans_that_never_end_are_forgotten(start, sink, tracer, monkeypatch):
-    monkeypatch.setattr(holding, "MAX_OPEN_SPANS", 10)
+    monkeypatch.setattr(trace_buffer, "MAX_OPEN_SPANS", 10)
     sdk = start()
     for _ in range(30):
         with trace.use_span(tracer.start_span("for ever")):

@@ -1,16 +1,16 @@
-"""Bounded memory of what was seen lately."""
+"""A mapping of bounded size, for what the SDK remembers by trace or conversation."""
 
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
-_REMEMBERED = 10_000
+_MAX_ENTRIES = 10_000
 
 Value = TypeVar("Value")
 
 
-class Recent(Generic[Value]):
-    """A mapping that forgets what was written longest ago."""
+class BoundedMap(Generic[Value]):
+    """When full, it drops the entry that was written longest ago."""
 
     def __init__(self) -> None:
         self._values: OrderedDict[Hashable, Value] = OrderedDict()
@@ -24,5 +24,5 @@ class Recent(Generic[Value]):
     def put(self, key: Hashable, value: Value) -> None:
         self._values.pop(key, None)
         self._values[key] = value
-        if len(self._values) > _REMEMBERED:
+        if len(self._values) > _MAX_ENTRIES:
             self._values.popitem(last=False)

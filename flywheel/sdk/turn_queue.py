@@ -15,7 +15,7 @@ class Turn:
     size: int = 0  # 0 until it is measured
 
 
-class Waiting:
+class TurnQueue:
     """By conversation. Every turn in one queue waits equally long, so the first is always the next that is due."""
 
     def __init__(self, seconds: float) -> None:
@@ -40,7 +40,7 @@ class Waiting:
         return turn
 
     def size(self) -> int:
-        """Measured only here, since many turns have left before anyone asks."""
+        """Measured lazily, since many turns leave before the size is needed."""
         for turn in reversed(self.turns.values()):
             if turn.size:
                 break

@@ -28,7 +28,7 @@ class Segment:
     items: list[Item]
     scopes: set[Scope]  # also of spans that are still open, and of contexts in which no span started
     open_spans: dict[int, OpenSpan]
-    measured: int = 0
+    measured: int = 0  # how many items `measured_size` covers
     measured_size: int = 0
 
     def scope_of(self, span_id: int) -> Scope:
@@ -40,7 +40,7 @@ class Segment:
         return self.measured_size + _SCOPE_BYTES * max(len(self.scopes) - len(self.open_spans), 0)
 
 
-class Holding:
+class TraceBuffer:
     """Used by one thread only. `hand_over` is given each segment; one that has open spans was cut short.
 
     `refuse` is given the trace, scope and time of each refusal that need not wait to learn its conversation.
