@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from flywheel.core.attributes import FEEDBACK_NOT_BEFORE
 from flywheel.core.json_values import Json
 from flywheel.core.messages import INSTRUCTION_ROLES, Tool, calls_of, text_of
 from flywheel.records import Step
@@ -14,7 +15,7 @@ from flywheel.spans.messages import calls_made
 from flywheel.spans.pairing import OpenCall, Turn, pair_with_histories, pair_with_tool_spans
 from flywheel.spans.steps import step_of
 from flywheel.spans.tools import has_schema
-from flywheel.spans.traces import ModelSpan, ToolSpan, Trace
+from flywheel.spans.traces import ModelSpan, ToolSpan, Trace, as_number
 
 # A history that the provider holds is rebuilt up to this length, since every step gets a list of its own.
 MAX_REBUILT_MESSAGES = 2000
@@ -67,8 +68,12 @@ class Conversation:
         feedback = {}
         for trace in sorted(self.feedback_traces, key=lambda trace: trace.spans[0].start_ns):
             first = trace.spans[0]
-            latest = trace_ids[max(bisect_right(starts, first.start_ns) - 1, 0)]
-            feedback[first.trace_id if first.trace_id in with_steps else latest] = trace.feedback
+            latest = max(bisect_right(starts, first.start_ns) - 1, 0)
+            not_before = max(as_number(span.attributes.get(FEEDBACK_NOT_BEFORE)) or 0 for span in trace.spans)
+            if first.trace_id in with_steps:
+                feedback[first.trace_id] = trace.feedback
+            elif starts[latest] >= not_before:  # or else its turn was sampled out
+                feedback[trace_ids[latest]] = trace.feedback
         return feedback
 
 

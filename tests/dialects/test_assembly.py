@@ -264,6 +264,14 @@ def test_later_feedback_is_about_the_turn_before_it():
     assert [step.feedback for step in steps] == [None, -1, None]
 
 
+@pytest.mark.parametrize(("left_out_at", "expected"), [(1, [None, -1]), (3, [None, None])])
+def test_feedback_is_not_about_a_turn_before_one_that_was_sampled_out(left_out_at, expected):
+    talk = {"session.id": "talk"}
+    turns = [chat(at, trace=f"t{at}", more=talk) for at in (0, 2)]
+    rating = talk | {names.FEEDBACK: -1, names.FEEDBACK_NOT_BEFORE: span(left_out_at).start_ns}
+    assert [step.feedback for step in steps_of(*turns, span(4, rating, trace="t4"))] == expected
+
+
 @pytest.mark.parametrize(
     ("state", "more", "expected"),
     [
