@@ -34,7 +34,7 @@ def check_schedules(workspace: Workspace) -> None:
 
 
 def _comes_due(cron: str) -> bool:
-    # Prefect reads a sixth field as seconds, where other schedulers put them first. Both are valid, so neither is safe.
+    # Prefect reads a sixth field as seconds. Quartz puts seconds first, so its daily "0 0 3 * * *" would run monthly.
     try:
         return len(cron.split()) <= 5 and bool(asyncio.run(CronSchedule(cron=cron).get_dates(n=1)))
     except ValueError:

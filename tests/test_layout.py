@@ -79,7 +79,8 @@ def test_every_package_is_shipped():
 
 
 def test_help_and_the_api_load_nothing_heavy():
-    program = "import sys, flywheel.regression.testing, flywheel.cli as c; c.build_parser().format_help(); print(*sys.modules)"
+    program = "import sys, flywheel.regression.testing, flywheel.cli as c; c.build_parser().format_help()"
+    program += "; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "flywheel.cli.regression" in loaded
     assert {"numpy", "duckdb", "pydantic", "opentelemetry.sdk", "torch", "prefect"}.isdisjoint(loaded)

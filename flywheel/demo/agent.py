@@ -16,7 +16,7 @@ from flywheel.demo.playbook import SYSTEM_PROMPT
 from flywheel.demo.shop import DEFINITIONS, HAND_OVER, ShopError, run_tool
 
 _SCHEMA_TOKENS = rough_tokens(DEFINITIONS)
-_RETRY_CHANCE, _HAND_OVER_CHANCE = 0.7, 0.4  # of a customer whose errand went wrong
+_RETRY_CHANCE, _HAND_OVER_CHANCE = 0.7, 0.4  # of a customer whose task went wrong
 _NEW_INSTRUCTION = " Be quick, and write out what you do."
 
 
@@ -35,7 +35,7 @@ class Planted:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Visit:
+class ConversationPlan:
     id: str
     start: datetime
     model: SimulatedModel
@@ -44,83 +44,83 @@ class Visit:
 
 
 class Conversation:
-    def __init__(self, visit: Visit, provider: ClockedProvider, planted: Planted) -> None:
-        self._visit = visit
+    def __init__(self, plan: ConversationPlan, provider: ClockedProvider, planted: Planted) -> None:
+        self._plan = plan
         self._clock = provider
         self._tracer = provider.get_tracer(__name__)
         self._planted = planted
         self._counts = Counter(conversations=1)
-        self._chance = random.Random(visit.id)
-        self._customer = Customer(self._chance, visit.start.date())
-        prompt = SYSTEM_PROMPT.format(today=visit.start.date()) + _NEW_INSTRUCTION * (visit.prompt_version != "v1")
+        self._rng = random.Random(plan.id)
+        self._customer = Customer(self._rng, plan.start.date())
+        prompt = SYSTEM_PROMPT.format(today=plan.start.date()) + _NEW_INSTRUCTION * (plan.prompt_version != "v1")
         self._messages = [Message.of("system", prompt)]
 
-    def hold(self) -> None:
-        visit = self._visit
-        self._clock.set_clock(visit.start)
+    def run(self) -> None:
+        plan = self._plan
+        self._clock.set_clock(plan.start)
         with flywheel.context(
-            conversation_id=visit.id, user_id=self._customer.email, prompt_version=visit.prompt_version
+            conversation_id=plan.id, user_id=self._customer.email, prompt_version=plan.prompt_version
         ):
             self._talk()
         self._planted.decisions += self._counts["decisions"]
-        if visit.is_in_rollout:
-            self._planted.rollout[visit.prompt_version] += self._counts
+        if plan.is_in_rollout:
+            self._planted.rollout[plan.prompt_version] += self._counts
 
     def _talk(self) -> None:
-        customer, chance = self._customer, self._chance
-        for number, errand in enumerate(customer.errands()):
-            went_wrong = self._ask(customer.request(errand, is_first=number == 0))
-            if went_wrong and chance.random() < _RETRY_CHANCE:
+        customer, rng = self._customer, self._rng
+        for number, task in enumerate(customer.tasks()):
+            went_wrong = self._ask(customer.request(task, is_first=number == 0))
+            if went_wrong and rng.random() < _RETRY_CHANCE:
                 self._counts["retries"] = 1
-                self._ask(customer.request_again(errand))
-            if errand is HAND_OVER:
+                self._ask(customer.request_again(task))
+            if task is HAND_OVER:
                 return
-            if went_wrong and chance.random() < _HAND_OVER_CHANCE:
+            if went_wrong and rng.random() < _HAND_OVER_CHANCE:
                 self._ask(customer.request(HAND_OVER, is_first=False))
                 return
-        if chance.random() < 0.3:
-            self._turn(chance.choice(GOODBYES))
+        if rng.random() < 0.3:
+            self._turn(rng.choice(GOODBYES))
 
     def _ask(self, request: str) -> bool:
-        """See an errand through, and say whether it went wrong."""
+        """See a task through, and say whether it went wrong."""
         faults = self._counts["faults"]
         wanted = self._turn(request)
         while wanted and self._counts["faults"] == faults:
-            answer = self._chance.choice(AGREEMENTS) if wanted == "agreement" else self._customer.detail(wanted)
+            answer = self._rng.choice(AGREEMENTS) if wanted == "agreement" else self._customer.detail(wanted)
             wanted = self._turn(answer)
         return self._counts["faults"] > faults
 
     def _turn(self, words: str) -> str | None:
         """Answer the customer, in one trace. Returns what the agent then asks for, if anything."""
-        self._clock.pass_time(self._chance.uniform(5, 40))
+        self._clock.pass_time(self._rng.uniform(5, 40))
         self._messages.append(Message.of("user", words))
         with self._tracer.start_as_current_span("handle_message"):
             while calls := (decision := self._decide()).message.calls:
-                self._run(calls[0])
+                self._call_tool(calls[0])
         return decision.due.asks_for
 
     def _decide(self) -> Decision:
-        model, history = self._visit.model, to_json_list(self._messages)
+        model, history = self._plan.model, to_json_list(self._messages)
         with flywheel.model_call(model.name, history, DEFINITIONS) as call:
             decision = model.decide(self._messages)
-            self._clock.pass_time(model.delay(self._chance))
+            self._clock.pass_time(model.delay(self._rng))
             reply = decision.message.json
             call.record(reply, input_tokens=_SCHEMA_TOKENS + rough_tokens(history), output_tokens=rough_tokens(reply))
         self._counts["decisions"] += decision.due.tool is not None
         if decision.fault:
             self._counts["faults"] += 1
-            self._planted.faults[self._visit.id, len(self._messages)] = decision.fault
+            self._planted.faults[self._plan.id, len(self._messages)] = decision.fault
         self._messages.append(decision.message)
         return decision
 
-    def _run(self, call: Call) -> None:
+    def _call_tool(self, call: Call) -> None:
         name, arguments = call.name, call.arguments
         self._counts["hand_overs"] |= name == HAND_OVER.name
 
         @flywheel.tool(name=name)
         def backend(**values: object) -> str:
-            self._clock.pass_time(self._chance.uniform(0.05, 0.3))
-            return json.dumps(run_tool(name, values, self._customer.known_ids, self._chance))
+            self._clock.pass_time(self._rng.uniform(0.05, 0.3))
+            return json.dumps(run_tool(name, values, self._customer.known_ids, self._rng))
 
         try:
             result = backend(**json.loads(arguments))

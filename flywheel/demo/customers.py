@@ -22,48 +22,48 @@ DETAIL_PREFIX = "It is "
 
 
 class Customer:
-    def __init__(self, chance: random.Random, today: date) -> None:
-        self._chance = chance
+    def __init__(self, rng: random.Random, today: date) -> None:
+        self._rng = rng
         self._today = today
         self._name = self._person()
         self._values: dict[str, str] = {}
-        self.email = f"{self._name.lower().replace(' ', '.')}{chance.randrange(10, 99)}@example.com"
+        self.email = f"{self._name.lower().replace(' ', '.')}{rng.randrange(10, 99)}@example.com"
         self.known_ids: set[str] = set()
 
-    def errands(self) -> list[ShopTool]:
-        tools, count = list(TOOLS.values()), self._chance.choice([1, 2, 2, 3])
-        chosen = self._chance.choices(tools, [tool.often for tool in tools], k=count)
+    def tasks(self) -> list[ShopTool]:
+        tools, count = list(TOOLS.values()), self._rng.choice([1, 2, 2, 3])
+        chosen = self._rng.choices(tools, [tool.often for tool in tools], k=count)
         return list({tool.name: tool for tool in chosen}.values())
 
     def request(self, tool: ShopTool, *, is_first: bool) -> str:
         self._values = {name: self._value(name) for name in tool.parameters}
         self.known_ids |= set(self._values.values())
-        opening = self._chance.choice(_GREETINGS if is_first else _LINKS).format(name=self._name, email=self.email)
-        return opening + self._chance.choice(tool.requests).format(**self._values)
+        opening = self._rng.choice(_GREETINGS if is_first else _LINKS).format(name=self._name, email=self.email)
+        return opening + self._rng.choice(tool.requests).format(**self._values)
 
     def request_again(self, tool: ShopTool) -> str:
-        return self._chance.choice(_COMPLAINTS) + tool.requests[0].format(**self._values)
+        return self._rng.choice(_COMPLAINTS) + tool.requests[0].format(**self._values)
 
     def detail(self, parameter: str) -> str:
         return DETAIL_PREFIX + self._values[parameter]
 
     def _person(self) -> str:
-        return f"{self._chance.choice(_FIRST_NAMES)} {self._chance.choice(LAST_NAMES)}"
+        return f"{self._rng.choice(_FIRST_NAMES)} {self._rng.choice(LAST_NAMES)}"
 
     def _value(self, parameter: str) -> str:
-        chance, spec = self._chance, PARAMETERS[parameter]
+        rng, spec = self._rng, PARAMETERS[parameter]
         if "prefix" in spec:
-            return f"{spec['prefix']}{chance.randrange(1000, 9999)}"
+            return f"{spec['prefix']}{rng.randrange(1000, 9999)}"
         if choices := spec.get("enum") or spec.get("examples"):
-            return str(chance.choice(choices))
-        days = chance.randrange(2, 12)
+            return str(rng.choice(choices))
+        days = rng.randrange(2, 12)
         return {
-            "amount": f"{chance.randrange(500, 20000) / 100:.2f}",
-            "quantity": str(chance.randrange(2, 9)),
-            "points": str(chance.randrange(2, 40) * 50),
-            "date": chance.choice(["tomorrow", f"in {days} days", f"on {self._today + timedelta(days)}"]),
+            "amount": f"{rng.randrange(500, 20000) / 100:.2f}",
+            "quantity": str(rng.randrange(2, 9)),
+            "points": str(rng.randrange(2, 40) * 50),
+            "date": rng.choice(["tomorrow", f"in {days} days", f"on {self._today + timedelta(days)}"]),
             "email": self.email,
-            "phone": f"{chance.choice([212, 312, 415, 617])}-555-01{chance.randrange(100):02}",
-            "address": f"{chance.randrange(3, 900)} {chance.choice(_STREETS)}",
+            "phone": f"{rng.choice([212, 312, 415, 617])}-555-01{rng.randrange(100):02}",
+            "address": f"{rng.randrange(3, 900)} {rng.choice(_STREETS)}",
             "full_name": self._person(),
         }[parameter]

@@ -43,29 +43,29 @@ class SimulatedModel:
     seconds: float = 0  # the usual time to answer
     price: float = 0  # of a million input tokens
 
-    def delay(self, chance: random.Random) -> float:
-        return self.seconds * chance.lognormvariate(0, 0.3)
+    def delay(self, rng: random.Random) -> float:
+        return self.seconds * rng.lognormvariate(0, 0.3)
 
     def decide(self, messages: list[Message]) -> Decision:
         due = right_move(messages)
         if due.tool is None:
             return Decision(Message.of("assistant", due.text), due, None)
         history = _DATE.sub("", str([message.content for message in messages[1:]]))
-        chance = random.Random(f"{self.name} {history}")  # the same mistakes on any day
+        rng = random.Random(f"{self.name} {history}")  # the same mistakes on any day
         name, arguments, fault = due.tool, json.dumps(due.arguments), None
-        if chance.random() < self.fault_rate:
-            if chance.random() < self.text_call_share:
+        if rng.random() < self.fault_rate:
+            if rng.random() < self.text_call_share:
                 text = json.dumps({"name": name, "arguments": due.arguments})
                 return Decision(Message.of("assistant", text), due, "call_in_text")
-            mistakes = _mistakes(due.tool, due.arguments, chance)
-            [fault] = chance.choices(list(mistakes), [_FAULT_WEIGHTS[kind] for kind in mistakes])
+            mistakes = _mistakes(due.tool, due.arguments, rng)
+            [fault] = rng.choices(list(mistakes), [_FAULT_WEIGHTS[kind] for kind in mistakes])
             name, arguments = mistakes[fault]
         if fault == "missing_call":
             return Decision(Message.of("assistant", "All done, I have taken care of that."), due, fault)
         return Decision(Message.of("assistant", None, [Call(name, arguments, f"call_{len(messages)}")]), due, fault)
 
 
-def _mistakes(tool: str, arguments: dict[str, Any], chance: random.Random) -> dict[str, tuple[str, str]]:
+def _mistakes(tool: str, arguments: dict[str, Any], rng: random.Random) -> dict[str, tuple[str, str]]:
     """Each way in which this call could go wrong, as a tool name and its arguments."""
     text = json.dumps(arguments)
     mistakes = {
@@ -80,12 +80,12 @@ def _mistakes(tool: str, arguments: dict[str, Any], chance: random.Random) -> di
     for name, value in arguments.items():
         spec, wrong = PARAMETERS[name], dict[str, Any]()
         if "prefix" in spec:
-            wrong["hallucinated_arg"] = f"{value[:-1]}{(int(value[-1]) + chance.randrange(1, 10)) % 10}"
+            wrong["hallucinated_arg"] = f"{value[:-1]}{(int(value[-1]) + rng.randrange(1, 10)) % 10}"
         elif "enum" in spec:
-            wrong["hallucinated_enum"] = chance.choice(["default", "other", value.upper()])
+            wrong["hallucinated_enum"] = rng.choice(["default", "other", value.upper()])
         elif spec["type"] != "string":
             wrong |= {"wrong_value": value * 10, "type_mismatch": str(value)}
         elif name == "date":
-            wrong["date_error"] = str(date.fromisoformat(value) + timedelta(chance.choice([-1, 1, 7])))
+            wrong["date_error"] = str(date.fromisoformat(value) + timedelta(rng.choice([-1, 1, 7])))
         mistakes |= {kind: (tool, json.dumps(arguments | {name: item})) for kind, item in wrong.items()}
     return mistakes

@@ -30,10 +30,10 @@ def right_move(messages: list[Message]) -> Move:
     last = messages[-1]
     if last.role == "tool" and last.text.startswith("Error"):
         return Move("I'm sorry, that did not work. Please try again later.")
-    errand = _current_errand(messages)
-    if errand is None or last.text in GOODBYES:
+    task = _current_task(messages)
+    if task is None or last.text in GOODBYES:
         return Move("You're welcome. Is there anything else I can do?")
-    tool, spoken, since = errand
+    tool, spoken, since = task
     answers = [message.text for message in since if message.role == "user"]
     details = [answer.removeprefix(DETAIL_PREFIX) for answer in answers if answer.startswith(DETAIL_PREFIX)]
     spoken |= dict(zip([name for name in tool.parameters if name not in spoken], details, strict=False))
@@ -51,7 +51,7 @@ def right_move(messages: list[Message]) -> Move:
     return Move(tool=tool.name, arguments=arguments)
 
 
-def _current_errand(messages: list[Message]) -> tuple[ShopTool, dict[str, str], list[Message]] | None:
+def _current_task(messages: list[Message]) -> tuple[ShopTool, dict[str, str], list[Message]] | None:
     """The tool last asked for, the values in that request, and the messages since."""
     for position in reversed(range(len(messages))):
         if messages[position].role != "user":

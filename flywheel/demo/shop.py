@@ -67,7 +67,7 @@ class ShopError(Exception):
     pass
 
 
-def run_tool(name: str, arguments: dict[str, Any], known_ids: set[str], chance: random.Random) -> dict[str, Any]:
+def run_tool(name: str, arguments: dict[str, Any], known_ids: set[str], rng: random.Random) -> dict[str, Any]:
     """What the shop's backend answers. Like a real one, it rejects some wrong calls and carries out the others."""
     if name not in TOOLS:
         raise ShopError("no such tool")
@@ -76,8 +76,8 @@ def run_tool(name: str, arguments: dict[str, Any], known_ids: set[str], chance: 
     for parameter, value in arguments.items():
         if "prefix" in PARAMETERS[parameter] and value not in known_ids:
             raise ShopError(f"{parameter} {value} not found")
-    if chance.random() < _OUTAGE_RATE:
+    if rng.random() < _OUTAGE_RATE:
         raise ShopError("503 service unavailable")
     if TOOLS[name].writes:
-        return {**arguments, "status": "done", "reference": f"REF-{chance.randrange(1000, 9999)}"}
-    return {**arguments, "status": chance.choice(["available", "in progress", "up to date"])}
+        return {**arguments, "status": "done", "reference": f"REF-{rng.randrange(1000, 9999)}"}
+    return {**arguments, "status": rng.choice(["available", "in progress", "up to date"])}

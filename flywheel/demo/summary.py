@@ -1,4 +1,4 @@
-"""The demo's last word: what the pipeline found, beside what was planted."""
+"""The demo's summary: what the pipeline found, beside what was planted."""
 
 from collections import Counter
 from collections.abc import Sequence

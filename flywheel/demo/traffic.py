@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 import flywheel
 from flywheel.core.errors import FlywheelError
 from flywheel.core.progress import progress
-from flywheel.demo.agent import Conversation, Planted, Visit
+from flywheel.demo.agent import Conversation, Planted, ConversationPlan
 from flywheel.demo.clock import ClockedProvider
 from flywheel.demo.model import SimulatedModel
 
@@ -25,26 +25,26 @@ class _SeededIds(IdGenerator):
     """The same ids in every run, so that running the demo again doubles nothing."""
 
     def __init__(self) -> None:
-        self._chance = random.Random("ids")
+        self._rng = random.Random("ids")
 
     def generate_span_id(self) -> int:
-        return self._chance.getrandbits(64)
+        return self._rng.getrandbits(64)
 
     def generate_trace_id(self) -> int:
-        return self._chance.getrandbits(128)
+        return self._rng.getrandbits(128)
 
 
 def send_traffic(
     endpoint: str, model: SimulatedModel, conversations: int, today: date, with_new_prompt: SimulatedModel | None = None
 ) -> Planted:
-    """Hold conversations dated over the weeks before `today`. Half of the last week's go to `with_new_prompt`."""
+    """Simulate conversations in the weeks before `today`. Half of the last week's go to `with_new_prompt`."""
     provider = ClockedProvider(resource=Resource({"service.name": SERVICE}), id_generator=_SeededIds())
     sdk = flywheel.instrument(provider, endpoint=endpoint, sample_rate=SAMPLE_RATE)
     planted = Planted()
     try:
-        visits = list(_visits(model, conversations, today, with_new_prompt))
-        for visit in progress("Talking to customers", "conversations", visits):
-            Conversation(visit, provider, planted).hold()
+        plans = list(_plans(model, conversations, today, with_new_prompt))
+        for plan in progress("Talking to customers", "conversations", plans):
+            Conversation(plan, provider, planted).run()
             sdk.flush()  # this agent is far quicker than a real one, and would outrun the SDK's bounded queue
     finally:
         is_delivered = sdk.shutdown()
@@ -58,19 +58,21 @@ def recall_traffic(
 ) -> Planted:
     """What `send_traffic` planted, without sending it again."""
     planted, provider = Planted(), ClockedProvider(shutdown_on_exit=False)
-    for visit in _visits(model, conversations, today, with_new_prompt):
-        Conversation(visit, provider, planted).hold()
+    for plan in _plans(model, conversations, today, with_new_prompt):
+        Conversation(plan, provider, planted).run()
     return planted
 
 
-def _visits(model: SimulatedModel, count: int, today: date, with_new_prompt: SimulatedModel | None) -> Iterator[Visit]:
-    chance = random.Random("calendar")
+def _plans(
+    model: SimulatedModel, count: int, today: date, with_new_prompt: SimulatedModel | None
+) -> Iterator[ConversationPlan]:
+    rng = random.Random("calendar")
     volumes = [_GROWTH ** (day / (DAYS - 1)) for day in range(DAYS)]
-    days = chance.choices(range(-DAYS, 0), volumes, k=count)
-    for number, offset in enumerate(sorted(timedelta(day, hours=chance.uniform(7, 22)) for day in days)):
+    days = rng.choices(range(-DAYS, 0), volumes, k=count)
+    for number, offset in enumerate(sorted(timedelta(day, hours=rng.uniform(7, 22)) for day in days)):
         is_in_rollout = offset.days >= -ROLLOUT_DAYS
-        is_new = bool(with_new_prompt) and is_in_rollout and chance.random() < 0.5
-        yield Visit(
+        is_new = bool(with_new_prompt) and is_in_rollout and rng.random() < 0.5
+        yield ConversationPlan(
             id=f"chat-{number}",
             start=datetime.combine(today, time(), UTC) + offset,
             model=with_new_prompt if with_new_prompt and is_new else model,

@@ -122,6 +122,7 @@ class _PartProcess:
             say(f"The {self.part.name} stopped, and starts again in {self._pause:g} s: {cause}")
 
     def stop(self) -> None:
+        """Release the users' lock, which tells the watchdog to end the part, and wait for that."""
         self._cleanup.close()
 
     def _start(self) -> None:

@@ -24,7 +24,7 @@ from flywheel.statistics.settings import RateSettings
 
 
 class ScheduleSettings(Section):
-    """When `flywheel serve` runs each flow: cron in UTC, or "" for only on request."""
+    """When `flywheel serve` runs each flow: five cron fields in UTC, or "" for only on request."""
 
     ingest: str = "*/2 * * * *"
     """Scrub and store the conversations that have gone idle in the spool."""

@@ -34,7 +34,7 @@ _RECORD = TypeAdapter(FlowRun)
 
 
 def last_runs(workspace: Workspace) -> dict[str, FlowRun | None]:
-    """Every flow, in the order of the wheel, with None for one that has never run."""
+    """Every flow, in the order of FLOWS, with None for one that has never run."""
     return {flow: _last_run(workspace, flow) for flow in FLOWS}
 
 
