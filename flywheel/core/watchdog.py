@@ -15,6 +15,7 @@ import time
 
 def main(users_lock: str, stop_seconds: float, command: list[str]) -> None:
     child = subprocess.Popen(command, close_fds=False)  # it inherits the sockets and locks that we were passed
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # and is their only holder
     signal.signal(signal.SIGTERM, lambda *_: child.terminate())
     is_unused = threading.Event()
 

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 import flywheel
 from flywheel.core.errors import FlywheelError
 from flywheel.core.progress import progress
-from flywheel.demo.agent import Conversation, Planted, ConversationPlan
+from flywheel.demo.agent import Conversation, ConversationPlan, Planted
 from flywheel.demo.clock import ClockedProvider
 from flywheel.demo.model import SimulatedModel
 
