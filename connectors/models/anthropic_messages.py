@@ -1,15 +1,11 @@
 """Anthropic's Messages API."""
 
-import anthropic
-
-from flywheel.access.proxies import exempt_loopback
 from flywheel.core.json_values import Json
 from flywheel.core.messages import Call, Message, Tool
+from flywheel.models.llm import REASONING, ModelSettings, Reply, Request
 from flywheel.records import Usage
-from flywheel.regression.models import REASONING, Reply, Request
-from flywheel.settings.regression import Candidate
 
-from .http import api_key, post, token_count, unreadable, withheld_headers
+from .http import Endpoint, token_count, unreadable
 from .wire import safe_request
 
 _MAX_TOKENS = 4096  # the API has no default
@@ -17,17 +13,9 @@ _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_inpu
 
 
 class AnthropicModel:
-    def __init__(self, candidate: Candidate) -> None:
-        exempt_loopback(candidate.base_url)
-        self._model = candidate.model
-        self._client = anthropic.Anthropic(
-            api_key=api_key(candidate, "ANTHROPIC_API_KEY"),
-            base_url=candidate.base_url,
-            timeout=candidate.timeout_seconds,
-            max_retries=0,
-            default_headers=withheld_headers(anthropic, candidate, "ANTHROPIC"),
-            open_telemetry=False,
-        )
+    def __init__(self, settings: ModelSettings) -> None:
+        self._model = settings.model
+        self._endpoint = Endpoint(settings, "ANTHROPIC", "https://api.anthropic.com", "/v1/messages", _login)
 
     def complete(self, request: Request) -> Reply:
         messages, tools, names = safe_request(request)
@@ -36,7 +24,7 @@ class AnthropicModel:
             body["system"] = system
         if request.tools:
             body["tools"] = list(map(_tool, tools))
-        raw = post(anthropic, self._client, "/v1/messages", body)
+        raw = self._endpoint.post(body)
         try:
             text = "".join(block["text"] for block in raw["content"] if block["type"] == "text")
             uses = [block for block in raw["content"] if block["type"] == "tool_use"]
@@ -49,7 +37,11 @@ class AnthropicModel:
         return Reply(text or None, calls, usage, str(raw.get("model") or "") or None, raw, thinking)
 
     def close(self) -> None:
-        self._client.close()
+        self._endpoint.close()
+
+
+def _login(key: str) -> dict[str, str]:
+    return {"x-api-key": key, "anthropic-version": "2023-06-01"}
 
 
 def _tool(tool: Tool) -> Json:

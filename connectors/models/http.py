@@ -1,69 +1,105 @@
-"""What the official clients share: keys, one request, and the errors it can end in."""
+"""Posting to a provider: its address, key and headers, and the errors that a request can end in."""
 
 import json
 import os
 import re
+import threading
+from collections.abc import Callable
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from types import ModuleType
 from typing import Any
 
+import httpx
+
+from flywheel.access.proxies import exempt_loopback
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import MAX_NESTING, nesting_exceeds
 from flywheel.core.json_text import parse
+from flywheel.core.json_values import Json
+from flywheel.models.llm import ModelSettings, ProviderError
 from flywheel.regression.cases import encode_quickly
-from flywheel.regression.models import ProviderError
-from flywheel.settings.regression import Candidate
 
 _NO_KEY = "no-key-needed"
 _TRANSIENT = (408, 409, 425, 429)
 _FATAL = (401, 402, 403, 404)
 _KEPT_CHARACTERS = 2000
+_ACCOUNT_HEADERS = {"ORG_ID": "OpenAI-Organization", "PROJECT_ID": "OpenAI-Project"}
 
 
-def api_key(candidate: Candidate, usual_variable: str) -> str:
-    """Another server never gets the provider's key unless the candidate names its variable."""
-    variable = candidate.api_key_env or (None if candidate.base_url else usual_variable)
+class Endpoint:
+    """One URL of a provider, whose variables start with `prefix`. `login` gives the headers for a key."""
+
+    def __init__(
+        self, settings: ModelSettings, prefix: str, default_url: str, path: str, login: Callable[[str], dict[str, str]]
+    ) -> None:
+        exempt_loopback(settings.server_url)
+        try:
+            url = httpx.URL(settings.server_url or default_url)
+        except httpx.InvalidURL:
+            raise FlywheelError(f"The model {settings.model} has no valid URL. Check its base_url.") from None
+        self._url = url.copy_with(path=url.path.rstrip("/") + path)
+        self._key = _api_key(settings, f"{prefix}_API_KEY")
+        self._headers = httpx.Headers({"content-type": "application/json", **login(self._key)})
+        # These often hold a gateway's login, so they go only where the usual key does.
+        if not settings.base_url or settings.api_key_env == f"{prefix}_API_KEY":
+            self._headers.update(_headers_from_environment(prefix))
+        self._timeout = settings.timeout_seconds
+        self._tls = httpx.create_ssl_context()
+        self._tls.load_default_certs()  # a company's own authority is in the system's store
+        self._clients: dict[int, httpx.Client] = {}
+
+    def post(self, body: Json) -> Json:
+        # One client for each thread, since a shared pool scans all its connections on every request.
+        if (thread := threading.get_ident()) not in self._clients:
+            self._clients[thread] = httpx.Client(
+                headers=self._headers, timeout=self._timeout, verify=self._tls, follow_redirects=True
+            )
+        try:
+            response = self._clients[thread].post(self._url, content=encode_quickly(body))
+        except httpx.TimeoutException:
+            raise ProviderError("a timeout", is_transient=True) from None
+        except httpx.HTTPError:
+            raise ProviderError("no connection", is_transient=True) from None
+        status, text = response.status_code, response.content.decode(errors="replace")
+        reply = parse(text)
+        if not response.is_success:
+            raise ProviderError(
+                f"HTTP {status}{_code(reply)}",
+                is_transient=status in _TRANSIENT or status >= 500,
+                is_fatal=status in _FATAL,
+                retry_after=_retry_after(response.headers.get("retry-after")),
+                raw=None if status == 401 else self._kept(text),  # a 401 may quote part of the key
+            )
+        # A few levels are left for the line of the run's file that holds it.
+        if not isinstance(reply, dict) or nesting_exceeds(reply, MAX_NESTING - 5):
+            raise ProviderError("HTTP 200 with a body that is not usable JSON", is_transient=True, raw=self._kept(text))
+        if reply.get("error"):
+            raise ProviderError(f"HTTP 200 with an error{_code(reply)}", is_transient=True, raw=self._kept(text))
+        return reply
+
+    def _kept(self, text: str) -> str:
+        return text.replace(self._key, "[key]")[:_KEPT_CHARACTERS]
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+
+def _api_key(settings: ModelSettings, usual_variable: str) -> str:
+    """A base_url never gets the provider's key unless the settings name its variable."""
+    variable = settings.api_key_env or (None if settings.base_url else usual_variable)
     if variable is None:
         return _NO_KEY
     if not (key := os.environ.get(variable, "").strip()):
-        raise FlywheelError(f"The model {candidate.model} needs a key. Put it in the environment variable {variable}.")
+        raise FlywheelError(f"The model {settings.model} needs a key. Put it in the environment variable {variable}.")
     return key
 
 
-def withheld_headers(sdk: ModuleType, candidate: Candidate, provider: str) -> dict[str, Any]:
-    """The clients add headers from the environment, often a gateway's login. They go only where the usual key does."""
-    if not candidate.base_url or candidate.api_key_env == f"{provider}_API_KEY":
-        return {}
-    lines = os.environ.get(f"{provider}_CUSTOM_HEADERS", "").splitlines()
-    names = [line.partition(":")[0].strip() for line in lines if ":" in line]
-    return dict.fromkeys([*names, "OpenAI-Organization", "OpenAI-Project"], sdk.Omit())
-
-
-def post(sdk: ModuleType, client: Any, path: str, body: dict[str, Any]) -> dict[str, Any]:
-    """The raw body, since the clients' typed replies hide or refuse what compatible servers really send."""
-    try:
-        text = client.post(path, cast_to=bytes, content=encode_quickly(body)).decode(errors="replace")
-    except sdk.APITimeoutError:
-        raise ProviderError("a timeout", is_transient=True) from None
-    except sdk.APIConnectionError:
-        raise ProviderError("no connection", is_transient=True) from None
-    except sdk.APIStatusError as error:
-        status = error.status_code
-        raise ProviderError(
-            f"HTTP {status}{_code(error.body)}",
-            is_transient=status in _TRANSIENT or status >= 500,
-            is_fatal=status in _FATAL,
-            retry_after=_retry_after(error.response.headers.get("retry-after")),
-            raw=None if status == 401 else _kept(error.response.text, client),  # a 401 may quote part of the key
-        ) from None
-    reply = parse(text)
-    # A few levels are left for the line of the run's file that holds it.
-    if not isinstance(reply, dict) or nesting_exceeds(reply, MAX_NESTING - 5):
-        raise ProviderError("HTTP 200 with a body that is not usable JSON", is_transient=True, raw=_kept(text, client))
-    if reply.get("error"):
-        raise ProviderError(f"HTTP 200 with an error{_code(reply)}", is_transient=True, raw=_kept(text, client))
-    return reply
+def _headers_from_environment(prefix: str) -> dict[str, str]:
+    """The same variables as the provider's own client reads."""
+    headers = {name: value for end, name in _ACCOUNT_HEADERS.items() if (value := os.environ.get(f"{prefix}_{end}"))}
+    lines = (line.partition(":") for line in os.environ.get(f"{prefix}_CUSTOM_HEADERS", "").splitlines())
+    return headers | {name.strip(): value.strip() for name, colon, value in lines if colon}
 
 
 def unreadable(what: str, body: dict[str, Any]) -> ProviderError:
@@ -74,10 +110,6 @@ def token_count(usage: Any, *names: str) -> int | None:
     counts = [usage.get(name) for name in names] if isinstance(usage, dict) else []
     known = [count for count in counts if isinstance(count, int)]
     return sum(known) if known else None
-
-
-def _kept(text: str, client: Any) -> str:
-    return text.replace(client.api_key, "[key]")[:_KEPT_CHARACTERS]
 
 
 def _code(body: Any) -> str:

@@ -1,53 +1,28 @@
 """OpenAI's chat completions, and any server that speaks them."""
 
-import threading
-from typing import Any
-
-import httpx2
-import openai
-
-from flywheel.access.proxies import exempt_loopback
 from flywheel.core.json_values import Json
 from flywheel.core.messages import Message, calls_of, with_calls
+from flywheel.models.llm import REASONING, ModelSettings, Reply, Request
 from flywheel.records import Usage
-from flywheel.regression.models import REASONING, Reply, Request
-from flywheel.settings.regression import Candidate
 
 from .chat_message import text_and_calls
-from .http import api_key, post, token_count, unreadable, withheld_headers
+from .http import Endpoint, token_count, unreadable
 from .wire import safe_request
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")
 
 
 class OpenAIModel:
-    def __init__(self, candidate: Candidate) -> None:
-        exempt_loopback(candidate.base_url)
-        self._model = candidate.model
-        self._options: dict[str, Any] = {
-            "api_key": api_key(candidate, "OPENAI_API_KEY"),
-            "base_url": candidate.base_url,
-            "timeout": candidate.timeout_seconds,
-            "max_retries": 0,
-            "default_headers": withheld_headers(openai, candidate, "OPENAI"),
-        }
-        self._tls = httpx2.create_ssl_context()
-        self._clients: dict[int, tuple[openai.OpenAI, str]] = {}
-
-    def _client(self) -> tuple[openai.OpenAI, str]:
-        """One for each thread, since a shared pool scans all its connections on every request."""
-        if (thread := threading.get_ident()) not in self._clients:
-            client = openai.OpenAI(**self._options, http_client=openai.DefaultHttpxClient(verify=self._tls))
-            url = client.base_url
-            self._clients[thread] = client, str(url.copy_with(path=f"{url.path.rstrip('/')}/chat/completions"))
-        return self._clients[thread]
+    def __init__(self, settings: ModelSettings) -> None:
+        self._model = settings.model
+        self._endpoint = Endpoint(settings, "OPENAI", "https://api.openai.com/v1", "/chat/completions", _login)
 
     def complete(self, request: Request) -> Reply:
         messages, tools, names = safe_request(request)
         body = {"model": self._model, "messages": list(map(_with_reasoning, messages)), **request.parameters}
         if request.tools:
             body["tools"] = [tool.to_request() for tool in tools]
-        raw = post(openai, *self._client(), body)
+        raw = self._endpoint.post(body)
         if not raw.get("choices"):
             raise unreadable("no choices", raw)
         try:
@@ -65,8 +40,11 @@ class OpenAIModel:
         return Reply(text, calls, usage, str(raw.get("model") or "") or None, raw, reasoning)
 
     def close(self) -> None:
-        for client, _ in self._clients.values():
-            client.close()
+        self._endpoint.close()
+
+
+def _login(key: str) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"}
 
 
 def _reasoning(message: Json) -> list[Json] | None:

@@ -1,4 +1,4 @@
-"""A Python function as a candidate. It takes a Request, and returns text or an assistant message in OpenAI's format."""
+"""A Python function as a settings. It takes a Request, and returns text or an assistant message in OpenAI's format."""
 
 import copy
 import json
@@ -10,29 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from flywheel.core.errors import FlywheelError, describe_safely
-from flywheel.regression.models import ProviderError, Reply, Request
-from flywheel.settings.regression import Candidate
+from flywheel.models.llm import ModelSettings, ProviderError, Reply, Request
 
 from .chat_message import text_and_calls
-from .loaded_files import LoadedFiles
 
 
 class PythonModel:
-    def __init__(self, candidate: Candidate) -> None:
-        self._timeout = candidate.timeout_seconds
+    def __init__(self, settings: ModelSettings) -> None:
+        self._timeout = settings.timeout_seconds
         if str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))
-        self._loaded = LoadedFiles(candidate.model)
         try:
-            with self._loaded.watching():
-                self._function = pkgutil.resolve_name(candidate.model)  # noqa: TID251
+            self._function = pkgutil.resolve_name(settings.model)  # noqa: TID251
         except (ImportError, AttributeError, ValueError) as error:
-            raise FlywheelError(
-                f"{candidate.model} cannot be imported: {error}. Write it as module:function."
-            ) from None
-        self._loaded.end_import()
+            raise FlywheelError(f"{settings.model} cannot be imported: {error}. Write it as module:function.") from None
         if not callable(self._function):
-            raise FlywheelError(f"{candidate.model} is not a function. Write it as module:function.")
+            raise FlywheelError(f"{settings.model} is not a function. Write it as module:function.")
 
     def complete(self, request: Request) -> Reply:
         answer: Future[Any] = Future()
@@ -54,14 +47,9 @@ class PythonModel:
 
     def _call(self, request: Request, answer: Future[Any]) -> None:
         try:
-            with self._loaded.watching():
-                result = self._function(request)
-            answer.set_result(result)
+            answer.set_result(self._function(request))
         except Exception as error:
             answer.set_exception(error)
-
-    def files(self) -> dict[str, str | None]:
-        return self._loaded.digests()
 
     def close(self) -> None:
         """There is nothing to release."""

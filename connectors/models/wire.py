@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 
 from flywheel.core.messages import Call, Message, Tool, parse_messages, parse_tools
-from flywheel.regression.models import REASONING, Request
+from flywheel.models.llm import REASONING, Request
 
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
 _MAX_NAME = 64

@@ -7,7 +7,7 @@ from distributed import secede
 from flywheel.core.plugins import load_named
 from flywheel.core.progress import say
 from flywheel.distributed.cluster import Cluster
-from flywheel.regression.models import Model, ProviderError, Reply, Request
+from flywheel.models.llm import Model, ProviderError, Reply, Request
 from flywheel.settings.dask import is_loopback
 from flywheel.settings.regression import Candidate
 from flywheel.workspace import Workspace

@@ -1,1 +1,1 @@
-"""Local encoders, which run as int8 ONNX: the name model and the embedder."""
+"""Local ONNX encoders, and the client for language models."""

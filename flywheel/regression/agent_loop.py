@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from flywheel.core.messages import Message
+from flywheel.models.llm import REASONING, Reply
 from flywheel.regression.cases import Case
 from flywheel.regression.kinds import Stop, World
-from flywheel.regression.models import REASONING, Reply
 from flywheel.regression.transcript import CALL_LIMIT, FINISHED, TURN_LIMIT, Transcript, Turn
 
 Ask = Callable[[list[Message]], tuple[Reply, float]]  # gives the reply and its milliseconds

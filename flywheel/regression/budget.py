@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from flywheel.core.errors import FlywheelError
+from flywheel.models.llm import Reply, Request
 from flywheel.records import Usage
-from flywheel.regression.models import Reply, Request
 from flywheel.settings.regression import Candidate
 from flywheel.store.contents import encode
 

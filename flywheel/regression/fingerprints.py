@@ -1,38 +1,44 @@
 """Telling whether a candidate is still what it was in a run."""
 
-import hashlib
+import os
 from pathlib import Path
 
 from flywheel.core.escaping import printable
+from flywheel.regression.candidate_inputs import Inputs, file_digest, variable_digests
 from flywheel.regression.cases import digest
 from flywheel.regression.prompts import with_prompt_read
 from flywheel.regression.runs import Fingerprint, RunHeader
 from flywheel.settings.regression import Candidate
 from flywheel.workspace import Workspace
 
-_SHAPES_REPLIES = {"provider", "model", "base_url", "parameters", "mode", "tool_descriptions"}
-_MAX_HASHED_BYTES = 16 * 2**20
+_SHAPES_REPLIES = {"provider", "model", "parameters", "mode", "tool_descriptions"}
 
 
 def fingerprint_of(candidate: Candidate) -> Fingerprint:
     """Of a candidate whose prompt has been read. Prices and rate limits shape no reply, so they are left out."""
-    settings = candidate.model_dump(mode="json", include=_SHAPES_REPLIES)
+    settings = candidate.model_dump(mode="json", include=_SHAPES_REPLIES) | {"base_url": candidate.server_url}
     return Fingerprint(settings=digest(settings), prompt=digest(candidate.system_prompt))
 
 
-def file_digest(path: Path) -> str | None:
-    """None if it cannot be read. A large file, such as a model's weights, is known by its size and time."""
-    try:
-        status = path.stat()
-        if status.st_size > _MAX_HASHED_BYTES or not path.is_file():
-            return f"{status.st_size}-{status.st_mtime_ns}"
-        return hashlib.sha256(path.read_bytes()).hexdigest()[:20]
-    except OSError:
-        return None
+def add_inputs(fingerprint: Fingerprint, inputs: Inputs, home: Path) -> None:
+    """Paths within the project are relative, so that a copy of it is judged by its own files."""
+    project, files = Path.cwd(), inputs.files()
+    relative = {path.removeprefix(f"{project}{os.sep}"): then for path, then in files.items()}
+    fingerprint.project = os.path.relpath(project, home)
+    fingerprint.files = relative | fingerprint.files
+    fingerprint.variables |= variable_digests(inputs.variables.copy(), map(Path, files))
 
 
-def changed_files(fingerprint: Fingerprint) -> list[str]:
-    return [path for path, then in fingerprint.files.items() if file_digest(Path(path)) != then]
+def changed_input(fingerprint: Fingerprint, home: Path) -> str | None:
+    """The name of a file or variable that a Python candidate loaded, and that has changed since."""
+    # The dashboard, for one, may be started outside the project.
+    is_in_project = any(not Path(path).is_absolute() and Path(path).exists() for path in fingerprint.files)
+    project = Path.cwd() if is_in_project else home / fingerprint.project
+    for path, then in fingerprint.files.items():
+        if file_digest(project / path) != then:
+            return Path(path).name
+    today = variable_digests(fingerprint.variables, (project / path for path in fingerprint.files))
+    return next((f"${name}" for name in today if today[name] != fingerprint.variables.get(name)), None)
 
 
 def staleness(workspace: Workspace, run: RunHeader) -> str | None:
@@ -46,6 +52,6 @@ def staleness(workspace: Workspace, run: RunHeader) -> str | None:
         return f"The settings of {run.candidate} have changed since its run."
     if today.prompt != run.fingerprint.prompt:
         return f"The prompt of {run.candidate} has changed since its run."
-    if changed := changed_files(run.fingerprint):
-        return f"{printable(Path(changed[0]).name)}, which {run.candidate} loads, has changed since its run."
+    if changed := changed_input(run.fingerprint, workspace.home):
+        return f"{printable(changed)}, which {run.candidate} loads, has changed since its run."
     return None

@@ -1,18 +1,22 @@
 """From a case to the request for one candidate, and from a reply to its calls."""
 
 from dataclasses import replace
-from itertools import dropwhile
+from difflib import get_close_matches
+from itertools import chain, dropwhile
 from pathlib import Path
 
 from flywheel.core.clock import now
 from flywheel.core.errors import FlywheelError
+from flywheel.core.escaping import printable
 from flywheel.core.json_values import to_json
 from flywheel.core.messages import Call, Message, Tool, to_json_list
 from flywheel.core.text_calls import calls_in_text
+from flywheel.models.llm import Reply, Request
 from flywheel.regression.cases import Case
-from flywheel.regression.models import Reply, Request
+from flywheel.regression.sets import SetVersion, current_versions, load_set
 from flywheel.scoring.scorer import written_call
 from flywheel.settings.regression import Candidate
+from flywheel.workspace import Workspace
 
 _INSTRUCTIONS = (
     "You can call the tools below. To do so, reply with only a JSON list, such as "
@@ -29,6 +33,23 @@ def with_prompt_read(candidate: Candidate, folder: Path) -> Candidate:
     except (OSError, UnicodeDecodeError):
         raise FlywheelError(f"{path}: not a readable UTF-8 file. Check the candidate's system_prompt_file.") from None
     return candidate.model_copy(update={"system_prompt": prompt, "system_prompt_file": None})
+
+
+def check_tool_descriptions(workspace: Workspace, name: str, cases: SetVersion) -> None:
+    """A misspelt name would test the old description. A candidate serves several sets, so a tool of any will do."""
+    unknown = set(workspace.settings.regression.candidates[name].tool_descriptions)
+    if not unknown or not any(case.judges_calls for case in cases.cases):
+        return
+    offered: set[str] = set()
+    for version in chain([cases], (load_set(workspace, other) for other in current_versions(workspace))):
+        offered.update(tool.name for case in version.cases for tool in case.tools)
+        if not (unknown := unknown - offered):
+            return
+    fix = "".join(f"Write {printable(close)}" for close in get_close_matches(min(unknown), offered, 1)) or "Mend it"
+    raise FlywheelError(
+        f"{workspace.settings_path}: tool_descriptions of {name} names {printable(min(unknown))}, which no case "
+        f"offers. {fix}, or remove it."
+    )
 
 
 def request_for(case: Case, messages: list[Message], candidate: Candidate) -> Request:
@@ -49,7 +70,7 @@ def request_for(case: Case, messages: list[Message], candidate: Candidate) -> Re
     return Request(to_json_list(messages), [tool.to_request() for tool in tools], candidate.parameters, case.clock)
 
 
-def settled(reply: Reply, candidate: Candidate) -> Reply:
+def with_numbered_calls(reply: Reply, candidate: Candidate) -> Reply:
     """The reply with its calls, each under an id of its own."""
     calls = calls_in_text(reply.text or "") if candidate.mode == "prompt" and not reply.calls else reply.calls
     numbered = tuple(Call(call.name, call.arguments, f"call_{number}") for number, call in enumerate(calls, start=1))

@@ -10,9 +10,9 @@ import numpy as np
 
 from flywheel.core.messages import Call, Tool
 from flywheel.core.policy import load_policy
+from flywheel.models.llm import Reply
 from flywheel.regression.cases import STEP, Case
 from flywheel.regression.kinds import Judged, kind_of
-from flywheel.regression.models import Reply
 from flywheel.regression.runs import Attempt, Run
 from flywheel.scoring.contract import Contract, load_contract
 from flywheel.scoring.free_text import embedding_similarity

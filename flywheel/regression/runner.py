@@ -3,7 +3,7 @@
 import gc
 import platform
 import secrets
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -17,12 +17,13 @@ from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.locks import locked
 from flywheel.core.plugins import load_named
 from flywheel.core.progress import progress, say
+from flywheel.models.llm import Model
+from flywheel.regression.candidate_inputs import watching
 from flywheel.regression.cases import STEP, Case, digest, lottery
 from flywheel.regression.dispatch import Dispatcher
-from flywheel.regression.fingerprints import changed_files, fingerprint_of
+from flywheel.regression.fingerprints import add_inputs, changed_input, fingerprint_of
 from flywheel.regression.kinds import kind_of
-from flywheel.regression.models import Model, ReadsFiles
-from flywheel.regression.prompts import with_prompt_read
+from flywheel.regression.prompts import check_tool_descriptions, with_prompt_read
 from flywheel.regression.results import CaseResult, contract_for, score_run, scorer_for, summarise_run
 from flywheel.regression.runs import Attempt, Run, RunHeader, Subset, read_run, runs_folder, write_run
 from flywheel.regression.sets import FORMAT, SetVersion, has_version, load_set
@@ -71,7 +72,7 @@ def candidate_names(workspace: Workspace) -> list[str]:
 
 
 @contextmanager
-def _collecting_seldom() -> Iterator[None]:
+def _less_garbage_collection() -> Iterator[None]:
     """Each garbage collection holds up every connection, and at Python's usual pace they take a tenth of the CPU."""
     usual = gc.get_threshold()
     gc.set_threshold(*_GC_THRESHOLDS)
@@ -81,7 +82,7 @@ def _collecting_seldom() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-@_collecting_seldom()
+@_less_garbage_collection()
 def run_candidate(
     workspace: Workspace,
     name: str,
@@ -99,6 +100,7 @@ def run_candidate(
     rules = contract_for(workspace, contract)
     with locked(workspace.home / "locks" / "runs", shared=True), workspace.exclusively(f"run-{name}"):
         cases = load_set(workspace, set_reference)
+        check_tool_descriptions(workspace, name, cases)
         chosen, subset = (selection or Selection()).apply(cases, settings.sets.smoke_size)
         for kind in sorted({case.kind for case in chosen} - {STEP}):
             alike = [case for case in chosen if case.kind == kind]
@@ -120,28 +122,40 @@ def run_candidate(
         )
         job = [name, cases.name, subset, fingerprint_of(candidate).model_dump()]
         journal = runs_folder(workspace) / f"{digest(job)}.partial"
-        run, troublesome = _resumed(journal, header, chosen)
-        with closing(_open_model(workspace, candidate)) as model:
-            _note_files(run, model, journal)
-            try:
-                _ask_the_rest(workspace, run, journal, candidate, model, chosen, troublesome)
-            finally:
-                _note_files(run, model, journal)
+        run, failed_before = _resumed(workspace, journal, header, chosen)
+        with (
+            _noting_inputs(workspace, candidate, run, journal) as note,
+            closing(_open_model(workspace, candidate)) as model,
+        ):
+            note()
+            _ask_the_rest(workspace, run, journal, candidate, model, chosen, failed_before)
         _finish(workspace, run, chosen)
         journal.unlink()
     return run.header
 
 
-def _note_files(run: Run, model: Model, journal: Path) -> None:
-    if isinstance(model, ReadsFiles) and (fingerprint := run.header.fingerprint):
-        fingerprint.files = model.files() | fingerprint.files
-        write_run(journal, run)
+@contextmanager
+def _noting_inputs(workspace: Workspace, candidate: Candidate, run: Run, journal: Path) -> Iterator[Callable[[], None]]:
+    """Write what a Python candidate has loaded into the journal, when asked and at the end."""
+    if candidate.provider != "python" or not (fingerprint := run.header.fingerprint):
+        yield lambda: None
+        return
+    with watching(candidate.model) as inputs:
+
+        def note() -> None:
+            add_inputs(fingerprint, inputs, workspace.home)
+            write_run(journal, run)
+
+        try:
+            yield note
+        finally:
+            note()
 
 
-def _resumed(journal: Path, header: RunHeader, cases: Sequence[Case]) -> tuple[Run, set[str]]:
+def _resumed(workspace: Workspace, journal: Path, header: RunHeader, cases: Sequence[Case]) -> tuple[Run, set[str]]:
     """The run with the replies that it already has, and the cases that ended in a provider error."""
-    run, troublesome = Run(header, []), set()
-    if journal.exists() and _can_resume((earlier := read_run(journal)).header):
+    run, failed_before = Run(header, []), set()
+    if journal.exists() and _can_resume(workspace, (earlier := read_run(journal)).header):
         wanted = {(case.id, case.question) for case in cases}
         answered = [attempt for attempt in earlier.attempts if attempt.reply]
         run.attempts.extend(a for a in answered if (a.case_id, a.question) in wanted and a.repeat < header.repeats)
@@ -150,15 +164,15 @@ def _resumed(journal: Path, header: RunHeader, cases: Sequence[Case]) -> tuple[R
         if run.attempts:
             header.id, header.started_at = earlier.header.id, earlier.header.started_at
             header.fingerprint = earlier.header.fingerprint
-            troublesome = {attempt.case_id for attempt in earlier.attempts if attempt.error}
+            failed_before = {attempt.case_id for attempt in earlier.attempts if attempt.error}
             say(f"Resuming the run of {header.candidate}, which has {len(run.attempts)} replies.")
     write_run(journal, run)
-    return run, troublesome
+    return run, failed_before
 
 
-def _can_resume(header: RunHeader) -> bool:
+def _can_resume(workspace: Workspace, header: RunHeader) -> bool:
     is_recent = header.started_at.date() == now().date() or now() - header.started_at < _RESUME_WITHIN
-    return is_recent and header.fingerprint is not None and not changed_files(header.fingerprint)
+    return is_recent and header.fingerprint is not None and not changed_input(header.fingerprint, workspace.home)
 
 
 def _ask_the_rest(
@@ -168,7 +182,7 @@ def _ask_the_rest(
     candidate: Candidate,
     model: Model,
     cases: Sequence[Case],
-    troublesome: set[str],
+    failed_before: set[str],
 ) -> None:
     name, repeats = run.header.candidate, run.header.repeats
     done = {(attempt.case_id, attempt.repeat) for attempt in run.attempts}
@@ -182,7 +196,7 @@ def _ask_the_rest(
             bar.update()
 
         spent = run.header.abandoned_cost + sum(attempt.cost or 0 for attempt in run.attempts)
-        Dispatcher(workspace, name, candidate, model, record).ask_all(jobs, spent, troublesome)
+        Dispatcher(workspace, name, candidate, model, record).ask_all(jobs, spent, failed_before)
     if not any(attempt.reply for attempt in run.attempts):
         raise UnavailableError(
             f"The candidate {name} answered no request: {run.attempts[0].error}. The server's own words are in "
@@ -229,7 +243,6 @@ def _versions(candidate: Candidate, cases: Sequence[Case]) -> dict[str, Any]:
         "environment": {
             "python": platform.python_version(),
             "platform": f"{platform.system()} {platform.machine()}",
-            **{client: version(client) for client in ("openai", "anthropic") if client == candidate.provider},
         },
     }
 

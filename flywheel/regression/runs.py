@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import json_records, write_atomically
 from flywheel.core.section import validated
+from flywheel.models.llm import Reply
 from flywheel.regression.cases import encode_quickly
-from flywheel.regression.models import Reply
 from flywheel.regression.sets import check_format
 from flywheel.regression.transcript import Transcript
 from flywheel.scoring.contract import Contract
@@ -29,7 +29,10 @@ class Fingerprint(BaseModel):
 
     settings: str
     prompt: str
-    files: dict[str, str | None] = {}  # that a Python candidate loaded, by path
+    # What a Python candidate loaded: files by their path from its project, which is given from the workspace.
+    project: str = ""
+    files: dict[str, str | None] = {}
+    variables: dict[str, str] = {}
 
 
 class RunHeader(BaseModel):

@@ -1,27 +1,18 @@
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
 from flywheel.core.section import Section
+from flywheel.models.llm import ModelSettings
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
-class Candidate(Section):
+class Candidate(ModelSettings):
     """A model, with a prompt and parameters, to replay sets against."""
 
-    model: str
-    """The model's name, or "module:function" for the python provider."""
-    provider: str = "openai"
-    """openai (any compatible server), anthropic, python, or an installed connector."""
-    base_url: Annotated[str, StringConstraints(pattern=r"^https?://")] | None = None
-    """The server, if it is not the provider's own."""
-    api_key_env: Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
-    """The environment variable that holds the key. The provider's usual one is never sent to a base_url."""
-    parameters: dict[str, Any] = Field(default_factory=dict)
-    """Sent with each request, such as temperature. Nothing else is."""
     mode: Literal["native", "prompt"] = "native"
     """Native tool calls, or tools described in the prompt and calls written as JSON."""
     system_prompt: str | None = None
@@ -36,10 +27,6 @@ class Candidate(Section):
     """The price of a million output tokens."""
     max_cost: float | None = Field(default=None, gt=0)
     """A run stops before it would spend more."""
-    concurrency: int = Field(default=8, ge=1, le=256)
-    requests_per_minute: float | None = Field(default=None, gt=0)
-    timeout_seconds: float = Field(default=120, gt=0)
-    retries: int = Field(default=3, ge=0)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -49,8 +36,6 @@ class Candidate(Section):
             raise ValueError("max_cost needs input_price and output_price")
         if self.system_prompt is not None and self.system_prompt_file is not None:
             raise ValueError("set system_prompt or system_prompt_file, not both")
-        if reserved := {"model", "messages", "tools", "stream"} & self.parameters.keys():
-            raise ValueError(f"remove {', '.join(sorted(reserved))} from parameters, since the runner decides that")
         return self
 
 
@@ -92,6 +77,8 @@ class RegressionSettings(Section):
     """The models to replay sets against, by name. Each may also be a table, [regression.candidates.NAME]."""
     contract: str = "default"
     """How replies are scored: default, exact, bfcl, or a YAML file, relative to the workspace."""
+    similarity_model: str = "Xenova/all-MiniLM-L6-v2"
+    """Compares the free text of reads. On the hub or in a folder, with onnx/model.onnx and tokenizer.json."""
     repeats: int = Field(default=1, ge=1, le=100)
     """How often a run asks each case."""
     daily_sets: list[Name] = Field(default=[], examples=[["episodes", "code", "stress"]])

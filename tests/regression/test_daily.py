@@ -1,5 +1,5 @@
+from flywheel.episodes.daily import due_runs, promote_daily_episodes
 from flywheel.regression.cases import Provenance
-from flywheel.regression.daily import due_runs, promote_daily_episodes
 from flywheel.regression.sets import save_set
 from tests.builders import configured, write_steps
 from tests.episodes.support import REFUND, expecting, steps

@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from flywheel.core.errors import FlywheelError, UnavailableError
-from flywheel.regression import dispatch, runner
+from flywheel.models import retries
+from flywheel.regression import runner
 from flywheel.regression.runner import Selection, run_candidate
 from flywheel.regression.runs import find_run
 from flywheel.regression.sets import save_set
@@ -23,7 +24,7 @@ PRICES = "input_price = 1000\noutput_price = 10000\n"  # 0.2 a request
 
 @pytest.fixture(autouse=True)
 def short_backoff(monkeypatch):
-    monkeypatch.setattr(dispatch, "_FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr(retries, "_FIRST_BACKOFF_SECONDS", 0.001)
 
 
 @pytest.fixture
@@ -351,3 +352,11 @@ def test_a_resumed_run_gets_past_the_cases_that_stopped_it(workspace, server):
         run_candidate(workspace, "new")
     assert run_candidate(workspace, "new").summary["scored"] == 2
     assert gc.get_threshold() == thresholds
+
+
+def test_a_misspelt_tool_description_is_refused_before_any_request(workspace, server, cli):
+    order_set(workspace, 2)
+    with_candidates(workspace, server, 'tool_descriptions = {get_ordr = "Finds an order."}')
+    refused = cli("run", "new")
+    assert (refused.code, server.requests) == (2, [])
+    assert "names get_ordr, which no case offers. Write get_order" in refused.err

@@ -7,8 +7,8 @@ import pytest
 
 from flywheel.dashboard.gating import standings
 from flywheel.dashboard.run_history import read_history
+from flywheel.episodes.daily import due_runs
 from flywheel.regression.baseline import load_baseline
-from flywheel.regression.daily import due_runs
 from flywheel.regression.runs import find_run, runs_folder, write_run
 from flywheel.regression.sets import PROMOTED, save_set
 from flywheel.regression.testing import assert_no_regression
@@ -234,3 +234,14 @@ def test_the_pages_and_the_junit_file_show_unjudged_cases_apart(workspace, lette
     history = read_history(workspace)
     shown = {run.header.candidate: gated for run, gated in standings(workspace, history, history.runs, in_full=True)}
     assert (len(shown["new"].cases["unjudged"]), shown["new"].cases["failing"]) == (8, [])
+
+
+def test_the_server_in_the_environment_is_used_and_is_part_of_the_candidate(workspace, server, cli, monkeypatch):
+    order_set(workspace, 12)
+    table = '[regression.candidates.{}]\nmodel = "m"\n'
+    configured(workspace, table.format("old") + table.format("new") + SETTINGS)
+    monkeypatch.setenv("OPENAI_API_KEY", "key")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    assert cli("run").code == cli("baseline", "set", "old").code == cli("gate", "new").code == 0
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/other")
+    assert cli("gate", "new").code == 3
