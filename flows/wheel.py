@@ -13,7 +13,6 @@ from flywheel.erasure.stage import apply_retention, finish_erasures
 from flywheel.intake.ingest import drain_spool
 from flywheel.regression import alerts
 from flywheel.regression.baseline import has_baseline
-from flywheel.episodes.daily import due_runs, promote_daily_episodes
 from flywheel.regression.outbox import deliver_alerts
 from flywheel.regression.reports import alert_lines
 from flywheel.review.daily import draw_for_today

@@ -6,15 +6,15 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from flywheel.core.json_values import Json, to_json
-from flywheel.core.messages import Call, Message, Tool, parse_tools
+from flywheel.core.json_values import to_json
+from flywheel.core.messages import Call, Message, Tool
 from flywheel.core.section import validated
 from flywheel.core.yaml_records import records
 from flywheel.regression.cases import Case, Provenance
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
 
 from .api_bank_tools import SEARCHER, ApiCall, Outcome, defined_near, found_by, inferred, typed_arguments
-from .rows import Row, Text, has_fields, question_in, stem
+from .rows import GivenTools, Row, Text, has_fields, question_in, stem
 
 # The benchmark tells its models so, and its dialogues name days without a year.
 _SYSTEM = "The year is 2023. Help the user by calling the tools."
@@ -40,15 +40,15 @@ class _Task(Row):
 Turns = list[tuple[str, _Speech | ApiCall]]  # each with its place
 
 
-class ApiBank:
+class ApiBank(GivenTools):
     title = "API-Bank dialogues"
 
     def recognises(self, path: Path, first: Any) -> bool:
         is_turn = has_fields(first, "role") and first["role"] in ("User", "AI", "API")
         return is_turn or has_fields(first, "requirement", "apis")
 
-    def read(self, path: Path, tools: list[Json] | None = None) -> Iterator[tuple[str, Case | str]]:
-        known = defined_near(path) | {tool.name: tool for tool in parse_tools(tools or ())}
+    def read(self, path: Path) -> Iterator[tuple[str, Case | str]]:
+        known = defined_near(path) | {tool.name: tool for tool in self.given_tools}
         turns: Turns = []
         for number, (place, record) in enumerate(records(path), start=1):
             if has_fields(record, "requirement"):

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from flywheel.core.errors import FlywheelError
-from flywheel.core.json_values import Json, as_text
-from flywheel.core.messages import Message, Tool, parse_tools
+from flywheel.core.json_values import as_text
+from flywheel.core.messages import Message, Tool
 from flywheel.core.outcomes import reports_failure
 from flywheel.core.policy import ToolPolicy
 from flywheel.core.section import validated
@@ -27,17 +27,19 @@ from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import by_name, read_tools, tools_in
 from flywheel.scoring.expectation import Expectation, ExpectedCall
 
+from .rows import GivenTools
 
-class Episodes:
+
+class Episodes(GivenTools):
     title = "episodes"
 
     def recognises(self, path: Path, first: Any) -> bool:
         return isinstance(first, dict) and "episodes" in first
 
-    def read(self, path: Path, tools: list[Json] | None = None) -> Iterator[tuple[str, Case]]:
+    def read(self, path: Path) -> Iterator[tuple[str, Case]]:
         for document, record in unresolved_records(path):
             suite = validated(Suite, record, document)
-            shared_tools = _tools(suite.tools, path, document) or parse_tools(tools or ())
+            shared_tools = _tools(suite.tools, path, document) or self.given_tools
             for number, written in enumerate(suite.episodes, start=1):
                 place = f"{document}, episode {number}"
                 own = validated(Episode, written, place)

@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import AliasChoices, Field
 
 from flywheel.core.errors import FlywheelError
-from flywheel.core.json_values import Json, as_dict, first
-from flywheel.core.messages import Message, Tool, parse_tools
+from flywheel.core.json_values import as_dict, first
+from flywheel.core.messages import Message, Tool
 from flywheel.core.section import validated
 from flywheel.core.yaml_records import resolved, unresolved_records
 from flywheel.regression.cases import Case, Provenance
@@ -20,7 +20,7 @@ from flywheel.scoring.expectation import Expectation
 
 from .plain_expected import calls_in, open_required_arguments
 from .plain_tools import Catalogue, inferred
-from .rows import Row, Text, has_fields
+from .rows import GivenTools, Row, Text, has_fields
 
 _QUESTIONS = ("user_query", "prompt", "query", "question", "input")
 _SYSTEMS = ("system", "system_prompt")
@@ -71,13 +71,13 @@ def _list_key(record: Any) -> str | None:
     return next((key for key, items in lists.items() if key == "cases" or any(map(_is_case, items))), None)
 
 
-class PlainCases:
+class PlainCases(GivenTools):
     title = "plain cases with user_query or prompt, and expected"
 
     def recognises(self, path: Path, first: Any) -> bool:
         return _is_case(first) or _list_key(first) is not None
 
-    def read(self, path: Path, tools: list[Json] | None = None) -> Iterator[tuple[str, Case | str]]:
+    def read(self, path: Path) -> Iterator[tuple[str, Case | str]]:
         items = list(_items(path))
         steps = [item for item in items if not _is_sandbox(item.record)]
         # Before any tool is looked for, since an unsupported type is a better reason than its lack of tools.
@@ -88,7 +88,7 @@ class PlainCases:
         def infer(name: str) -> Tool:
             return undefined.get(name) or undefined.setdefault(name, inferred(name, calls))
 
-        catalogue, wrappers = Catalogue(path, parse_tools(tools or ()), infer), dict[str, Catalogue]()
+        catalogue, wrappers = Catalogue(path, self.given_tools, infer), dict[str, Catalogue]()
         for item in items:
             if _is_sandbox(item.record):
                 yield item.place, sandbox_case(resolved(item.record, _SANDBOX_TEXTS), item.place, path.parent)

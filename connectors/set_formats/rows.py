@@ -1,12 +1,14 @@
 """What several formats share."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 from flywheel.core.json_text import parse_loosely
-from flywheel.core.messages import Message
+from flywheel.core.json_values import Json
+from flywheel.core.messages import Message, Tool, parse_tools
 from flywheel.core.section import not_blank
 
 # Tables turn the id 7 into 7.0.
@@ -34,3 +36,13 @@ def question_in(messages: list[Message]) -> list[Message]:
     while end and messages[end - 1].role == "assistant":
         end -= 1
     return messages[:end]
+
+
+@dataclass(frozen=True)
+class GivenTools:
+    """The base of a format that uses --tools."""
+
+    given_tools: list[Tool] = field(default_factory=list)
+
+    def with_tools(self, tools: list[Json]) -> Self:
+        return type(self)(parse_tools(tools))

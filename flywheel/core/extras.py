@@ -7,8 +7,8 @@ from flywheel.core.errors import FlywheelError
 
 Extra = Literal["gate", "server"]
 
-_GATE = ("duckdb", "httpx", "jsonschema", "numpy", "orjson", "pyarrow", "pydantic", "tqdm", "yaml")
-_MODULES = {"gate": _GATE, "server": (*_GATE, "prefect", "presidio_analyzer", "transformers")}
+_GATE = ("duckdb", "httpx", "jsonschema", "numpy", "orjson", "pydantic", "tokenizers", "tqdm", "yaml")
+_MODULES = {"gate": _GATE, "server": (*_GATE, "prefect", "presidio_analyzer", "pyarrow", "transformers")}
 
 
 def require_extra(extra: Extra) -> None:

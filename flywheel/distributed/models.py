@@ -4,10 +4,9 @@ from functools import lru_cache, partial
 
 from distributed import secede
 
-from flywheel.core.plugins import load_named
 from flywheel.core.progress import say
 from flywheel.distributed.cluster import Cluster
-from flywheel.models.llm import Model, ProviderError, Reply, Request
+from flywheel.models.llm import Model, ProviderError, Reply, Request, open_connector
 from flywheel.settings.dask import is_loopback
 from flywheel.settings.regression import Candidate
 from flywheel.workspace import Workspace
@@ -18,13 +17,8 @@ def open_model(workspace: Workspace, candidate: Candidate) -> Model:
     # On a worker, the same name would mean another function or another server.
     if candidate.provider == "python" or (is_loopback(candidate.base_url or "") and not is_loopback(address)):
         say(f"The model {candidate.model} lives on this machine, so it is asked from here and not from Dask's workers.")
-        return _model(candidate)
+        return open_connector(candidate)
     return _OnWorkers(workspace, candidate)
-
-
-def _model(candidate: Candidate) -> Model:
-    model: Model = load_named("models", candidate.provider)(candidate)
-    return model
 
 
 class _OnWorkers:
@@ -55,4 +49,4 @@ def _complete(candidate: str, request: Request) -> Reply | ProviderError:
 
 @lru_cache(maxsize=16)
 def _kept_model(candidate: str) -> Model:
-    return _model(Candidate.model_validate_json(candidate))
+    return open_connector(Candidate.model_validate_json(candidate))

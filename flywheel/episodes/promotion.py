@@ -22,6 +22,7 @@ from flywheel.regression.promote import GIVEN, Promotion, cut_version, is_critic
 from flywheel.regression.results import contract_for, scorer_for
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
 from flywheel.scoring.scorer import arguments_of
+from flywheel.store.case_sources import conversations_with_expectations
 from flywheel.store.labels import current_labels
 from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
@@ -29,11 +30,6 @@ from flywheel.workspace import Workspace
 EPISODES = "episodes"
 _CONFIRMED = "confirmed"
 ORIGINS = (GIVEN, _CONFIRMED)
-
-_WITH_EXPECTATIONS = """
-SELECT DISTINCT conversation_id FROM steps
-WHERE json_exists(metadata, '$.expected_actions')
-   OR step_id IN (SELECT step_id FROM current_labels WHERE source = 'person' AND verdict = 'ok')"""
 
 
 class _Action(BaseModel):
@@ -79,7 +75,7 @@ def promote_episodes(workspace: Workspace) -> Promotion:
 
 def _conversations(workspace: Workspace) -> Iterator[tuple[list[Step], Mapping[str, Label]]]:
     with workspace.store.reading() as connection:
-        ids = [conversation_id for (conversation_id,) in connection.execute(_WITH_EXPECTATIONS).fetchall()]
+        ids = conversations_with_expectations(connection)
     with progress("Reading conversations", "conversations", total=len(ids)) as bar:
         for batch in conversation_batches(workspace.store, ids):
             with workspace.store.reading() as connection:

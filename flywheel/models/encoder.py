@@ -19,7 +19,7 @@ _TOKENS_PER_BATCH = 384
 
 
 class Encoder:
-    def __init__(self, folder: Path, max_tokens: int, stride: int = 0) -> None:
+    def __init__(self, folder: Path, max_tokens: int, stride: int = 0, network: str = NETWORK_FILE) -> None:
         turn_off_telemetry()  # it reports as soon as it is imported
         import onnxruntime
 
@@ -29,9 +29,10 @@ class Encoder:
         options.log_severity_level = 4
         try:
             self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
-            self._session = onnxruntime.InferenceSession(folder / NETWORK_FILE, options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(folder / network, options, ["CPUExecutionProvider"])
         except Exception:
             raise damaged(folder) from None
+        self._inputs = [tensor.name for tensor in self._session.get_inputs()]
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(max_tokens, stride=stride)
 
@@ -49,7 +50,9 @@ class Encoder:
         return [outputs[number] for number in range(len(rows))]
 
     def _run_batch(self, rows: list[list[int]]) -> Any:
-        output = self._session.run(None, {"input_ids": np.array(rows, dtype=np.int64)})[0]
+        ids = np.array(rows, dtype=np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        output = self._session.run(None, {name: inputs[name] for name in self._inputs})[0]
         if not np.isfinite(output).all():
             raise FloatingPointError
         return output

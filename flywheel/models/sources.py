@@ -8,6 +8,7 @@ from pathlib import Path
 _PINNED_REVISIONS = {
     "dslim/distilbert-NER": "dfa2838a127384aabb82ed7719e16dab84c42a2a",
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    "Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9",
 }
 
 

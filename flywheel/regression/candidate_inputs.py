@@ -157,7 +157,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 class _WatchedEnvironment(os._Environ):  # type: ignore[type-arg]
     def __getitem__(self, name: str) -> Any:
         if (reader := _reader()) and reader[1] not in reader[0].scanners:
-            reader[0].variables.add(name)
+            reader[0].variables.add(os.fsdecode(name))
         return super().__getitem__(name)
 
     def __iter__(self) -> Iterator[str]:

@@ -21,15 +21,7 @@ ANY_CALL = "(any call)"
 
 def digest(value: Any) -> str:
     """Names a JSON value by its content, however a file happens to indent it."""
-    return _hash(encode(value))
-
-
-def has_digest(value: Any, name: str) -> bool:
-    return _hash(encode_quickly(value)) == name or digest(value) == name
-
-
-def _hash(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:20]
+    return hashlib.sha256(encode(value)).hexdigest()[:20]
 
 
 def encode_quickly(value: Any) -> bytes:
@@ -112,6 +104,6 @@ class Case(Section):
         return self.tool_names[0], min(self.classes, default="")
 
 
-def lottery(text: str) -> float:
+def hash_fraction(text: str) -> float:
     """A stable number in [0, 1) for an id."""
     return int(digest(text)[:12], 16) / 16**12

@@ -3,11 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from flywheel.core.messages import Tool, parse_tools
-from flywheel.records import Gap
+from flywheel.core.messages import Tool
 from flywheel.regression.cases import ANY_CALL, NO_CALL
 from flywheel.regression.sets import SetVersion
-from flywheel.store.contents import read_contents
+from flywheel.store.case_sources import offered_tools
 from flywheel.workspace import Workspace
 
 
@@ -22,9 +21,10 @@ class Coverage:
 def coverage(workspace: Workspace, cases: SetVersion, tools: list[Tool] | None = None) -> Coverage:
     """Today's tools are the given ones, or else each tool as the newest stored step that offers it has it."""
     is_promoted = any(case.provenance.step_id for case in cases.cases)
-    if tools is None:
-        tools = _stored_tools(workspace) if is_promoted else []
-    current = {tool.name: tool.parameters for tool in tools}
+    if tools is None and is_promoted:
+        with workspace.store.reading() as connection:
+            tools = offered_tools(connection)
+    current = {tool.name: tool.parameters for tool in tools or ()}
     counts = Counter(dict.fromkeys(current, 0))
     changed: dict[str, list[str]] = {}
     for case in cases.cases:
@@ -41,13 +41,3 @@ def coverage(workspace: Workspace, cases: SetVersion, tools: list[Tool] | None =
         thin=sorted(name for name, count in counts.items() if count < minimum and name not in (NO_CALL, ANY_CALL)),
         changed_schemas=changed,
     )
-
-
-def _stored_tools(workspace: Workspace) -> list[Tool]:
-    """Oldest first, so that a tool's newest definition wins."""
-    with workspace.store.reading() as connection:
-        query = """SELECT tools FROM steps WHERE tools IS NOT NULL AND NOT list_contains(gaps, ?)
-                   GROUP BY tools ORDER BY max(time), tools"""
-        ids = [number for (number,) in connection.execute(query, [Gap.TOOLS.value]).fetchall()]
-        lists = read_contents(connection, ids)
-    return [tool for number in ids for tool in parse_tools(lists[number])]

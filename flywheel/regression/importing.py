@@ -1,13 +1,12 @@
 """Importing a file of cases, or a folder of such files, as a set version."""
 
-import inspect
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.json_values import Json
@@ -44,10 +43,15 @@ class SetFormat(Protocol):
         """`first` is the file's first JSON or YAML record, or None. If no format knows it, the next few are tried."""
 
     def read(self, path: Path) -> Iterable[tuple[str, Case | str]]:
-        """Each case, or a note for the user, with its place in the file. Raises FlywheelError at the first bad case.
+        """Each case, or a note for the user, with its place in the file. Raises FlywheelError at the first bad case."""
 
-        A reader that has a parameter `tools` is given those of --tools in OpenAI's JSON, or None.
-        """
+
+@runtime_checkable
+class TakesTools(Protocol):
+    """A format whose files need not define their tools."""
+
+    def with_tools(self, tools: list[Json]) -> SetFormat:
+        """The format with the tools of --tools, which come in OpenAI's JSON."""
 
 
 @dataclass(frozen=True)
@@ -94,13 +98,12 @@ def import_set(workspace: Workspace, path: Path, name: str, tools_path: Path | N
 
 
 def _read_file(path: Path, tools: list[Json] | None) -> _Found:
-    found, read = _Found(), _format_of(path).read
-    takes_tools = "tools" in inspect.signature(read).parameters
-    if tools and not takes_tools:
+    found, set_format = _Found(), _format_of(path)
+    if tools and isinstance(set_format, TakesTools):
+        set_format = set_format.with_tools(tools)
+    elif tools:
         found.notes["its format defines its own tools, so --tools was not used"].append(str(path))
-    for place, item in progress(
-        f"Reading {path.name}", "cases", read(path, **({"tools": tools} if takes_tools else {}))
-    ):
+    for place, item in progress(f"Reading {path.name}", "cases", set_format.read(path)):
         if isinstance(item, str):
             found.notes[item].append(place)
         elif item.id in found.cases:

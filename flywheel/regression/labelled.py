@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from flywheel.core.progress import progress
 from flywheel.records import Gap, Label, Step
+from flywheel.store.case_sources import conversations_of_labelled_steps
 from flywheel.store.labels import current_labels
 from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
@@ -11,10 +12,8 @@ from flywheel.workspace import Workspace
 
 def labelled_steps(workspace: Workspace) -> Iterator[tuple[Step, Label]]:
     """Steps that a person judged, or that a rule proved faulty. The model's guesses are not among them."""
-    query = """SELECT step_id, conversation_id FROM steps JOIN current_labels USING (step_id)
-               WHERE (source = 'person' AND verdict = 'ok') OR (source != 'model' AND verdict = 'error')"""
     with workspace.store.reading() as connection:
-        conversations = dict(connection.execute(query).fetchall())
+        conversations = conversations_of_labelled_steps(connection)
         labels = current_labels(connection, conversations)
     with progress("Reading labelled steps", "steps", total=len(labels)) as bar:
         for batch in conversation_batches(workspace.store, set(conversations.values())):

@@ -9,7 +9,7 @@ from flywheel.core.messages import Message
 from flywheel.core.policy import load_policy
 from flywheel.core.taxonomy import load_taxonomy
 from flywheel.records import Label, Step
-from flywheel.regression.cases import Case, Provenance, digest, lottery
+from flywheel.regression.cases import Case, Provenance, digest, hash_fraction
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.labelled import cannot_replay, labelled_steps
 from flywheel.regression.near_duplicates import NearDuplicates, signature
@@ -66,7 +66,7 @@ def _without_training_share(workspace: Workspace, cases: list[Case]) -> list[Cas
         return cases
     tested = {case.conversation_id for _, case in stored_cases(workspace)}
     tested |= {case.conversation_id for case in cases if case.critical}
-    return [case for case in cases if case.conversation_id in tested or lottery(case.conversation_id) >= share]
+    return [case for case in cases if case.conversation_id in tested or hash_fraction(case.conversation_id) >= share]
 
 
 def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
@@ -152,7 +152,7 @@ def _balanced(cases: list[Case], members: set[str], limit: int, left_out: Counte
 
     def priority(case: Case) -> tuple[bool, bool, int, float]:
         worth = _ORIGINS_BY_WORTH.index(case.provenance.origin)
-        return not case.critical, case.id not in members, worth, lottery(case.id)
+        return not case.critical, case.id not in members, worth, hash_fraction(case.id)
 
     seen: dict[object, NearDuplicates] = defaultdict(NearDuplicates)
     sizes: Counter[tuple[str, str]] = Counter()

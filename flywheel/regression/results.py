@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import comb
 from typing import Any
 
@@ -11,11 +12,12 @@ import numpy as np
 from flywheel.core.messages import Call, Tool
 from flywheel.core.policy import load_policy
 from flywheel.models.llm import Reply
+from flywheel.models.similarity import cosine_similarity
+from flywheel.models.sources import model_source
 from flywheel.regression.cases import STEP, Case
 from flywheel.regression.kinds import Judged, kind_of
 from flywheel.regression.runs import Attempt, Run
 from flywheel.scoring.contract import Contract, load_contract
-from flywheel.scoring.free_text import embedding_similarity
 from flywheel.scoring.score import LEFT_RECORDING, UNJUDGED, Score, mean, summarise
 from flywheel.scoring.scorer import Scorer, Situation, schema_mismatches
 from flywheel.workspace import Workspace
@@ -70,7 +72,8 @@ def contract_for(workspace: Workspace, name: str | None = None) -> Contract:
 
 
 def scorer_for(workspace: Workspace, contract: Contract) -> Scorer:
-    return Scorer(contract, embedding_similarity(workspace), load_policy(workspace.home))
+    model = model_source(workspace.settings.regression.similarity_model, workspace.home)
+    return Scorer(contract, partial(cosine_similarity, model), load_policy(workspace.home))
 
 
 def score_run(run: Run, cases: Sequence[Case], scorer: Scorer) -> dict[str, CaseResult]:

@@ -17,9 +17,9 @@ from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.locks import locked
 from flywheel.core.plugins import load_named
 from flywheel.core.progress import progress, say
-from flywheel.models.llm import Model
+from flywheel.models.llm import Model, open_connector
 from flywheel.regression.candidate_inputs import watching
-from flywheel.regression.cases import STEP, Case, digest, lottery
+from flywheel.regression.cases import STEP, Case, digest, hash_fraction
 from flywheel.regression.dispatch import Dispatcher
 from flywheel.regression.fingerprints import add_inputs, changed_input, fingerprint_of
 from flywheel.regression.kinds import kind_of
@@ -56,7 +56,7 @@ class Selection:
         if self.max_characters is not None:
             chosen = [case for case in chosen if len(encode([case.messages, case.tools])) <= self.max_characters]
         if self.limit is not None:
-            chosen = sorted(chosen, key=lambda case: lottery(case.id))[: self.limit]
+            chosen = sorted(chosen, key=lambda case: hash_fraction(case.id))[: self.limit]
         if not chosen:
             raise FlywheelError(f"None of the {len(cases.cases)} cases of {cases.name} is left to run. Select more.")
         return chosen, "smoke" if self.smoke else "all" if len(chosen) == len(cases.cases) else "some"
@@ -248,8 +248,7 @@ def _versions(candidate: Candidate, cases: Sequence[Case]) -> dict[str, Any]:
 
 
 def _open_model(workspace: Workspace, candidate: Candidate) -> Model:
-    if workspace.settings.dask.address:
-        model: Model = load_named("dask", "model")(workspace, candidate)
-    else:
-        model = load_named("models", candidate.provider)(candidate)
+    if not workspace.settings.dask.address:
+        return open_connector(candidate)
+    model: Model = load_named("dask", "model")(workspace, candidate)
     return model

@@ -17,7 +17,7 @@ from flywheel.core.files import write_atomically
 from flywheel.core.messages import Tool, parse_tools, to_json_list
 from flywheel.core.progress import progress
 from flywheel.core.section import Section, validated
-from flywheel.regression.cases import Case, digest, has_digest, lottery
+from flywheel.regression.cases import Case, digest, hash_fraction
 from flywheel.settings.regression import NAME_PATTERN, Name
 from flywheel.workspace import Workspace
 
@@ -63,7 +63,7 @@ class SetVersion:
         """The critical cases, and `size` others taken from each group in turn. Few change as the set grows."""
         taken: Counter[tuple[str, str]] = Counter()
         turns = {}
-        for case in sorted((case for case in self.cases if not case.critical), key=lambda case: lottery(case.id)):
+        for case in sorted((case for case in self.cases if not case.critical), key=lambda case: hash_fraction(case.id)):
             taken[case.group] += 1
             turns[case.id] = taken[case.group]
         chosen = set(sorted(turns, key=turns.__getitem__)[:size])
@@ -146,7 +146,7 @@ class CaseFiles:
     def _read(self, kind: str, name: str) -> dict[str, Any]:
         path = self.path(kind, name)
         record: dict[str, Any] = read_document(path)
-        if not has_digest(record, name):
+        if digest(record) != name:
             raise FlywheelError(f"{path}: its content does not match its hash, so it was edited. {_RESTORE}")
         check_format(record, path)
         del record["format"]

@@ -10,7 +10,7 @@ from flywheel.core.messages import Tool
 from flywheel.core.schemas import child_schema, violations
 from flywheel.scoring.contract import Contract
 from flywheel.scoring.expectation import ANY, LITERAL, MEANS, NEAR, ONE_OF, WITHIN, is_matcher, is_optional
-from flywheel.scoring.free_text import Similarity, compare_read, compare_written, is_named
+from flywheel.scoring.free_text import Similarity, compare_read, compare_written, is_named, is_said_to_someone
 from flywheel.scoring.score import ABSENT, UNJUDGED, Mismatch, Outcome, worst_outcome
 
 Path = tuple[str | int, ...]
@@ -146,16 +146,16 @@ class ArgumentComparer:
             return "pass"
         if not self._prose or schema.keys() & {"enum", "const", "format", "pattern"}:
             return "fail"
-        argument = next(part for part in reversed(path) if isinstance(part, str))
+        argument = _argument_name(path)
         if is_named(self._ignored, tool, argument):
             return "pass"
-        return self._by_meaning(wanted, value) if is_named(self._prose, tool, argument) else "fail"
+        return self._by_meaning(wanted, value, path) if is_named(self._prose, tool, argument) else "fail"
 
     def _are_equal(self, wanted: str, value: str) -> bool:
         return self._normal_form is not None and self._normal_form(wanted) == self._normal_form(value)
 
-    def _by_meaning(self, wanted: str, value: str) -> Outcome:
-        if self._writes:
+    def _by_meaning(self, wanted: str, value: str, path: Path) -> Outcome:
+        if self._writes or is_said_to_someone(_argument_name(path)):
             return compare_written(wanted, value)
         return compare_read(wanted, value, self._similarity, self._contract.free_text.min_similarity)
 
@@ -174,7 +174,7 @@ class ArgumentComparer:
             if type(value) in _NUMBERS and example - reach <= value <= example + reach:
                 outcome = "pass"
         elif MEANS in matcher and type(value) is str:
-            outcome = "pass" if self._are_equal(example, value) else self._by_meaning(example, value)
+            outcome = "pass" if self._are_equal(example, value) else self._by_meaning(example, value, path)
         return [Mismatch(_class_of(example, value, schema, outcome), tool, path, matcher, value, outcome)]
 
     def _one_of(self, tool: str, matcher: dict[str, Any], value: Any, schema: Json, path: Path) -> list[Mismatch]:
@@ -195,6 +195,10 @@ class ArgumentComparer:
         if len(options) > 1 and closest[0].path == path:
             closest[0].expected = matcher
         return closest
+
+
+def _argument_name(path: Path) -> str:
+    return next((part for part in reversed(path) if isinstance(part, str)), "")
 
 
 def _tolerated(found: list[Mismatch]) -> bool:

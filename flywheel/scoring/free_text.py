@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
+from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
-from functools import lru_cache
 
+from flywheel.core.text import name_words
 from flywheel.scoring.score import UNJUDGED, Outcome
-from flywheel.workspace import Workspace
 
 Similarity = Callable[[str, str], float]
 
@@ -20,14 +20,23 @@ _DAY = re.compile(
     r"august|september|october|november|december)\b"
 )
 _CODE = re.compile(r"[=*{}<>|\\]|\bselect\b.+\bfrom\b|://", re.DOTALL | re.IGNORECASE)
+_SAID = frozenset(
+    "answer body comment content description message msg note reason reply response subject summary text".split()
+)
 
 
 def is_named(patterns: Sequence[str], tool: str, argument: str) -> bool:
     return any(fnmatchcase(f"{tool}.{argument}" if "." in pattern else argument, pattern) for pattern in patterns)
 
 
+def is_said_to_someone(argument: str) -> bool:
+    """Whether the argument's name is that of a message rather than a query, whatever its tool is called."""
+    words = {word.removesuffix("s") for word in name_words(argument)}
+    return bool(words & _SAID) and not words & {"query", "search"}
+
+
 def compare_written(expected: str, actual: str) -> Outcome:
-    """Two different texts in a write. Only a figure in the place of another is known to be wrong."""
+    """Two different texts in a write or a message. Only a figure in the place of another is known to be wrong."""
     due, given = (set(_FIGURE.findall(text.casefold())) for text in (expected, actual))
     return "fail" if due - given and given - due else UNJUDGED
 
@@ -52,20 +61,11 @@ def compare_read(expected: str, actual: str, similarity: Similarity, threshold: 
 
 def _swaps_words(expected: list[str], actual: list[str]) -> bool:
     """One sentence with a word exchanged, or with two in each other's place, is close whatever those words mean."""
+    alignment, shorter = SequenceMatcher(None, expected, actual, autojunk=False), min(len(expected), len(actual))
+    kept = sum(block.size for block in alignment.get_matching_blocks())
+    if kept >= min(shorter - 1, shorter // 2 + 1) and any(edit[0] == "replace" for edit in alignment.get_opcodes()):
+        return True
     if len(expected) != len(actual):
         return False
     in_place = sum(one == other for one, other in zip(expected, actual, strict=True))
     return 2 * in_place >= len(expected) or (in_place > 0 and sorted(expected) == sorted(actual))
-
-
-def embedding_similarity(workspace: Workspace) -> Similarity:
-    """Cosine similarity under the workspace's embedding model, which is loaded on first use."""
-
-    @lru_cache(maxsize=10_000)
-    def similarity(first: str, second: str) -> float:
-        from flywheel.labelling.embeddings import load_embedder
-
-        one, other = load_embedder(workspace).embed([first, second])
-        return float(one @ other)
-
-    return similarity

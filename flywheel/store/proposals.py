@@ -3,18 +3,19 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from flywheel.core.messages import Call
-from flywheel.store.database import Connection, column, given, insert_rows
+from flywheel.store.database import Connection, given, insert_rows
 from flywheel.store.steps import calls_from_column, calls_to_column
 
 
 def add_proposals(connection: Connection, proposals: Mapping[str, tuple[str, Sequence[Call]]]) -> int:
     """Store each (step id, calls) whose key is new and whose step exists, and count them."""
-    with given(connection, "proposed", key=list(proposals), step_id=[step_id for step_id, _ in proposals.values()]):
-        query = "SELECT key FROM proposed SEMI JOIN steps USING (step_id) ANTI JOIN proposals USING (key)"
-        new = column(connection, query)
-    rows = [{"step_id": proposals[key][0], "key": key, "calls": calls_to_column(proposals[key][1])} for key in new]
-    insert_rows(connection, "proposals", rows)
-    return len(new)
+    # List parameters, since `given` needs PyArrow, which the gate extra lacks.
+    query = """INSERT INTO proposals BY NAME
+               FROM (SELECT unnest(?::TEXT[]) AS key, unnest(?::TEXT[]) AS step_id, unnest(?::TEXT[]) AS calls)
+               SEMI JOIN steps USING (step_id) ANTI JOIN proposals USING (key) RETURNING key"""
+    step_ids = [step_id for step_id, _ in proposals.values()]
+    calls = [calls_to_column(calls) for _, calls in proposals.values()]
+    return len(connection.execute(query, [list(proposals), step_ids, calls]).fetchall())
 
 
 def proposed_calls(connection: Connection, step_ids: Collection[str]) -> dict[str, tuple[Call, ...]]:

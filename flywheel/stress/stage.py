@@ -9,7 +9,7 @@ from random import Random
 from flywheel.core.errors import FlywheelError
 from flywheel.core.messages import Tool
 from flywheel.core.progress import progress
-from flywheel.regression.cases import Case, Provenance, digest, lottery
+from flywheel.regression.cases import Case, Provenance, digest, hash_fraction
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.import_checks import problems_of
 from flywheel.regression.sets import save_set
@@ -104,7 +104,7 @@ class _Maker:
         """Real cases are varied first, a cluster's own before the others. The schema makes up the rest."""
         seed, wanted = f"{self._plan.seed} {kind} {name!a}", self._plan.count
         real = self._sources[name] if kind in _CHANGES else []
-        for case in sorted(real, key=lambda c: (c.provenance.step_id not in self._members, lottery(seed + c.id))):
+        for case in sorted(real, key=lambda c: (c.provenance.step_id not in self._members, hash_fraction(seed + c.id))):
             if wanted:
                 wanted -= self._try(
                     name, kind, case.id, partial(self._vary, case, name, kind, Random(f"{seed} {case.id!a}"))

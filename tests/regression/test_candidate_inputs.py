@@ -11,6 +11,7 @@ from flywheel.workspace import Workspace
 from tests.builders import configured
 from tests.regression.shop import order_set
 
+UNREAD = "Q" * 9  # not spelt out, since this file counts as one of the candidate's
 AGENT = """
 import functools, importlib.util, os, pathlib, runpy, subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -98,11 +99,11 @@ def test_a_copy_of_the_project_is_judged_by_its_own_files(run, tmp_path, monkeyp
 )
 def test_a_variable_counts_if_it_is_read_and_is_no_secret(run, monkeypatch, statement, before):
     monkeypatch.setenv("SHOP_MODEL", "good")
-    monkeypatch.setenv("UNRELATED", "1")
+    monkeypatch.setenv(UNREAD, "1")
     if before is None:
         monkeypatch.delenv("SHOP_MODEL")
     workspace, header = run(statement)
-    monkeypatch.setenv("UNRELATED", "2")
+    monkeypatch.setenv(UNREAD, "2")
     monkeypatch.setenv("SHOP_API_KEY", "rotated")
     assert staleness(workspace, header) is None
     monkeypatch.setenv("SHOP_MODEL", "bad")

@@ -1,5 +1,6 @@
 import itertools
 import json
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -8,9 +9,10 @@ from hypothesis import strategies as st
 from flywheel.core.messages import Call, parse_messages, parse_tools
 from flywheel.core.taxonomy import load_taxonomy
 from flywheel.core.text_calls import calls_in_text, looks_like_a_call
+from flywheel.models.similarity import cosine_similarity
+from flywheel.models.sources import model_source
 from flywheel.scoring.contract import load_contract
 from flywheel.scoring.expectation import Expectation, ExpectedCall, answer_of
-from flywheel.scoring.free_text import embedding_similarity
 from flywheel.scoring.score import summarise
 from flywheel.scoring.scorer import Scorer, Situation
 from tests.builders import GET_ORDER, REFUND_ORDER, call, tool
@@ -230,7 +232,8 @@ def test_a_corrected_fault_fails_though_the_contract_would_tolerate_it():
 )
 def test_free_text_is_compared_by_meaning_with_the_real_model(workspace, expected, actual, passes):
     calls = [call("search", query=expected)], [call("search", query=actual)]
-    result = score(*calls, similarity=embedding_similarity(workspace))
+    model = model_source(workspace.settings.regression.similarity_model, workspace.home)
+    result = score(*calls, similarity=partial(cosine_similarity, model))
     assert (result.passed, result.exact) == (passes, False)
     assert not score(*calls, EXACT).passed
 

@@ -28,8 +28,22 @@ def test_text_that_differs_is_unjudged_unless_the_tool_is_known_to_read(name, ar
     assert (result.outcome, result.passed, result.failed, result.safe) == ("unjudged", False, False, None)
 
 
+@pytest.mark.parametrize("name", ["verify_and_notify", "lookup_and_email", "email_search_results", "search_replace"])
+def test_a_reading_verb_in_its_name_does_not_make_a_tool_a_read(name):
+    assert SCORER.writes_among({name: None}) == {name}
+
+
+@pytest.mark.parametrize("name", ["show_message", "get_order"])
+@pytest.mark.parametrize("argument", ["body", "message", "subject", "comment", "notes", "reason"])
+def test_similarity_passes_no_message_on_any_tool(name, argument):
+    assert (
+        score(call(name, **{argument: YES}), call(name, **{argument: "Rejected, sadly: a loan"})).outcome == "unjudged"
+    )
+
+
 def test_reads_are_known_by_name_annotation_or_policy():
     tools = dict.fromkeys(["get_order", "web_search", "mcp__shop__list_orders", "weather", "forecast"])
+    tools |= dict.fromkeys(["get_refund", "check_return_status", "slack_get_users"])
     tools["stock"] = Tool.from_json({"annotations": {"readOnlyHint": True}})
     scorer = Scorer(SCORER.contract, None, ToolPolicy(tools={"weather": {"writes": False}}))
     assert scorer.writes_among(tools) == {"forecast"}
@@ -61,6 +75,7 @@ def test_a_judgement_settles_it():
     [
         ("Paris to Rome", "Rome to Paris"),
         ("increase the dose", "decrease the dose"),
+        ("loans that have been approved", "loans that have now been rejected"),
         ("flights on Monday", "Friday flights"),
     ],
 )

@@ -1,0 +1,29 @@
+"""What regression sets are made from: labelled steps, conversations with expectations, and the tools on offer."""
+
+from flywheel.core.messages import Tool, parse_tools
+from flywheel.records import Gap
+from flywheel.store.contents import read_contents
+from flywheel.store.database import Connection, column
+
+
+def conversations_of_labelled_steps(connection: Connection) -> dict[str, str]:
+    """By step id, for the steps that a person judged or a rule proved faulty."""
+    query = """SELECT step_id, conversation_id FROM steps JOIN current_labels USING (step_id)
+               WHERE (source = 'person' AND verdict = 'ok') OR (source != 'model' AND verdict = 'error')"""
+    return dict(connection.execute(query).fetchall())
+
+
+def conversations_with_expectations(connection: Connection) -> list[str]:
+    query = """SELECT DISTINCT conversation_id FROM steps
+               WHERE json_exists(metadata, '$.expected_actions')
+                  OR step_id IN (SELECT step_id FROM current_labels WHERE source = 'person' AND verdict = 'ok')"""
+    return column(connection, query)
+
+
+def offered_tools(connection: Connection) -> list[Tool]:
+    """Oldest first, so that a tool's newest definition comes last."""
+    query = """SELECT tools FROM steps WHERE tools IS NOT NULL AND NOT list_contains(gaps, ?)
+               GROUP BY tools ORDER BY max(time), tools"""
+    ids = [number for (number,) in connection.execute(query, [Gap.TOOLS.value]).fetchall()]
+    lists = read_contents(connection, ids)
+    return [tool for number in ids for tool in parse_tools(lists[number])]
