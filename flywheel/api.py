@@ -117,7 +117,8 @@ def steps(workspace: Workspace) -> Iterator[LabelledStep]:
 
 def to_arrow(workspace: Workspace, view: str = "steps") -> pyarrow.Table:
     """The steps, or another view of docs/sql.md, as an Arrow table."""
-    from flywheel.export.views import VIEWS, opened_views
+    from flywheel.export.views import opened_views
+    from flywheel.store.views import VIEWS
 
     if view not in VIEWS:
         raise FlywheelError(f"'{view}' is not a view. Use one of: {', '.join(VIEWS)}.")
