@@ -58,7 +58,7 @@ def _columns(detection: Detection) -> dict[str, Any]:
 
 def _detection(row: dict[str, Any]) -> Detection:
     findings, signals, best_tool = json.loads(row["result"]) if row["result"] else ((), {}, None)
-    vector = None if row["vector"] is None else np.frombuffer(row["vector"], np.int8).astype(np.float32) / 127
+    vector = None if row["vector"] is None else (np.frombuffer(row["vector"], np.int8) / 127).astype(np.float32)
     return Detection([Finding(*fields) for fields in findings], signals, vector, best_tool)
 
 
