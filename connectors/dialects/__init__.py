@@ -1,4 +1,4 @@
-"""How each family of instrumentation libraries writes model calls and tool runs into spans."""
+"""How each instrumentation library writes model calls and tool runs into spans."""
 
 from . import genai, genai_events, google_adk, litellm, openinference, openllmetry, vercel
 

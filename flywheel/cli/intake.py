@@ -22,6 +22,7 @@ _NOTES = {
     "spans_without_consent": "Spans dropped for lack of consent",
     "rows_without_consent": "Rows dropped for lack of consent",
     "consent_not_understood": "Consent values that were not understood, and withheld their turns (send true or false)",
+    "conversations_erased": "Stored conversations erased for a refusal of consent",
     "anonymous_refusals": "Stored conversations with an anonymous refusal (`flywheel erase --refused` erases them)",
     "copies_without_sdk": "Other exporters' copies of spans that the SDK had not sent",
     "traces_set_aside": "Traces set aside until `flywheel ingest --retry`",

@@ -19,6 +19,7 @@ from flywheel.core.errors import FlywheelError
 MAX_RECORD_CHARACTERS = 64 * 2**20
 MAX_NESTING = 100
 
+_LINES_SAMPLED = 100
 _DECODER = json.JSONDecoder()
 # A byte-order mark is left at the start of a line when files are joined.
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
@@ -50,45 +51,60 @@ def refusing_unreadable(path: Path, refuse: Refuse) -> Iterator[None]:
 
 
 def json_records(path: Path, refuse: Refuse = stop_at_refusal, limit: int | None = None) -> Iterator[tuple[str, Any]]:
-    """Yield (place, value) from JSON lines, a JSON array or one indented document. Bad lines go to `refuse`."""
+    """Yield (place, value) from JSON lines, an array, or documents in any layout. Bad lines go to `refuse`."""
     with refusing_unreadable(path, refuse), open_text(path) as file:
         yield from _records(path, file, refuse, limit or MAX_RECORD_CHARACTERS)
 
 
 def _records(path: Path, file: IO[str], refuse: Refuse, limit: int) -> Iterator[tuple[str, Any]]:
-    lines = _lines(path, file, refuse, limit)
-    head = list(itertools.islice(((number, line) for number, line in lines if not line.isspace()), 2))
-    if head and "\0" in head[0][1]:
+    lines = itertools.dropwhile(lambda numbered: not _NOT_SPACE.search(numbered[1]), _lines(file, limit))
+    if (first := next(lines, None)) is None:
+        return
+    start, held = first[0], [first[1]]
+    if "\0" in held[0]:
         refuse(f"{path}: not UTF-8 text. Save it as UTF-8, and end its name with .gz if it is gzipped.")
-    elif len(head) == 2 and _starts_a_document(head[0][1].strip(), head[1][1]):
-        (start, first), (number, second) = head
-        # Blank lines are put back, so that a fault is reported on its true line.
-        text = first + "\n" * (number - start - 1) + second + file.read(limit)
-        if len(text) > limit:
-            refuse(f"{path}: one document over the limit of {limit:,} characters. Use JSON lines.")
+        return
+    if _first_value_error(held[0]) == len(held[0]):
+        # The first value goes on past its line: a document, or else a line that was cut short.
+        size = len(held[0])
+        while size <= limit and (following := next(lines, None)):
+            held.append(following[1])
+            size += len(held[-1])
+        if _first_value_error(text := "".join(held)) is None or not _are_json_lines(held[1:_LINES_SAMPLED]):
+            if size > limit:
+                refuse(f"{path}: one document over the limit of {limit:,} characters. Use JSON lines.")
+            else:
+                yield from _parse(path, start, text, refuse)
+            return
+    for number, line in itertools.chain(enumerate(held, start), lines):
+        if len(line) > limit:
+            refuse(f"{path}, line {number}: over the limit of {limit:,} characters. Write one smaller record a line.")
         else:
-            yield from _parse(path, start, text, refuse)
-    else:
-        for number, line in itertools.chain(head, lines):
-            if not line.isspace():
-                yield from _parse(path, number, line, refuse)
+            yield from _parse(path, number, line, refuse)
 
 
-def _lines(path: Path, file: IO[str], refuse: Refuse, limit: int) -> Iterator[tuple[int, str]]:
+def _lines(file: IO[str], limit: int) -> Iterator[tuple[int, str]]:
+    """Of a line over the limit, only its start."""
     for number, line in enumerate(iter(lambda: file.readline(limit + 1), ""), start=1):
-        if len(line) <= limit:
-            yield number, line
-            continue
-        refuse(f"{path}, line {number}: over the limit of {limit:,} characters. Write one smaller record a line.")
+        yield number, line
         while line and not line.endswith("\n"):
             line = file.readline(2**20)
 
 
-def _starts_a_document(first: str, second: str) -> bool:
-    """A bracket that is still open at the end of the line starts a document, unless it is one cut line among others."""
-    if first.startswith("["):
-        return first.endswith((",", "[", "{")) and not first.startswith("[[")
-    return first.startswith("{") and not first.endswith("}") and not second.startswith("{")
+def _first_value_error(text: str) -> int | None:
+    """Where the decoder gives up on the first value in the text, or None if it reads that value."""
+    start = _NOT_SPACE.search(text)
+    try:
+        _DECODER.raw_decode(text, start.start() if start else 0)
+    except (ValueError, RecursionError) as error:
+        return getattr(error, "pos", 0)
+    return None
+
+
+def _are_json_lines(lines: list[str]) -> bool:
+    """Whether at least half are whole objects. A document's lines are parts of one, or end in a comma."""
+    whole = [line.endswith("}") and _first_value_error(line) is None for line in filter(None, map(str.strip, lines))]
+    return any(whole) and 2 * sum(whole) >= len(whole)
 
 
 def _parse(path: Path, line: int, text: str, refuse: Refuse) -> Iterator[tuple[str, Any]]:

@@ -12,6 +12,7 @@ from flywheel.intake.consent import conversation_subject, surely_covered
 from flywheel.intake.links import links_and_consent, refusals_of_steps
 from flywheel.intake.stubs import is_stub, objection_in, outline, place_of, standing_of, stub_of
 from flywheel.sdk.counts import COUNTS_SPAN
+from flywheel.spans.owners import owners_of
 from flywheel.store.refusals import Refusals, Standing, raise_to
 from flywheel.store.spool import Chunk, Link, Spool
 from flywheel.workspace import Workspace
@@ -99,12 +100,12 @@ def _without_refused_text(key: Key, contents: Contents, is_trusted: bool, counts
         return {}
     stubs = [stub_of(record, standing) for record, standing in objections]
     outlines = merge([Contents([*stubs, *map(outline, contents.records)])]).spans
-    covered = surely_covered(outlines)
+    covered, owners = surely_covered(outlines), owners_of(outlines)
     refusals: Refusals = {}
     for record, standing in objections:
         counts["consent_not_understood"] += standing is Standing.DOUBTFUL
         if conversation := identity_of(record).conversation_id:
-            raise_to(refusals, conversation_subject(key, conversation), standing)
+            raise_to(refusals, conversation_subject(key, conversation, owners[place_of(record)].user), standing)
     for standing in set(covered.values()):
         spans = [span for span in contents.spans if covered.get(span.span_id) is standing and not is_stub(span)]
         counts["spans_without_consent"] += len(spans)

@@ -25,7 +25,7 @@ _SALT_BYTES = 16
 _NONCE = bytes(12)  # every chunk has a key of its own
 
 
-class Odds(NamedTuple):
+class SamplingDecision(NamedTuple):
     """What sampling at the receiver decided for a trace."""
 
     key: str  # that was hashed
@@ -38,7 +38,7 @@ class Odds(NamedTuple):
 class Contents:
     spans: list[Span] = field(default_factory=list)
     logs: list[LogRecord] = field(default_factory=list)
-    odds: dict[str, Odds] = field(default_factory=dict)  # by trace id
+    sampling: dict[str, SamplingDecision] = field(default_factory=dict)  # by trace id
     unsampled: set[str] = field(default_factory=set)  # the ids of traces from files
 
     @property
@@ -51,7 +51,7 @@ def links_to(key: Key, **raw_ids: Iterable[str | None]) -> set[Link]:
 
 
 def seal(key: Key, contents: Contents, links: set[Link], consent: bool | None, trace: str = "") -> Chunk:
-    packed = _pack([contents.spans, contents.logs, contents.odds, sorted(contents.unsampled)])
+    packed = _pack([contents.spans, contents.logs, contents.sampling, sorted(contents.unsampled)])
     salt = os.urandom(_SALT_BYTES)
     sealed = salt + _cipher(key, salt).encrypt(_NONCE, zstandard.compress(packed, 3), None)
     return Chunk(links=links, sealed=sealed, size=len(packed), trace=trace, spans=len(contents.spans), consent=consent)
@@ -62,11 +62,11 @@ def unseal(key: Key, sealed: bytes) -> Contents:
         compressed = _cipher(key, sealed[:_SALT_BYTES]).decrypt(_NONCE, sealed[_SALT_BYTES:], None)
     except InvalidTag:
         raise FlywheelError("its data in the spool is damaged. Check the disk, and send the trace again.") from None
-    spans, logs, odds, unsampled = msgpack.unpackb(zstandard.decompress(compressed), unicode_errors="surrogatepass")
+    spans, logs, sampling, unsampled = msgpack.unpackb(zstandard.decompress(compressed), unicode_errors="surrogatepass")
     return Contents(
         [Span(**span | {"events": [Event(**event) for event in span["events"]]}) for span in spans],
         [LogRecord(**log) for log in logs],
-        {trace_id: Odds(*decided) for trace_id, decided in odds.items()},
+        {trace_id: SamplingDecision(*decided) for trace_id, decided in sampling.items()},
         set(unsampled),
     )
 
@@ -81,7 +81,7 @@ def merge(parts: Iterable[Contents]) -> Contents:
             if first := spans.get(place := (span.trace_id, span.span_id)):
                 span = (merge_with_stub if is_stub(first) or is_stub(span) else merge_spans)(first, span)
             spans[place] = span
-        merged.odds |= part.odds
+        merged.sampling |= part.sampling
         merged.unsampled |= part.unsampled
         # Logs have no ids, and one request may rightly hold equal ones, as when a user says "yes" twice.
         in_part: Counter[bytes] = Counter()

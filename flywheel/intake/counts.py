@@ -17,5 +17,6 @@ class IngestCounts:
     rows_without_consent: int = 0
     consent_not_understood: int = 0  # spans and rows
     copies_without_sdk: int = 0
+    conversations_erased: int = 0  # for a refusal, in whole or in part
     anonymous_refusals: int = 0  # stored conversations that have one, whenever it came
     conversations_waiting: int = 0  # until they are idle

@@ -3,13 +3,10 @@
 from typing import Any
 
 from flywheel.core.escaping import printable
-from flywheel.records import Gap
 from flywheel.spans.producers import TOOLS_FILE, Producer, producer_of
-from flywheel.store.database import dict_rows
+from flywheel.store.gaps import gaps_by_sender
 from flywheel.workspace import Workspace
 
-# Only the newest, so that a setting that was mended soon stops being reported.
-STEPS_EXAMINED = 200
 MAX_SENDERS = 30
 
 _NOTHING_YET = """Producers
@@ -17,37 +14,10 @@ _NOTHING_YET = """Producers
   If none were received, point the exporter at {url} (OTEL_EXPORTER_OTLP_ENDPOINT), or import a file.
   If spans were received and made no step, none was a model call: instrument the model's client (docs/frameworks.md)."""
 
-_CONTENT_GAPS = [Gap.HISTORY.value, Gap.OUTPUT.value, Gap.ARGUMENTS.value]
-_QUERY = f"""
-WITH senders AS (
-    SELECT producer, service, count(*) AS steps, max(time) AS newest,
-           unnest(arg_max(rowid, (revision, time), {STEPS_EXAMINED})) AS row_id
-    FROM steps GROUP BY producer, service),
-examined AS (
-    SELECT senders.*, gaps, metadata, tool_names, input_tokens, output_tokens,
-           json_extract_string(metadata, '$.length_limit') AS length_limit,
-           json_exists(metadata, '$.dropped_attributes') AS lost_attributes,
-           json_exists(metadata, '$.dropped_events') AS lost_events,
-           coalesce(length_limit IS NOT NULL OR lost_attributes OR lost_events, false) AS is_limited
-    FROM senders JOIN steps ON steps.rowid = row_id)
-SELECT coalesce(producer, '') AS producer, service, steps, newest, count(*) AS examined,
-       count(*) FILTER (len(tool_names) > 0) AS with_calls,
-       count(*) FILTER (list_has_any(gaps, {_CONTENT_GAPS}) AND NOT is_limited) AS content,
-       count(*) FILTER (list_contains(gaps, '{Gap.TOOLS}') AND NOT is_limited) AS tools,
-       count(*) FILTER (list_contains(gaps, '{Gap.RESULTS}') AND NOT list_has_any(gaps, {_CONTENT_GAPS})) AS results,
-       count(length_limit) AS cut, max(try_cast(length_limit AS BIGINT)) AS length_limit,
-       count(*) FILTER (lost_attributes) AS lost_attributes,
-       count(*) FILTER (lost_events) AS lost_events,
-       count(*) FILTER (json_exists(metadata, '$.no_conversation_id')) AS conversation,
-       count(*) FILTER (input_tokens IS NULL AND output_tokens IS NULL AND NOT is_limited) AS usage,
-       sum(try_cast(json_extract_string(metadata, '$.provider_errors') AS INTEGER)) AS provider_errors
-FROM examined GROUP BY ALL ORDER BY steps DESC, producer, service
-"""
-
 
 def diagnose(workspace: Workspace) -> str:
     with workspace.store.reading() as connection:
-        senders = dict_rows(connection, _QUERY)
+        senders = gaps_by_sender(connection)
     if not senders:
         return _NOTHING_YET.format(url=f"http://{workspace.settings.intake.host}:{workspace.settings.intake.port}")
     lines = [line for sender in senders[:MAX_SENDERS] for line in _describe(sender)]

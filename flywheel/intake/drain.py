@@ -47,12 +47,12 @@ class Drain:
                         store_or_split(batch, self._store, self._find_bad_traces)
                     bar.update(sum(map(len, batch)))
         finally:  # a withdrawal does not wait for scrubbing to be available
-            self._counts.anonymous_refusals = request_erasures(self._workspace)
+            self._counts.conversations_erased, self._counts.anonymous_refusals = request_erasures(self._workspace)
         self._spool.expire()
 
     @contextmanager
     def _attempting(self, batch: list[list[Entry]]) -> Iterator[None]:
-        """Leaves a mark on the chunks only if the process dies, as it may when one needs too much memory."""
+        """The count of deaths stays raised only if the process dies, as it may when one needs too much memory."""
         ids = [entry.id for entries in batch for entry in entries]
         with self._spool.transaction():
             self._spool.add_deaths(ids, 1)
@@ -172,9 +172,9 @@ def _size(entries: list[Entry]) -> int:
 
 
 def _share_of_batch(conversation: list[Entry]) -> int:
-    """Each death of a worker quarters the company that a conversation may have, until a fatal one is alone."""
-    company = _BATCH_CONVERSATIONS >> 2 * max(entry.deaths for entry in conversation)
-    return max(_size(conversation), _BATCH_BYTES // max(company, 1))
+    """Each death of a worker cuts the size of a conversation's batch by four, until the one at fault is alone."""
+    batch_size = _BATCH_CONVERSATIONS >> 2 * max(entry.deaths for entry in conversation)
+    return max(_size(conversation), _BATCH_BYTES // max(batch_size, 1))
 
 
 def _batches(

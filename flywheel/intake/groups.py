@@ -16,6 +16,8 @@ from flywheel.store.spool import Chunk, Entry, Link, Spool
 
 @dataclass(slots=True)
 class Group:
+    """The chunks that shared traces, conversations and steps connect, with their contents merged."""
+
     entries: list[Entry]
     links: set[Link]
     consent: bool | None
@@ -105,19 +107,19 @@ def _sharing_steps(spool: Spool, groups: list[Group]) -> set[int]:
 
 
 def close_groups(spool: Spool, key: Key, groups: list[Group], counts: Mapping[str, int]) -> None:
-    leftovers = [(group, _leftover(key, group)) for group in groups if group.is_allowed and group.links]
+    kept = [(group, _kept_for_late_spans(key, group)) for group in groups if group.is_allowed and group.links]
     has_dropped = any(group.is_screened or group.awaiting_sdk or not group.is_allowed for group in groups)
     with spool.transaction(leave_no_copy=has_dropped):
         for group in groups:
             spool.remove([entry.id for entry in (group.entries if group.is_settled else group.new_entries)])
-        for group, chunk in leftovers:
+        for group, chunk in kept:
             # Raw text expires counting from its first storing, or a conversation that goes on would keep it for ever.
             stored_at = [entry.since for entry in group.entries if entry.state == "stored"]
             spool.add(chunk, "stored", since=min(stored_at, default=None))
         spool.count(counts)
 
 
-def _leftover(key: Key, group: Group) -> Chunk:
+def _kept_for_late_spans(key: Key, group: Group) -> Chunk:
     links = group.links | group.step_links
     # A copy's ids can still join the SDK's own. Its text may be that of a person whom the SDK withholds.
     spans = [*group.contents.spans, *map(awaiting_stub_of, group.awaiting_sdk)]

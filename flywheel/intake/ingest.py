@@ -13,7 +13,7 @@ from flywheel.intake.chunks import Contents
 from flywheel.intake.counts import IngestCounts
 from flywheel.intake.drain import Drain
 from flywheel.intake.protobuf_files import is_protobuf_file, protobuf_requests
-from flywheel.intake.row_consent import RowAnswer, answer_of_row
+from flywheel.intake.row_consent import Objection, answer_of_row
 from flywheel.intake.row_store import RowStore
 from flywheel.records import Step
 from flywheel.spans import otlp
@@ -39,6 +39,8 @@ def ingest_files(workspace: Workspace, sources: Iterable[object], on_refusal: Re
                 counts.spans_without_consent += receipt.without_consent
                 if receipt.rejected:
                     refuse(f"{place}: {receipt.problem}")
+            elif isinstance(record, Objection):
+                rows.add_objection(place, record)
             else:
                 rows.add(place, *record)
         rows.flush()
@@ -57,7 +59,9 @@ def drain_spool(workspace: Workspace, *, only_idle: bool, retry: bool = False) -
     return counts
 
 
-def _read(number: int, source: object, refuse: Refuse) -> Iterator[tuple[str, Contents | tuple[list[Step], RowAnswer]]]:
+def _read(
+    number: int, source: object, refuse: Refuse
+) -> Iterator[tuple[str, Contents | Objection | tuple[list[Step], bool]]]:
     if isinstance(source, str | PathLike):
         path = Path(source)
         if path.is_file() and not path.stat().st_size:
@@ -72,9 +76,10 @@ def _read(number: int, source: object, refuse: Refuse) -> Iterator[tuple[str, Co
         try:
             if otlp.is_otlp(value):
                 yield place, Contents(otlp.spans_from_json(value), otlp.logs_from_json(value))
+            elif isinstance(answer := answer_of_row(value), Objection):
+                yield place, answer
             else:
-                answer = answer_of_row(value)
-                yield place, ([] if answer.objection else steps_of_row(value, place), answer)
+                yield place, (steps_of_row(value, place), answer)
         except Exception as error:  # a connector may be a third party's, and one record must not stop the rest
             problem = describe_safely(error)
             refuse(problem if problem.startswith(place) else f"{place}: {problem}")

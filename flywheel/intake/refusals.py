@@ -1,19 +1,19 @@
 """Keeping refusals in the store, and taking what they cover out of the spans that are about to be stored."""
 
-from collections import ChainMap, defaultdict
+import math
+from collections import defaultdict
 from collections.abc import Collection
 
 from flywheel.access.keys import Key
 from flywheel.core.identity import identity_of
 from flywheel.intake.chunks import Contents
-from flywheel.intake.consent import Ruling
+from flywheel.intake.consent import KnownRefusals, Ruling
 from flywheel.intake.groups import Group
 from flywheel.intake.links import links_and_consent, refusals_of_steps
 from flywheel.intake.stubs import is_stub, outline, place_of, standing_of
 from flywheel.records import Step
 from flywheel.spans.copies import possible_ids
 from flywheel.spans.records import Span
-from flywheel.store.database import scalar
 from flywheel.store.erasures import anonymous_refusal_count, honour_refusals
 from flywheel.store.refusals import (
     Refusals,
@@ -21,6 +21,8 @@ from flywheel.store.refusals import (
     Subject,
     add_refusals,
     confirm_anonymous,
+    first_refused,
+    has_refusals,
     raise_to,
     read_refusals,
     refused_steps,
@@ -46,16 +48,16 @@ def collect_refusals(workspace: Workspace, spool: Spool) -> None:
             spool.remove(empty_chunks)
 
 
-def request_erasures(workspace: Workspace) -> int:
-    """For confirmed refusals. Returns how many stored conversations have only an anonymous one."""
+def request_erasures(workspace: Workspace) -> tuple[int, int]:
+    """For confirmed refusals. Returns how many stored conversations have one, and how many only an anonymous one."""
     with workspace.store.reading() as connection:
-        if not scalar(connection, "SELECT EXISTS (FROM refusals)"):
-            return 0
-        is_due, anonymous = refused_steps(connection, Standing.CONFIRMED), anonymous_refusal_count(connection)
-    if is_due:
+        if not has_refusals(connection):
+            return 0, 0
+        due, anonymous = refused_steps(connection, Standing.CONFIRMED), anonymous_refusal_count(connection)
+    if due:
         with workspace.store.writing() as connection:
             honour_refusals(connection)
-    return anonymous
+    return len(set(due.values())), anonymous
 
 
 def confirm_refusals(workspace: Workspace) -> None:
@@ -68,7 +70,7 @@ def confirm_refusals(workspace: Workspace) -> None:
 
 
 class Screening:
-    """For one batch."""
+    """Applies refusals to one batch of groups."""
 
     def __init__(self, workspace: Workspace, spool: Spool) -> None:
         self._workspace, self._spool, self._key = workspace, spool, workspace.key
@@ -81,16 +83,24 @@ class Screening:
             | {self._key.pseudonym("conversation", trace) for trace in group.traces}
             for group in groups
         ]
-        known = self._read(set().union(*names))
-        hit = {subject.pseudonym for subject in known}
+        stored = self._read(set().union(*names))
+        hit = {subject.pseudonym for subject in stored}
+        affected = [
+            group
+            for group, own in zip(groups, names, strict=True)
+            if not own.isdisjoint(hit) or any(map(is_stub, group.contents.spans))
+        ]
+        if not affected:
+            return
+        with self._workspace.store.reading() as connection:
+            known = KnownRefusals(stored, first_refused(connection, hit))
         found: Refusals = {}
-        for group, own in zip(groups, names, strict=True):
-            if not own.isdisjoint(hit) or any(map(is_stub, group.contents.spans)):
-                self._screen(group, known, found)
-        keep_refusals(self._workspace, {one: level for one, level in found.items() if level > known.get(one, 0)})
+        for group in affected:
+            self._screen(group, known, found)
+        keep_refusals(self._workspace, {one: level for one, level in found.items() if level > stored.get(one, 0)})
         if found:
             self._has_any = True
-            self._drop_set_aside([one.pseudonym for one, level in (known | found).items() if level > Standing.DOUBTFUL])
+            self._drop_set_aside([one for one, level in (stored | found).items() if level > Standing.DOUBTFUL])
 
     def without_copies(self, groups: list[Group], conversations: list[list[Step]]) -> list[list[Step]] | None:
         """Without a second instrumentor's copies of refused steps. None if their traces must be screened again."""
@@ -123,12 +133,12 @@ class Screening:
 
     def _read(self, pseudonyms: Collection[str]) -> Refusals:
         with self._workspace.store.reading() as connection:
-            self._has_any = bool(scalar(connection, "SELECT EXISTS (FROM refusals)"))
+            self._has_any = has_refusals(connection)
             return read_refusals(connection, pseudonyms) if self._has_any else {}
 
-    def _screen(self, group: Group, known: Refusals, found: Refusals) -> None:
+    def _screen(self, group: Group, known: KnownRefusals, found: Refusals) -> None:
         contents = group.contents
-        withheld = _rule(self._key, contents, known, found)
+        withheld = _rule(self._key, group, known, found)
         if not withheld:
             return
         parts: dict[Standing | None, Contents] = defaultdict(Contents)
@@ -147,28 +157,30 @@ class Screening:
         group.links, group.consent = links_and_consent(self._key, contents.records)
         group.is_screened = True
 
-    def _drop_set_aside(self, refused: list[str]) -> None:
+    def _drop_set_aside(self, refused: list[Subject]) -> None:
         with self._spool.transaction(leave_no_copy=True):
-            for entry in self._spool.entries(self._spool.linked_to(refused)):
+            for entry in self._spool.entries(self._spool.linked_to([subject.pseudonym for subject in refused])):
                 if entry.state == "aside":
-                    named = {link.pseudonym for link in self._spool.links([entry.id]) if link.kind == "conversation"}
-                    self._spool.remove([entry.id] if named.issubset(refused) else [])
+                    links = self._spool.links([entry.id])
+                    users = [link.pseudonym for link in links if link.kind == "user"]
+                    covered = {one.pseudonym for one in refused if not any(map(one.is_anothers, users))}
+                    named = {link.pseudonym for link in links if link.kind == "conversation"}
+                    if named <= covered and any(link.pseudonym in covered for link in links):
+                        self._spool.remove([entry.id])
 
 
-def _rule(key: Key, contents: Contents, known: Refusals, found: Refusals) -> dict[tuple[str, str], Standing]:
+def _rule(key: Key, group: Group, known: KnownRefusals, found: Refusals) -> dict[tuple[str, str], Standing]:
     traces: dict[str, dict[str, Span]] = defaultdict(dict)
-    for span in [*map(outline, contents.logs), *contents.spans]:
+    for span in [*map(outline, group.contents.logs), *group.contents.spans]:
         traces[span.trace_id][span.span_id] = span
-    # The traces with a refusal go first, since it holds for the conversation's other traces too.
-    in_order = sorted(traces.values(), key=lambda spans: not any(map(is_stub, spans.values())))
-    again = [spans for spans in in_order if any(map(is_stub, spans.values()))] if len(in_order) > 1 else []
+    arrivals = {entry.trace: entry.since for entry in reversed(group.new_entries)}
+    # The traces with a refusal go first, and twice, since it holds for the conversation's other traces too.
+    refusing = [trace for trace, spans in traces.items() if any(map(is_stub, spans.values()))]
     withheld: dict[tuple[str, str], Standing] = {}
-    own: Refusals = {}
-    for spans in [*in_order, *again]:
-        ruling = Ruling(key, list(spans.values()), ChainMap(own, known))
-        withheld |= {(spans[place].trace_id, place): standing for place, standing in ruling.withheld.items()}
+    for trace in [*refusing, *traces] if len(traces) > 1 else traces:
+        arrived = arrivals.get(key.pseudonym("trace", trace), math.inf)
+        ruling = Ruling(key, list(traces[trace].values()), known, arrived)
+        withheld |= {(trace, place): standing for place, standing in ruling.withheld.items()}
         for subject, standing in ruling.found.items():
             raise_to(found, subject, standing)
-            if subject.kind == "conversation":
-                own[subject] = max(found[subject], known.get(subject, standing))
     return withheld

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from flywheel.core.attributes import PROBABILITY
 from flywheel.core.sampling import SamplingPolicy
-from flywheel.intake.chunks import Contents, Odds
+from flywheel.intake.chunks import Contents, SamplingDecision
 from flywheel.records import Gap, Step
 from flywheel.sdk.validity import is_valid_call
 from flywheel.settings.intake import IntakeSettings
@@ -17,7 +17,7 @@ from flywheel.spans.traces import as_number
 def sample(
     settings: IntakeSettings, conversations: list[list[Step]], groups: list[Contents]
 ) -> tuple[list[list[Step]], int]:
-    """The steps to keep, and how many traces were newly left out. Each decision is noted in its group's `odds`."""
+    """The steps to keep, and how many traces were newly left out. Each decision is noted in its group's `sampling`."""
     policy = SamplingPolicy(settings.sample_rate, settings.tool_rates)
     spans = [span for contents in groups for span in contents.spans]
     # By service, since a trace may pass through one that has the SDK and one that sends everything.
@@ -40,23 +40,25 @@ def sample(
         for step in steps:
             if (step.trace_id, step.service) not in by_sdk:
                 of_trace[step.trace_id or ""].append(step)
-        decided: dict[str, Odds] = {}
+        decided: dict[str, SamplingDecision] = {}
         for trace in of_trace.keys() & group_of.keys():
-            earlier = group_of[trace].odds.get(trace)
+            earlier = group_of[trace].sampling.get(trace)
             upstream = 1.0 if trace in rate_is_stated else settings.upstream_ratio
-            odds = _decide(policy, of_trace[trace], earlier, upstream)
+            sampling = _decide(policy, of_trace[trace], earlier, upstream)
             if by_both := max(least.get((trace, step.service), 0) for step in of_trace[trace]):
-                odds = odds._replace(is_kept=True, probability=max(odds.probability, by_both))
-            group_of[trace].odds[trace] = odds
-            decided |= {step.id: odds for step in of_trace[trace]}
-            left_out += not odds.is_kept and (earlier is None or earlier.is_kept)
+                sampling = sampling._replace(is_kept=True, probability=max(sampling.probability, by_both))
+            group_of[trace].sampling[trace] = sampling
+            decided |= {step.id: sampling for step in of_trace[trace]}
+            left_out += not sampling.is_kept and (earlier is None or earlier.is_kept)
         kept = [_weighted(step, decided.get(step.id)) for step in steps]
         if any(kept):
             kept_conversations.append([step for step in kept if step])
     return kept_conversations, left_out
 
 
-def _decide(policy: SamplingPolicy, steps: list[Step], earlier: Odds | None, upstream: float) -> Odds:
+def _decide(
+    policy: SamplingPolicy, steps: list[Step], earlier: SamplingDecision | None, upstream: float
+) -> SamplingDecision:
     """A decision stands unless late spans show a fault, a tool with a higher rate, or the conversation's id."""
     key = steps[0].conversation_id
     is_disliked = earlier is None and any((step.feedback or 0) < 0 for step in steps)
@@ -69,7 +71,7 @@ def _decide(policy: SamplingPolicy, steps: list[Step], earlier: Odds | None, ups
     if whole and upstream < 1:
         # Upstream samplers choose by trace, so they keep a conversation whole only if it is a single trace.
         whole = whole * upstream if key == steps[0].trace_id else None
-    return Odds(key, decision.keep, probability, whole)
+    return SamplingDecision(key, decision.keep, probability, whole)
 
 
 def _shows_fault(step: Step) -> bool:
@@ -86,11 +88,11 @@ def _shows_fault(step: Step) -> bool:
         return False  # a broken schema accuses nobody
 
 
-def _weighted(step: Step, odds: Odds | None) -> Step | None:
-    if odds is None or odds.probability == odds.conversation_probability == 1:
+def _weighted(step: Step, sampling: SamplingDecision | None) -> Step | None:
+    if sampling is None or sampling.probability == sampling.conversation_probability == 1:
         return step
-    if not odds.is_kept:
+    if not sampling.is_kept:
         return None
-    theirs, ours = step.conversation_probability, odds.conversation_probability
+    theirs, ours = step.conversation_probability, sampling.conversation_probability
     whole = theirs * ours if theirs and ours else None
-    return replace(step, probability=step.probability * odds.probability, conversation_probability=whole)
+    return replace(step, probability=step.probability * sampling.probability, conversation_probability=whole)

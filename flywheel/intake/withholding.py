@@ -4,17 +4,10 @@ from dataclasses import replace
 
 from flywheel.core.identity import identity_of
 from flywheel.intake.groups import Group
-from flywheel.records import Gap, Step
-from flywheel.store.database import given
+from flywheel.records import Step
+from flywheel.store.gaps import CONTENT_GAPS, stored_copies
+from flywheel.store.steps import set_probabilities
 from flywheel.workspace import Workspace
-
-_NAMELESS = "no_conversation_id"
-_CONTENT = {Gap.HISTORY, Gap.OUTPUT, Gap.ARGUMENTS}
-_TWINS = f"""SELECT step_id, trace_id, probability, gaps, coalesce(json_exists(metadata, '$.{_NAMELESS}'), false),
-                    user_id IS NULL, prompt_version IS NULL
-             FROM steps SEMI JOIN wanted USING (step_id)"""
-_REWEIGH = """UPDATE steps SET probability = ?, conversation_probability = ?, revision = nextval('revisions')
-              WHERE step_id = ?"""
 
 
 def without_bystanders(groups: list[Group], conversations: list[list[Step]]) -> list[list[Step]]:
@@ -41,7 +34,7 @@ def without_bystanders(groups: list[Group], conversations: list[list[Step]]) -> 
 def without_poorer_copies(
     workspace: Workspace, groups: list[Group], conversations: list[list[Step]]
 ) -> list[list[Step]]:
-    """A copy that comes after its twin's spans have left the spool cannot be merged, so the better of the two stays.
+    """Once a step's spans have left the spool, a copy cannot be merged with them, so the fuller of the two stays.
 
     Either sender would have brought the step, so it has the larger of their probabilities.
     """
@@ -49,26 +42,29 @@ def without_poorer_copies(
     copies = {pseudonym("step", step.id): step for steps in conversations for step in steps}
     if not copies:
         return conversations
-    with workspace.store.reading() as connection, given(connection, "wanted", step_id=list(copies)):
-        stored = connection.execute(_TWINS).fetchall()
+    with workspace.store.reading() as connection:
+        stored = stored_copies(connection, copies)
     assembled = {trace for group in groups for trace in group.traces}
     merged = {link.pseudonym for group in groups for link in group.links if link.kind == "step"}
     outcomes: dict[str, Step | None] = {}
-    likelier = []
-    for name, trace, probability, gaps, *lacks in stored:
+    likelier = {}
+    for name, trace, probability, gaps, lacks in stored:
         copy = copies[name]
-        own = [_NAMELESS in copy.metadata, copy.user_id is None, copy.prompt_version is None]
+        own = ["no_conversation_id" in copy.metadata, copy.user_id is None, copy.prompt_version is None]
         if trace in assembled:  # the same span, which may have gained a result since
-            is_poorer = [*lacks, len(_CONTENT.intersection(gaps))] < [*own, len(_CONTENT.intersection(copy.gaps))]
+            is_poorer = [*lacks, len(CONTENT_GAPS.intersection(gaps))] < [
+                *own,
+                len(CONTENT_GAPS.intersection(copy.gaps)),
+            ]
         else:
             is_poorer = [lacks[0], len(gaps)] <= [own[0], len(copy.gaps)]
         if is_poorer:
             outcomes[copy.id] = None
             if copy.probability > probability:
-                likelier.append((copy.probability, copy.conversation_probability, name))
+                likelier[name] = copy
         elif name not in merged and probability > copy.probability:
             outcomes[copy.id] = replace(copy, probability=probability, conversation_probability=None)
     if likelier:
         with workspace.store.writing() as connection:
-            connection.executemany(_REWEIGH, likelier)
+            set_probabilities(connection, likelier)
     return [kept for steps in conversations if (kept := [*filter(None, (outcomes.get(s.id, s) for s in steps))])]

@@ -100,10 +100,14 @@ def _conversation_fields(row: dict[str, Any]) -> dict[str, Any]:
         "producer": "chat file",
         "service": text_field(row, "service"),
         "prompt_version": text_field(row, "prompt_version"),
-        "user_id": text_field(row, "user_id") or text_field(row, "user"),
+        "user_id": user_of(row),
         "feedback": feedback,
         "metadata": metadata or {},
     }
+
+
+def user_of(row: dict[str, Any]) -> str | None:
+    return text_field(row, "user_id") or text_field(row, "user")
 
 
 def text_field(row: dict[str, Any], key: str) -> str | None:

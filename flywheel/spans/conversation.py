@@ -37,9 +37,9 @@ class Conversation:
         _pair_tool_spans(turns, self.tools)
         # A request that the provider refused is no decision, but its history still holds results.
         failed = [(bisect_right(starts, model.span.start_ns), model) for model in self.failed_calls]
-        witnesses = [(before, _history(model.call)) for before, model in failed]
-        witnesses += [(before, turn.history) for before, turn in enumerate(turns)]
-        pair_with_histories(turns, sorted(witnesses, key=lambda witness: witness[0]))
+        histories = [(before, _history(model.call)) for before, model in failed]
+        histories += [(before, turn.history) for before, turn in enumerate(turns)]
+        pair_with_histories(turns, sorted(histories, key=lambda entry: entry[0]))
 
         definitions = {tool.run.name: tool.run.definition for tool in self.tools if tool.run.definition}
         provider_errors = Counter(

@@ -74,12 +74,12 @@ def _comparable(arguments: str) -> str:
     return arguments if value is None else value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
-def pair_with_histories(turns: Sequence[Turn], witnesses: Sequence[tuple[int, Recorded[list[Json]]]]) -> None:
-    """`witnesses` are the histories of all requests, failed ones too, each with the number of turns before it."""
+def pair_with_histories(turns: Sequence[Turn], histories: Sequence[tuple[int, Recorded[list[Json]]]]) -> None:
+    """`histories` are those of all requests, failed ones too, each with the number of turns before it."""
     waiting = _Waiting(attrgetter("is_resent"))
     added = 0
     previous: list[Json] = []
-    for turn_count, history in witnesses:
+    for turn_count, history in histories:
         for turn in turns[added:turn_count]:
             waiting.add(turn.calls)
         added = turn_count

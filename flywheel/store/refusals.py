@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from flywheel.core.clock import now
-from flywheel.store.database import Connection, given, insert_rows, to_column
+from flywheel.store.database import Connection, given, insert_rows, scalar, to_column
 
 
 class Standing(IntEnum):
@@ -21,23 +21,27 @@ class Subject(NamedTuple):
 
     kind: str
     pseudonym: str
-    person: str = ""
+    person: str = ""  # the pseudonym of the user who refused, if known
+
+    def is_anothers(self, user: str | None) -> bool:
+        """Whether somebody other than this user refused. That withholds the user's turns, and never erases them."""
+        return bool(user) and self.person not in ("", user)
 
 
 Refusals = dict[Subject, Standing]
 
+# A step that names no user is the refusing person's only if its conversation has no other.
 _COVERED = """
 WITH chosen AS (FROM refusals WHERE standing = ?),
-unnamed AS (
-    SELECT step_id, conversation_id, user_id, person,
+reached AS (
+    SELECT step_id, conversation_id, user_id, kind, person,
            count(DISTINCT coalesce(user_id, nullif(person, ''))) OVER whole AS users,
            bool_or(user_id != person AND person != '') OVER whole AS has_others
-    FROM steps JOIN chosen ON kind = 'unnamed' AND conversation_id = pseudonym
+    FROM steps JOIN chosen ON kind IN ('conversation', 'unnamed') AND conversation_id = pseudonym
     WINDOW whole AS (PARTITION BY conversation_id, person))
-SELECT step_id, conversation_id FROM steps
-WHERE conversation_id IN (SELECT pseudonym FROM chosen WHERE kind = 'conversation')
-   OR step_id IN (SELECT pseudonym FROM chosen WHERE kind = 'step')
-UNION SELECT step_id, conversation_id FROM unnamed WHERE user_id = person OR (users <= 1 AND has_others IS NOT true)
+SELECT step_id, conversation_id FROM steps WHERE step_id IN (SELECT pseudonym FROM chosen WHERE kind = 'step')
+UNION SELECT step_id, conversation_id FROM reached
+WHERE (kind = 'conversation' AND person = '') OR user_id = person OR (users <= 1 AND has_others IS NOT true)
 """
 
 
@@ -50,6 +54,17 @@ def read_refusals(connection: Connection, pseudonyms: Collection[str]) -> Refusa
         query = "SELECT kind, pseudonym, person, max(standing) FROM refusals SEMI JOIN wanted USING (pseudonym)"
         rows = connection.execute(f"{query} GROUP BY ALL").fetchall()
     return {Subject(*subject): Standing(standing) for *subject, standing in rows}
+
+
+def has_refusals(connection: Connection) -> bool:
+    return bool(scalar(connection, "SELECT EXISTS (FROM refusals)"))
+
+
+def first_refused(connection: Connection, pseudonyms: Collection[str]) -> dict[str, float]:
+    """When the store first held a refusal of each, in seconds since 1970."""
+    with given(connection, "wanted", pseudonym=list(pseudonyms)):
+        query = "SELECT pseudonym, epoch(min(refused_at)) FROM refusals SEMI JOIN wanted USING (pseudonym) GROUP BY 1"
+        return dict(connection.execute(query).fetchall())
 
 
 def add_refusals(connection: Connection, refusals: Mapping[Subject, Standing]) -> None:

@@ -41,6 +41,8 @@ class Link(NamedTuple):
 
 @dataclass(slots=True, kw_only=True)
 class Chunk:
+    """One trace's part of one request, or a stored conversation. The table `parcels` holds them."""
+
     links: set[Link]
     sealed: bytes
     size: int  # before compression

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,6 +117,15 @@ def _store_threads(connection: Connection, steps: list[_Pending], ids: dict[byte
     with given(connection, "wanted", thread=[thread["thread"] for thread in threads]):
         known = set(column(connection, "SELECT thread FROM threads SEMI JOIN wanted USING (thread)"))
     insert_rows(connection, "threads", [thread for thread in threads if thread["thread"] not in known])
+
+
+def set_probabilities(connection: Connection, steps: Mapping[str, Step]) -> None:
+    """Give the stored steps with these ids the sampling probabilities of these copies."""
+    connection.executemany(
+        """UPDATE steps SET probability = ?, conversation_probability = ?, revision = nextval('revisions')
+           WHERE step_id = ?""",
+        [(step.probability, step.conversation_probability, step_id) for step_id, step in steps.items()],
+    )
 
 
 def delete_steps(connection: Connection, step_ids: Collection[str]) -> None:

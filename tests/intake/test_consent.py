@@ -10,7 +10,7 @@ from flywheel.erasure.stage import finish_erasures
 from flywheel.intake.chunks import Contents, links_to, seal, unseal
 from flywheel.intake.ingest import drain_spool
 from tests.builders import configured
-from tests.intake.traffic import age, logs, message_log, model_span, pairs, parcels, receive, span, stored, traces
+from tests.intake.traffic import age, chunks, logs, message_log, model_span, pairs, receive, span, stored, traces
 
 NAMES = ["a", "b", "c"]
 
@@ -30,7 +30,7 @@ def refusal(trace, **ids):
 
 
 def in_spool(workspace):
-    return repr([unseal(workspace.key, sealed) for _, sealed in parcels(workspace)])
+    return repr([unseal(workspace.key, sealed) for _, sealed in chunks(workspace)])
 
 
 def batch(trace, consent=None, field="conversation"):
@@ -54,7 +54,7 @@ def rows(tmp_path, *changes):
 def test_a_refusal_outlives_the_spool_and_holds_for_every_source(workspace, cli, tmp_path, is_trusted):
     assert kept(workspace, refusal("t", conversation="a"), is_trusted=is_trusted) == ""
     age(workspace, 10**6)
-    assert parcels(workspace) == []
+    assert chunks(workspace) == []
     later = traces(model_span("t"), model_span("u", conversation="a", consent=True), model_span("v", conversation="b"))
     (tmp_path / "spans.json").write_text(json.dumps(later))
     assert (
@@ -195,3 +195,64 @@ def test_the_sdks_copy_of_a_log_record_is_the_same_record(workspace):
     chat = span("t", "chat", {"gen_ai.operation.name": "chat"})
     kept(workspace, traces(chat), logs(log), logs(stamped))
     assert [len(step.messages) for step in stored(workspace)] == [1]
+
+
+@pytest.mark.parametrize("state", ["waiting", "stored", "expired"])
+@pytest.mark.parametrize("trace", ["1", "later"])
+def test_a_refusal_never_erases_another_users_steps(workspace, state, trace):
+    first = model_span("1", conversation="c", user="a", consent=True)
+    receive(workspace, traces(first, model_span("2", conversation="c", user="b")))
+    if state != "waiting":
+        assert kept(workspace, field="user") == "ab"
+        age(workspace, 10**6 * (state == "expired"))
+    refusing = span(trace, "flywheel.refusal", conversation="c", user="b", consent=False)
+    assert kept(workspace, traces(first, refusing), field="user") == "a"
+    later = [model_span(f"yes {user}", conversation="c", user=user, consent=True) for user in ("a", "b", None)]
+    assert kept(workspace, traces(*later, model_span("unasked", conversation="c", user="a")), field="user") == "aa"
+
+
+def test_a_users_refusal_erases_steps_that_name_nobody_in_a_conversation_of_theirs_alone(workspace):
+    kept(workspace, traces(model_span("1", conversation="a"), model_span("2", conversation="a", user="a")))
+    age(workspace, 10**6)
+    assert kept(workspace, refusal("3", conversation="a", user="a")) == ""
+
+
+def test_doubt_withholds_its_own_turn_and_later_ones_but_not_those_that_wait_before_it(workspace):
+    def turns(**answers):
+        return [traces(model_span(name, name, conversation="a", consent=answer)) for name, answer in answers.items()]
+
+    kept(workspace, *turns(before=None, doubt="granted", after=None))
+    kept(workspace, *turns(between=None, again="granted"))
+    kept(workspace, *turns(agreed="true"))
+    assert sorted(step.messages[0].text for step in stored(workspace)) == ["agreed", "before"]
+
+
+OTHER = [{"role": "user", "content": "Something else?"}, {"role": "assistant", "content": "Yes."}]
+
+
+@pytest.mark.parametrize("is_one_file", [True, False])
+@pytest.mark.parametrize(
+    "other", [{"user_id": "b"}, {"user_id": "b", "messages": None}, {"messages": OTHER}, {"messages": OTHER[:1]}]
+)
+def test_a_refusing_row_spares_another_conversation_with_its_id(workspace, cli, tmp_path, other, is_one_file):
+    first, refusing = {"id": "a", "user_id": "a"}, {"id": "a", "consent": False} | other
+    if not is_one_file:
+        cli("ingest", rows(tmp_path, first))
+    result = cli("ingest", rows(tmp_path, *[first] * is_one_file, refusing))
+    assert (result.code, kept(workspace)) == (2, "a") and "another row has this id" in result.err
+    result = cli("ingest", rows(tmp_path, first | {"consent": False, "feedback": -1}))
+    assert (result.code, kept(workspace)) == (0, "") and "erased for a refusal of consent: 1" in result.err
+
+
+def test_a_row_is_stored_only_if_every_answer_in_it_is_a_clear_yes(workspace, cli, tmp_path):
+    unclear = [{"metadata": {"consent": value}} for value in ("denied", "withdrawn", 0.0, {"training": False})]
+    refusing = [{"Consent": False}, {" CONSENT": "no"}, {"metadata": {"Consent": False}}]
+    clear = {"id": "a", "metadata": {"consent": "yes"}}, {"id": "b", "metadata": {"consent": None}}
+    result = cli("ingest", rows(tmp_path, *(row | {"id": n} for n, row in enumerate(unclear + refusing)), *clear))
+    assert kept(workspace) == "ab" and "(send true or false): 5" in result.err and "of consent: 7" in result.err
+
+
+@pytest.mark.parametrize("names", [{"user_id": "a"}, {"conversation_id": "a"}])
+def test_a_withdrawal_with_no_id_is_refused(cli, tmp_path, names):
+    result = cli("ingest", rows(tmp_path, {"messages": None, "consent": False} | names))
+    assert result.code == 2 and "line 1" in result.err and "erase --user" in result.err

@@ -18,10 +18,10 @@ from tests.intake.traffic import (
     age,
     bare_model_span,
     bytes_on_disk,
+    chunks,
     logs,
     message_log,
     model_span,
-    parcels,
     receive,
     span,
     stored,
@@ -74,7 +74,7 @@ def test_resent_spans_and_logs_are_not_doubled_but_repeated_words_stay(workspace
     requests = traces(bare_model_span("t")), logs(message_log("t", "yes"), message_log("t", "yes"))
     [step] = drained(workspace, *requests, *requests)
     assert drained(workspace, *requests) == [step]
-    [(_, sealed)] = parcels(workspace)
+    [(_, sealed)] = chunks(workspace)
     kept = unseal(workspace.key, sealed)
     assert (len(kept.spans), len(kept.logs)) == (1, 2)
 
@@ -106,10 +106,10 @@ def test_what_is_kept_for_late_spans_expires_and_the_steps_stay(workspace):
     drained(workspace, traces(model_span("1", conversation="c")))
     age(workspace, 86_000)
     steps = drained(workspace, traces(model_span("2", "And now?", conversation="c", second=9)))
-    [(state, sealed)] = parcels(workspace)
+    [(state, sealed)] = chunks(workspace)
     assert state == "stored" and sealed[:32] in bytes_on_disk(workspace)
     age(workspace, 1000)
-    assert parcels(workspace) == [] and sealed[:32] not in bytes_on_disk(workspace)
+    assert chunks(workspace) == [] and sealed[:32] not in bytes_on_disk(workspace)
     assert drained(workspace, traces(tool_span("1"))) == steps
 
 
@@ -118,7 +118,7 @@ def test_a_late_span_that_waits_holds_off_the_expiry(workspace):
     receive(workspace, traces(tool_span("t")))
     age(workspace, 100_000)
     assert drained(workspace)[0].calls[0].result.content == "shipped"
-    assert parcels(workspace) == []
+    assert chunks(workspace) == []
 
 
 def test_a_conversation_too_long_for_memory_is_stored_in_parts(workspace, monkeypatch):
@@ -127,7 +127,7 @@ def test_a_conversation_too_long_for_memory_is_stored_in_parts(workspace, monkey
     monkeypatch.setattr("flywheel.intake.groups.MAX_BYTES", 2500)
     turns = [model_span(f"t{n}", f"Question {n}?", conversation="c", second=n * 9) for n in range(5)]
     assert [step.index for step in drained(workspace, traces(*turns))] == [0, 1, 2, 3, 4]
-    assert sum(len(unseal(workspace.key, sealed).spans) for _, sealed in parcels(workspace)) <= 1
+    assert sum(len(unseal(workspace.key, sealed).spans) for _, sealed in chunks(workspace)) <= 1
 
 
 def test_a_bad_trace_is_set_aside_alone_and_can_be_retried(workspace, cli, poison):
@@ -170,7 +170,7 @@ def test_data_waits_while_scrubbing_is_unavailable(workspace, cli, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(storing, "scrub_and_store", unavailable)
         assert cli("ingest").code == 2
-    assert stored(workspace) == [] and [state for state, _ in parcels(workspace)] == ["waiting"]
+    assert stored(workspace) == [] and [state for state, _ in chunks(workspace)] == ["waiting"]
     assert len(drained(workspace)) == 1
 
 
@@ -187,11 +187,11 @@ def test_a_refusal_drops_the_whole_conversation_whenever_it_comes(workspace, cli
     drained(workspace, traces(model_span("1", conversation="c"), model_span("other", "Hello?", conversation="d")))
     receive(workspace, traces(model_span("2", conversation="c", consent=True), tool_span("2", is_error=True)))
     receive(workspace, traces(model_span("3", "Keep none of this", conversation="c", consent=False)))
-    assert "none of this" not in repr(unseal(workspace.key, parcels(workspace)[-1][1]))
+    assert "none of this" not in repr(unseal(workspace.key, chunks(workspace)[-1][1]))
     drained(workspace)
     [step] = drained(workspace, traces(model_span("4", conversation="c")))
     assert step.conversation_id == workspace.key.pseudonym("conversation", "d")
-    assert sum(len(unseal(workspace.key, sealed).spans) for _, sealed in parcels(workspace)) == 1
+    assert sum(len(unseal(workspace.key, sealed).spans) for _, sealed in chunks(workspace)) == 1
     assert "lack of consent: 4" in cli("doctor").out
 
 
@@ -200,7 +200,7 @@ def test_opt_in_keeps_only_conversations_that_said_yes(workspace):
     yes = traces(model_span("yes")), traces(span("yes", "root", conversation="c", consent=True))
     [step] = drained(workspace, *yes, traces(model_span("silent", "Hello?"), tool_span("silent", is_error=True)))
     assert step.conversation_id == workspace.key.pseudonym("conversation", "c")
-    assert (len(parcels(workspace)), intake_status(workspace)["spans_without_consent"]) == (1, 2)
+    assert (len(chunks(workspace)), intake_status(workspace)["spans_without_consent"]) == (1, 2)
     assert drained(workspace, traces(tool_span("yes")))[0].calls[0].result
 
 
@@ -210,8 +210,8 @@ def test_erasure_reaches_what_waits_is_set_aside_or_is_kept(workspace, poison):
     receive(workspace, logs(message_log("waiting", "only the root names the user")))
     receive(workspace, traces(span("waiting", "root", conversation="w", user="dana")))
     receive(workspace, traces(model_span("next turn", conversation="w"), model_span("named", conversation="n")))
-    theirs = [sealed[:32] for _, sealed in parcels(workspace)]
-    assert {state for state, _ in parcels(workspace)} == {"stored", "aside", "waiting"}
+    theirs = [sealed[:32] for _, sealed in chunks(workspace)]
+    assert {state for state, _ in chunks(workspace)} == {"stored", "aside", "waiting"}
     receive(workspace, traces(model_span("bystander", "Hello?", user="lee")))
     name = workspace.key.pseudonym
 
@@ -289,7 +289,7 @@ def test_a_refusal_reaches_a_copy_that_names_nobody(workspace, together, order, 
     first, second = [own, [traces(model_span("copy", attributes=RESPONSE), scope="another")]][::order]
     for batch in [first + second] if together else [first, second]:
         steps = drained(workspace, *batch)
-    assert steps == [] and not any(unseal(workspace.key, sealed).spans for _, sealed in parcels(workspace))
+    assert steps == [] and not any(unseal(workspace.key, sealed).spans for _, sealed in chunks(workspace))
 
 
 def test_a_refusal_finds_an_old_trace_that_has_no_conversation_id(workspace, cli):

@@ -62,6 +62,27 @@ def test_a_bad_line_is_refused_alone(tmp_path, monkeypatch, line, cause, positio
     assert f"line {position + 1}" in problem and cause in problem and "secret" not in problem
 
 
+@given(st.lists(st.sampled_from(["", " ", "\n", "\r\n\n"]), min_size=17, max_size=17))
+def test_a_document_may_break_its_lines_anywhere(tmp_path_factory, spaces):
+    tokens = '{ "cases" : [ { "id" : 1 } , { "id" : 2 } ] }'.split()
+    text = "".join(space + token for space, token in zip(spaces, tokens, strict=True))
+    assert read(tmp_path_factory.getbasetemp() / "any.json", text.encode()) == ([json.loads(text)], [])
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_document_may_have_one_item_a_line(tmp_path, count):
+    text = '{"cases": [\n' + ",\n".join(['{"id": 1}'] * count) + "\n]}"
+    assert read(tmp_path / "a.json", text.encode()) == ([{"cases": [{"id": 1}] * count}], [])
+
+
+def test_lines_past_the_limit_of_a_document_are_read_after_cut_first_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MAX_RECORD_CHARACTERS", 200)
+    records, problems = read(tmp_path / "a.jsonl", ('{"a": [\n{"b":\n' + LINES * 50 + "oops").encode())
+    assert records == RECORDS * 50 and len(problems) == 3 and "line 103" in problems[2]
+    records, [problem] = read(tmp_path / "a.json", json.dumps(RECORDS * 50, indent=1).encode())
+    assert records == [] and "one document over the limit" in problem
+
+
 def test_a_fault_in_a_document_is_placed(tmp_path):
     records, [problem] = read(tmp_path / "a.json", b'\n{\n\n  "a": 1,\n  "b": oops\n}')
     assert records == [] and "line 5, column 8" in problem

@@ -9,7 +9,7 @@ from flywheel.core.errors import UnavailableError
 from flywheel.core.messages import parse_tools
 from flywheel.intake import row_store
 from flywheel.intake import scrubbing as storing
-from flywheel.intake.chunks import Contents, Odds, seal, unseal
+from flywheel.intake.chunks import Contents, SamplingDecision, seal, unseal
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import ingest_files
 from flywheel.spans.records import Event, LogRecord, Span
@@ -147,7 +147,7 @@ def test_any_value_comes_out_of_a_parcel_as_it_went_in(value):
     contents = Contents(
         [Span(trace_id="t", span_id="s", attributes=attributes, events=[Event("e", attributes)])],
         [LogRecord(body=value)],
-        {"t": Odds("c", True, 0.5, None)},
+        {"t": SamplingDecision("c", True, 0.5, None)},
         {"u"},
     )
     assert unseal(key, seal(key, contents, set(), None).sealed) == contents

@@ -24,7 +24,7 @@ from flywheel.intake.health import describe_intake, intake_status
 from flywheel.intake.receiver import receiving
 from flywheel.store.spool import Spool
 from tests.builders import configured
-from tests.intake.traffic import bytes_on_disk, logs, message_log, model_span, parcels, protobuf, span, traces
+from tests.intake.traffic import bytes_on_disk, chunks, logs, message_log, model_span, protobuf, span, traces
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 JSON = {"Content-Type": "application/json"}
@@ -81,7 +81,7 @@ def test_every_encoding_is_taken_and_answered_in_kind(start):
 def test_nothing_is_readable_on_disk_and_the_store_is_not_opened(start, workspace):
     start().post(protobuf(REQUEST)).raise_for_status()
     on_disk = bytes_on_disk(workspace)
-    [(_, sealed)] = parcels(workspace)
+    [(_, sealed)] = chunks(workspace)
     assert sealed in on_disk
     assert zstandard.FRAME_HEADER not in sealed
     assert not re.search(b"Whitfield|raw-id|get_order", on_disk)
@@ -225,7 +225,7 @@ def test_the_sdks_consent_refusals_are_shown(start, workspace, cli):
     assert handle.flush()
     provider.shutdown()
     assert "in the SDK, dropped for lack of consent: 1" in cli("doctor").out
-    assert {span.name for _, sealed in parcels(workspace) for span in unseal(workspace.key, sealed).spans} == {
+    assert {span.name for _, sealed in chunks(workspace) for span in unseal(workspace.key, sealed).spans} == {
         "flywheel.refusal"
     }
 

@@ -10,7 +10,7 @@ INSIDE = [name for name in map("c{}".format, range(40)) if position(name) < 0.25
 OUTSIDE = [name for name in map("c{}".format, range(40)) if position(name) >= 0.25]
 
 
-def odds(workspace, *spans):
+def sampling(workspace, *spans):
     """Each stored conversation's probabilities, after these spans."""
     receive(workspace, traces(*spans))
     drain_spool(workspace, only_idle=False)
@@ -28,11 +28,11 @@ def quarter(workspace):
 
 
 def test_by_default_everything_is_kept(workspace):
-    assert odds(workspace, turn(OUTSIDE[0])) == {OUTSIDE[0]: (1, 1)}
+    assert sampling(workspace, turn(OUTSIDE[0])) == {OUTSIDE[0]: (1, 1)}
 
 
 def test_the_hash_keeps_whole_conversations(quarter):
-    assert odds(quarter, *map(turn, INSIDE + OUTSIDE)) == dict.fromkeys(INSIDE, (0.25, 0.25))
+    assert sampling(quarter, *map(turn, INSIDE + OUTSIDE)) == dict.fromkeys(INSIDE, (0.25, 0.25))
     assert intake_status(quarter)["traces_sampled_out"] == len(OUTSIDE)
 
 
@@ -40,35 +40,35 @@ def test_faults_are_always_kept(quarter):
     failed, invalid, disliked = OUTSIDE[:3]
     spans = [turn(failed), tool_span(failed, is_error=True), turn(invalid, tool="no_such_tool")]
     spans += [turn(disliked, attributes={"flywheel.feedback": -1.0}), turn(INSIDE[0], tool="no_such_tool")]
-    assert odds(quarter, *spans) == dict.fromkeys(OUTSIDE[:3], (1, None)) | {INSIDE[0]: (1, 0.25)}
+    assert sampling(quarter, *spans) == dict.fromkeys(OUTSIDE[:3], (1, None)) | {INSIDE[0]: (1, 0.25)}
 
 
 def test_a_tool_has_its_own_rate(workspace):
     workspace = configured(workspace, "[intake]\nsample_rate = 0.25\ntool_rates = {get_order = 1.0}")
-    assert odds(workspace, turn(OUTSIDE[0])) == {OUTSIDE[0]: (1, None)}
+    assert sampling(workspace, turn(OUTSIDE[0])) == {OUTSIDE[0]: (1, None)}
 
 
 def test_a_late_fault_keeps_its_trace_but_late_feedback_changes_nothing(quarter):
     failed, disliked, kept = OUTSIDE[0], OUTSIDE[1], INSIDE[0]
-    assert odds(quarter, turn(failed), turn(disliked), turn(kept)) == {kept: (0.25, 0.25)}
+    assert sampling(quarter, turn(failed), turn(disliked), turn(kept)) == {kept: (0.25, 0.25)}
     feedback = [span(name, "feedback", {"flywheel.feedback": -1.0}, second=30) for name in (disliked, kept)]
-    assert odds(quarter, tool_span(failed, is_error=True), *feedback) == {kept: (0.25, 0.25), failed: (1, None)}
+    assert sampling(quarter, tool_span(failed, is_error=True), *feedback) == {kept: (0.25, 0.25), failed: (1, None)}
     assert [step.feedback for step in stored(quarter) if step.probability < 1] == [-1]
     assert intake_status(quarter)["traces_sampled_out"] == 2
 
 
 def test_nothing_is_sampled_twice(quarter):
     by_sdk = turn(OUTSIDE[0], attributes={"flywheel.sampling.probability": 0.1})
-    first = odds(quarter, by_sdk, turn(INSIDE[0]))
+    first = sampling(quarter, by_sdk, turn(INSIDE[0]))
     assert first == {OUTSIDE[0]: (0.1, None), INSIDE[0]: (0.25, 0.25)}
     lowered = configured(quarter, "[intake]\nsample_rate = 0.001")
-    assert odds(lowered, tool_span(OUTSIDE[0]), tool_span(INSIDE[0])) == first
+    assert sampling(lowered, tool_span(OUTSIDE[0]), tool_span(INSIDE[0])) == first
 
 
 def test_upstream_sampling_is_counted_once(workspace):
     workspace = configured(workspace, "[intake]\nsample_rate = 0.25\nupstream_ratio = 0.1")
     silent, stated = INSIDE[:2]
-    found = odds(workspace, turn(silent), turn(stated, traceState="ot=th:8"))
+    found = sampling(workspace, turn(silent), turn(stated, traceState="ot=th:8"))
     assert found == {silent: (pytest.approx(0.025), None), stated: (0.125, None)}
 
 

@@ -110,8 +110,8 @@ def stored(workspace):
     return [step for batch in conversation_batches(workspace.store) for steps in batch for step in steps]
 
 
-def parcels(workspace):
-    """Each parcel's state and its encrypted body."""
+def chunks(workspace):
+    """Each chunk's state and its encrypted body."""
     with workspace.open_spool() as spool, spool.transaction():
         return spool.rows("SELECT state, sealed FROM parcels JOIN bodies ON parcel = id")
 
