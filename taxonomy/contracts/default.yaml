@@ -23,7 +23,7 @@ partial_passes: true
 # Strings that are compared by meaning, or not at all. A pattern is `argument` or `tool.argument`, with wildcards.
 # An argument with an enum, a format or a pattern in its schema is never free text.
 # On a tool that is not known to be a read, text that differs is unjudged however similar it is, and only a pattern
-# with a tool's part, such as "*.thought", ignores it.
+# with a tool's part, such as "*.thought", ignores it. A message, such as a body or a note, is unjudged on any tool.
 free_text:
   by_meaning: [q, query, "*_query", search, "search_term*", search_text, keywords, question, topic,
                summary, reason, description, subject, message, body, comment, note, notes]
