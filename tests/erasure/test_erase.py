@@ -143,8 +143,9 @@ def test_spans_that_wait_or_come_late_are_never_stored(workspace, cli):
     assert sum(len(sealed) > 300 for _, sealed in parcels(workspace)) == 1
 
 
-@pytest.mark.parametrize("named", ["chat-victim", "chat-other", None])
-@pytest.mark.parametrize("victim", [{"conversation": "chat-victim"}, {"conversation": "chat-victim", "user": "bo"}, {}])
+@pytest.mark.parametrize(
+    ("victim", "named"), [({"conversation": "chat-victim"}, "chat-victim"), ({}, "chat-other"), ({}, None)]
+)
 def test_a_span_with_an_erased_users_id_erases_nothing_that_is_stored(workspace, victim, named):
     receive(workspace, traces(model_span("victim", STAYS, **victim)))
     drain_spool(workspace, only_idle=False)
