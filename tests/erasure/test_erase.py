@@ -24,7 +24,7 @@ from flywheel.store.database import Store, scalar
 from tests.builders import configured, free_port, step, write_lines, write_steps
 from tests.erasure.places import argilla_text, files_with, records, tables_with
 from tests.fake_model import FakeModel, completion
-from tests.intake.traffic import model_span, parcels, receive, stored, traces
+from tests.intake.traffic import chunks, model_span, receive, stored, traces
 
 # Not identifiers, so that they pass scrubbing and mark every copy.
 GOES, STAYS = "heliotrope teapot", "marmalade bicycle"
@@ -140,7 +140,7 @@ def test_spans_that_wait_or_come_late_are_never_stored(workspace, cli):
     assert cli("ingest").code == 0
 
     assert [STAYS in str(item.messages) for item in stored(workspace)] == [True]
-    assert sum(len(sealed) > 300 for _, sealed in parcels(workspace)) == 1
+    assert sum(len(sealed) > 300 for _, sealed in chunks(workspace)) == 1
 
 
 @pytest.mark.parametrize(
