@@ -2,11 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from flywheel.intake.doctor import STEPS_EXAMINED, diagnose
+from flywheel.intake.doctor import diagnose
 from flywheel.records import Gap, Usage
 from flywheel.spans.assemble import assemble
 from flywheel.spans.chat_rows import steps_of_row
 from flywheel.spans.producers import UNKNOWN, producer_of
+from flywheel.store.gaps import STEPS_EXAMINED
 from flywheel.workspace import Workspace
 from tests.builders import step, write_steps
 from tests.dialects.spans import ASK, PRODUCERS, recording
