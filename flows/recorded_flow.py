@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from prefect import Flow, flow
 
-from flywheel.distributed.link import connecting_with
+from flywheel.distributed.client import connecting_with
 from flywheel.status.flow_runs import recording
 from flywheel.workspace import Workspace
 

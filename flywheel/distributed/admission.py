@@ -10,7 +10,7 @@ from typing import Any
 
 from flywheel.core.errors import UnavailableError
 from flywheel.distributed import worker
-from flywheel.distributed.sealing import new_secret
+from flywheel.distributed.encryption import new_secret
 from flywheel.settings.dask import DaskSettings
 
 NOTHING_LOST = "Nothing was lost, and the next run picks up this work."

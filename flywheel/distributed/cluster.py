@@ -14,8 +14,8 @@ from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.progress import say
 from flywheel.distributed import worker
 from flywheel.distributed.admission import NOTHING_LOST, SAME_INSTALL, Session
-from flywheel.distributed.link import open_client
-from flywheel.distributed.sealing import seal, unseal
+from flywheel.distributed.client import open_client
+from flywheel.distributed.encryption import decrypt, encrypt
 from flywheel.workers import Item, Result, Work
 from flywheel.workspace import Workspace
 
@@ -70,27 +70,27 @@ class Cluster(ExitStack):
 
     def run(self, calls: Sequence[Callable[[], Result]]) -> list[Result]:
         """Make each call on some worker. Dask makes it again on another if that one dies."""
-        sealed = [seal(self.session.secret, call) for call in calls]
+        encrypted = [encrypt(self.session.secret, call) for call in calls]
         with self._naming_outages():
-            results = [unseal(self.session.secret, answer) for answer in self._answers(sealed)]
+            results = [decrypt(self.session.secret, answer) for answer in self._answers(encrypted)]
         for result in results:
             if isinstance(result, FlywheelError):
                 raise result
         return results
 
-    def _answers(self, sealed: list[bytes]) -> list[bytes]:
+    def _answers(self, encrypted: list[bytes]) -> list[bytes]:
         answers: dict[int, bytes] = {}
         for _ in range(_MOST_ADMISSIONS):
             futures = {
                 number: self._client.submit(
                     worker.perform, self.session.id, call, key=f"flywheel-{secrets.token_hex(16)}"
                 )
-                for number, call in enumerate(sealed)
+                for number, call in enumerate(encrypted)
                 if number not in answers
             }
             answers |= {number: answer for number, future in futures.items() if (answer := self._wait_for(future))}
-            if len(answers) == len(sealed):
-                return [answers[number] for number in range(len(sealed))]
+            if len(answers) == len(encrypted):
+                return [answers[number] for number in range(len(encrypted))]
             self.session.admit_workers()  # one has joined since
         raise UnavailableError(
             f"The Dask scheduler at {self._settings.address} cannot call one of its workers. "

@@ -12,7 +12,7 @@ from flywheel.core.errors import FlywheelError, UnavailableError, describe_safel
 from flywheel.core.files import cache_folder, write_atomically
 from flywheel.core.locks import locked
 from flywheel.core.telemetry import turn_off_telemetry
-from flywheel.distributed.sealing import seal, unseal
+from flywheel.distributed.encryption import decrypt, encrypt
 
 # What a result depends on, besides the model and the settings, which are sent.
 _LIBRARIES = "trace-flywheel onnxruntime phonenumbers presidio-analyzer regex tokenizers".split()
@@ -62,13 +62,13 @@ def admit(session: str, secret: bytes) -> None:
         del _secrets[next(iter(_secrets))]
 
 
-def perform(session: str, sealed: bytes) -> bytes | None:
-    """A sealed result or error, or None from a worker that is not admitted yet. Dask would log what this raised."""
+def perform(session: str, encrypted: bytes) -> bytes | None:
+    """An encrypted result or error, or None from a worker that is not admitted yet. Dask would log what this raised."""
     if (secret := _secrets.get(session)) is None:
         return None
     try:
-        return seal(secret, unseal(secret, sealed)())
+        return encrypt(secret, decrypt(secret, encrypted)())
     except (UnavailableError, OSError, ImportError) as error:
-        return seal(secret, UnavailableError(f"On the Dask worker {platform.node()}: {describe_safely(error)}"))
+        return encrypt(secret, UnavailableError(f"On the Dask worker {platform.node()}: {describe_safely(error)}"))
     except Exception as error:
-        return seal(secret, FlywheelError(f"On the Dask worker {platform.node()}: {describe_safely(error)}"))
+        return encrypt(secret, FlywheelError(f"On the Dask worker {platform.node()}: {describe_safely(error)}"))

@@ -1,4 +1,4 @@
-"""Starting bwrap, with the keeper as its first process."""
+"""Starting bwrap, which runs init_process.py as process 1."""
 
 import json
 import os
@@ -10,9 +10,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from flywheel.core.errors import FlywheelError
+from flywheel.sandbox.mounts import OWN_FOLDER, HostMounts, read_only
 from flywheel.sandbox.syscalls import seccomp_filter
 from flywheel.sandbox.tasks import WORKSPACE, File
-from flywheel.sandbox.view import OWN_FOLDER, View, read_only
 
 NOBODY = 65534
 NEVER_BARE = "Code and terminal cases are never run without it."
@@ -42,26 +42,26 @@ def _ids(name: str) -> list[tuple[int, int]]:
 
 
 def start(
-    view: View, disks: Mapping[str, int], fixed: Mapping[str, File], scratch: Path, is_divided: bool
+    host: HostMounts, disks: Mapping[str, int], fixed: Mapping[str, File], scratch: Path, is_divided: bool
 ) -> subprocess.Popen[bytes]:
     """`disks` are the writable folders, with their sizes. `fixed` files are read-only, and pass through `scratch`."""
     arguments = [find_bwrap(), *_ISOLATION.split(), "--proc", "/proc", "--dev", "/dev"]
-    arguments += ["--cap-add", "CAP_SYS_ADMIN"] * is_divided  # the keeper drops it before any command
+    arguments += ["--cap-add", "CAP_SYS_ADMIN"] * is_divided  # the init process drops it before any command
     for folder in sorted(disks):
         arguments += ["--size", str(disks[folder]), "--tmpfs", folder]
-    arguments += view.mounts
+    arguments += host.arguments
     for number, (path, file) in enumerate(fixed.items()):
         (source := scratch / str(number)).write_bytes(file.data)
         source.chmod(0o555 if file.executable else 0o444)
         arguments += read_only(source, Path(path))
     arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE]
-    keeper = ["--", view.python, "-I", "-S", "-X", "utf8", f"{OWN_FOLDER}/keeper.py"]
+    init = ["--", host.python, "-I", "-S", "-X", "utf8", f"{OWN_FOLDER}/init_process.py"]
     (scratch / "filter").write_bytes(seccomp_filter())
     with (scratch / "filter").open("rb") as rules:
         arguments += ["--seccomp", str(rules.fileno())]
         if must_change_user():
-            return _start_with_every_user(arguments, keeper, rules.fileno())
-        return _spawn([*arguments, "--uid", str(NOBODY), "--gid", str(NOBODY), *keeper], rules.fileno())
+            return _start_with_every_user(arguments, init, rules.fileno())
+        return _spawn([*arguments, "--uid", str(NOBODY), "--gid", str(NOBODY), *init], rules.fileno())
 
 
 def _spawn(arguments: list[str], *descriptors: int) -> subprocess.Popen[bytes]:
@@ -77,15 +77,15 @@ def _spawn(arguments: list[str], *descriptors: int) -> subprocess.Popen[bytes]:
     )
 
 
-def _start_with_every_user(arguments: list[str], keeper: list[str], rules: int) -> subprocess.Popen[bytes]:
-    """bwrap must stay root to reach a Python under /root, and by itself it maps no second user for the keeper."""
+def _start_with_every_user(arguments: list[str], init: list[str], rules: int) -> subprocess.Popen[bytes]:
+    """bwrap must stay root to reach a Python under /root, and by itself it maps no second user for the init process."""
     with ExitStack() as stack:
         (told, tell), (wait, release) = (
             (stack.enter_context(os.fdopen(ends[0], "rb")), stack.enter_context(os.fdopen(ends[1], "wb", 0)))
             for ends in (os.pipe(), os.pipe())
         )
         pause = ["--info-fd", str(tell.fileno()), "--userns-block-fd", str(wait.fileno())]
-        process = _spawn([*arguments, *_TO_CHANGE_USER.split(), *pause, *keeper], rules, tell.fileno(), wait.fileno())
+        process = _spawn([*arguments, *_TO_CHANGE_USER.split(), *pause, *init], rules, tell.fileno(), wait.fileno())
         tell.close()
         with suppress(OSError, ValueError):  # bwrap then fails, and says why
             child = json.load(told)["child-pid"]

@@ -11,8 +11,8 @@ from flywheel.core.errors import FlywheelError
 from flywheel.core.messages import Message
 from flywheel.core.section import Section, not_blank, validated
 from flywheel.regression.cases import Case, Provenance
+from flywheel.sandbox.case_files import FileCollector
 from flywheel.sandbox.commands import is_named, only_defines_tests, paths_in, tests_among, tests_named_by, words_of
-from flywheel.sandbox.freezing import Freezer
 from flywheel.sandbox.tasks import CODE, KINDS, TERMINAL, WORKSPACE, Check, CheckKind, Task, inside_workspace
 from flywheel.sandbox.tools import TOOLS, WRITES
 from flywheel.scoring.expectation import Expectation
@@ -72,7 +72,7 @@ def is_sandbox_record(record: Any) -> bool:
 
 
 def sandbox_case(record: Any, place: str, folder: Path) -> Case:
-    """The case of a plain record, with the files that it names in `folder` frozen into it."""
+    """The case of a plain record, with the files that it names in `folder` copied into it."""
     if not is_sandbox_record(record):
         raise FlywheelError(f"{place}: expected.type: use {CODE} or {TERMINAL}.")
     for name in record.keys() - _CodeRecord.model_fields.keys():  # notes of one's own are welcome, but not slips
@@ -81,12 +81,12 @@ def sandbox_case(record: Any, place: str, folder: Path) -> Case:
     written: _CodeRecord | _TerminalRecord
     if record["expected"]["type"] == CODE:
         written = validated(_CodeRecord, record, place)
-        task = _code_task(written, place, Freezer(folder))
+        task = _code_task(written, place, FileCollector(folder))
     else:
-        written, freezer = validated(_TerminalRecord, record, place), Freezer(folder)
-        _freeze(freezer, written.repo_context, f"{place}: repo_context")
+        written, collector = validated(_TerminalRecord, record, place), FileCollector(folder)
+        _collect(collector, written.repo_context, f"{place}: repo_context")
         checks = _checks(written.expected.checks, f"{place}: expected.checks")
-        task = Task(files=freezer.files, checks=checks, timeout_seconds=written.expected.timeout_seconds)
+        task = Task(files=collector.files, checks=checks, timeout_seconds=written.expected.timeout_seconds)
     return case_of(written.id, written.prompt, task, "plain cases", critical=written.critical)
 
 
@@ -117,23 +117,23 @@ def _listed(paths: list[str]) -> str:
     return ", ".join(paths[:_FILES_NAMED]) + (", and more" if len(paths) > _FILES_NAMED else "")
 
 
-def _freeze(freezer: Freezer, names: list[str], place: str) -> set[str]:
-    return {path for number, name in enumerate(names) for path in freezer.add(name, f"{place}.{number}")}
+def _collect(collector: FileCollector, names: list[str], place: str) -> set[str]:
+    return {path for number, name in enumerate(names) for path in collector.add(name, f"{place}.{number}")}
 
 
-def _code_task(record: _CodeRecord, place: str, freezer: Freezer) -> Task:
+def _code_task(record: _CodeRecord, place: str, collector: FileCollector) -> Task:
     expected, command = record.expected, record.expected.sandbox_command
-    shown = _freeze(freezer, record.repo_context, f"{place}: repo_context")
-    shown |= (tests := _freeze(freezer, expected.test_files or [], f"{place}: expected.test_files"))
-    hidden = _freeze(freezer, expected.hidden_files, f"{place}: expected.hidden_files")
+    shown = _collect(collector, record.repo_context, f"{place}: repo_context")
+    shown |= (tests := _collect(collector, expected.test_files or [], f"{place}: expected.test_files"))
+    hidden = _collect(collector, expected.hidden_files, f"{place}: expected.hidden_files")
     for path in tests_named_by(command, record.prompt):
-        if os.path.lexists(freezer.folder / path):
-            brought = set(freezer.add(path, f"{place}: expected.sandbox_command")) - shown - hidden
+        if os.path.lexists(collector.folder / path):
+            brought = set(collector.add(path, f"{place}: expected.sandbox_command")) - shown - hidden
             (shown if is_named(path.rpartition("/")[2], record.prompt) and "." in path else hidden).update(brought)
     if expected.test_files is None:
         tests = tests_among(shown, command, record.prompt)
     roles = dict.fromkeys(tests, "test") | dict.fromkeys(hidden, "hidden")
-    files = {path: file.model_copy(update={"role": roles.get(path, "work")}) for path, file in freezer.files.items()}
+    files = {path: file.model_copy(update={"role": roles.get(path, "work")}) for path, file in collector.files.items()}
     for path, is_run in paths_in(command):
         if is_run and path in roles and path.endswith(".py") and only_defines_tests(files[path].data):
             raise FlywheelError(

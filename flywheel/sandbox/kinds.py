@@ -6,8 +6,8 @@ from typing import Any
 from flywheel.regression.cases import Case
 from flywheel.regression.kinds import Judged, World
 from flywheel.regression.transcript import Transcript
-from flywheel.sandbox.box import Outcome
 from flywheel.sandbox.inside import layout
+from flywheel.sandbox.instance import Outcome
 from flywheel.sandbox.preflight import preflight
 from flywheel.sandbox.tasks import CODE, Check, Task
 from flywheel.sandbox.world import OUT_OF_TIME, SandboxWorld

@@ -9,16 +9,16 @@ from itertools import pairwise
 from flywheel.core.errors import FlywheelError
 from flywheel.core.progress import say
 from flywheel.regression.cases import Case
-from flywheel.sandbox.box import Broken, Entry, Refused, Sandbox
 from flywheel.sandbox.commands import is_named, looks_like_test, paths_in, sources_named_in, words_of
+from flywheel.sandbox.grading import grade_work, idle_objection
 from flywheel.sandbox.inside import layout
+from flywheel.sandbox.instance import ActionError, Entry, Sandbox, SandboxLostError
+from flywheel.sandbox.mounts import host_mounts
 from flywheel.sandbox.tasks import Task
-from flywheel.sandbox.trial import idle_objection, try_work
-from flywheel.sandbox.view import view_for
 from flywheel.workspace import Workspace
 
 _PROBE_SECONDS = 60
-_REHEARSAL_SECONDS = 10
+_DRY_RUN_SECONDS = 10
 _FIND_MODULE = "python -I -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))'"
 _RECENT_PYTHON = "python -I -S -c 'import sys; sys.exit(sys.version_info < (3, 10))'"
 _RECENT_NODE = "node -e 'module.constructor.register.name'"
@@ -37,9 +37,9 @@ _ADD_A_PROGRAM = "Install it under /usr, or add its folder to sandbox.read_only_
 
 def preflight(workspace: Workspace, cases: Sequence[Case]) -> None:
     tasks = {case.id: Task.model_validate(case.task) for case in cases}
-    python, disk_bytes = view_for(workspace).python, workspace.settings.sandbox.disk_megabytes * 2**20
-    with closing(Sandbox(workspace)) as box:
-        if not box.run("python -c pass", _PROBE_SECONDS).passed:
+    python, disk_bytes = host_mounts(workspace).python, workspace.settings.sandbox.disk_megabytes * 2**20
+    with closing(Sandbox(workspace)) as sandbox:
+        if not sandbox.run("python -c pass", _PROBE_SECONDS).passed:
             raise FlywheelError(
                 f"{python} does not run in the sandbox. Let every user read its files, or set sandbox.python."
             )
@@ -58,11 +58,11 @@ def preflight(workspace: Workspace, cases: Sequence[Case]) -> None:
                     "sandbox.python or one of sandbox.read_only_folders, and take that step out of sandbox_command."
                 )
             for probe, problem in _needs(task, python):
-                if probe not in probed and not box.run(probe, _PROBE_SECONDS).passed:
+                if probe not in probed and not sandbox.run(probe, _PROBE_SECONDS).passed:
                     raise FlywheelError(f"Case {id}: {problem}")
                 probed.add(probe)
     for id in _one_of_each_command(tasks):
-        _rehearse(workspace, id, tasks[id])
+        _dry_run(workspace, id, tasks[id])
 
 
 def _missing_tests(task: Task) -> str | None:
@@ -123,21 +123,21 @@ def _one_of_each_command(tasks: Mapping[str, Task]) -> list[str]:
     return list(first.values())
 
 
-def _rehearse(workspace: Workspace, id: str, task: Task) -> None:
+def _dry_run(workspace: Workspace, id: str, task: Task) -> None:
     """The tests should fail on the files as given, but not for want of a program or a plugin."""
     given = {path: Entry.of(file) for path, file in task.files.items() if file.role == "work"}
-    seconds = min(task.timeout_seconds or _REHEARSAL_SECONDS, _REHEARSAL_SECONDS)
+    seconds = min(task.timeout_seconds or _DRY_RUN_SECONDS, _DRY_RUN_SECONDS)
     try:
-        trial = try_work(workspace, task, given, seconds)
-        objection = trial.objection or ""
-        if trial.has_run_program and not trial.outcome.passed and not objection.startswith(layout.UNSOUND):
+        grade = grade_work(workspace, task, given, seconds)
+        objection = grade.objection or ""
+        if grade.has_run_program and not grade.outcome.passed and not objection.startswith(layout.UNSOUND):
             objection = idle_objection(workspace, task, given, seconds) or ""
-    except (Refused, Broken):
+    except (ActionError, SandboxLostError):
         raise FlywheelError(
             f"Case {id}: its files do not fit beside its tests. Raise sandbox.disk_megabytes."
         ) from None
-    outcome = trial.outcome
-    if trial.objection == layout.NO_TESTS:
+    outcome = grade.outcome
+    if grade.objection == layout.NO_TESTS:
         raise FlywheelError(f"Case {id}: its command finds no tests. Name their file or folder in sandbox_command.")
     if outcome.code == 4 and (usage := _BAD_USAGE.search(outcome.output)):
         raise FlywheelError(f"Case {id}: pytest says: {usage[1]}. Install the plugin, or change sandbox_command.")
@@ -157,5 +157,5 @@ def _rehearse(workspace: Workspace, id: str, task: Task) -> None:
             f"Case {id}: {objection}. Write tests that import the work in Python or Node, or that run it and check "
             "what it prints or writes. To take the candidate's own word, add test_files: []."
         )
-    if outcome.passed and not trial.objection:
+    if outcome.passed and not grade.objection:
         say(f"Case {id}: its tests pass before any work is done, so a candidate that does nothing passes it.")

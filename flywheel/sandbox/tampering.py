@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
-from flywheel.sandbox.box import Entry
 from flywheel.sandbox.commands import is_named, looks_like_test
+from flywheel.sandbox.instance import Entry
 from flywheel.sandbox.tasks import File, Task
 
 _PYTEST_SETTINGS = (
@@ -41,7 +41,7 @@ def fixed_files(task: Task) -> dict[str, File]:
     return task.judges | {path: task.files[path] for path in [*conftests, *pytest_settings(task)]}
 
 
-def sift(task: Task, work: Mapping[str, Entry]) -> tuple[dict[str, Entry], list[str]]:
+def partition_work(task: Task, work: Mapping[str, Entry]) -> tuple[dict[str, Entry], list[str]]:
     """The files to lay beside the tests, and the paths that were set aside."""
     if task.is_self_judged:
         return dict(work), []

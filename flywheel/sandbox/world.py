@@ -9,12 +9,12 @@ from typing import Any
 from flywheel.core.errors import FlywheelError
 from flywheel.core.messages import Call, ToolResult
 from flywheel.regression.kinds import Limits, Stop
-from flywheel.sandbox.box import Broken, Entry, Outcome, Refused, Sandbox
 from flywheel.sandbox.completion import completed
-from flywheel.sandbox.tampering import edited_tests, sift
+from flywheel.sandbox.grading import grade_work
+from flywheel.sandbox.instance import ActionError, Entry, Outcome, Sandbox, SandboxLostError
+from flywheel.sandbox.tampering import edited_tests, partition_work
 from flywheel.sandbox.tasks import Task
 from flywheel.sandbox.tools import TOOLS
-from flywheel.sandbox.trial import try_work
 from flywheel.workspace import Workspace
 
 OUT_OF_TIME = "time_limit"
@@ -36,10 +36,10 @@ class SandboxWorld:
         self._last: Outcome | None = None
         self._said = ""
         self._given = {path: Entry.of(file) for path, file in task.files.items() if file.role != "hidden"}
-        self._box = Sandbox(workspace)
+        self._sandbox = Sandbox(workspace)
         try:
-            self._box.restore(self._given)
-        except (Refused, Broken):
+            self._sandbox.restore(self._given)
+        except (ActionError, SandboxLostError):
             self.close()
             raise FlywheelError("A case's files do not fit in the sandbox. Raise sandbox.disk_megabytes.") from None
 
@@ -53,14 +53,14 @@ class SandboxWorld:
         try:
             if call.name == "run_command":
                 return self._run(given["command"])
-            return ToolResult(self._box.ask(call.name, **arguments))
-        except Refused as refusal:
+            return ToolResult(self._sandbox.ask(call.name, **arguments))
+        except ActionError as refusal:
             return ToolResult(f"Error: {refusal}.", is_error=True)
-        except Broken:
+        except SandboxLostError:
             raise Stop(BROKEN) from None
 
     def _run(self, command: str) -> ToolResult:
-        self._last = self._box.run(command, min(self._command_seconds, self._seconds_left))
+        self._last = self._sandbox.run(command, min(self._command_seconds, self._seconds_left))
         self._seconds_left -= self._last.seconds
         if self._seconds_left <= 0:
             raise Stop(OUT_OF_TIME)
@@ -75,36 +75,36 @@ class SandboxWorld:
             return {"last_command": self._last and asdict(self._last)}
         try:
             return self._observe_code() if self._task.command else self._observe_terminal()
-        except (Refused, Broken) as error:
+        except (ActionError, SandboxLostError) as error:
             return {"unreadable": str(error) or "the sandbox stopped answering"}
 
     def close(self) -> None:
-        self._box.close()
+        self._sandbox.close()
 
     def _observe_terminal(self) -> dict[str, Any]:
         found = []
         for check in self._task.checks:
             try:
-                found.append(self._box.ask("check", **check.model_dump()))
-            except Refused as refusal:
+                found.append(self._sandbox.ask("check", **check.model_dump()))
+            except ActionError as refusal:
                 found.append(str(refusal))
         last = self._last
         is_syntax_error = bool(last and not last.passed and _SHELL_SYNTAX.search(last.output))
         return {"found": found, "limit": last and last.limit, "is_syntax_error": is_syntax_error}
 
     def _observe_code(self) -> dict[str, Any]:
-        task, work = self._task, self._box.snapshot()
+        task, work = self._task, self._sandbox.snapshot()
         if (path := task.answer_file) and work.get(path) == self._given[path]:
             work[path] = Entry("file", completed(task.files[path].content, self._said).encode(errors="replace"))
-        kept, set_aside = sift(task, work)
-        trial = try_work(self._workspace, task, kept, self._command_seconds)
+        kept, set_aside = partition_work(task, work)
+        grade = grade_work(self._workspace, task, kept, self._command_seconds)
         return {
             "edited_tests": edited_tests(task, work),
             "set_aside": list(map(_printable, set_aside[:_MOST_LISTED])),
             "changes": _changes(self._given, work)[: self._workspace.settings.sandbox.output_kilobytes * 2**10],
-            "tests": asdict(trial.outcome),
-            "objection": trial.objection,
-            "is_syntax_error": trial.is_syntax_error,
+            "tests": asdict(grade.outcome),
+            "objection": grade.objection,
+            "is_syntax_error": grade.is_syntax_error,
         }
 
 

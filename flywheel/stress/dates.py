@@ -10,7 +10,7 @@ from flywheel.core.dates import iso_date, relative_days, stated_days, stated_tod
 from flywheel.core.messages import Message
 from flywheel.regression.cases import Case
 from flywheel.scoring.expectation import example_of
-from flywheel.stress.toolbox import Toolbox
+from flywheel.stress.catalogue import ToolCatalogue
 from flywheel.stress.variants import (
     SYSTEM,
     TALK,
@@ -42,7 +42,7 @@ def today_is(day: date) -> str:
     return f"Today is {calendar.day_name[day.weekday()]}, {day.isoformat()}."
 
 
-def relative_dates(case: Case, name: str, toolbox: Toolbox, rng: Random) -> Case:
+def relative_dates(case: Case, name: str, catalogue: ToolCatalogue, rng: Random) -> Case:
     dated = [(day, schema) for value, schema in expected_values(case, name) if (day := iso_date(example_of(value)))]
     days = sorted({day for day, schema in dated if wants_iso_date(schema) and 1900 < day.year < 9000})
     none = "the schema does not say how a date is written" if dated else "the answer holds no date"

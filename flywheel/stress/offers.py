@@ -7,7 +7,7 @@ from flywheel.core.messages import Tool
 from flywheel.core.policy import READING_VERBS, WRITING_VERBS
 from flywheel.core.text import STOP_WORDS, name_words, stem
 from flywheel.regression.cases import Case
-from flywheel.stress.toolbox import Toolbox, in_words
+from flywheel.stress.catalogue import ToolCatalogue, in_words
 from flywheel.stress.variants import (
     SYSTEM,
     USER,
@@ -36,7 +36,7 @@ _OPEN_ENDED = frozenset(
 )
 
 
-def look_alike_added(case: Case, name: str, toolbox: Toolbox, rng: Random) -> Case:
+def look_alike_added(case: Case, name: str, catalogue: ToolCatalogue, rng: Random) -> Case:
     tools = case.situation.tools or {}
     if len(tools) >= MAX_TOOLS:
         raise Unsound("servers take no more tools")
@@ -58,36 +58,36 @@ def look_alike_added(case: Case, name: str, toolbox: Toolbox, rng: Random) -> Ca
     return first_sound(_LOOK_ALIKES, rng, add, "")
 
 
-def tool_removed(case: Case, name: str, toolbox: Toolbox, rng: Random) -> Case:
+def tool_removed(case: Case, name: str, catalogue: ToolCatalogue, rng: Random) -> Case:
     """Every tool that might do the job, or a part of it, goes with it."""
     only_call(case)
     needed = (case.situation.tools or {})[name]
-    if toolbox.hands_over(needed):
+    if catalogue.hands_over(needed):
         raise Unsound("the tool hands over to a person")
     if has_results(case):
         raise Unsound("earlier tool results may justify another call")
     requests = [message.text for message in case.messages if message.role == "user"]
     requests = requests[:1] + requests[-5:]
-    kept = [tool for tool in case.tools if toolbox.hands_over(tool)]
-    others = [tool for tool in case.tools if tool not in kept and not _might_serve(tool, needed, requests, toolbox)]
+    kept = [tool for tool in case.tools if catalogue.hands_over(tool)]
+    others = [tool for tool in case.tools if tool not in kept and not _might_serve(tool, needed, requests, catalogue)]
     if not others:
         raise Unsound("no unrelated tool would be left to choose")
     tools = [tool for tool in case.tools if tool in kept or tool in others]
     writes = tuple(tool.name for tool in tools if tool.name in case.writes)
-    return changed(case, tools=tools, expect=toolbox.no_call(tools), writes=writes)
+    return changed(case, tools=tools, expect=catalogue.no_call(tools), writes=writes)
 
 
-def _might_serve(tool: Tool, needed: Tool, requests: list[str], toolbox: Toolbox) -> bool:
+def _might_serve(tool: Tool, needed: Tool, requests: list[str], catalogue: ToolCatalogue) -> bool:
     if tool is needed or subject_of(tool) & subject_of(needed):
         return True
-    if not toolbox.policy.writes(tool.name, tool):
+    if not catalogue.policy.writes(tool.name, tool):
         names = [tool.name, *tool.required]
         is_open_ended = any(_OPEN_ENDED.intersection(name_words(name)[-1:]) for name in names)
         if is_open_ended or tool.properties.keys() & needed.properties.keys():
             return True
     text = in_words(tool)
-    return toolbox.similarity(text, in_words(needed)) >= RELATED_TO_TOOL or any(
-        toolbox.similarity(text, request) >= RELATED_TO_REQUEST for request in requests
+    return catalogue.similarity(text, in_words(needed)) >= RELATED_TO_TOOL or any(
+        catalogue.similarity(text, request) >= RELATED_TO_REQUEST for request in requests
     )
 
 

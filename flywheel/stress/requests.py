@@ -14,10 +14,10 @@ from flywheel.core.text import name_words
 from flywheel.regression.cases import Case, Provenance, digest
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
 from flywheel.scoring.side_effects import may_write
+from flywheel.stress.catalogue import ToolCatalogue, in_words
 from flywheel.stress.dates import today_is
 from flywheel.stress.examples import Examples
 from flywheel.stress.offers import MAX_TOOLS
-from flywheel.stress.toolbox import Toolbox, in_words
 from flywheel.stress.variants import Unsound, changed, first_sound
 from flywheel.stress.withholding import asking_for, details_of
 
@@ -52,11 +52,11 @@ def _job(tool: Tool) -> str:
     return sentence if len(sentence.split()) > 1 else f"{' '.join(name_words(tool.name)).capitalize()}."
 
 
-def _request(name: str, today: date, toolbox: Toolbox, rng: Random) -> _Request:
-    tool = toolbox.offers[name].tools[name]
-    if toolbox.hands_over(tool):
+def _request(name: str, today: date, catalogue: ToolCatalogue, rng: Random) -> _Request:
+    tool = catalogue.offers[name].tools[name]
+    if catalogue.hands_over(tool):
         raise Unsound("the tool hands over to a person")
-    if toolbox.policy.prerequisites(name):
+    if catalogue.policy.prerequisites(name):
         raise Unsound("the tool policy wants another call first")
     return _Request(tool, Examples(tool, today, rng).arguments(), rng.choice(_OPENINGS))
 
@@ -65,21 +65,21 @@ def _today(rng: Random) -> date:
     return _FIRST_DAY + timedelta(days=rng.randrange(365))
 
 
-def from_schema(name: str, toolbox: Toolbox, rng: Random) -> Case:
+def from_schema(name: str, catalogue: ToolCatalogue, rng: Random) -> Case:
     today = _today(rng)
-    return _case([_request(name, today, toolbox, rng)], today, toolbox)
+    return _case([_request(name, today, catalogue, rng)], today, catalogue)
 
 
-def from_schema_without_detail(name: str, toolbox: Toolbox, rng: Random) -> Case:
+def from_schema_without_detail(name: str, catalogue: ToolCatalogue, rng: Random) -> Case:
     today = _today(rng)
-    request = _request(name, today, toolbox, rng)
-    whole = _case([request], today, toolbox)
+    request = _request(name, today, catalogue, rng)
+    whole = _case([request], today, catalogue)
 
     def without(detail: str) -> Case:
-        if iso_date(request.arguments[detail]) and not toolbox.policy.writes(name, request.tool):
+        if iso_date(request.arguments[detail]) and not catalogue.policy.writes(name, request.tool):
             raise Unsound("today would be a fair guess at the detail")
         rest = replace(request, arguments={key: item for key, item in request.arguments.items() if key != detail})
-        return asking_for(detail, changed(whole, messages=_case([rest], today, toolbox).messages), toolbox)
+        return asking_for(detail, changed(whole, messages=_case([rest], today, catalogue).messages), catalogue)
 
     # A model may fairly word these itself.
     worded = {"thought", "summary", "reason", "description", "note", "comment", "message", "title", "subject"}
@@ -87,39 +87,39 @@ def from_schema_without_detail(name: str, toolbox: Toolbox, rng: Random) -> Case
     return first_sound(details, rng, without, "the tool requires no detail that only the user can give")
 
 
-def rare_combination(name: str, seen_with: Collection[str], toolbox: Toolbox, rng: Random) -> Case:
+def rare_combination(name: str, seen_with: Collection[str], catalogue: ToolCatalogue, rng: Random) -> Case:
     """Both requests are made up, since two people's words in one case could not be erased apart."""
-    today, offer = _today(rng), toolbox.offers[name]
-    own = _request(name, today, toolbox, rng)
+    today, offer = _today(rng), catalogue.offers[name]
+    own = _request(name, today, catalogue, rng)
     # Benchmarks often offer one tool at a time, and then a partner comes from another case.
-    partners = [other for other in offer.tools if other != name and toolbox.offers[other] is offer]
-    partners = partners or [other for other, found in toolbox.offers.items() if not found.conversation_id]
+    partners = [other for other in offer.tools if other != name and catalogue.offers[other] is offer]
+    partners = partners or [other for other, found in catalogue.offers.items() if not found.conversation_id]
     partners = [other for other in partners if other != name and other not in seen_with]
 
     def with_partner(other: str) -> Case:
-        second = _request(other, today, toolbox, rng)
-        if may_write(toolbox.policy, name, own.tool) and may_write(toolbox.policy, other, second.tool):
+        second = _request(other, today, catalogue, rng)
+        if may_write(catalogue.policy, name, own.tool) and may_write(catalogue.policy, other, second.tool):
             raise Unsound("two writes might depend on each other")
-        if toolbox.similarity(_job(own.tool), _job(second.tool)) >= SAME_JOB:
+        if catalogue.similarity(_job(own.tool), _job(second.tool)) >= SAME_JOB:
             raise Unsound("the two tools do the same job")
-        return _case(rng.sample([own, second], 2), today, toolbox)
+        return _case(rng.sample([own, second], 2), today, catalogue)
 
     tried = rng.sample(partners, min(len(partners), _PARTNERS_TRIED))
     return first_sound(tried, rng, with_partner, "no tool is left that it was never seen with")
 
 
-def _case(requests: list[_Request], today: date, toolbox: Toolbox) -> Case:
+def _case(requests: list[_Request], today: date, catalogue: ToolCatalogue) -> Case:
     needed = {request.tool.name: request.tool for request in requests}
-    offers = [toolbox.offers[name] for name in needed]
+    offers = [catalogue.offers[name] for name in needed]
     offered = {name: tool for offer in offers for name, tool in offer.tools.items()} | needed
     others = [name for name in offered if name not in needed]
-    others = [name for name in others if not any(_could_do(offered[name], request, toolbox) for request in requests)]
+    others = [name for name in others if not any(_could_do(offered[name], request, catalogue) for request in requests)]
     kept = {*needed, *others[: MAX_TOOLS - 1 - len(needed)]}  # with room for a look-alike
     tools = [tool for name, tool in offered.items() if name in kept]
     parts = [_BOTH] * (len(requests) > 1) + [request.text() for request in requests]
     if any(iso_date(value) for request in requests for _, value in leaves(request.arguments)):
         parts.insert(0, today_is(today))
-    if any(toolbox.policy.may_write(name, tool) for name, tool in needed.items()):
+    if any(catalogue.policy.may_write(name, tool) for name, tool in needed.items()):
         parts.append(_AGREED)
     answer = [ExpectedCall(r.tool.name, {k: literal(v) for k, v in r.arguments.items()}) for r in requests]
     owner = next((offer.conversation_id for offer in offers if offer.conversation_id), None)
@@ -131,13 +131,13 @@ def _case(requests: list[_Request], today: date, toolbox: Toolbox) -> Case:
         expect=Expectation([answer]),
         messages=[Message.of("system", _SYSTEM), Message.of("user", "\n\n".join(parts))],
         tools=tools,
-        writes=tuple(tool.name for tool in tools if toolbox.policy.writes(tool.name, tool)),
+        writes=tuple(tool.name for tool in tools if catalogue.policy.writes(tool.name, tool)),
     )
 
 
-def _could_do(other: Tool, request: _Request, toolbox: Toolbox) -> bool:
+def _could_do(other: Tool, request: _Request, catalogue: ToolCatalogue) -> bool:
     """Such a tool is not offered, since the request would not say which of the two is meant."""
     if _job(other).casefold() == _job(request.tool).casefold():
         return True
     takes_the_same = set(other.required) <= request.arguments.keys() <= other.properties.keys()
-    return takes_the_same and toolbox.similarity(in_words(other), in_words(request.tool)) >= SAME_JOB
+    return takes_the_same and catalogue.similarity(in_words(other), in_words(request.tool)) >= SAME_JOB

@@ -10,7 +10,7 @@ from flywheel.regression.coverage import coverage
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.sets import PROMOTED, SetVersion, current_versions, find_set, has_version, load_set
 from flywheel.store.tool_usage import cluster_calls, tools_called_together
-from flywheel.stress.toolbox import Toolbox
+from flywheel.stress.catalogue import ToolCatalogue
 from flywheel.workspace import Workspace
 
 
@@ -36,22 +36,22 @@ def _real_steps(workspace: Workspace, reference: str) -> list[Case]:
     return TrainingLedger(workspace).untrained(cases)
 
 
-def thin_tools(workspace: Workspace, cases: list[Case], toolbox: Toolbox) -> list[str]:
-    tools = [offer.tools[name] for name, offer in toolbox.offers.items()]
-    return [name for name in coverage(workspace, SetVersion("", "", cases), tools).thin if name in toolbox.offers]
+def thin_tools(workspace: Workspace, cases: list[Case], catalogue: ToolCatalogue) -> list[str]:
+    tools = [offer.tools[name] for name, offer in catalogue.offers.items()]
+    return [name for name in coverage(workspace, SetVersion("", "", cases), tools).thin if name in catalogue.offers]
 
 
-def named_tools(patterns: Sequence[str], toolbox: Toolbox) -> list[str]:
+def named_tools(patterns: Sequence[str], catalogue: ToolCatalogue) -> list[str]:
     names = []
     for pattern in patterns:
-        if not (found := [name for name in toolbox.offers if name == pattern or fnmatchcase(name, pattern)]):
+        if not (found := [name for name in catalogue.offers if name == pattern or fnmatchcase(name, pattern)]):
             raise FlywheelError(f"No tool is called {pattern!r}. See `flywheel set coverage`, or give --tools.")
         names += found
     return names
 
 
 def cluster_members(
-    workspace: Workspace, cluster: str, cases: Sequence[Case], toolbox: Toolbox
+    workspace: Workspace, cluster: str, cases: Sequence[Case], catalogue: ToolCatalogue
 ) -> tuple[set[str], list[str]]:
     """Its steps, and the tools that they should have called or, where nobody has said, did call."""
     with workspace.store.reading() as connection:
@@ -61,8 +61,8 @@ def cluster_members(
     due = {case.provenance.step_id: case.tool_names for case in cases if any(case.expect.answers)}
     names: Counter[str] = Counter()
     for step_id, subject, called in rows:
-        names.update(due.get(step_id) or ([subject] if subject in toolbox.offers else called))
-    if not (tools := [name for name in names if name in toolbox.offers]):
+        names.update(due.get(step_id) or ([subject] if subject in catalogue.offers else called))
+    if not (tools := [name for name in names if name in catalogue.offers]):
         raise FlywheelError(
             f"The steps of {cluster} concern no offered tool. Have them corrected and run `flywheel promote`, "
             "or give --tool."

@@ -15,17 +15,17 @@ from flywheel.regression.import_checks import problems_of
 from flywheel.regression.sets import save_set
 from flywheel.scoring.expectation import Expectation
 from flywheel.stress import sources
+from flywheel.stress.catalogue import ToolCatalogue
 from flywheel.stress.dates import relative_dates
 from flywheel.stress.kinds import KINDS
 from flywheel.stress.offers import look_alike_added, tool_removed
 from flywheel.stress.requests import from_schema, from_schema_without_detail, rare_combination
-from flywheel.stress.toolbox import Toolbox
 from flywheel.stress.values import other_values
 from flywheel.stress.variants import Unsound
 from flywheel.stress.withholding import detail_withheld
 from flywheel.workspace import Workspace
 
-_CHANGES: dict[str, Callable[[Case, str, Toolbox, Random], Case]] = {
+_CHANGES: dict[str, Callable[[Case, str, ToolCatalogue, Random], Case]] = {
     "other_values": other_values,
     "relative_dates": relative_dates,
     "look_alike": look_alike_added,
@@ -62,14 +62,16 @@ def make_stress_set(workspace: Workspace, plan: Plan) -> Stress:
     # Read under the lock, so that an erasure comes either before the sources are read or after the set is saved.
     with workspace.exclusively("sets"):
         cases = sources.source_cases(workspace, plan.source, plan.name)
-        toolbox = Toolbox(workspace, cases, plan.definitions)
-        if not toolbox.offers:
+        catalogue = ToolCatalogue(workspace, cases, plan.definitions)
+        if not catalogue.offers:
             raise FlywheelError("No tool is known yet. Give your tool definitions with --tools FILE.")
-        members, names = sources.cluster_members(workspace, plan.cluster, cases, toolbox) if plan.cluster else ((), [])
-        names = sorted({*names, *sources.named_tools(plan.tools, toolbox)})
-        if not (names := names or sources.thin_tools(workspace, cases, toolbox)):
+        members, names = (
+            sources.cluster_members(workspace, plan.cluster, cases, catalogue) if plan.cluster else ((), [])
+        )
+        names = sorted({*names, *sources.named_tools(plan.tools, catalogue)})
+        if not (names := names or sources.thin_tools(workspace, cases, catalogue)):
             raise FlywheelError("No tool is thinly covered. Choose tools with --tool, or all with --tool '*'.")
-        maker = _Maker(plan, toolbox, cases, members, sources.seen_together(workspace, cases))
+        maker = _CaseMaker(plan, catalogue, cases, members, sources.seen_together(workspace, cases))
         for name in progress("Making stress cases", "tools", names):
             for kind in (kind for kind in KINDS if kind in plan.kinds):
                 maker.add(name, kind)
@@ -87,11 +89,16 @@ def make_stress_set(workspace: Workspace, plan: Plan) -> Stress:
     return Stress(version, len(kept), sum(not case.provenance.source_id for case in kept), tools, kinds, skipped)
 
 
-class _Maker:
+class _CaseMaker:
     def __init__(
-        self, plan: Plan, toolbox: Toolbox, cases: list[Case], members: Collection[str], together: dict[str, set[str]]
+        self,
+        plan: Plan,
+        catalogue: ToolCatalogue,
+        cases: list[Case],
+        members: Collection[str],
+        together: dict[str, set[str]],
     ) -> None:
-        self._plan, self._toolbox, self._together = plan, toolbox, together
+        self._plan, self._catalogue, self._together = plan, catalogue, together
         self.made: dict[str, tuple[str, str, Case]] = {}  # by question, with the tool and the kind
         self.skipped: dict[str, Counter[str]] = defaultdict(Counter)
         self._members = members
@@ -117,15 +124,15 @@ class _Maker:
             raise Unsound("the case's own answer breaks its schema")
         # What was forbidden holds the old values.
         right = Expectation(case.expect.answers, allow_extra_calls=case.expect.allow_extra_calls)
-        return _CHANGES[kind](case.model_copy(update={"expect": right}), name, self._toolbox, rng)
+        return _CHANGES[kind](case.model_copy(update={"expect": right}), name, self._catalogue, rng)
 
     def _invent(self, name: str, kind: str, rng: Random) -> Case:
         if kind == "rare_combination":
-            return rare_combination(name, self._together.get(name, ()), self._toolbox, rng)
+            return rare_combination(name, self._together.get(name, ()), self._catalogue, rng)
         if kind == "detail_withheld":
-            return from_schema_without_detail(name, self._toolbox, rng)
-        case = from_schema(name, self._toolbox, rng)
-        return case if kind == "other_values" else _CHANGES[kind](case, name, self._toolbox, rng)
+            return from_schema_without_detail(name, self._catalogue, rng)
+        case = from_schema(name, self._catalogue, rng)
+        return case if kind == "other_values" else _CHANGES[kind](case, name, self._catalogue, rng)
 
     def _try(self, name: str, kind: str, source_id: str | None, make: Callable[[], Case]) -> bool:
         try:

@@ -11,7 +11,7 @@ from flywheel.core.dates import stated_days
 from flywheel.core.text import NUMBER_WORDS, possible_numbers, words, written_numbers
 from flywheel.regression.cases import Case
 from flywheel.scoring.expectation import Expectation, example_of
-from flywheel.stress.toolbox import Toolbox
+from flywheel.stress.catalogue import ToolCatalogue
 from flywheel.stress.variants import (
     SYSTEM,
     TALK,
@@ -34,7 +34,7 @@ _ELSEWHERE = "the value also occurs where it cannot be replaced"
 _UNSTATED = "the value is not written in the conversation"
 
 
-def other_values(case: Case, name: str, toolbox: Toolbox, rng: Random) -> Case:
+def other_values(case: Case, name: str, catalogue: ToolCatalogue, rng: Random) -> Case:
     values = [value for value, schema in expected_values(case, name) if not schema.keys() & {"enum", "const"}]
     return first_sound(
         [value for value in values if is_identifier(value) or is_number(value)],

@@ -6,7 +6,7 @@ from typing import Any
 
 from flywheel.core.text import STOP_WORDS, name_words, possible_numbers, stem, stems
 from flywheel.regression.cases import Case
-from flywheel.stress.toolbox import Toolbox, in_words
+from flywheel.stress.catalogue import ToolCatalogue, in_words
 from flywheel.stress.values import check_stands_alone
 from flywheel.stress.variants import (
     ID_WORDS,
@@ -48,16 +48,16 @@ def _has_fallback(schema: dict[str, Any]) -> bool:
     return is_choice or bool(_HAS_FALLBACK.search(str(schema.get("description"))))
 
 
-def detail_withheld(case: Case, name: str, toolbox: Toolbox, rng: Random) -> Case:
+def detail_withheld(case: Case, name: str, catalogue: ToolCatalogue, rng: Random) -> Case:
     arguments = only_call(case).arguments or {}
     details = [
         detail for detail in details_of(case) if is_identifier(arguments[detail]) or is_number(arguments[detail])
     ]
     none = "no required argument is an id or a number"
-    return first_sound(details, rng, lambda detail: _withheld(case, detail, arguments[detail], toolbox), none)
+    return first_sound(details, rng, lambda detail: _withheld(case, detail, arguments[detail], catalogue), none)
 
 
-def _withheld(case: Case, detail: str, value: Any, toolbox: Toolbox) -> Case:
+def _withheld(case: Case, detail: str, value: Any, catalogue: ToolCatalogue) -> Case:
     if has_results(case):
         raise Unsound("earlier tool results may lead to the detail")
     if is_number(value):
@@ -70,10 +70,10 @@ def _withheld(case: Case, detail: str, value: Any, toolbox: Toolbox) -> Case:
         raise Unsound("the detail also occurs where it cannot be removed")
     if is_identifier(value) and re.search(alone(re.sub(r"\d", "0", value)), re.sub(r"\d", "0", left)):
         raise Unsound("another value of its shape could be taken for the detail")
-    return asking_for(detail, changed(case, messages=messages), toolbox)
+    return asking_for(detail, changed(case, messages=messages), catalogue)
 
 
-def asking_for(detail: str, case: Case, toolbox: Toolbox) -> Case:
+def asking_for(detail: str, case: Case, catalogue: ToolCatalogue) -> Case:
     """The case, whose messages lack the detail, expecting no call."""
     needed = only_call(case).name
     arguments = only_call(case).arguments or {}
@@ -81,12 +81,12 @@ def asking_for(detail: str, case: Case, toolbox: Toolbox) -> Case:
     subject = set(map(stem, _noun(detail).split()))
     for tool in case.tools:
         name, required = tool.name, tool.required
-        if name == needed or name in case.writes or detail in required or toolbox.hands_over(tool):
+        if name == needed or name in case.writes or detail in required or catalogue.hands_over(tool):
             continue
         is_about_it = bool(subject & stems(in_words(tool))) or bool(required and set(required) <= arguments.keys())
         if has_id if needs_id(tool) else is_about_it:
             raise Unsound("another tool might look the detail up")
-    return changed(case, expect=toolbox.no_call(case.tools))
+    return changed(case, expect=catalogue.no_call(case.tools))
 
 
 def _noun(detail: str) -> str:

@@ -11,10 +11,10 @@ import pytest
 from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.distributed import worker
 from flywheel.distributed.admission import check_links
+from flywheel.distributed.client import open_client
 from flywheel.distributed.cluster import Cluster, WorkersDiedError
-from flywheel.distributed.link import open_client
+from flywheel.distributed.encryption import decrypt, encrypt
 from flywheel.distributed.models import open_model
-from flywheel.distributed.sealing import seal, unseal
 from flywheel.intake.health import intake_status
 from flywheel.regression.runner import run_candidate
 from flywheel.regression.runs import find_run
@@ -84,9 +84,9 @@ def test_replay_and_failures_on_a_real_cluster(stack, workspace, monkeypatch, tm
             cluster.run([partial(int, "Dana Whitfield")])
         assert "Dana" not in str(caught.value) and not isinstance(caught.value, UnavailableError)
 
-        call = seal(cluster.session.secret, partial(str.upper, "Whitfield"))
+        call = encrypt(cluster.session.secret, partial(str.upper, "Whitfield"))
         held = dask.submit(worker.perform, cluster.session.id, call)
-        assert unseal(cluster.session.secret, held.result()) == "WHITFIELD" and b"Whitfield" not in call
+        assert decrypt(cluster.session.secret, held.result()) == "WHITFIELD" and b"Whitfield" not in call
         assert any(held.result() in path.read_bytes() for path in only.folder.rglob("storage/*"))
         assert files_with(only.folder, "Whitfield") == []
         held.release()

@@ -7,7 +7,7 @@ from dataclasses import replace
 import httpx
 import psutil
 
-from flywheel.distributed.link import open_client
+from flywheel.distributed.client import open_client
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool
 from flywheel.labelling.stage import label_steps

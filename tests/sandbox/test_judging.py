@@ -3,8 +3,8 @@ import pytest
 from flywheel.core.errors import FlywheelError
 from flywheel.core.messages import Call
 from flywheel.regression.kinds import kind_of
-from flywheel.sandbox.box import Entry
-from flywheel.sandbox.tampering import sift
+from flywheel.sandbox.instance import Entry
+from flywheel.sandbox.tampering import partition_work
 from flywheel.sandbox.tasks import Task
 from tests.sandbox.attempts import attempt, code_case, limited, run, terminal_case, write
 
@@ -97,7 +97,7 @@ def test_only_the_candidates_own_tests_and_runner_settings_are_set_aside(tmp_pat
     files = FILES | {"tox.ini": "[pytest]"}
     task = Task.model_validate(code_case(tmp_path, PYTEST, files, prompt="Write test_data.py.").task)
     steering, fair = "tox.ini a/conftest.py a/test_b.py".split(), "calc.py re.py setup.cfg test_data.py".split()
-    kept, set_aside = sift(task, {path: Entry("file", b"new") for path in [*steering, *fair]})
+    kept, set_aside = partition_work(task, {path: Entry("file", b"new") for path in [*steering, *fair]})
     assert (sorted(kept), sorted(set_aside)) == (fair, sorted(steering))
 
 

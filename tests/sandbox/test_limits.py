@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 import psutil
 import pytest
 
-from flywheel.sandbox.box import Refused, Sandbox
+from flywheel.sandbox.instance import ActionError, Sandbox
+from flywheel.sandbox.mounts import host_mounts
 from flywheel.sandbox.tasks import File
-from flywheel.sandbox.view import view_for
 from flywheel.workspace import Workspace
 from tests.sandbox.attempts import lay, limited
 
@@ -50,7 +50,7 @@ def sandbox(request, folder, monkeypatch):
     def start(tests=None, **settings):
         with ExitStack() as user:
             if request.param == "ordinary":  # root's own Python may be out of this user's reach
-                view_for(limited(workspace, python="/usr/bin/python3", **settings))
+                host_mounts(limited(workspace, python="/usr/bin/python3", **settings))
                 user.enter_context(as_ordinary_user())
             else:
                 limited(workspace, **settings)
@@ -82,7 +82,7 @@ def test_the_users_files_are_out_of_sight(sandbox, folder):
     box = sandbox()
     for path in (folder / "notes.txt", folder / "secret.key", folder / "home", Path(__file__)):
         assert "No such file" in box.run(f"ls {path}", PATIENCE).output
-        with pytest.raises(Refused, match="No such file"):
+        with pytest.raises(ActionError, match="No such file"):
             box.ask("read_file", path=str(path))
     box.run(f"mkdir -p {folder} && echo changed > {folder}/notes.txt", PATIENCE)
     assert (folder / "notes.txt").read_text() == "the user's notes"
@@ -104,7 +104,7 @@ def test_the_users_environment_and_processes_are_out_of_sight(sandbox, monkeypat
     with subprocess.Popen(["cat", "-", "planted-value"], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL):
         box = sandbox()
         seen = box.run("env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline", PATIENCE).output
-    assert "HOME=/tmp" in seen and "keeper.py" in seen and "planted-value" not in seen
+    assert "HOME=/tmp" in seen and "init_process.py" in seen and "planted-value" not in seen
     assert len(box.run("echo /proc/[0-9]*", PATIENCE).output.split()) == 2
 
 
@@ -158,7 +158,7 @@ def test_disk_is_limited_wherever_one_can_write(sandbox):
     for place in ("", "/dev", "/etc", "/usr", "/sandbox"):
         assert "Read-only file system" in box.run(f"touch {place}/a", PATIENCE).output
     box.run("rm a b; truncate -s 1M a b", PATIENCE)
-    with pytest.raises(Refused, match="over the limit"):
+    with pytest.raises(ActionError, match="over the limit"):
         box.snapshot()
     assert box.run("cd /tmp; touch {1..21000}; sleep 20", PATIENCE).limit == "disk"
 
@@ -173,9 +173,9 @@ def test_links_and_pipes_never_reach_the_host(sandbox, folder):
     box = sandbox()
     box.run(f"ln -s {folder}/notes.txt link; ln -s / root; mkfifo pipe; echo a > closed; chmod 0 closed", PATIENCE)
     for path in ("link", "pipe"):
-        with pytest.raises(Refused):
+        with pytest.raises(ActionError):
             box.ask("read_file", path=path)
-        with pytest.raises(Refused):
+        with pytest.raises(ActionError):
             box.ask("write_file", path=path, content="changed")
     link = str(folder / "notes.txt").encode()
     assert box.snapshot() == {"link": ("link", link), "root": ("link", b"/"), "closed": ("file", b"a\n")}
@@ -190,7 +190,7 @@ def test_tests_cannot_be_changed_removed_or_moved(sandbox):
     assert box.ask("read_file", path=test) == "given"
 
 
-def test_the_keeper_outlasts_signals_from_inside(sandbox):
+def test_the_init_process_outlasts_signals_from_inside(sandbox):
     box = sandbox()
     box.run("kill -INT 1; kill -STOP 1; kill -KILL 1", PATIENCE)
     assert "Permission denied" in box.run("ls /proc/1/fd", PATIENCE).output
@@ -198,7 +198,7 @@ def test_the_keeper_outlasts_signals_from_inside(sandbox):
 
 def test_a_sandbox_dies_with_flywheel(workspace):
     script = (
-        "from flywheel.sandbox.box import Sandbox; from flywheel.workspace import Workspace;"
+        "from flywheel.sandbox.instance import Sandbox; from flywheel.workspace import Workspace;"
         "Sandbox(Workspace()).run('sleep 100', 100)"
     )
     with subprocess.Popen([sys.executable, "-c", script]) as host:

@@ -153,6 +153,11 @@ class Ratio:
     def __floordiv__(self, n): return self.a // (self.b * n)
     def __abs__(self): return Ratio(abs(self.a), self.b)
     def __float__(self): return self.a / self.b
+class Arrow:
+    def __init__(self, length): self.length = length
+    def __mul__(self, n): return Arrow(self.length * n)
+    def __abs__(self): return self.length
+def unit(): return Arrow(1)
 class Shelf:
     def find(self, key): return key
     def count(self): return 2
@@ -187,7 +192,7 @@ def test_operators():
     assert Ratio(4, 2) == 2 and Ratio(1, 2) * 4 == 2 and Ratio(7, 2) // 1 == 3 and Ratio(1, 2) < 1
     assert shop.half() * 2 == Ratio(1) and float(shop.half() * 3) == 1.5 and abs(shop.half() - 0.5) < 1e-9
     assert shop.half() < 1 and Point(1) == mock.ANY and shop.point(1) == mock.ANY and Point(1) != 1
-    assert shop.shelf().find(3) == 3 and shop.shelf().count() == 2
+    assert shop.shelf().find(3) == 3 and shop.shelf().count() == 2 and abs(shop.unit() * 2) == 2
 
 def test_introspection():
     assert dataclasses.asdict(Point(1)) == vars(Point(1)) == {"x": 1}

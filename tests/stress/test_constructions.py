@@ -11,10 +11,10 @@ from flywheel.core.schemas import violations
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import tools_in
 from flywheel.scoring.expectation import Expectation, ExpectedCall
+from flywheel.stress.catalogue import ToolCatalogue
 from flywheel.stress.dates import relative_dates
 from flywheel.stress.examples import Examples
 from flywheel.stress.offers import look_alike_added, tool_removed
-from flywheel.stress.toolbox import Toolbox
 from flywheel.stress.values import other_values
 from flywheel.stress.variants import Unsound
 from flywheel.stress.withholding import detail_withheld
@@ -46,7 +46,7 @@ def looked_up(result):
 
 @pytest.fixture
 def vary(workspace):
-    toolbox = Toolbox(workspace, [], TOOLS)
+    catalogue = ToolCatalogue(workspace, [], TOOLS)
 
     def vary(change, call, said, *before, seed=0):
         case = Case(
@@ -58,7 +58,7 @@ def vary(workspace):
             tools=TOOLS,
             writes=("cancel_order", "stop_purchase", "buy_seats"),
         )
-        variant = change(case, call[0], toolbox, Random(seed))
+        variant = change(case, call[0], catalogue, Random(seed))
         assert variant.question != case.question
         return variant
 

@@ -1,4 +1,4 @@
-"""The tests' end of the line: what the work is told, and what it may do with the tests' objects."""
+"""The tests' end of the channel: what the work is told, and what it may do with the tests' objects."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from . import layout
 from .peer import Peer
-from .references import METHODS
+from .proxies import METHODS
 
 # A test that patches one of these means it for the work too.
 _PATCHABLE = (
@@ -57,10 +57,10 @@ def _words_in(value: Any, depth: int = 3) -> list[str]:
 
 class Client(Peer):
     def __init__(self) -> None:
-        line = socket.socket(socket.AF_UNIX)
-        line.connect(layout.WORK_ADDRESS)
-        line.sendall(b"m")
-        super().__init__(line, sign=1)
+        channel = socket.socket(socket.AF_UNIX)
+        channel.connect(layout.WORK_ADDRESS)
+        channel.sendall(b"m")
+        super().__init__(channel, sign=1)
         self._told: dict[str, Any] = {}
         self._log = os.open(layout.WORK_LOG, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 
@@ -87,20 +87,20 @@ class Client(Peer):
             raise AttributeError("the tests' modules and frames stay with the tests")
         return result
 
-    def news(self, message: Any) -> Any:
+    def updates(self, message: Any) -> Any:
         found = {target: _lookup(target) for target in _PATCHABLE}
         patches = {target: value for target, value in found.items() if _is_patched(target, value)}
         now: dict[str, Any] = {"folder": str(Path.cwd()), "path": list(sys.path), "argv": list(map(str, sys.argv))}
         now["patches"] = {target: id(value) for target, value in patches.items()}
         now["environment"] = layout.shared_environment()
-        news = {name: value for name, value in now.items() if self._told.get(name) != value}
+        updates = {name: value for name, value in now.items() if self._told.get(name) != value}
         self._told = now
-        if "patches" in news:
-            news["patches"] = {target: self.codec.encode(value) for target, value in patches.items()}
-        return news | {"inputs": layout.inputs_among(_words_in(message))}
+        if "patches" in updates:
+            updates["patches"] = {target: self.codec.encode(value) for target, value in patches.items()}
+        return updates | {"inputs": layout.inputs_among(_words_in(message))}
 
-    def take_news(self, news: Any) -> None:
-        for kind, *facts in news:
+    def apply_updates(self, updates: Any) -> None:
+        for kind, *facts in updates:
             if kind == "log":
                 logging.getLogger(facts[0]).log(facts[1], "%s", facts[2])
             elif kind == "warning":

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from . import values
-from .references import Reference, exception_class, function_for, mirror_class, parameters_of, special_methods
+from .proxies import Proxy, exception_class, function_for, parameters_of, proxy_class, special_methods
 
 _MOST_WATCHED, _MOST_WATCHED_ITEMS = 16, 1000
 # Their exceptions skip a test or end a run, so the work may not raise the real ones.
@@ -45,7 +45,7 @@ class Codec:
     def unpack(self, message: Any) -> Any:
         return [self.decode(item) for item in message][-1]
 
-    def watch_less(self) -> None:
+    def trim_watched(self) -> None:
         """Once a call is over, only the latest small containers are followed, so that a call's cost stays flat."""
         latest = list(self._watched.items())[-_MOST_WATCHED:]
         self._watched = {number: seen for number, seen in latest if len(seen) <= _MOST_WATCHED_ITEMS}
@@ -154,7 +154,7 @@ class Codec:
     def _class(self, module: str, name: str, bases: list[Any], is_error: bool, methods: list[str]) -> type:
         parents = [self.decode(base) for base in bases]
         if not is_error:
-            return mirror_class(self, module, name, parents, methods)
+            return proxy_class(self, module, name, parents, methods)
         own = getattr(sys.modules.get(module), "__dict__", {}).get(name)
         is_library = not str(getattr(sys.modules.get(module), "__file__", "")).startswith("/workspace/")
         is_shared = is_library and module.partition(".")[0] not in (*_RUNNERS, "__main__")
@@ -190,8 +190,8 @@ class Codec:
     def _object(self, kind: Any, *plain: Any) -> Any:
         kind = self.decode(kind)
         if kind is object:
-            kind = mirror_class(self, "builtins", "object", [], [])
-        if not issubclass(kind, Reference):
+            kind = proxy_class(self, "builtins", "object", [], [])
+        if not issubclass(kind, Proxy):
             raise ValueError("not the other side's class")
         if plain:
             value = self.decode(plain[0])

@@ -156,10 +156,10 @@ def _run_as_work(words: list[str]) -> NoReturn:
         "environment": layout.shared_environment(),
         "inputs": layout.inputs_among(words[1:]),
     }
-    with socket.socket(socket.AF_UNIX) as line:
-        line.connect(layout.WORK_ADDRESS)
-        socket.send_fds(line, [b"p"], [0, 1, 2])
-        line.sendall(json.dumps(request).encode() + b"\n")
+    with socket.socket(socket.AF_UNIX) as channel:
+        channel.connect(layout.WORK_ADDRESS)
+        socket.send_fds(channel, [b"p"], [0, 1, 2])
+        channel.sendall(json.dumps(request).encode() + b"\n")
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda number, _: line.send(bytes([number])))
-        sys.exit((line.recv(1) or b"\xff")[0])
+            signal.signal(number, lambda number, _: channel.send(bytes([number])))
+        sys.exit((channel.recv(1) or b"\xff")[0])

@@ -16,7 +16,7 @@ from typing import Any
 from . import layout
 from .client import client
 from .layout import case, holds_tests, is_test, is_works
-from .references import Mirror
+from .proxies import ProxyClass
 
 # Test runners look for these in any module that they meet.
 _HOOKS = re.compile(
@@ -33,7 +33,7 @@ class WorkModule(types.ModuleType):
         if _HOOKS.fullmatch(name):
             raise AttributeError(name)
         member = client(os.getpid()).ask("getattr", vars(self)[_REMOTE], name)
-        if isinstance(member, Mirror) and name.islower():  # the tests take it for a function
+        if isinstance(member, ProxyClass) and name.islower():  # the tests take it for a function
             member.__codec__.returned.add(id(member))
         return member
 

@@ -23,7 +23,7 @@ UNSOUND = "the work would judge itself: "
 
 @cache
 def case() -> dict[str, Any]:
-    """Written by the keeper, on the tests' side only."""
+    """Written by the init process, on the tests' side only."""
     facts: dict[str, Any] = json.loads(Path(PRIVATE, "case.json").read_bytes())
     return facts | {"tests": set(facts["tests"])}
 

@@ -14,6 +14,8 @@ from typing import Any
 from .values import SUBCLASSED
 
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift".split()
+# A scaled vector may still say how long it is.
+_SCALING, _SCALED = ("__mul__", "__rmul__", "__imul__", "__truediv__", "__itruediv__"), object()
 _PREDICATES = {"startswith": str, "endswith": str, "issubset": set, "issuperset": set, "isdisjoint": set}
 
 
@@ -90,7 +92,7 @@ def _arithmetic(name: str) -> Callable[..., Any]:
         result = codec.ask("method", self, name, other, *modulus)
         if not _is_proxy(result) or isinstance(result, tuple(SUBCLASSED)):
             return value
-        codec.calculated[id(result)] = value
+        codec.calculated[id(result)] = _SCALED if value is NotImplemented and name in _SCALING else value
         return result
 
     return method
@@ -98,7 +100,8 @@ def _arithmetic(name: str) -> Callable[..., Any]:
 
 def _magnitude(name: str) -> Callable[..., Any]:
     def method(self: Any, *digits: Any) -> Any:
-        if id(self) not in self.__codec__.calculated:
+        calculated = self.__codec__.calculated
+        if id(self) not in calculated or (name == "__abs__" and calculated[id(self)] is _SCALED):
             return self.__codec__.ask("method", self, name, *digits)
         if (value := _apply(name, _plain(self), *digits)) is NotImplemented:
             raise TypeError("an object that the work returned cannot say how far it is from a plain value")

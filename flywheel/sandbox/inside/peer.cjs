@@ -1,4 +1,4 @@
-// One end of the line between JavaScript tests and the work. Plain data is copied, and the rest is held by reference.
+// One end of the RPC channel between JavaScript tests and the work. Plain data is copied, and the rest is held by reference.
 // Run as a program, it is the work's end.
 const fs = require("node:fs");
 const v8 = require("node:v8");

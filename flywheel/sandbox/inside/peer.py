@@ -1,4 +1,4 @@
-"""One end of the line between the tests and the work. Either end may call the other, and calls may nest."""
+"""One end of the RPC channel between the tests and the work. Either may call the other, and calls may nest."""
 
 from __future__ import annotations
 
@@ -11,27 +11,28 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .codec import Codec
-from .references import FORWARDED
 
 # What either side may ask of the other. The work's side does more: see work_operations.py.
 _OPERATIONS: dict[str, Callable[..., Any]] = {
-    **FORWARDED,
+    "iter": iter,
+    "len": len,
+    "getitem": operator.getitem,
     "getattr": getattr,
     "setattr": setattr,
     "delattr": delattr,
     "call": lambda target, arguments, options: target(*arguments, **dict(options)),
     "method": lambda target, name, *arguments: getattr(type(target), name)(target, *arguments),
     "contains": operator.contains,
-    "equals": lambda one, other: type(one).__eq__(one, other),
+    "equals": lambda one, other: one.__eq__(other),
     "copy": copy.copy,
     "deepcopy": copy.deepcopy,
 }
 
 
 class Peer:
-    def __init__(self, line: socket.socket, sign: int) -> None:
+    def __init__(self, channel: socket.socket, sign: int) -> None:
         """The two ends have opposite signs, with which they number their objects."""
-        self._line, self._reader = line, line.makefile("rb")
+        self._channel, self._reader = channel, channel.makefile("rb")
         self._turn = threading.RLock()
         self._depth = 0
         self.codec = Codec(self.ask, sign)
@@ -46,7 +47,7 @@ class Peer:
             finally:
                 self._depth -= 1
             if not self._depth and self.codec.sign > 0:
-                self.codec.watch_less()
+                self.codec.trim_watched()
         if message[0] == "raise":
             raise message[1]
         return message[1]
@@ -54,16 +55,16 @@ class Peer:
     def serve(self) -> None:
         while True:
             self._answer(*self._receive())
-            self.codec.watch_less()
+            self.codec.trim_watched()
 
     def perform(self, operation: str, arguments: tuple[Any, ...]) -> Any:
         return _OPERATIONS[operation](*arguments)
 
-    def news(self, message: Any) -> Any:
+    def updates(self, message: Any) -> Any:
         """What goes along with a message, such as printed text."""
         raise NotImplementedError
 
-    def take_news(self, news: Any) -> None:
+    def apply_updates(self, updates: Any) -> None:
         raise NotImplementedError
 
     def on_loss(self) -> NoReturn:
@@ -78,17 +79,17 @@ class Peer:
     def _send(self, kind: str, value: Any) -> None:
         message = self.codec.pack(value)
         try:
-            self._line.sendall(json.dumps([kind, message, self.news(value)]).encode() + b"\n")
+            self._channel.sendall(json.dumps([kind, message, self.updates(value)]).encode() + b"\n")
         except OSError:
             self.on_loss()
 
     def _receive(self) -> tuple[str, Any]:
         try:
-            kind, message, news = json.loads(self._reader.readline())
+            kind, message, updates = json.loads(self._reader.readline())
             value = self.codec.unpack(message)
         except Exception:
             self.on_loss()
-        self.take_news(news)
+        self.apply_updates(updates)
         if kind == "raise" and not isinstance(value, BaseException):
             self.on_loss()
         return kind, value

@@ -65,7 +65,7 @@ def _equals_a_decoy(one: Any, other: Any) -> bool:
 
 def _equals(one: Any, other: Any) -> Any:
     """An object that equals everything equals nothing."""
-    if (answer := type(one).__eq__(one, other)) is NotImplemented:
+    if (answer := one.__eq__(other)) is NotImplemented:
         return answer
     if hasattr(type(other), "__codec__"):  # the tests' own matcher, such as mock.ANY
         return bool(answer) and not _equals_a_decoy(one, None)

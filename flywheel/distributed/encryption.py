@@ -14,12 +14,12 @@ def new_secret() -> bytes:
     return AESGCM.generate_key(256)
 
 
-def seal(secret: bytes, value: Any) -> bytes:
+def encrypt(secret: bytes, value: Any) -> bytes:
     nonce = os.urandom(_NONCE_BYTES)
     return nonce + AESGCM(secret).encrypt(nonce, zstandard.compress(pickle.dumps(value), 1), None)
 
 
-def unseal(secret: bytes, sealed: bytes) -> Any:
+def decrypt(secret: bytes, encrypted: bytes) -> Any:
     return pickle.loads(
-        zstandard.decompress(AESGCM(secret).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None))
+        zstandard.decompress(AESGCM(secret).decrypt(encrypted[:_NONCE_BYTES], encrypted[_NONCE_BYTES:], None))
     )

@@ -28,7 +28,7 @@ _SET_PARENT_DEATH_SIGNAL, _SET_DUMPABLE = 1, 4
 _MEMORY_FIELDS = (b"RssAnon:", b"RssShmem:", b"VmSwap:", b"VmPTE:")
 
 
-class Keeper:
+class InitProcess:
     def __init__(self, setup: dict[str, Any]) -> None:
         self._setup = setup
 
@@ -67,7 +67,7 @@ class Keeper:
 
     def limit(self) -> None:
         for kind, most in (
-            (resource.RLIMIT_NPROC, self._setup["processes"] + 1),  # the keeper is one
+            (resource.RLIMIT_NPROC, self._setup["processes"] + 1),  # the init process is one
             (resource.RLIMIT_DATA, self._setup["memory_bytes"]),
             (resource.RLIMIT_FSIZE, self._setup["disk_bytes"]),
             (resource.RLIMIT_NOFILE, 1024),
@@ -208,14 +208,14 @@ def _become_user(setup: dict[str, Any]) -> None:
 
 def main() -> None:
     if os.getpid() != 1:
-        sys.exit("the keeper runs only as process 1 of a sandbox")
+        sys.exit("the init process runs only as process 1 of a sandbox")
     setup = json.loads(sys.stdin.readline())
     with suppress(OSError):  # if the machine runs out of memory, the sandbox goes first
         Path("/proc/self/oom_score_adj").write_text("1000")
-    keeper = Keeper(setup)
+    init = InitProcess(setup)
     if setup["case"]:
         sys.path.insert(0, str(Path(__file__).parent))
-        import_module("inside.sides").divide(setup, lambda: _become_user(setup), keeper.limit)
+        import_module("inside.namespaces").divide(setup, lambda: _become_user(setup), init.limit)
     else:
         _become_user(setup)
     prctl = ctypes.CDLL(None).prctl
@@ -229,7 +229,7 @@ def main() -> None:
     for line in sys.stdin:
         action, arguments = json.loads(line)
         try:
-            answer = {"value": getattr(keeper, action)(**arguments)}
+            answer = {"value": getattr(init, action)(**arguments)}
         except (OSError, ValueError) as error:
             answer = {"error": getattr(error, "strerror", None) or str(error)}
         print(json.dumps(answer), flush=True)

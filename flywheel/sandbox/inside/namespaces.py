@@ -1,4 +1,4 @@
-"""Dividing a sandbox in two. The keeper does it once, and then gives up the privilege that it takes."""
+"""Dividing a sandbox in two. The init process does it once, and then gives up the privilege that it takes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 from .dispatch import TEXT_TOOLS
 from .layout import DISPATCH, PRIVATE, PROGRAMS
-from .serving import listen
+from .work_server import listen
 
 _NEW_MOUNTS, _NEW_PROCESSES = 0x20000, 0x20000000
 _NO_SUID_OR_DEVICES, _NO_EXEC, _REMOUNT, _NO_SYMLINKS, _BIND = 6, 8, 32, 256, 4096
@@ -77,10 +77,10 @@ def _cover(paths: list[str]) -> None:
 
 def _serve(listener: int, setup: dict[str, Any]) -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
-    for stream in (0, 1, 2):  # these were the keeper's line to the host
+    for stream in (0, 1, 2):  # these were the init process's pipes to the host
         os.dup2(nowhere, stream)
     os.set_inheritable(listener, True)
-    start = f"import sys; sys.path[0] = '/sandbox'; from inside.serving import serve; serve({listener})"
+    start = f"import sys; sys.path[0] = '/sandbox'; from inside.work_server import serve; serve({listener})"
     python = setup["case"]["python"]
     os.execve(python, [python, "-c", start], setup["environment"] | {"PYTHONPATH": ""})
 

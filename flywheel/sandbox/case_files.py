@@ -14,20 +14,20 @@ MAX_CASE_BYTES = 8 * 2**20
 _CLUTTER = {"__pycache__", "node_modules"}
 
 
-class Freezer:
+class FileCollector:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self.files: dict[str, File] = {}
         self._bytes = 0
 
     def add(self, name: str, place: str) -> list[str]:
-        """Freeze a file, or all that a folder holds, and give their paths."""
+        """Copy a file, or all that a folder holds, and return their paths."""
         try:
             start = "." if PurePosixPath(name) == PurePosixPath() else inside_workspace(name.replace("\\", "/"))
         except ValueError:
             raise FlywheelError(f"{place}: {name!r} leaves the case's folder. Put the file beside the case.") from None
         try:
-            return [self._freeze(path, place) for path in self._walk(self.folder / start, place)]
+            return [self._read(path, place) for path in self._walk(self.folder / start, place)]
         except OSError as error:
             raise FlywheelError(f"{place}: {error.filename}: {error.strerror}. Put a readable file there.") from None
 
@@ -44,7 +44,7 @@ class Freezer:
         else:
             raise FlywheelError(f"{place}: {path} is neither a plain file nor a real folder. Put a copy there.")
 
-    def _freeze(self, path: Path, place: str) -> str:
+    def _read(self, path: Path, place: str) -> str:
         name, status = path.relative_to(self.folder).as_posix(), path.stat()
         if name in self.files:
             return name

@@ -33,7 +33,7 @@ def in_words(tool: Tool) -> str:
     return f"{' '.join(name_words(tool.name))}. {tool.description.strip()}"
 
 
-class Toolbox:
+class ToolCatalogue:
     def __init__(self, workspace: Workspace, cases: Sequence[Case], given: list[Tool] | None) -> None:
         """Today's tools are the given ones, or else the cases' and, unless those were imported, the store's."""
         self._workspace = workspace

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from flywheel.sandbox.box import Entry, Outcome, Refused, Sandbox
 from flywheel.sandbox.commands import looks_like_test, sources_named_in
 from flywheel.sandbox.inside import layout
+from flywheel.sandbox.instance import ActionError, Entry, Outcome, Sandbox
 from flywheel.sandbox.tampering import fixed_files, pytest_settings
 from flywheel.sandbox.tasks import WORKSPACE, Task
 from flywheel.workspace import Workspace
@@ -33,20 +33,20 @@ _IDLE_PASSES = f"{layout.UNSOUND}a program that does nothing but exit with 0 pas
 
 
 @dataclass(frozen=True)
-class Trial:
+class Grade:
     outcome: Outcome
     objection: str | None = None  # why an exit code of 0 is not a pass
     is_syntax_error: bool = False
     has_run_program: bool = False  # on the work's side
 
 
-def try_work(workspace: Workspace, task: Task, work: Mapping[str, Entry], seconds: float) -> Trial:
-    trial = _run_tests(workspace, task, work, seconds, is_idle=False)
-    if trial.outcome.passed and trial.has_run_program and not trial.objection:
-        return replace(trial, objection=idle_objection(workspace, task, work, seconds))
-    if trial.outcome.passed or trial.outcome.limit:
-        return trial
-    return replace(trial, is_syntax_error=_is_syntax_error(workspace, task, work, trial.outcome, seconds))
+def grade_work(workspace: Workspace, task: Task, work: Mapping[str, Entry], seconds: float) -> Grade:
+    grade = _run_tests(workspace, task, work, seconds, is_idle=False)
+    if grade.outcome.passed and grade.has_run_program and not grade.objection:
+        return replace(grade, objection=idle_objection(workspace, task, work, seconds))
+    if grade.outcome.passed or grade.outcome.limit:
+        return grade
+    return replace(grade, is_syntax_error=_is_syntax_error(workspace, task, work, grade.outcome, seconds))
 
 
 def idle_objection(workspace: Workspace, task: Task, work: Mapping[str, Entry], seconds: float) -> str | None:
@@ -55,21 +55,21 @@ def idle_objection(workspace: Workspace, task: Task, work: Mapping[str, Entry], 
     given = {path: Entry.of(file) for path, file in task.files.items() if file.role == "work"}
     blank = {path: entry._replace(data=b"") for path, entry in work.items() if entry.kind != "link"}
     blank |= {path: entry for path, entry in given.items() if path in blank and blank[path].kind != "folder"}
-    trial = _run_tests(workspace, task, blank, seconds, is_idle=True)
-    return _IDLE_PASSES if trial.outcome.passed and trial.has_run_program and not trial.objection else None
+    grade = _run_tests(workspace, task, blank, seconds, is_idle=True)
+    return _IDLE_PASSES if grade.outcome.passed and grade.has_run_program and not grade.objection else None
 
 
-def _run_tests(workspace: Workspace, task: Task, work: Mapping[str, Entry], seconds: float, *, is_idle: bool) -> Trial:
+def _run_tests(workspace: Workspace, task: Task, work: Mapping[str, Entry], seconds: float, *, is_idle: bool) -> Grade:
     assert task.command
     fixed, case = ({}, None) if task.is_self_judged else (fixed_files(task), _facts(task) | {"is_idle": is_idle})
-    with closing(Sandbox(workspace, fixed, case)) as box:
-        box.restore({path: entry for path, entry in work.items() if path not in fixed})
-        outcome = box.run(task.command, seconds)
-        if printed := _read(box, layout.WORK_LOG):
+    with closing(Sandbox(workspace, fixed, case)) as sandbox:
+        sandbox.restore({path: entry for path, entry in work.items() if path not in fixed})
+        outcome = sandbox.run(task.command, seconds)
+        if printed := _read(sandbox, layout.WORK_LOG):
             outcome = replace(outcome, output=f"[printed by the work]\n{printed}\n[the tests]\n{outcome.output}")
-        objections = (_read(box, layout.OBJECTIONS) or "").splitlines()
+        objections = (_read(sandbox, layout.OBJECTIONS) or "").splitlines()
         gravest = min(objections, key=lambda line: not line.startswith(layout.UNSOUND), default=None)
-        return Trial(outcome, gravest, has_run_program=_read(box, layout.HAS_RUN_PROGRAM) is not None)
+        return Grade(outcome, gravest, has_run_program=_read(sandbox, layout.HAS_RUN_PROGRAM) is not None)
 
 
 def _facts(task: Task) -> dict[str, Any]:
@@ -91,9 +91,9 @@ def _facts(task: Task) -> dict[str, Any]:
     }
 
 
-def _read(box: Sandbox, path: str) -> str | None:
-    with suppress(Refused):
-        return str(box.ask("read_file", path=path))
+def _read(sandbox: Sandbox, path: str) -> str | None:
+    with suppress(ActionError):
+        return str(sandbox.ask("read_file", path=path))
     return None
 
 
@@ -108,6 +108,6 @@ def _is_syntax_error(
     changed = [path for path, e in work.items() if path not in task.files or e.data != task.files[path].data]
     sources = [path for path in map(PurePosixPath, changed) if path.suffix in _PARSERS][:_MOST_PARSED]
     commands = [f"{_PARSERS[path.suffix]} {shlex.quote(f'./{path}')}" for path in sources]
-    with closing(Sandbox(workspace)) as box:
-        box.restore(work)
-        return bool(_SYNTAX.search(box.run("; ".join(commands), seconds).output))
+    with closing(Sandbox(workspace)) as sandbox:
+        sandbox.restore(work)
+        return bool(_SYNTAX.search(sandbox.run("; ".join(commands), seconds).output))

@@ -33,16 +33,16 @@ def serve(descriptor: int) -> None:
     listener = socket.socket(fileno=descriptor)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
-        line = listener.accept()[0]
+        channel = listener.accept()[0]
         if not os.fork():
             try:
                 listener.close()
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                kind, streams, _, _ = socket.recv_fds(line, 1, 3)
-                _run_program(line, streams) if kind == b"p" else _Work(line).serve()
+                kind, streams, _, _ = socket.recv_fds(channel, 1, 3)
+                _run_program(channel, streams) if kind == b"p" else _Work(channel).serve()
             finally:
                 os._exit(0)
-        line.close()
+        channel.close()
 
 
 def _fill(inputs: dict[str, str]) -> None:
@@ -50,8 +50,8 @@ def _fill(inputs: dict[str, str]) -> None:
         Path(path).write_bytes(data.encode("latin-1"))
 
 
-def _run_program(line: socket.socket, streams: list[int]) -> None:
-    request = json.loads(line.makefile("rb").readline())
+def _run_program(channel: socket.socket, streams: list[int]) -> None:
+    request = json.loads(channel.makefile("rb").readline())
     _fill(request["inputs"])
     program = subprocess.Popen(
         ["/bin/bash", "-c", 'exec "$@"', "bash", *request["words"]],
@@ -64,13 +64,13 @@ def _run_program(line: socket.socket, streams: list[int]) -> None:
 
     def pass_signals() -> None:
         with suppress(OSError):
-            while number := line.recv(1):
+            while number := channel.recv(1):
                 program.send_signal(number[0])
         program.kill()
 
     threading.Thread(target=pass_signals, daemon=True).start()
     code = program.wait()
-    line.sendall(bytes([code if code >= 0 else 128 - code]))
+    channel.sendall(bytes([code if code >= 0 else 128 - code]))
 
 
 class _Stream(io.TextIOBase):
@@ -94,8 +94,8 @@ class _Records(logging.Handler):
 
 
 class _Work(Peer):
-    def __init__(self, line: socket.socket) -> None:
-        super().__init__(line, sign=-1)
+    def __init__(self, channel: socket.socket) -> None:
+        super().__init__(channel, sign=-1)
         self._events: list[Any] = []
         self._unpatched: dict[str, Any] = {}
         sys.stdout, sys.stderr = _Stream("stdout", self._events), _Stream("stderr", self._events)
@@ -106,21 +106,21 @@ class _Work(Peer):
     def _warn(self, message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
         self._events.append(["warning", category, str(message)])
 
-    def news(self, message: Any) -> Any:
+    def updates(self, message: Any) -> Any:
         events, self._events[:] = list(self._events), []
         # Encoded only here, since the other side must meet the classes in the same order.
         return [[kind, self.codec.encode(first), *rest] for kind, first, *rest in events]
 
-    def take_news(self, news: Any) -> None:
-        _fill(news.get("inputs", {}))
-        if "folder" in news:
-            os.chdir(news["folder"])
-        if "environment" in news:
+    def apply_updates(self, updates: Any) -> None:
+        _fill(updates.get("inputs", {}))
+        if "folder" in updates:
+            os.chdir(updates["folder"])
+        if "environment" in updates:
             os.environ.clear()
-            os.environ.update(news["environment"])
-        sys.path, sys.argv = news.get("path", sys.path), news.get("argv", sys.argv)
-        if "patches" in news:
-            patches = {name: self.codec.decode(value) for name, value in news["patches"].items()}
+            os.environ.update(updates["environment"])
+        sys.path, sys.argv = updates.get("path", sys.path), updates.get("argv", sys.argv)
+        if "patches" in updates:
+            patches = {name: self.codec.decode(value) for name, value in updates["patches"].items()}
             for target, value in (self._unpatched | patches).items():
                 module, _, name = target.rpartition(".")
                 self._unpatched.setdefault(target, getattr(importlib.import_module(module), name))

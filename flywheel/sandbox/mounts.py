@@ -23,14 +23,14 @@ _RESERVED = (WORKSPACE, OWN_FOLDER, "/tmp", "/proc", "/dev", "/sys", "/run", "/e
 
 
 @dataclass(frozen=True)
-class View:
+class HostMounts:
     python: str
     search_path: list[str]
-    mounts: list[str]  # as bwrap's arguments
+    arguments: list[str]  # for bwrap
     folders: list[Path]  # those that are shown, all read-only
 
 
-def view_for(workspace: Workspace) -> View:
+def host_mounts(workspace: Workspace) -> HostMounts:
     settings, place = workspace.settings.sandbox, f"{workspace.settings_path}: sandbox"
     python = _located(workspace, settings.python or sys.executable)
     try:
@@ -49,7 +49,7 @@ def view_for(workspace: Workspace) -> View:
     secret = [workspace.home, key_path("") if "FLYWHEEL_KEY_FILE" in os.environ else key_path("").parent]
     search_path = [python.parent, *(folder / "bin" for folder in folders), "/usr/local/bin", "/usr/bin", "/bin"]
     mounts = _mounts(shown, private, secret) + _links_to(python, shown)
-    return View(str(python), list(map(str, search_path)), mounts, shown)
+    return HostMounts(str(python), list(map(str, search_path)), mounts, shown)
 
 
 def read_only(source: Path, target: Path) -> list[str]:

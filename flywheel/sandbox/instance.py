@@ -17,13 +17,13 @@ from flywheel.core.errors import FlywheelError
 from flywheel.sandbox import bubblewrap
 from flywheel.sandbox.inside.layout import PRIVATE
 from flywheel.sandbox.inside.prelude import PRELUDE
+from flywheel.sandbox.mounts import OWN_FOLDER, HostMounts, host_mounts
 from flywheel.sandbox.tasks import WORKSPACE, File
-from flywheel.sandbox.view import OWN_FOLDER, View, view_for
 from flywheel.workspace import Workspace
 
 _GRACE_SECONDS = 60
 _HERE = Path(__file__).parent
-_KEEPER = File.of((_HERE / "keeper.py").read_bytes())
+_INIT_PROCESS = File.of((_HERE / "init_process.py").read_bytes())
 _INSIDE = {f"inside/{path.name}": File.of(path.read_bytes()) for path in (_HERE / "inside").glob("*.*")}
 _PRIVATE_BYTES = 32 * 2**20
 # More commands than cores would make a time limit depend on the candidate's concurrency.
@@ -46,12 +46,12 @@ _ENVIRONMENT = {
 }
 
 
-class Refused(Exception):
-    """The keeper could not do it, as when a file is missing."""
+class ActionError(Exception):
+    """The init process could not do it, as when a file is missing."""
 
 
-class Broken(Exception):
-    """The keeper has stopped answering."""
+class SandboxLostError(Exception):
+    """The init process has stopped answering."""
 
 
 class Entry(NamedTuple):
@@ -89,18 +89,18 @@ class Sandbox:
 
         With `case`, the sandbox has two sides, and runs one command on the tests' side. See the package `inside`.
         """
-        settings, view = workspace.settings.sandbox, view_for(workspace)
+        settings, host = workspace.settings.sandbox, host_mounts(workspace)
         self._disk_bytes = settings.disk_megabytes * 2**20
         fixed = {f"{WORKSPACE}/{path}": file for path, file in (tests or {}).items()}
         disks = dict.fromkeys((WORKSPACE, "/tmp", "/dev/shm"), self._disk_bytes)
         # A mount point cannot be renamed, so each folder above a test is one.
         above = {str(folder) for path in fixed for folder in PurePosixPath(path).parents[:-2]}
         disks |= {folder: max(self._disk_bytes // len(above), 4096) for folder in above}
-        search_path = ":".join([f"{OWN_FOLDER}/bin", *view.search_path])
+        search_path = ":".join([f"{OWN_FOLDER}/bin", *host.search_path])
         if case:
             disks[PRIVATE] = _PRIVATE_BYTES
-            read_only = [f"{folder}/" for folder in view.folders]
-            case = {**case, "tests": list(fixed), "python": view.python, "path": search_path, "read_only": read_only}
+            read_only = [f"{folder}/" for folder in host.folders]
+            case = {**case, "tests": list(fixed), "python": host.python, "path": search_path, "read_only": read_only}
         setup = {
             "case": case,
             "become": bubblewrap.must_change_user() and bubblewrap.NOBODY,
@@ -113,14 +113,14 @@ class Sandbox:
         }
         self._scratch = tempfile.TemporaryDirectory()
         self._process = bubblewrap.start(
-            view, disks, fixed | _own_files(view, bool(case)), Path(self._scratch.name), bool(case)
+            host, disks, fixed | _own_files(host, bool(case)), Path(self._scratch.name), bool(case)
         )
         try:
             self._exchange(setup, 0)
-        except Broken:
-            reason = self._end().strip().rpartition("\n")[2].rstrip(".") or "it gave no reason"
+        except SandboxLostError:
+            reason = self.close().strip().rpartition("\n")[2].rstrip(".") or "it gave no reason"
             raise FlywheelError(
-                f"The sandbox does not start ({reason}). It needs bubblewrap 0.7 or later, and leave to make user "
+                f"The sandbox does not start ({reason}). It needs bubblewrap 0.7 or later, and permission to make user "
                 "namespaces, which a container or AppArmor may deny: docs/code.md has the settings. "
                 + bubblewrap.NEVER_BARE
             ) from None
@@ -128,10 +128,10 @@ class Sandbox:
             self._scratch.cleanup()
 
     def ask(self, action: str, /, **arguments: Any) -> Any:
-        """Call a method of the keeper."""
+        """Call a method of the init process."""
         answer = self._exchange([action, arguments], arguments.get("seconds", 0))
         if "error" in answer:
-            raise Refused(answer["error"])
+            raise ActionError(answer["error"])
         return answer["value"]
 
     def run(self, command: str, seconds: float) -> Outcome:
@@ -145,9 +145,6 @@ class Sandbox:
     def restore(self, entries: Mapping[str, Entry]) -> None:
         self.ask("restore", entries={path: (e.kind, base64.b64encode(e.data).decode()) for path, e in entries.items()})
 
-    def close(self) -> None:
-        self._end()
-
     def _exchange(self, request: Any, seconds: float) -> Any:
         assert self._process.stdin and self._process.stdout
         deadline = threading.Timer(seconds + _GRACE_SECONDS, self._process.kill)
@@ -158,12 +155,12 @@ class Sandbox:
             self._process.stdin.flush()
             return json.loads(self._process.stdout.readline(2 * self._disk_bytes + 2**24))
         except (OSError, ValueError):
-            raise Broken from None
+            raise SandboxLostError from None
         finally:
             deadline.cancel()
 
-    def _end(self) -> str:
-        """The keeper leaves when its input ends, and takes the sandbox with it. Gives bwrap's last words."""
+    def close(self) -> str:
+        """The init process exits when its input ends, and takes the sandbox with it. Returns bwrap's stderr."""
         with self._scratch:
             with suppress(subprocess.TimeoutExpired):
                 return self._process.communicate(timeout=2)[1].decode(errors="replace")
@@ -175,10 +172,10 @@ def _script(command: str) -> File:
     return File(content=f'#!/bin/sh\nexec {command} "$@"\n', executable=True)
 
 
-def _own_files(view: View, is_divided: bool) -> dict[str, File]:
+def _own_files(host: HostMounts, is_divided: bool) -> dict[str, File]:
     """`python` and `pytest` always mean the chosen Python."""
-    python = shlex.quote(view.python)
-    files = {"bin/python": _script(python), "bin/python3": _script(python), "keeper.py": _KEEPER}
+    python = shlex.quote(host.python)
+    files = {"bin/python": _script(python), "bin/python3": _script(python), "init_process.py": _INIT_PROCESS}
     files["bin/pytest"] = _script(f"{python} -m pytest")
     if is_divided:
         start = f"import sys; sys.path.insert(0, '{OWN_FOLDER}'); from inside.dispatch import main; main()"

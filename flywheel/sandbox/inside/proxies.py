@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
-import operator
 import os
 import re
 import types
@@ -18,22 +16,18 @@ from .values import SUBCLASSED
 if TYPE_CHECKING:
     from .codec import Codec
 
-FORWARDED: dict[str, Callable[..., Any]] = {
-    f"__{function.__name__}__": function
-    for function in (
-        *(len, iter, next, reversed, repr, str, format, hash, dir, bool, os.fspath),
-        *(operator.getitem, operator.setitem, operator.delitem, operator.index, operator.neg, operator.pos),
-        *(operator.invert, math.floor, math.ceil),
-    )
-}
-METHODS = {*OPERATORS, "__enter__", "__exit__", "__aenter__", "__aexit__", "__aiter__", "__anext__"}
+_FORWARDED = (
+    "len iter next reversed repr str format hash dir bool fspath getitem setitem delitem index neg pos invert floor "
+    "ceil enter exit aenter aexit aiter anext"
+)
+METHODS = {*OPERATORS, *(f"__{name}__" for name in _FORWARDED.split())}
 _LOCAL = ("__class__", "__codec__", "__copy__", "__deepcopy__", "__reduce_ex__")
 # These cannot be subclassed, so a proxy passes isinstance() by giving one as its __class__.
 _FINAL = {(kind.__module__, kind.__name__): kind for kind in (types.GeneratorType, re.Match, re.Pattern)}
 
 
 def special_methods(kind: type) -> list[str]:
-    """What a mirror of the class must define: Python looks for these on the class, and super() for plain methods."""
+    """What a proxy for the class must define: Python looks for these on the class, and super() for plain methods."""
     return [name for name, member in vars(kind).items() if callable(member) and isinstance(name, str)]
 
 
@@ -65,7 +59,7 @@ def function_for(
             if is_plain:  # it would quietly end a loop such as all(map(...))
                 raise RuntimeError(f"{name} raised StopIteration") from stop
             raise
-        if isinstance(result, Reference) and codec.sign > 0:
+        if isinstance(result, Proxy) and codec.sign > 0:
             codec.returned.add(id(result))
         return result
 
@@ -91,7 +85,7 @@ def exception_class(module: str, name: str, parents: list[Any]) -> type:
     return type(name, bases, {"__module__": module, "__str__": text})
 
 
-class Mirror(type):
+class ProxyClass(type):
     """The other side's class. Calling it, or deriving from it, happens there."""
 
     __codec__: Codec
@@ -99,7 +93,7 @@ class Mirror(type):
     def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:
         if "__codec__" in members:
             return super().__new__(cls, name, bases, members)
-        codec = next(base.__codec__ for base in bases if isinstance(base, Mirror))
+        codec = next(base.__codec__ for base in bases if isinstance(base, ProxyClass))
         cell = members.pop("__classcell__", None)
         derived = codec.ask("subclass", name, bases, members)
         if cell:
@@ -108,7 +102,7 @@ class Mirror(type):
 
     def __call__(cls, *arguments: Any, **options: Any) -> Any:
         made = cls.__codec__.ask("call", cls, arguments, tuple(options.items()))
-        if isinstance(made, Reference) and id(cls) not in cls.__codec__.returned:
+        if isinstance(made, Proxy) and id(cls) not in cls.__codec__.returned:
             cls.__codec__.constructed.add(id(made))
         return made
 
@@ -124,19 +118,19 @@ class Mirror(type):
         cls.__codec__.ask("delattr", cls, name)
 
     def __iter__(cls) -> Any:
-        return cls.__codec__.ask("__iter__", cls)
+        return cls.__codec__.ask("iter", cls)
 
     def __len__(cls) -> Any:
-        return cls.__codec__.ask("__len__", cls)
+        return cls.__codec__.ask("len", cls)
 
     def __bool__(cls) -> bool:
         return True
 
     def __getitem__(cls, key: Any) -> Any:
-        return cls.__codec__.ask("__getitem__", cls, key)
+        return cls.__codec__.ask("getitem", cls, key)
 
 
-class Reference:
+class Proxy:
     __codec__: Codec
     __test__ = False
 
@@ -169,30 +163,26 @@ def _unpickle(data: bytes) -> Any:
     return client(os.getpid()).ask("unpickle", data)
 
 
-def _call(self: Reference, *arguments: Any, **options: Any) -> Any:
+def _call(self: Proxy, *arguments: Any, **options: Any) -> Any:
     return self.__codec__.ask("call", self, arguments, tuple(options.items()))
 
 
 def _forward(name: str) -> Callable[..., Any]:
-    def method(self: Reference, *arguments: Any) -> Any:
-        ask = self.__codec__.ask
-        return ask(name, self, *arguments) if name in FORWARDED else ask("method", self, name, *arguments)
-
-    return method
+    return lambda self, *arguments: self.__codec__.ask("method", self, name, *arguments)
 
 
 class _Inherited:
     """Reached only through super(), in a test's subclass."""
 
-    def __set_name__(self, owner: Mirror, name: str) -> None:
+    def __set_name__(self, owner: ProxyClass, name: str) -> None:
         self._owner, self._name = owner, name
 
     def __get__(self, target: Any, owner: Any = None) -> Any:
         return self if target is None else self._owner.__codec__.ask("inherited", self._owner, self._name, target)
 
 
-def mirror_class(codec: Codec, module: str, name: str, parents: list[Any], methods: list[str]) -> type:
-    bases: list[Any] = [parent for parent in parents if isinstance(parent, Mirror)] or [Reference]
+def proxy_class(codec: Codec, module: str, name: str, parents: list[Any], methods: list[str]) -> type:
+    bases: list[Any] = [parent for parent in parents if isinstance(parent, ProxyClass)] or [Proxy]
     bases += [parent for parent in parents if parent in SUBCLASSED]
     methods = [*methods, "__repr__", "__str__", "__dir__"]
     members: dict[str, Any] = {key: _Inherited() for key in methods if key == "__init__" or not key.startswith("__")}
@@ -202,10 +192,10 @@ def mirror_class(codec: Codec, module: str, name: str, parents: list[Any], metho
     else:
         for container in (parent for parent in parents if parent in (dict, list, set)):
             methods += special_methods(container)
-        members |= {key: _forward(key) for key in {*methods, "__hash__"} if key in FORWARDED or key in METHODS}
+        members |= {key: _forward(key) for key in {*methods, "__hash__"} & METHODS}
         own = OPERATORS | {"__call__": _call}
         members |= {key: method for key, method in own.items() if key in methods}
     if (module, name) in _FINAL:
         members["__class__"] = _FINAL[module, name]
-    mirror: type = Mirror(name, tuple(bases), members | {"__module__": module, "__codec__": codec})
-    return mirror
+    proxy: type = ProxyClass(name, tuple(bases), members | {"__module__": module, "__codec__": codec})
+    return proxy
