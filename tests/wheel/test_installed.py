@@ -8,15 +8,18 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from importlib.metadata import Distribution, distribution
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from flywheel.demo.customers import LAST_NAMES
 from flywheel.intake.health import intake_status
 from flywheel.intake.receiver import receiving
-from tests.builders import configured
+from tests.builders import GET_ORDER, configured
 from tests.fake_model import FakeModel
+from tests.regression.shop import with_candidates, wrong_on
 
 ROOT = Path(__file__).parents[2]
 
@@ -77,9 +80,54 @@ def test_the_base_install_from_git_sends_spans_and_names_the_extra(source, works
         assert f'pip install ".[{extra}]"' in run(programs / "python", program, folder=tmp_path).stderr
 
 
-def test_the_demo_turns_the_whole_wheel_from_a_built_wheel(source, workspace, tmp_path, monkeypatch):
-    succeed(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source, folder=tmp_path)
-    programs = install(tmp_path, "--no-deps", *tmp_path.glob("*.whl"))
+@pytest.fixture(scope="module")
+def wheel(source, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    succeed(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, source, folder=folder)
+    return next(folder.glob("*.whl"))
+
+
+def required_by(package, extras):
+    """The names of all that installing a package brings along."""
+    for requirement in map(Requirement, package.requires or ()):
+        if not requirement.marker or any(requirement.marker.evaluate({"extra": extra}) for extra in extras or [""]):
+            yield requirement.name
+            yield from required_by(distribution(requirement.name), requirement.extras)
+
+
+def test_the_gate_extra_is_small_and_gives_the_same_verdicts(wheel, workspace, cli, tmp_path):
+    programs = install(tmp_path, "--no-deps", "--no-compile", wheel)
+    [packages] = programs.parent.glob("lib/*/site-packages")
+    # The extra's dependencies, and no others, are linked in to save their download.
+    names = set(required_by(Distribution.at(next(packages.glob("*.dist-info"))), ["gate"]))
+    files = [file for name in names for file in distribution(name).files if file.parts[0] not in ("..", "__pycache__")]
+    assert sum(file.size or 0 for file in files) < 330e6  # bytecode and pip come on top
+    for top, file in {file.parts[0]: file for file in files}.items():
+        (packages / top).symlink_to(file.dist.locate_file(top))
+
+    def searches(*queries):
+        return [{"name": "search", "arguments": {"query": query}} for query in queries]
+
+    due, made = searches("how to reset my password", "order 7"), searches("order 7", "password reset instructions")
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"gold_tools": due, "predict_tools": made}))
+    scores = json.loads(succeed(programs / "flywheel", "score", "rows.jsonl", "--json", folder=tmp_path))
+    assert scores == json.loads(cli("score", tmp_path / "rows.jsonl", "--json").out)
+    assert scores["pass_rate"] == 1
+
+    expected = [{"name": "get_order", "arguments": {"order_id": f"A-{number}"}} for number in range(20)]
+    cases = [{"prompt": f"Where is order A-{number}?", "expected": [call]} for number, call in enumerate(expected)]
+    (tmp_path / "cases.json").write_text(json.dumps({"tools": [GET_ORDER], "cases": cases}))
+    with FakeModel(wrong_on(range(15))) as server:
+        with_candidates(workspace, server)
+        for command in (("set", "import", "cases.json", "--name", "orders"), ("run",)):
+            succeed(programs / "flywheel", *command, folder=tmp_path)
+    gate = "gate", "new", "--baseline", "old"
+    done = run(programs / "flywheel", *gate, folder=tmp_path)
+    assert (done.returncode, done.stdout) == (1, cli(*gate).out)
+
+
+def test_the_demo_turns_the_whole_wheel_from_a_built_wheel(wheel, workspace, tmp_path, monkeypatch):
+    programs = install(tmp_path, "--no-deps", wheel)
     # The dependencies are borrowed to save gigabytes. A plain path does not bring the editable install along.
     [packages] = programs.parent.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib") + os.linesep)
