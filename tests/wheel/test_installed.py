@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import venv
 from importlib.metadata import Distribution, distribution
 from pathlib import Path
@@ -130,7 +129,7 @@ def test_the_demo_turns_the_whole_wheel_from_a_built_wheel(wheel, workspace, tmp
     programs = install(tmp_path, "--no-deps", wheel)
     # The dependencies are borrowed to save gigabytes. A plain path does not bring the editable install along.
     [packages] = programs.parent.glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib") + os.linesep)
+    (packages / "borrowed.pth").write_text(str(Path(pytest.__file__).parents[1]) + os.linesep)
     where = succeed(programs / "python", "-c", "import flywheel.flows as f; print(f.__file__)", folder=tmp_path)
     assert where.startswith(str(packages))
     configured(workspace, "[review]\nport = 0\n")
