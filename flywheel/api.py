@@ -110,6 +110,7 @@ def label(workspace: Workspace) -> LabelCounts:
 
 def steps(workspace: Workspace) -> Iterator[LabelledStep]:
     """Stream (step, prelabel, label) for every stored step, a conversation at a time. The last two may be None."""
+    require_extra("server")
     from flywheel.export.steps import labelled_steps
 
     return labelled_steps(workspace)
@@ -117,6 +118,7 @@ def steps(workspace: Workspace) -> Iterator[LabelledStep]:
 
 def to_arrow(workspace: Workspace, view: str = "steps") -> pyarrow.Table:
     """The steps, or another view of docs/sql.md, as an Arrow table."""
+    require_extra("server")
     from flywheel.export.views import opened_views
     from flywheel.store.views import VIEWS
 
