@@ -65,8 +65,8 @@ class Task:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Answer:
-    account: str  # the tool's id of the author, which a change of name leaves the same
     author: str
+    account: str = ""  # the tool's id of the author, if it has one that a change of name leaves the same
     status: Literal["submitted", "draft", "discarded"]
     reply: Reply  # a pre-filled call that was left as it was is no correction
     time: datetime

@@ -133,7 +133,7 @@ def _ours(workspace: Workspace, records: Sequence[Record]) -> list[Record]:
 
 def _under_first_names(workspace: Workspace, records: Sequence[Record]) -> list[Record]:
     """An account keeps the name under which it was first pulled, or renaming it would make a second voter."""
-    current = {answer.account: answer.author for record in records for answer in record.answers}
+    current = {answer.account: answer.author for record in records for answer in record.answers if answer.account}
     with workspace.store.reading() as connection:
         authors = authors_by_account(connection)
     # An account that was deleted and made again is the same person. One that takes over a live account's name is not.
@@ -142,7 +142,10 @@ def _under_first_names(workspace: Workspace, records: Sequence[Record]) -> list[
         with workspace.store.writing() as connection:
             add_annotators(connection, new)
     authors |= new
-    return [replace(r, answers=tuple(replace(a, author=authors[a.account]) for a in r.answers)) for r in records]
+    return [
+        replace(r, answers=tuple(replace(a, author=authors.get(a.account, a.author)) for a in r.answers))
+        for r in records
+    ]
 
 
 def _take_answers(workspace: Workspace, records: Sequence[Record]) -> Pulled:
@@ -228,8 +231,8 @@ def _tidy(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record]) -
     with workspace.store.writing() as connection:
         forget_sent_tasks(connection)
         add_sent_tasks(connection, sent)
-    stranded = [record for record in kept if record.is_stranded and record.id in still_open]
-    reviewer.reopen(stranded)
+    if stranded := [record for record in kept if record.is_stranded and record.id in still_open]:
+        reviewer.reopen(stranded)
     return kept, len(stranded)
 
 

@@ -1,15 +1,18 @@
 import json
+from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+from flywheel.core.clock import now
 from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.messages import ToolResult
 from flywheel.review import alternatives
-from flywheel.review.reviewer import Queue, open_reviewer
+from flywheel.review.reviewer import Answer, Queue, Record, Reply, open_reviewer
 from flywheel.review.status import agreement, review_status
 from flywheel.review.sync import Pulled, Pushed, pull, push
-from flywheel.store.labels import append_labels
+from flywheel.store.labels import append_labels, label_authors
 from tests.builders import call, configured, free_port, step, write_steps
 from tests.review.support import dataset_id, drawn, respond, said, shown, standing, verdicts
 
@@ -238,3 +241,16 @@ def test_one_command_adds_an_annotator_who_can_sign_in(cli, argilla):
     assert login["password"] in cli("review", "add-annotator", "carla").out
     assert "(their own)" in cli("review", "add-annotator", "owner").out
     assert cli("review", "add-annotator", "two words").code == 2
+
+
+def test_a_connector_needs_no_accounts_and_no_reopen(workspace, monkeypatch):
+    workspace = drawn(workspace, [step("a")])
+    answers = tuple(
+        Answer(author=name, status="submitted", reply=Reply(verdict="ok"), time=now()) for name in ("ana", "ben")
+    )
+    record = Record(id="1", dataset="d", queue=Queue.REVIEW, key="a", taxonomy_version="1", answers=answers)
+    reviewer = SimpleNamespace(running=nullcontext, records=lambda: [record], datasets=lambda: {"d"}, remove=list)
+    monkeypatch.setattr("flywheel.review.sync.open_reviewer", lambda _: reviewer)
+    assert pull(workspace).labels == 2
+    with workspace.store.reading() as connection:
+        assert set(label_authors(connection)) == {"ana", "ben"}
