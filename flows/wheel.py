@@ -15,7 +15,7 @@ from flywheel.regression import alerts
 from flywheel.regression.baseline import has_baseline
 from flywheel.regression.outbox import deliver_alerts
 from flywheel.regression.reports import alert_lines
-from flywheel.review.daily import draw_for_today
+from flywheel.review.drawing import draw_for_today
 from flywheel.review.sync import pull, push
 from flywheel.rollout.alerts import raise_alerts
 from flywheel.workspace import Workspace

@@ -1,14 +1,16 @@
 """Drawing steps for review, and planning how many to draw."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 
+from flywheel.core.clock import now
 from flywheel.core.errors import FlywheelError
 from flywheel.review.snapshot import take_snapshot
 from flywheel.statistics.design import choose
 from flywheel.statistics.planning import Plan, plan
-from flywheel.store.draws import microseconds, record_draw
+from flywheel.store.draws import is_draw_due, microseconds, record_draw, unanswered_picks
 from flywheel.workspace import Workspace
 
 
@@ -40,6 +42,15 @@ def draw(workspace: Workspace, budget: int, seed: int | None = None, *, days: in
             return []
         with workspace.store.writing() as connection:
             return [Pick(**row) for row in record_draw(connection, snapshot, chosen, budget)]
+
+
+def draw_for_today(workspace: Workspace) -> int:
+    """Once in 24 hours, draw the daily budget, less what is unanswered of the last week's draws. Counts the picks."""
+    with workspace.store.reading() as connection:
+        is_due = is_draw_due(connection, now() - timedelta(days=1))
+        # Older picks may never be answered, and must not shrink every later draw.
+        budget = workspace.settings.review.daily_budget - unanswered_picks(connection, now() - timedelta(days=7))
+    return len(draw(workspace, budget)) if is_due and budget > 0 else 0
 
 
 def plan_review(workspace: Workspace, *, days: int | None = None) -> Plan:

@@ -2,8 +2,10 @@
 
 import csv
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
@@ -12,17 +14,17 @@ from flywheel.core.files import Refuse, stop_at_refusal
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.label_files import ANSWER_COLUMNS, Row, read_rows
-from flywheel.review.newest import newest_rows
 from flywheel.review.reviewer import Queue, Reply
 from flywheel.review.scrubbing import scrub_replies
 from flywheel.review.tasks import OpenTask, open_tasks, task_batches
-from flywheel.store.answers import set_imported_times
+from flywheel.store.answers import imported_times, set_imported_times
 from flywheel.store.labels import label_authors, labels_by_people
 from flywheel.store.steps import stored_among
 from flywheel.workspace import Workspace
 
 _SHOWN_COLUMNS = ("reason", "request", "step", "evidence", "result", "schema", "history", "tools", "instructions")
 _CELL_CHARACTERS = 32_000  # Excel's limit is 32,767
+_UNDATED = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +58,8 @@ def import_labels(
         if row.step_id in known and (row.claims_order or not problem):  # an older answer must not stand in for it
             authored.append(row)
     with workspace.exclusively("review"):
-        doubts: list[str] = []
-        with workspace.store.reading() as connection:
-            standing = [
-                row for row in newest_rows(connection, authored, doubts.append) if not _problem(row, known, taxonomy)
-            ]
+        newest, doubts = _newest_rows(workspace, authored)
+        standing = [row for row in newest if not _problem(row, known, taxonomy)]
         for doubt in doubts:
             refuse(doubt)
         replies = scrub_replies(workspace, [(row.step_id, row.reply) for row in standing])
@@ -87,6 +86,39 @@ def _problem(row: Row, known: Collection[str], taxonomy: Taxonomy) -> str | None
     if row.reply.verdict != "error" and row.reply.correction:
         return "only an error can have a correction. Change the verdict, or clear the correction."
     return None
+
+
+def _newest_rows(workspace: Workspace, rows: Iterable[Row]) -> tuple[list[Row], list[str]]:
+    """Each person's newest row on each step, oldest first, unless an earlier import held a newer answer.
+
+    Label Studio lists the newest first, and a log last. Where nothing tells which is newer, a refusal is returned.
+    """
+    by_person: dict[tuple[str, str | None], list[Row]] = defaultdict(list)
+    for row in rows:
+        by_person[row.step_id, row.annotator].append(row)
+    with workspace.store.reading() as connection:
+        imported = imported_times(connection)
+    standing, doubts = [], []
+    for key, answers in by_person.items():
+        if (newest := _newest(answers)) is None:
+            doubts.append(
+                f"{answers[-1].place}: this annotator answered the step differently at {answers[0].place}, and the "
+                "times do not say which is newer. Write updated_at as 2026-03-01T09:00:00Z, or keep one row."
+            )
+        elif not (newest.time and (before := imported.get(key)) and newest.time < before):
+            standing.append(newest)
+    return sorted(standing, key=lambda row: row.time or _UNDATED), doubts
+
+
+def _newest(rows: list[Row]) -> Row | None:
+    """By time, or else by Label Studio's rising ids, or else the last. None if the file's own order is in doubt."""
+    last_first = rows[::-1]
+    if all(row.time for row in rows):
+        return max(last_first, key=lambda row: (row.time, row.number or 0))
+    if all(row.number is not None for row in rows):
+        return max(last_first, key=lambda row: row.number or 0)
+    is_in_doubt = any(row.claims_order for row in rows) and len({row.reply for row in rows}) > 1
+    return None if is_in_doubt else rows[-1]
 
 
 def export_csv(workspace: Workspace, output: IO[str], *, answered: bool = False) -> int:

@@ -1,5 +1,5 @@
 from flywheel.records import Label
-from flywheel.review.daily import draw_for_today
+from flywheel.review.drawing import draw_for_today
 from flywheel.store.database import insert_rows
 from flywheel.store.labels import append_labels
 from tests.builders import configured, step, write_steps
