@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 from flywheel.core.taxonomy import Taxonomy
@@ -58,9 +59,8 @@ class Dataset:
         """The records, and by step id the sizes of those that the server finds too large."""
         records, too_large, step_ids = [], {}, {task.key: task.step_id for task in tasks}
         for batch in _upload_batches({"external_id": task.key} | self.form.content(task) for task in tasks):
-            for item, reply in zip(
-                batch, self.api.bulk("PUT", f"/datasets/{self.id}/records/bulk", batch), strict=True
-            ):
+            replies = self.api.bulk("PUT", f"/datasets/{self.id}/records/bulk", batch)
+            for item, reply in zip(batch, replies, strict=True):
                 if reply:
                     records.append(self._record(reply, ()))
                 else:
@@ -74,8 +74,7 @@ class Dataset:
 
     def records(self, names: dict[str, str]) -> Iterator[Record]:
         """Every record, since a filter on time misses edited answers. `names` are the users' names by id."""
-        offset = 0
-        while True:
+        for offset in count(step=_PAGE):
             query = {"include": "responses,suggestions", "offset": offset, "limit": _PAGE}
             items = self.api.call("GET", f"/datasets/{self.id}/records", params=query)["items"]
             for item in items:
@@ -93,7 +92,6 @@ class Dataset:
                 yield replace(self._record(item, answers), is_stranded=is_short and item["status"] == "completed")
             if len(items) < _PAGE:
                 return
-            offset += _PAGE
 
     def rewrite(self, change: Change) -> None:
         # Read again, since scrubbing takes long enough for an annotator to edit an answer.

@@ -140,7 +140,7 @@ def _person(name: str) -> str:
 
 def _waiting_rows(workspace: Workspace) -> Iterator[dict[str, str]]:
     with workspace.store.reading() as connection:
-        wanted = [item for item in open_tasks(connection, 0) if item.queue is not Queue.ALTERNATIVE]
+        wanted = [item for item in open_tasks(connection) if item.queue is not Queue.ALTERNATIVE]
     for tasks, _ in task_batches(workspace, wanted):
         yield from ({"step_id": task.step_id} | _fitted(task.sections) for task in tasks)
 

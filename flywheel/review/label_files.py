@@ -4,7 +4,6 @@ import csv
 import itertools
 import json
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,7 +14,7 @@ from pydantic import TypeAdapter
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import restored_cell
-from flywheel.core.files import MAX_RECORD_CHARACTERS, Refuse, json_records, open_text
+from flywheel.core.files import MAX_RECORD_CHARACTERS, Refuse, json_records, open_text, refusing_unreadable
 from flywheel.core.rows import row_records
 from flywheel.records import Verdict
 from flywheel.review.reviewer import Reply
@@ -56,7 +55,7 @@ def _csv_records(path: Path, refuse: Refuse) -> Iterator[tuple[str, Any]]:
     csv.field_size_limit(MAX_RECORD_CHARACTERS)
     line = 1
     try:
-        with open_text(path) as file:
+        with refusing_unreadable(path, refuse), open_text(path) as file:
             header_line, delimiter, names = _find_header(path, file)
             reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
             line = header_line + 1
@@ -68,8 +67,6 @@ def _csv_records(path: Path, refuse: Refuse) -> Iterator[tuple[str, Any]]:
                 line = header_line + reader.line_num + 1
     except csv.Error:
         refuse(f"{path}, line {line}: a quote is misplaced or never closed, so reading stopped there. Mend that row.")
-    except (OSError, EOFError, zlib.error) as error:
-        refuse(f"{path}: {getattr(error, 'strerror', None) or 'damaged gzip data'}. Give the path of a readable file.")
 
 
 def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
@@ -123,10 +120,8 @@ def _row(place: str, fields: dict[str, Any]) -> Row:
         raise FlywheelError("no step_id. Add the id that `flywheel review export` prints.")
     if reply.verdict is None and (verdict or reply.classes or reply.correction):
         raise FlywheelError("the verdict must be ok, error or cannot_tell.")
-    time, number = (
-        _text(fields.get("updated_at")) or _text(fields.get("created_at")),
-        _text(fields.get("annotation_id")),
-    )
+    time = _text(fields.get("updated_at")) or _text(fields.get("created_at"))
+    number = _text(fields.get("annotation_id"))
     digits = re.fullmatch(r"(\d{1,18})(\.0+)?", number)  # pandas writes 7.0 in a column that has blanks
     return Row(place, step_id, annotator, reply, _time(time), int(digits[1]) if digits else None, bool(time or number))
 

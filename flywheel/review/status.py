@@ -30,7 +30,7 @@ class AgreementReport:
 def review_status(workspace: Workspace) -> dict[str, int]:
     """Counts as of the last pull: steps that people reviewed, and the tasks that wait in each queue."""
     with workspace.store.reading() as connection:
-        waiting = Counter(item.queue for item in open_tasks(connection, double_share=0))
+        waiting = Counter(item.queue for item in open_tasks(connection))
         reviewed = reviewed_count(connection)
         halfway = sum(task.queue == Queue.DOUBLE and task.answers == 1 for task in sent_tasks(connection))
     return {

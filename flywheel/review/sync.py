@@ -179,9 +179,7 @@ def _last_answers(records: Sequence[Record]) -> dict[AnswerKey, tuple[Record, An
     """Each person's newest submitted answer on a step, or else a draft or discard. Oldest first."""
     pairs = [(record, answer) for record in records if record.queue in _ROLES for answer in record.answers]
     pairs.sort(key=lambda pair: (pair[1].is_submitted, pair[1].time))
-    last = {
-        AnswerKey(record.step_id, answer.author, _ROLES[record.queue]): (record, answer) for record, answer in pairs
-    }
+    last = {AnswerKey(r.step_id, a.author, _ROLES[r.queue]): (r, a) for r, a in pairs}
     return dict(sorted(last.items(), key=lambda item: item[1][1].time))
 
 
@@ -214,7 +212,7 @@ def _tidy(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record]) -
     Returns the records that remain, and how many of them were reopened.
     """
     with workspace.store.reading() as connection:
-        waiting = {_identity(item.queue, item.key) for item in open_tasks(connection, double_share=0)}
+        waiting = {_identity(item.queue, item.key) for item in open_tasks(connection)}
         shown = {(task.dataset, task.key): task.revision for task in sent_tasks(connection)}
         pulled = {key.step_id for key in pulled_digests(connection) if key.role == "vote"}
         doubles = [record for record in records if record.queue is Queue.DOUBLE and record.step_id in pulled]

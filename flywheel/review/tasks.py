@@ -29,14 +29,13 @@ class OpenTask(NamedTuple):
     key: str
 
 
-def open_tasks(connection: Connection, double_share: float) -> list[OpenTask]:
+def open_tasks(connection: Connection, double_share: float = 0) -> list[OpenTask]:
     """Everything that waits for a person, whether or not it has been sent."""
-    return [
-        OpenTask(
-            step_id, Queue.DOUBLE if queue == Queue.REVIEW and _hashed(step_id) < double_share else Queue(queue), key
-        )
-        for step_id, queue, key in waiting_tasks(connection)
-    ]
+    tasks = []
+    for step_id, queue, key in waiting_tasks(connection):
+        is_double = queue == Queue.REVIEW and _hashed(step_id) < double_share
+        tasks.append(OpenTask(step_id, Queue.DOUBLE if is_double else Queue(queue), key))
+    return tasks
 
 
 def task_batches(workspace: Workspace, wanted: Sequence[OpenTask]) -> Iterator[tuple[list[Task], dict[str, int]]]:

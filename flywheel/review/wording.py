@@ -111,7 +111,7 @@ def tables(report: "Report") -> list[Table]:
         rows = report[key]
         if not any(row["estimate"] is not None or row["faults"] for row in rows):
             continue
-        if len(rows) > 1 or (rows and rows[0]["name"] and key != "by_day"):
+        if len(rows) > 1 or (rows[0]["name"] and key != "by_day"):
             counted = [column for column in ("faults", "reviewed", "steps") if column in rows[0]]
             cells = [
                 [_name(row["name"] or unnamed), percent(row["estimate"]), _interval(row)]

@@ -18,9 +18,8 @@ from flywheel.statistics.population import Floats, Integers, Mask, ratio
 from flywheel.store.draws import time_at
 
 Verdict = Literal["past_threshold", "within_threshold", "insufficient_evidence"]
-Counts = dict[
-    str, tuple[Integers | Mask, Integers | Mask]
-]  # by measure: each exposure's hits, and what they are out of
+# By measure: each exposure's hits, and what they are out of.
+Counts = dict[str, tuple[Integers | Mask, Integers | Mask]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betaincinv, betaln, ndtri
 
-from flywheel.statistics.intervals import CONFIDENCE, Rate
+from flywheel.statistics.intervals import TAIL, Rate
 from flywheel.statistics.population import Floats, Integers
 
-_TAIL = (1 - CONFIDENCE) / 2
 _PRIOR = 0.5, 2  # decides only where the bounds are tightest, which is at low rates
 _DRIFT_DEVIATIONS = 4  # wide, since drift is estimated from a few days, is skewed, and is met at every look
 _EDGE = 1e-12
@@ -41,8 +40,8 @@ def weighted_share(hits: Floats, totals: Floats, weight: Floats) -> Sample:
         # A few conversations tell little of the spread, so the test allows for one more that is all hits.
         trials, cautious = (variance * total**2 / (spread + more) for more in (0, float(sizes[sizes > 0].mean())))
     found, missed = share * trials, (1 - share) * trials
-    low = float(betaincinv(found, missed + 1, _TAIL)) if found else 0.0
-    high = float(betaincinv(found + 1, missed, 1 - _TAIL)) if missed else 1.0
+    low = float(betaincinv(found, missed + 1, TAIL)) if found else 0.0
+    high = float(betaincinv(found + 1, missed, 1 - TAIL)) if missed else 1.0
     return Sample(Rate(share, low, high), cautious, cautious)
 
 
@@ -58,7 +57,7 @@ def reviewed_share(rate: Rate, most_trials: float) -> Sample:
     def trials(bound: float | None) -> float:
         if bound is None or bound == estimate:
             return most_trials
-        return min(most_trials, float(ndtri(_TAIL)) ** 2 * bound * (1 - bound) / (bound - estimate) ** 2)
+        return min(most_trials, float(ndtri(TAIL)) ** 2 * bound * (1 - bound) / (bound - estimate) ** 2)
 
     return Sample(rate, trials(rate.low), trials(rate.high))
 

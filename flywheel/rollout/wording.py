@@ -1,6 +1,6 @@
 """A comparison in words, for the terminal, the dashboard and alerts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from flywheel.core.escaping import printable
 from flywheel.core.tables import table_lines
@@ -84,13 +84,8 @@ def _text(comparison: Comparison) -> str:
     old, new = comparison.old, comparison.new
     rows = [["", printable(old.name), printable(new.name), "Change, points", ""]]
     for name, measure in comparison.measures.items():
-        change = measure.change
-        shown = (
-            "unknown"
-            if change.estimate is None
-            else "{} ({} to {})".format(*map(points, (change.estimate, change.low, change.high)))
-        )
-        rows.append([TITLES[name], _rate(measure.old), _rate(measure.new), shown, VERDICTS[measure.verdict]])
+        rates = _rate(measure.old), _rate(measure.new), _rate(measure.change, points)
+        rows.append([TITLES[name], *rates, VERDICTS[measure.verdict]])
     rows.append(["Conversations kept whole", f"{old.whole_conversations:,}", f"{new.whole_conversations:,}", "", ""])
     rows.append(["Steps reviewed", *(f"{each.reviewed:,} of {each.steps:,}" for each in (old, new)), "", ""])
     service = "" if comparison.service == NONE else f"{comparison.service}, "
@@ -105,9 +100,5 @@ def _text(comparison: Comparison) -> str:
     )
 
 
-def _rate(rate: Rate) -> str:
-    return (
-        "unknown"
-        if rate.estimate is None
-        else f"{percent(rate.estimate)} ({percent(rate.low)} to {percent(rate.high)})"
-    )
+def _rate(rate: Rate, shown: Callable[[float | None], str] = percent) -> str:
+    return "unknown" if rate.estimate is None else f"{shown(rate.estimate)} ({shown(rate.low)} to {shown(rate.high)})"

@@ -18,9 +18,8 @@ class Condensed(Population):
     element_of_step: Integers
     conversation_of_step: Integers
     counts: Floats
-    _known: dict[bytes, ClusterEffect] = field(
-        default_factory=dict
-    )  # a verdict asks about the same steps several times
+    # A verdict asks about the same steps several times.
+    _known: dict[bytes, ClusterEffect] = field(default_factory=dict)
 
     @classmethod
     def of(cls, elements: Population, element_of_step: Integers, conversation_of_step: Integers) -> "Condensed":

@@ -19,7 +19,7 @@ from flywheel.statistics.population import (
 from flywheel.statistics.weights import Weights
 
 CONFIDENCE = 0.95
-_TAIL = (1 - CONFIDENCE) / 2
+TAIL = (1 - CONFIDENCE) / 2
 # How many faults to suppose in a conversation that traffic sampling dropped, unless a stored one shows more.
 _FAULTS_TOGETHER = 3
 
@@ -226,7 +226,7 @@ def _most_calls(units: _Units, likely: float) -> float:
     extra = units.dropped_weight - 1
     dropped = float(units.mass * (1 - 1 / units.weight) @ units.made_call)
     variance = units.cluster_effect.call_variance + extra**2
-    return float(likely - dropped + _gamma_quantile(dropped + extra, variance, 1 - _TAIL))
+    return float(likely - dropped + _gamma_quantile(dropped + extra, variance, 1 - TAIL))
 
 
 def _estimate(units: _Units, counted: Mask) -> float | None:
@@ -244,7 +244,7 @@ def _estimate(units: _Units, counted: Mask) -> float | None:
 
 def _fewest_faults(units: _Units, faults: Mask, denominator_noise: float, caution: float) -> float:
     unseen, from_review, from_traffic = _unseen_faults(units, faults, units.sure_expansion, denominator_noise)
-    return int(faults.sum()) + _gamma_quantile(unseen, from_review + caution * from_traffic, _TAIL)
+    return int(faults.sum()) + _gamma_quantile(unseen, from_review + caution * from_traffic, TAIL)
 
 
 def _most_faults(units: _Units, faults: Mask, denominator_noise: float, caution: float) -> float:
@@ -257,7 +257,7 @@ def _most_faults(units: _Units, faults: Mask, denominator_noise: float, caution:
     heaviest = max(float((units.weight * units.if_found).max()), together, units.dropped_weight)
     extra = heaviest if heaviest > 1 else 0
     variance = from_review + caution * from_traffic + extra**2 + (caution - 1) * together**2
-    bound = _gamma_quantile(max(unseen, 0) + extra, variance, 1 - _TAIL)
+    bound = _gamma_quantile(max(unseen, 0) + extra, variance, 1 - TAIL)
     return int(faults.sum()) + bound + float(units.mass @ units.unrepresented)
 
 

@@ -34,7 +34,7 @@ def weigh(population: Population, draws: Sequence[Draw]) -> Weights:
     final = answered[-1]
     # What audits after the first t draws would have made of a step that those draws left. A step that leaves the
     # pool for any other reason than an audit is owed exactly this.
-    owed = ratio(answered[-1] - answered, (1 - cohorts.audited) * final)
+    owed = ratio(final - answered, (1 - cohorts.audited) * final)
 
     audited = final[cohorts.of_step]
     expansion, unrepresented, stake, credit = np.zeros((4, len(labelled)))
