@@ -5,7 +5,7 @@ from pathlib import Path
 from flywheel.models.conversion import converted_model
 from flywheel.models.sources import model_source
 from flywheel.privacy.settings import PrivacySettings
-from flywheel.settings.labelling import LabellingSettings
+from flywheel.settings.sections import LabellingSettings
 
 
 def name_model():

@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from flywheel.rollout.evidence import difference, drift_between, weighted_share
-from flywheel.settings.rollout import RolloutSettings
+from flywheel.settings.sections import RolloutSettings
 
 SETTINGS = RolloutSettings()
 ALPHA = SETTINGS.false_alarm_rate / 4  # as for each of a comparison's four measures

@@ -6,55 +6,29 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.section import Section, validated
 from flywheel.privacy.settings import PrivacySettings
-from flywheel.settings.dashboard import DashboardSettings
+from flywheel.settings import sections
 from flywheel.settings.dask import DaskSettings
 from flywheel.settings.intake import IntakeSettings
-from flywheel.settings.labelling import LabellingSettings
 from flywheel.settings.regression import RegressionSettings
-from flywheel.settings.review import ReviewSettings
-from flywheel.settings.rollout import RolloutSettings
-from flywheel.settings.sandbox import SandboxSettings
 from flywheel.statistics.settings import RateSettings
-
-
-class ScheduleSettings(Section):
-    """When `flywheel serve` runs each flow: five cron fields in UTC, or "" for only on request."""
-
-    ingest: str = "*/2 * * * *"
-    """Scrub and store the conversations that have gone idle in the spool."""
-    label: str = "5,35 * * * *"
-    """Pre-label and cluster new steps."""
-    review: str = "*/15 * * * *"
-    """Take answers from Argilla, and send it new draws."""
-    promote: str = ""
-    """Cut a set version from the labels. The regression flow does this too."""
-    regression: str = "0 3 * * *"
-    """Promote, replay the set against every candidate, and gate."""
-    erase: str = "20 * * * *"
-    """Apply privacy.retention_days, and finish erasures that wait for Argilla."""
-    deployment: str = Field(default="default", pattern=r"^[\w-]+$")
-    """The name of the flows' deployments. Give each workspace its own when they share a Prefect server."""
-    prefect_port: int = Field(default=4200, ge=0, le=65535)
-    """The local Prefect server's port on loopback, 0 for any free one. PREFECT_API_URL names a server of your own."""
 
 
 class Settings(Section):
     intake: IntakeSettings = IntakeSettings()
     privacy: PrivacySettings = PrivacySettings()
-    labelling: LabellingSettings = LabellingSettings()
-    review: ReviewSettings = ReviewSettings()
+    labelling: sections.LabellingSettings = sections.LabellingSettings()
+    review: sections.ReviewSettings = sections.ReviewSettings()
     rate: RateSettings = RateSettings()
     regression: RegressionSettings = RegressionSettings()
-    sandbox: SandboxSettings = SandboxSettings()
-    rollout: RolloutSettings = RolloutSettings()
-    dashboard: DashboardSettings = DashboardSettings()
-    schedules: ScheduleSettings = ScheduleSettings()
+    sandbox: sections.SandboxSettings = sections.SandboxSettings()
+    rollout: sections.RolloutSettings = sections.RolloutSettings()
+    dashboard: sections.DashboardSettings = sections.DashboardSettings()
+    schedules: sections.ScheduleSettings = sections.ScheduleSettings()
     dask: DaskSettings = DaskSettings()
 
 

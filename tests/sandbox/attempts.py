@@ -8,7 +8,7 @@ from flywheel.regression.agent_loop import play
 from flywheel.regression.kinds import kind_of
 from flywheel.regression.models import Reply
 from flywheel.sandbox.cases import sandbox_case
-from flywheel.settings.sandbox import SandboxSettings
+from flywheel.settings.sections import SandboxSettings
 
 
 def limited(workspace, **settings):
