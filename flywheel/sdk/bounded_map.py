@@ -2,27 +2,17 @@
 
 from collections import OrderedDict
 from collections.abc import Hashable
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 _MAX_ENTRIES = 10_000
 
 Value = TypeVar("Value")
 
 
-class BoundedMap(Generic[Value]):
-    """When full, it drops the entry that was written longest ago."""
-
-    def __init__(self) -> None:
-        self._values: OrderedDict[Hashable, Value] = OrderedDict()
-
-    def get(self, key: Hashable) -> Value | None:
-        return self._values.get(key)
-
-    def discard(self, key: Hashable) -> None:
-        self._values.pop(key, None)
-
+class BoundedMap(OrderedDict[Hashable, Value]):
     def put(self, key: Hashable, value: Value) -> None:
-        self._values.pop(key, None)
-        self._values[key] = value
-        if len(self._values) > _MAX_ENTRIES:
-            self._values.popitem(last=False)
+        """When full, drop the entry that was written longest ago."""
+        self.pop(key, None)
+        self[key] = value
+        if len(self) > _MAX_ENTRIES:
+            self.popitem(last=False)

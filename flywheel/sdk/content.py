@@ -80,7 +80,7 @@ class Consents:
             for key in filter(None, (trace_id, scope.conversation_id)):
                 self._is_withheld.put(key, True)
         elif scope.consent:
-            self._is_withheld.discard(scope.conversation_id)
+            self._is_withheld.pop(scope.conversation_id, None)
 
     def allow(self, span: Any, scope: Scope, *, require_consent: bool) -> bool:
         conversations = {scope.conversation_id}

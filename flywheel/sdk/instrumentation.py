@@ -13,8 +13,7 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.context import get_current
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.sdk.trace import TracerProvider
 
 from flywheel.core.attributes import FEEDBACK
 from flywheel.core.errors import FlywheelError
@@ -22,7 +21,7 @@ from flywheel.core.sampling import SamplingPolicy, check_rate
 from flywheel.sdk.content import consents
 from flywheel.sdk.counts import logger
 from flywheel.sdk.inbox import CONTEXT_ENTERED, FEEDBACK_GIVEN
-from flywheel.sdk.items import ITEM_BYTES
+from flywheel.sdk.items import ITEM_BYTES, own_span
 from flywheel.sdk.lifecycle import Instrumentation, running
 from flywheel.sdk.otel_logs import get_logger_provider
 from flywheel.sdk.owners import Owners
@@ -168,31 +167,12 @@ def feedback(score: float, *, conversation_id: object = None) -> None:
     ids = trace.SpanContext(parent.trace_id or secrets.randbits(128), secrets.randbits(64), is_remote=False)
     values, now = {FEEDBACK: -1.0 if score is False else float(score)}, time.time_ns()
     for instrumentation in running.copy():
-        # Made by hand and not by a tracer, so that no sampler drops it and no other exporter sees it.
-        span = ReadableSpan(
-            "feedback",
-            ids,
-            parent if parent.is_valid else None,
-            instrumentation._options.resource,
-            values,
-            start_time=now,
-            end_time=now,
-            instrumentation_scope=InstrumentationScope("flywheel"),
-        )
+        resource = instrumentation._options.resource
+        span = own_span("feedback", ids, parent if parent.is_valid else None, resource, values, now)
         if pipeline := instrumentation._started_pipeline():
             pipeline.inbox.put(FEEDBACK_GIVEN, span, scope, ITEM_BYTES)
             if pipeline.is_synchronous:
                 instrumentation._send_now()
-
-
-def tracer() -> trace.Tracer:
-    """Where `model_call` and `tool` write: the provider that was instrumented last, or else the global one."""
-    latest = running[-1:]
-    return latest[0]._tracer if latest else trace.get_tracer("flywheel")
-
-
-def requires_consent() -> bool:
-    return any(instrumentation._options.rules.require_consent for instrumentation in running)
 
 
 def _current_trace_id() -> int:

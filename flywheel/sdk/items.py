@@ -5,12 +5,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
 from flywheel.sdk.scope import Scope
 
 # What the objects around the values take, in bytes.
 ITEM_BYTES = 2000
 _ENTRY_BYTES = 100
 _FLAT = frozenset((str, int, float, bool))
+_LIBRARY = InstrumentationScope("flywheel")
 
 
 @dataclass(slots=True)
@@ -30,6 +34,13 @@ class Item:
             rest = size_of(self.source.log_record.body) if self.is_log else size_of_events(self.source)
             self._size = ITEM_BYTES + size_of(self.attributes) + rest
         return self._size
+
+
+def own_span(name: str, ids: Any, parent: Any, resource: Any, values: dict[str, Any], at_ns: int) -> ReadableSpan:
+    """Made by hand and not by a tracer, so that no sampler drops it and no other exporter sees it."""
+    return ReadableSpan(
+        name, ids, parent, resource, values, start_time=at_ns, end_time=at_ns, instrumentation_scope=_LIBRARY
+    )
 
 
 def total_size(items: Iterable[Item]) -> int:

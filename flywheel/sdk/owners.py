@@ -93,7 +93,7 @@ class Owners:
             consent = False if self._withheld.get(conversation) else self._agreed.get(conversation)
         if consent is None:
             return scope
-        (self._withheld if consent else self._agreed).discard(conversation)
+        (self._withheld if consent else self._agreed).pop(conversation, None)
         (self._agreed if consent else self._withheld).put(conversation, True)
         return scope if consent is scope.consent else scope._replace(consent=consent)
 

@@ -47,9 +47,8 @@ class Pipeline:
         self._quarter = options.max_memory_bytes // 4
         self.inbox = Inbox(self._quarter, self.counts)
         self._sender = Sender(options.transport, self._quarter, self.counts)
-        self._turns = Turns(
-            options.rules, owners, Refusals(options.resource, self._sender.add), self.counts, self._keep
-        )
+        refusals = Refusals(options.resource, self._sender.add)
+        self._turns = Turns(options.rules, owners, refusals, counts, self._keep)
         self._buffer = TraceBuffer(self.counts, self._sample, self._turns.refuse)
         self._flushes: deque[tuple[threading.Event, bool]] = deque()
         self._is_closing = self._is_closed = False

@@ -3,7 +3,7 @@
 from operator import length_hint
 from os import getpid
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
@@ -12,17 +12,15 @@ from flywheel.sdk.content import consents, content_of_span, is_capture_on
 from flywheel.sdk.evidence import event_name
 from flywheel.sdk.inbox import LOG_EMITTED, SPAN_ENDED, SPAN_STARTED
 from flywheel.sdk.items import ITEM_BYTES, attributes_of, events_of, size_of, size_of_events
+from flywheel.sdk.lifecycle import Instrumentation
 from flywheel.sdk.scope import Scope, current_scope
-
-if TYPE_CHECKING:
-    from flywheel.sdk.lifecycle import Instrumentation
 
 _MAX_FLUSH_SECONDS = 5
 _UNKNOWN_SIBLINGS = SimpleNamespace(_span_processors=(None,))
 
 
 class _Processor:
-    def __init__(self, owner: "Instrumentation") -> None:
+    def __init__(self, owner: Instrumentation) -> None:
         self._owner = owner
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
@@ -33,12 +31,11 @@ class _Processor:
 
 
 class SamplingSpanProcessor(_Processor, SpanProcessor):
-    def __init__(self, owner: "Instrumentation") -> None:
+    def __init__(self, owner: Instrumentation) -> None:
         super().__init__(owner)
         # OpenTelemetry has no public list of a provider's processors. This tuple is replaced when one is added.
-        self._siblings = getattr(owner._provider, "_active_span_processor", _UNKNOWN_SIBLINGS)
-        if not hasattr(self._siblings, "_span_processors"):
-            self._siblings = _UNKNOWN_SIBLINGS
+        siblings: Any = getattr(owner._provider, "_active_span_processor", None)
+        self._siblings = siblings if hasattr(siblings, "_span_processors") else _UNKNOWN_SIBLINGS
         self._processors: object = None
         self._has_other_processors = self._is_capturing = False
 

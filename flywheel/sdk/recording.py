@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 from opentelemetry import trace
 
@@ -14,7 +14,7 @@ from flywheel.core.errors import describe_safely
 from flywheel.core.json_values import decoded
 from flywheel.sdk.content import Content, consents, content_of_span, is_capture_on
 from flywheel.sdk.counts import logger
-from flywheel.sdk.instrumentation import requires_consent, tracer
+from flywheel.sdk.lifecycle import running
 from flywheel.sdk.messages import plain, to_definition, to_json, to_message, to_text
 from flywheel.sdk.scope import Scope, current_scope
 
@@ -54,14 +54,14 @@ class ModelCall:
             reason = choice.get("finish_reason") or ("tool_calls" if calls else "stop")
             message["finish_reason"] = "tool_call" if reason == "tool_calls" else reason
             self._content.attributes["gen_ai.output.messages"] = to_json([message])
+            input_tokens = usage.get("prompt_tokens") if input_tokens is None else input_tokens
+            output_tokens = usage.get("completion_tokens") if output_tokens is None else output_tokens
             values = {
                 "gen_ai.response.finish_reasons": [reason],
                 "gen_ai.response.id": completion.get("id"),
                 "gen_ai.response.model": completion.get("model"),
-                "gen_ai.usage.input_tokens": usage.get("prompt_tokens") if input_tokens is None else input_tokens,
-                "gen_ai.usage.output_tokens": usage.get("completion_tokens")
-                if output_tokens is None
-                else output_tokens,
+                "gen_ai.usage.input_tokens": input_tokens,
+                "gen_ai.usage.output_tokens": output_tokens,
             }
             self._span.set_attributes({key: value for key, value in values.items() if value is not None})
             _last_request.set(_Request(self._span.get_span_context(), current_scope.get(), calls))
@@ -114,7 +114,7 @@ def tool(function: Function | None = None, /, *, name: str | None = None) -> Any
             return _with_result(content, await function(*args, **kwargs))
 
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-    return cast(Function, run_async if is_async else run)
+    return run_async if is_async else run
 
 
 def _arguments(signature: inspect.Signature | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -163,9 +163,11 @@ def _span(
     name: str, kind: trace.SpanKind, values: dict[str, str], content: Content, parent: Any = None
 ) -> Iterator[trace.Span]:
     scope, span_id = current_scope.get(), 0
+    latest = running[-1:]  # the provider that was instrumented last, or else the global one
+    tracer = latest[0]._tracer if latest else trace.get_tracer("flywheel")
     try:
         # An exception's message is text too, so OpenTelemetry must not record it.
-        with tracer().start_as_current_span(
+        with tracer.start_as_current_span(
             name, parent, kind, values, record_exception=False, set_status_on_exception=False
         ) as span:
             try:
@@ -189,7 +191,8 @@ def _show_to_other_exporters(span: trace.Span, content: Content, scope: Scope) -
     is_allowed = False
     if is_capture_on():
         with _never_raising("text for other exporters"):
-            if is_allowed := consents.allow(span, scope, require_consent=requires_consent()):
+            require_consent = any(each._options.rules.require_consent for each in running)
+            if is_allowed := consents.allow(span, scope, require_consent=require_consent):
                 content.write_to(span)
     if content.status:
         span.set_status(content.status if is_allowed else _FAILED)

@@ -5,18 +5,15 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext
 
 from flywheel.core import attributes
 from flywheel.sdk.bounded_map import BoundedMap
 from flywheel.sdk.encoding import Kind, Payload
+from flywheel.sdk.items import own_span
 from flywheel.sdk.scope import Objection, Scope
 from flywheel.sdk.span_encoder import encode_spans
 from flywheel.sdk.trace_buffer import Segment
-
-_LIBRARY = InstrumentationScope("flywheel")
 
 
 class Refusals:
@@ -29,7 +26,7 @@ class Refusals:
 
     def report(self, trace_id: int, scope: Scope, at_ns: int) -> None:
         key = trace_id, scope.conversation_id, None if scope.conversation_id else scope.user_id
-        if self._reported.get(key):
+        if key in self._reported:
             return
         self._reported.put(key, True)
         values: dict[str, Any] = {
@@ -37,15 +34,8 @@ class Refusals:
             attributes.CONVERSATION_ID: scope.conversation_id,
             attributes.USER_ID: scope.user_id,
         }
-        span = ReadableSpan(
-            attributes.REFUSAL_SPAN,
-            SpanContext(trace_id, secrets.randbits(64), is_remote=False),
-            resource=self._resource,
-            attributes=values,
-            start_time=at_ns,
-            end_time=at_ns,
-            instrumentation_scope=_LIBRARY,
-        )
+        ids = SpanContext(trace_id, secrets.randbits(64), is_remote=False)
+        span = own_span(attributes.REFUSAL_SPAN, ids, None, self._resource, values, at_ns)
         self._send(Payload(encode_spans([span])[0].SerializeToString(), 1, Kind.REFUSALS))
 
 
@@ -58,7 +48,8 @@ def refusing_scopes(segment: Segment, scopes: set[Scope]) -> list[Scope]:
     conversations = {scope.conversation_id for scope in scopes} - {None}
     users = {scope.user_id for scope in scopes} - {None}
     # An id on the spans is the whole trace's. An id in a context beside the refusing one may be another customer's.
-    if not named and len(conversations) == 1 and len(users) <= 1 and not any(one[0] for one in segment.scopes):
+    is_named_by_a_context = any(scope.conversation_id for scope in segment.scopes)
+    if not named and len(conversations) == 1 and len(users) <= 1 and not is_named_by_a_context:
         return [Scope(conversations.pop(), max(scope.user_id or "" for scope in refusing) or None)]
     covered = {None, *(scope.user_id for scope in named)}
     found = named + [scope for scope in refusing if scope.user_id not in covered]

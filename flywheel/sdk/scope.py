@@ -9,7 +9,8 @@ from flywheel.core import attributes
 from flywheel.core.identity import as_consent
 from flywheel.sdk.bounded_map import BoundedMap
 
-STATED_KEYS = frozenset((attributes.CONVERSATION_ID, attributes.USER_ID, attributes.CONSENT, attributes.PROMPT_VERSION))
+# In the order of `scope_of`'s parameters.
+STATED_KEYS = (attributes.CONVERSATION_ID, attributes.USER_ID, attributes.CONSENT, attributes.PROMPT_VERSION)
 
 
 class Objection(IntEnum):
@@ -79,13 +80,7 @@ def scope_of(conversation_id: object, user_id: object, consent: object, prompt_v
 
 def stated_scope(values: Mapping[str, Any], outer: Scope) -> Scope:
     """What a span's own attributes add to its context. They cannot overrule its lack of consent."""
-    get = values.get
-    stated = scope_of(
-        get(attributes.CONVERSATION_ID),
-        get(attributes.USER_ID),
-        get(attributes.CONSENT),
-        get(attributes.PROMPT_VERSION),
-    )
+    stated = scope_of(*map(values.get, STATED_KEYS))
     if stated.consent and outer.consent is False:
         stated = stated._replace(consent=None)
     return stated.over(outer)

@@ -1,6 +1,5 @@
 """Finds calls, tool schemas and failed results in the JSON shapes that producers use."""
 
-import json
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +13,6 @@ _RESULT_TYPES = ("tool_call_response", "tool-result", "tool_result", "function_c
 _CALL_HOLDERS = ("parts", "tool_calls", "content", "choices", "message", "output")
 _RESULT_HOLDERS = ("content", "text", "response", "result", "output", "value", "data", "toolResult")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
-_decode_json = json.JSONDecoder().decode
 _LISTS = (list, tuple)  # `list | tuple` is built anew at each use
 
 # Agents send the same few tool lists with every call. Comparing long strings is far cheaper than hashing them.

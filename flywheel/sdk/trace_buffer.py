@@ -63,7 +63,7 @@ class TraceBuffer:
             inbox.SPAN_STARTED: self._start,
             inbox.SPAN_ENDED: self._end,
             inbox.LOG_EMITTED: self._add_log,
-            inbox.CONTEXT_ENTERED: self._note,
+            inbox.CONTEXT_ENTERED: self._note_context,
             inbox.CONSENT_REFUSED: self._note_refusal,
             inbox.FEEDBACK_GIVEN: self._add_feedback,
             inbox.OVERFLOWED: self._abandon,
@@ -77,7 +77,7 @@ class TraceBuffer:
     def size(self) -> int:
         return sum([segment.size() for segment in self._segments.values()])
 
-    def cut(self, *, began_before: float, free_bytes: int = 0) -> None:
+    def cut(self, *, began_before: float, free_bytes: int) -> None:
         """Stop waiting for traces that are too old, and then for the oldest until enough memory is freed."""
         for segment in list(self._segments.values()):
             if segment.began >= began_before and free_bytes <= 0:
@@ -134,7 +134,7 @@ class TraceBuffer:
         segment.scopes.add(item.scope)
         self._hold(segment, item)
 
-    def _note(self, otel_context: Any, scope: Scope) -> None:
+    def _note_context(self, otel_context: Any, scope: Scope) -> None:
         self._note_in(get_current_span(otel_context).get_span_context().trace_id if otel_context else 0, scope)
 
     def _note_refusal(self, trace_and_time: tuple[int, int], scope: Scope) -> None:

@@ -103,7 +103,7 @@ class Turns:
         return (
             not groups.keys() <= {NO_SCOPE}
             or any(map(is_about_a_model, segment.items))
-            or self._was_cut_without_id.get(segment.trace_id) is not None
+            or segment.trace_id in self._was_cut_without_id
         )
 
     def _extend(self, key: str, items: list[Item], segment: Segment) -> None:
@@ -141,7 +141,7 @@ class Turns:
             turn.evidence.is_faulty = True
             self._faulty.put((trace_id, key), True)
         # A trace that is cut before it names a conversation may yet turn out to be part of one.
-        is_split = self._was_cut_without_id.get(trace_id) or False
+        is_split = self._was_cut_without_id.get(trace_id, False)
         if not has_id:
             is_split |= bool(segment.open_spans)
             self._was_cut_without_id.put(trace_id, is_split)

@@ -45,7 +45,7 @@ def _fits(value: Any, schema: Any, root: Mapping[str, Any]) -> bool:
             fits = value in rule
         elif keyword == "const":
             fits = value == rule
-        elif keyword == "anyOf" or keyword == "oneOf":
+        elif keyword in ("anyOf", "oneOf"):
             fits = any(_fits(value, option, root) for option in rule)
         elif keyword == "allOf":
             fits = all(_fits(value, option, root) for option in rule)
