@@ -42,12 +42,12 @@ def format_path(parts: Iterable[str | int]) -> str:
 
 
 def violations(tool: Tool, arguments: dict[str, Any]) -> list[Violation]:
-    """How the arguments break the schema. A schema that is itself broken, or too costly, accuses nobody."""
+    """How the arguments break the schema. A schema that is itself broken, or too costly, gives no violations."""
     schema = tool.parameters
     _budget.set(iter(range(_KEYWORDS_PER_CALL + _KEYWORDS_PER_CHARACTER * _size(arguments))))
     try:
         # An empty registry, so that a $ref in untrusted text is never fetched.
-        validator = _Validator(_tamed(schema), registry=Registry())
+        validator = _Validator(_normalised(schema), registry=Registry())
         found = [violation for error in validator.iter_errors(arguments) for violation in _explain(error)]
     except Exception:
         return []
@@ -64,26 +64,26 @@ def _size(value: Any) -> int:
         return 0
 
 
-def _tamed(schema: Any) -> Any:
+def _normalised(schema: Any) -> Any:
     """The schema in one dialect, and without the keywords that would run a regular expression with no time limit."""
     if isinstance(schema, list):
-        return [_tamed(item) for item in schema]
+        return [_normalised(item) for item in schema]
     if not isinstance(schema, dict):
         return schema
-    tamed = {key: value if key in ("enum", "const") else _tamed(value) for key, value in schema.items()}
-    if isinstance(tamed.get("$schema"), str):  # it would swap our validator for a stock one
-        del tamed["$schema"]
-    if tamed.pop("patternProperties", None) is not None:
-        tamed["additionalProperties"] = True
+    result = {key: value if key in ("enum", "const") else _normalised(value) for key, value in schema.items()}
+    if isinstance(result.get("$schema"), str):  # it would swap our validator for a stock one
+        del result["$schema"]
+    if result.pop("patternProperties", None) is not None:
+        result["additionalProperties"] = True
     # Generators still write OpenAPI 3.0 and draft 4.
-    if isinstance(tamed.get("required"), bool):
-        del tamed["required"]
+    if isinstance(result.get("required"), bool):
+        del result["required"]
     for limit, flag in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-        if isinstance(tamed.get(flag), bool) and tamed.pop(flag) and limit in tamed:
-            tamed[flag] = tamed.pop(limit)
-    if isinstance(tamed.get("items"), list):
-        tamed["prefixItems"] = tamed.pop("items")
-    return {"if": {"type": "null"}, "else": tamed} if tamed.get("nullable") is True else tamed
+        if isinstance(result.get(flag), bool) and result.pop(flag) and limit in result:
+            result[flag] = result.pop(limit)
+    if isinstance(result.get("items"), list):
+        result["prefixItems"] = result.pop("items")
+    return {"if": {"type": "null"}, "else": result} if result.get("nullable") is True else result
 
 
 def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[ValidationError]:

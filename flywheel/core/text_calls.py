@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from flywheel.core.messages import Call
 
@@ -39,13 +38,7 @@ def calls_in_text(text: str) -> list[Call]:
             if name := _JSON_NAME.search(text, start.start()):
                 return [*calls, Call(name[1], text[start.start() :])] if calls else []
             break
-        calls += [
-            Call.of(item["name"], item["arguments"])
-            for item in (value if isinstance(value, list) else [value])
-            if _is_call(item)
-        ]
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, dict) and isinstance(item.get("name"), str) and "arguments" in item:
+                calls.append(Call.of(item["name"], item["arguments"]))
     return calls
-
-
-def _is_call(item: Any) -> bool:
-    return isinstance(item, dict) and isinstance(item.get("name"), str) and "arguments" in item

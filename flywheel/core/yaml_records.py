@@ -44,14 +44,14 @@ def unresolved_records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator
         return
     with refusing_unreadable(path, refuse):
         try:
-            yield from _yaml_records(path, _bounded_bytes(path))
+            yield from _yaml_records(path)
         except FlywheelError as error:
             refuse(str(error))
 
 
 def read_yaml(model: type[Model], path: Path) -> Model:
     """One mapping. Scalars stay text for pydantic to convert, so that a tool named `on` or a version 1.10 survives."""
-    documents = [document for _, document in _yaml_records(path, _bounded_bytes(path))]
+    documents = [document for _, document in _yaml_records(path)]
     if len(documents) > 1:
         raise FlywheelError(f"{path}: holds a list or several documents. Write one mapping.")
     return validated(model, _without_blanks(documents[0]) if documents else {}, path)
@@ -62,11 +62,6 @@ def _without_blanks(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_blanks(item) for key, item in value.items() if item != ""}
     return value
-
-
-def _bounded_bytes(path: Path) -> bytes:
-    with open_bytes(path) as file:
-        return file.read(MAX_YAML_BYTES + 1)
 
 
 def resolved(value: Any, schema: Any = None) -> Any:
@@ -123,7 +118,9 @@ class _Loader(yaml.BaseLoader):
         super().fetch_flow_collection_start(token)
 
 
-def _yaml_records(path: Path, data: bytes) -> Iterator[tuple[str, Any]]:
+def _yaml_records(path: Path) -> Iterator[tuple[str, Any]]:
+    with open_bytes(path) as file:
+        data = file.read(MAX_YAML_BYTES + 1)
     if len(data) > MAX_YAML_BYTES:
         raise FlywheelError(
             f"{path}: over the limit of {MAX_YAML_BYTES:,} bytes for YAML. Split it, or use JSON lines."

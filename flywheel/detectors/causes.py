@@ -7,7 +7,7 @@ from flywheel.detectors.detector import DetectedStep
 from flywheel.detectors.model import Model
 from flywheel.records import Finding
 
-_NAMES_THE_CLASS = 2.0
+_NAMES_THE_CLASS = 2.0  # from this weight, a check's class overrules the model's guess
 _POOR_FIT = 0.3
 _ABOUT_ARGUMENTS = ("schema", "format", "placeholder", "invented_id", "other_number", "other_choice")
 

@@ -97,7 +97,7 @@ def _needs(context: StepContext) -> list[str]:
 
 def fit_of(texts: StepTexts, vectors: Mapping[str, Vectors]) -> Detection:
     requests = _stacked(vectors, texts.requests)
-    # Of the request and the calls together.
+    # The step's vector stands for its request and its calls together.
     vector = requests[-1] + (_stacked(vectors, texts.calls).mean(axis=0) if texts.calls else 0)
     vector /= np.linalg.norm(vector)
     if not (texts.is_visible and texts.tools):

@@ -19,7 +19,7 @@ _TRUST_IN_UNLABELLED = 2.0  # the precision, in log odds, of the base rate that 
 _MIN_OF_EACH_VERDICT = 10
 _FOLDS = 5
 _SIGNAL_RIDGE, _CHECK_RIDGE, _NEIGHBOUR_RIDGE = 75.0, 1.0, 3.0
-_NEAR = 0.6
+_NEAR = 0.6  # the cosine from which a reviewed step counts as a neighbour
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Refit:
         self._checks = sorted(frozenset().union(*reviewed.checks))
         self._mean, self._spread = reviewed.signals.mean(axis=0), reviewed.signals.std(axis=0) + 0.1
         p = expit(reviewed.scores + base)
-        self._surprises, self._variances = is_error - p, p * (1 - p)
+        self._residuals, self._variances = is_error - p, p * (1 - p)
         design = self._design(reviewed)
         ridge = np.array(
             [_TRUST_IN_UNLABELLED, 10, _NEIGHBOUR_RIDGE]
@@ -103,7 +103,7 @@ class Refit:
         """By how much, in log odds, similar reviewed steps of other conversations were worse than expected."""
         closeness = np.maximum((steps.vectors @ self._reviewed.vectors.T - _NEAR) / (1 - _NEAR), 0)
         closeness *= closeness * (steps.conversations[:, None] != self._reviewed.conversations)
-        return np.asarray((closeness @ self._surprises / (closeness @ self._variances + 0.3)).clip(-4, 4))
+        return np.asarray((closeness @ self._residuals / (closeness @ self._variances + 0.3)).clip(-4, 4))
 
 
 def guarded_refit(reviewed: Evidence, is_error: NDArray[np.bool_], base: float) -> Refit | None:

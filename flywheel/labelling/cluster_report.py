@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
@@ -64,9 +64,9 @@ def _cluster(row: dict[str, Any], traffic: _Traffic, taxonomy: Taxonomy) -> Clus
     error_class = cluster_class(*(Counter(map(taxonomy.current_name, row[name])) for name in ("labelled", "guessed")))
     entry = taxonomy.classes.get(error_class)
     members = list(zip(row["times"], row["weights"], strict=True))
-    daily: dict[date, float] = {}
+    daily: dict[str, float] = defaultdict(float)
     for time, weight in sorted(members):
-        daily[time.date()] = daily.get(time.date(), 0) + weight
+        daily[time.date().isoformat()] += weight
     return Cluster(
         id=row["cluster_id"],
         name=cluster_name(row["check_name"], Counter(row["subjects"])),
@@ -79,7 +79,7 @@ def _cluster(row: dict[str, Any], traffic: _Traffic, taxonomy: Taxonomy) -> Clus
         confirmed=row["confirmed"],
         is_new=is_new(row["first_seen"], traffic.oldest, traffic.newest),
         trend=_trend(members, traffic),
-        daily={day.isoformat(): weight for day, weight in daily.items()},
+        daily=dict(daily),
         examples=[
             Example(step_id, next((finding["evidence"] for finding in json.loads(findings)), None))
             for step_id, findings in row["examples"]

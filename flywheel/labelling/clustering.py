@@ -14,7 +14,7 @@ import numpy as np
 from flywheel.core.text import name_words
 from flywheel.models.embedder import Vectors
 
-_ALIKE = 0.55
+_ALIKE = 0.55  # a cosine
 # These are habits of the model, with one fix whichever tool they strike.
 _HABITS = frozenset(
     """invalid_json unknown_tool call_in_text near_miss relative_date date_or_time_zone other_date
@@ -49,8 +49,8 @@ def assign(causes: Iterable[Cause], leaders: Sequence[Cause], vectors: Mapping[s
     assigned = {}
     for cause in causes:
         known = by_kind[cause.error_class, cause.check_name]
-        likeness = np.array([vectors[other.text] for other in [*known, cause]]) @ vectors[cause.text]
-        position = int((likeness >= _ALIKE).argmax())
+        similarity = np.array([vectors[other.text] for other in [*known, cause]]) @ vectors[cause.text]
+        position = int((similarity >= _ALIKE).argmax())
         if position == len(known):
             known.append(cause)
         assigned[cause] = known[position]

@@ -18,8 +18,6 @@ def load_embedder(workspace: Workspace) -> Embedder:
 
 def embed_in_bulk(workspace: Workspace, texts: Sequence[str]) -> Vectors:
     """The same vectors as `load_embedder` gives, from the Dask cluster if there is one."""
-    if not texts:
-        return load_embedder(workspace).embed(texts)
     return np.array(map_for(workspace)(_embed, converted_model("embedding", workspace.embedding_model), texts))
 
 

@@ -22,7 +22,7 @@ from flywheel.workspace import Workspace
 
 _MAX_REVIEWED = 5000  # the newest, for a refit
 _CHUNK = 5000
-_CERTAINTY = 0.999
+_MAX_P_ERROR = 0.999  # only a certain check gives 1
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _set_p_errors(workspace: Workspace, steps: list[StepEstimate], is_fault: dic
             for step, p_error in zip(found, expit(refit.logits(evidence)).tolist() if found else (), strict=True):
                 step.p_error = p_error
     for step in steps:
-        step.p_error = 1.0 if step.check_name in CERTAIN else min(step.p_error, _CERTAINTY)
+        step.p_error = 1.0 if step.check_name in CERTAIN else min(step.p_error, _MAX_P_ERROR)
     return base, refit is not None
 
 

@@ -25,7 +25,7 @@ tools:
 
 
 @dataclass(slots=True)
-class _Habits:
+class _Usage:
     """Of a tool's first call in each conversation."""
 
     tool: Tool | None = None
@@ -42,27 +42,27 @@ class _Habits:
 def propose_policy(workspace: Workspace) -> str:
     """The text of a policy.yaml. What the present file says is kept."""
     policy = load_policy(workspace.home)
-    habits: dict[str, _Habits] = defaultdict(_Habits)
+    usage: dict[str, _Usage] = defaultdict(_Usage)
     for batch in progress("Reading", "batches", conversation_batches(workspace.store)):
         for conversation in batch:
-            _observe(conversation, habits)
-    names = sorted({name for name, own in habits.items() if own.tool or own.conversations} | set(policy.tools))
-    return _HEADER + "".join(_entry(name, habits, policy) for name in names)
+            _observe(conversation, usage)
+    names = sorted({name for name, own in usage.items() if own.tool or own.conversations} | set(policy.tools))
+    return _HEADER + "".join(_entry(name, usage, policy) for name in names)
 
 
-def _observe(conversation: list[Step], habits: dict[str, _Habits]) -> None:
+def _observe(conversation: list[Step], usage: dict[str, _Usage]) -> None:
     for tools in {id(step.tools): step.tools for step in conversation}.values():
         for tool in tools or ():
-            habits[tool.name].tool = tool
+            usage[tool.name].tool = tool
     called: set[str] = set()
     succeeded: set[str] = set()
     for step in conversation:
         if Gap.HISTORY in step.gaps:
             return
         for call in step.calls:
-            if call.name not in called and (step.tools is None or habits[call.name].tool):
+            if call.name not in called and (step.tools is None or usage[call.name].tool):
                 request = next((m.text for m in reversed(step.messages) if m.role == "user"), "")
-                own = habits[call.name]
+                own = usage[call.name]
                 own.conversations += 1
                 own.confirmed += wording.agrees(request)
                 own.preceded_by.update(succeeded)
@@ -71,8 +71,8 @@ def _observe(conversation: list[Step], habits: dict[str, _Habits]) -> None:
                 succeeded.add(call.name)
 
 
-def _entry(name: str, habits: dict[str, _Habits], policy: ToolPolicy) -> str:
-    own, stated = habits[name], policy.tools.get(name, ToolRules())
+def _entry(name: str, usage: dict[str, _Usage], policy: ToolPolicy) -> str:
+    own, stated = usage[name], policy.tools.get(name, ToolRules())
     writes = policy.writes(name, own.tool)
     lines = [f"  {json.dumps(name, ensure_ascii=not name.isprintable())}:", f"writes: {json.dumps(writes)}"]
     if policy.states_confirmation(name):
@@ -82,7 +82,7 @@ def _entry(name: str, habits: dict[str, _Habits], policy: ToolPolicy) -> str:
     elif writes and annotation(own.tool, "destructiveHint") is True:
         lines.append("confirm: true  # annotated as destructive")
     usual = own.usual_predecessors
-    direct = sorted(usual.difference(*(habits[other].usual_predecessors for other in usual)))
+    direct = sorted(usual.difference(*(usage[other].usual_predecessors for other in usual)))
     if "after" in stated.model_fields_set:
         lines.append(f"after: {json.dumps(stated.after)}")
     elif direct:
