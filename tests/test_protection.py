@@ -83,7 +83,8 @@ def test_a_projects_own_logs_and_runs_stay_as_they_are_until_flywheel_writes_the
         (tmp_path / name).write_text("mine")
     tmp_path.chmod(0o755)
     Workspace(tmp_path)
-    (tmp_path / "runs/20260102-030405-mini-ab12.jsonl").touch(mode=0o600)
+    for name in ("20260102-030405-mini-ab12.jsonl", f"{'0a' * 10}.partial"):
+        (tmp_path / "runs" / name).touch(mode=0o600)
     assert {"logs/app.log", "runs/loss.jsonl"} <= open_to_others(tmp_path)
     assert staged(tmp_path) == {".gitignore", "flywheel.toml", "logs/app.log", "runs/loss.jsonl"}
     Workspace(tmp_path)

@@ -10,6 +10,7 @@ from flywheel.core.locks import locked
 GITIGNORE = ".gitignore"
 SPILL = "store.duckdb.tmp"  # where DuckDB puts what does not fit in memory
 RESTORING, BACKING_UP = ".restoring", ".backing-up"  # scratch folders
+DIGEST = "[0-9a-f]" * 20  # a glob for the name of a case, a tool list or an unfinished run
 # What the stages write. Everything else is the user's, and may be committed.
 DATA = (
     *("store.duckdb*", "store.new*", "store.rewritten*", "spool.sqlite*", "sets", "runs", "baselines"),
@@ -19,7 +20,7 @@ DATA = (
 # A project may have folders of these names too. What Flywheel writes there tells them apart.
 _OWN_FILES = {
     "sets": ("cases", "tools", "versions", "training.json", "exports.json"),
-    "runs": ("????????-??????-*.jsonl", "????????-??????-*.partial"),
+    "runs": ("????????-??????-*.jsonl", f"{DIGEST}.partial"),
     "baselines": ("*.jsonl",),
     "logs": ("parts.json",),
     "prefect": ("prefect.db*",),

@@ -2,14 +2,15 @@
 
 import fcntl
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from flywheel.access.protection import GITIGNORE, RESTORING, SPILL, protect
+from flywheel.access.protection import DIGEST, GITIGNORE, RESTORING, SPILL, protect
 from flywheel.backup.archive import Archive, in_megabytes, opened_archive
-from flywheel.backup.create import SPOOL, STORE, scratch_folder
+from flywheel.backup.create import ARGILLA, SPOOL, STORE, scratch_folder
 from flywheel.backup.later_erasures import LaterErasures
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import sync_folder
@@ -22,10 +23,17 @@ from flywheel.store.erasures import pending_count
 from flywheel.workspace import Workspace
 
 # What the stages wrote goes even if the backup has none. Other files go only if the backup has them.
+# A project may have a `runs` or `sets` folder too, so these name files, and never a whole folder of that kind.
 _STATE = (
-    *(f"{STORE}.wal", "store.new*", "store.rewritten*", SPOOL, f"{SPOOL}-wal", f"{SPOOL}-shm", "argilla"),
-    *("sets", "runs", "baselines", "flow_runs", "alerts.jsonl", "demo.json"),
+    *(f"{STORE}.wal", "store.new", "store.new.wal", "store.rewritten*", SPOOL, f"{SPOOL}-wal", f"{SPOOL}-shm"),
+    *(f"{ARGILLA}*", "argilla/server.log", "argilla/url", "argilla/scratch"),
+    *(f"sets/cases/{DIGEST}.json", f"sets/tools/{DIGEST}.json", f"sets/versions/{'[0-9a-f]' * 12}.json"),
+    *(f"runs/{DIGEST}.partial", "sets/**/.*.part", "runs/.*.part", "baselines/.*.part"),
+    *("flow_runs/*.json", "alerts.jsonl", "demo.json"),
 )
+# A project's files may have these names as well. Ours begin with their format version.
+_VERSIONED_STATE = ("sets/current.json", "sets/training.json", "sets/exports.json", "runs/*.jsonl", "baselines/*.jsonl")
+_FORMAT_VERSION = re.compile(rb'{\s*"format":\s*\d')
 _NOT_DATA = {"locks", "lost+found", RESTORING, SPILL}
 _SETTINGS = "flywheel.toml"
 
@@ -180,11 +188,28 @@ def _unpack(archive: Archive, folder: Path) -> None:
 def _swap(unpacked: Path, home: Path) -> None:
     """Entry by entry, since the workspace may be a mounted volume. The store is never absent, for its erasures."""
     new = {path.name for path in unpacked.iterdir()} - {*_NOT_DATA, _SETTINGS}
-    for path in [path for pattern in _STATE for path in home.glob(pattern)]:
+    for path in _state_in(home):
         _remove(path)
     for name in sorted(new, key=lambda name: name != "key.fingerprint"):
         _merge(unpacked / name, home / name)
     sync_folder(home)
+
+
+def _state_in(home: Path) -> set[Path]:
+    """Where a link leads to a file, it is the link that goes, so that nothing outside the workspace is deleted."""
+    paths = [path for pattern in _STATE for path in home.glob(pattern)]
+    paths += [path for pattern in _VERSIONED_STATE for path in home.glob(pattern) if _is_versioned(path)]
+    state = set()
+    for path in paths:
+        folders = [home / folder for folder in reversed(path.relative_to(home).parents[:-1])]
+        state.add(next(filter(Path.is_symlink, folders), path))
+    return state
+
+
+def _is_versioned(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return bool(_FORMAT_VERSION.match(file.read(32)))
+    return False
 
 
 def _merge(new: Path, old: Path) -> None:

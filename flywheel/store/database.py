@@ -88,8 +88,8 @@ class Store:
             else:
                 # Built aside, since DuckDB cannot open a file that was killed before its header was written.
                 part = self.path.with_suffix(".new")
-                for leftover in part.parent.glob(f"{part.name}*"):
-                    leftover.unlink()
+                for leftover in (part, part.with_suffix(".new.wal")):
+                    leftover.unlink(missing_ok=True)
                 _apply_migrations(part)
                 part.replace(self.path)
                 sync_folder(self.path.parent)

@@ -200,6 +200,30 @@ def test_replacing_keeps_the_files_that_the_backup_lacks(workspace, tmp_path):
     assert {(home / name).read_text() for name in (*later, repository / "system.txt")} == {"# now"}
 
 
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_replacing_deletes_our_files_and_not_a_projects_in_the_same_folders(backup, workspace, tmp_path, is_linked):
+    home, folders = workspace.home, ("runs", "sets", "baselines", "argilla")
+    order_set(workspace, 1)
+    with FakeModel(right_answer) as server:
+        workspace = with_candidates(workspace, server)
+        set_baseline(workspace, run_candidate(workspace, "old").id)
+    ours = (f"runs/{'0a' * 10}.partial", "sets/cases/.killed.part", "argilla/argilla.db-wal")
+    theirs = {"runs/loss.jsonl", "runs/a/model.pt", "sets/training.json", "sets/cases/login.json"}
+    theirs |= {"baselines/bm25.jsonl", "argilla/upload.py"}
+    for name in (*ours, *theirs):
+        (home / name).parent.mkdir(exist_ok=True)
+        (home / name).write_text('{"loss": 1}')
+    (disk := tmp_path / "disk").mkdir()
+    for name in folders if is_linked else ():
+        (home / name).symlink_to((home / name).rename(disk / name))
+    linked = contents(disk)
+
+    restore(backup, home, replace=True)
+    assert contents(disk) == linked
+    assert not any((home / name).is_symlink() for name in folders)
+    assert {name for name in contents(home) if name.startswith(folders)} == (set() if is_linked else theirs)
+
+
 def test_two_workspaces_of_one_key_back_up_into_one_folder_at_once(backup, workspace, tmp_path, monkeypatch):
     def back_up_the_other(*_):
         monkeypatch.setattr(backing_up, "_add_files", add_files)
