@@ -7,6 +7,7 @@ import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from flywheel.access.signing import config_folder
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import write_atomically
 from flywheel.core.locks import locked
@@ -32,7 +33,7 @@ class Key:
 def key_path(fingerprint: str) -> Path:
     if chosen := os.environ.get("FLYWHEEL_KEY_FILE"):
         return Path(chosen).expanduser()
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "flywheel", "keys", f"{fingerprint}.key")
+    return config_folder() / "keys" / f"{fingerprint}.key"
 
 
 def load_key(home: Path) -> Key:

@@ -62,7 +62,7 @@ _PREDEFINED = {
 class _GroupRecognizer(EntityRecognizer):
     def __init__(self, group: PatternGroup) -> None:
         super().__init__([group.name], name=group.name, supported_language=_LANGUAGE)
-        self._finders = group.matchers
+        self._matchers = group.matchers
 
     def load(self) -> None:
         pass
@@ -72,7 +72,7 @@ class _GroupRecognizer(EntityRecognizer):
             RecognizerResult(
                 span.kind, span.start, span.end, 1 - span.is_guess / 2, recognition_metadata={"span": span}
             )
-            for find in self._finders
+            for find in self._matchers
             for span in find(text)
         ]
 
@@ -90,9 +90,9 @@ class _NoEnhancer(ContextAwareEnhancer):
 class Analyzer:
     def __init__(self, settings: PrivacySettings) -> None:
         custom = tuple(Shape(item.type, regex.compile(item.pattern)) for item in settings.recognizers)
-        families = [PatternGroup("yours", _ALWAYS, custom), *PATTERN_GROUPS] if custom else PATTERN_GROUPS
+        groups = [PatternGroup("yours", _ALWAYS, custom), *PATTERN_GROUPS] if custom else PATTERN_GROUPS
         gated: list[tuple[regex.Pattern[str], EntityRecognizer]] = [
-            *((group.gate, _GroupRecognizer(group)) for group in families),
+            *((group.gate, _GroupRecognizer(group)) for group in groups),
             *((regex.compile(gate), _predefined(name)) for name, (_, gate) in _PREDEFINED.items()),
             *((_ALWAYS, _predefined(name)) for name in settings.presidio_recognizers),
         ]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from flywheel.store.database import Connection, dict_rows, from_column, given, insert_rows, to_column
+from flywheel.store.database import Connection, delete_rows, dict_rows, from_column, given, insert_rows, to_column
 from flywheel.store.labels import Role
 
 
@@ -39,7 +39,8 @@ def scrubbed_digests(connection: Connection) -> set[tuple[str, str]]:
 def replace_scrubbed_digests(
     connection: Connection, step_ids: Sequence[str], digests: Iterable[tuple[str, str]]
 ) -> None:
-    _replace(connection, "scrubbed_answers", step_ids, [{"step_id": step_id, "digest": d} for step_id, d in digests])
+    delete_rows(connection, "scrubbed_answers", "step_id", step_ids)
+    insert_rows(connection, "scrubbed_answers", [{"step_id": step_id, "digest": digest} for step_id, digest in digests])
 
 
 def imported_times(connection: Connection) -> dict[tuple[str, str | None], datetime | None]:
@@ -67,10 +68,5 @@ def returned_corrections(connection: Connection, step_ids: Collection[str]) -> d
 def replace_returned_corrections(
     connection: Connection, step_ids: Sequence[str], rows: Sequence[Mapping[str, Any]]
 ) -> None:
-    _replace(connection, "returned_corrections", step_ids, rows)
-
-
-def _replace(connection: Connection, table: str, step_ids: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
-    with given(connection, "replaced", step_id=step_ids):
-        connection.execute(f"DELETE FROM {table} WHERE step_id IN (FROM replaced)")
-    insert_rows(connection, table, rows)
+    delete_rows(connection, "returned_corrections", "step_id", step_ids)
+    insert_rows(connection, "returned_corrections", rows)

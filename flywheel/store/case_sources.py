@@ -1,9 +1,9 @@
 """What regression sets are made from: labelled steps, conversations with expectations, and the tools on offer."""
 
 from flywheel.core.messages import Tool, parse_tools
-from flywheel.records import Gap
 from flywheel.store.contents import read_contents
 from flywheel.store.database import Connection, column
+from flywheel.store.tool_usage import offered_tool_lists
 
 
 def conversations_of_labelled_steps(connection: Connection) -> dict[str, str]:
@@ -22,8 +22,6 @@ def conversations_with_expectations(connection: Connection) -> list[str]:
 
 def offered_tools(connection: Connection) -> list[Tool]:
     """Oldest first, so that a tool's newest definition comes last."""
-    query = """SELECT tools FROM steps WHERE tools IS NOT NULL AND NOT list_contains(gaps, ?)
-               GROUP BY tools ORDER BY max(time), tools"""
-    ids = [number for (number,) in connection.execute(query, [Gap.TOOLS.value]).fetchall()]
+    ids = [number for number, _ in offered_tool_lists(connection)]
     lists = read_contents(connection, ids)
     return [tool for number in ids for tool in parse_tools(lists[number])]

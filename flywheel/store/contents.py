@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from flywheel.core.messages import recorded_json
-from flywheel.store.database import Connection, given, insert_rows, scalar
+from flywheel.store.database import Connection, insert_rows, rows_for, scalar
 
 _to_json = json.JSONEncoder(
     ensure_ascii=False, separators=(",", ":"), check_circular=False, default=recorded_json
@@ -36,8 +36,8 @@ class ContentBatch:
 
     def store(self, connection: Connection) -> dict[bytes, int]:
         """Insert the new values, and give every hash's id."""
-        with given(connection, "wanted", hash=list(self._bodies)):
-            ids = dict(connection.execute("SELECT hash, id FROM contents SEMI JOIN wanted USING (hash)").fetchall())
+        query = "SELECT hash, id FROM contents SEMI JOIN wanted USING (hash)"
+        ids = dict(rows_for(connection, query, hash=self._bodies))
         first = scalar(connection, "SELECT coalesce(max(id), 0) + 1 FROM contents")
         new = {digest: number for number, digest in enumerate((d for d in self._bodies if d not in ids), start=first)}
         rows = [{"id": number, "hash": digest, "body": self._bodies[digest].decode()} for digest, number in new.items()]
@@ -59,8 +59,7 @@ def read_contents(connection: Connection, ids: Collection[int]) -> dict[int, Any
         f"SELECT id, body FROM contents SEMI JOIN wanted USING (id) WHERE id BETWEEN {low} AND {high}"
         for low, high in ranges
     )
-    with given(connection, "wanted", id=ordered):
-        return {number: json.loads(body) for number, body in connection.execute(query).fetchall()}
+    return {number: json.loads(body) for number, body in rows_for(connection, query, id=ordered)}
 
 
 def delete_unused_contents(connection: Connection) -> None:

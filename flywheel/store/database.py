@@ -1,7 +1,7 @@
 """Opening the store briefly under a file lock, and migrating it."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -190,6 +190,18 @@ def given(connection: Connection, name: str, **columns: Sequence[Any]) -> Iterat
     connection.register(name, table)
     yield
     connection.unregister(name)
+
+
+def rows_for(connection: Connection, query: str, parameters: Sequence[Any] = (), **wanted: Iterable[Any]) -> list[Any]:
+    """The rows of a query that reads these columns as the table `wanted`."""
+    with given(connection, "wanted", **{name: list(values) for name, values in wanted.items()}):
+        return connection.execute(query, parameters).fetchall()
+
+
+def delete_rows(connection: Connection, table: str, field: str, values: Iterable[Any]) -> int:
+    """Delete the rows whose field has one of these values, and count them."""
+    [(count,)] = rows_for(connection, f"DELETE FROM {table} WHERE {field} IN (FROM wanted)", value=values)
+    return int(count)
 
 
 def insert_rows(connection: Connection, table: str, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from flywheel.store.database import Connection, dict_rows, given, insert_rows
+from flywheel.store.database import Connection, dict_rows, given, insert_rows, rows_for
 from flywheel.store.steps import stored_among
 
 
@@ -28,8 +28,7 @@ def replace_detections(
 
 def read_vectors(connection: Connection, model: str, hashes: Sequence[int]) -> dict[int, bytes]:
     query = "SELECT hash, vector FROM embeddings SEMI JOIN wanted USING (hash) WHERE model = ?"
-    with given(connection, "wanted", hash=hashes):
-        return dict(connection.execute(query, [model]).fetchall())
+    return dict(rows_for(connection, query, [model], hash=hashes))
 
 
 def add_vectors(

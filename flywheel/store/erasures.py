@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from flywheel.core.clock import now
-from flywheel.store.database import Connection, column, given, insert_rows, scalar, to_column
+from flywheel.store.database import Connection, column, delete_rows, given, insert_rows, scalar, to_column
 from flywheel.store.deletion import delete_conversations, note_records
 from flywheel.store.refusals import Standing, refused_steps
 from flywheel.store.steps import delete_steps
@@ -53,8 +53,8 @@ def read_pending(connection: Connection) -> Pending:
 
 
 def clear_pending(connection: Connection, done: Pending) -> None:
-    with given(connection, "done", pseudonym=[*done.erasures, *(_SPOOL_ONLY + name for name in done.spool_only)]):
-        connection.execute("DELETE FROM pending_erasures WHERE pseudonym IN (FROM done)")
+    pseudonyms = [*done.erasures, *(_SPOOL_ONLY + name for name in done.spool_only)]
+    delete_rows(connection, "pending_erasures", "pseudonym", pseudonyms)
     connection.execute("DELETE FROM pending_purges WHERE noticed_at <= ?", [done.purges_until])
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from flywheel.records import Gap
-from flywheel.store.database import Connection, dict_rows, given
+from flywheel.store.database import Connection, dict_rows, rows_for
 
 CONTENT_GAPS = {Gap.HISTORY, Gap.OUTPUT, Gap.ARGUMENTS}
 
@@ -57,5 +57,4 @@ def stored_copies(connection: Connection, step_ids: Collection[str]) -> list[Sto
                       [coalesce(json_exists(metadata, '$.no_conversation_id'), false),
                        user_id IS NULL, prompt_version IS NULL]
                FROM steps SEMI JOIN wanted USING (step_id)"""
-    with given(connection, "wanted", step_id=list(step_ids)):
-        return [StoredCopy(*row) for row in connection.execute(query).fetchall()]
+    return [StoredCopy(*row) for row in rows_for(connection, query, step_id=step_ids)]

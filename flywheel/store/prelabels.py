@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from flywheel.records import Finding, Label, LabelSource, Prelabel
-from flywheel.store.database import Connection, dict_rows, given, insert_rows, scalar
+from flywheel.store.database import Connection, delete_rows, dict_rows, given, insert_rows, rows_for, scalar
 from flywheel.store.labels import append_labels
 from flywheel.store.steps import stored_among
 
@@ -38,8 +38,7 @@ def finding_json(finding: Finding) -> str:
 
 def read_prelabels(connection: Connection, step_ids: Collection[str]) -> dict[str, Prelabel]:
     query = "SELECT step_id, p_error, findings, error_class, cluster_id FROM prelabels SEMI JOIN wanted USING (step_id)"
-    with given(connection, "wanted", step_id=list(step_ids)):
-        rows = connection.execute(query).fetchall()
+    rows = rows_for(connection, query, step_id=step_ids)
     return {
         step_id: Prelabel(step_id, p_error, tuple(Finding(**item) for item in json.loads(findings)), *rest)
         for step_id, p_error, findings, *rest in rows
@@ -50,13 +49,8 @@ def input_counts(connection: Connection) -> tuple[Any, ...]:
     """Figures that change whenever a step or a person's label is added, changed or erased."""
     steps = connection.execute("SELECT count(*), max(revision) FROM steps").fetchall()
     answers = connection.execute("SELECT count(*), sum(number) FROM standing_labels WHERE source = 'person'").fetchall()
-    return (
-        *steps,
-        *answers,
-        scalar(
-            connection, "SELECT count(*) FROM picks SEMI JOIN (FROM labels WHERE source = 'person') USING (step_id)"
-        ),
-    )
+    answered_picks = "SELECT count(*) FROM picks SEMI JOIN (FROM labels WHERE source = 'person') USING (step_id)"
+    return *steps, *answers, scalar(connection, answered_picks)
 
 
 def stale_conversations(connection: Connection, version: str, own_versions: Mapping[str, str]) -> dict[str, int]:
@@ -71,8 +65,7 @@ def stale_conversations(connection: Connection, version: str, own_versions: Mapp
 def replace_scores(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
     """Store whole conversations' scores, but for steps that were erased meanwhile."""
     present = stored_among(connection, [row["step_id"] for row in rows])
-    with given(connection, "wanted", conversation_id=[row["conversation_id"] for row in rows]):
-        connection.execute("DELETE FROM examinations WHERE conversation_id IN (FROM wanted)")
+    delete_rows(connection, "examinations", "conversation_id", [row["conversation_id"] for row in rows])
     insert_rows(connection, "examinations", [row for row in rows if row["step_id"] in present])
     connection.execute("DELETE FROM labeller")
 

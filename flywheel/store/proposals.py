@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from flywheel.core.messages import Call
-from flywheel.store.database import Connection, given, insert_rows
+from flywheel.store.database import Connection, given, insert_rows, rows_for
 from flywheel.store.steps import calls_from_column, calls_to_column
 
 
@@ -20,8 +20,7 @@ def add_proposals(connection: Connection, proposals: Mapping[str, tuple[str, Seq
 
 def proposed_calls(connection: Connection, step_ids: Collection[str]) -> dict[str, tuple[Call, ...]]:
     """By key."""
-    with given(connection, "wanted", step_id=list(step_ids)):
-        rows = connection.execute("SELECT key, calls FROM proposals WHERE step_id IN (FROM wanted)").fetchall()
+    rows = rows_for(connection, "SELECT key, calls FROM proposals WHERE step_id IN (FROM wanted)", step_id=step_ids)
     return {key: calls_from_column(calls) for key, calls in rows}
 
 

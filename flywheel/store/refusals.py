@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from flywheel.core.clock import now
-from flywheel.store.database import Connection, given, insert_rows, scalar, to_column
+from flywheel.store.database import Connection, insert_rows, rows_for, scalar, to_column
 
 
 class Standing(IntEnum):
@@ -50,9 +50,8 @@ def raise_to(refusals: Refusals, subject: Subject, standing: Standing) -> None:
 
 
 def read_refusals(connection: Connection, pseudonyms: Collection[str]) -> Refusals:
-    with given(connection, "wanted", pseudonym=list(pseudonyms)):
-        query = "SELECT kind, pseudonym, person, max(standing) FROM refusals SEMI JOIN wanted USING (pseudonym)"
-        rows = connection.execute(f"{query} GROUP BY ALL").fetchall()
+    query = "SELECT kind, pseudonym, person, max(standing) FROM refusals SEMI JOIN wanted USING (pseudonym)"
+    rows = rows_for(connection, f"{query} GROUP BY ALL", pseudonym=pseudonyms)
     return {Subject(*subject): Standing(standing) for *subject, standing in rows}
 
 
@@ -62,9 +61,8 @@ def has_refusals(connection: Connection) -> bool:
 
 def first_refused(connection: Connection, pseudonyms: Collection[str]) -> dict[str, float]:
     """When the store first held a refusal of each, in seconds since 1970."""
-    with given(connection, "wanted", pseudonym=list(pseudonyms)):
-        query = "SELECT pseudonym, epoch(min(refused_at)) FROM refusals SEMI JOIN wanted USING (pseudonym) GROUP BY 1"
-        return dict(connection.execute(query).fetchall())
+    query = "SELECT pseudonym, epoch(min(refused_at)) FROM refusals SEMI JOIN wanted USING (pseudonym) GROUP BY 1"
+    return dict(rows_for(connection, query, pseudonym=pseudonyms))
 
 
 def add_refusals(connection: Connection, refusals: Mapping[Subject, Standing]) -> None:

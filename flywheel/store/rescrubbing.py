@@ -8,16 +8,15 @@ from flywheel.privacy.locations import Source
 from flywheel.privacy.rewriting import Rescrubber
 from flywheel.records import Step
 from flywheel.store.contents import encode
-from flywheel.store.database import Connection, given
+from flywheel.store.database import Connection, rows_for
 from flywheel.store.steps import calls_from_column, calls_to_column
 
 _OF_CONVERSATION = "step_id IN (SELECT step_id FROM steps WHERE conversation_id = ?)"
 
 
 def conversations_by_step(connection: Connection, step_ids: Collection[str]) -> dict[str, str]:
-    with given(connection, "wanted", step_id=list(step_ids)):
-        query = "SELECT step_id, conversation_id FROM steps SEMI JOIN wanted USING (step_id)"
-        return dict(connection.execute(query).fetchall())
+    query = "SELECT step_id, conversation_id FROM steps SEMI JOIN wanted USING (step_id)"
+    return dict(rows_for(connection, query, step_id=step_ids))
 
 
 def at_stored_positions(connection: Connection, conversation_id: str, steps: list[Step]) -> list[Step]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from flywheel.store.database import Connection, column, given, insert_rows
+from flywheel.store.database import Connection, column, given, insert_rows, rows_for
 
 
 class SentTask(NamedTuple):
@@ -31,9 +31,9 @@ def waiting_tasks(connection: Connection) -> list[tuple[str, str, str]]:
 
 def sent_tasks(connection: Connection, step_ids: Collection[str] | None = None) -> list[SentTask]:
     query = f"SELECT {', '.join(SentTask._fields)} FROM review_tasks"
-    with given(connection, "wanted", step_id=list(step_ids or ())):
-        rows = connection.execute(query if step_ids is None else f"{query} WHERE step_id IN (FROM wanted)").fetchall()
-    return [SentTask(*row) for row in rows]
+    if step_ids is not None:
+        query += " WHERE step_id IN (FROM wanted)"
+    return [SentTask(*row) for row in rows_for(connection, query, step_id=step_ids or ())]
 
 
 def add_sent_tasks(connection: Connection, tasks: Sequence[SentTask]) -> None:
@@ -46,8 +46,8 @@ def forget_sent_tasks(connection: Connection, but_in_datasets: Collection[str] =
 
 
 def step_revisions(connection: Connection, step_ids: Collection[str]) -> dict[str, int]:
-    with given(connection, "wanted", step_id=list(step_ids)):
-        return dict(connection.execute("SELECT step_id, revision FROM steps WHERE step_id IN (FROM wanted)").fetchall())
+    query = "SELECT step_id, revision FROM steps WHERE step_id IN (FROM wanted)"
+    return dict(rows_for(connection, query, step_id=step_ids))
 
 
 def steps_changed_since_sent(connection: Connection) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from flywheel.store.database import Connection, given, insert_rows
+from flywheel.store.database import Connection, delete_rows, insert_rows, rows_for
 
 
 class RowVersion(NamedTuple):
@@ -15,12 +15,11 @@ class RowVersion(NamedTuple):
 
 
 def read_row_versions(connection: Connection, conversation_ids: Collection[str]) -> dict[str, RowVersion]:
-    with given(connection, "wanted", conversation_id=list(conversation_ids)):
-        rows = connection.execute("FROM chat_rows SEMI JOIN wanted USING (conversation_id)").fetchall()
+    query = "FROM chat_rows SEMI JOIN wanted USING (conversation_id)"
+    rows = rows_for(connection, query, conversation_id=conversation_ids)
     return {conversation_id: RowVersion(*hashes) for conversation_id, *hashes in rows}
 
 
 def write_row_versions(connection: Connection, versions: Mapping[str, RowVersion]) -> None:
-    with given(connection, "wanted", conversation_id=list(versions)):
-        connection.execute("DELETE FROM chat_rows WHERE conversation_id IN (FROM wanted)")
+    delete_rows(connection, "chat_rows", "conversation_id", versions)
     insert_rows(connection, "chat_rows", [{"conversation_id": name, **one._asdict()} for name, one in versions.items()])

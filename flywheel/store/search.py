@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow
 
 from flywheel.statistics.population import Integers
-from flywheel.store.database import Connection, Store, given
+from flywheel.store.database import Connection, Store, given, rows_for
 from flywheel.store.draws import LIKENESS
 
 # The store unpacks text this many rows at a time, however few of them are wanted.
@@ -63,8 +63,7 @@ def search(
 
 
 def bodies(connection: Connection, ids: Integers) -> dict[int, str]:
-    with given(connection, "wanted", id=ids.tolist()):
-        return dict(connection.execute(_of_contents("id, body", ids, "id IN (FROM wanted)")).fetchall())
+    return dict(rows_for(connection, _of_contents("id, body", ids, "id IN (FROM wanted)"), id=ids.tolist()))
 
 
 def likenesses(connection: Connection, requests: Integers, tools: list[int], findings: Sequence[str]) -> Any:

@@ -15,10 +15,12 @@ from flywheel.store.database import (
     Connection,
     Store,
     column,
+    delete_rows,
     dict_rows,
     from_column,
     given,
     insert_rows,
+    rows_for,
     scalar,
     to_column,
 )
@@ -68,9 +70,8 @@ class StepBatch:
 
     def store(self, connection: Connection) -> int:
         """Write the steps that are new or changed, and say how many they were."""
-        with given(connection, "wanted", step_id=list(self._pending)):
-            query = "SELECT step_id, digest, stored_at FROM steps SEMI JOIN wanted USING (step_id)"
-            stored = connection.execute(query).fetchall()
+        query = "SELECT step_id, digest, stored_at FROM steps SEMI JOIN wanted USING (step_id)"
+        stored = rows_for(connection, query, step_id=self._pending)
         digests = {step_id: digest for step_id, digest, _ in stored}
         changed = [item for step_id, item in self._pending.items() if digests.get(step_id) != item.row["digest"]]
         if not changed:
@@ -90,8 +91,7 @@ class StepBatch:
         _store_threads(connection, changed, ids)
         replaced = [item.row["step_id"] for item in changed if item.row["step_id"] in digests]
         if replaced:
-            with given(connection, "replaced", step_id=replaced):
-                connection.execute("DELETE FROM steps WHERE step_id IN (SELECT step_id FROM replaced)")
+            delete_rows(connection, "steps", "step_id", replaced)
         insert_rows(connection, "steps", [item.row for item in changed])
         if replaced:
             delete_unused_threads(connection)
@@ -130,10 +130,8 @@ def set_probabilities(connection: Connection, steps: Mapping[str, Step]) -> None
 
 def delete_steps(connection: Connection, step_ids: Collection[str]) -> None:
     """Take steps back, with their pre-labels. Their bytes stay in the file until an erasure rewrites it."""
-    with given(connection, "wanted", step_id=list(step_ids)):
-        connection.execute("DELETE FROM prelabels WHERE step_id IN (SELECT step_id FROM wanted)")
-        deleted = scalar(connection, "DELETE FROM steps WHERE step_id IN (SELECT step_id FROM wanted)")
-    if deleted:
+    delete_rows(connection, "prelabels", "step_id", step_ids)
+    if delete_rows(connection, "steps", "step_id", step_ids):
         delete_unused_threads(connection)
         delete_unused_contents(connection)
 

@@ -1,7 +1,7 @@
 """Which tools the stored steps were offered, and which they called."""
 
 from flywheel.records import Gap
-from flywheel.store.database import Connection
+from flywheel.store.database import Connection, column
 
 
 def offered_tool_lists(connection: Connection) -> list[tuple[int, str | None]]:
@@ -15,7 +15,7 @@ def offered_tool_lists(connection: Connection) -> list[tuple[int, str | None]]:
 def tools_called_together(connection: Connection) -> list[list[str]]:
     """Each distinct set of tools that one conversation calls."""
     query = "SELECT DISTINCT list_sort(list_distinct(flatten(list(tool_names)))) FROM steps GROUP BY conversation_id"
-    return [names for (names,) in connection.execute(query).fetchall()]
+    return column(connection, query)
 
 
 def cluster_calls(connection: Connection, cluster_id: str) -> list[tuple[str, str, list[str]]]:

@@ -5,14 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 
 from flywheel.privacy.vault import Entry
-from flywheel.store.database import Connection, given, insert_rows
+from flywheel.store.database import Connection, insert_rows, rows_for
 
 
 def read_vaults(connection: Connection, conversation_ids: Collection[str]) -> dict[str, list[Entry]]:
     query = """SELECT conversation_id, digest, head, length, kind, stand_in
                FROM remembered_values SEMI JOIN wanted USING (conversation_id) ORDER BY digest"""
-    with given(connection, "wanted", conversation_id=list(conversation_ids)):
-        rows = connection.execute(query).fetchall()
+    rows = rows_for(connection, query, conversation_id=conversation_ids)
     vaults = defaultdict(list)
     for conversation_id, *columns in rows:
         vaults[conversation_id].append(Entry(*columns))
