@@ -16,7 +16,10 @@ from flywheel.distributed.encryption import decrypt, encrypt
 
 # What a result depends on, besides the model and the settings, which are sent.
 _LIBRARIES = "trace-flywheel onnxruntime phonenumbers presidio-analyzer regex tokenizers".split()
-_SOURCES = "access/*.py core/*.py distributed/*.py models/*.py privacy/*.py records.py regression/models.py".split()
+_SOURCES = (
+    "access/*.py core/*.py distributed/*.py models/*.py privacy/*.py intake/scrubbing.py labelling/embeddings.py "
+    "records.py"
+).split()
 _MOST_SESSIONS = 256
 
 _secrets: dict[str, bytes] = {}  # by session, oldest first
