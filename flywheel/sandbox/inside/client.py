@@ -1,7 +1,5 @@
 """The tests' end of the channel: what the work is told, and what it may do with the tests' objects."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

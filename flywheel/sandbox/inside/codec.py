@@ -1,7 +1,5 @@
 """Python objects as JSON. Plain data is copied, and kept in step if it changes. The rest is held by reference."""
 
-from __future__ import annotations
-
 import collections
 import itertools
 import operator

@@ -1,7 +1,5 @@
 """Starts a program for the tests, on the side where it belongs. What is not known to be safe goes to the work's."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Imports on the tests' side. A module of the candidate's is loaded on the work's side, and stood in for here."""
 
-from __future__ import annotations
-
 import builtins
 import dis
 import os
@@ -153,13 +151,12 @@ def install() -> None:
         """A case may ask for a module with an installed one's name, such as queue. Only the tests get that one."""
         if not level and name in case()["asked_modules"] and _is_tests_code(sys._getframe(1).f_code.co_filename):
             spec = PathFinder.find_spec(name, list(filter(is_works, sys.path)))
-            is_installed = name in sys.stdlib_module_names or PathFinder.find_spec(name, installed)
-            if is_installed and name not in shadows:
-                if not spec or not spec.origin:
-                    raise ModuleNotFoundError(f"No module named {name!r} in /workspace")
-                _load(module := module_from_spec(spec), name, spec.origin)
-                shadows[name] = module
-            if is_installed:
+            if name in sys.stdlib_module_names or PathFinder.find_spec(name, installed):
+                if name not in shadows:
+                    if not spec or not spec.origin:
+                        raise ModuleNotFoundError(f"No module named {name!r} in /workspace")
+                    _load(module := module_from_spec(spec), name, spec.origin)
+                    shadows[name] = module
                 return shadows[name]
         return usual_import(name, globals, locals, fromlist, level)
 

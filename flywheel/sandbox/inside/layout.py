@@ -1,7 +1,5 @@
 """What both sides know of the case, and where the tests' side keeps its findings."""
 
-from __future__ import annotations
-
 import json
 import os
 from functools import cache

@@ -1,18 +1,16 @@
 """Dividing a sandbox in two. The init process does it once, and then gives up the privilege that it takes."""
 
-from __future__ import annotations
-
 import ctypes
 import json
 import os
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from .dispatch import TEXT_TOOLS
-from .layout import DISPATCH, PRIVATE, PROGRAMS
-from .work_server import listen
+from .layout import DISPATCH, PRIVATE, PROGRAMS, WORK_ADDRESS
 
 _NEW_MOUNTS, _NEW_PROCESSES = 0x20000, 0x20000000
 _NO_SUID_OR_DEVICES, _NO_EXEC, _REMOUNT, _NO_SYMLINKS, _BIND = 6, 8, 32, 256, 4096
@@ -22,7 +20,9 @@ _LIBC = ctypes.CDLL(None, use_errno=True)
 
 def divide(setup: dict[str, Any], become_user: Callable[[], None], limit: Callable[[], None]) -> None:
     case = setup["case"]
-    with listen() as listener:
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(WORK_ADDRESS)
+        listener.listen(128)
         ready, tell = os.pipe()
         if not os.fork():
             try:

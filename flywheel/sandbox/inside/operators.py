@@ -5,8 +5,6 @@ returned is an answer. It may say which plain value it holds, since the call cou
 tests' side then compares and calculates with that value.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any

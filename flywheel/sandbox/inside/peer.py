@@ -1,7 +1,5 @@
 """One end of the RPC channel between the tests and the work. Either may call the other, and calls may nest."""
 
-from __future__ import annotations
-
 import copy
 import json
 import operator

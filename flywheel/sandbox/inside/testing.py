@@ -1,7 +1,5 @@
 """`python` on the tests' side. It objects if tests fail or none runs, since a command may ignore the exit code."""
 
-from __future__ import annotations
-
 import os
 import runpy
 import subprocess

@@ -1,7 +1,5 @@
 """The types that cross between the sides as copies. A copy is built from its data alone, so it cannot lie."""
 
-from __future__ import annotations
-
 import dataclasses
 import datetime
 import decimal
@@ -19,12 +17,11 @@ _Form = tuple[Callable[[Any], Any], Callable[..., Any]]  # how to take a value a
 _MARKERS = {name: vars(dataclasses)[name] for name in ("_FIELD", "_FIELD_CLASSVAR", "_FIELD_INITVAR")}
 
 
-def _clock(value: Any) -> tuple[Any, ...]:
-    offset = value.utcoffset()
-    return value.isoformat(), offset and getattr(value.tzinfo, "key", None)
+def _datetime_parts(value: Any) -> tuple[Any, ...]:
+    return value.isoformat(), value.utcoffset() and getattr(value.tzinfo, "key", None)
 
 
-def _moment(text: str, zone: str | None) -> datetime.datetime:
+def _datetime_of(text: str, zone: str | None) -> datetime.datetime:
     moment = datetime.datetime.fromisoformat(text)
     return moment.astimezone(importlib.import_module("zoneinfo").ZoneInfo(zone)) if zone else moment
 
@@ -45,7 +42,7 @@ IMMUTABLE: dict[type, _Form] = {
     types.MappingProxyType: (lambda value: value.items(), lambda *pairs: types.MappingProxyType(dict(pairs))),
     decimal.Decimal: (lambda value: [str(value)], decimal.Decimal),
     fractions.Fraction: (lambda value: [value.numerator, value.denominator], fractions.Fraction),
-    datetime.datetime: (_clock, _moment),
+    datetime.datetime: (_datetime_parts, _datetime_of),
     datetime.date: (lambda value: [value.isoformat()], datetime.date.fromisoformat),
     datetime.time: (lambda value: [value.isoformat()], datetime.time.fromisoformat),
     datetime.timedelta: (lambda value: [value.days, value.seconds, value.microseconds], datetime.timedelta),

@@ -1,7 +1,5 @@
 """What only the tests may ask for. All of it runs on the work's side."""
 
-from __future__ import annotations
-
 import importlib.util
 import pickle
 import sys

@@ -1,7 +1,5 @@
 """Process 1 of the work's side. It runs the candidate's programs and modules as the tests ask. Nothing trusts it."""
 
-from __future__ import annotations
-
 import importlib
 import io
 import json
@@ -17,16 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .layout import WORK_ADDRESS
 from .peer import Peer
 from .work_operations import WORK_OPERATIONS
-
-
-def listen() -> socket.socket:
-    listener = socket.socket(socket.AF_UNIX)
-    listener.bind(WORK_ADDRESS)
-    listener.listen(128)
-    return listener
 
 
 def serve(descriptor: int) -> None:
