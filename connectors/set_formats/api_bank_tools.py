@@ -83,8 +83,7 @@ def inferred(calls: list[ApiCall]) -> Tool:
 
 
 def typed_arguments(call: ApiCall, tool: Tool) -> dict[str, Any]:
-    schemas = tool.properties
-    return {name: _typed(value, schemas.get(name, {})) for name, value in call.param_dict.items()}
+    return {name: _typed(value, tool.properties.get(name, {})) for name, value in call.param_dict.items()}
 
 
 def _typed(value: Any, schema: dict[str, Any]) -> Any:

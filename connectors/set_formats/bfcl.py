@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, Field, field_validator
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import json_records
@@ -17,7 +17,7 @@ from flywheel.regression.written_tools import tools_in
 from flywheel.scoring.bfcl import expectation_of
 from flywheel.scoring.expectation import ONE_OF, Expectation
 
-from .rows import has_fields
+from .rows import Row, has_fields
 
 _UNSUPPORTED = {
     "multi_turn|memory|web_search": "needs BFCL's own simulated services",
@@ -32,9 +32,7 @@ class _Message(BaseModel):
     content: str
 
 
-class _Question(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class _Question(Row):
     id: str
     question: list[list[_Message]] = Field(min_length=1, max_length=1)
     function: Any
@@ -48,9 +46,7 @@ class _Question(BaseModel):
         return [question] if isinstance(question, list) and question and isinstance(question[0], dict) else question
 
 
-class _Answer(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class _Answer(Row):
     id: str
     ground_truth: Any
 

@@ -11,30 +11,21 @@ from flywheel.core.outcomes import reports_failure
 from flywheel.core.policy import ToolPolicy
 from flywheel.core.section import validated
 from flywheel.core.yaml_records import resolved, unresolved_records
-from flywheel.episodes.script import (
-    EPISODE,
-    CallPattern,
-    Checks,
-    Mock,
-    Script,
-    UserTurn,
-    as_json,
-    changes_state,
-)
+from flywheel.episodes.script import EPISODE, CallPattern, Checks, Mock, Script, UserTurn, as_json, changes_state
 from flywheel.episodes.values import compared
 from flywheel.episodes.written import Episode, Suite, WrittenCall, WrittenExpect, WrittenMock, merged
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import by_name, read_tools, tools_in
 from flywheel.scoring.expectation import Expectation, ExpectedCall
 
-from .rows import GivenTools
+from .rows import GivenTools, has_fields
 
 
 class Episodes(GivenTools):
     title = "episodes"
 
     def recognises(self, path: Path, first: Any) -> bool:
-        return isinstance(first, dict) and "episodes" in first
+        return has_fields(first, "episodes")
 
     def read(self, path: Path) -> Iterator[tuple[str, Case]]:
         for document, record in unresolved_records(path):

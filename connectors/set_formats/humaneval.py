@@ -5,24 +5,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pydantic import AliasChoices, ConfigDict, Field
+from pydantic import AliasChoices, Field
 
 from flywheel.core.errors import FlywheelError
-from flywheel.core.section import Section, validated
+from flywheel.core.section import validated
 from flywheel.core.yaml_records import records
 from flywheel.regression.cases import Case
 from flywheel.sandbox.cases import Text, case_of
-from flywheel.sandbox.completion import parses
+from flywheel.sandbox.completion import parsed
 from flywheel.sandbox.tasks import File, Task
+
+from .rows import Row, has_fields
 
 _SOLUTION, _TEST = "solution.py", "test_solution.py"
 _TIMEOUT_SECONDS = 20
 _MAX_CHARACTERS = 4 * 2**20
 
 
-class _Problem(Section):
-    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
-
+class _Problem(Row):
     task_id: Text = Field(validation_alias=AliasChoices("task_id", "id"))
     prompt: Text = Field(max_length=_MAX_CHARACTERS)
     test: Text = Field(max_length=_MAX_CHARACTERS)
@@ -34,7 +34,7 @@ class HumanEval:
     title = "HumanEval problems"
 
     def recognises(self, path: Path, first: Any) -> bool:
-        return isinstance(first, dict) and ("entry_point" in first or {"task_id", "prompt", "test"} <= first.keys())
+        return has_fields(first, "entry_point") or has_fields(first, "task_id", "prompt", "test")
 
     def read(self, path: Path) -> Iterator[tuple[str, Case | str]]:
         for place, record in records(path):
@@ -50,7 +50,7 @@ class HumanEval:
 
 
 def _as_module(prompt: str) -> str | None:
-    return next(filter(parses, (prompt, f"{prompt}\n    pass")), None)
+    return next(filter(parsed, (prompt, f"{prompt}\n    pass")), None)
 
 
 def _test(problem: _Problem, place: str) -> str:
@@ -59,7 +59,7 @@ def _test(problem: _Problem, place: str) -> str:
         raise FlywheelError(f"{place}: language: only Python problems are supported. Write this one as a code case.")
     if not name.isidentifier() or name not in problem.prompt:
         raise FlywheelError(f"{place}: entry_point: not the name of a function in the prompt. Give that name.")
-    if not parses(problem.test):
+    if not parsed(problem.test):
         raise FlywheelError(f"{place}: test: not valid Python. Mend it, or write the problem as a code case.")
     has_check = re.search(r"^def check\(", problem.test, re.MULTILINE)
     if not has_check and not re.search(r"^assert\b", problem.test, re.MULTILINE):

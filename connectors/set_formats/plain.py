@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import AliasChoices, Field
 
 from flywheel.core.errors import FlywheelError
-from flywheel.core.json_values import as_dict, first
+from flywheel.core.json_values import first
 from flywheel.core.messages import Message, Tool
 from flywheel.core.section import validated
 from flywheel.core.yaml_records import resolved, unresolved_records
@@ -79,7 +79,7 @@ class PlainCases(GivenTools):
 
     def read(self, path: Path) -> Iterator[tuple[str, Case | str]]:
         items = list(_items(path))
-        steps = [item for item in items if not _is_sandbox(item.record)]
+        steps = [item for item in items if not is_sandbox_record(item.record)]
         # Before any tool is looked for, since an unsupported type is a better reason than its lack of tools.
         written = [(item.place, validated(_Record, item.fields, item.place)) for item in steps]
         calls = [call for place, record in written for call in calls_in(record.expected, {}, place)]
@@ -90,7 +90,7 @@ class PlainCases(GivenTools):
 
         catalogue, wrappers = Catalogue(path, self.given_tools, infer), dict[str, Catalogue]()
         for item in items:
-            if _is_sandbox(item.record):
+            if is_sandbox_record(item.record):
                 yield item.place, sandbox_case(resolved(item.record, _SANDBOX_TEXTS), item.place, path.parent)
                 continue
             if item.wrapper_place not in wrappers:
@@ -104,10 +104,6 @@ class PlainCases(GivenTools):
                 str(path),
                 f"these tools have only a name, so they were inferred from the answers: {names}. Give --tools",
             )
-
-
-def _is_sandbox(record: dict[str, Any]) -> bool:
-    return isinstance(as_dict(record.get("expected")).get("type"), str) and is_sandbox_record(record)
 
 
 def _items(path: Path) -> Iterator[_Item]:

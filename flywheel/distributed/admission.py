@@ -10,7 +10,6 @@ from typing import Any
 
 from flywheel.core.errors import UnavailableError
 from flywheel.distributed import worker
-from flywheel.distributed.encryption import new_secret
 from flywheel.settings.dask import DaskSettings
 
 NOTHING_LOST = "Nothing was lost, and the next run picks up this work."
@@ -23,7 +22,7 @@ class Session:
     """The secret that opens our batches goes only to admitted workers, and never in the same message as a batch."""
 
     def __init__(self, client: Any, settings: DaskSettings, model: Path | None) -> None:
-        self.id, self.secret = secrets.token_hex(8), new_secret()
+        self.id, self.secret = secrets.token_hex(8), secrets.token_bytes(32)
         self._client, self._settings, self._model = client, settings, model
         self.model_digest = _digest(model) if model else None
 

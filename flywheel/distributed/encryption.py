@@ -10,10 +10,6 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 _NONCE_BYTES = 12
 
 
-def new_secret() -> bytes:
-    return AESGCM.generate_key(256)
-
-
 def encrypt(secret: bytes, value: Any) -> bytes:
     nonce = os.urandom(_NONCE_BYTES)
     return nonce + AESGCM(secret).encrypt(nonce, zstandard.compress(pickle.dumps(value), 1), None)

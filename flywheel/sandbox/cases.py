@@ -71,10 +71,8 @@ def is_sandbox_record(record: Any) -> bool:
     return isinstance(expected, dict) and expected.get("type") in KINDS
 
 
-def sandbox_case(record: Any, place: str, folder: Path) -> Case:
+def sandbox_case(record: dict[str, Any], place: str, folder: Path) -> Case:
     """The case of a plain record, with the files that it names in `folder` copied into it."""
-    if not is_sandbox_record(record):
-        raise FlywheelError(f"{place}: expected.type: use {CODE} or {TERMINAL}.")
     for name in record.keys() - _CodeRecord.model_fields.keys():  # notes of one's own are welcome, but not slips
         if meant := get_close_matches(str(name), _CodeRecord.model_fields, cutoff=0.8):
             raise FlywheelError(f"{place}: {name}: no such field. Write {meant[0]}.")

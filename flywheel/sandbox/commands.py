@@ -4,8 +4,10 @@ import ast
 import re
 import shlex
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import accumulate
 
+from flywheel.sandbox.completion import parsed
 from flywheel.sandbox.tasks import inside_workspace
 
 _TEST_FOLDER = re.compile(r"_*(tests?|specs?|testdata)_*", re.IGNORECASE)
@@ -28,11 +30,8 @@ def paths_in(command: str) -> Iterator[tuple[str, bool]]:
     before = ""
     for word in words_of(command):
         if not word.startswith("-"):
-            try:
+            with suppress(ValueError):  # it lies outside
                 path = inside_workspace(word.partition("::")[0])
-            except ValueError:
-                path = ""
-            if path:
                 is_run = word.startswith("./") and before in ("", "&&", "||", ";", "|")
                 yield path, is_run or bool(_INTERPRETER.fullmatch(before.rpartition("/")[2]))
         if word == "-m" or not word.startswith("-"):
@@ -75,9 +74,7 @@ def tests_among(paths: Collection[str], command: str, prompt: str) -> set[str]:
 
 def only_defines_tests(script: bytes) -> bool:
     """Whether it is written for a test runner, so that Python alone would exit with 0 having checked nothing."""
-    try:
-        module = ast.parse(script)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    if not (module := parsed(script)):
         return False
     functions = (node for node in ast.walk(module) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
     return any(function.name.startswith("test") for function in functions) and all(map(_only_prepares, module.body))

@@ -8,12 +8,11 @@ _BODY = re.compile(r"(\s*\n)?[ \t]+\S")
 _DEFINITION = re.compile(r"^(async )?(def|class) ", re.MULTILINE)
 
 
-def parses(source: str) -> bool:
+def parsed(source: str | bytes) -> ast.Module | None:
     try:
-        ast.parse(source)
+        return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
+        return None
 
 
 def completed(start: str, said: str) -> str:
@@ -22,4 +21,4 @@ def completed(start: str, said: str) -> str:
     code = next((block for block in blocks if _BODY.match(block) or _DEFINITION.search(block)), None)
     if code is None:
         return start
-    return f"{start}\n{code}" if _BODY.match(code) or (parses(start) and "__future__" not in code) else code
+    return f"{start}\n{code}" if _BODY.match(code) or (parsed(start) and "__future__" not in code) else code

@@ -25,7 +25,7 @@ class Offer:
     conversation_id: str | None = None
 
 
-def offer_of(tools: Sequence[Tool], conversation_id: str | None = None) -> Offer:
+def _offer_of(tools: Sequence[Tool], conversation_id: str | None = None) -> Offer:
     return Offer({tool.name: tool for tool in tools}, conversation_id)
 
 
@@ -39,9 +39,10 @@ class ToolCatalogue:
         self._workspace = workspace
         self._vectors: dict[str, Any] = {}
         self.policy = load_policy(workspace.home)
-        offers = [offer_of(given)] if given else []
-        if not given:
-            offers = [offer_of(c.tools, c.conversation_id if c.provenance.step_id else None) for c in cases]
+        if given:
+            offers = [_offer_of(given)]
+        else:
+            offers = [_offer_of(c.tools, c.conversation_id if c.provenance.step_id else None) for c in cases]
             if not cases or any(case.provenance.step_id for case in cases):
                 offers += _stored_offers(workspace)
         self.offers = {name: offer for offer in offers for name in offer.tools}  # the newest wins
@@ -64,4 +65,4 @@ def _stored_offers(workspace: Workspace) -> list[Offer]:
     with workspace.store.reading() as connection:
         rows = offered_tool_lists(connection)
         lists = read_contents(connection, [number for number, _ in rows])
-    return [offer_of(parse_tools(lists[number]), owner) for number, owner in rows]
+    return [_offer_of(parse_tools(lists[number]), owner) for number, owner in rows]

@@ -8,16 +8,7 @@ from flywheel.core.policy import READING_VERBS, WRITING_VERBS
 from flywheel.core.text import STOP_WORDS, name_words, stem
 from flywheel.regression.cases import Case
 from flywheel.stress.catalogue import ToolCatalogue, in_words
-from flywheel.stress.variants import (
-    SYSTEM,
-    USER,
-    Unsound,
-    changed,
-    first_sound,
-    has_results,
-    only_call,
-    text_in,
-)
+from flywheel.stress.variants import SYSTEM, USER, Unsound, changed, first_sound, has_results, only_call, text_in
 
 MAX_TOOLS = 128  # OpenAI's limit
 RELATED_TO_TOOL, RELATED_TO_REQUEST = 0.4, 0.3  # cosine similarities
@@ -78,7 +69,7 @@ def tool_removed(case: Case, name: str, catalogue: ToolCatalogue, rng: Random) -
 
 
 def _might_serve(tool: Tool, needed: Tool, requests: list[str], catalogue: ToolCatalogue) -> bool:
-    if tool is needed or subject_of(tool) & subject_of(needed):
+    if tool is needed or _subject_of(tool) & _subject_of(needed):
         return True
     if not catalogue.policy.writes(tool.name, tool):
         names = [tool.name, *tool.required]
@@ -91,5 +82,5 @@ def _might_serve(tool: Tool, needed: Tool, requests: list[str], catalogue: ToolC
     )
 
 
-def subject_of(tool: Tool) -> set[str]:
+def _subject_of(tool: Tool) -> set[str]:
     return set(map(stem, set(name_words(tool.name)) - READING_VERBS - WRITING_VERBS - STOP_WORDS))

@@ -59,6 +59,7 @@ class Stress:
 def make_stress_set(workspace: Workspace, plan: Plan) -> Stress:
     if plan.count < 1:
         raise FlywheelError("--count must be 1 or more.")
+    kinds = {kind: 0 for kind in KINDS if kind in plan.kinds}
     # Read under the lock, so that an erasure comes either before the sources are read or after the set is saved.
     with workspace.exclusively("sets"):
         cases = sources.source_cases(workspace, plan.source, plan.name)
@@ -73,12 +74,12 @@ def make_stress_set(workspace: Workspace, plan: Plan) -> Stress:
             raise FlywheelError("No tool is thinly covered. Choose tools with --tool, or all with --tool '*'.")
         maker = _CaseMaker(plan, catalogue, cases, members, sources.seen_together(workspace, cases))
         for name in progress("Making stress cases", "tools", names):
-            for kind in (kind for kind in KINDS if kind in plan.kinds):
+            for kind in kinds:
                 maker.add(name, kind)
         kept = TrainingLedger(workspace).untrained([case for _, _, case in maker.made.values()])
         version = save_set(workspace, plan.name, kept).version if kept else None
     kept_ids = {case.id for case in kept}
-    tools, kinds = dict.fromkeys(names, 0), {kind: 0 for kind in KINDS if kind in plan.kinds}
+    tools = dict.fromkeys(names, 0)
     for name, kind, case in maker.made.values():
         if case.id in kept_ids:
             tools[name] += 1

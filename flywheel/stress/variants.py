@@ -56,10 +56,6 @@ def is_identifier(value: Any) -> bool:
     return isinstance(value, str) and bool(_IDENTIFIER.fullmatch(value[:200])) and not _NOT_IDENTIFIER.fullmatch(value)
 
 
-def holds_identifier(text: str) -> bool:
-    return any(is_identifier(word.strip(".-")) for word in re.findall(r"[\w.@+-]+", text))
-
-
 def is_number(value: Any) -> bool:
     return type(value) in (int, float)
 

@@ -18,7 +18,6 @@ from flywheel.stress.variants import (
     changed,
     first_sound,
     has_results,
-    holds_identifier,
     is_identifier,
     is_number,
     needs_id,
@@ -75,15 +74,16 @@ def _withheld(case: Case, detail: str, value: Any, catalogue: ToolCatalogue) -> 
 
 def asking_for(detail: str, case: Case, catalogue: ToolCatalogue) -> Case:
     """The case, whose messages lack the detail, expecting no call."""
-    needed = only_call(case).name
-    arguments = only_call(case).arguments or {}
-    has_id = holds_identifier(text_in(case.messages, (*SYSTEM, *TALK)))
+    call = only_call(case)
+    words = re.findall(r"[\w.@+-]+", text_in(case.messages, (*SYSTEM, *TALK)))
+    has_id = any(is_identifier(word.strip(".-")) for word in words)
     subject = set(map(stem, _noun(detail).split()))
     for tool in case.tools:
         name, required = tool.name, tool.required
-        if name == needed or name in case.writes or detail in required or catalogue.hands_over(tool):
+        if name == call.name or name in case.writes or detail in required or catalogue.hands_over(tool):
             continue
-        is_about_it = bool(subject & stems(in_words(tool))) or bool(required and set(required) <= arguments.keys())
+        can_be_called = bool(required) and set(required) <= set(call.arguments or ())
+        is_about_it = bool(subject & stems(in_words(tool))) or can_be_called
         if has_id if needs_id(tool) else is_about_it:
             raise Unsound("another tool might look the detail up")
     return changed(case, expect=catalogue.no_call(case.tools))
