@@ -7,11 +7,8 @@ from itertools import groupby
 
 from markupsafe import Markup
 
-from flywheel.dashboard.formats import percent
-from flywheel.dashboard.gauges import interval, meter, ruler, sparkline
+from flywheel.dashboard.formats import number, percent
 from flywheel.dashboard.svg import Axis, frame, labels_along, percent_tick, stretched, tag
-
-__all__ = ["Dot", "Series", "bars", "interval", "line", "meter", "ruler", "scatter", "sparkline"]
 
 Values = Sequence[float | None]
 Format = Callable[[float], str]
@@ -28,7 +25,6 @@ class Series:
     lows: Values = ()
     highs: Values = ()
     tone: str = ""  # by default, each series has the next colour
-    is_dashed: bool = False
     is_stepped: bool = False  # each value holds for the whole width of its label
 
 
@@ -37,10 +33,8 @@ class Dot:
     name: str
     x: float
     y: float
-    low: float | None = None
-    high: float | None = None
-    tone: str = "accent"
-    url: str | None = None
+    tone: str
+    url: str | None
 
 
 def line(
@@ -49,80 +43,63 @@ def line(
     series: Sequence[Series],
     *,
     target: float | None = None,
-    target_name: str = "Target",
-    shown: Format = percent,
     from_zero: bool = True,
     height: int = 200,
 ) -> Markup:
-    """Lines over evenly spaced labels, each with the band of its interval. None leaves a gap."""
+    """Rates over evenly spaced labels, each with the band of its interval. None leaves a gap."""
     values = _known(*(each.values for each in series))
     bounds = _known(*(each.lows for each in series), *(each.highs for each in series))
     highest = max(_known(values, [target]), default=0)
     top = min(max([highest, *bounds]), _BAND_ROOM * highest or math.inf)
     axis = Axis.around(0 if from_zero else min(_known(values, bounds, [target]), default=0), top)
-    places = [100 * (n + 0.5) / len(labels) for n in range(len(labels))]
-    parts = [_grid(axis, shown), labels_along(places, labels)]
-    for each, tone in _toned(series):
-        parts.append(tag("g", *_trace(each, places, axis), class_=f"tone-{tone}{' dashed' * each.is_dashed}"))
+    places = _places(labels)
+    parts = [_grid(axis, percent_tick), labels_along(places, labels)]
+    parts += [tag("g", *_trace(each, places, axis), class_=f"tone-{tone}") for each, tone in _toned(series)]
+    legend = [(each.name, f"tone-{tone}") for each, tone in _toned(series)]
+    cut = ", cut off at the top" * (max(bounds, default=0) > axis.ticks[-1] * 1.001)
+    legend += [(f"95% interval{cut}", f"tone-{tone} band") for each, tone in _toned(series) if each.highs][:1]
     if target is not None:
         y = f"{axis.down(target):.2f}%"
         parts.append(tag("line", x1=0, x2="100%", y1=y, y2=y, class_="target"))
-    for n, (place, label) in enumerate(zip(places, labels, strict=True)):
-        tip = "\n".join([label, *(_reading(each, n, shown) for each in series)])
-        width = 100 / len(labels)
-        parts.append(tag("rect", x=f"{place - width / 2:.2f}%", width=f"{width:.2f}%", height="100%", data_tip=tip))
-    legend = [(each.name, f"tone-{tone}{' dashed' * each.is_dashed}") for each, tone in _toned(series)]
-    cut = ", cut off at the top" * (max(bounds, default=0) > axis.ticks[-1] * 1.001)
-    legend += [(f"95% interval{cut}", f"tone-{tone} band") for each, tone in _toned(series) if each.highs][:1]
-    legend += [] if target is None else [(f"{target_name} {_ticks(shown)(target)}", "tone-ink dashed")]
-    return frame(title, parts, height, legend)
+        legend.append((f"Target {percent_tick(target)}", "tone-ink dashed"))
+    return frame(title, [*parts, *_tooltips(labels, series, percent)], height, legend)
 
 
-def bars(
-    title: str, labels: Sequence[str], series: Sequence[Series], *, shown: Format = "{:,.0f}".format, height: int = 160
-) -> Markup:
-    """A column for each label, with the series stacked."""
+def bars(title: str, labels: Sequence[str], series: Sequence[Series], *, height: int = 160) -> Markup:
+    """A column of counts for each label, with the series stacked."""
     totals = [sum(each.values[n] or 0 for each in series) for n in range(len(labels))]
     axis = Axis.around(0, max([*totals, 0]))
-    width = 100 / max(len(labels), 1)
-    places, thickness = [(n + 0.5) * width for n in range(len(labels))], min(0.7 * width, 6)
-    parts = [_grid(axis, shown), labels_along(places, labels)]
-    for n, (place, label) in enumerate(zip(places, labels, strict=True)):
+    places, thickness = _places(labels), min(70 / max(len(labels), 1), 6)
+    parts = [_grid(axis, number), labels_along(places, labels)]
+    for n, place in enumerate(places):
         total = 0.0
         for each, tone in _toned(series):
             below, total = axis.down(total), total + (each.values[n] or 0)
             box = {"x": place - thickness / 2, "y": axis.down(total), "width": thickness}
             box["height"] = below - box["y"]
             parts.append(tag("rect", **{key: f"{size:.2f}%" for key, size in box.items()}, class_=f"bar tone-{tone}"))
-        tip = "\n".join([label, *(_reading(each, n, shown) for each in series)])
-        parts.append(tag("rect", x=f"{n * width:.2f}%", width=f"{width:.2f}%", height="100%", data_tip=tip))
     legend = [(each.name, f"tone-{tone} solid") for each, tone in _toned(series)]
-    return frame(title, parts, height, legend if len(legend) > 1 else [])
+    return frame(title, [*parts, *_tooltips(labels, series, number)], height, legend if len(legend) > 1 else [])
 
 
-def scatter(
-    title: str, dots: Sequence[Dot], *, x_title: str, x_shown: Format, shown: Format = percent, height: int = 200
-) -> Markup:
-    """Named dots, each with the whisker of its interval."""
-    heights = _known(*([dot.y, dot.low, dot.high] for dot in dots))
-    up = Axis.around(min(heights, default=0), max(heights, default=0))
+def scatter(title: str, dots: Sequence[Dot], *, x_title: str, x_shown: Format) -> Markup:
+    """Named dots, with a rate as their height."""
+    rates = [dot.y for dot in dots]
+    up = Axis.around(min(rates, default=0), max(rates, default=0))
     across = Axis.around(0, 1.1 * max((dot.x for dot in dots), default=0))
     parts = [
-        _grid(up, shown),
+        _grid(up, percent_tick),
         labels_along([100 - across.down(x) for x in across.ticks], list(map(x_shown, across.ticks))),
     ]
     for dot in dots:
         place = 100 - across.down(dot.x)
         x, y = f"{place:.2f}%", f"{up.down(dot.y):.2f}%"
-        marks = [tag("circle", cx=x, cy=y, r=6, class_="dot")]
-        if dot.low is not None and dot.high is not None:
-            ends = {"y1": f"{up.down(dot.low):.2f}%", "y2": f"{up.down(dot.high):.2f}%"}
-            marks.insert(0, tag("line", x1=x, x2=x, **ends, class_="whisker"))
         side = {"dx": -11, "text_anchor": "end"} if place > 60 else {"dx": 11}
-        marks.append(tag("text", dot.name[:32], x=x, y=y, dy=4, **side, class_="name"))
-        tip = f"{dot.name}\n{shown(dot.y)} at {x_shown(dot.x)}"
-        parts.append(tag("a", *marks, href=dot.url, data_tip=tip, class_=f"tone-{dot.tone}"))
-    return frame(title, parts, height, [(x_title, "axis-title")])
+        circle = tag("circle", cx=x, cy=y, r=6, class_="dot")
+        name = tag("text", dot.name[:32], x=x, y=y, dy=4, **side, class_="name")
+        tip = f"{dot.name}\n{percent(dot.y)} at {x_shown(dot.x)}"
+        parts.append(tag("a", circle, name, href=dot.url, data_tip=tip, class_=f"tone-{dot.tone}"))
+    return frame(title, parts, 200, [(x_title, "axis-title")])
 
 
 def _known(*lists: Values) -> list[float]:
@@ -133,12 +110,12 @@ def _toned(series: Sequence[Series]) -> list[tuple[Series, str]]:
     return [(each, each.tone or _TONES[n % len(_TONES)]) for n, each in enumerate(series)]
 
 
-def _ticks(shown: Format) -> Format:
-    return percent_tick if shown is percent else shown
+def _places(labels: Sequence[str]) -> list[float]:
+    return [100 * (n + 0.5) / len(labels) for n in range(len(labels))]
 
 
 def _grid(axis: Axis, shown: Format) -> Markup:
-    parts, labels = [], list(map(_ticks(shown), axis.ticks))
+    parts, labels = [], list(map(shown, axis.ticks))
     if len(set(labels)) < len(labels):  # the steps are finer than the format
         labels = [f"{tick:g}" for tick in axis.ticks]
     for tick, label in zip(axis.ticks, labels, strict=True):
@@ -170,6 +147,12 @@ def _trace(series: Series, places: list[float], axis: Axis) -> Iterator[Markup]:
             for n in run:
                 y = f"{axis.down(series.values[n] or 0):.2f}%"
                 yield tag("circle", cx=f"{places[n]:.2f}%", cy=y, r=3.5, class_="dot")
+
+
+def _tooltips(labels: Sequence[str], series: Sequence[Series], shown: Format) -> Iterator[Markup]:
+    for n, label in enumerate(labels):
+        tip, width = "\n".join([label, *(_reading(each, n, shown) for each in series)]), 100 / len(labels)
+        yield tag("rect", x=f"{n * width:.2f}%", width=f"{width:.2f}%", height="100%", data_tip=tip)
 
 
 def _reading(series: Series, n: int, shown: Format) -> str:

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 
 from markupsafe import Markup
 
+from flywheel.core.clock import now
 from flywheel.review import wording
 from flywheel.store.bulk_reads import NONE
 
@@ -26,8 +27,8 @@ def number(value: float | None, digits: int = 0) -> str:
     return UNDEFINED if value is None else f"{value:,.{digits}f}"
 
 
-def count(value: float, noun: str, plural: str = "") -> str:
-    return f"{value:,.0f} {noun if round(value) == 1 else plural or noun + 's'}"
+def count(value: float, noun: str) -> str:
+    return f"{value:,.0f} {noun if round(value) == 1 else noun + 's'}"
 
 
 def day(value: date | str) -> str:
@@ -52,7 +53,7 @@ def span(seconds: float) -> str:
 
 
 def ago(when: datetime) -> str:
-    return f"{span((datetime.now(UTC) - when).total_seconds())} ago"
+    return f"{span((now() - when).total_seconds())} ago"
 
 
 def words(name: str) -> str:
