@@ -10,11 +10,18 @@ from markupsafe import Markup
 
 from flywheel.core.json_values import to_json
 from flywheel.core.messages import Message
-from flywheel.records import Step
+from flywheel.records import Finding, Step
 
 _LONGEST_TEXT = 20_000
 _ONE_LINE = 72
 _DEEPEST_MARGIN = 8
+
+# Evidence quotes a value as Python's repr does, and ends a long one with an ellipsis in place of the closing quote.
+_QUOTED = re.compile(r"""(?<!\w)(['"])((?:\\.|(?!\1)[^\\…])*)(\1|…)""")
+_ESCAPE = re.compile(r"""\\(?:[\\'"nrt]|x[0-9a-f]{2}|u[0-9a-f]{4})""")
+_NUMBER_OR_DATE = re.compile(r"(?<![\w.])\d[\d.:-]*\d")
+_NAME = re.compile(r"\b[^\W_]+_\w+")
+_MOST_MARKS = 40
 
 
 def new_messages(step: Step, previous: Step | None) -> list[Message]:
@@ -64,6 +71,22 @@ def _indented(value: Any, margin: str) -> str:
     )
     items = ",\n".join(inner + key + _indented(item, inner) for key, item in pairs)
     return f"{line[0]}\n{items}\n{margin}{line[-1]}"
+
+
+def marks_of(findings: Iterable[Finding]) -> list[str]:
+    """The values that each finding gives, or if it gives none, the tools and parameters that it names."""
+    marks = []
+    for finding in findings:
+        values = _NUMBER_OR_DATE.findall(_QUOTED.sub(" ", finding.evidence))
+        for quote, body, end in _QUOTED.findall(finding.evidence):
+            text = _unescaped(body)
+            values.append((text if end == quote else re.sub(r"\w+\Z", "", text)).strip())
+        marks += values or _NAME.findall(finding.evidence)
+    return list(dict.fromkeys(filter(None, marks)))[:_MOST_MARKS]
+
+
+def _unescaped(body: str) -> str:
+    return _ESCAPE.sub(lambda found: found[0].encode().decode("unicode_escape"), body)
 
 
 def marked(text: str, marks: Iterable[str] = (), *, whole: bool = True) -> Markup:

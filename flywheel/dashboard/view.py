@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
 from flywheel.core.errors import FlywheelError
@@ -11,6 +11,8 @@ from flywheel.dashboard.filters import FILTER_NAMES, read_filters, whole_number
 from flywheel.insights.live import Insights
 from flywheel.insights.view import View as Data
 from flywheel.workspace import Workspace
+
+T = TypeVar("T")
 
 
 class NotFoundError(FlywheelError):
@@ -21,6 +23,13 @@ class NotFoundError(FlywheelError):
 class SharedCopy:
     data: Data  # one for all its pages, so that their figures agree
     place_of: Callable[[str, dict[str, str]], str | None]  # the link to a path and query, if the copy holds that page
+
+
+@dataclass(frozen=True)
+class Paged(Generic[T]):
+    items: Sequence[T]
+    number: int
+    has_more: bool
 
 
 @dataclass(frozen=True)
@@ -63,8 +72,10 @@ class Visit:
             raise FlywheelError(f"The address lacks `{name}`. Follow a link to this page.")
         return self.query[name]
 
-    def number(self, name: str, default: int, most: int = 1_000_000) -> int:
-        return whole_number(self.query, name, most) or default
+    def page_of(self, items: Sequence[T], size: int) -> Paged[T]:
+        """The page that the address asks for."""
+        number = whole_number(self.query, "page", 1_000_000) or 1
+        return Paged(items[(number - 1) * size : number * size], number, len(items) > number * size)
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,13 +23,7 @@ class ReviewedStep:
     link: str | None  # to its record in the review tool
 
 
-@dataclass(frozen=True, slots=True)
-class Conversation:
-    id: str
-    steps: list[ReviewedStep]
-
-
-def conversation(view: View, name: str) -> Conversation | None:
+def conversation(view: View, name: str) -> list[ReviewedStep]:
     """By its own id or by one of its steps', whatever the filters. Steps and labels come straight from the store."""
     table = view.index.tables.steps
     with view.workspace.store.reading() as connection:
@@ -39,7 +33,7 @@ def conversation(view: View, name: str) -> Conversation | None:
             name, key = table["conversation_id"][named[0]].as_py(), table["conversation"][named[0]].as_py()
         steps = read_conversations(connection, [name]).get(name)
         if not steps:
-            return None
+            return []
         ids = [step.id for step in steps]
         labels, votes = current_labels(connection, ids), labels_by_people(connection, ids)
     places = np.flatnonzero(array(table["conversation"]) == key)
@@ -60,10 +54,7 @@ def conversation(view: View, name: str) -> Conversation | None:
         if not np.isnan(p_error)
     }
     links = record_links(view.workspace, ids)
-    return Conversation(
-        name,
-        [
-            ReviewedStep(step, prelabels.get(step.id), labels.get(step.id), votes.get(step.id, []), links.get(step.id))
-            for step in steps
-        ],
-    )
+    return [
+        ReviewedStep(step, prelabels.get(step.id), labels.get(step.id), votes.get(step.id, []), links.get(step.id))
+        for step in steps
+    ]

@@ -1,6 +1,5 @@
 """Faults by class, tool, pair of tools and cluster. Every count says who found them."""
 
-import json
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,7 +8,7 @@ import numpy as np
 from flywheel.core.taxonomy import ErrorClass
 from flywheel.insights.fault_table import pair_of
 from flywheel.insights.filters import Scope
-from flywheel.insights.tallies import Tally, courses_of, tallies_of
+from flywheel.insights.tallies import Tally, tallies_of, trends_and_series
 from flywheel.insights.view import View
 from flywheel.labelling.cluster_report import Trend, is_new
 from flywheel.review.report import class_rows
@@ -64,7 +63,8 @@ def classes(view: View) -> list[ErrorClassRow]:
     table, taxonomy, (summary, covered) = view.index.faults, view.taxonomy, view.summary
     reviewed = {row["name"] or NONE: row for row in class_rows(view.snapshot, view.index.weights, covered, taxonomy)}
     rows, codes = table.classes.spread(view.fault_rows)
-    names, tallies, courses = table.classes.names, tallies_of(view, rows, codes), courses_of(view, rows, codes)
+    names, tallies = table.classes.names, tallies_of(view, rows, codes)
+    trends, series = trends_and_series(view, rows, codes)
     blamed = sum(tally.expected_faults for code, tally in tallies.items() if taxonomy.blames_model(names[code]))
 
     def row(code: int, name: str) -> ErrorClassRow:
@@ -77,8 +77,8 @@ def classes(view: View) -> list[ErrorClassRow]:
             reviewed_share=min(1, rate.estimate / whole) if whole and rate.estimate is not None else None,
             expected_share=tallies[code].expected_faults / blamed if blamed and taxonomy.blames_model(name) else None,
             tally=tallies[code],
-            trend=courses[code][0],
-            series=courses[code][1],
+            trend=trends[code],
+            series=series[code],
         )
 
     return [row(code, names[code]) for code in tallies]
@@ -111,7 +111,7 @@ def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
     """The clusters with steps in the scope, counting only those, with the most expected faults first."""
     index, table = view.index, view.index.faults
     rows, codes = table.clusters.spread(table.within(scope, view.fault_rows))
-    courses = courses_of(view, rows, codes)
+    trends, series = trends_and_series(view, rows, codes)
     found = []
     for code, tally in tallies_of(view, rows, codes).items():
         if facts := table.facts.get(table.clusters.names[code]):
@@ -125,12 +125,8 @@ def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
                     tally=tally,
                     first_seen=first_seen,
                     is_new=is_new(first_seen, index.span.since, index.span.until),
-                    trend=courses[code][0],
-                    series=courses[code][1],
+                    trend=trends[code],
+                    series=series[code],
                 )
             )
     return found
-
-
-def strongest_evidence(findings: str | None) -> str | None:
-    return next((finding["evidence"] for finding in json.loads(findings or "[]")), None)

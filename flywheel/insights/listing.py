@@ -12,7 +12,6 @@ import numpy as np
 from flywheel.core.errors import FlywheelError
 from flywheel.core.messages import text_of
 from flywheel.insights.columns import array
-from flywheel.insights.faults import strongest_evidence
 from flywheel.insights.filters import Scope
 from flywheel.insights.view import View
 from flywheel.records import LabelSource, Verdict
@@ -159,7 +158,7 @@ def _rows(view: View, steps: Integers, requests: list[Any], outputs: list[Any]) 
                 classes=tuple(map(view.taxonomy.current_name, classes)),
                 p_error=None if np.isnan(index.p_error[step]) else float(index.p_error[step]),
                 cluster_id=note["cluster_id"],
-                evidence=strongest_evidence(note["findings"]),
+                evidence=next((finding["evidence"] for finding in json.loads(note["findings"] or "[]")), None),
             )
         )
     return rows

@@ -1,14 +1,13 @@
 """The error rate under any filters. It rests on people's and rules' labels, and is worked out as the report's is."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from flywheel.insights.view import View
 from flywheel.review.report import Report, group_row, worst_first
 from flywheel.statistics.population import Integers
-from flywheel.store.bulk_reads import Dimension
 
 Row = dict[str, Any]
 
@@ -25,7 +24,7 @@ def trend(view: View) -> list[Row]:
     return rows_of(view, zip((day.isoformat() for day in view.periods), view.by_period(), strict=True))
 
 
-def breakdown(view: View, dimension: Dimension | Literal["tool"]) -> list[Row]:
+def breakdown(view: View, dimension: str) -> list[Row]:
     """A row for each of the busiest values, worst first."""
     if dimension == "tool":  # a step is under each tool that it called
         groups = {name: steps[view.holds.take(steps)] for name, steps in view.index.steps_of_tool.items()}

@@ -36,14 +36,14 @@ def tallies_of(view: View, rows: Integers, codes: Integers) -> dict[int, Tally]:
     return {code: Tally(*figures) for code, *figures in zip(*columns, strict=True)}
 
 
-def courses_of(view: View, rows: Integers, codes: Integers) -> list[tuple[Trend | None, list[float]]]:
-    """Each code's trend and series."""
+def trends_and_series(view: View, rows: Integers, codes: Integers) -> tuple[list[Trend | None], list[list[float]]]:
+    """For each code, its trend, and its expected faults in each period."""
     if not len(rows):
-        return []
+        return [], []
     index, size, periods = view.index, codes.max() + 1, len(view.periods)
     steps = index.faults.step[rows]
-    weight = index.weight[steps]
-    series = np.bincount(codes * periods + view.period_of(steps), weight * index.faults.p_error[rows], size * periods)
+    weight, period = index.weight[steps], view.period_at(index.time[steps])
+    series = np.bincount(codes * periods + period, weight * index.faults.p_error[rows], size * periods)
     last_week, this_week = view.last_two(WEEK)
     traffic = float(index.weight[this_week].sum()), float(index.weight[last_week].sum())
     is_recent, is_newest = (steps >= part[:1].min(initial=index.size) for part in (last_week, this_week))
@@ -52,4 +52,4 @@ def courses_of(view: View, rows: Integers, codes: Integers) -> list[tuple[Trend 
         for part in (weight * is_newest, weight * is_recent, weight**2 * is_recent)
     )
     trends = [trend_of(newest, recent, squares, *traffic) for newest, recent, squares in zip(*sums, strict=True)]
-    return list(zip(trends, series.astype(float).reshape(size, periods).tolist(), strict=True))
+    return trends, series.astype(float).reshape(size, periods).tolist()

@@ -81,8 +81,8 @@ class View:
         """Those of `flywheel status`, whatever the filters. The store's are as of the view, the rest current."""
         return self.index.tables.counts | file_counts(self.workspace)
 
-    def period_of(self, steps: Integers) -> Integers:
-        return np.asarray((self.index.time[steps] // DAY - self._first_day) // self.period_days)
+    def period_at(self, times: Integers) -> Integers:
+        return np.asarray((times // DAY - self._first_day) // self.period_days)
 
     def split_at(self, times: list[datetime]) -> list[Integers]:
         """The steps before the first of these times, from there to the second, and so on to the end."""

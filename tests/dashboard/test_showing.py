@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from flywheel.core.messages import Message
 from flywheel.core.text import quote
 from flywheel.dashboard import charts
-from flywheel.dashboard.evidence import marks_of
 from flywheel.dashboard.svg import Axis
-from flywheel.dashboard.transcript import laid_out, marked, new_messages
+from flywheel.dashboard.transcript import laid_out, marked, marks_of, new_messages
 from flywheel.records import Finding
 from tests.builders import call, step
 

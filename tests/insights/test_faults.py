@@ -91,10 +91,10 @@ def test_each_cell_of_the_matrix_leads_to_its_steps(workspace, view):
 def test_a_conversation_is_found_by_its_id_or_a_steps(view):
     found = conversations.conversation(view, "confirmed")
     assert found == conversations.conversation(view, "conversation-of-confirmed")
-    [only] = found.steps
+    [only] = found
     assert (only.label.source, len(only.votes), only.prelabel.findings[0].check) == ("person", 1, "better_tool")
-    assert conversations.conversation(view, "silent").steps[0].prelabel is None
-    assert conversations.conversation(view, "' OR true --") is None
+    assert conversations.conversation(view, "silent")[0].prelabel is None
+    assert conversations.conversation(view, "' OR true --") == []
 
 
 def test_the_labellers_own_findings_name_the_tool_that_was_due(workspace):

@@ -61,7 +61,7 @@ def test_an_erased_person_is_gone_before_the_next_refresh(workspace, as_if_large
         view = insights.view()
     assert [row.step_id for row in listing.steps(view).rows] == ["newer", "other"]
     assert "only hers" not in view.choices["service"]
-    assert conversations.conversation(view, "hers") is None
+    assert conversations.conversation(view, "hers") == []
 
 
 def test_the_background_catches_up_and_plans(own_copy, as_if_large):

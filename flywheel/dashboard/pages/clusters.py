@@ -13,9 +13,8 @@ _STEPS_SHOWN = 12
 def clusters(visit: Visit) -> View:
     if not visit.data.size:
         return no_traffic(visit, "Clusters")
-    found, page = faults.clusters(visit.data, Scope()), visit.number("page", 1)
-    end = page * _CLUSTERS_A_PAGE
-    context = {"clusters": found[end - _CLUSTERS_A_PAGE : end], "total": len(found), "page": page, "end": end}
+    found = faults.clusters(visit.data)
+    context = {"page": visit.page_of(found, _CLUSTERS_A_PAGE), "total": len(found)}
     return View(
         "clusters.html", "Clusters", context, lead="Faults that share a cause, and so a fix. The largest first."
     )

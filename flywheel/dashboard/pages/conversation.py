@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from flywheel.core.messages import Message
-from flywheel.dashboard.evidence import marks_of
 from flywheel.dashboard.formats import count, moment
-from flywheel.dashboard.transcript import new_messages
+from flywheel.dashboard.transcript import marks_of, new_messages
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.detectors.checks import FLAGGED
 from flywheel.insights import conversations
@@ -29,13 +28,13 @@ class Turn:
 
 def conversation(visit: Visit) -> View:
     wanted = visit.required("id")
-    if not (found := conversations.conversation(visit.data, wanted)):
+    if not (steps := conversations.conversation(visit.data, wanted)):
         raise NotFoundError("No conversation or step has that id. It may have been erased.")
-    steps = found.steps
     chosen = next((n for n, each in enumerate(steps) if each.step.id == wanted), None)
     if chosen is None:
         chosen = max(range(len(steps)), key=lambda n: _suspicion(steps[n]))
-    evidence = [*_marks(steps[chosen]), visit.query.get("q", "")[:LONGEST_SEARCH]]
+    label, prelabel = steps[chosen].label, steps[chosen].prelabel
+    evidence = [*marks_of(prelabel.findings if prelabel else ()), visit.query.get("q", "")[:LONGEST_SEARCH]]
     turns, has_user_replied = [], False
     for n in range(max(chosen - _STEPS_AROUND, 0), min(chosen + _STEPS_AROUND + 1, len(steps))):
         messages = new_messages(steps[n].step, steps[n - 1].step if n else None)
@@ -45,7 +44,6 @@ def conversation(visit: Visit) -> View:
         left_out = max(len(messages) - _MESSAGES_A_STEP, 0)
         turns.append(Turn(n + 1, steps[n], messages[left_out:], left_out, marks))
     focus = next(turn for turn in turns if turn.number == chosen + 1)
-    label, prelabel = focus.of.label, focus.of.prelabel
     classes = label.classes if label else (prelabel.error_class,) if prelabel and prelabel.error_class else ()
     names = [visit.data.taxonomy.current_name(name) for name in classes]
     first = steps[0].step
@@ -63,10 +61,6 @@ def _suspicion(step: ReviewedStep) -> float:
     if step.label:
         return 2 * (step.label.verdict == "error")
     return step.prelabel.p_error if step.prelabel else 0
-
-
-def _marks(step: ReviewedStep) -> list[str]:
-    return marks_of(step.prelabel.findings) if step.prelabel else []
 
 
 PAGES = [Page("/conversation", conversation, section="/search")]

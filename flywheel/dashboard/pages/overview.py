@@ -1,7 +1,5 @@
 """How often the agent calls tools wrongly: the overview, and the rate broken down."""
 
-from typing import Any, Literal, cast
-
 import numpy as np
 
 from flywheel.core.errors import FlywheelError
@@ -10,10 +8,8 @@ from flywheel.dashboard.advice import next_steps
 from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import Download, Page, View, Visit
 from flywheel.insights import faults, rates
-from flywheel.insights.filters import Scope
 from flywheel.insights.view import View as Data
 from flywheel.review import wording
-from flywheel.store.bulk_reads import Dimension
 
 _BREAKDOWNS = {"tool": "Tool", "model": "Model", "prompt_version": "Prompt", "service": "Service", "day": "Day"}
 _WEEK = 7
@@ -24,7 +20,7 @@ def overview(visit: Visit) -> View:
     data = visit.data
     if not data.size:
         return no_traffic(visit, "Overview")
-    summary, clusters = rates.summary(data), faults.clusters(data, Scope())
+    summary, clusters = rates.summary(data), faults.clusters(data)
     context = {
         "summary": summary,
         "notes": wording.notes(summary),
@@ -75,13 +71,11 @@ def breakdown_csv(visit: Visit) -> Download:
     return Download(f"rates-by-{by}.csv", (by, *_COLUMNS[1:]), ([row[name] for name in _COLUMNS] for row in rows))
 
 
-def _rows(visit: Visit) -> tuple[str, list[dict[str, Any]]]:
+def _rows(visit: Visit) -> tuple[str, list[rates.Row]]:
     by = visit.query.get("by", "tool")
     if by not in _BREAKDOWNS:
         raise FlywheelError(f"In the address, `by` must be one of {', '.join(_BREAKDOWNS)}.")
-    if by == "day":
-        return by, rates.trend(visit.data)[::-1]
-    return by, rates.breakdown(visit.data, cast("Dimension | Literal['tool']", by))
+    return by, rates.trend(visit.data)[::-1] if by == "day" else rates.breakdown(visit.data, by)
 
 
 PAGES = [

@@ -11,8 +11,8 @@ from flywheel.dashboard.run_history import StoredRun, read_history
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.regression.sets import PROMOTED, current_versions
 
-LEAD = "How candidates score on frozen cases. A set leans toward known faults, so this is not the production rate."
-TONES = {"pass": "good", "fail": "bad", "inconclusive": "warn"}
+_LEAD = "How candidates score on frozen cases. A set leans toward known faults, so this is not the production rate."
+_TONES = {"pass": "good", "fail": "bad", "inconclusive": "warn"}
 
 _MOST_CANDIDATES, _MOST_LINES, _RUNS_A_PAGE = 12, 6, 10
 _NEVER = datetime.min.replace(tzinfo=UTC)
@@ -26,13 +26,13 @@ def regression(visit: Visit) -> View:
     if not sets:
         has_candidates = bool(workspace.settings.regression.candidates)
         context = {"has_set": bool(current_versions(workspace)), "has_candidates": has_candidates}
-        return View("regression_empty.html", "Regression", context | {"problems": history.problems}, LEAD)
+        return View("regression_empty.html", "Regression", context | {"problems": history.problems}, _LEAD)
     if (name := visit.query.get("set", sets[0])) not in sets:
         raise NotFoundError("No run was made on a set of that name.")
 
     runs = [run for run in history.runs if run.header.set_name == name]
     baseline = history.baselines.get(name)
-    shown = {run.header.candidate for run in _latest_of_each(runs)[:_MOST_CANDIDATES]}
+    shown = _candidates_of(runs)[:_MOST_CANDIDATES]
     rows = standings(workspace, history, [r for r in runs if r.header.candidate in shown], in_full=visit.is_shared)
     if baseline and all(run.header.id != baseline.header.id for run, _ in rows):
         rows.append((baseline, Gated()))
@@ -45,7 +45,7 @@ def regression(visit: Visit) -> View:
                 "Baseline" if run.header.id == baseline_id else run.header.candidate,
                 x,
                 run.pass_rate,
-                tone=TONES[result.decision.verdict] if result and result.decision else "neutral",
+                tone=_TONES[result.decision.verdict] if result and result.decision else "neutral",
                 url=visit.url("/regression/run", id=run.header.id),
             )
             for run, result in rows
@@ -55,7 +55,6 @@ def regression(visit: Visit) -> View:
     ended = {
         run.header.candidate: run.header.ended_at for run, _ in sorted(rows, key=lambda row: row[0].header.ended_at)
     }
-    page = visit.number("page", 1)
     return View(
         "regression.html",
         "Regression",
@@ -73,29 +72,24 @@ def regression(visit: Visit) -> View:
             "failed": [run for run, result in rows if result and result.decision and result.decision.verdict == "fail"],
             "by_cost": dots(lambda run: run.cost),
             "by_latency": dots(StoredRun.latency),
-            "runs": runs[(page - 1) * _RUNS_A_PAGE : page * _RUNS_A_PAGE],
+            "page": visit.page_of(runs, _RUNS_A_PAGE),
             "run_count": len(runs),
-            "page": page,
-            "has_more": len(runs) > page * _RUNS_A_PAGE,
             "problems": history.problems,
             **_over_time(runs),
         },
-        LEAD,
+        _LEAD,
     )
 
 
-def _latest_of_each(runs: Sequence[StoredRun]) -> list[StoredRun]:
-    latest: dict[str, StoredRun] = {}
-    for run in runs:
-        latest.setdefault(run.header.candidate, run)
-    return list(latest.values())
+def _candidates_of(runs: Sequence[StoredRun]) -> list[str]:
+    return list(dict.fromkeys(run.header.candidate for run in runs))
 
 
 def _over_time(runs: Sequence[StoredRun]) -> dict[str, Any]:
     """Each candidate's last whole run of each day. Days with no run are left out. A single day is drawn run by run."""
     since = runs[0].header.ended_at - _CHART_SPAN
     whole = [run for run in runs if run.header.subset == "all" and run.header.ended_at > since]
-    names = sorted(run.header.candidate for run in _latest_of_each(whole)[:_MOST_LINES])
+    names = sorted(_candidates_of(whole)[:_MOST_LINES])
     rates = {(run.header.candidate, run.header.ended_at.date()): run.pass_rate for run in reversed(whole)}
     days = sorted({day for name, day in rates if name in names})
     if len(days) > 1:

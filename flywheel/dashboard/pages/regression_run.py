@@ -1,13 +1,12 @@
 """One run beside the baseline, and one of its cases with the expected and the actual reply."""
 
-import json
 from itertools import count
 from typing import Any, NamedTuple
 
+from flywheel.core.json_values import to_json
 from flywheel.core.messages import Call
 from flywheel.dashboard import formats
 from flywheel.dashboard.gating import Gated, gated
-from flywheel.dashboard.run_figures import figures_beside
 from flywheel.dashboard.run_history import History, StoredRun, case_results, read_history
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.regression.cases import STEP
@@ -28,6 +27,15 @@ _LISTS = {
     "unjudged": "Unjudged",
     "left_recording": "Left the recording",
     "failing": "All failing",
+}
+_QUALITIES = {
+    "pass_rate": "Pass rate",
+    "exact_match": "Exact match",
+    "tool_selection": "Tool selection",
+    "argument_f1": "Arguments (F1)",
+    "safety": "Safe writes",
+    "hallucination_rate": "Invented values or tools",
+    "false_call_rate": "Calls where none was due",
 }
 
 
@@ -73,8 +81,8 @@ def run_page(visit: Visit) -> View:
     [result] = gated(visit.workspace, history, [run], in_full=visit.is_shared)
     lists = _lists(result)
     chosen = visit.query["list"] if visit.query.get("list") in lists else next(iter(lists), "")
-    ids, page = lists[chosen][1] if chosen else [], visit.number("page", 1)
-    shown = [] if visit.is_shared else ids[(page - 1) * _CASES_A_PAGE : page * _CASES_A_PAGE]
+    page = visit.page_of(lists[chosen][1] if chosen else [], _CASES_A_PAGE)
+    shown = [] if visit.is_shared else page.items
     # What was wrong with a fixed case is in the baseline's reply.
     runs = [run, baseline] if baseline and chosen.endswith("fixed") else [run]
     found = case_results(visit.workspace, runs, shown)[-1] if shown else {}
@@ -88,12 +96,11 @@ def run_page(visit: Visit) -> View:
             "is_baseline": baseline is None and header.set_name in history.baselines,
             "result": result,
             "checks": _largest_drops(result.decision.checks) if result and result.decision else [],
-            "figures": figures_beside(run, baseline),
+            "figures": _figures_beside(run, baseline),
             "lists": lists,
             "chosen": chosen,
             "cases": [_side(found[id]) for id in shown if id in found],
             "page": page,
-            "has_more": len(ids) > page * _CASES_A_PAGE,
         },
         f"Run of {formats.moment(header.ended_at)} UTC on the set {header.set_name}. "
         "Its scores describe that set, and are not the production rate.",
@@ -180,7 +187,7 @@ def _is_call(value: Any) -> bool:
 
 
 def _shown(value: Any) -> str:
-    return f"{value['name']} {_shown(value['arguments'])}" if _is_call(value) else json.dumps(value, ensure_ascii=False)
+    return f"{value['name']} {_shown(value['arguments'])}" if _is_call(value) else to_json(value)
 
 
 def _marks(error: Mismatch, value: Any, other: Any) -> list[str]:
@@ -196,6 +203,28 @@ def _largest_drops(checks: list[Check]) -> list[Check]:
     shown = [check for check in checks if check.scope == "overall" or check.undecided or check.drop > 0]
     shown.sort(key=lambda check: (check.scope != "overall", not (check.failed or check.undecided), check.p_value))
     return shown[: max(_MOST_CHECKS, sum(check.failed for check in shown))]
+
+
+def _figures_beside(run: StoredRun, baseline: StoredRun | None) -> list[tuple[str, str, str, str]]:
+    """The kind of case if it is of one, a title, the baseline's figure and the run's."""
+    after, before = _named_figures(run), _named_figures(baseline) if baseline else {}
+    return [(*key, before.get(key, formats.UNDEFINED), figure) for key, figure in after.items()]
+
+
+def _named_figures(run: StoredRun) -> dict[tuple[str, str], str]:
+    quality = run.quality
+    figures = {("", title): formats.percent(quality.get(name)) for name, title in _QUALITIES.items()}
+    if (tries := run.header.repeats) > 1:
+        figures["", f"Passes in one of {tries} tries"] = formats.percent(quality["pass_at_k"].get(str(tries)))
+        figures["", f"Passes in all {tries} tries"] = formats.percent(quality["pass_all_k"].get(str(tries)))
+    for kind, values in quality.get("kinds", {}).items():
+        for name, value in values.items():
+            key = f"{formats.words(kind)} cases", formats.words(name.removesuffix("_ms"))
+            if name.endswith("_rate"):
+                figures[key] = formats.percent(value)
+            elif value is not None:
+                figures[key] = f"{value:,.0f} ms" if name.endswith("_ms") else f"{round(value, 2):,g}"
+    return {key: figure for key, figure in figures.items() if figure != formats.UNDEFINED}
 
 
 PAGES = [

@@ -10,13 +10,11 @@ from flywheel.dashboard.charts import Series
 from flywheel.dashboard.view import Page, View, Visit
 from flywheel.insights.view import View as Data
 from flywheel.regression.outbox import read_alerts
-from flywheel.review.report import DAY
 from flywheel.rollout import wording
 from flywheel.rollout.comparison import Counts, compare, counts_of, deciding
 from flywheel.rollout.pairing import MOST_PAIRS, Pair, Release, find_releases, pair_of
 from flywheel.statistics.population import Floats, Integers
 from flywheel.store.bulk_reads import NONE
-from flywheel.store.draws import microseconds
 
 _LEAD = "A new model or prompt beside the old one, in live traffic."
 _MOST_ALERTS = 10
@@ -83,13 +81,12 @@ def _tab(visit: Visit, release: Release, shown: Release, has_services: bool) -> 
 
 def _by_period(data: Data, pair: Pair, counts: Counts) -> dict[str, Any]:
     """Each version's traffic and rates over the whole window, so that the time before the release shows too."""
-    table, first_day = pair.exposures, microseconds(data.window.since) // DAY
-    first_day += (data.periods[0] - data.window.since.date()).days
+    table = pair.exposures
     traffic: list[Series] = []
     lines: dict[str, list[Series]] = {name: [] for name in counts}
     for name, selected, tone in zip((pair.old, pair.new), pair.selected, _TONES, strict=True):
         rows = selected[table.weight[selected] > 0]
-        period, weight = np.maximum(table.start[rows] // DAY - first_day, 0) // data.period_days, table.weight[rows]
+        period, weight = np.maximum(data.period_at(table.start[rows]), 0), table.weight[rows]
         traffic.append(Series(formats.shortened(name), _sums(period, weight, data).tolist(), tone=tone))
         for measure, columns in counts.items():
             hits, totals = (_sums(period, weight * column[rows], data) for column in columns)
