@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
+from flywheel.core.clock import now
 from flywheel.core.errors import FlywheelError
 from flywheel.dashboard.formats import count, moment
 from flywheel.dashboard.problems import find_problems
@@ -36,12 +37,12 @@ def _on_alerts(visit: Visit) -> Iterator[Advice]:
     except FlywheelError:
         yield Advice("Mend the file of alerts", "It cannot be read, so no alert is raised.", visit.url("/rollout"))
         return
-    if rollbacks and rollbacks[-1].raised_at > datetime.now(UTC) - _FRESH:
+    if rollbacks and rollbacks[-1].raised_at > now() - _FRESH:
         yield Advice(rollbacks[-1].title, f"Raised on {moment(rollbacks[-1].raised_at)} UTC.", visit.url("/rollout"))
 
 
 def _on_health(visit: Visit) -> Iterator[Advice]:
-    """The window ends at the newest step, so a wheel that has stopped would otherwise look as it did before."""
+    """The window ends at the newest step, so the figures alone would not show that the pipeline has stopped."""
     if not visit.is_shared and (found := list(find_problems(visit.workspace, visit.data.counts()))):
         title = f"Attend to {count(len(found), 'problem')} in Flywheel itself"
         yield Advice(title, found[0], visit.url("/health"))

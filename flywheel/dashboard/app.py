@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from urllib.parse import parse_qsl, urlencode
 
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
@@ -16,7 +17,7 @@ from starlette.routing import Route
 from flywheel.access.logins import LINK_PARAMETER, follows_link
 from flywheel.core.errors import describe_safely
 from flywheel.dashboard.access import SESSION_SECONDS, TOKEN_VARIABLE, Token
-from flywheel.dashboard.metrics import CONTENT_TYPE, Metrics
+from flywheel.dashboard.metrics import Metrics
 from flywheel.dashboard.navigation import PAGES
 from flywheel.dashboard.rendering import STATIC, render, stylesheet
 from flywheel.dashboard.responses import MISSING, respond
@@ -37,13 +38,13 @@ _LARGEST_FORM = 16_384
 
 def build_app(workspace: Workspace, token: Token) -> Starlette:
     def show(request: Request) -> Response:
-        page = pages.get(request.scope["path"], MISSING)
+        page = PAGES.get(request.scope["path"], MISSING)
         query = {name: value for name, value in request.query_params.items() if value}
         return respond(page, Visit(workspace, insights, page.path, query))
 
     def measure(_: Request) -> Response:
         try:
-            return Response(metrics.render(), media_type=CONTENT_TYPE)
+            return Response(metrics.render(), media_type=CONTENT_TYPE_LATEST)
         except Exception as error:  # or the server would log its message
             return PlainTextResponse(f"{describe_safely(error)}\n", 500)
 
@@ -52,7 +53,7 @@ def build_app(workspace: Workspace, token: Token) -> Starlette:
         with insights.refreshing():
             yield
 
-    pages, insights = PAGES, Insights(workspace)
+    insights = Insights(workspace)
     metrics = Metrics(workspace, insights)
     open_routes = [
         Route("/healthz", lambda _: JSONResponse({"status": "ok"})),

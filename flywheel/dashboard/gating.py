@@ -53,7 +53,7 @@ def gated(workspace: Workspace, history: History, runs: Sequence[StoredRun], *, 
 def standings(
     workspace: Workspace, history: History, runs: Sequence[StoredRun], *, in_full: bool
 ) -> list[tuple[StoredRun, Gated | None]]:
-    """For each candidate and set among these runs, newest first, the run that speaks for it, as in `gate`."""
+    """For each candidate and set among these runs, newest first, the run that decides its verdict, as in `gate`."""
     groups: dict[tuple[str, str], dict[str, StoredRun]] = {}
     for run in runs:
         groups.setdefault((run.header.candidate, run.header.set_name), {})[run.header.id] = run
@@ -114,11 +114,18 @@ def _gate(workspace: Workspace, path: Path, is_baseline: bool) -> Gated:
             problem = str(error)
     results = score_run(run, version.cases, scorer_for(workspace, contract_of(workspace, run.header))).values()
     is_mixed = len({case.synthetic for case in version.cases}) > 1
-    own, apart = (
-        {"failing": _ids([each for each in part if each.failures]), "unjudged": _ids([e for e in part if e.unjudged])}
-        for part in ([each for each in results if (is_mixed and each.case.synthetic) == side] for side in (False, True))
+    apart = [result for result in results if is_mixed and result.case.synthetic]
+    own = [result for result in results if not (is_mixed and result.case.synthetic)]
+    return Gated(
+        problem=problem, cases=_not_passed(own), synthetic=Gated(cases=_not_passed(apart)) if is_mixed else None
     )
-    return Gated(problem=problem, cases=own, synthetic=Gated(cases=apart) if is_mixed else None)
+
+
+def _not_passed(results: Sequence[CaseResult]) -> dict[str, list[str]]:
+    return {
+        "failing": _ids([result for result in results if result.failures]),
+        "unjudged": _ids([result for result in results if result.unjudged]),
+    }
 
 
 def _summary(result: GateResult) -> Gated:
@@ -141,5 +148,5 @@ def _summary(result: GateResult) -> Gated:
 
 
 def _ids(results: Sequence[CaseResult]) -> list[str]:
-    """Like cases stand together."""
+    """Sorted so that cases with the same tools are listed together."""
     return [result.case.id for result in sorted(results, key=lambda result: (result.case.tool_names, result.case.id))]

@@ -1,11 +1,10 @@
-"""The figures for Prometheus. They come from what the dashboard remembers, and name nothing from a trace."""
+"""The figures for Prometheus. They come from the dashboard's cache, and name nothing from a trace."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import Metric
-from prometheus_client.exposition import CONTENT_TYPE_LATEST
 from prometheus_client.registry import Collector
 
 from flywheel.core.errors import describe_safely
@@ -13,7 +12,6 @@ from flywheel.core.progress import say
 from flywheel.dashboard.gating import standings
 from flywheel.dashboard.run_history import read_history
 from flywheel.insights import rates
-from flywheel.insights.filters import Filters
 from flywheel.insights.live import Insights
 from flywheel.intake.exports import Cause
 from flywheel.intake.health import intake_status
@@ -23,8 +21,6 @@ from flywheel.statistics.verdict import Verdict as RateVerdict
 from flywheel.status.flow_runs import last_runs
 from flywheel.status.parts import part_states
 from flywheel.workspace import Workspace
-
-CONTENT_TYPE = CONTENT_TYPE_LATEST
 
 _STORED = {
     "steps": ("steps", "Stored steps."),
@@ -69,7 +65,7 @@ class Metrics(Collector):
         yield _by("source_up", "Whether this source of the metrics could be read.", "source", is_read)
 
     def _store(self) -> Iterator[Metric]:
-        view = self._insights.view(Filters())
+        view = self._insights.view()
         counts, summary = view.counts(), rates.summary(view)
         yield from (_one(name, words, counts[count]) for name, (count, words) in _STORED.items())
         waiting = {queue: counts[f"awaiting_{queue}"] for queue in _QUEUES}
@@ -98,18 +94,16 @@ class Metrics(Collector):
         names = self._workspace.settings.regression.candidates
         runs = [run for run in history.runs if run.header.candidate in names]
         rows = standings(self._workspace, history, runs, in_full=False)
-        latest = {(run.header.candidate, run.header.set_name): run for run, _ in rows}
-        results = zip(latest, (result for _, result in rows), strict=True)
         verdicts = {
-            (*job, verdict): verdict == result.decision.verdict
-            for job, result in results
+            (run.header.candidate, run.header.set_name, verdict): verdict == result.decision.verdict
+            for run, result in rows
             if result and result.decision
             for verdict in get_args(GateVerdict)
         }
         yield _by(
             "gate_verdict", "1 for the verdict on a candidate's latest whole run.", "candidate set verdict", verdicts
         )
-        passed = {job: run.pass_rate for job, run in latest.items()}
+        passed = {(run.header.candidate, run.header.set_name): run.pass_rate for run, _ in rows}
         yield _by("run_pass_rate", "Of that run, on its set. It is not the production rate.", "candidate set", passed)
 
     def _serve(self) -> Iterator[Metric]:

@@ -1,4 +1,4 @@
-"""What keeps the wheel from turning, each in a sentence."""
+"""Problems in Flywheel's own pipeline, each in a sentence."""
 
 from collections.abc import Iterator, Mapping
 

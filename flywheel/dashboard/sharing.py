@@ -1,9 +1,8 @@
 """The shared copy: the pages that hold no trace text, as one file with no script and no requests."""
 
-from datetime import UTC, datetime
-
 from markupsafe import Markup
 
+from flywheel.core.clock import now
 from flywheel.dashboard.filters import FILTER_NAMES, read_filters
 from flywheel.dashboard.navigation import PAGES
 from flywheel.dashboard.rendering import content_of, render, stylesheet
@@ -19,7 +18,7 @@ def shared_copy(workspace: Workspace, filters: dict[str, str], facts: dict[str, 
 
     def place_of(path: str, query: dict[str, str]) -> str | None:
         is_same_traffic = all(query.get(name) == filters.get(name) for name in FILTER_NAMES)
-        if not (is_same_traffic and path in pages and pages[path].is_shared):
+        if not (is_same_traffic and path in PAGES and PAGES[path].is_shared):
             return None
         if (path, query) not in wanted:
             if len(wanted) == _MOST_PAGES:
@@ -27,11 +26,11 @@ def shared_copy(workspace: Workspace, filters: dict[str, str], facts: dict[str, 
             wanted.append((path, query))
         return f"#page-{wanted.index((path, query))}"
 
-    pages, insights, made_at = PAGES, Insights(workspace), datetime.now(UTC)
+    insights, made_at = Insights(workspace), now()
     copy = SharedCopy(insights.view(read_filters(filters)), place_of)
     wanted, sheets = [("/", filters)], []
     for number, (path, query) in enumerate(wanted):  # it grows as pages ask for links
-        visit, page = Visit(workspace, insights, path, query, copy), pages[path]
+        visit, page = Visit(workspace, insights, path, query, copy), PAGES[path]
         view = page.show(visit)
         assert isinstance(view, View)
         context = {"view": view, "visit": visit, "page": page, "number": number, "made_at": made_at, "facts": facts}

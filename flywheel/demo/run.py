@@ -5,9 +5,10 @@ import os
 import shlex
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import date
 
 from flywheel import api
+from flywheel.core.clock import now
 from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.files import write_atomically
 from flywheel.core.progress import say
@@ -93,7 +94,7 @@ def _claim(workspace: Workspace) -> date:
                 f"{workspace.home} holds data or candidates of yours, and the demo would mix simulated ones in. "
                 "Run: FLYWHEEL_HOME=.flywheel-demo flywheel demo"
             )
-        write_atomically(marker, json.dumps({"format": 1, "today": str(datetime.now(UTC).date())}).encode())
+        write_atomically(marker, json.dumps({"format": 1, "today": str(now().date())}).encode())
     return date.fromisoformat(json.loads(marker.read_text())["today"])
 
 

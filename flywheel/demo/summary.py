@@ -9,6 +9,7 @@ from flywheel.demo.agent import Planted
 from flywheel.demo.model import SimulatedModel
 from flywheel.demo.reviewers import planted_faults
 from flywheel.demo.traffic import SERVICE
+from flywheel.detectors.checks import FLAGGED
 from flywheel.insights.live import Insights
 from flywheel.regression.comparison import GateResult
 from flywheel.regression.outbox import read_alerts
@@ -20,7 +21,6 @@ from flywheel.rollout.wording import TITLES
 from flywheel.status.counts import workspace_status
 from flywheel.workspace import Workspace
 
-_FLAGGED_FROM = 0.5
 _ROLLOUT_COUNTS = [
     ("error_rate", "faults", "decisions"),
     ("retries", "retries", "conversations"),
@@ -84,7 +84,7 @@ def _rollout(workspace: Workspace, planted: Planted) -> list[str]:
 def _faults(workspace: Workspace, planted: Planted) -> list[str]:
     steps = list(api.steps(workspace))
     truth = planted_faults(workspace, planted, [step for step, _, _ in steps])
-    flagged = {step.id for step, prelabel, _ in steps if prelabel and prelabel.p_error >= _FLAGGED_FROM}
+    flagged = {step.id for step, prelabel, _ in steps if prelabel and prelabel.p_error >= FLAGGED}
     confirmed = {step.id for step, _, label in steps if label and label.verdict == "error"}
     columns = {
         "planted": planted.classes,

@@ -55,7 +55,7 @@ class FaultTable:
         self.facts = self._facts(tables)
 
     def _mistakes(self, answers: pyarrow.Table, notes: pyarrow.Table, tools: Names) -> pyarrow.ChunkedArray:
-        """A person's word is their correction alone, so that the labeller's guess is never counted as theirs."""
+        """Pairs of tools, called and due. A reviewed step's come from its correction, never from the labeller."""
         called, due = notes["mistake"].flatten()[::-1]
         is_guess = (self.source == SOURCES.index("model")) & array(compute.not_equal(due, ""), False)
         pairs = np.full(len(self.step), None, object)

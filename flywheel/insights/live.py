@@ -70,7 +70,7 @@ class Insights:
         if not self._must_not_wait(view):
             return self._known_plan(view, timedelta(0)) or self._keep_plan(view, plan_simulation(view)())
         if not (plan := self._known_plan(view, _PLAN_LIFE)):
-            self._wanted = view.filters  # only the latest wish counts, so that no backlog can form
+            self._wanted = view.filters  # only the latest request counts, so that no backlog can form
         return plan
 
     @contextmanager

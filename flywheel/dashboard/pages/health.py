@@ -1,4 +1,4 @@
-"""How review is going, and whether the wheel turns. It asks neither Argilla nor Prefect, so it answers without them."""
+"""How review is going, and whether the pipeline runs. It asks neither Argilla nor Prefect, so works without them."""
 
 from flywheel.dashboard.problems import find_problems
 from flywheel.dashboard.view import Page, View, Visit
