@@ -53,9 +53,7 @@ def send_traffic(
     return planted
 
 
-def recall_traffic(
-    model: SimulatedModel, conversations: int, today: date, with_new_prompt: SimulatedModel | None = None
-) -> Planted:
+def recall_traffic(model: SimulatedModel, conversations: int, today: date, with_new_prompt: SimulatedModel) -> Planted:
     """What `send_traffic` planted, without sending it again."""
     planted, provider = Planted(), ClockedProvider(shutdown_on_exit=False)
     for plan in _plans(model, conversations, today, with_new_prompt):

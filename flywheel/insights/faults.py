@@ -6,17 +6,31 @@ from datetime import datetime
 import numpy as np
 
 from flywheel.core.taxonomy import ErrorClass
-from flywheel.insights.fault_table import pair_of
+from flywheel.insights.fault_table import SOURCES, pair_of
 from flywheel.insights.filters import Scope
-from flywheel.insights.tallies import Tally, tallies_of, trends_and_series
 from flywheel.insights.view import View
-from flywheel.labelling.cluster_report import Trend, is_new
+from flywheel.labelling.cluster_report import WEEK, Trend, is_new, trend_of
 from flywheel.review.report import class_rows
 from flywheel.statistics.intervals import Rate
+from flywheel.statistics.population import Integers
 from flywheel.store.bulk_reads import NONE
 from flywheel.store.draws import time_at
 
 _EVERY_FAULT = Scope()
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """The first three count stored steps."""
+
+    by_people: int
+    by_rule: int
+    suspected: int  # by the labeller, with no label that settles it
+    expected_faults: float  # in the real traffic, with each suspect counted by its p_error
+
+    @property
+    def steps(self) -> int:
+        return self.by_people + self.by_rule + self.suspected
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,8 +77,8 @@ def classes(view: View) -> list[ErrorClassRow]:
     table, taxonomy, (summary, covered) = view.index.faults, view.taxonomy, view.summary
     reviewed = {row["name"] or NONE: row for row in class_rows(view.snapshot, view.index.weights, covered, taxonomy)}
     rows, codes = table.classes.spread(view.fault_rows)
-    names, tallies = table.classes.names, tallies_of(view, rows, codes)
-    trends, series = trends_and_series(view, rows, codes)
+    names, tallies = table.classes.names, _tallies(view, rows, codes)
+    trends, series = _trends_and_series(view, rows, codes)
     blamed = sum(tally.expected_faults for code, tally in tallies.items() if taxonomy.blames_model(names[code]))
 
     def row(code: int, name: str) -> ErrorClassRow:
@@ -90,10 +104,10 @@ def matrix(view: View) -> Matrix:
     rows, class_codes = table.classes.spread(view.fault_rows)
     repeats, tool_codes = tools.spread(table.step[rows], np.arange(len(rows)))
     width = len(table.classes.names)
-    cells = tallies_of(view, rows[repeats], tool_codes * width + class_codes[repeats])
+    cells = _tallies(view, rows[repeats], tool_codes * width + class_codes[repeats])
     return Matrix(
-        [tools.names[code] for code in tallies_of(view, rows[repeats], tool_codes)],
-        [table.classes.names[code] for code in tallies_of(view, rows, class_codes)],
+        [tools.names[code] for code in _tallies(view, rows[repeats], tool_codes)],
+        [table.classes.names[code] for code in _tallies(view, rows, class_codes)],
         {(tools.names[code // width], table.classes.names[code % width]): tally for code, tally in cells.items()},
     )
 
@@ -101,7 +115,7 @@ def matrix(view: View) -> Matrix:
 def confusions(view: View) -> list[Confusion]:
     """From people's corrections, and from the labeller's findings on steps that no label has settled."""
     pairs = view.index.faults.pairs
-    tallies = tallies_of(view, *pairs.spread(view.fault_rows))
+    tallies = _tallies(view, *pairs.spread(view.fault_rows))
     return [
         Confusion(*pair_of(pairs.names[code]), tally) for code, tally in tallies.items() if pairs.names[code] != NONE
     ]
@@ -111,9 +125,9 @@ def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
     """The clusters with steps in the scope, counting only those, with the most expected faults first."""
     index, table = view.index, view.index.faults
     rows, codes = table.clusters.spread(table.within(scope, view.fault_rows))
-    trends, series = trends_and_series(view, rows, codes)
+    trends, series = _trends_and_series(view, rows, codes)
     found = []
-    for code, tally in tallies_of(view, rows, codes).items():
+    for code, tally in _tallies(view, rows, codes).items():
         if facts := table.facts.get(table.clusters.names[code]):
             first_seen = time_at(index.time[table.first_of_cluster[code]])
             found.append(
@@ -130,3 +144,34 @@ def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
                 )
             )
     return found
+
+
+def _tallies(view: View, rows: Integers, codes: Integers) -> dict[int, Tally]:
+    """Rows of the fault table summed by a code, such as a class's, with the most expected faults first."""
+    table = view.index.faults
+    expected = np.bincount(codes, view.index.weight[table.step[rows]] * table.p_error[rows])
+    counts = np.bincount(codes * len(SOURCES) + table.source[rows], minlength=len(expected) * len(SOURCES))
+    counts = counts.reshape(-1, len(SOURCES))
+    present = np.flatnonzero(counts.any(axis=1))
+    present = present[np.argsort(-expected[present], kind="stable")]
+    columns = present.tolist(), *counts[present].T.tolist(), expected[present].tolist()
+    return {code: Tally(*figures) for code, *figures in zip(*columns, strict=True)}
+
+
+def _trends_and_series(view: View, rows: Integers, codes: Integers) -> tuple[list[Trend | None], list[list[float]]]:
+    """For each code, its trend, and its expected faults in each period."""
+    if not len(rows):
+        return [], []
+    index, size, periods = view.index, codes.max() + 1, len(view.periods)
+    steps = index.faults.step[rows]
+    weight, period = index.weight[steps], view.period_at(index.time[steps])
+    series = np.bincount(codes * periods + period, weight * index.faults.p_error[rows], size * periods)
+    last_week, this_week = view.last_two(WEEK)
+    traffic = float(index.weight[this_week].sum()), float(index.weight[last_week].sum())
+    is_recent, is_newest = (steps >= part[:1].min(initial=index.size) for part in (last_week, this_week))
+    sums = (
+        np.bincount(codes, part, size).tolist()
+        for part in (weight * is_newest, weight * is_recent, weight**2 * is_recent)
+    )
+    trends = [trend_of(newest, recent, squares, *traffic) for newest, recent, squares in zip(*sums, strict=True)]
+    return trends, series.astype(float).reshape(size, periods).tolist()

@@ -1,4 +1,4 @@
-"""In which ways the agent goes wrong: classes, the tools that they strike, and the tools that it mixes up."""
+"""In which ways the agent goes wrong: classes, the tools that they affect, and the tools that it mixes up."""
 
 from typing import Any
 
@@ -36,9 +36,8 @@ def error_class(visit: Visit) -> View:
     entry, scope = data.taxonomy.classes.get(name), Scope(error_class=name)
     if not (row or entry or name == NONE):
         raise NotFoundError("The taxonomy has no class of that name.")
-    cells = faults.matrix(data).cells
-    struck = [(tool, tally) for (tool, found), tally in cells.items() if found == name]
-    context = {"row": row, "entry": entry, "name": name, "struck": struck}
+    by_tool = [(tool, tally) for (tool, found), tally in faults.matrix(data).cells.items() if found == name]
+    context = {"row": row, "entry": entry, "name": name, "tools": by_tool}
     return View(
         "class.html",
         words(name),
