@@ -27,7 +27,7 @@ HOSTILE = "<img src=//outside.example onerror=alert(1)>"
 
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
-    monkeypatch.setattr(gating, "_PATIENCE_SECONDS", 120)
+    monkeypatch.setattr(gating, "_WAIT_SECONDS", 120)
 
 
 @pytest.fixture
@@ -130,10 +130,10 @@ def test_an_outage_does_not_pass_for_the_last_good_run(workspace, failed_run, cl
 
 
 def test_a_page_does_not_wait_for_a_slow_gate(failed_run, client, monkeypatch):
-    monkeypatch.setattr(gating, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(gating, "_WAIT_SECONDS", 0.01)
     with gating._one_at_a_time:
         assert "still scoring" in text_of(client.get("/regression"))
-    monkeypatch.setattr(gating, "_PATIENCE_SECONDS", 120)
+    monkeypatch.setattr(gating, "_WAIT_SECONDS", 120)
     assert "new failed the gate" in text_of(client.get("/regression"))
 
 
