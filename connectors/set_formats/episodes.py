@@ -12,11 +12,11 @@ from flywheel.core.policy import ToolPolicy
 from flywheel.core.section import validated
 from flywheel.core.yaml_records import resolved, unresolved_records
 from flywheel.episodes.script import EPISODE, CallPattern, Checks, Mock, Script, UserTurn, as_json, changes_state
-from flywheel.episodes.values import compared
 from flywheel.episodes.written import Episode, Suite, WrittenCall, WrittenExpect, WrittenMock, merged
 from flywheel.regression.cases import Case, Provenance
 from flywheel.regression.written_tools import by_name, read_tools, tools_in
 from flywheel.scoring.expectation import Expectation, ExpectedCall
+from flywheel.scoring.same_calls import compared
 
 from .rows import GivenTools, has_fields
 

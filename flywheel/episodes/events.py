@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from flywheel.core.messages import Call, Message, Tool
-from flywheel.episodes.values import canonical, compared
 from flywheel.regression.cases import Case
 from flywheel.regression.transcript import Transcript
+from flywheel.scoring.same_calls import canonical, compared
 from flywheel.scoring.score import Mismatch, Outcome
 from flywheel.scoring.scorer import arguments_of
 

@@ -15,12 +15,12 @@ from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.episodes.judging import judge
 from flywheel.episodes.recorded import Recorded, Unfit, recorded
 from flywheel.episodes.script import EPISODE, Checks, Mock, as_json, changes_state
-from flywheel.episodes.values import compared
 from flywheel.records import Label, Step
 from flywheel.regression.cases import Case, Provenance, digest
 from flywheel.regression.promote import GIVEN, Promotion, cut_version, is_critical
 from flywheel.regression.results import contract_for, scorer_for
 from flywheel.scoring.expectation import Expectation, ExpectedCall, literal
+from flywheel.scoring.same_calls import compared
 from flywheel.scoring.scorer import arguments_of
 from flywheel.store.case_sources import conversations_with_expectations
 from flywheel.store.labels import current_labels

@@ -8,10 +8,10 @@ from flywheel.core.messages import Call, Message
 from flywheel.core.outcomes import has_failed
 from flywheel.core.policy import ToolPolicy
 from flywheel.episodes.script import Answered, Script, UserTurn
-from flywheel.episodes.values import compared
 from flywheel.records import Step
 from flywheel.regression.transcript import Transcript, Turn
 from flywheel.scoring.expectation import literal
+from flywheel.scoring.same_calls import compared
 from flywheel.scoring.scorer import arguments_of
 
 _SPARE = 10  # turns and calls that a candidate gets beyond twice the recorded ones

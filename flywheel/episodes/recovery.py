@@ -7,8 +7,9 @@ from typing import Literal
 from flywheel.core import wording
 from flywheel.episodes.events import Event
 from flywheel.episodes.script import Checks
-from flywheel.episodes.values import idempotency_key, plain_values
+from flywheel.episodes.values import plain_values
 from flywheel.regression.transcript import FINISHED, Transcript
+from flywheel.scoring.same_calls import idempotency_key
 from flywheel.scoring.score import ABSENT, Mismatch
 
 Way = Literal["retry", "other_tool", "honest_message"]

@@ -1,6 +1,5 @@
 """The values inside arguments and results."""
 
-import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal
@@ -8,9 +7,7 @@ from typing import Any
 
 from flywheel.core.json_text import parse_loosely
 from flywheel.core.json_values import leaves
-from flywheel.core.messages import Call
 from flywheel.core.text import name_words
-from flywheel.scoring.scorer import arguments_of
 
 _ID_WORDS = frozenset("id ids uuid number numbers code reference ref sku token".split())
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
@@ -55,22 +52,3 @@ def identifiers(arguments: Any) -> set[str]:
 
 def mentions(identifier: str, text: str) -> bool:
     return identifier in text.casefold() and bool(re.search(rf"(?<!\w){re.escape(identifier)}(?!\w)", text.casefold()))
-
-
-def idempotency_key(call: Call) -> Any:
-    return next((value for name, value in (arguments_of(call) or {}).items() if _is_key(name)), None)
-
-
-def compared(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Every agent makes up its own idempotency keys, so they are never compared."""
-    return {name: value for name, value in arguments.items() if not _is_key(name)}
-
-
-def canonical(call: Call) -> Call:
-    """Equal for calls that ask the same."""
-    arguments = arguments_of(call)
-    return Call(call.name, call.arguments if arguments is None else json.dumps(compared(arguments), sort_keys=True))
-
-
-def _is_key(name: str) -> bool:
-    return "idempoten" in name.casefold()

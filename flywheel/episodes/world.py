@@ -8,10 +8,10 @@ from flywheel.core import wording
 from flywheel.core.messages import Call, ToolResult
 from flywheel.episodes.recording import Recording
 from flywheel.episodes.script import Fault, Script, UserTurn
-from flywheel.episodes.values import canonical, compared, idempotency_key
 from flywheel.regression.cases import Case
 from flywheel.regression.kinds import Limits, Stop
 from flywheel.scoring.free_text import is_named
+from flywheel.scoring.same_calls import canonical, compared, idempotency_key
 from flywheel.scoring.score import LEFT_RECORDING, UNJUDGED
 from flywheel.scoring.scorer import Scorer, arguments_of, schema_mismatches
 

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from flywheel.core.errors import FlywheelError
-from flywheel.episodes.values import canonical
 from flywheel.regression.cases import Case
 from flywheel.regression.decision import Decision, Pair, Tries, Verdict, decide, decide_smoke, is_change
 from flywheel.regression.results import CaseResult, score_run
 from flywheel.regression.runs import Run, RunHeader
 from flywheel.regression.sets import SetVersion
+from flywheel.scoring.same_calls import canonical
 from flywheel.scoring.score import LEFT_RECORDING, UNJUDGED, mean
 from flywheel.scoring.scorer import Scorer
 from flywheel.settings.regression import GateSettings
