@@ -43,6 +43,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--retry", action="store_true", help="also try the traces that were set aside")
 
     command(commands, "doctor", doctor)
+    command(commands, "scrub", scrub).add_argument("file", type=Path, help="JSON lines, gzipped or not")
 
 
 def receive(options: Namespace) -> None:
@@ -106,3 +107,23 @@ def doctor(options: Namespace) -> None:
 
     workspace = api.open_workspace()
     print(describe_intake(workspace), diagnose(workspace), sep="\n\n")
+
+
+def scrub(options: Namespace) -> int:
+    """Preview scrubbing: print each line of a file scrubbed, and store nothing.
+
+    A chat row stays a chat row. A row {id, text} also gets the spans of what was replaced, as offsets into the input.
+    """
+    from flywheel.core.progress import say
+    from flywheel.intake.scrub_preview import scrubbed_rows
+
+    refusals = 0
+
+    def refuse(problem: str) -> None:
+        nonlocal refusals
+        refusals += 1
+        say(f"flywheel: {problem}")
+
+    for row in scrubbed_rows(api.open_workspace(), options.file, refuse):
+        print_json(row)
+    return BAD_INPUT if refusals else 0

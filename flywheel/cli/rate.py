@@ -1,4 +1,4 @@
-"""The commands that draw steps for review and report the error rate."""
+"""The commands that draw steps for review, report the error rate, and compare versions in live traffic."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict
@@ -7,21 +7,28 @@ from pathlib import Path
 
 from flywheel import api
 from flywheel.cli.common import Commands, command, print_json
+from flywheel.core.errors import FlywheelError
 
 _MOST_DAYS = 36500
 
 
 def register(commands: Commands) -> None:
-    parser = with_days(command(commands, "report", report, json_flag=True))
+    parser = _with_days(command(commands, "report", report, json_flag=True))
     parser.add_argument("--until", type=_end_of_day, metavar="DATE", help="end the window with this day, in UTC")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write the dashboard as one file to share")
 
+    parser = _with_days(command(commands, "rollout", rollout, json_flag=True))
+    parser.add_argument("--new", metavar="NAME", help="only this model or prompt version")
+    parser.add_argument("--old", metavar="NAME", help="compare with this version")
+    parser.add_argument("--all-traffic", action="store_true", help="also use the time when only one of them was live")
+    parser.add_argument("--alert", action="store_true", help="raise the alerts that are due, and send those that wait")
+
 
 def add_review_commands(review_commands: Commands) -> None:
-    parser = with_days(command(review_commands, "draw", draw, json_flag=True))
+    parser = _with_days(command(review_commands, "draw", draw, json_flag=True))
     parser.add_argument("--budget", type=int, required=True, metavar="N", help="how many steps to pick")
     parser.add_argument("--seed", type=int, metavar="S", help="make the draw repeatable")
-    with_days(command(review_commands, "plan", plan, json_flag=True))
+    _with_days(command(review_commands, "plan", plan, json_flag=True))
 
 
 def report(options: Namespace) -> None:
@@ -73,7 +80,7 @@ def plan(options: Namespace) -> None:
         print(plan_text(planned, workspace.settings.rate.target, f" --days {options.days}" if options.days else ""))
 
 
-def with_days(parser: ArgumentParser) -> ArgumentParser:
+def _with_days(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("--days", type=_days, metavar="N", help="the window's length, in place of [rate] window_days")
     return parser
 
@@ -89,3 +96,37 @@ def _end_of_day(text: str) -> datetime:
         return datetime.combine(max(date.fromisoformat(text), date(1970, 1, 1)), time.max, UTC)
     except ValueError:
         raise ArgumentTypeError("give a date, such as 2026-01-31") from None
+
+
+def rollout(options: Namespace) -> None:
+    """Compare model or prompt versions in live traffic: errors, user retries and hand-overs."""
+    from pydantic_core import to_jsonable_python
+
+    from flywheel.insights.filters import Filters
+    from flywheel.insights.live import Insights
+    from flywheel.regression.outbox import read_alerts
+    from flywheel.rollout.alerts import raise_alerts
+    from flywheel.rollout.comparison import compare
+    from flywheel.rollout.pairing import find_pairs
+    from flywheel.rollout.wording import rollout_text
+
+    workspace = api.open_workspace()
+    if options.alert:
+        raise_alerts(workspace)
+    view, alerts = Insights(workspace).view(Filters(days=options.days)), read_alerts(workspace)
+    pairs = find_pairs(view, options.old, options.new)
+    if not pairs and (options.old or options.new):
+        raise FlywheelError(
+            "No service has such a pair of versions in this window. `flywheel rollout` lists the pairs."
+        )
+    comparisons = [compare(view, pair.with_all_traffic() if options.all_traffic else pair) for pair in pairs]
+    if options.json:
+        print_json(to_jsonable_python({"format": 1, "comparisons": list(map(asdict, comparisons)), "alerts": alerts}))
+        return
+    print(rollout_text(comparisons))
+    if shown := [alert for alert in alerts if alert.delivery == "waiting" or alert in alerts[-5:]]:
+        print("\nLatest alerts")
+    for alert in shown:
+        print(f"  {alert.raised_at:%Y-%m-%d %H:%M}  {alert.title}")
+        if alert.delivery == "waiting":
+            print(f"    {alert.problem or 'Not delivered yet.'} `flywheel rollout --alert` tries again.")
