@@ -8,13 +8,12 @@ from contextlib import ExitStack
 from flywheel import api
 from flywheel.core.errors import FlywheelError
 from flywheel.core.extras import require_extra
+from flywheel.core.progress import say
 
 
 def main() -> None:
     require_extra("server")
     import httpx
-
-    from flywheel.core.progress import say
 
     from .local_server import local_listener, local_server
 

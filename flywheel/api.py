@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from flywheel.access.proxies import exempt_loopback
 from flywheel.core.errors import FlywheelError
 from flywheel.core.extras import require_extra
+from flywheel.core.progress import say
 from flywheel.core.telemetry import turn_off_telemetry
 
 if TYPE_CHECKING:
@@ -90,7 +91,6 @@ def ingest(
     A bad row is counted in `refused` and described to `on_refusal` or standard error, and the rest is kept.
     """
     require_extra("server")
-    from flywheel.core.progress import say
     from flywheel.erasure.stage import finish_erasures
     from flywheel.intake.ingest import ingest_files
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any, TypeAlias
 
 from flywheel.core.extras import Extra
@@ -33,7 +34,8 @@ def group(commands: Commands, name: str, summary: str) -> Commands:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value))
+    """A dataclass is printed as an object."""
+    print(json.dumps(value, default=asdict))
 
 
 def port_number(text: str) -> int:

@@ -1,7 +1,6 @@
 """The commands that make sets of episodes."""
 
 from argparse import Namespace
-from dataclasses import asdict
 from typing import Final
 
 from flywheel import api
@@ -26,7 +25,8 @@ def promote(options: Namespace) -> None:
 
     done = promote_episodes(api.open_workspace())
     if options.json:
-        return print_json(asdict(done))
+        print_json(done)
+        return
     if done.version is None:
         print(
             "No conversation makes an episode yet. People must confirm its writes and its last step, or its chat row "
@@ -36,7 +36,6 @@ def promote(options: Namespace) -> None:
         print(f"{'New' if done.is_new else 'Unchanged'} version {done.version} of episodes: {done.cases} cases")
     for reason, count in done.left_out.items():
         print(f"Left out {count}: {reason}")
-    return None
 
 
 def inject(options: Namespace) -> None:

@@ -1,7 +1,6 @@
 """Commands that take traffic in."""
 
 import signal
-import sys
 import time
 from argparse import Namespace
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ from pathlib import Path
 from flywheel import api
 from flywheel.cli.common import BAD_INPUT, Commands, command, port_number, print_json
 from flywheel.core.errors import FlywheelError
+from flywheel.core.progress import say
 
 _REFUSALS_SHOWN = 50
 
@@ -68,7 +68,6 @@ def receive(options: Namespace) -> None:
 
 def ingest(options: Namespace) -> int:
     """Scrub and store OTLP files and chat rows. With no path, empty the spool."""
-    from flywheel.core.progress import say
     from flywheel.erasure.stage import finish_erasures
     from flywheel.intake.ingest import drain_spool
 
@@ -94,9 +93,8 @@ def ingest(options: Namespace) -> int:
     if options.json:
         print_json(numbers)
     else:
-        lines = [f"Steps stored: {counts.steps:,}. Conversations: {counts.conversations:,}."]
-        lines += [f"{note}: {numbers[name]:,}." for name, note in _NOTES.items() if numbers[name]]
-        print("\n".join(lines), file=sys.stderr)
+        notes = [f"{note}: {numbers[name]:,}." for name, note in _NOTES.items() if numbers[name]]
+        say("\n".join([f"Steps stored: {counts.steps:,}. Conversations: {counts.conversations:,}.", *notes]))
     return BAD_INPUT if counts.refused or counts.traces_set_aside else 0
 
 
@@ -114,7 +112,6 @@ def scrub(options: Namespace) -> int:
 
     A chat row stays a chat row. A row {id, text} also gets the spans of what was replaced, as offsets into the input.
     """
-    from flywheel.core.progress import say
     from flywheel.intake.scrub_preview import scrubbed_rows
 
     refusals = 0

@@ -1,12 +1,12 @@
 """The labelling commands."""
 
 from argparse import Namespace
-from dataclasses import asdict
 
 from flywheel import api
 from flywheel.cli.common import Commands, command, print_json
 from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import printable
+from flywheel.core.progress import say
 
 
 def register(commands: Commands) -> None:
@@ -20,11 +20,9 @@ def register(commands: Commands) -> None:
 
 def label(options: Namespace) -> None:
     """Pre-label and cluster the steps that are new or changed."""
-    from flywheel.core.progress import say
-
     counts = api.label(api.open_workspace())
     if options.json:
-        print_json(asdict(counts))
+        print_json(counts)
     elif not counts.steps:
         say("There are no steps to label. Store some with `flywheel ingest`.")
     else:
@@ -36,12 +34,11 @@ def label(options: Namespace) -> None:
 
 def clusters(options: Namespace) -> None:
     """Show the clusters of failures, those with the most expected faults first."""
-    from flywheel.core.progress import say
     from flywheel.labelling.cluster_report import list_clusters
 
     found = list_clusters(api.open_workspace())
     if options.json:
-        print_json([asdict(cluster) for cluster in found])
+        print_json(found)
         return
     shown = found if options.all else found[:20]
     for cluster in shown:
@@ -75,7 +72,6 @@ def taxonomy(options: Namespace) -> None:
 def policy(options: Namespace) -> None:
     """Propose a tool policy from the stored traffic."""
     from flywheel.core.files import write_atomically
-    from flywheel.core.progress import say
     from flywheel.labelling.proposal import propose_policy
 
     workspace = api.open_workspace()

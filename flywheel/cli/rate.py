@@ -8,6 +8,7 @@ from pathlib import Path
 from flywheel import api
 from flywheel.cli.common import Commands, command, print_json
 from flywheel.core.errors import FlywheelError
+from flywheel.core.progress import say
 
 _MOST_DAYS = 36500
 
@@ -33,7 +34,6 @@ def add_review_commands(review_commands: Commands) -> None:
 
 def report(options: Namespace) -> None:
     """Show the error rate, its interval, and the verdict against the target."""
-    from flywheel.core.progress import say
     from flywheel.review.wording import facts, report_text
 
     workspace = api.open_workspace()
@@ -53,12 +53,10 @@ def report(options: Namespace) -> None:
 
 def draw(options: Namespace) -> None:
     """Pick steps for review: likely faults, and a random audit of the rest."""
-    from flywheel.core.progress import say
-
     picks = api.draw(api.open_workspace(), options.budget, seed=options.seed, days=options.days)
     if options.json:
         for pick in picks:
-            print_json(asdict(pick))
+            print_json(pick)
     if not picks:
         say("Nothing to draw: the window has no step that is neither labelled nor drawn already.")
         return
@@ -75,7 +73,7 @@ def plan(options: Namespace) -> None:
     workspace = api.open_workspace()
     planned = plan_review(workspace, days=options.days)
     if options.json:
-        print_json(asdict(planned))
+        print_json(planned)
     else:
         print(plan_text(planned, workspace.settings.rate.target, f" --days {options.days}" if options.days else ""))
 

@@ -5,19 +5,12 @@ from pathlib import Path
 
 from flywheel import api
 from flywheel.cli import episodes, score, sets
-from flywheel.cli.common import (
-    BAD_INPUT,
-    GATE_FAILED,
-    GATE_INCONCLUSIVE,
-    Commands,
-    command,
-    group,
-    print_json,
-)
+from flywheel.cli.common import BAD_INPUT, GATE_FAILED, GATE_INCONCLUSIVE, Commands, command, group, print_json
 from flywheel.cli.score import CONTRACT_HELP
 from flywheel.cli.sets import SET_HELP
 from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import printable
+from flywheel.core.progress import say
 
 _RUN_HELP = "a candidate (its latest run), a run's id, or a run's file"
 
@@ -69,17 +62,21 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _say_once(error: FlywheelError, said: set[str]) -> None:
+    if str(error) not in said:
+        say(f"flywheel: {error}")
+    said.add(str(error))
+
+
 def run(options: Namespace) -> int:
     """Replay a set against candidates. An interrupted run resumes."""
-    from flywheel.core.progress import say
     from flywheel.regression.baseline import extend_baseline, has_baseline
     from flywheel.regression.run_reports import run_text
     from flywheel.regression.runner import candidate_names
 
     workspace = api.open_workspace()
-    names = options.candidates or candidate_names(workspace)
-    finished, problems = [], set()
-    for name in names:
+    finished, problems = [], set[str]()
+    for name in options.candidates or candidate_names(workspace):
         try:
             header = api.run(
                 workspace,
@@ -94,16 +91,14 @@ def run(options: Namespace) -> int:
                 extend_baseline=False,  # done last, since the baseline's candidate may be among these
             )
         except FlywheelError as error:  # one candidate's outage does not stop the others
-            if str(error) not in problems:
-                say(f"flywheel: {error}")
-            problems.add(str(error))
+            _say_once(error, problems)
             continue
         finished.append(header)
         if not options.json:
             print(run_text(header), flush=True)
-    for header in finished[-1:]:
+    if finished:
         try:
-            extend_baseline(workspace, header)
+            extend_baseline(workspace, finished[-1])
         except FlywheelError as error:  # the runs stand, and the gate will say what the baseline lacks
             say(f"flywheel: {error}")
     if options.json:
@@ -153,7 +148,6 @@ def show_run(options: Namespace) -> None:
 
 def set_baseline(options: Namespace) -> None:
     """Make a run the baseline of its set. Nothing else ever moves it."""
-    from flywheel.core.progress import say
     from flywheel.regression.run_reports import run_line
 
     header = api.set_baseline(api.open_workspace(), options.run, set_name=options.set)
@@ -186,21 +180,18 @@ def export_baseline(options: Namespace) -> None:
 
 def gate(options: Namespace) -> int:
     """Compare runs with the baseline. Exits with 0 on a pass, 1 on a failure and 3 if inconclusive."""
-    from flywheel.core.progress import say
     from flywheel.regression import gate, reports
     from flywheel.regression.runner import candidate_names
 
     workspace = api.open_workspace()
-    results, problems = [], set()
+    results, problems = [], set[str]()
     for name in options.runs or candidate_names(workspace):
         for cases in [options.set] if options.set or options.baseline else gate.gated_sets(workspace, name):
             try:
                 given = {"baseline": options.baseline, "cases": cases, "contract": options.contract}
                 results.append(api.gate(workspace, name, smoke=options.smoke, **given))
             except FlywheelError as error:
-                if str(error) not in problems:
-                    say(f"flywheel: {error}")
-                problems.add(str(error))
+                _say_once(error, problems)
     if not options.runs:  # the baseline's own run has nothing to show, unless its candidate has changed since
         results = [result for result in results if result.run.id != result.baseline.id or result.is_stale] or results
     verdict = reports.worst(results)

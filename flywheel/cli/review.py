@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING
 from flywheel import api
 from flywheel.cli.common import BAD_INPUT, Commands, command, group, print_json
 from flywheel.cli.rate import add_review_commands
+from flywheel.core.errors import UnavailableError
 from flywheel.core.escaping import printable
+from flywheel.core.progress import say
 
 if TYPE_CHECKING:
     from flywheel.review.reviewer import Login
@@ -38,14 +40,13 @@ def register(commands: Commands) -> None:
 
 def push(options: Namespace) -> None:
     """Send drawn steps and other open questions to Argilla."""
-    from flywheel.core.progress import say
     from flywheel.review import sync
     from flywheel.review.reviewer import open_reviewer
 
     workspace = api.open_workspace()
     pushed = sync.push(workspace)
     if options.json:
-        print_json(asdict(pushed))
+        print_json(pushed)
         return
     say(f"Records sent: {pushed.sent:,}. Refreshed: {pushed.refreshed:,}.")
     if not open_reviewer(workspace).is_up():
@@ -54,12 +55,11 @@ def push(options: Namespace) -> None:
 
 def pull(options: Namespace) -> None:
     """Take new and edited answers from Argilla."""
-    from flywheel.core.progress import say
     from flywheel.review import sync
 
     pulled = sync.pull(api.open_workspace())
     if options.json:
-        print_json(asdict(pulled))
+        print_json(pulled)
     else:
         say(
             f"Labels stored: {pulled.labels:,}. Withdrawn: {pulled.withdrawn:,}. "
@@ -71,8 +71,6 @@ def pull(options: Namespace) -> None:
 
 def serve(options: Namespace) -> None:
     """Run the local Argilla alone, and print its address and login."""
-    from flywheel.core.errors import UnavailableError
-    from flywheel.core.progress import say
     from flywheel.review.reviewer import open_reviewer
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -122,7 +120,7 @@ def agreement(options: Namespace) -> None:
 
     report = status.agreement(api.open_workspace())
     if options.json:
-        print_json(asdict(report))
+        print_json(report)
         return
     print(f"{'Labels':>8}{'Pairs':>8}{'Agree':>8}{'Kappa':>8}  Annotator")
     for name, row in [*report.by_annotator.items(), ("(overall)", report.overall)]:
@@ -134,7 +132,6 @@ def agreement(options: Namespace) -> None:
 
 def export(options: Namespace) -> None:
     """Print the steps that wait for review as CSV, for a spreadsheet or Label Studio."""
-    from flywheel.core.progress import say
     from flywheel.review.exchange import export_csv
 
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -145,8 +142,6 @@ def export(options: Namespace) -> None:
 
 def import_file(options: Namespace) -> int:
     """Store answers from JSON lines, CSV or a Label Studio export. A bad row is refused, and the rest is kept."""
-    from flywheel.core.progress import say
-
     refusals: list[str] = []
     imported = api.add_labels(
         api.open_workspace(), options.file, annotator=options.annotator, on_refusal=refusals.append

@@ -7,6 +7,7 @@ from flywheel import api
 from flywheel.cli.common import Commands, command, print_json
 from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import printable
+from flywheel.core.progress import progress
 
 CONTRACT_HELP = "default, exact, bfcl, or a YAML file"
 
@@ -19,7 +20,6 @@ def register(commands: Commands) -> None:
 
 def score(options: Namespace) -> None:
     """Score saved predictions."""
-    from flywheel.core.progress import progress
     from flywheel.regression.results import contract_for, scorer_for
     from flywheel.regression.run_reports import quality_lines
     from flywheel.scoring.predictions import read_predictions

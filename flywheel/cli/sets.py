@@ -1,12 +1,12 @@
 """The commands that make and inspect sets."""
 
 from argparse import Namespace
-from dataclasses import asdict
 from pathlib import Path
 
 from flywheel import api
 from flywheel.cli.common import BAD_INPUT, Commands, command, group, print_json
 from flywheel.core.escaping import printable
+from flywheel.core.progress import say
 from flywheel.stress.kinds import KINDS
 
 SET_HELP = "a set's name, a version, or an exported folder (default: the promoted set)"
@@ -51,7 +51,8 @@ def promote(options: Namespace) -> None:
     """Cut a set version from the labels."""
     done = api.promote(api.open_workspace())
     if options.json:
-        return print_json(asdict(done))
+        print_json(done)
+        return
     if done.version is None:
         print("No label makes a case yet. Draw steps with `flywheel review draw`, and have people answer them.")
     else:
@@ -59,12 +60,10 @@ def promote(options: Namespace) -> None:
         print(f" ({_counts(done.origins)})" if done.origins else "")
     if done.left_out:
         print(f"Left out ({_counts(done.left_out)})")
-    return None
 
 
 def list_sets(options: Namespace) -> None:
     """List the versions of every set, oldest first."""
-    from flywheel.core.progress import say
     from flywheel.regression.sets import current_versions, list_versions
 
     workspace = api.open_workspace()
@@ -126,7 +125,7 @@ def coverage(options: Namespace) -> None:
     reader = tool_files if any(case.provenance.step_id for case in version.cases) else written_tools
     found = coverage.coverage(workspace, version, reader.read_tools(options.tools) if options.tools else None)
     if options.json:
-        print_json(asdict(found))
+        print_json(found)
         return
     lines = [f"{count:>6}  {name}{'  (too few)' if name in found.thin else ''}" for name, count in found.tools.items()]
     minimum = workspace.settings.regression.sets.min_cases_per_tool
@@ -142,7 +141,6 @@ def coverage(options: Namespace) -> None:
 
 def export(options: Namespace) -> None:
     """Write a version to a folder that can be committed and run in CI."""
-    from flywheel.core.progress import say
     from flywheel.regression.sets import export_set
 
     manifest = export_set(api.open_workspace(), options.set, options.folder)
@@ -151,13 +149,12 @@ def export(options: Namespace) -> None:
 
 def finetuning(options: Namespace) -> None:
     """Export labelled steps that no set holds as fine-tuning data, and keep them out of every later set."""
-    from flywheel.core.progress import say
     from flywheel.regression.finetuning import export_finetuning
 
     workspace = api.open_workspace()
     done = export_finetuning(workspace, options.folder)
     if options.json:
-        print_json(asdict(done))
+        print_json(done)
     else:
         print(f"Wrote {done.examples} examples and {done.preference_pairs} preference pairs to {options.folder}")
         if done.left_out:
@@ -171,22 +168,19 @@ def import_file(options: Namespace) -> None:
 
     They are stored as they are. Traces with personal data belong in `flywheel ingest`, which scrubs them.
     """
-    from flywheel.core.progress import say
-
     done = api.import_set(api.open_workspace(), options.path, options.name, tools=options.tools)
     for warning in [*done.warnings, *(f"Not imported: {reason}" for reason in done.skipped)]:
         say(printable(warning))
     if done.left_out:
         say(f"Left out {done.left_out} near-duplicates of exported fine-tuning data.")
     if options.json:
-        print_json(asdict(done))
+        print_json(done)
     else:
         print(f"Version {done.version} of {options.name}: {done.cases} cases")
 
 
 def stress(options: Namespace) -> int:
     """Make synthetic cases for a failure cluster, for a tool, or else for the thinly covered tools."""
-    from flywheel.core.progress import say
     from flywheel.regression.written_tools import read_tools
     from flywheel.stress.stage import Plan, make_stress_set
 
@@ -202,7 +196,7 @@ def stress(options: Namespace) -> int:
     )
     done = make_stress_set(api.open_workspace(), plan)
     if options.json:
-        print_json(asdict(done))
+        print_json(done)
     else:
         if done.version:
             print(f"Version {done.version} of {plan.name}: {done.cases} synthetic cases", end="")

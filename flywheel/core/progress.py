@@ -1,18 +1,20 @@
-"""Progress and messages, on standard error."""
+"""Progress and messages, on standard error. tqdm is imported on use, since --help must work without it."""
 
 import sys
 from collections.abc import Iterable
 from typing import Any
 
-from tqdm import tqdm
-
 
 def say(message: str) -> None:
+    from tqdm import tqdm
+
     tqdm.write(message, file=sys.stderr)
 
 
 def progress(description: str, unit: str, items: Iterable[Any] | None = None, total: int | None = None) -> Any:
     """A tqdm bar that stays hidden for short work. In a log it is a plain line every ten seconds."""
+    from tqdm import tqdm
+
     options: dict[str, Any] = {"delay": 2, "mininterval": 0.2}
     if not sys.stderr.isatty():
         options = {"delay": 10, "mininterval": 10, "file": _Lines(), "ascii": True}
