@@ -1,5 +1,6 @@
 """`python -m flywheel.flows` registers the flows with Prefect, and runs them when they are due, until it is stopped."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -8,7 +9,6 @@ from contextlib import ExitStack
 from flywheel import api
 from flywheel.core.errors import FlywheelError
 from flywheel.core.extras import require_extra
-from flywheel.core.progress import say
 
 
 def main() -> None:
@@ -30,8 +30,7 @@ def main() -> None:
             address = stack.enter_context(local_server(workspace, listener))
         else:
             address = str(httpx.URL(shared_url).copy_with(userinfo=b"")).rstrip("/").removesuffix("/api")
-        # `flywheel serve` waits for this line.
-        run_schedules(workspace, is_shared=bool(shared_url), on_ready=lambda: say(f"Flows: {address}"))
+        asyncio.run(run_schedules(workspace, address, is_shared=bool(shared_url)))
 
 
 if __name__ == "__main__":

@@ -28,8 +28,15 @@ _INHERITED = ("PREFECT_", "PYTHON", "PATH", "HOME", "LD_LIBRARY_PATH", "TMPDIR",
 def local_listener(workspace: Workspace) -> socket.socket:
     """Take the server's port, and point this process and its children at it. Call it before Prefect is imported."""
     isolate_prefect(workspace.home / "prefect")
+    port = workspace.settings.schedules.prefect_port
     with locked(_users_lock(workspace), shared=True):  # waits for the server of a killed scheduler to free the port
-        listener = _listen(workspace)
+        try:
+            listener = listen("127.0.0.1", port, "schedules")
+        except FlywheelError:
+            raise FlywheelError(
+                f"Prefect cannot listen on port {port}. Set another prefect_port under [schedules] in "
+                f"{workspace.settings_path}, or set PREFECT_API_URL to use a server that is running."
+            ) from None
     os.environ.update(PREFECT_API_URL=f"{_address(listener)}/api", PREFECT_API_AUTH_STRING=prefect_login(workspace.key))
     return listener
 
@@ -88,14 +95,3 @@ def _stop_with(server: subprocess.Popen[bytes], is_wanted: threading.Event) -> N
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(_STOP_SECONDS)  # Prefect's runner would retry its last calls to it for minutes
         os._exit(1)
-
-
-def _listen(workspace: Workspace) -> socket.socket:
-    wanted = workspace.settings.schedules.prefect_port
-    try:
-        return listen("127.0.0.1", wanted, "schedules")
-    except FlywheelError:
-        raise FlywheelError(
-            f"Prefect cannot listen on port {wanted}. Set another prefect_port under [schedules] in "
-            f"{workspace.settings_path}, or set PREFECT_API_URL to use a server that is running."
-        ) from None

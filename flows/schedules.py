@@ -1,7 +1,6 @@
 """Registers the flows with Prefect, and runs them when they are due."""
 
 import asyncio
-from collections.abc import Callable
 from uuid import UUID
 
 import httpx
@@ -14,6 +13,7 @@ from prefect.server.schemas.schedules import CronSchedule
 from prefect.types.entrypoint import EntrypointType
 
 from flywheel.core.errors import FlywheelError
+from flywheel.core.progress import say
 from flywheel.workspace import Workspace
 
 from .wheel import erase, ingest, label, promote, regression, review
@@ -41,11 +41,7 @@ def _comes_due(cron: str) -> bool:
         return False
 
 
-def run_schedules(workspace: Workspace, *, is_shared: bool, on_ready: Callable[[], None]) -> None:
-    asyncio.run(_run(workspace, is_shared, on_ready))
-
-
-async def _run(workspace: Workspace, is_shared: bool, on_ready: Callable[[], None]) -> None:
+async def run_schedules(workspace: Workspace, address: str, *, is_shared: bool) -> None:
     schedules = workspace.settings.schedules
     runner = Runner(limit=len(_FLOWS), query_seconds=3)
     tag = _OWNER_TAG + workspace.key.fingerprint
@@ -66,7 +62,7 @@ async def _run(workspace: Workspace, is_shared: bool, on_ready: Callable[[], Non
             f"The Prefect server did not take the flows ({type(error).__name__}). "
             "Check PREFECT_API_URL and its credentials, or unset it to use a local server."
         ) from None
-    on_ready()
+    say(f"Flows: {address}")  # `flywheel serve` waits for this line
     await runner.start()
 
 

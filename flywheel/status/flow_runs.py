@@ -57,9 +57,8 @@ def recording(workspace: Workspace, flow: str) -> Iterator[None]:
             run = replace(run, state="succeeded")
         finally:
             now = datetime.now(UTC)
-            _write(
-                workspace, replace(run, ended=now, last_success=now if run.state == "succeeded" else run.last_success)
-            )
+            last_success = now if run.state == "succeeded" else run.last_success
+            _write(workspace, replace(run, ended=now, last_success=last_success))
 
 
 def _last_run(workspace: Workspace, flow: str) -> FlowRun | None:
