@@ -211,7 +211,7 @@ def run(
     from flywheel.regression.runner import Selection, run_candidate
 
     _require_positive(limit=limit, max_characters=max_characters, repeats=repeats)
-    selection = Selection(smoke, limit, max_characters, case_ids)
+    selection = Selection(smoke, limit, max_characters, [case_ids] if isinstance(case_ids, str) else case_ids)
     header = run_candidate(workspace, candidate, cases, selection, repeats=repeats, contract=contract)
     if extend_baseline:
         baseline.extend_baseline(workspace, header)
