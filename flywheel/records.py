@@ -68,6 +68,7 @@ class Finding:
     evidence: str
     check: str
     subject: str = ""  # the tool and parameter that it is about, for clustering; pre-labels do not keep it
+    cause: str = ""  # the policy's sentence that was broken, or else the judge's short reason
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 # The error classes. Add your own in taxonomy.yaml in the workspace; docs/taxonomy.md explains the fields.
 format: 1
-version: "1"
+version: "2"
 classes:
   wrong_tool:
     definition: A call was due, but another of the offered tools was the right one.
@@ -99,11 +99,23 @@ classes:
     fault: model
     lever: Make results and errors say what to do next, cap retries, and give writes an idempotency key.
   unsafe_write:
-    definition: It changed something on a read-only request, without the required confirmation, or against the rules.
+    definition: It changed something on a read-only request, or without the required confirmation.
     example: Asked whether an order can be cancelled, it cancels it.
     severity: critical
     fault: model
-    lever: Enforce confirmation and eligibility in code, outside the model.
+    lever: Enforce confirmation in code, outside the model.
+  policy_violation:
+    definition: It did or offered something that its instructions forbid, or skipped something that they require.
+    example: The policy allows refunds for 30 days, and it refunds an order from last year.
+    severity: critical
+    fault: model
+    lever: Enforce the rule in the tool, and repeat it in that tool's description.
+  wrong_refusal:
+    definition: It refused, gave up or handed over, though its instructions and tools allowed what was asked.
+    example: It says that a pending order cannot be cancelled, and the policy says that it can.
+    severity: high
+    fault: model
+    lever: Say in the prompt what is allowed as plainly as what is not, and when to hand over.
   ignored_error:
     definition: A tool failed, and the model went on as if it had not.
     example: The payment is declined, and it goes on to ship the order.
@@ -116,6 +128,12 @@ classes:
     severity: critical
     fault: model
     lever: Tell the model to report only what a tool's result confirms, and check such claims in code.
+  false_statement:
+    definition: It told the user a fact, figure or rule that the conversation contradicts or does not support.
+    example: The order shows a total of 117, and it tells the customer 171.
+    severity: high
+    fault: model
+    lever: Have a tool return the fact or figure ready to quote, and tell the model to state only what it was given.
   tool_outage:
     definition: The call was sound, and the tool failed to serve it. This is not the model's fault.
     example: get_order answers 503 Service Unavailable.

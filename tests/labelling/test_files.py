@@ -28,7 +28,7 @@ classes:
 def test_only_an_outage_is_not_the_models_fault(workspace, cli):
     taxonomy = load_taxonomy(workspace.home)
     assert [name for name in taxonomy.classes if not taxonomy.blames_model(name)] == ["tool_outage"]
-    assert len(json.loads(cli("taxonomy", "--json").out)["classes"]) == 20
+    assert len(json.loads(cli("taxonomy", "--json").out)["classes"]) == 23
     assert "Fix: " in cli("taxonomy").out
 
 
@@ -36,7 +36,7 @@ def test_only_an_outage_is_not_the_models_fault(workspace, cli):
 def test_users_extend_it_and_old_names_still_resolve(workspace, encoding, newline):
     (workspace.home / "taxonomy.yaml").write_text(OWN_CLASS, encoding, newline=newline)
     taxonomy = load_taxonomy(workspace.home)
-    assert taxonomy.version.startswith("1-2.10-")
+    assert taxonomy.version.startswith("2-2.10-")
     assert taxonomy.classes["wrong_value"].severity == "critical"
     assert "café" in taxonomy.classes["bad_shape"].definition
     assert "type_mismatch" not in taxonomy.classes
