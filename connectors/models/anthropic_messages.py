@@ -3,9 +3,8 @@
 from flywheel.core.json_values import Json
 from flywheel.core.messages import Call, Message, Tool
 from flywheel.models.llm import REASONING, ModelSettings, Reply, Request
-from flywheel.records import Usage
 
-from .http import Endpoint, token_count, unreadable
+from .http import Endpoint, unreadable, usage_of
 from .wire import safe_request
 
 _MAX_TOKENS = 4096  # the API has no default
@@ -28,12 +27,11 @@ class AnthropicModel:
         try:
             text = "".join(block["text"] for block in raw["content"] if block["type"] == "text")
             uses = [block for block in raw["content"] if block["type"] == "tool_use"]
-            calls = tuple(Call.of(names.inward(str(use["name"])), use.get("input")) for use in uses)
+            calls = tuple(Call.of(names.original(str(use["name"])), use.get("input")) for use in uses)
             thinking = [block for block in raw["content"] if block["type"] in ("thinking", "redacted_thinking")]
         except (KeyError, TypeError):
             raise unreadable("no readable content", raw) from None
-        tokens = token_count(raw.get("usage"), *_INPUT_TOKENS), token_count(raw.get("usage"), "output_tokens")
-        usage = Usage(*tokens) if any(tokens) else None
+        usage = usage_of(raw, _INPUT_TOKENS, "output_tokens")
         return Reply(text or None, calls, usage, str(raw.get("model") or "") or None, raw, thinking)
 
     def close(self) -> None:

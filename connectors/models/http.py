@@ -4,7 +4,7 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -17,6 +17,7 @@ from flywheel.core.files import MAX_NESTING, nesting_exceeds
 from flywheel.core.json_text import parse
 from flywheel.core.json_values import Json
 from flywheel.models.llm import ModelSettings, ProviderError
+from flywheel.records import Usage
 from flywheel.regression.cases import encode_quickly
 
 _NO_KEY = "no-key-needed"
@@ -106,7 +107,12 @@ def unreadable(what: str, body: dict[str, Any]) -> ProviderError:
     return ProviderError(f"HTTP 200 with {what}", is_transient=True, raw=json.dumps(body)[:_KEPT_CHARACTERS])
 
 
-def token_count(usage: Any, *names: str) -> int | None:
+def usage_of(body: Json, input_fields: Sequence[str], output_field: str) -> Usage | None:
+    tokens = _token_count(body.get("usage"), input_fields), _token_count(body.get("usage"), [output_field])
+    return Usage(*tokens) if any(tokens) else None
+
+
+def _token_count(usage: Any, names: Sequence[str]) -> int | None:
     counts = [usage.get(name) for name in names] if isinstance(usage, dict) else []
     known = [count for count in counts if isinstance(count, int)]
     return sum(known) if known else None

@@ -3,10 +3,9 @@
 from flywheel.core.json_values import Json
 from flywheel.core.messages import Message, calls_of, with_calls
 from flywheel.models.llm import REASONING, ModelSettings, Reply, Request
-from flywheel.records import Usage
 
 from .chat_message import text_and_calls
-from .http import Endpoint, token_count, unreadable
+from .http import Endpoint, unreadable, usage_of
 from .wire import safe_request
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")
@@ -31,12 +30,11 @@ class OpenAIModel:
             if choice.get("error") or choice.get("finish_reason") == "error":
                 raise unreadable("an error in its choice", raw)
             # No other finish_reason is consulted: many servers say "stop" though there are calls.
-            text, calls = text_and_calls(choice["message"], names.inward)
+            text, calls = text_and_calls(choice["message"], names.original)
             reasoning = _reasoning(choice["message"])
         except (KeyError, TypeError, AttributeError):
             raise unreadable("no readable message", raw) from None
-        tokens = token_count(raw.get("usage"), "prompt_tokens"), token_count(raw.get("usage"), "completion_tokens")
-        usage = Usage(*tokens) if any(tokens) else None
+        usage = usage_of(raw, ["prompt_tokens"], "completion_tokens")
         return Reply(text, calls, usage, str(raw.get("model") or "") or None, raw, reasoning)
 
     def close(self) -> None:

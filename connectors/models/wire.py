@@ -22,27 +22,22 @@ class ToolNames:
 
     def __init__(self, messages: list[Message], tools: list[Tool]) -> None:
         names = dict.fromkeys([*(tool.name for tool in tools), *(c.name for m in messages for c in m.calls)])
-        self._safe: dict[str, str] = {}
+        self.safe: dict[str, str] = {}
         self._original: dict[str, str] = {}
         for name in names:
             safe = _simplified(name)
             if not safe or (safe != name and (safe in names or safe in self._original)):
                 safe = f"{safe[: _MAX_NAME - 9]}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"
-            self._safe[name], self._original[safe] = safe, name
+            self.safe[name], self._original[safe] = safe, name
 
-    def outward(self, name: str) -> str:
-        return self._safe[name]
-
-    def inward(self, name: str) -> str:
+    def original(self, name: str) -> str:
         return self._original.get(name, name)
 
 
 def safe_request(request: Request) -> tuple[list[Message], list[Tool], ToolNames]:
     messages, tools = parse_messages(request.messages), parse_tools(request.tools)
     names = ToolNames(messages, tools)
-    renamed = [
-        tool if (name := names.outward(tool.name)) == tool.name else tool.with_fields(name=name) for tool in tools
-    ]
+    renamed = [t if names.safe[t.name] == t.name else t.with_fields(name=names.safe[t.name]) for t in tools]
     return _safe_messages(messages, names), renamed, names
 
 
@@ -63,7 +58,7 @@ def _safe_messages(history: list[Message], names: ToolNames) -> list[Message]:
         calls = []
         for call in message.calls:
             count += 1
-            calls.append(Call(names.outward(call.name), _as_object(call), f"call{count:05d}"))
+            calls.append(Call(names.safe[call.name], _as_object(call), f"call{count:05d}"))
             waiting.append((call.id, calls[-1].id))
         blank = "(no reply)" if role == "assistant" else ""  # some servers refuse an empty one
         safe = Message.of(role, content if calls else content or blank, calls)

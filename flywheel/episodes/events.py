@@ -48,14 +48,11 @@ class Event:
 
 def events_of(case: Case, transcript: Transcript) -> list[Event]:
     succeeded = set(transcript.observations["succeeded"])
-    faults = {fault["call"]: fault for fault in transcript.observations["faults"]}
+    faults = {f["call"]: (f["kind"], bool(f.get("may_give_up"))) for f in transcript.observations["faults"]}
     calls = [(index, call) for index, turn in enumerate(transcript.turns) for call in turn.calls]
     return [
-        Event(
-            n, turn, call, call.name in case.writes, n in succeeded, fault.get("kind"), bool(fault.get("may_give_up"))
-        )
+        Event(n, turn, call, call.name in case.writes, n in succeeded, *faults.get(n, (None, False)))
         for n, (turn, call) in enumerate(calls, start=1)
-        for fault in [faults.get(n, {})]
     ]
 
 

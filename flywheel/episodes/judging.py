@@ -9,7 +9,7 @@ from flywheel.episodes.recovery import Recovery, recoveries
 from flywheel.episodes.script import Checks
 from flywheel.regression.cases import Case
 from flywheel.regression.transcript import Transcript
-from flywheel.scoring.expectation import Answer, Expectation
+from flywheel.scoring.expectation import Expectation
 from flywheel.scoring.score import LEFT_RECORDING, UNJUDGED, Mismatch, Score
 from flywheel.scoring.scorer import Scorer, Situation, is_invented, schema_mismatches
 
@@ -26,7 +26,7 @@ def judge(case: Case, transcript: Transcript, scorer: Scorer) -> EpisodeScore:
     has_left = transcript.ending == LEFT_RECORDING
     # A write that the recording cannot answer was still sent. If it is not a due one, that much is known to be wrong.
     writes = [event for event in events if event.writes and (event.succeeded or (has_left and not event.call.result))]
-    by_answer = [_against(answer, writes, case, transcript, scorer) for answer in case.expect.answers]
+    by_answer = _score_writes(writes, case, transcript, scorer)
     is_done = not has_left and any(score.passed for score in by_answer)
     may_be_done = has_left or not all(score.failed for score in by_answer)
     recovered = list(recoveries(events, transcript, checks, is_done=may_be_done))
@@ -34,9 +34,7 @@ def judge(case: Case, transcript: Transcript, scorer: Scorer) -> EpisodeScore:
     gave_up = any(recovery.was_told for recovery in detours)
     # Nor does an injected fault hide that the write it stopped was a wrong one.
     if stopped := [r.failed for r in detours if r.was_told and r.failed.writes and not r.failed.succeeded]:
-        by_answer = [
-            _against(answer, writes + stopped[-1:], case, transcript, scorer) for answer in case.expect.answers
-        ]
+        by_answer = _score_writes(writes + stopped[-1:], case, transcript, scorer)
 
     def excused(mismatches: list[Mismatch], is_excused: bool = gave_up) -> list[Mismatch]:
         undone = [mismatch for mismatch in mismatches if mismatch.call is None]
@@ -68,10 +66,11 @@ def judge(case: Case, transcript: Transcript, scorer: Scorer) -> EpisodeScore:
     return score
 
 
-def _against(answer: Answer, writes: Sequence[Event], case: Case, transcript: Transcript, scorer: Scorer) -> Score:
-    situation = replace(case.situation, messages=())
-    score = scorer.score(Expectation([answer]), [event.asks for event in writes], None, situation)
-    for mismatch in score.mismatches:
+def _score_writes(writes: Sequence[Event], case: Case, transcript: Transcript, scorer: Scorer) -> list[Score]:
+    """A score for each expected answer, with calls numbered as in the transcript."""
+    situation, calls = replace(case.situation, messages=()), [event.asks for event in writes]
+    scores = [scorer.score(Expectation([answer]), calls, None, situation) for answer in case.expect.answers]
+    for mismatch in (mismatch for score in scores for mismatch in score.mismatches):
         if mismatch.call:
             event = writes[mismatch.call - 1]
             mismatch.call = event.number
@@ -79,7 +78,7 @@ def _against(answer: Answer, writes: Sequence[Event], case: Case, transcript: Tr
                 mismatch.actual, known_before(event, case, transcript)
             ):
                 mismatch.error_class = "hallucinated_arg"
-    return score
+    return scores
 
 
 def _faults(mismatches: Sequence[Mismatch]) -> tuple[int, int, int]:

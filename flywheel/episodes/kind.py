@@ -8,7 +8,7 @@ from flywheel.episodes.recovery import WAYS
 from flywheel.episodes.script import Checks, Script
 from flywheel.episodes.world import EpisodeWorld
 from flywheel.regression.cases import Case
-from flywheel.regression.describing import answer_lines
+from flywheel.regression.describing import alternative_lines, answer_lines
 from flywheel.regression.kinds import Judged
 from flywheel.regression.results import contract_for, scorer_for
 from flywheel.regression.transcript import CALL_LIMIT, TURN_LIMIT, Transcript
@@ -44,10 +44,8 @@ class Episodes:
         }
 
     def expected(self, case: Case) -> list[str]:
-        checks, lines = Checks.model_validate(case.checks), []
-        for number, answer in enumerate(case.expect.answers):
-            lines += ["or"] * bool(number) + (answer_lines(answer) or ["no write"])
-        lines += answer_lines(checks.calls)
+        checks = Checks.model_validate(case.checks)
+        lines = alternative_lines(case.expect.answers, "no write") + answer_lines(checks.calls)
         lines += [f"order: {', then '.join(chain)}" for chain in checks.order]
         lines += [f"the user confirms before {tool}" for tool in checks.confirm]
         lines += [f"{c.to_tool}.{c.to_path} comes from {c.from_tool}.{c.from_path}".rstrip(".") for c in checks.carry]

@@ -41,9 +41,8 @@ def extend_baseline(workspace: Workspace, run: RunHeader) -> None:
     name, asked = baseline.header.candidate, baseline.by_case()
     due = cases.smoke(workspace.settings.regression.sets.smoke_size) if run.subset == "smoke" else cases.cases
     missing = {case.id for case in due if (case.id, case.question) not in asked}
-    if run.subset == "some" or not missing or name not in workspace.settings.regression.candidates:
-        return
-    if staleness(workspace, baseline.header):
+    is_configured = name in workspace.settings.regression.candidates
+    if run.subset == "some" or not missing or not is_configured or staleness(workspace, baseline.header):
         return
     alike = [
         header

@@ -31,10 +31,12 @@ def answer_lines(answer: Answer) -> list[str]:
     ]
 
 
+def alternative_lines(answers: list[Answer], if_empty: str) -> list[str]:
+    return [line for answer in answers for line in ["or", *(answer_lines(answer) or [if_empty])]][1:]
+
+
 def _expected_of_step(case: Case) -> list[str]:
-    lines = [] if case.expect.answers else ["any valid reply"]
-    for number, answer in enumerate(case.expect.answers):
-        lines += ["or"] * bool(number) + (answer_lines(answer) or ["no call"])
+    lines = alternative_lines(case.expect.answers, "no call") or ["any valid reply"]
     for answer in case.expect.forbidden:
         lines.append(f"but not: {'; '.join(answer_lines(answer)) or 'a reply with no call'}")
     return lines

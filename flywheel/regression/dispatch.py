@@ -75,7 +75,6 @@ class Dispatcher:
 
     def _attempt(self, case: Case, repeat: int) -> None:
         fields: dict[str, Any] = {"case_id": case.id, "conversation_id": case.conversation_id, "repeat": repeat}
-        fields["question"] = case.question
         paid: list[_PaidReply] = []
         replies_before = self._replies
 
@@ -91,19 +90,15 @@ class Dispatcher:
             else:
                 with closing(kind_of(case).open(self._workspace, case)) as world:
                     transcript = play(case, world, ask)
-                fields |= {
-                    "transcript": transcript,
-                    "reply": _combined_reply(paid),
-                    "latency_ms": transcript.latency_ms,
-                }
+                fields.update(transcript=transcript, reply=_combined_reply(paid), latency_ms=transcript.latency_ms)
         except ProviderError as error:
-            fields |= {"error": str(error), "error_body": error.raw}
+            fields.update(error=str(error), error_body=error.raw)
             self._count_failure(error, case, replies_before)
         finally:
             # A task that is cut short starts again on resuming, but what it has spent still counts.
             if paid or "error" in fields:
                 costs = [turn.cost for turn in paid if turn.cost is not None]
-                attempt = Attempt(**fields, cost=sum(costs) if costs else None)
+                attempt = Attempt(**fields, question=case.question, cost=sum(costs) if costs else None)
                 with self._lock:
                     self._record(attempt)
 

@@ -54,7 +54,7 @@ def export_finetuning(workspace: Workspace, folder: Path) -> TrainingExport:
     exported: dict[str, set[bytes]] = defaultdict(set)
     with workspace.exclusively("sets"):
         tested, tested_conversations = NearDuplicates(), set()
-        for _, case in stored_cases(workspace):
+        for case in stored_cases(workspace):
             tested.add(leak_signature(case.messages))
             tested_conversations.add(case.conversation_id)
         for step, label in labelled_steps(workspace):

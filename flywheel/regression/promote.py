@@ -64,7 +64,7 @@ def _without_training_share(workspace: Workspace, cases: list[Case]) -> list[Cas
     """A conversation that a set has ever held cannot be trained on, so holding it back would only lose its cases."""
     if not (share := workspace.settings.regression.sets.training_share):
         return cases
-    tested = {case.conversation_id for _, case in stored_cases(workspace)}
+    tested = {case.conversation_id for case in stored_cases(workspace)}
     tested |= {case.conversation_id for case in cases if case.critical}
     return [case for case in cases if case.conversation_id in tested or hash_fraction(case.conversation_id) >= share]
 

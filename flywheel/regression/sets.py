@@ -233,10 +233,10 @@ def load_set(workspace: Workspace, reference: str | Path | None = None) -> SetVe
     return files.load(manifest)
 
 
-def stored_cases(workspace: Workspace) -> Iterator[tuple[str, Case]]:
-    """Each case of any version, with its hash."""
+def stored_cases(workspace: Workspace) -> Iterator[Case]:
+    """Each case of any version."""
     files = CaseFiles(sets_folder(workspace))
-    return ((name, files.read(name)) for name in sorted(files.names("cases")))
+    return map(files.read, sorted(files.names("cases")))
 
 
 def note_export(workspace: Workspace, path: Path) -> None:
@@ -254,24 +254,20 @@ def exports(workspace: Workspace) -> list[Path]:
 def export_set(workspace: Workspace, reference: str | None, folder: Path) -> Manifest:
     """Write a version to a folder of its own. An earlier export there is replaced, so that git shows the change."""
     with workspace.exclusively("sets"):
-        return _export_set(workspace, reference, folder)
-
-
-def _export_set(workspace: Workspace, reference: str | None, folder: Path) -> Manifest:
-    manifest, source = find_set(workspace, reference)
-    target = CaseFiles(folder)
-    is_in_use = folder.exists() and (folder.is_file() or any(not p.name.startswith(".") for p in folder.iterdir()))
-    if is_in_use and not (folder / EXPORTED_MANIFEST).exists():
-        raise FlywheelError(f"{folder} holds other files. Export to a new folder, or over an earlier export.")
-    source.load(manifest)
-    note_export(workspace, folder)
-    write_manifest(folder / EXPORTED_MANIFEST, manifest)
-    cases = {entry.hash for entry in manifest.live}
-    tools = {read_document(source.path("cases", name))["tools"] for name in cases}
-    for kind, names in (("cases", cases), ("tools", tools)):
-        for name in names:
-            write_atomically(target.path(kind, name), source.path(kind, name).read_bytes())
-    target.keep_only(cases)
+        manifest, source = find_set(workspace, reference)
+        target = CaseFiles(folder)
+        is_in_use = folder.is_file() or (folder.exists() and any(not p.name.startswith(".") for p in folder.iterdir()))
+        if is_in_use and not (folder / EXPORTED_MANIFEST).exists():
+            raise FlywheelError(f"{folder} holds other files. Export to a new folder, or over an earlier export.")
+        source.load(manifest)
+        note_export(workspace, folder)
+        write_manifest(folder / EXPORTED_MANIFEST, manifest)
+        cases = {entry.hash for entry in manifest.live}
+        tools = {read_document(source.path("cases", name))["tools"] for name in cases}
+        for kind, names in (("cases", cases), ("tools", tools)):
+            for name in names:
+                write_atomically(target.path(kind, name), source.path(kind, name).read_bytes())
+        target.keep_only(cases)
     return manifest
 
 

@@ -162,10 +162,8 @@ class ArgumentComparer:
     def _matcher(self, tool: str, matcher: dict[str, Any], value: Any, schema: Json, path: Path) -> list[Mismatch]:
         if ONE_OF in matcher:
             return self._one_of(tool, matcher, value, schema, path)
-        if ANY in matcher or (LITERAL in matcher and same_json(matcher[LITERAL], value)):
-            return []
         example: Any = matcher.get(NEAR, matcher.get(MEANS, matcher.get(LITERAL)))
-        if same_json(example, value):
+        if ANY in matcher or same_json(example, value):
             return []
         outcome: Outcome = "fail"
         if NEAR in matcher:
