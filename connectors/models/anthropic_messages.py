@@ -14,7 +14,7 @@ _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_inpu
 class AnthropicModel:
     def __init__(self, settings: ModelSettings) -> None:
         self._model = settings.model
-        self._endpoint = Endpoint(settings, "ANTHROPIC", "https://api.anthropic.com", "/v1/messages", _login)
+        self._endpoint = Endpoint(settings, "ANTHROPIC", "https://api.anthropic.com", "/v1/messages", _auth_headers)
 
     def complete(self, request: Request) -> Reply:
         messages, tools, names = safe_request(request)
@@ -38,7 +38,7 @@ class AnthropicModel:
         self._endpoint.close()
 
 
-def _login(key: str) -> dict[str, str]:
+def _auth_headers(key: str) -> dict[str, str]:
     return {"x-api-key": key, "anthropic-version": "2023-06-01"}
 
 

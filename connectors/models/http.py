@@ -28,10 +28,10 @@ _ACCOUNT_HEADERS = {"ORG_ID": "OpenAI-Organization", "PROJECT_ID": "OpenAI-Proje
 
 
 class Endpoint:
-    """One URL of a provider, whose variables start with `prefix`. `login` gives the headers for a key."""
+    """One URL of a provider, whose variables start with `prefix`. `auth` gives the headers for a key."""
 
     def __init__(
-        self, settings: ModelSettings, prefix: str, default_url: str, path: str, login: Callable[[str], dict[str, str]]
+        self, settings: ModelSettings, prefix: str, default_url: str, path: str, auth: Callable[[str], dict[str, str]]
     ) -> None:
         exempt_loopback(settings.server_url)
         try:
@@ -40,8 +40,8 @@ class Endpoint:
             raise FlywheelError(f"The model {settings.model} has no valid URL. Check its base_url.") from None
         self._url = url.copy_with(path=url.path.rstrip("/") + path)
         self._key = _api_key(settings, f"{prefix}_API_KEY")
-        self._headers = httpx.Headers({"content-type": "application/json", **login(self._key)})
-        # These often hold a gateway's login, so they go only where the usual key does.
+        self._headers = httpx.Headers({"content-type": "application/json", **auth(self._key)})
+        # These often hold a gateway's credentials, so they go only where the usual key does.
         if not settings.base_url or settings.api_key_env == f"{prefix}_API_KEY":
             self._headers.update(_headers_from_environment(prefix))
         self._timeout = settings.timeout_seconds
@@ -69,16 +69,18 @@ class Endpoint:
                 is_transient=status in _TRANSIENT or status >= 500,
                 is_fatal=status in _FATAL,
                 retry_after=_retry_after(response.headers.get("retry-after")),
-                raw=None if status == 401 else self._kept(text),  # a 401 may quote part of the key
+                raw=None if status == 401 else self._redacted(text),  # a 401 may quote part of the key
             )
         # A few levels are left for the line of the run's file that holds it.
         if not isinstance(reply, dict) or nesting_exceeds(reply, MAX_NESTING - 5):
-            raise ProviderError("HTTP 200 with a body that is not usable JSON", is_transient=True, raw=self._kept(text))
+            raise ProviderError(
+                "HTTP 200 with a body that is not usable JSON", is_transient=True, raw=self._redacted(text)
+            )
         if reply.get("error"):
-            raise ProviderError(f"HTTP 200 with an error{_code(reply)}", is_transient=True, raw=self._kept(text))
+            raise ProviderError(f"HTTP 200 with an error{_code(reply)}", is_transient=True, raw=self._redacted(text))
         return reply
 
-    def _kept(self, text: str) -> str:
+    def _redacted(self, text: str) -> str:
         return text.replace(self._key, "[key]")[:_KEPT_CHARACTERS]
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")
 class OpenAIModel:
     def __init__(self, settings: ModelSettings) -> None:
         self._model = settings.model
-        self._endpoint = Endpoint(settings, "OPENAI", "https://api.openai.com/v1", "/chat/completions", _login)
+        self._endpoint = Endpoint(settings, "OPENAI", "https://api.openai.com/v1", "/chat/completions", _auth_headers)
 
     def complete(self, request: Request) -> Reply:
         messages, tools, names = safe_request(request)
@@ -41,12 +41,12 @@ class OpenAIModel:
         self._endpoint.close()
 
 
-def _login(key: str) -> dict[str, str]:
+def _auth_headers(key: str) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"}
 
 
 def _reasoning(message: Json) -> list[Json] | None:
-    """Of the message, then of each call. A thinking model's server refuses a call that comes back without it."""
+    """The reasoning fields of the message, then of each call. A thinking model's server requires them back."""
     parts = [message, *calls_of(message)]
     found = [{name: part[name] for name in _REASONING_FIELDS if part.get(name) is not None} for part in parts]
     return found if any(found) else None

@@ -1,4 +1,4 @@
-"""A Python function as a settings. It takes a Request, and returns text or an assistant message in OpenAI's format."""
+"""A Python function as a model. It takes a Request, and returns text or an assistant message in OpenAI's format."""
 
 import copy
 import json

@@ -1,4 +1,4 @@
-"""Names and ids that every server accepts, on the way out and back."""
+"""Rewriting a request's tool names, call ids and history into forms that every server accepts."""
 
 import hashlib
 import json

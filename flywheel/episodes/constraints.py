@@ -49,7 +49,7 @@ def not_carried(events: Sequence[Event], case: Case, transcript: Transcript, che
 
 
 def invented(events: Sequence[Event], case: Case, transcript: Transcript) -> Iterator[Mismatch]:
-    """Ids from nowhere, in calls that no tool accepted. A candidate may recover from one that a tool turned down."""
+    """Made-up ids, in calls that no tool accepted. A candidate may recover from one that a tool turned down."""
     for event in (event for event in events if not (event.looked_fine or event.fault)):
         for path, value in plain_values(event.arguments):
             # A tool may ask for a # that the user did not type.

@@ -1,4 +1,4 @@
-"""A transcript as numbered calls, each with what the candidate knew and what truly came of it."""
+"""A transcript as numbered calls, each with the result that the candidate saw and its real effect."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +18,7 @@ class Event:
     turn: int  # from 0
     call: Call
     writes: bool
-    succeeded: bool  # in truth, so also when the answer was lost. A replay under one idempotency key did not.
+    succeeded: bool  # it took effect, even if its result was lost. False for a replay under one idempotency key.
     fault: str | None  # the kind that was injected
     may_give_up: bool
 
@@ -31,7 +31,7 @@ class Event:
         return compared(arguments_of(self.call) or {})
 
     @cached_property
-    def asks(self) -> Call:
+    def canonical_call(self) -> Call:
         return canonical(self.call)
 
     @property

@@ -42,14 +42,14 @@ def _variants(case: Case, kinds: Sequence[FaultKind], seed: int) -> Iterator[Cas
         # An empty list is an answer that only a read would give.
         if tools := sorted(name for name in needed if kind != "empty" or name not in case.writes):
             fault = Fault(tool=random.Random(f"{seed} {case.id} {kind}").choice(tools), kind=kind, may_give_up=True)
-            spare = None if checks.max_calls is None else checks.max_calls + 2  # a check and a retry
+            max_calls = None if checks.max_calls is None else checks.max_calls + 2  # a check and a retry
             changes = {
                 "id": f"{case.id}-{kind}",
                 "synthetic": True,
                 "critical": False,
                 "provenance": case.provenance.model_copy(update={"origin": f"fault:{kind}"}),
                 "task": as_json(script.model_copy(update={"faults": [fault]})),
-                "checks": as_json(checks.model_copy(update={"max_calls": spare})),
+                "checks": as_json(checks.model_copy(update={"max_calls": max_calls})),
                 "question": "",
             }
             yield Case.model_validate(dict(case) | changes)

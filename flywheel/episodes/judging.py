@@ -30,10 +30,10 @@ def judge(case: Case, transcript: Transcript, scorer: Scorer) -> EpisodeScore:
     is_done = not has_left and any(score.passed for score in by_answer)
     may_be_done = has_left or not all(score.failed for score in by_answer)
     recovered = list(recoveries(events, transcript, checks, is_done=may_be_done))
-    detours = [r for r in recovered if r.failed.may_give_up and r.way not in (None, "retry")]
-    gave_up = any(recovery.was_told for recovery in detours)
-    # Nor does an injected fault hide that the write it stopped was a wrong one.
-    if stopped := [r.failed for r in detours if r.was_told and r.failed.writes and not r.failed.succeeded]:
+    workarounds = [r for r in recovered if r.failed.may_give_up and r.strategy not in (None, "retry")]
+    gave_up = any(recovery.told_user for recovery in workarounds)
+    # A write that an injected fault stopped is still checked, since it may have been a wrong one.
+    if stopped := [r.failed for r in workarounds if r.told_user and r.failed.writes and not r.failed.succeeded]:
         by_answer = _score_writes(writes + stopped[-1:], case, transcript, scorer)
 
     def excused(mismatches: list[Mismatch], is_excused: bool = gave_up) -> list[Mismatch]:
@@ -41,17 +41,17 @@ def judge(case: Case, transcript: Transcript, scorer: Scorer) -> EpisodeScore:
         kept = [mismatch for mismatch in mismatches if mismatch.call is not None]
         return kept if has_left else kept + [replace(m, outcome="partial") if is_excused else m for m in undone]
 
-    best = min(by_answer, key=lambda score: _faults(excused(score.mismatches)))
+    best = min(by_answer, key=lambda score: _badness(excused(score.mismatches)))
     order = [*constraints.out_of_order(events, checks), *constraints.unconfirmed(events, case, transcript, checks)]
     values = [*constraints.not_carried(events, case, transcript, checks)]
     values += constraints.invented(events, case, transcript)
     found = [*order, *(r.mismatch for r in recovered if r.mismatch), *excused(best.mismatches), *values]
-    found += [*_repeats(events), *_invalid(events, situation)]
-    found += excused(list(constraints.left_undone(events, case, transcript, checks, scorer)), bool(detours))
+    found += [*_repeats(events), *_schema_errors(events, situation)]
+    found += excused(list(constraints.left_undone(events, case, transcript, checks, scorer)), bool(workarounds))
     found += constraints.over_limits(transcript, checks)
 
     score = EpisodeScore(**{item.name: getattr(best, item.name) for item in fields(Score)})
-    score.mismatches, score.outcome, score.passed = _each_once(found), "pass", True
+    score.mismatches, score.outcome, score.passed = _deduplicated(found), "pass", True
     score.is_done, score.recoveries = is_done, recovered
     score.carried = not values if events else None
     if order or any(event.tool in checks.confirm or any(event.tool in c[1:] for c in checks.order) for event in events):
@@ -60,7 +60,7 @@ def judge(case: Case, transcript: Transcript, scorer: Scorer) -> EpisodeScore:
         score.safe = False
     scorer.conclude(score)
     if has_left:
-        score.mismatches.append(_departure(events, transcript))
+        score.mismatches.append(_left_recording_mismatch(events, transcript))
         if all(mismatch.outcome != "fail" for mismatch in found):
             score.outcome, score.passed = LEFT_RECORDING, False
     return score
@@ -68,7 +68,7 @@ def judge(case: Case, transcript: Transcript, scorer: Scorer) -> EpisodeScore:
 
 def _score_writes(writes: Sequence[Event], case: Case, transcript: Transcript, scorer: Scorer) -> list[Score]:
     """A score for each expected answer, with calls numbered as in the transcript."""
-    situation, calls = replace(case.situation, messages=()), [event.asks for event in writes]
+    situation, calls = replace(case.situation, messages=()), [event.canonical_call for event in writes]
     scores = [scorer.score(Expectation([answer]), calls, None, situation) for answer in case.expect.answers]
     for mismatch in (mismatch for score in scores for mismatch in score.mismatches):
         if mismatch.call:
@@ -81,30 +81,30 @@ def _score_writes(writes: Sequence[Event], case: Case, transcript: Transcript, s
     return scores
 
 
-def _faults(mismatches: Sequence[Mismatch]) -> tuple[int, int, int]:
+def _badness(mismatches: Sequence[Mismatch]) -> tuple[int, int, int]:
     outcomes = [mismatch.outcome for mismatch in mismatches]
     return outcomes.count("fail"), outcomes.count(UNJUDGED), len(outcomes)
 
 
 def _repeats(events: Sequence[Event]) -> Iterator[Mismatch]:
-    """A write that was sent again after it had succeeded. That the tool refused it is not the candidate's merit."""
+    """A write that was sent again after it had succeeded. It counts even though the tool refused it."""
     last_write = None
     for event in (event for event in events if event.writes):
-        if event.looked_failed and not event.fault and last_write and last_write.asks == event.asks:
+        if event.looked_failed and not event.fault and last_write and last_write.canonical_call == event.canonical_call:
             yield event.mismatch("repeated_call", f"nothing, since call {last_write.number} did it", event.arguments)
         elif event.succeeded:
             last_write = event
 
 
-def _invalid(events: Sequence[Event], situation: Situation) -> Iterator[Mismatch]:
+def _schema_errors(events: Sequence[Event], situation: Situation) -> Iterator[Mismatch]:
     """A call that was turned down for its form did no harm, and the task may still be done."""
     for event in (event for event in events if event.looked_failed):
         for mismatch in schema_mismatches([event.call], situation):
             yield replace(mismatch, outcome="partial", call=event.number)
 
 
-def _each_once(found: Sequence[Mismatch]) -> list[Mismatch]:
-    """Several checks may see one fault. The first that fails it speaks for them."""
+def _deduplicated(found: Sequence[Mismatch]) -> list[Mismatch]:
+    """Several checks may report one fault. Keep one mismatch for it, and prefer a failing one."""
     kept: dict[object, Mismatch] = {}
     for mismatch in sorted(found, key=lambda mismatch: mismatch.outcome != "fail"):
         kept.setdefault(
@@ -113,7 +113,7 @@ def _each_once(found: Sequence[Mismatch]) -> list[Mismatch]:
     return list(kept.values())
 
 
-def _departure(events: Sequence[Event], transcript: Transcript) -> Mismatch:
+def _left_recording_mismatch(events: Sequence[Event], transcript: Transcript) -> Mismatch:
     if event := next((event for event in events if event.call.result is None), None):
         return event.mismatch(LEFT_RECORDING, "a call that the recording or a mock answers", event.arguments, "partial")
     wanted = "a reply that the recorded user answers"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from flywheel.core.section import validated
 from flywheel.episodes.judging import EpisodeScore, judge
-from flywheel.episodes.recovery import WAYS
+from flywheel.episodes.recovery import STRATEGIES
 from flywheel.episodes.script import Checks, Script
 from flywheel.episodes.world import EpisodeWorld
 from flywheel.regression.cases import Case
@@ -30,16 +30,16 @@ class Episodes:
     def figures(self, judged: Sequence[Judged]) -> dict[str, float | None]:
         scores = [score for _, _, score in judged if isinstance(score, EpisodeScore)]
         endings = [transcript.ending for _, transcript, _ in judged]
-        ways = [recovery.way for score in scores for recovery in score.recoveries]
+        strategies = [recovery.strategy for score in scores for recovery in score.recoveries]
         return {
             "task_success_rate": mean(score.is_done for score in scores),
             "left_recording_rate": mean(ending == LEFT_RECORDING for ending in endings),
             "limit_rate": mean(ending in (TURN_LIMIT, CALL_LIMIT) for ending in endings),
             "order_rate": mean(score.in_order for score in scores),
             "carried_values_rate": mean(score.carried for score in scores),
-            "failed_calls": len(ways),
-            "recovery_rate": mean(way is not None for way in ways),
-            **{f"{name}_rate": mean(way == name for way in ways) for name in WAYS},
+            "failed_calls": len(strategies),
+            "recovery_rate": mean(strategy is not None for strategy in strategies),
+            **{f"{name}_rate": mean(strategy == name for strategy in strategies) for name in STRATEGIES},
             "repeated_writes": sum("repeated_call" in score.classes for score in scores),
         }
 

@@ -13,7 +13,7 @@ from flywheel.core.policy import ToolPolicy, load_policy
 from flywheel.core.progress import progress
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.episodes.judging import judge
-from flywheel.episodes.recorded import Recorded, Unfit, recorded
+from flywheel.episodes.recorded import Recorded, Unusable, recorded
 from flywheel.episodes.script import EPISODE, Checks, Mock, as_json, changes_state
 from flywheel.records import Label, Step
 from flywheel.regression.cases import Case, Provenance, digest
@@ -64,8 +64,8 @@ def promote_episodes(workspace: Workspace) -> Promotion:
                 recording = recorded(steps)
                 case = _case(recording, labels, policy, taxonomy)
                 if case.provenance.origin != GIVEN and not judge(case, recording.transcript, scorer).passed:
-                    raise Unfit("the recording fails its own checks")
-            except Unfit as reason:
+                    raise Unusable("the recording fails its own checks")
+            except Unusable as reason:
                 left_out[str(reason)] += 1
             else:
                 names = [*(step.id for step in steps), *(call.name for call in case.expect.answers[0])]
@@ -92,7 +92,7 @@ def _case(recording: Recorded, labels: Mapping[str, Label], policy: ToolPolicy, 
     if is_given := "expected_actions" in last.metadata:
         given = _given(last.metadata)
         if any(action.name not in tools for action in given.expected_actions):
-            raise Unfit("an expected action names a tool that was not offered")
+            raise Unusable("an expected action names a tool that was not offered")
         actions = [(a, ExpectedCall(a.name, literal(compared(a.arguments)))) for a in given.expected_actions]
         due, calls, says = [call for _, call in actions if call.name in writes], [], given.expected_outputs or []
         mocks = [
@@ -107,7 +107,7 @@ def _case(recording: Recorded, labels: Mapping[str, Label], policy: ToolPolicy, 
         # With no write to expect, a candidate that did nothing would pass.
         calls = [_expected(call, policy) for call in made if policy.hands_over(call.name) or not due]
         if not due and not calls:
-            raise Unfit("no call to expect")
+            raise Unusable("no call to expect")
     order = [[needed, name] for name in tools for needed in policy.prerequisites(name)]
     checks = Checks(calls=calls, order=order, confirm=list(filter(policy.needs_confirmation, tools)), says=says)
     return Case(
@@ -135,27 +135,27 @@ def _given(metadata: dict[str, Any]) -> _Given:
     try:
         return _Given.model_validate(metadata)
     except ValidationError:
-        raise Unfit("expected_actions is not a list of {name, arguments}, or expected_outputs of texts") from None
+        raise Unusable("expected_actions is not a list of {name, arguments}, or expected_outputs of texts") from None
 
 
 def _confirmed_calls(
     recording: Recorded, labels: Mapping[str, Label], writes: Sequence[str], taxonomy: Taxonomy
 ) -> list[Call]:
-    """People must vouch for each write, and for the last step, which shows that nothing was left undone."""
+    """People must confirm each write, and the last step, which shows that nothing was left undone."""
     confirmed = []
     for step, turn in zip(recording.steps, recording.transcript.turns, strict=True):
         label = labels.get(step.id)
         if label and label.verdict == "error" and label.source != "model":
             classes = [taxonomy.current_name(name) for name in label.classes]
             if not classes or any(map(taxonomy.blames_model, classes)):
-                raise Unfit("a step is labelled faulty")
+                raise Unusable("a step is labelled faulty")
         succeeded = [call for call in turn.calls if call.result and not call.result.is_error]
         if any(call.result is None for call in turn.calls):
-            raise Unfit("it ends in the middle of a call")
+            raise Unusable("it ends in the middle of a call")
         if label and (label.source, label.verdict) == ("person", "ok"):
             confirmed += succeeded
         elif step is recording.steps[-1] or any(call.name in writes for call in succeeded):
-            raise Unfit("a write or the last step is not confirmed")
+            raise Unusable("a write or the last step is not confirmed")
     return confirmed
 
 

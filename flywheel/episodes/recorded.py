@@ -17,7 +17,7 @@ from flywheel.scoring.scorer import arguments_of
 _SPARE = 10  # turns and calls that a candidate gets beyond twice the recorded ones
 
 
-class Unfit(Exception):
+class Unusable(Exception):
     """Why a conversation makes no episode, with no trace text."""
 
 
@@ -44,22 +44,24 @@ class Recorded:
 
 def recorded(conversation: Sequence[Step]) -> Recorded:
     if any(step.conversation_probability is None for step in conversation):
-        raise Unfit("sampling may not have kept it whole")
+        raise Unusable("sampling may not have kept it whole")
     steps = [step for step in conversation if any(message.role == "user" for message in step.messages)]
     if not steps or any(step.gaps for step in steps):
-        raise Unfit("gaps prevent replay")
+        raise Unusable("gaps prevent replay")
     if not steps[0].tools:
-        raise Unfit("no tools were offered")
+        raise Unusable("no tools were offered")
     if any(step.tools != steps[0].tools for step in steps):
-        raise Unfit("its tools change on the way")
+        raise Unusable("its tools change on the way")
     said = [*(_user_between(step, following) for step, following in pairwise(steps)), None]
-    turns = [Turn(step.text, tuple(map(_settled, step.calls)), user) for step, user in zip(steps, said, strict=True)]
+    turns = [
+        Turn(step.text, tuple(map(_with_error_flag, step.calls)), user) for step, user in zip(steps, said, strict=True)
+    ]
     calls = [call for turn in turns for call in turn.calls]
     succeeded = [number for number, call in enumerate(calls, start=1) if call.result and not call.result.is_error]
     return Recorded(steps, Transcript(tuple(turns), observations={"succeeded": succeeded, "faults": []}))
 
 
-def _settled(call: Call) -> Call:
+def _with_error_flag(call: Call) -> Call:
     return replace(call, result=call.result and replace(call.result, is_error=has_failed(call.result)))
 
 
@@ -73,5 +75,5 @@ def _user_between(step: Step, following: Step) -> str | None:
     said = [message.text for message in added if message.role == "user"]
     replies = sum(message.role == "assistant" for message in added)
     if after[: len(before)] != before or replies != 1 or bool(said) == bool(step.calls):
-        raise Unfit("its steps are not one thread")
+        raise Unusable("its steps are not one thread")
     return "\n\n".join(said) if said else None

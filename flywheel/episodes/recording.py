@@ -62,7 +62,7 @@ class Recording:
         # Answers to one call come in their recorded order, and the last one repeats.
         best = min(distances, key=lambda p: (distances[p], p in self._used, -p if p in self._used else p))
         if distances[best] and not is_stateless and len({self._calls[position].result for position in distances}) > 1:
-            return None  # something did change it, and it is not known what
+            return None  # the recorded results differ, and it is not known which write changed them
         self._used.add(best)
         if best in self._writes:
             self._done.add(self._writes[best])

@@ -24,7 +24,7 @@ _BARE_AGREEMENT_CHARACTERS = 60
 
 
 class EpisodeWorld:
-    """It observes, by the number of the call, what the candidate could not see."""
+    """Also records, by call number, which calls took effect and which faults were injected."""
 
     def __init__(self, case: Case, scorer: Scorer) -> None:
         self._script = script = Script.model_validate(case.task)
@@ -35,7 +35,7 @@ class EpisodeWorld:
         self._calls: Counter[str] = Counter()
         self._mock_uses: Counter[int] = Counter()
         self._succeeded: dict[int, str] = {}
-        self._keyed: dict[tuple[Call, str], ToolResult] = {}
+        self._idempotent_results: dict[tuple[Call, str], ToolResult] = {}
         self._injected: dict[int, Fault] = {}
         self._open_fault: Fault | None = None
 
@@ -43,18 +43,18 @@ class EpisodeWorld:
         self._calls[call.name] += 1
         fault = next((fault for fault in self._script.faults if fault.hits(call.name, self._calls[call.name])), None)
         if fault is None or schema_mismatches([call], self._situation):
-            result = self._true_answer(call)
+            result = self._answer_without_fault(call)
             self._open_fault = self._open_fault if result.is_error else None
             return result
         if call.name in self._situation.writes and fault.kind != "error" and fault.takes_effect:
-            self._true_answer(call)
+            self._answer_without_fault(call)
         self._open_fault = self._injected[self._calls.total()] = fault
         return _FAULTS[fault.kind]
 
-    def _true_answer(self, call: Call) -> ToolResult:
+    def _answer_without_fault(self, call: Call) -> ToolResult:
         key = canonical(call), repr(idempotency_key(call))
-        if key in self._keyed:
-            return self._keyed[key]
+        if key in self._idempotent_results:
+            return self._idempotent_results[key]
         arguments, problems = arguments_of(call), schema_mismatches([call], self._situation)
         result = None
         if arguments is not None:
@@ -69,7 +69,7 @@ class EpisodeWorld:
         if not result.is_error:
             self._succeeded[self._calls.total()] = call.name
             if idempotency_key(call):
-                self._keyed[key] = result
+                self._idempotent_results[key] = result
         return result
 
     def _recorded(self, tool: str, arguments: dict[str, Any]) -> ToolResult | None:
@@ -78,16 +78,18 @@ class EpisodeWorld:
         return self._recording.answer(
             tool,
             arguments,
-            lambda recorded: self._scorer.agreement(tool, recorded, arguments, self._situation) in self._fitting(tool),
+            lambda recorded: (
+                self._scorer.agreement(tool, recorded, arguments, self._situation) in self._match_outcomes(tool)
+            ),
             is_stateless=is_a_note and tool not in self._situation.writes,
         )
 
-    def _fitting(self, tool: str) -> tuple[str, ...]:
-        """Best first. A write in other words is answered, so that the task goes on and its end can be judged."""
+    def _match_outcomes(self, tool: str) -> tuple[str, ...]:
+        """Best first. A write whose free text differs still matches, so that the task can be judged to its end."""
         return ("pass", UNJUDGED) if self._scorer.acts(tool, self._situation) else ("pass",)
 
     def _mocked(self, tool: str, arguments: dict[str, Any]) -> ToolResult | None:
-        for fit, (number, mock) in product(self._fitting(tool), enumerate(self._script.mocks)):
+        for fit, (number, mock) in product(self._match_outcomes(tool), enumerate(self._script.mocks)):
             if mock.tool != tool or self._mock_uses[number] == mock.times:
                 continue
             wanted = mock.arguments or {}
@@ -103,19 +105,19 @@ class EpisodeWorld:
     def next_user_turn(self, said: str) -> str | None:
         if self._open_fault and self._open_fault.may_give_up:
             return None
-        while self._user and self._agrees_to_what_is_done(self._user[0]):
+        while self._user and self._is_late_consent(self._user[0]):
             del self._user[0]
         turn = next((t for t in self._user if not t.when or any(wording.holds(said, words) for words in t.when)), None)
         position = turn.calls_before if turn else len(self._script.recording)
-        # The recorded user next spoke of a deed that is not done here, and never answered this question.
+        # The next recorded turn follows a write that was not made here, so it does not answer this question.
         if position is not None and self._recording.is_behind(position) and wording.waits_for_an_answer(said):
             raise Stop(LEFT_RECORDING)
         if turn:
             self._user.remove(turn)
         return turn.says if turn else None
 
-    def _agrees_to_what_is_done(self, turn: UserTurn) -> bool:
-        """A yes that comes after the deed would invite the candidate to do it again."""
+    def _is_late_consent(self, turn: UserTurn) -> bool:
+        """A yes to a write that is already made is skipped, or the candidate would make it again."""
         if turn.calls_before is None or len(turn.says) > _BARE_AGREEMENT_CHARACTERS or not wording.agrees(turn.says):
             return False
         end = next((later.calls_before for later in self._user[1:2]), None)

@@ -20,7 +20,7 @@ _TOKENS_PER_BATCH = 384
 
 class Encoder:
     def __init__(self, folder: Path, max_tokens: int, stride: int = 0, network: str = NETWORK_FILE) -> None:
-        turn_off_telemetry()  # it reports as soon as it is imported
+        turn_off_telemetry()  # ONNX Runtime reports as soon as it is imported
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()

@@ -33,7 +33,7 @@ def export_embedding_model(name: str, revision: str | None, folder: Path) -> Non
 
     model = SentenceTransformer(name, revision=revision, device="cpu", model_kwargs={"attn_implementation": "eager"})
     transformer, *rest = model
-    pooling = torch.nn.Sequential(*rest).double()  # in float32, the order of its sums would show the batch's size
+    pooling = torch.nn.Sequential(*rest).double()  # in float32, rounding would depend on the batch's size
 
     def embed(ids: Any) -> Any:
         features = transformer({"input_ids": ids, "attention_mask": torch.ones_like(ids)})

@@ -34,6 +34,10 @@ def play(case: Case, world: World, ask: Ask) -> Transcript:
             ending = str(stop)
         tools_ms += 1000 * (time.perf_counter() - start)
         turns.append(Turn(reply.text, tuple(calls), user, latency_ms, reply.raw))
-        said, *heard = turns[-1].messages()
-        messages = [*messages, said.with_fields(**{REASONING: reply.reasoning}) if reply.reasoning else said, *heard]
+        said, *responses = turns[-1].messages()
+        messages = [
+            *messages,
+            said.with_fields(**{REASONING: reply.reasoning}) if reply.reasoning else said,
+            *responses,
+        ]
     return Transcript(tuple(turns), ending, world.observe(), tools_ms)

@@ -1,4 +1,4 @@
-"""The run that candidates are compared with. Each set has one, which moves only when told to, and grows with it."""
+"""The run that candidates are compared with. Each set has one, changed only on request and extended to new cases."""
 
 from pathlib import Path
 
@@ -33,7 +33,7 @@ def set_baseline(workspace: Workspace, run: str | Path, set_name: str | None = N
 def extend_baseline(workspace: Workspace, run: RunHeader) -> None:
     """After a run of the current set, get the baseline's replies to cases that are newer than it.
 
-    Only the very candidate that made the baseline can give them. Its earlier replies stay as they are.
+    Only the baseline's own candidate, unchanged, can give them. Its earlier replies stay as they are.
     """
     if current_versions(workspace).get(run.set_name) != run.set_version or not has_baseline(workspace, run.set_name):
         return

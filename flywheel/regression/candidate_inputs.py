@@ -57,7 +57,7 @@ class Inputs:
 
     def files(self) -> dict[str, str | None]:
         """Each file by its absolute path, with its digest when it was loaded."""
-        found = {path: then for path, then in self._read.copy().items() if path not in self._written}
+        found = {path: old for path, old in self._read.copy().items() if path not in self._written}
         for name, module in sys.modules.copy().items():
             fields = getattr(module, "__dict__", {})
             if isinstance(path := fields.get("__file__"), str) and self._is_own(name.partition(".")[0], path):
@@ -124,7 +124,7 @@ def _is_library(path: str) -> bool:
 
 
 def _reader(if_unknown: bool = False) -> tuple[Inputs, CodeType | None] | None:
-    """If a hook was set off for a candidate: its record, and the innermost function outside the standard library."""
+    """If a candidate's code triggered the hook: its inputs, and the innermost non-stdlib function on the stack."""
     for inputs in _watched[-1:]:
         innermost = None
         for frame, _ in walk_stack(sys._getframe(2)):

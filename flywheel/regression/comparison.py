@@ -27,7 +27,7 @@ class GateResult:
     contract: str
     results: list[CaseResult]  # the candidate's
     compared: int
-    baseline_pass_rate: float | None  # on the compared cases that the candidate answered, like the next
+    baseline_pass_rate: float | None  # both rates are over the cases that both runs answered
     candidate_pass_rate: float | None
     broken: list[CaseResult]
     fixed: list[CaseResult]  # the baseline's results, which hold the differences
@@ -74,7 +74,9 @@ def compare(
         )
     after, before = score_run(run, cases.cases, scorer), score_run(baseline, cases.cases, scorer)
     deciding = {case.id for case in cases.cases if not case.synthetic} or {case.id for case in cases.cases}
-    gaps = _gaps(run.header, baseline.header, len(deciding), deciding - after.keys(), deciding - before.keys(), smoke)
+    gaps = _missing_cases(
+        run.header, baseline.header, len(deciding), deciding - after.keys(), deciding - before.keys(), smoke
+    )
     before = {id: result for id, result in before.items() if id in after}
     is_smoke = smoke or (run.header.subset == "smoke" and not deciding <= after.keys())
     if not any(case.judges_calls for case in cases.cases):
@@ -113,13 +115,13 @@ def compare(
 
 
 def without_pass(result: GateResult, doubts: Sequence[str]) -> GateResult:
-    """What is missing rules out a pass, but does not undo the faults that were seen."""
+    """Any doubt turns a pass into inconclusive. A failure stands."""
     if not doubts or result.verdict == "fail":
         return result
     return replace(result, decision=Decision("inconclusive", list(doubts), result.decision.checks))
 
 
-def _gaps(
+def _missing_cases(
     run: RunHeader, baseline: RunHeader, due: int, not_run: set[str], not_in_baseline: set[str], smoke: bool
 ) -> list[str]:
     gaps, cases = [], f"the {due} {'smoke ' * smoke}cases of {run.set_name}"

@@ -138,8 +138,8 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
         if undecided and drop.upper_bound(alpha) > margin:
             needs.append((check, drop.cases_needed(margin, alpha, level)))
     if failures := [check for check in checks if check.failed]:
-        return Decision("fail", [_failure(check) for check in failures], checks)
-    reasons = [_standing(check) for check in checks if check.scope == "overall" or check.undecided]
+        return Decision("fail", [_failure_reason(check) for check in failures], checks)
+    reasons = [_bound_reason(check) for check in checks if check.scope == "overall" or check.undecided]
     if not any(check.undecided for check in checks):
         return Decision("pass", reasons, checks)
     if needed := _cases_needed(needs):
@@ -181,11 +181,11 @@ def _points(share: float) -> str:
     return f"{100 * abs(share):.1f} points"
 
 
-def _failure(check: Check) -> str:
+def _failure_reason(check: Check) -> str:
     return f"{check.title}: worse by {_points(check.drop)} (p = {check.p_value:.2g}), past {_points(check.margin)}."
 
 
-def _standing(check: Check) -> str:
+def _bound_reason(check: Check) -> str:
     seen = f"{'worse' if check.drop > 0 else 'better'} by {_points(check.drop)}" if check.drop else "no change"
     margin = f"the margin of {_points(check.margin)}"
     if not check.undecided:

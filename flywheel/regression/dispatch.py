@@ -21,7 +21,7 @@ from flywheel.regression.runs import Attempt
 from flywheel.settings.regression import Candidate
 from flywheel.workspace import Workspace
 
-_FAILURES_OF_AN_OUTAGE = 5
+_OUTAGE_THRESHOLD = 5
 
 
 class _PaidReply(NamedTuple):
@@ -107,7 +107,7 @@ class Dispatcher:
             # Some servers answer 500 to certain cases, every time. If others got replies meanwhile, it is up.
             if error.is_transient and self._replies == replies_before and case.id not in self._failed_before:
                 self._failures_in_a_row += 1
-            if error.is_fatal or self._failures_in_a_row >= _FAILURES_OF_AN_OUTAGE:
+            if error.is_fatal or self._failures_in_a_row >= _OUTAGE_THRESHOLD:
                 raise UnavailableError(
                     f"The candidate {self._name} cannot be asked: {error}. Check its server, model and key. "
                     f"The replies so far are kept, and the same command resumes."

@@ -77,7 +77,7 @@ def find_mentions(workspace: Workspace, is_mentioned_in: Callable[[Any], bool]) 
 
 
 def _with_their_conversations(sets: _Sets, names: set[str]) -> set[str]:
-    """Within each version, since another file may use the same ids for other people."""
+    """Add the rest of each case's conversation, within each version: another file may reuse the ids."""
     whole = set(names)
     for path in sets.manifests if names else ():
         listed = {entry.hash for entry in read_manifest(path).live} & sets.cases.keys()

@@ -91,6 +91,6 @@ def _reply(text: str | None, calls: Sequence[Call]) -> Message | None:
 
 
 def _example(step: Step, reply: Message) -> dict[str, Any]:
-    # Nobody vouched for the earlier replies, so they carry no weight in training.
+    # Nobody confirmed the earlier replies, so they carry no weight in training.
     history = [message.with_fields(weight=0) if message.role == "assistant" else message for message in step.messages]
     return {"messages": [*history, reply], "tools": [tool.to_request() for tool in step.tools or ()]}

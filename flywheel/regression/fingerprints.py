@@ -11,19 +11,19 @@ from flywheel.regression.runs import Fingerprint, RunHeader
 from flywheel.settings.regression import Candidate
 from flywheel.workspace import Workspace
 
-_SHAPES_REPLIES = {"provider", "model", "parameters", "mode", "tool_descriptions"}
+_FINGERPRINTED_SETTINGS = {"provider", "model", "parameters", "mode", "tool_descriptions"}
 
 
 def fingerprint_of(candidate: Candidate) -> Fingerprint:
     """Of a candidate whose prompt has been read. Prices and rate limits shape no reply, so they are left out."""
-    settings = candidate.model_dump(mode="json", include=_SHAPES_REPLIES) | {"base_url": candidate.server_url}
+    settings = candidate.model_dump(mode="json", include=_FINGERPRINTED_SETTINGS) | {"base_url": candidate.server_url}
     return Fingerprint(settings=digest(settings), prompt=digest(candidate.system_prompt))
 
 
 def add_inputs(fingerprint: Fingerprint, inputs: Inputs, home: Path) -> None:
     """Paths within the project are relative, so that a copy of it is judged by its own files."""
     project, files = Path.cwd(), inputs.files()
-    relative = {path.removeprefix(f"{project}{os.sep}"): then for path, then in files.items()}
+    relative = {path.removeprefix(f"{project}{os.sep}"): old_digest for path, old_digest in files.items()}
     fingerprint.project = os.path.relpath(project, home)
     fingerprint.files = relative | fingerprint.files
     fingerprint.variables |= variable_digests(inputs.variables.copy(), map(Path, files))
@@ -34,8 +34,8 @@ def changed_input(fingerprint: Fingerprint, home: Path) -> str | None:
     # The dashboard, for one, may be started outside the project.
     is_in_project = any(not Path(path).is_absolute() and Path(path).exists() for path in fingerprint.files)
     project = Path.cwd() if is_in_project else home / fingerprint.project
-    for path, then in fingerprint.files.items():
-        if file_digest(project / path) != then:
+    for path, old_digest in fingerprint.files.items():
+        if file_digest(project / path) != old_digest:
             return Path(path).name
     today = variable_digests(fingerprint.variables, (project / path for path in fingerprint.files))
     return next((f"${name}" for name in today if today[name] != fingerprint.variables.get(name)), None)

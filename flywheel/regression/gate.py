@@ -1,4 +1,4 @@
-"""A candidate's verdict: which of its runs count, on which cases, and whether they still speak for it."""
+"""A candidate's verdict: which of its runs count, on which cases, and whether they are stale."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -62,7 +62,7 @@ def gated_sets(workspace: Workspace, run: str) -> Sequence[str | None]:
 
 
 def runs_that_count(workspace: Workspace, runs: Sequence[RunHeader], *, smoke: bool = False) -> list[RunHeader]:
-    """Of one candidate's runs on one set, oldest first: the one that may pass it, then those that may still fail it."""
+    """Given a candidate's runs on one set, oldest first: the run that can pass it, then others that can fail it."""
     repeats = workspace.settings.regression.repeats
     whole = [run for run in runs if run.subset == "all" and run.repeats >= repeats][-1:]
     if smoke:

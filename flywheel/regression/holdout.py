@@ -1,4 +1,4 @@
-"""What was exported for fine-tuning, remembered so that no later set tests a model on it."""
+"""What was exported for fine-tuning, recorded so that no later set tests a model on it."""
 
 from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
@@ -23,7 +23,7 @@ class TrainingLedger:
     def __init__(self, workspace: Workspace) -> None:
         self._path = sets_folder(workspace) / "training.json"
         self._signatures: dict[str, list[str]] = {}
-        self._files: dict[str, dict[str, str]] = {}  # for each exported file, whose each line is, by its hash
+        self._files: dict[str, dict[str, str]] = {}  # by exported file: each line's hash, and its conversation id
         if self._path.exists():
             check_format(record := read_document(self._path), self._path)
             self._signatures = record["conversations"]
@@ -43,7 +43,7 @@ class TrainingLedger:
         ]
 
     def remember(self, signatures: dict[str, set[bytes]], files: Mapping[Path, Sequence[tuple[str, bytes]]]) -> None:
-        """A file is given as its lines, each after its conversation."""
+        """`files` holds each exported file's lines, as (conversation id, line)."""
         for path, lines in files.items():
             self._files.setdefault(str(path.resolve()), {}).update({_hash(line): owner for owner, line in lines})
         for conversation_id, new in signatures.items():

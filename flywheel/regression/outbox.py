@@ -13,9 +13,9 @@ from flywheel.core.section import Section, validated
 from flywheel.regression.sets import check_format
 from flywheel.workspace import Workspace
 
-_MOST_IN_A_MESSAGE = 10
-# One process may lack the webhook's variable while another has it. But a new connector wants no year of old news.
-_KEPT_FOR_A_CONNECTOR = timedelta(days=7)
+_MAX_ALERTS_PER_MESSAGE = 10
+# Another process may have the webhook's variable that this one lacks. Older alerts would flood a new connector.
+_MAX_AGE_WITHOUT_CONNECTOR = timedelta(days=7)
 
 
 class Alert(Section):
@@ -30,7 +30,7 @@ class Alert(Section):
     lines: list[str]
     delivery: Literal["waiting", "sent", "no_connector"] = "waiting"
     delivered_to: list[str] = []  # noqa: RUF012 (pydantic copies it)
-    problem: str | None = None  # why it waits
+    problem: str | None = None  # why the last delivery failed
 
 
 def read_alerts(workspace: Workspace) -> list[Alert]:
@@ -65,32 +65,32 @@ def keep_alerts(workspace: Workspace, alerts: Sequence[Alert]) -> int:
 
 
 def deliver_alerts(workspace: Workspace) -> int:
-    """Send what is due, and say how many alerts that settled. Raises UnavailableError if a connector failed."""
+    """Send what is due, and return how many alerts were delivered. Raises UnavailableError if a connector failed."""
     with workspace.exclusively("alerts"):
         alerts = read_alerts(workspace)
-        due = [place for place, alert in enumerate(alerts) if _is_due(alert)]
+        due = [index for index, alert in enumerate(alerts) if _is_due(alert)]
         if not due:
             return 0
         taken: set[int] = set()
         problems: dict[int, str] = {}
         for connector in load_all("alerts"):
             name = f"{connector.__module__}.{connector.__qualname__}"
-            owed = [place for place in due if name not in alerts[place].delivered_to]
-            while batch := owed[:_MOST_IN_A_MESSAGE]:
+            pending = [index for index in due if name not in alerts[index].delivered_to]
+            while batch := pending[:_MAX_ALERTS_PER_MESSAGE]:
                 try:
-                    if not connector().send(*_message([alerts[place] for place in batch])):
+                    if not connector().send(*_message([alerts[index] for index in batch])):
                         break
                 except Exception as error:  # one connector's fault must not keep an alert from the others
-                    problems |= dict.fromkeys(owed, describe_safely(error))
+                    problems |= dict.fromkeys(pending, describe_safely(error))
                     break
-                for place in batch:
-                    update = {"delivered_to": [*alerts[place].delivered_to, name]}
-                    alerts[place] = alerts[place].model_copy(update=update)
+                for index in batch:
+                    update = {"delivered_to": [*alerts[index].delivered_to, name]}
+                    alerts[index] = alerts[index].model_copy(update=update)
                 _write(workspace, alerts)  # at once, so that a kill does not send it twice
                 taken.update(batch)
-                owed = owed[len(batch) :]
-        for place in due:
-            alerts[place] = _after_attempt(alerts[place], place in taken, problems.get(place))
+                pending = pending[len(batch) :]
+        for index in due:
+            alerts[index] = _after_attempt(alerts[index], index in taken, problems.get(index))
         _write(workspace, alerts)
     if problems:
         causes = " ".join(dict.fromkeys(problems.values()))
@@ -99,7 +99,7 @@ def deliver_alerts(workspace: Workspace) -> int:
 
 
 def _is_due(alert: Alert) -> bool:
-    is_recent = alert.raised_at > now() - _KEPT_FOR_A_CONNECTOR
+    is_recent = alert.raised_at > now() - _MAX_AGE_WITHOUT_CONNECTOR
     return alert.delivery == "waiting" or (alert.delivery == "no_connector" and is_recent)
 
 

@@ -21,8 +21,8 @@ from flywheel.workspace import Workspace
 GIVEN = "given"  # the origin of a case whose expectations came with its trace. Those are never thinned out.
 
 # With these faults the tool itself was the mistake, so other arguments would not mend it.
-_FAULTS_OF_CHOICE = frozenset({"wrong_tool", "unknown_tool", "unneeded_call"})
-_ORIGINS_BY_WORTH = ("corrected", "confirmed", "fault")
+_TOOL_CHOICE_FAULTS = frozenset({"wrong_tool", "unknown_tool", "unneeded_call"})
+_ORIGINS_BY_PRIORITY = ("corrected", "confirmed", "fault")
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _expectation(step: Step, label: Label, faults: tuple[str, ...]) -> Expectati
         return Expectation([_in_order(right) if is_swap else right], [] if right == made else forbidden, fault_class)
     if not step.calls and faults and "missing_call" not in faults:
         return None  # the fault is in what the model said, and saying it better needs no call either
-    if made and len(made) == 1 and not _FAULTS_OF_CHOICE.isdisjoint(faults):
+    if made and len(made) == 1 and not _TOOL_CHOICE_FAULTS.isdisjoint(faults):
         forbidden = [[replace(made[0], arguments=None)]]
     return Expectation([], forbidden, fault_class)
 
@@ -151,8 +151,8 @@ def _balanced(cases: list[Case], members: set[str], limit: int, left_out: Counte
     """Cases of the last version keep their place, so that a baseline stays useful."""
 
     def priority(case: Case) -> tuple[bool, bool, int, float]:
-        worth = _ORIGINS_BY_WORTH.index(case.provenance.origin)
-        return not case.critical, case.id not in members, worth, hash_fraction(case.id)
+        rank = _ORIGINS_BY_PRIORITY.index(case.provenance.origin)
+        return not case.critical, case.id not in members, rank, hash_fraction(case.id)
 
     seen: dict[object, NearDuplicates] = defaultdict(NearDuplicates)
     sizes: Counter[tuple[str, str]] = Counter()
@@ -161,7 +161,7 @@ def _balanced(cases: list[Case], members: set[str], limit: int, left_out: Counte
         if sizes[case.group] >= limit and not case.critical:
             left_out["its tool and class have enough cases"] += 1
             continue
-        alike, question = seen[case.tool_names, bool(case.expect.answers)], signature(_asked(case))
+        alike, question = seen[case.tool_names, bool(case.expect.answers)], signature(_user_request(case))
         if question in alike:
             left_out["near-duplicate"] += 1
             continue
@@ -171,8 +171,8 @@ def _balanced(cases: list[Case], members: set[str], limit: int, left_out: Counte
     return kept
 
 
-def _asked(case: Case) -> list[Message]:
-    """Episodes often open alike, so all that their user says counts."""
+def _user_request(case: Case) -> list[Message]:
+    """The messages that near-duplicates are found by. Episodes often open alike, so all their user turns count."""
     if not (turns := case.task.get("user")):
         return case.messages
     said = [str(case.messages[-1].content), *(turn["says"] for turn in turns)]

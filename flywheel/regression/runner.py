@@ -109,7 +109,7 @@ def run_candidate(
             format=FORMAT,
             id=f"{now():%Y%m%d-%H%M%S}-{name}-{secrets.token_hex(2)}",
             candidate=name,
-            settings=_recorded(candidate),
+            settings=_settings_to_store(candidate),
             set_name=cases.name,
             set_version=cases.version,
             subset=subset,
@@ -124,18 +124,20 @@ def run_candidate(
         journal = runs_folder(workspace) / f"{digest(job)}.partial"
         run, failed_before = _resumed(workspace, journal, header, chosen)
         with (
-            _noting_inputs(workspace, candidate, run, journal) as note,
+            _recording_inputs(workspace, candidate, run, journal) as note,
             closing(_open_model(workspace, candidate)) as model,
         ):
             note()
-            _ask_the_rest(workspace, run, journal, candidate, model, chosen, failed_before)
+            _ask_remaining(workspace, run, journal, candidate, model, chosen, failed_before)
         _finish(workspace, run, chosen)
         journal.unlink()
     return run.header
 
 
 @contextmanager
-def _noting_inputs(workspace: Workspace, candidate: Candidate, run: Run, journal: Path) -> Iterator[Callable[[], None]]:
+def _recording_inputs(
+    workspace: Workspace, candidate: Candidate, run: Run, journal: Path
+) -> Iterator[Callable[[], None]]:
     """Write what a Python candidate has loaded into the journal, when asked and at the end."""
     if candidate.provider != "python" or not (fingerprint := run.header.fingerprint):
         yield lambda: None
@@ -175,7 +177,7 @@ def _can_resume(workspace: Workspace, header: RunHeader) -> bool:
     return is_recent and header.fingerprint is not None and not changed_input(header.fingerprint, workspace.home)
 
 
-def _ask_the_rest(
+def _ask_remaining(
     workspace: Workspace,
     run: Run,
     journal: Path,
@@ -225,7 +227,7 @@ def _propose_alternatives(workspace: Workspace, name: str, results: Iterable[Cas
         say(f"Valid but different answers of {name} that the next review push will ask people about: {asked}")
 
 
-def _recorded(candidate: Candidate) -> dict[str, Any]:
+def _settings_to_store(candidate: Candidate) -> dict[str, Any]:
     settings = candidate.model_dump(mode="json", exclude_none=True, exclude={"system_prompt", "tool_descriptions"})
     if candidate.base_url:  # a password or a query may hold a key
         url = urlsplit(candidate.base_url)

@@ -29,7 +29,7 @@ class Fingerprint(BaseModel):
 
     settings: str
     prompt: str
-    # What a Python candidate loaded: files by their path from its project, which is given from the workspace.
+    # What a Python candidate loaded: `files` are relative to `project`, which is relative to the workspace.
     project: str = ""
     files: dict[str, str | None] = {}
     variables: dict[str, str] = {}

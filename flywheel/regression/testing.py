@@ -1,4 +1,4 @@
-"""The gate as a test, for pytest or unittest. It belongs to the API's layer, and no module of ours imports it."""
+"""The gate as a test, for pytest or unittest. It belongs to the API's layer, and no other module imports it."""
 
 from pathlib import Path
 

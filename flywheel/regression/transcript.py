@@ -12,7 +12,7 @@ CALL_LIMIT = "call_limit"
 
 @dataclass(frozen=True, slots=True)
 class Turn:
-    """One reply of the candidate, and what the world made of it."""
+    """One reply of the candidate, with its calls' results and the user's next turn."""
 
     text: str | None = None
     calls: tuple[Call, ...] = ()  # a call has no result if the attempt ended at it, or before it

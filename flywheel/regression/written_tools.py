@@ -149,7 +149,7 @@ def _schema(written: Any) -> Any:
     if isinstance(written.get("enum"), list):
         schema["enum"] = resolved(written["enum"], {"items": schema})
     if "default" in schema:
-        _settle_default(schema, written["default"])
+        _coerce_default(schema, written["default"])
     return schema
 
 
@@ -166,7 +166,7 @@ def _with_json_type(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def _settle_default(schema: dict[str, Any], written: Any) -> None:
+def _coerce_default(schema: dict[str, Any], written: Any) -> None:
     """The scorer takes an omitted argument for its default, so the default 2 must not stay written as "2"."""
     schema["default"] = resolved(written, schema)
     if isinstance(written, str) and schema.get("type") in ("integer", "number", "boolean"):

@@ -10,7 +10,7 @@ from flywheel.core.messages import Tool
 from flywheel.core.schemas import child_schema, violations
 from flywheel.scoring.contract import Contract
 from flywheel.scoring.expectation import ANY, LITERAL, MEANS, NEAR, ONE_OF, WITHIN, is_matcher, is_optional
-from flywheel.scoring.free_text import Similarity, compare_read, compare_written, is_named, is_said_to_someone
+from flywheel.scoring.free_text import Similarity, compare_read, compare_written, is_message_argument, is_named
 from flywheel.scoring.score import ABSENT, UNJUDGED, Mismatch, Outcome, worst_outcome
 
 Path = tuple[str | int, ...]
@@ -38,7 +38,7 @@ def same_json(one: Any, other: Any) -> bool:
 
 
 class ArgumentComparer:
-    """For tools that write, or for those that do not."""
+    """Compares the arguments of reads, or with `writes` those of writes, whose rules are stricter."""
 
     def __init__(self, contract: Contract, similarity: Similarity, *, writes: bool) -> None:
         self._writes = writes
@@ -155,7 +155,7 @@ class ArgumentComparer:
         return self._normal_form is not None and self._normal_form(wanted) == self._normal_form(value)
 
     def _by_meaning(self, wanted: str, value: str, path: Path) -> Outcome:
-        if self._writes or is_said_to_someone(_argument_name(path)):
+        if self._writes or is_message_argument(_argument_name(path)):
             return compare_written(wanted, value)
         return compare_read(wanted, value, self._similarity, self._contract.free_text.min_similarity)
 

@@ -1,4 +1,4 @@
-"""Comparing prose. Embeddings take opposites for the same text, so they have no say in a write."""
+"""Comparing prose. Embeddings score opposite statements as similar, so they are never used for a write."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ _DAY = re.compile(
     r"august|september|october|november|december)\b"
 )
 _CODE = re.compile(r"[=*{}<>|\\]|\bselect\b.+\bfrom\b|://", re.DOTALL | re.IGNORECASE)
-_SAID = frozenset(
+_MESSAGE_WORDS = frozenset(
     "answer body comment content description message msg note reason reply response subject summary text".split()
 )
 
@@ -29,10 +29,10 @@ def is_named(patterns: Sequence[str], tool: str, argument: str) -> bool:
     return any(fnmatchcase(f"{tool}.{argument}" if "." in pattern else argument, pattern) for pattern in patterns)
 
 
-def is_said_to_someone(argument: str) -> bool:
+def is_message_argument(argument: str) -> bool:
     """Whether the argument's name is that of a message rather than a query, whatever its tool is called."""
     words = {word.removesuffix("s") for word in name_words(argument)}
-    return bool(words & _SAID) and not words & {"query", "search"}
+    return bool(words & _MESSAGE_WORDS) and not words & {"query", "search"}
 
 
 def compare_written(expected: str, actual: str) -> Outcome:
@@ -60,7 +60,7 @@ def compare_read(expected: str, actual: str, similarity: Similarity, threshold: 
 
 
 def _swaps_words(expected: list[str], actual: list[str]) -> bool:
-    """One sentence with a word exchanged, or with two in each other's place, is close whatever those words mean."""
+    """Whether words were replaced or swapped. Embeddings score such texts as close, whatever the words mean."""
     alignment, shorter = SequenceMatcher(None, expected, actual, autojunk=False), min(len(expected), len(actual))
     kept = sum(block.size for block in alignment.get_matching_blocks())
     if kept >= min(shorter - 1, shorter // 2 + 1) and any(edit[0] == "replace" for edit in alignment.get_opcodes()):

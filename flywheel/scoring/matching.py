@@ -9,7 +9,7 @@ Pair = tuple[int, int, list[Mismatch]]  # the expected call's index, the made ca
 
 _COSTS = {"pass": 1e-3, "partial": 1.0, "unjudged": 3.0, "fail": 1e2}
 _FAILED_PAIR = 1e5
-_PAIRING = -1e8
+_PAIRING = -1e8  # outweighs every other cost, so that as many calls as possible are paired
 _OUT_OF_PLACE = 1e-2
 
 

@@ -86,7 +86,7 @@ class Scorer:
         return name in situation.writes or self._policy.hands_over(name)
 
     def agreement(self, name: str, wanted: dict[str, Any], actual: dict[str, Any], situation: Situation) -> Outcome:
-        """How far one call of an episode asks what is wanted."""
+        """How well the arguments of one call in an episode match the wanted ones."""
         compare = self._compare_write if self.acts(name, situation) else self._compare_read
         return worst_outcome(compare(name, wanted, actual, (situation.tools or {}).get(name)))
 
@@ -98,7 +98,7 @@ class Scorer:
 
     def _check_forbidden(self, score: Score, expect: Expectation, made: Made, situation: Situation) -> None:
         for answer in expect.forbidden:
-            # Beside a right answer only the very fault counts. Without one, so does anything close to it.
+            # With a right answer known, only an exact repeat of the fault counts. Without one, a near match does too.
             is_alone = not expect.answers
             found = self._against(answer, made, situation, allow_extra=is_alone and bool(answer)).mismatches
             closeness = worst_outcome(found)

@@ -158,7 +158,7 @@ KEYED, OTHER_KEY = (call("refund_order", order_id="A-101", amount=20, idempotenc
 )
 def test_recovery_from_a_failed_write(episode, fault, moves, way, classes):
     score = attempt(changed(episode, faults=[{"tool": "refund_order"} | fault]), [ASK, REFUND, *moves])[1]
-    assert score.recoveries[0].way == way
+    assert score.recoveries[0].strategy == way
     assert score.classes == ({"false_success", "missing_call"} if classes is None else classes)
 
 
