@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from flywheel.core.errors import FlywheelError
-from flywheel.core.locks import locked
 from flywheel.core.progress import progress, say
 from flywheel.regression.cases import Case, digest
 from flywheel.regression.holdout import TrainingLedger
@@ -67,7 +66,7 @@ def find_mentions(workspace: Workspace, is_mentioned_in: Callable[[Any], bool]) 
             conversations |= {written[name].conversation_id for name in found}
             selectors |= {_ID + name for name in found if is_mentioned_in(written[name].id)}
             selectors |= {_CASE + name for name in _with_their_conversations(sets, found)}
-    with locked(workspace.home / "locks" / "runs"):
+    with workspace.exclusively("runs"):
         for _, run in _all_runs(workspace):
             for attempt in run.attempts:
                 if is_mentioned_in(attempt.line().decode(errors="replace")):
@@ -113,7 +112,7 @@ def erase_conversations(
     It waits for runs in progress.
     """
     wanted = set(selectors)
-    with locked(workspace.home / "locks" / "runs"), workspace.exclusively("sets"), workspace.exclusively("baselines"):
+    with workspace.exclusively("runs"), workspace.exclusively("sets"), workspace.exclusively("baselines"):
         for folder in (sets_folder(workspace), runs_folder(workspace), baselines_folder(workspace)):
             for leftover in folder.rglob(".*.part"):  # of a write that was killed
                 leftover.unlink()
