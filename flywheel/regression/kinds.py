@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import entry_points
 from typing import Any, Protocol
 
+from flywheel.core.errors import FlywheelError
 from flywheel.core.messages import Call, ToolResult
 from flywheel.core.plugins import load_named
 from flywheel.regression.cases import Case
@@ -72,5 +74,7 @@ def kind_of(case: Case) -> Kind:
 
 @cache
 def _kind_named(name: str) -> Kind:
+    if name not in entry_points(group="flywheel.case_kinds").names:
+        raise FlywheelError(f"This Flywheel cannot run cases of the kind '{name}'. Upgrade Flywheel.")
     kind: Kind = load_named("case_kinds", name)()
     return kind
