@@ -32,7 +32,7 @@ def test_drawn_steps_go_out_and_answers_come_back_once(workspace, argilla):
         "person",
         "ana",
         ("wrong_tool",),
-        "1",
+        "2",
     )
     assert review_status(workspace).items() >= {"reviewed": 2, "awaiting_review": 1}.items()
 
