@@ -94,6 +94,7 @@ def ingest(
     from flywheel.erasure.stage import finish_erasures
     from flywheel.intake.ingest import ingest_files
 
+    _refuse_frame(source)
     sources = [source] if isinstance(source, str | PathLike | Mapping) else source
     counts = ingest_files(workspace, sources, on_refusal or say)
     finish_erasures(workspace)  # of values that were recognised late, and of withdrawn consent
@@ -152,6 +153,7 @@ def add_labels(
     from flywheel.core.files import stop_at_refusal
     from flywheel.review.exchange import import_labels
 
+    _refuse_frame(source)
     rows = Path(source) if isinstance(source, str | PathLike) else [source] if isinstance(source, Mapping) else source
     return import_labels(workspace, rows, annotator, on_refusal or stop_at_refusal)
 
@@ -218,16 +220,16 @@ def run(
     return header
 
 
-def set_baseline(workspace: Workspace, run: str | Path, *, set_name: str | None = None) -> RunHeader:
+def set_baseline(workspace: Workspace, run: str | Path | RunHeader, *, set_name: str | None = None) -> RunHeader:
     """Make a run the baseline of its set. `run` is a candidate (its latest run), a run's id or a run's file."""
     from flywheel.regression.baseline import set_baseline
 
-    return set_baseline(workspace, run, set_name)
+    return set_baseline(workspace, _run_reference(run), set_name)
 
 
 def gate(
     workspace: Workspace,
-    run: str | Path,
+    run: str | Path | RunHeader,
     *,
     cases: str | Path | None = None,
     baseline: str | Path | None = None,
@@ -240,9 +242,19 @@ def gate(
     """
     from flywheel.regression.gate import gate, gated_sets
 
+    run = _run_reference(run)
     sets = [cases] if cases or baseline else gated_sets(workspace, str(run))
     results = (gate(workspace, run, baseline=baseline, set_reference=s, contract=contract, smoke=smoke) for s in sets)
     return max(results, key=lambda result: ("pass", "inconclusive", "fail").index(result.verdict))
+
+
+def _run_reference(run: str | Path | RunHeader) -> str | Path:
+    return run if isinstance(run, str | Path) else run.id
+
+
+def _refuse_frame(source: object) -> None:
+    if hasattr(source, "columns"):  # iterating over it would give the columns' names
+        raise FlywheelError('A data frame is not a list of rows. Pass frame.to_dict("records"), or table.to_pylist().')
 
 
 def _require_positive(**counts: int | None) -> None:

@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 
 import numpy as np
+import pyarrow
 import pytest
 
 from flywheel import api
@@ -52,6 +53,7 @@ def test_a_bad_row_is_named_without_its_text_and_the_rest_is_kept(workspace):
         (api.to_arrow, {"view": "store.steps"}, "Use one of: steps"),
         (api.error_rate, {"days": 0}, "days is 0"),
         (api.error_rate, {"until": datetime(2026, 1, 31)}, "no time zone"),
+        (api.ingest, {"source": pyarrow.table({"id": ["a"]})}, "to_pylist"),
         (api.run, {"candidate": "next", "limit": -1}, "limit is -1"),
     ],
 )
