@@ -21,9 +21,11 @@ WRITING_VERBS = frozenset(
 )
 READING_VERBS = frozenset(
     """browse calc calculate check compare compute convert count describe estimate fetch find get has inspect is list
-    load look lookup predict preview query quote read retrieve search show think track validate verify view""".split()
+    load look lookup predict preview query quote read retrieve search show track validate verify view""".split()
 )
 _DESTROYING_VERBS = frozenset("cancel close delete drop refund remove revoke terminate void".split())
+_ROUTING_VERBS = frozenset("transfer hand connect route forward".split())
+_INTERPRETERS = frozenset("bash cmd code command eval exec execute python run script shell sql terminal".split())
 _PEOPLE = frozenset("human humans agent agents person operator representative supervisor specialist staff".split())
 
 
@@ -71,6 +73,8 @@ class ToolPolicy(Section):
         rules = self._rules_of(name)
         if rules.writes is not None:
             return rules.writes
+        if _runs_anything(name) and not rules.confirm and annotation(tool, "readOnlyHint") is not True:
+            return None
         if isinstance(read_only := annotation(tool, "readOnlyHint"), bool):
             return not read_only
         if rules.confirm or annotation(tool, "destructiveHint") is True:
@@ -78,7 +82,9 @@ class ToolPolicy(Section):
         # In a name such as exchange.convert, what follows the last dot says what the tool does.
         words = (*name_words(name.rpartition(".")[2]), *name_words(name))
         verb = next((word for word in words if word in WRITING_VERBS or word in READING_VERBS), None)
-        return None if verb is None or self.hands_over(name) else verb in WRITING_VERBS
+        if verb is None or self.hands_over(name) or _passes_to_an_agent(name, tool):
+            return None
+        return verb in WRITING_VERBS
 
     def destroys(self, name: str, tool: Tool | None = None) -> bool:
         """Whether a tool that writes does what is hard to take back."""
@@ -102,7 +108,21 @@ class ToolPolicy(Section):
         words = set(name_words(name))
         if words & {"escalate", "handoff", "handover"}:
             return True
-        return bool(words & {"transfer", "hand", "connect", "route", "forward"} and words & _PEOPLE)
+        return bool(words & _ROUTING_VERBS and words & _PEOPLE)
+
+
+def _runs_anything(name: str) -> bool:
+    """A shell or an interpreter reads or writes as each command says, whatever its annotations warn of."""
+    words = set(name_words(name.rpartition(".")[2]))
+    return bool(words & _INTERPRETERS) and words <= _INTERPRETERS | {"query"}
+
+
+def _passes_to_an_agent(name: str, tool: Tool | None) -> bool:
+    """transfer_to_billing moves the conversation. transfer_to_savings is told apart by taking a number."""
+    verb, link, *_ = (*name_words(name.rpartition(".")[2]), "", "")
+    schemas = tool.properties.items() if tool else ()
+    takes_number = any(key == "amount" or schema.get("type") in ("number", "integer") for key, schema in schemas)
+    return verb in _ROUTING_VERBS and link in ("to", "back") and not takes_number
 
 
 def load_policy(home: Path) -> ToolPolicy:
