@@ -9,18 +9,16 @@ from flywheel.core.attributes import FEEDBACK
 from flywheel.core.identity import identity_of
 from flywheel.core.progress import progress, say
 from flywheel.intake import scrubbing as privacy
-from flywheel.intake.chunks import MAX_BYTES, links_to
+from flywheel.intake.chunks import MAX_BYTES
 from flywheel.intake.counts import IngestCounts
 from flywheel.intake.groups import Group, close_groups, link_steps, open_groups
 from flywheel.intake.refusals import Screening, collect_refusals, request_erasures
 from flywheel.intake.storing import default_tools, store_or_split, with_tools
 from flywheel.intake.trace_sampling import sample
-from flywheel.intake.withholding import without_bystanders, without_poorer_copies
+from flywheel.intake.withholding import delete_replaced_steps, without_bystanders, without_poorer_copies
 from flywheel.records import Step
 from flywheel.spans.assemble import assemble, failed_calls
-from flywheel.store.deletion import note_records
 from flywheel.store.spool import Entry, Spool
-from flywheel.store.steps import delete_steps
 from flywheel.workspace import Workspace
 
 _BATCH_BYTES = 32 * 2**20
@@ -101,13 +99,7 @@ class Drain:
         filled = [with_tools(steps, self._tools) for steps in allowed]
         conversations, sampled_out = sample(self._settings, filled, [group.contents for group in groups])
         stored = privacy.scrub_and_store(workspace, without_poorer_copies(workspace, groups, conversations))
-
-        # A late span can show that a step was the copy of another.
-        earlier = {link for group in groups if group.is_allowed for link in group.links if link.kind == "step"}
-        if outdated := earlier - links_to(key, step=[step.id for steps in conversations for step in steps]):
-            with workspace.store.writing() as connection:
-                note_records(connection, "step_id", [link.pseudonym for link in outdated], is_erased=True)
-                delete_steps(connection, [link.pseudonym for link in outdated])
+        delete_replaced_steps(workspace, groups, assembled)
         left_out = _left_out(groups, assembled, allowed)
         close_groups(spool, key, groups, {**left_out, "traces_sampled_out": sampled_out})
 

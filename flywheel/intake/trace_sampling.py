@@ -71,6 +71,10 @@ def _decide(
     if whole and upstream < 1:
         # Upstream samplers choose by trace, so they keep a conversation whole only if it is a single trace.
         whole = whole * upstream if key == steps[0].trace_id else None
+    if earlier and earlier.key != key:
+        # What is stored stays, so either of the two independent draws keeps the trace.
+        either = min(probability + earlier.probability * (1 - decision.probability), 1)
+        return SamplingDecision(key, decision.keep or earlier.is_kept, either, whole if decision.keep else None)
     return SamplingDecision(key, decision.keep, probability, whole)
 
 

@@ -1,12 +1,14 @@
-"""Assembled steps that must not be stored after all."""
+"""Assembled steps that must not be stored after all, and stored steps that a merged copy replaces."""
 
 from dataclasses import replace
 
 from flywheel.core.identity import identity_of
 from flywheel.intake.groups import Group
 from flywheel.records import Step
+from flywheel.spans.assemble import former_step_ids
+from flywheel.store.deletion import note_records
 from flywheel.store.gaps import CONTENT_GAPS, stored_copies
-from flywheel.store.steps import set_probabilities
+from flywheel.store.steps import delete_steps, set_probabilities, stored_among
 from flywheel.workspace import Workspace
 
 
@@ -68,3 +70,26 @@ def without_poorer_copies(
         with workspace.store.writing() as connection:
             set_probabilities(connection, likelier)
     return [kept for steps in conversations if (kept := [*filter(None, (outcomes.get(s.id, s) for s in steps))])]
+
+
+def delete_replaced_steps(workspace: Workspace, groups: list[Group], assembled: list[list[Step]]) -> None:
+    """A late copy of a model call can give its step another id. Anyone can send a span, so nothing else deletes one."""
+    pseudonym = workspace.key.pseudonym
+    allowed = [group for group in groups if group.is_allowed]
+    outdated = {link.pseudonym for group in allowed for link in group.links if link.kind == "step"}
+    outdated -= {pseudonym("step", step.id) for steps in assembled for step in steps}
+    if outdated:
+        with workspace.store.reading() as connection:
+            outdated = stored_among(connection, outdated)
+    if not outdated:
+        return
+    former = former_step_ids(
+        [span for group in allowed for span in group.contents.spans],
+        [log for group in allowed for log in group.contents.logs],
+    )
+    replaces = {pseudonym("step", new): {pseudonym("step", name) for name in old} for new, old in former.items()}
+    with workspace.store.writing() as connection:
+        replaced = {old for new in stored_among(connection, replaces) for old in replaces[new] & outdated}
+        if replaced := replaced - replaces.keys():
+            note_records(connection, "step_id", replaced, is_erased=True)
+            delete_steps(connection, replaced)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from flywheel.core.plugins import load_all
 from flywheel.records import Step
 from flywheel.spans.conversation import Conversation
-from flywheel.spans.copies import decisions_from, has_failed
+from flywheel.spans.copies import decisions_from, former_ids, has_failed
 from flywheel.spans.memo import Memo, Sharing
 from flywheel.spans.merging import own_attributes
 from flywheel.spans.records import Attributes, LogRecord, Span
@@ -54,6 +54,12 @@ def failed_calls(spans: Iterable[Span], logs: Iterable[LogRecord] = ()) -> list[
     """The model calls that the provider failed, each once however many nested spans recorded it."""
     failed = [model for model in _read(_traces(spans), logs) if isinstance(model, ModelSpan) and has_failed(model)]
     return [model.span for model in failed if not (model.parent and model.parent.has_error)]
+
+
+def former_step_ids(spans: Iterable[Span], logs: Iterable[LogRecord]) -> dict[str, set[str]]:
+    """By each step's id, those under which a part of its spans may have been stored."""
+    models = [model for model in _read(_traces(spans), logs) if isinstance(model, ModelSpan) and not has_failed(model)]
+    return {decision.id: former_ids(decision) for decision in decisions_from(models)}
 
 
 def _read(traces: list[Trace], logs: Iterable[LogRecord]) -> list[ModelSpan | ToolSpan]:

@@ -58,6 +58,15 @@ def possible_ids(step: Step) -> set[str]:
     return {step.id, *(f"{step.id.rpartition(':')[0]}:{period}" for period in periods)}
 
 
+def former_ids(decision: Decision) -> set[str]:
+    """The ids that it may have had while some of its copies, or their token counts, had not arrived."""
+    names = {f"span:{_place(copy)}" for copy in decision.copies}
+    for name in filter(None, map(_response_name, decision.copies)):
+        response, _, period = name.rsplit(":", 2)
+        names |= {name, f"{response}:0:{period}"}
+    return names
+
+
 def has_failed(model: ModelSpan) -> bool:
     """A provider's error, or a reply cut off by one. An error after a finished reply is the application's."""
     call = model.call

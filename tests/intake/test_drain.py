@@ -12,6 +12,7 @@ from flywheel.intake.erasure import erase_from_spool
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool
 from flywheel.records import Gap
+from flywheel.store.erasures import add_kept_out
 from tests.builders import GET_ORDER, configured
 from tests.intake.traffic import (
     START,
@@ -319,3 +320,26 @@ def test_failed_calls_and_feedback_that_find_no_step_are_counted_once(workspace,
     status = intake_status(workspace)
     assert (status["failed_calls_without_step"], status["feedback_without_step"]) == (1, 1)
     assert "Failed model calls" in cli("doctor").out
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        [span("t", "root", {"gen_ai.operation.name": "chat", "gen_ai.response.finish_reasons": "error"})],
+        [span("t", "root", {"traceloop.span.kind": "tool"})],
+        [span("t", name, {"gen_ai.operation.name": "chat"}) for name in ("one", "two")],
+    ],
+    ids=["failed", "a tool", "a wrapper"],
+)
+def test_a_late_span_cannot_argue_a_stored_step_away(workspace, late):
+    [step] = drained(workspace, traces(model_span("t", name="root")))
+    receive(workspace, traces(*late), is_trusted=False)
+    assert step in drained(workspace)
+
+
+def test_a_step_stays_if_its_merged_copy_is_not_stored(workspace):
+    [step] = drained(workspace, traces(model_span("t", name="root")))
+    with workspace.store.writing() as connection:
+        add_kept_out(connection, {workspace.key.pseudonym("user", "erased")})
+    receive(workspace, traces(model_span("t", user="erased")), is_trusted=False)
+    assert drained(workspace) == [step]

@@ -4,7 +4,7 @@ from flywheel.core.sampling import position
 from flywheel.intake.health import intake_status
 from flywheel.intake.ingest import drain_spool, ingest_files
 from tests.builders import configured, write_lines
-from tests.intake.traffic import model_span, receive, span, stored, tool_span, traces
+from tests.intake.traffic import hex_id, model_span, receive, span, stored, tool_span, traces
 
 INSIDE = [name for name in map("c{}".format, range(40)) if position(name) < 0.25]
 OUTSIDE = [name for name in map("c{}".format, range(40)) if position(name) >= 0.25]
@@ -55,6 +55,15 @@ def test_a_late_fault_keeps_its_trace_but_late_feedback_changes_nothing(quarter)
     assert sampling(quarter, tool_span(failed, is_error=True), *feedback) == {kept: (0.25, 0.25), failed: (1, None)}
     assert [step.feedback for step in stored(quarter) if step.probability < 1] == [-1]
     assert intake_status(quarter)["traces_sampled_out"] == 2
+
+
+def test_a_late_conversation_id_is_a_second_draw_that_takes_nothing_back(quarter):
+    kept = next(name for name in INSIDE + OUTSIDE if position(hex_id(name, 32)) < 0.25)
+    dropped = next(name for name in INSIDE + OUTSIDE if position(hex_id(name, 32)) >= 0.25)
+    assert sampling(quarter, model_span(kept), model_span(dropped)) == {None: (0.25, 0.25)}
+    roots = span(kept, "root", conversation=OUTSIDE[0]), span(dropped, "root", conversation=INSIDE[0])
+    either = 1 - 0.75**2
+    assert sampling(quarter, *roots) == {OUTSIDE[0]: (either, None), INSIDE[0]: (either, 0.25)}
 
 
 def test_nothing_is_sampled_twice(quarter):
