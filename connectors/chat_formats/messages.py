@@ -105,9 +105,8 @@ def _without_langchain_wrapper(item: Json) -> Json:
         return item
     # The provider's own calls have the arguments as the model wrote them.
     original = as_list(as_dict(fields.get("additional_kwargs")).get("tool_calls"))
-    return (
-        fields | {"role": role, "id": None} | ({"tool_calls": original, "invalid_tool_calls": []} if original else {})
-    )
+    calls = {"tool_calls": original, "invalid_tool_calls": []} if original else {}
+    return fields | {"role": role, "id": None} | calls
 
 
 def _responses_item(item: Json) -> list[Json]:

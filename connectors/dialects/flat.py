@@ -38,10 +38,8 @@ class FlatSpan:
         if not groups:
             return None
         items = list(groups.values())
-        is_whole = max(groups) == len(groups) - 1
-        if self._last_key.startswith(prefix):
-            is_whole = False
-        if self._limit or any(value in REDACTED for fields in items[-1:] for value in fields.values()):
+        is_whole = max(groups) == len(groups) - 1 and not self._last_key.startswith(prefix)
+        if self._limit or any(value in REDACTED for value in items[-1].values()):
             kept = [self._readable(fields) for fields in items]
             # Arguments that are missing are a gap of their own.
             lost = (key for old, new in zip(items, kept, strict=True) for key in old.keys() - new.keys())

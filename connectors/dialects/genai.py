@@ -43,9 +43,8 @@ def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
         return _agent_run(_with_details(span, logs), memo)
     if is_model_call(span):
         # Flywheel's own SDK passes arguments on as the model wrote them.
-        return _model_call(
-            _with_details(span, logs), memo, verbatim if span.scope.startswith("flywheel") else rewritten
-        )
+        convert = verbatim if span.scope.startswith("flywheel") else rewritten
+        return _model_call(_with_details(span, logs), memo, convert)
     return None
 
 

@@ -70,9 +70,8 @@ def _reply(choice: Attributes, limit: int | None) -> Attributes | None:
     message = first(choice, "message", "content")
     is_whole_message = isinstance(message, dict) and "parts" not in message
     fields = message if is_whole_message else {"content": message}
-    return _message(
-        "assistant", ({"tool_calls": choice["tool_calls"]} if "tool_calls" in choice else {}) | fields, limit
-    )
+    calls = {"tool_calls": choice["tool_calls"]} if "tool_calls" in choice else {}
+    return _message("assistant", calls | fields, limit)
 
 
 def _blocks(content: Any) -> Any:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from flywheel.core.attributes import FEEDBACK
 from flywheel.core.identity import identity_of
 from flywheel.core.progress import progress, say
-from flywheel.intake import scrubbing as privacy
+from flywheel.intake import scrubbing
 from flywheel.intake.chunks import MAX_BYTES
 from flywheel.intake.counts import IngestCounts
 from flywheel.intake.groups import Group, close_groups, link_steps, open_groups
@@ -30,6 +30,7 @@ class Drain:
     def __init__(self, workspace: Workspace, spool: Spool, counts: IngestCounts) -> None:
         self._workspace, self._spool, self._counts = workspace, spool, counts
         self._settings = workspace.settings.intake
+        self._needs_consent = self._settings.consent == "opt-in"
         self._tools = default_tools(workspace)
 
     def run(self, *, only_idle: bool = False, only_files: bool = False) -> None:
@@ -95,10 +96,10 @@ class Drain:
     def _store(self, batch: list[list[Entry]]) -> None:
         workspace, spool, key = self._workspace, self._spool, self._workspace.key
         groups, assembled = self._assemble([entry.id for entries in batch for entry in entries])
-        allowed = without_bystanders(groups, assembled) if self._settings.consent == "opt-in" else assembled
+        allowed = without_bystanders(groups, assembled) if self._needs_consent else assembled
         filled = [with_tools(steps, self._tools) for steps in allowed]
         conversations, sampled_out = sample(self._settings, filled, [group.contents for group in groups])
-        stored = privacy.scrub_and_store(workspace, without_poorer_copies(workspace, groups, conversations))
+        stored = scrubbing.scrub_and_store(workspace, without_poorer_copies(workspace, groups, conversations))
         delete_replaced_steps(workspace, groups, assembled)
         left_out = _left_out(groups, assembled, allowed)
         close_groups(spool, key, groups, {**left_out, "traces_sampled_out": sampled_out})
@@ -115,9 +116,7 @@ class Drain:
     def _assemble(self, ids: list[int]) -> tuple[list[Group], list[list[Step]]]:
         screening = Screening(self._workspace, self._spool)
         while True:
-            groups = open_groups(
-                self._spool, self._workspace.key, ids, needs_consent=self._settings.consent == "opt-in"
-            )
+            groups = open_groups(self._spool, self._workspace.key, ids, needs_consent=self._needs_consent)
             screening.screen(groups)
             for group in groups:
                 group.set_apart_copies()

@@ -12,7 +12,7 @@ from flywheel.core.progress import progress
 from flywheel.intake.chunks import Contents, seal, unseal
 from flywheel.intake.stubs import is_stub, standing_of, stub_of
 from flywheel.spans.records import LogRecord, Span
-from flywheel.store.spool import Entry, Link, Spool
+from flywheel.store.spool import Entry, Spool
 from flywheel.workspace import Workspace
 
 Record = Span | LogRecord
@@ -142,8 +142,7 @@ def _remove_from_shared(spool: Spool, group: _Group, covered: set[str]) -> int:
         left = replace(part, spans=spans, logs=[log for log in part.logs if id(log) in whole])
         if left != part:
             removed += len(part.spans) - len(spans)
-            chunk = seal(group.key, left, set[Link](), entry.consent)
-            spool.replace_body(entry.id, chunk)
+            spool.replace_body(entry.id, seal(group.key, left, set(), entry.consent))
     return removed
 
 

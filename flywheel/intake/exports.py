@@ -18,7 +18,9 @@ from flywheel.core.progress import say
 from flywheel.intake.accepting import accept
 from flywheel.intake.chunks import Contents
 from flywheel.intake.sdk_counts import sdk_counts
-from flywheel.spans import otlp
+from flywheel.spans.otlp_json import is_otlp, logs_from_json, spans_from_json
+from flywheel.spans.otlp_protobuf import logs_from_protobuf, spans_from_protobuf
+from flywheel.spans.records import MAX_NESTING
 from flywheel.store.spool import Spool
 from flywheel.workspace import Workspace
 
@@ -141,16 +143,16 @@ class Exports:
 
 def _decode(signal: Signal, body: bytes, is_json: bool) -> Contents:
     if signal == "traces":
-        spans = otlp.spans_from_json(_request(body, "Spans")) if is_json else otlp.spans_from_protobuf(body)
+        spans = spans_from_json(_request(body, "Spans")) if is_json else spans_from_protobuf(body)
         return Contents(spans=spans)
-    return Contents(logs=otlp.logs_from_json(_request(body, "Logs")) if is_json else otlp.logs_from_protobuf(body))
+    return Contents(logs=logs_from_json(_request(body, "Logs")) if is_json else logs_from_protobuf(body))
 
 
 def _request(body: bytes, kind: str) -> Any:
     request = _parse_json(body)
     # Unknown fields are ignored, but a 200 for another signal, or for protobuf's field names, would lose data silently.
     is_misnamed = isinstance(request, dict) and f"resource_{kind.lower()}" in request
-    if (is_misnamed or otlp.is_otlp(request)) and f"resource{kind}" not in request:
+    if (is_misnamed or is_otlp(request)) and f"resource{kind}" not in request:
         raise FlywheelError(f"the request has no resource{kind}. Check the path, and name fields in lowerCamelCase.")
     return request
 
@@ -163,5 +165,5 @@ def _parse_json(body: bytes) -> Any:
     except ValueError:
         problem = "the body is not JSON in UTF-8"
     except RecursionError:
-        problem = f"a value is nested deeper than the limit of {otlp.MAX_NESTING} levels"
+        problem = f"a value is nested deeper than the limit of {MAX_NESTING} levels"
     raise FlywheelError(f"{problem}. Check the exporter's protocol and compression.")

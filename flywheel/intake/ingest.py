@@ -16,8 +16,8 @@ from flywheel.intake.protobuf_files import is_protobuf_file, protobuf_requests
 from flywheel.intake.row_consent import Objection, answer_of_row
 from flywheel.intake.row_store import RowStore
 from flywheel.records import Step
-from flywheel.spans import otlp
 from flywheel.spans.chat_rows import steps_of_row
+from flywheel.spans.otlp_json import is_otlp, logs_from_json, spans_from_json
 from flywheel.workspace import Workspace
 
 
@@ -74,8 +74,8 @@ def _read(
         records = row_records(number, source, refuse)
     for place, value in records:
         try:
-            if otlp.is_otlp(value):
-                yield place, Contents(otlp.spans_from_json(value), otlp.logs_from_json(value))
+            if is_otlp(value):
+                yield place, Contents(spans_from_json(value), logs_from_json(value))
             elif isinstance(answer := answer_of_row(value), Objection):
                 yield place, answer
             else:

@@ -24,12 +24,32 @@ _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _BODIES_IN_MEMORY = 8  # of the largest size
 _BODY_SECONDS = 30
 
+
+def _inflate(body: bytes, size: int) -> bytes:
+    stream = zlib.decompressobj()
+    plain = stream.decompress(body, size)
+    if len(plain) < size and not stream.eof:
+        raise EOFError
+    return plain
+
+
+def _unzstd(body: bytes, size: int) -> bytes:
+    plain = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(size)
+    if len(plain) < size:
+        # The reader takes a cut frame for a whole one. Now that the size is known to be safe, this can tell.
+        frame = zstandard.ZstdDecompressor().decompressobj()
+        frame.decompress(body)
+        if not frame.eof:
+            raise EOFError
+    return plain
+
+
 # Each stops at the given size, however far the data would expand.
 _DECOMPRESSORS: dict[str, Callable[[bytes, int], bytes]] = {
     "identity": lambda body, _: body,
     "gzip": lambda body, size: gzip.GzipFile(fileobj=io.BytesIO(body)).read(size),
-    "deflate": lambda body, size: _inflate(body, size),
-    "zstd": lambda body, size: _unzstd(body, size),
+    "deflate": _inflate,
+    "zstd": _unzstd,
 }
 
 
@@ -85,25 +105,6 @@ class _Endpoint:
             ) from None
         self._exports.check_size(len(plain))
         return self._exports.export(signal, plain, is_json=is_json, signed=signed)
-
-
-def _inflate(body: bytes, size: int) -> bytes:
-    stream = zlib.decompressobj()
-    plain = stream.decompress(body, size)
-    if len(plain) < size and not stream.eof:
-        raise EOFError
-    return plain
-
-
-def _unzstd(body: bytes, size: int) -> bytes:
-    plain = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(size)
-    if len(plain) < size:
-        # The reader takes a cut frame for a whole one. Now that the size is known to be safe, this can tell.
-        frame = zstandard.ZstdDecompressor().decompressobj()
-        frame.decompress(body)
-        if not frame.eof:
-            raise EOFError
-    return plain
 
 
 def _reply(message: Message, is_json: bool, status: int = 200, headers: dict[str, str] | None = None) -> Response:

@@ -7,7 +7,7 @@ from pathlib import Path
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import MAX_RECORD_CHARACTERS, Refuse, open_bytes, refusing_unreadable
 from flywheel.intake.chunks import Contents
-from flywheel.spans import otlp
+from flywheel.spans.otlp_protobuf import logs_from_protobuf, spans_from_protobuf
 
 _SUFFIXES = (".pb", ".binpb", ".protobuf", ".proto", ".bin")
 _FIRST_FIELD = b"\n"  # starts every request, and as the first byte of a length it would be over the limit
@@ -53,10 +53,10 @@ def _bodies(path: Path, refuse: Refuse) -> Iterator[tuple[str, bytes]]:
 def _decode(body: bytes) -> Contents:
     """A body does not name its signal, but no log record is a valid span."""
     try:
-        return Contents(spans=otlp.spans_from_protobuf(body))
+        return Contents(spans=spans_from_protobuf(body))
     except FlywheelError as not_spans:
         try:
-            logs = otlp.logs_from_protobuf(body)
+            logs = logs_from_protobuf(body)
         except FlywheelError:
             raise not_spans from None
         if not any(log.time_ns or log.trace_id for log in logs):

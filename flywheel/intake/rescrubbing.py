@@ -8,9 +8,7 @@ from flywheel.records import Step
 from flywheel.store.database import Connection
 from flywheel.store.erasures import request_purges
 from flywheel.store.rescrubbing import at_stored_positions, rewrite_evidence, rewrite_labels
-from flywheel.store.steps import (
-    read_conversations,
-)
+from flywheel.store.steps import read_conversations
 from flywheel.store.vaults import add_vault_entries, read_vaults
 from flywheel.workspace import Workspace
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from flywheel.core.files import Refuse
 from flywheel.core.messages import recorded_json
-from flywheel.intake import scrubbing as privacy
+from flywheel.intake import scrubbing
 from flywheel.intake.consent import KnownRefusals, conversation_subject
 from flywheel.intake.counts import IngestCounts
 from flywheel.intake.refusals import collect_refusals
@@ -174,7 +174,7 @@ class RowStore:
         return list(new.values())
 
     def _store(self, rows: list[_Row]) -> None:
-        stored = privacy.scrub_and_store(self._workspace, [row.steps for row in rows])
+        stored = scrubbing.scrub_and_store(self._workspace, [row.steps for row in rows])
         with self._workspace.store.writing() as connection:
             write_row_versions(connection, {row.conversation_id: row.version for row in rows})
         self._counts.steps += stored

@@ -52,10 +52,8 @@ def _scrubbed(workspace: Workspace, rows: list[Json]) -> Iterator[Json]:
         new = step.metadata | {key: value for key, value in _parts(step).items() if row.get(key)}
         if "messages" not in row:
             text, spans = next(texts)
-            new |= {
-                "text": text,
-                "spans": [{"start": start, "end": end, "type": kind} for start, end, kind, _ in spans],
-            }
+            new["text"] = text
+            new["spans"] = [{"start": start, "end": end, "type": kind} for start, end, kind, _ in spans]
         if step.source_id == str(row.get("id")):
             new["id"] = row["id"]
         yield {key: row[key] for key in _PARTS if key in row} | new

@@ -54,10 +54,7 @@ def without_poorer_copies(
         copy = copies[name]
         own = ["no_conversation_id" in copy.metadata, copy.user_id is None, copy.prompt_version is None]
         if trace in assembled:  # the same span, which may have gained a result since
-            is_poorer = [*lacks, len(CONTENT_GAPS.intersection(gaps))] < [
-                *own,
-                len(CONTENT_GAPS.intersection(copy.gaps)),
-            ]
+            is_poorer = [*lacks, len(CONTENT_GAPS & {*gaps})] < [*own, len(CONTENT_GAPS & {*copy.gaps})]
         else:
             is_poorer = [lacks[0], len(gaps)] <= [own[0], len(copy.gaps)]
         if is_poorer:

@@ -155,9 +155,9 @@ def _resent_reply(history: Recorded[list[Json]], following: Recorded[list[Json]]
     """A reply that was not recorded is the next message in the next request, if that carries on from this one."""
     count = len(history.value)
     if history.is_whole and following.is_whole and following.value[:count] == history.value:
-        return next(
-            (Recorded(reply) for reply in following.value[count : count + 1] if reply["role"] == "assistant"), None
-        )
+        added = following.value[count:]
+        if added and added[0]["role"] == "assistant":
+            return Recorded(added[0])
     return None
 
 

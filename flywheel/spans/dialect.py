@@ -104,11 +104,9 @@ def _history_rank(history: Recorded[list[Json]] | None) -> tuple[int, ...]:
 
 
 def _tools_rank(tools: Recorded[list[Json]] | None) -> tuple[int, ...]:
-    return (
-        ()
-        if tools is None
-        else (tools.is_whole and bool(tools.value), sum(map(has_schema, tools.value)), tools.is_whole)
-    )
+    if tools is None:
+        return ()
+    return tools.is_whole and bool(tools.value), sum(map(has_schema, tools.value)), tools.is_whole
 
 
 def _reply_rank(reply: Recorded[Json] | None) -> tuple[int, ...]:

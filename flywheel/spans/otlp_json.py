@@ -1,5 +1,7 @@
 """OTLP requests in their JSON encoding, already parsed. Unknown fields are ignored, and null means absent.
 
+Errors name the place in the request and never quote it.
+
 Protobuf's json_format is not used. It is about ten times slower, reads hex ids as base64, quotes values in its errors,
 and refuses a whole request for half a surrogate pair, which JavaScript leaves where it cuts a string.
 """

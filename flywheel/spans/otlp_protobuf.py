@@ -1,4 +1,4 @@
-"""OTLP requests in their binary encoding."""
+"""OTLP requests in their binary encoding. Errors name the place in the request and never quote it."""
 
 import base64
 from collections.abc import Callable, Iterable
@@ -18,30 +18,29 @@ _STATUS_ERROR = 2
 
 def spans_from_protobuf(body: bytes) -> list[Span]:
     groups = _parse(ExportTraceServiceRequest, body, "trace").resource_spans
-    return _records(groups, ("scope_spans", "spans"), "resourceSpans[{}]", ".scopeSpans[{}].spans[{}]", _span)
+    return _records(groups, ("scope_spans", "spans"), ("resourceSpans", "scopeSpans", "spans"), _span)
 
 
 def logs_from_protobuf(body: bytes) -> list[LogRecord]:
     groups = _parse(ExportLogsServiceRequest, body, "logs").resource_logs
-    return _records(groups, ("scope_logs", "log_records"), "resourceLogs[{}]", ".scopeLogs[{}].logRecords[{}]", _log)
+    return _records(groups, ("scope_logs", "log_records"), ("resourceLogs", "scopeLogs", "logRecords"), _log)
 
 
 def _records(
     groups: Iterable[Any],
     levels: tuple[str, str],
-    group_place: str,
-    record_place: str,
+    json_names: tuple[str, str, str],
     decode: Callable[[Any, str, Attributes], Record],
 ) -> list[Record]:
     records = []
     place = ""
     try:
         for r, group in enumerate(groups):
-            place = group_place.format(r)
+            place = f"{json_names[0]}[{r}]"
             resource = _attributes(group.resource.attributes)
             for s, scoped in enumerate(getattr(group, levels[0])):
                 for n, record in enumerate(getattr(scoped, levels[1])):
-                    place = group_place.format(r) + record_place.format(s, n)
+                    place = f"{json_names[0]}[{r}].{json_names[1]}[{s}].{json_names[2]}[{n}]"
                     records.append(decode(record, scoped.scope.name, resource))
     except FlywheelError as error:
         raise FlywheelError(f"{place}: {error}.") from None

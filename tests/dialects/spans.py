@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flywheel.core.files import json_records
 from flywheel.spans.assemble import assemble
-from flywheel.spans.otlp import logs_from_json, spans_from_json
+from flywheel.spans.otlp_json import logs_from_json, spans_from_json
 from flywheel.spans.records import Span
 from tests.builders import GET_ORDER, REFUND_ORDER
 

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from flywheel.core.errors import FlywheelError
-from flywheel.spans.otlp import MAX_NESTING, logs_from_json, logs_from_protobuf, spans_from_json, spans_from_protobuf
+from flywheel.spans.otlp_json import logs_from_json, spans_from_json
+from flywheel.spans.otlp_protobuf import logs_from_protobuf, spans_from_protobuf
+from flywheel.spans.records import MAX_NESTING
 from tests.dialects.spans import RECORDINGS, recording
 
 IDS = {"traceId": "AbCd" * 8, "spanId": "Ef01" * 4}

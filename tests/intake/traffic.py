@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from flywheel.intake.accepting import accept
 from flywheel.intake.chunks import Contents
-from flywheel.spans import otlp
+from flywheel.spans.otlp_json import logs_from_json, spans_from_json
 from flywheel.store.steps import conversation_batches
 from tests.builders import GET_ORDER
 
@@ -101,7 +101,7 @@ def receive(workspace, request, *, is_trusted=True):
         return accept(
             workspace,
             spool,
-            Contents(otlp.spans_from_json(request), otlp.logs_from_json(request)),
+            Contents(spans_from_json(request), logs_from_json(request)),
             is_trusted=is_trusted,
         )
 

@@ -10,7 +10,7 @@ from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
 import flywheel
-from flywheel.spans.otlp import logs_from_json, spans_from_json
+from flywheel.spans.otlp_json import logs_from_json, spans_from_json
 from tests.sdk.agent import PROBABILITY, UNLUCKY
 
 RECORDINGS = Path(__file__).parents[1] / "data" / "otel"

@@ -11,7 +11,7 @@ import pytest
 import flywheel
 from flywheel.core.sampling import position
 from flywheel.spans.assemble import assemble
-from flywheel.spans.otlp import spans_from_protobuf
+from flywheel.spans.otlp_protobuf import spans_from_protobuf
 from tests.sdk.agent import LUCKY, say, turn
 
 POLICY = {"sample_rate": 0.2, "tool_rates": {"refund": 0.6, "ping": 0.1}}
