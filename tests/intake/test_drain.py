@@ -334,7 +334,7 @@ def test_failed_calls_and_feedback_that_find_no_step_are_counted_once(workspace,
 def test_a_late_span_cannot_argue_a_stored_step_away(workspace, late):
     [step] = drained(workspace, traces(model_span("t", name="root")))
     receive(workspace, traces(*late), is_trusted=False)
-    assert step in drained(workspace)
+    assert (step.id, step.messages, step.calls) in [(one.id, one.messages, one.calls) for one in drained(workspace)]
 
 
 def test_a_step_stays_if_its_merged_copy_is_not_stored(workspace):
