@@ -32,7 +32,9 @@ class AnthropicModel:
         except (KeyError, TypeError):
             raise unreadable("no readable content", raw) from None
         usage = usage_of(raw, _INPUT_TOKENS, "output_tokens")
-        return Reply(text or None, calls, usage, str(raw.get("model") or "") or None, raw, thinking)
+        return Reply(
+            text or None, calls, usage, str(raw.get("model") or "") or None, raw, thinking, raw.get("stop_reason")
+        )
 
     def close(self) -> None:
         self._endpoint.close()

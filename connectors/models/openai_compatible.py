@@ -35,7 +35,9 @@ class OpenAIModel:
         except (KeyError, TypeError, AttributeError):
             raise unreadable("no readable message", raw) from None
         usage = usage_of(raw, ["prompt_tokens"], "completion_tokens")
-        return Reply(text, calls, usage, str(raw.get("model") or "") or None, raw, reasoning)
+        return Reply(
+            text, calls, usage, str(raw.get("model") or "") or None, raw, reasoning, choice.get("finish_reason")
+        )
 
     def close(self) -> None:
         self._endpoint.close()

@@ -15,6 +15,17 @@ from flywheel.records import Usage
 
 REASONING = "own_reasoning"
 
+# Why a reply is not whole.
+CUT_OFF = "cut_off"
+CONTEXT_FULL = "context_full"
+FILTERED = "filtered"
+# A finish reason is known by a part of it, since gateways add words, as in "content_filter: RECITATION".
+_EARLY_ENDS = {
+    CONTEXT_FULL: ("context_window", "model_length"),
+    CUT_OFF: ("length", "max_tokens", "max_output_tokens", "incomplete", "pause_turn"),
+    FILTERED: ("content_filter", "refusal", "safety", "recitation", "blocklist", "prohibited", "spii", "guardrail"),
+}
+
 
 class ModelSettings(Section):
     """Which model to ask, where, and how fast."""
@@ -63,6 +74,13 @@ class Reply:
     raw: Any = None
     # What the server wants back with this reply in a whole task. Its message then holds it under REASONING.
     reasoning: Any = None
+    finish_reason: str | None = None  # in the provider's own words
+
+    @property
+    def early_end(self) -> str | None:
+        """CUT_OFF, CONTEXT_FULL or FILTERED. Such a reply does not show what the model would have done."""
+        reason = (self.finish_reason or "").lower()
+        return next((end for end, words in _EARLY_ENDS.items() if any(word in reason for word in words)), None)
 
 
 class ProviderError(Exception):
