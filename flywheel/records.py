@@ -93,3 +93,29 @@ class Label:
     note: str | None = None
     taxonomy_version: str | None = None
     created_at: datetime | None = None  # set by the store
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A fault that the judge sees in a step. Its quotes were found in the conversation."""
+
+    error_class: str
+    confidence: float
+    reason: str
+    quotes: tuple[str, ...] = ()
+    policy: str = ""  # the sentence of the agent's instructions that the step breaks
+    right_call: Call | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    """What the judge said of a step that it read. With no marks, it found the step sound."""
+
+    step_id: str
+    marks: tuple[Mark, ...] = ()
+    version: str = ""  # of the judge: its model and prompt
+
+    @property
+    def confidence(self) -> float:
+        """That the step is a fault."""
+        return max((mark.confidence for mark in self.marks), default=0.0)

@@ -61,6 +61,7 @@ CHECKS = {
     "corrected": Check("A step that the user corrected", 3),
     "handed_over": Check("A call before a hand-over", 0.3),
     "negative_feedback": Check("A call with negative feedback", 1),
+    "judge": Check("A fault that the judge marked", 5),
     OUTAGE: Check("A tool outage", 0),
     SCORE_ONLY: Check("A poor fit to the request", 0),
     REVIEWED: Check("A fault found in review", 0),

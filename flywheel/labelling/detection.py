@@ -1,7 +1,7 @@
 """The first half of the stage: running the detectors on what is new or changed, and scoring what they saw."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,11 +13,12 @@ from flywheel.detectors.builtin import BuiltinChecks
 from flywheel.detectors.causes import causes_of, strongest_first
 from flywheel.detectors.checks import CERTAIN, CHECKS, HARD, SCORE_ONLY, USER_RULE_WEIGHT, prior_weight
 from flywheel.detectors.detector import DetectedStep, Detector, merge
+from flywheel.detectors.judge import Judge
 from flywheel.detectors.model import WEIGHTS, load_model
 from flywheel.detectors.user_rules import user_rules
 from flywheel.labelling.caches import DetectorCache, cached_vectors, embedding_version, quantised
-from flywheel.records import Finding, Label
-from flywheel.store import prelabels
+from flywheel.records import Finding, Judgement, Label
+from flywheel.store import judgements, prelabels
 from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
 
@@ -30,7 +31,17 @@ def detectors_of(workspace: Workspace, taxonomy: Taxonomy) -> list[Detector]:
     return [
         BuiltinChecks(load_policy(workspace.home), embed, embedding_version(workspace)),
         *user_rules(workspace.home / "rules", taxonomy),
+        _judge_of(workspace),
     ]
+
+
+def _judge_of(workspace: Workspace) -> Judge:
+    def read(conversation_ids: Collection[str]) -> dict[str, Judgement]:
+        with workspace.store.reading() as connection:
+            return judgements.read_judgements(connection, conversation_ids)
+
+    with workspace.store.reading() as connection:
+        return Judge(read, judgements.judgement_versions(connection))
 
 
 def scores_version(detectors: Sequence[Detector], taxonomy: Taxonomy) -> str:

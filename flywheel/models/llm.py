@@ -34,16 +34,23 @@ class ModelSettings(Section):
     """The model's name, or "module:function" for the python provider."""
     provider: str = "openai"
     """openai (any compatible server), anthropic, python, or an installed connector."""
-    base_url: Annotated[str, StringConstraints(pattern=r"^https?://")] | None = None
+    base_url: Annotated[str, StringConstraints(pattern=r"^https?://")] | None = Field(
+        default=None, examples=["http://127.0.0.1:8000/v1"]
+    )
     """The server, if it is not the provider's own."""
-    api_key_env: Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    api_key_env: Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = Field(
+        default=None, examples=["MY_API_KEY"]
+    )
     """The environment variable that holds the key. The provider's usual one is never sent to a base_url."""
     parameters: dict[str, Any] = Field(default_factory=dict)
     """Sent with each request, such as temperature. Nothing else is."""
     concurrency: int = Field(default=8, ge=1, le=256)
-    requests_per_minute: float | None = Field(default=None, gt=0)
+    """Requests in flight at one time."""
+    requests_per_minute: float | None = Field(default=None, gt=0, examples=[500])
+    """The most requests to start in a minute."""
     timeout_seconds: float = Field(default=120, gt=0)
     retries: int = Field(default=3, ge=0)
+    """Further tries after a timeout, a rate limit or a server's error."""
 
     @model_validator(mode="after")
     def _has_no_reserved_parameter(self) -> Self:

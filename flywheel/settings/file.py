@@ -14,6 +14,7 @@ from flywheel.privacy.settings import PrivacySettings
 from flywheel.settings import sections
 from flywheel.settings.dask import DaskSettings
 from flywheel.settings.intake import IntakeSettings
+from flywheel.settings.judge import JudgeSettings
 from flywheel.settings.regression import RegressionSettings
 from flywheel.statistics.settings import RateSettings
 
@@ -22,6 +23,7 @@ class Settings(Section):
     intake: IntakeSettings = IntakeSettings()
     privacy: PrivacySettings = PrivacySettings()
     labelling: sections.LabellingSettings = sections.LabellingSettings()
+    judge: JudgeSettings = JudgeSettings()
     review: sections.ReviewSettings = sections.ReviewSettings()
     rate: RateSettings = RateSettings()
     regression: RegressionSettings = RegressionSettings()

@@ -1,0 +1,81 @@
+"""Asking a model for text: live, or through files in OpenAI's batch format."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flywheel.core.files import Refuse, json_records, stop_at_refusal, write_atomically
+from flywheel.core.json_values import Json, as_dict, as_list
+from flywheel.core.messages import text_of
+from flywheel.models.llm import ModelSettings, Reply, Request, open_connector
+from flywheel.models.retries import RetryingClient
+from flywheel.records import Usage
+
+DEFAULT_BATCH_MODEL = "gpt-4.1"  # the format needs a name, also when the settings give none
+
+_CUT_REASONS = ("length", "max_tokens", "model_context_window_exceeded", "content_filter")
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    text: str
+    is_cut: bool = False  # the server ended it early
+    usage: Usage | None = None
+    model: str | None = None  # as the server names it
+
+    @classmethod
+    def of(cls, reply: Reply) -> "Completion":
+        return cls(reply.text or "", _is_cut(as_dict(reply.raw)), reply.usage, reply.model)
+
+
+def ask(settings: ModelSettings, messages: list[Json]) -> Completion:
+    """Ask once, with retries. Raises ProviderError if the server gives no answer."""
+    with closing(open_connector(settings)) as model:
+        reply, _ = RetryingClient(model, settings).complete(Request(messages, [], settings.parameters))
+    return Completion.of(reply)
+
+
+def batch_line(settings: ModelSettings, custom_id: str, messages: list[Json]) -> bytes:
+    body = {"model": settings.model or DEFAULT_BATCH_MODEL, "messages": messages, **settings.parameters}
+    line = {"custom_id": custom_id, "method": "POST", "url": "/v1/chat/completions", "body": body}
+    return json.dumps(line, ensure_ascii=False, separators=(",", ":")).encode(errors="replace") + b"\n"
+
+
+def write_batch(path: Path, settings: ModelSettings, requests: Iterable[tuple[str, list[Json]]]) -> None:
+    """Write (custom_id, messages) pairs to a file that only its owner can read."""
+    write_atomically(path, b"".join(batch_line(settings, *request) for request in requests))
+
+
+def read_batch_output(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[tuple[str, Completion | None]]:
+    """Yield each line's custom_id and completion, which is None if the provider failed that request."""
+    for place, record in json_records(path, refuse):
+        line = as_dict(record)
+        if not isinstance(custom_id := line.get("custom_id"), str):
+            refuse(f"{place}: no custom_id. Give the batch's output, with lines of {{custom_id, response}}.")
+        elif "response" not in line and "error" not in line:
+            refuse(f"{place}: no response. Give the batch's output, and not the file of requests.")
+        else:
+            yield custom_id, _completion(as_dict(line.get("response")))
+
+
+def _completion(response: Mapping[str, Any]) -> Completion | None:
+    body = as_dict(response.get("body"))
+    choice = _first_choice(body)
+    if response.get("status_code", 200) != 200 or not choice or choice.get("error"):
+        return None
+    counts = [as_dict(body.get("usage")).get(name) for name in ("prompt_tokens", "completion_tokens")]
+    usage = Usage(*(count if type(count) is int and 0 <= count < 2**31 else None for count in counts))
+    model = body.get("model")
+    text = text_of(as_dict(choice.get("message")))
+    return Completion(text, _is_cut(body), usage, model if isinstance(model, str) else None)
+
+
+def _first_choice(body: Json) -> Json:
+    return as_dict(next(iter(as_list(body.get("choices"))), None))
+
+
+def _is_cut(body: Json) -> bool:
+    return (_first_choice(body).get("finish_reason") or body.get("stop_reason")) in _CUT_REASONS
