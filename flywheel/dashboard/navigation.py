@@ -5,6 +5,7 @@ from typing import NamedTuple
 from flywheel.dashboard.pages import (
     clusters,
     conversation,
+    detectors,
     health,
     overview,
     regression,
@@ -30,9 +31,9 @@ SIDEBAR = {
         Entry("Search", "/search", "search"),
     ],
     "Releases": [Entry("Regression", "/regression", "shield"), Entry("Rollout", "/rollout", "split")],
-    "Operations": [Entry("Review and health", "/health", "pulse")],
+    "Operations": [Entry("Detectors", "/detectors", "spark"), Entry("Review and health", "/health", "pulse")],
 }
 
 
-_MODULES = (clusters, conversation, health, overview, regression, regression_run, rollout, search, taxonomy)
+_MODULES = (clusters, conversation, detectors, health, overview, regression, regression_run, rollout, search, taxonomy)
 PAGES: dict[str, Page] = {page.path: page for module in _MODULES for page in module.PAGES}

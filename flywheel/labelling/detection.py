@@ -13,7 +13,7 @@ from flywheel.detectors.builtin import BuiltinChecks
 from flywheel.detectors.causes import causes_of, strongest_first
 from flywheel.detectors.checks import CERTAIN, CHECKS, HARD, SCORE_ONLY, USER_RULE_WEIGHT, prior_weight
 from flywheel.detectors.detector import DetectedStep, Detector, merge
-from flywheel.detectors.judge import Judge
+from flywheel.detectors.judge import JUDGE, Judge
 from flywheel.detectors.model import WEIGHTS, load_model
 from flywheel.detectors.user_rules import user_rules
 from flywheel.labelling.caches import DetectorCache, cached_vectors, embedding_version, quantised
@@ -87,8 +87,9 @@ def _rows(steps: list[DetectedStep], taxonomy: Taxonomy) -> list[dict[str, Any]]
         return prelabels.finding_json(replace(finding, error_class=taxonomy.current_name(finding.error_class)))
 
     model, signals = load_model(), [step.signals for step in steps]
+    # The judge stays out of the score, since audits set its weight afterwards.
     checks = [
-        sorted({finding.check for finding in step.findings if taxonomy.blames_model(finding.error_class)})
+        sorted({finding.check for finding in step.findings if taxonomy.blames_model(finding.error_class)} - {JUDGE})
         for step in steps
     ]
     columns = steps, checks, model.scores(signals, checks), model.all_signals(signals), causes_of(steps, model)

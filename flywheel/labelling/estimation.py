@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,11 @@ from flywheel.labelling.acceptance import Audit, accepted_threshold
 from flywheel.labelling.adaptation import Evidence, base_logit, guarded_refit
 from flywheel.labelling.caches import cached_vectors
 from flywheel.labelling.clustering import Cause, assign, consensus_of
+from flywheel.labelling.judge_weight import WeightedJudge
 from flywheel.records import Finding, Label
 from flywheel.store import prelabels
+from flywheel.store.audits import Opinion, newest_opinions
+from flywheel.store.draws import audited_among
 from flywheel.store.labels import current_labels
 from flywheel.store.prelabels import StepEstimate
 from flywheel.workspace import Workspace
@@ -34,6 +39,7 @@ class Estimates:
     base_rate: float
     is_refitted: bool
     accepted_above: float | None
+    judge_weights: dict[str, float]
 
 
 def estimate(workspace: Workspace, taxonomy: Taxonomy) -> Estimates:
@@ -42,17 +48,20 @@ def estimate(workspace: Workspace, taxonomy: Taxonomy) -> Estimates:
         leaders = [Cause(*row) for row in prelabels.read_leaders(connection)]
         labels = current_labels(connection, [step.step_id for step in steps if step.is_reviewed])
         audited = prelabels.read_audits(connection)
+        opinions = newest_opinions(connection, taxonomy)
     answers = {
         step_id: replace(label, classes=tuple(map(taxonomy.current_name, label.classes)))
         for step_id, label in labels.items()
     }
     is_fault = {step_id: _is_models_fault(label, taxonomy) for step_id, label in answers.items()}
-    base, is_refitted = _set_p_errors(workspace, steps, is_fault)
+    base, is_refitted, judge = _set_p_errors(workspace, steps, is_fault, opinions)
     clusters = _cluster(workspace, steps, answers, leaders)
     for members in clusters.values():
         _spread_consensus(members, answers, taxonomy)
 
-    audits = [Audit(p, 1 / chance, is_fault[step_id]) for step_id, p, chance in audited if step_id in is_fault]
+    # A step that the judge marked owes it a part of its p_error, so it neither gets a label nor vouches for one.
+    marked = {step_id for step_id, opinion in opinions.items() if opinion.is_marked}
+    audits = [Audit(p, 1 / chance, is_fault[id]) for id, p, chance in audited if id in is_fault and id not in marked]
     threshold = accepted_threshold(audits, workspace.settings.labelling.max_accepted_error)
     model_labels = [
         Label(
@@ -65,38 +74,55 @@ def estimate(workspace: Workspace, taxonomy: Taxonomy) -> Estimates:
         )
         for step in steps
         if threshold and step.p_error >= threshold and step.step_id not in answers and step.check_name not in CERTAIN
+        if step.step_id not in marked
     ]
     known = set(leaders)
     new = [leader for leader in clusters if leader not in known]
     kept = [leader for leader in leaders if leader in clusters]
-    return Estimates(steps, kept + new, len(new), model_labels, float(expit(base)), is_refitted, threshold)
+    return Estimates(
+        steps, kept + new, len(new), model_labels, float(expit(base)), is_refitted, threshold, judge.weights
+    )
 
 
 def _is_models_fault(label: Label, taxonomy: Taxonomy) -> bool:
     return label.verdict == "error" and (not label.classes or any(map(taxonomy.blames_model, label.classes)))
 
 
-def _set_p_errors(workspace: Workspace, steps: list[StepEstimate], is_fault: dict[str, bool]) -> tuple[float, bool]:
-    """Set each step's p_error. Gives the base log odds, and whether a refit is used."""
+def _set_p_errors(
+    workspace: Workspace, steps: list[StepEstimate], is_fault: dict[str, bool], opinions: dict[str, Opinion]
+) -> tuple[float, bool, WeightedJudge]:
+    """Set each step's p_error. Gives the base log odds, whether a refit is used, and the judge."""
     reviewed = [step for step in steps if step.step_id in is_fault][-_MAX_REVIEWED:]
-    is_error = np.array([is_fault[step.step_id] for step in reviewed], bool)
+    ids, scores = [step.step_id for step in reviewed], np.array([step.score for step in reviewed])
+    is_error = np.array([is_fault[step_id] for step_id in ids], bool)
     calls = [step for step in steps if step.makes_call]
-    call_scores, conversations = np.array([step.score for step in calls]), [step.conversation_id for step in calls]
-    base = base_logit(call_scores, conversations, np.array([step.score for step in reviewed]), is_error)
-    refit = None
+    base_given = partial(base_logit, np.array([step.score for step in calls]), [step.conversation_id for step in calls])
+
+    with workspace.store.reading() as connection:
+        audits = audited_among(connection, ids)
+    is_audit, is_judged = (np.array([step_id in some for step_id in ids], bool) for some in (audits, opinions))
+    unsteered, tests = is_audit | ~is_judged, is_audit & is_judged
+    base = base_given(scores[unsteered], is_error[unsteered])
+    logits = scores + base
+    judge = WeightedJudge.measured(opinions, list(compress(ids, tests)), logits[tests], is_error[tests])
+
+    # The judge steers review to faults. If it did not explain them here, they would raise every other step's risk.
+    judged_scores = scores + judge.shifts(ids, logits)
+    base, refit = base_given(judged_scores, is_error) if is_judged.any() else base, None
     if reviewed:
-        found, evidence = _evidence(workspace, reviewed)
+        judged = [replace(step, score=score) for step, score in zip(reviewed, judged_scores.tolist(), strict=True)]
+        found, evidence = _evidence(workspace, judged)
         refit = guarded_refit(evidence, np.array([is_fault[step.step_id] for step in found], bool), base)
-    for step, p_error in zip(steps, expit(np.array([step.score for step in steps]) + base).tolist(), strict=True):
-        step.p_error = p_error
-    if refit:
-        for start in range(0, len(steps), _CHUNK):
-            found, evidence = _evidence(workspace, steps[start : start + _CHUNK])
-            for step, p_error in zip(found, expit(refit.logits(evidence)).tolist() if found else (), strict=True):
-                step.p_error = p_error
-    for step in steps:
-        step.p_error = 1.0 if step.check_name in CERTAIN else min(step.p_error, _MAX_P_ERROR)
-    return base, refit is not None
+
+    for start in range(0, len(steps), _CHUNK):
+        some = steps[start : start + _CHUNK]
+        if refit:
+            some, evidence = _evidence(workspace, some)
+        logits = refit.logits(evidence) if refit and some else np.array([step.score for step in some]) + base
+        p_errors = expit(logits + judge.shifts([step.step_id for step in some], logits))
+        for step, p_error in zip(some, p_errors.tolist(), strict=True):
+            step.p_error = 1.0 if step.check_name in CERTAIN else min(p_error, _MAX_P_ERROR)
+    return base, refit is not None, judge
 
 
 def _evidence(workspace: Workspace, steps: list[StepEstimate]) -> tuple[list[StepEstimate], Evidence]:

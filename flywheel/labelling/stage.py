@@ -1,7 +1,7 @@
 """The labelling stage."""
 
 import hashlib
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from flywheel.core.taxonomy import load_taxonomy
 from flywheel.detectors.checks import FLAGGED
@@ -21,6 +21,7 @@ class LabelCounts:
     base_rate: float  # the labeller's working guess of the share of faulty calls, which is not the error rate
     is_refitted: bool
     accepted_above: float | None
+    judge_weights: dict[str, float] = field(default_factory=dict)  # in p_error, by version
 
 
 def label_steps(workspace: Workspace) -> LabelCounts:
@@ -47,6 +48,7 @@ def label_steps(workspace: Workspace) -> LabelCounts:
             base_rate=estimates.base_rate,
             is_refitted=estimates.is_refitted,
             accepted_above=estimates.accepted_above,
+            judge_weights=estimates.judge_weights,
         )
         leaders = [asdict(leader) | {"cluster_id": leader.cluster_id} for leader in estimates.leaders]
         with workspace.store.writing() as connection:

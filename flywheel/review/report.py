@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.compute
 
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
+from flywheel.review.detector_quality import detector_rows
 from flywheel.review.snapshot import take_snapshot
 from flywheel.statistics.intervals import CONFIDENCE, class_rates, conversation_rate, step_rate
 from flywheel.statistics.population import Integers, Outcome
@@ -37,6 +38,7 @@ def build_report(workspace: Workspace, *, days: int | None = None, until: dateti
         "by_model": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "model", steps))),
         "by_prompt_version": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "prompt_version", steps))),
         "by_day": _rows(snapshot, weights, _day_groups(snapshot, steps)),
+        "detectors": detector_rows(workspace, snapshot),
     }
 
 

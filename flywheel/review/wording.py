@@ -1,5 +1,6 @@
 """The report and the plan in words, for the terminal and for the page."""
 
+import math
 import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,7 @@ _BREAKDOWNS = {
     "by_prompt_version": ("Prompt version", "(not recorded)"),
     "by_day": ("Day (UTC)", ""),
 }
+DETECTORS = {"judge": "Judge", "builtin": "Built-in checks", "policy": "Policy rules", "rules": "Python rules"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,12 +124,55 @@ def tables(report: "Report") -> list[Table]:
     return made
 
 
+def detector_lines(rows: list[dict[str, Any]]) -> list[str]:
+    """Each version of the judge, each kind of check, and the rules that flagged an audited step."""
+    if not any(row["audited"] for row in rows):
+        return []
+    cells = [["Detectors, by audits", "Precision (95%)", "Recall (95%)", "Right flags", "Faults", "Audited"]]
+    for row in rows:
+        if row["kind"] == "judge":
+            name = f"Judge {_name(row['name'])}"
+        elif not row["name"]:
+            name = DETECTORS[row["kind"]]
+        elif row["kind"] != "builtin" and row["flagged"]:
+            name = f"  {_name(row['name'])}"
+        else:
+            continue
+        counts = f"{row['flagged_faults']:,} of {row['flagged']:,}", f"{row['faults']:,}", f"{row['audited']:,}"
+        cells.append([name, _share(row["precision"]), _share(row["recall"]), *counts])
+    return list(table_lines(cells, right=range(1, len(cells[0]))))
+
+
+def judge_notes(rows: list[dict[str, Any]]) -> list[str]:
+    """What the audits have made of the judge's newest version."""
+    row = next((row for row in rows if row["kind"] == "judge"), None)
+    if row is None:
+        return []
+    said = []
+    if not row["audited"]:
+        said.append("No answered audit is in a conversation that the judge read at random, so its quality is unknown.")
+    if row["unusable"]:
+        said.append(
+            f"The judge gave no usable answer on {row['unusable']:,} of {_count(row['audited'], 'audited step')}. "
+            "They count as not flagged."
+        )
+    if row["weight"] == 0:
+        said.append(
+            "Audits do not bear the judge out, so it has no weight in p_error. Try a stronger model in [judge]."
+        )
+    elif row["weight"] is not None:
+        said.append(f"The judge has {row['weight']:.0%} of a strong model's weight in p_error, and none in the rate.")
+    return said
+
+
 def report_text(report: "Report") -> str:
     blocks = [
         headline(report),
         [_wrapped(f"{name:15}", text) for name, text in facts(report).items()],
         [_wrapped("- ", note) for note in notes(report)],
         *map(_table_lines, tables(report)),
+        detector_lines(report["detectors"]),
+        [_wrapped("- ", note) for note in judge_notes(report["detectors"])],
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -183,6 +228,13 @@ def _rate(rate: dict[str, Any]) -> str:
 
 def _interval(rate: dict[str, Any]) -> str:
     return "unknown" if rate["low"] is None else f"{percent(rate['low'])} to {percent(rate['high'])}"
+
+
+def _share(rate: dict[str, Any]) -> str:
+    if rate["estimate"] is None:
+        return "unknown"
+    # Outwards, so that rounding never narrows an interval.
+    return f"{rate['estimate']:.0%} ({math.floor(100 * rate['low'])}-{math.ceil(100 * rate['high'])}%)"
 
 
 def _count(number: int, noun: str) -> str:

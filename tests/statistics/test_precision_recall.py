@@ -70,7 +70,9 @@ def audited(outcomes):
 def test_equal_weights_give_the_exact_binomial_interval():
     found = quality(audited([Outcome.FAULT] * 10 + [Outcome.OK] * 10), np.isin(np.arange(20), [*range(7), 10, 11]))
     for rate, trials in ((found.precision, 9), (found.recall, 10)):
-        assert (rate.estimate, rate.low, rate.high) == pytest.approx((7 / trials, *binomtest(7, trials).proportion_ci()))
+        assert (rate.estimate, rate.low, rate.high) == pytest.approx(
+            (7 / trials, *binomtest(7, trials).proportion_ci())
+        )
 
 
 def test_a_figure_with_nothing_to_rest_on_is_undefined():

@@ -31,7 +31,7 @@ def overview(visit: Visit) -> View:
         "guesses": sum(each.tally.suspected for each in clusters if data.taxonomy.blames_model(each.error_class)),
         "tools": rates.breakdown(data, "tool"),
     }
-    return View("overview.html", "Overview", context)
+    return View("overview.html", "Overview", context, actions=[("Detector quality", visit.url("/detectors"))])
 
 
 def _trend(data: Data) -> list[charts.Series]:
