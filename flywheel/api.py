@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from flywheel.export.steps import LabelledStep
     from flywheel.intake.counts import IngestCounts
+    from flywheel.labelling.judge_outcomes import JudgeCounts
     from flywheel.labelling.stage import LabelCounts
     from flywheel.regression.comparison import GateResult
     from flywheel.regression.importing import Import
@@ -42,6 +43,7 @@ __all__ = [
     "gate",
     "import_set",
     "ingest",
+    "judge",
     "label",
     "load_set",
     "open_workspace",
@@ -107,6 +109,39 @@ def label(workspace: Workspace) -> LabelCounts:
     from flywheel.labelling.stage import label_steps
 
     return label_steps(workspace)
+
+
+def judge(
+    workspace: Workspace,
+    *,
+    budget: int | None = None,
+    export: str | Path | None = None,
+    everything: bool = False,
+    answers: str | Path | None = None,
+    again: bool = False,
+    on_refusal: Callable[[str], None] | None = None,
+) -> JudgeCounts:
+    """Send scrubbed conversations to the model of [judge], within today's `budget` of tokens. `label` uses its answers.
+
+    With `export` the requests go to that batch file instead, and `everything` then skips sampling and the budget.
+    `answers` is a batch's output to read. `again` also repeats the requests that got no readable answer.
+    """
+    require_extra("server")
+    from flywheel.core.progress import say
+    from flywheel.labelling.judge_batches import export_requests, import_answers
+    from flywheel.labelling.judge_live import ask_judge
+
+    if budget is not None and budget < 0:
+        raise FlywheelError(f"The budget is {budget}. Give a number of tokens from 0.")
+    if everything and not export:
+        raise FlywheelError("Only an export can skip the budget. Name a file to export to, or raise the budget.")
+    if answers and (export or again or budget is not None):
+        raise FlywheelError("An import asks nobody, so it takes only its file. Drop the other options.")
+    if answers:
+        return import_answers(workspace, Path(answers), on_refusal or say)
+    if export:
+        return export_requests(workspace, Path(export), budget, everything=everything, again=again)
+    return ask_judge(workspace, budget, again=again)
 
 
 def steps(workspace: Workspace) -> Iterator[LabelledStep]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from flywheel.detectors.checks import FLAGGED
 from flywheel.detectors.detector import Conversations, Detection, Detector
+from flywheel.detectors.judge_transcript import call_text
 from flywheel.records import Finding, Judgement, Mark, Step
 
 JUDGE = "judge"  # the name of the detector, and of its check
@@ -52,8 +53,9 @@ def _finding(step: Step, mark: Mark) -> Finding:
     if mark.quotes:
         parts.append("Quoted: " + ", ".join(f'"{_brief(quote)}"' for quote in mark.quotes[:3]))
     if mark.right_call:
-        parts.append(f"Suggested: {_brief(mark.right_call.name + mark.right_call.arguments.join('()'))}")
-    return Finding(mark.error_class, " ".join(parts), JUDGE, step.calls[0].name if step.calls else "")
+        parts.append(f"Suggested: {_brief(call_text(mark.right_call))}")
+    subject = step.calls[0].name if step.calls else ""
+    return Finding(mark.error_class, " ".join(parts), JUDGE, subject, cause=mark.policy or mark.reason)
 
 
 def _brief(text: str) -> str:

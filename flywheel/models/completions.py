@@ -1,13 +1,14 @@
 """Asking a model for text: live, or through files in OpenAI's batch format."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flywheel.core.files import Refuse, json_records, stop_at_refusal, write_atomically
+from flywheel.core.files import MAX_NESTING, Refuse, json_records, nesting_exceeds, stop_at_refusal, write_atomically
 from flywheel.core.json_values import Json, as_dict, as_list
 from flywheel.core.messages import text_of
 from flywheel.models.llm import ModelSettings, Reply, Request, open_connector
@@ -17,6 +18,12 @@ from flywheel.records import Usage
 DEFAULT_BATCH_MODEL = "gpt-4.1"  # the format needs a name, also when the settings give none
 
 _CUT_REASONS = ("length", "max_tokens", "model_context_window_exceeded", "content_filter")
+_MAX_ANSWER = 2**20  # characters, far beyond any model's output limit
+_MAX_TRIES = 50
+_DECODER = json.JSONDecoder(strict=False)  # models put line breaks inside strings
+# A string is passed over but for its bad escapes, and a comma before a closing bracket goes.
+_STRING_OR_LAST_COMMA = re.compile(r'"(?:[^"\\]|\\.)*+"?|,(?=\s*+[\]}])', re.DOTALL)
+_ESCAPE = re.compile(r'(\\["\\/bfnrtu])|\\')
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +43,34 @@ def ask(settings: ModelSettings, messages: list[Json]) -> Completion:
     with closing(open_connector(settings)) as model:
         reply, _ = RetryingClient(model, settings).complete(Request(messages, [], settings.parameters))
     return Completion.of(reply)
+
+
+def json_field(text: str, name: str) -> Any:
+    """The value of the last field of this name in an answer, whatever prose, fences or reasoning surround it.
+
+    It is None if there is none, or if the last is broken: an earlier one may be a draft, or quoted from the question.
+    """
+    if len(text) > _MAX_ANSWER or (text.lstrip().startswith("<think>") and "</think>" not in text):
+        return None
+    key, value = re.compile(rf'"{re.escape(name)}"\s*+:\s*+'), None
+    for _ in range(_MAX_TRIES):
+        if not (match := key.search(text)):
+            return value
+        value, text = _first_value(text[match.end() :])
+    return None
+
+
+def _first_value(text: str) -> tuple[Any, str]:
+    """The JSON value that the text starts with, or None, and the text that follows."""
+    for repair in (str, _repaired):
+        with suppress(ValueError, RecursionError):
+            value, end = _DECODER.raw_decode(repaired := repair(text))
+            return None if nesting_exceeds(value, MAX_NESTING) else value, repaired[end:]
+    return None, text
+
+
+def _repaired(text: str) -> str:
+    return _STRING_OR_LAST_COMMA.sub(lambda match: _ESCAPE.sub(r"\1", match[0].removeprefix(",")), text)
 
 
 def batch_line(settings: ModelSettings, custom_id: str, messages: list[Json]) -> bytes:

@@ -1,0 +1,157 @@
+"""Which conversations the judge reads next: a random share with known probabilities, then the most doubtful."""
+
+import hashlib
+import json
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from flywheel.core.taxonomy import load_taxonomy
+from flywheel.detectors.judge_prompt import PROMPT_VERSION, Example
+from flywheel.detectors.judge_windows import BLINDING_GAPS, Question, questions
+from flywheel.labelling.judge_budget import Budget
+from flywheel.records import Step, Usage
+from flywheel.settings.judge import JudgeSettings
+from flywheel.store import judge_requests
+from flywheel.store.database import Connection
+from flywheel.store.judge_requests import UNNAMED, Waiting
+from flywheel.store.steps import read_conversations
+from flywheel.workspace import Workspace
+
+_READ_TOGETHER = 50  # conversations; as many are sampled to estimate what one costs
+
+
+def judge_version(settings: JudgeSettings) -> str:
+    """Examples and classes are no part of it, or each new one would have every conversation read again."""
+    if not settings.model:
+        return f"{UNNAMED}{PROMPT_VERSION}"
+    suffix = f"-{_digest(settings.parameters)[:6]}" if settings.parameters else ""
+    return f"{settings.model}/{PROMPT_VERSION}{suffix}"
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Job:
+    """One window of one conversation."""
+
+    version: str
+    steps: Sequence[Step]
+    revision: int  # of the conversation, when it was read
+    question: Question
+
+    @cached_property
+    def id(self) -> str:
+        """It depends on the text, so an answer to text that has since been scrubbed again matches no request."""
+        return f"judge-{_digest([self.version, self.question.step_ids, self.question.messages[-1]])[:32]}"
+
+    @property
+    def conversation_id(self) -> str:
+        return self.steps[0].conversation_id
+
+    def row(self, state: str, estimate: Usage) -> dict[str, Any]:
+        return {
+            "request_id": self.id,
+            "conversation_id": self.conversation_id,
+            "version": self.version,
+            "step_ids": list(self.question.step_ids.values()),
+            "step_numbers": list(self.question.step_ids),
+            "state": state,
+            "input_tokens": estimate.input_tokens,
+            "output_tokens": estimate.output_tokens,
+            "is_shortened": self.question.is_shortened,
+        }
+
+
+def unchanged(connection: Connection, jobs: Sequence[Job]) -> list[Job]:
+    """Text that was erased or scrubbed again since it was read must not leave."""
+    revisions = judge_requests.revisions_of(connection, {job.conversation_id for job in jobs})
+    return [job for job in jobs if revisions.get(job.conversation_id) == job.revision]
+
+
+class Queue:
+    def __init__(self, workspace: Workspace, max_tokens: int | None, *, again: bool) -> None:
+        self._workspace, self._settings, self._again = workspace, workspace.settings.judge, again
+        self.version, self.taxonomy = judge_version(self._settings), load_taxonomy(workspace.home)
+        with workspace.store.reading() as connection:
+            self.budget = Budget.of(connection, self._settings, self.version, max_tokens)
+
+    def waiting(self) -> list[Waiting]:
+        with self._workspace.store.reading() as connection:
+            gaps = [gap.value for gap in BLINDING_GAPS]
+            return judge_requests.waiting_conversations(connection, self.version, gaps, again=self._again)
+
+    def estimate(self, job: Job) -> Usage:
+        return Usage(job.question.tokens, self.budget.output_tokens)
+
+    def all_jobs(self) -> Iterator[Job]:
+        waiting = self.waiting()
+        undrawn = [each for each in waiting if each.is_picked is None]
+        self._draw(undrawn, len(undrawn))
+        return self._jobs(waiting)
+
+    def within_budget(self, make_room: Callable[[Job], None] = lambda job: None) -> Iterator[Job]:
+        """The caller charges each job before it takes the next. `make_room` may free some of the budget first."""
+        misses = 0
+        for job in self._in_order():
+            make_room(job)
+            if self.budget.affords(self.estimate(job)) >= 1:
+                yield job
+            elif (misses := misses + 1) == _READ_TOGETHER:
+                return
+
+    def _in_order(self) -> Iterator[Job]:
+        """A conversation is in one draw only, which keeps its probability exact.
+
+        A pick that the budget does not reach comes first in the next run, and the draw is sized by what is left then.
+        """
+        waiting = self.waiting()
+        yield from self._jobs([each for each in waiting if each.is_picked])
+        undrawn = [each for each in waiting if each.is_picked is None]
+        if undrawn and not (size := self._draw_size(undrawn)):
+            return  # what is left would not buy one pick, and doubt must not take their turn
+        picked = self._draw(undrawn, size) if undrawn else []
+        yield from self._jobs(picked)
+        taken = {each.conversation_id for each in picked}
+        yield from self._jobs([each for each in waiting if not each.is_picked and each.conversation_id not in taken])
+
+    def _draw_size(self, undrawn: list[Waiting]) -> int:
+        sample = random.sample(undrawn, min(len(undrawn), _READ_TOGETHER))
+        costs = [self.estimate(job) for job in self._jobs(sample)]
+        if not costs:
+            return 0
+        total = Usage(sum(cost.input_tokens or 0 for cost in costs), sum(cost.output_tokens or 0 for cost in costs))
+        affordable = self.budget.affords(total) * len(sample)
+        if affordable >= len(undrawn):
+            return len(undrawn)
+        # A conversation that costs more than a day's budget is still read, a few windows a day.
+        return max(int(affordable * self._settings.random_share), max(map(self.budget.affords, costs)) >= 1)
+
+    def _draw(self, undrawn: list[Waiting], size: int) -> list[Waiting]:
+        picked = random.sample(undrawn, size)
+        if undrawn:
+            outcomes = {each.conversation_id: False for each in undrawn} | {p.conversation_id: True for p in picked}
+            with self._workspace.store.writing() as connection:
+                judge_requests.record_draw(connection, self.version, outcomes, size / len(undrawn))
+        return picked
+
+    @cached_property
+    def _examples(self) -> Sequence[Example]:
+        return ()
+
+    def _jobs(self, waiting: list[Waiting]) -> Iterator[Job]:
+        for start in range(0, len(waiting), _READ_TOGETHER):
+            batch = {each.conversation_id: set(each.step_ids) for each in waiting[start : start + _READ_TOGETHER]}
+            with self._workspace.store.reading() as connection:
+                stored = read_conversations(connection, batch)
+                revisions = judge_requests.revisions_of(connection, batch)
+            for name in filter(stored.__contains__, batch):
+                window = self._settings.window_tokens
+                asked = questions(
+                    stored[name], self.taxonomy, only=batch[name], examples=self._examples, window_tokens=window
+                )
+                yield from (Job(self.version, stored[name], revisions[name], question) for question in asked)

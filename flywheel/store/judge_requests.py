@@ -1,0 +1,121 @@
+"""What the judge was asked, what that cost, and which conversations it has yet to read."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from flywheel.core.clock import now
+from flywheel.store.database import Connection, delete_rows, dict_rows, insert_rows, rows_for, scalar, to_column
+
+# The version of a batch that was exported with no model in the settings starts with this.
+UNNAMED = "batch/"
+# Providers end a batch within a day. After this long its requests are taken to be lost.
+PENDING_TIME = timedelta(days=3)
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """A conversation with steps that the judge has yet to read."""
+
+    conversation_id: str
+    step_ids: list[str]
+    is_picked: bool | None  # by its random draw; None if it has been in none
+    doubt: float
+
+
+def _pending_since() -> datetime | None:
+    return to_column(now() - PENDING_TIME)
+
+
+def waiting_conversations(
+    connection: Connection, version: str, blinding_gaps: Collection[str], *, again: bool
+) -> list[Waiting]:
+    """The most doubtful first, then the newest. With `again`, only a readable answer counts as having been read.
+
+    An unnamed batch may have been answered by any model, so it counts for each, and each counts for it.
+    """
+    query = """
+        WITH asked AS (
+            SELECT unnest(step_ids) AS step_id FROM judge_requests
+            WHERE (version = $version OR starts_with(version, $unnamed) OR starts_with($version, $unnamed))
+              AND (state = 'answered'
+                   OR NOT $again AND (state IN ('unreadable', 'cut') OR state = 'exported' AND asked_at > $since))
+        )
+        SELECT conversation_id, list(step_id), any_value(is_picked), coalesce(max(p_error * (1 - p_error)), 0) AS doubt
+        FROM steps ANTI JOIN asked USING (step_id)
+        LEFT JOIN (FROM prelabels ANTI JOIN (FROM labels WHERE source = 'person') USING (step_id)) USING (step_id)
+        LEFT JOIN (FROM judge_draws WHERE version = $version) USING (conversation_id)
+        WHERE NOT list_has_any(gaps, $gaps)
+        GROUP BY 1 ORDER BY doubt DESC, max(time) DESC, conversation_id"""
+    values = {"version": version, "unnamed": UNNAMED, "again": again, "since": _pending_since()}
+    return [Waiting(*row) for row in connection.execute(query, values | {"gaps": list(blinding_gaps)}).fetchall()]
+
+
+def record_draw(connection: Connection, version: str, outcomes: Mapping[str, bool], probability: float) -> None:
+    """`outcomes` says of each conversation whether it was picked. One that was erased meanwhile is left out."""
+    query = """INSERT INTO judge_draws BY NAME SELECT *, ? AS version, ? AS probability
+               FROM wanted SEMI JOIN steps USING (conversation_id)"""
+    if outcomes:
+        rows_for(connection, query, [version, probability], conversation_id=outcomes, is_picked=outcomes.values())
+
+
+def revisions_of(connection: Connection, conversation_ids: Collection[str]) -> dict[str, int]:
+    query = "SELECT conversation_id, max(revision) FROM steps SEMI JOIN wanted USING (conversation_id) GROUP BY 1"
+    return dict(rows_for(connection, query, conversation_id=conversation_ids))
+
+
+def add_requests(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
+    """A request that is made again replaces its earlier row."""
+    delete_rows(connection, "judge_requests", "request_id", [row["request_id"] for row in rows])
+    insert_rows(connection, "judge_requests", [row | {"asked_at": to_column(now()), "dropped": 0} for row in rows])
+
+
+def read_requests(connection: Connection, request_ids: Collection[str]) -> dict[str, dict[str, Any]]:
+    query = "SELECT request_id, r FROM judge_requests r SEMI JOIN wanted USING (request_id)"
+    return dict(rows_for(connection, query, request_id=request_ids))
+
+
+def settle_requests(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
+    """Set each request's state, tokens and count of dropped findings."""
+    query = """UPDATE judge_requests r SET state = w.state, input_tokens = w.input_tokens,
+               output_tokens = w.output_tokens, dropped = w.dropped FROM wanted w WHERE r.request_id = w.request_id"""
+    if rows:
+        rows_for(connection, query, **{name: [row[name] for row in rows] for name in rows[0]})
+
+
+def pending_requests(connection: Connection) -> set[str]:
+    query = "SELECT request_id FROM judge_requests WHERE state = 'exported' AND asked_at > ?"
+    return {request_id for (request_id,) in connection.execute(query, [_pending_since()]).fetchall()}
+
+
+def usual_output_tokens(connection: Connection, version: str) -> int | None:
+    """Nine in ten of this version's answers were no longer."""
+    query = """SELECT quantile_disc(output_tokens, 0.9) FROM judge_requests
+               WHERE version = ? AND state IN ('answered', 'unreadable', 'cut')"""
+    tokens: int | None = scalar(connection, query, [version])
+    return tokens
+
+
+def set_spending(connection: Connection, day: date, tokens: int, cost: float) -> None:
+    connection.execute("DELETE FROM judge_spending WHERE day = ?", [day])
+    connection.execute("INSERT INTO judge_spending VALUES (?, ?, ?)", [day, tokens, cost])
+
+
+def spending_on(connection: Connection, day: date) -> tuple[int, float]:
+    query = "SELECT coalesce(sum(tokens), 0), coalesce(sum(cost), 0) FROM judge_spending WHERE day = ?"
+    [(tokens, cost)] = connection.execute(query, [day]).fetchall()
+    return tokens, cost
+
+
+def judge_counts(connection: Connection) -> dict[str, int]:
+    query = """SELECT
+        (SELECT count(DISTINCT conversation_id) FROM judgements) AS judged_conversations,
+        count(*) FILTER (state = 'exported' AND asked_at > ?) AS judge_pending,
+        count(*) FILTER (state = 'unreadable') AS judge_unreadable,
+        count(*) FILTER (state = 'cut') AS judge_cut,
+        count(*) FILTER (state = 'failed') AS judge_failed,
+        coalesce(sum(dropped), 0) AS judge_dropped_findings
+        FROM judge_requests"""
+    [counts] = dict_rows(connection, query, [_pending_since()])
+    return counts | {"judge_tokens_today": spending_on(connection, now().date())[0]}
