@@ -7,9 +7,10 @@ import numpy as np
 
 from flywheel.insights.columns import array
 from flywheel.insights.view import View
-from flywheel.records import Finding, Label, Prelabel, Step
+from flywheel.records import Finding, Judgement, Label, Prelabel, Step
 from flywheel.review.status import record_links
 from flywheel.store.bulk_reads import key_of
+from flywheel.store.judgements import read_judgements
 from flywheel.store.labels import current_labels, labels_by_people
 from flywheel.store.steps import read_conversations
 
@@ -21,6 +22,7 @@ class ReviewedStep:
     label: Label | None  # its source says whose it is
     votes: list[Label]  # each person's first opinion
     link: str | None  # to its record in the review tool
+    judgement: Judgement | None  # None unless the judge has read it
 
 
 def conversation(view: View, name: str) -> list[ReviewedStep]:
@@ -36,6 +38,7 @@ def conversation(view: View, name: str) -> list[ReviewedStep]:
             return []
         ids = [step.id for step in steps]
         labels, votes = current_labels(connection, ids), labels_by_people(connection, ids)
+        judgements = read_judgements(connection, [name])
     places = np.flatnonzero(array(table["conversation"]) == key)
     prelabels = {
         step_id: Prelabel(
@@ -55,6 +58,13 @@ def conversation(view: View, name: str) -> list[ReviewedStep]:
     }
     links = record_links(view.workspace, ids)
     return [
-        ReviewedStep(step, prelabels.get(step.id), labels.get(step.id), votes.get(step.id, []), links.get(step.id))
+        ReviewedStep(
+            step,
+            prelabels.get(step.id),
+            labels.get(step.id),
+            votes.get(step.id, []),
+            links.get(step.id),
+            judgements.get(step.id),
+        )
         for step in steps
     ]

@@ -65,6 +65,7 @@ def test_before_any_audit_it_is_taken_for_a_strong_model(workspace, cli):
     row = judges(workspace)["judge/1"]
     assert row["precision"] == row["recall"] == {"estimate": None, "low": None, "high": None}
     assert "its quality is unknown" in " ".join(cli("report").out.split())
+    assert "No audit has measured them yet" in text_of(owners_client(workspace).get("/detectors"))
 
 
 def test_even_a_judge_that_is_always_right_labels_nothing(workspace):
@@ -144,4 +145,16 @@ def test_each_version_is_measured_on_its_random_picks_by_their_chances(workspace
     page = client.get("/detectors")
     assert "rules/all.py 67% 53% to 78% 100% 91% to 100% 40 of 60" in text_of(page)
     assert "<b>" not in page.text
-    assert "No audit has measured them yet" in text_of(client.get("/detectors?model=another"))
+
+
+def test_the_conversation_page_shows_the_judges_words_as_text(workspace):
+    [id], script = stored(workspace, 1), "<script>alert(1)</script>"
+    mark = Mark(
+        "wrong_value", 0.9, f"reason{script}", ("Where is order",), f"rule{script}", Call(f"due{script}", script)
+    )
+    judged(workspace, [id], [id], mark=mark, version=script)
+    label_steps(workspace)
+    page = owners_client(workspace).get(f"/conversation?id={id}")
+    assert [text_of(page).count(f"{part}{script}") for part in ("reason", "rule", "due")] == [1, 1, 1]
+    assert "<mark>Where is order</mark>" in page.text
+    assert "<script>alert" not in page.text

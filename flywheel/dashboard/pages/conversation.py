@@ -7,9 +7,11 @@ from flywheel.dashboard.formats import count, moment
 from flywheel.dashboard.transcript import marks_of, new_messages
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.detectors.checks import FLAGGED
+from flywheel.detectors.judge import JUDGE
 from flywheel.insights import conversations
 from flywheel.insights.conversations import ReviewedStep
 from flywheel.insights.listing import LONGEST_SEARCH
+from flywheel.records import Finding
 
 _STEPS_AROUND = 30
 _MESSAGES_A_STEP = 200
@@ -25,6 +27,10 @@ class Turn:
     messages_left_out: int
     marks: list[str]
 
+    @property
+    def findings(self) -> list[Finding]:
+        return _checks_findings(self.of)
+
 
 def conversation(visit: Visit) -> View:
     wanted = visit.required("id")
@@ -34,7 +40,11 @@ def conversation(visit: Visit) -> View:
     if chosen is None:
         chosen = max(range(len(steps)), key=lambda n: _suspicion(steps[n]))
     label, prelabel = steps[chosen].label, steps[chosen].prelabel
-    evidence = [*marks_of(prelabel.findings if prelabel else ()), visit.query.get("q", "")[:LONGEST_SEARCH]]
+    evidence = [
+        *marks_of(_checks_findings(steps[chosen])),
+        *_quotes(steps[chosen]),
+        visit.query.get("q", "")[:LONGEST_SEARCH],
+    ]
     turns, has_user_replied = [], False
     for n in range(max(chosen - _STEPS_AROUND, 0), min(chosen + _STEPS_AROUND + 1, len(steps))):
         messages = new_messages(steps[n].step, steps[n - 1].step if n else None)
@@ -55,6 +65,15 @@ def conversation(visit: Visit) -> View:
         "Personal details are stand-ins.",
         trail=[("Search", visit.url("/search"))],
     )
+
+
+def _checks_findings(step: ReviewedStep) -> list[Finding]:
+    """The judge's are shown from its own answer, which has them whole."""
+    return [finding for finding in step.prelabel.findings if finding.check != JUDGE] if step.prelabel else []
+
+
+def _quotes(step: ReviewedStep) -> list[str]:
+    return [text for mark in step.judgement.marks for text in (*mark.quotes, mark.policy)] if step.judgement else []
 
 
 def _suspicion(step: ReviewedStep) -> float:
