@@ -8,7 +8,18 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from flywheel.access.proxies import exempt_loopback
-from flywheel.cli import dashboard, erasure, intake, judge, labelling, operations, rate, regression, review
+from flywheel.cli import (
+    dashboard,
+    erasure,
+    intake,
+    judge,
+    judge_examples,
+    labelling,
+    operations,
+    rate,
+    regression,
+    review,
+)
 from flywheel.cli.common import BAD_INPUT
 from flywheel.core.errors import describe_safely
 from flywheel.core.extras import require_extra
@@ -24,7 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("trace-flywheel"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for area in (operations, dashboard, intake, erasure, labelling, judge, review, rate, regression):
+    for area in (operations, dashboard, intake, erasure, labelling, judge, judge_examples, review, rate, regression):
         area.register(commands)
     return parser
 

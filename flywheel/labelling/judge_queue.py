@@ -12,6 +12,7 @@ from flywheel.core.taxonomy import load_taxonomy
 from flywheel.detectors.judge_prompt import PROMPT_VERSION, Example
 from flywheel.detectors.judge_windows import BLINDING_GAPS, Question, questions
 from flywheel.labelling.judge_budget import Budget
+from flywheel.labelling.judge_examples import examples_for
 from flywheel.records import Step, Usage
 from flywheel.settings.judge import JudgeSettings
 from flywheel.store import judge_requests
@@ -141,7 +142,7 @@ class Queue:
 
     @cached_property
     def _examples(self) -> Sequence[Example]:
-        return ()
+        return examples_for(self._workspace)
 
     def _jobs(self, waiting: list[Waiting]) -> Iterator[Job]:
         for start in range(0, len(waiting), _READ_TOGETHER):
