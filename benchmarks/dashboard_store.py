@@ -7,7 +7,7 @@ made up from the planted faults, since running the labeller on a million steps w
 import json
 import random
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, product
 
@@ -126,7 +126,7 @@ def _plant(rng, planted, fault_rate):
 
 def build(workspace, steps, days=30, daily_budget=100, seed=0, fault_rate=0.012):
     """Each day but the last ends with a draw, most of which is answered."""
-    rng, founders, waiting = random.Random(seed), {}, {}
+    rng, waiting = random.Random(seed), {}
     for day in range(days):
         today = []
         while len(today) < steps / days:
@@ -134,7 +134,7 @@ def build(workspace, steps, days=30, daily_budget=100, seed=0, fault_rate=0.012)
             today += conversation(rng, START + timedelta(day + share), day / days, fault_rate)
         for start in range(0, len(today), _STEPS_PER_WRITE):
             write_steps(workspace.store, [item.step for item in today[start : start + _STEPS_PER_WRITE]])
-        _prelabel(workspace, rng, today, founders)
+        _prelabel(workspace, rng, today)
         waiting |= {item.step.id: replace(item, step=None) for item in today}
         if day < days - 1:
             picks = [pick for pick in draw(workspace, daily_budget, seed) if rng.random() < 0.95]
@@ -143,8 +143,11 @@ def build(workspace, steps, days=30, daily_budget=100, seed=0, fault_rate=0.012)
                 append_labels(connection, answers)
 
 
-def _prelabel(workspace, rng, planted, founders):
-    prelabels, examinations, certain, known = [], [], [], len(founders)
+_NO_CAUSE = Cause("wrong_value", "model", "")
+
+
+def _prelabel(workspace, rng, planted):
+    prelabels, examinations, certain = [], [], []
     for item in planted:
         step, cause, findings = item.step, item.cause, []
         p_error = rng.betavariate(1, 200)
@@ -154,21 +157,19 @@ def _prelabel(workspace, rng, planted, founders):
                 evidence += f" fits {item.due} (0.71) better than {cause.subject} (0.32)"
             findings = [asdict(Finding(cause.error_class, evidence, cause.check_name))]
             p_error = rng.uniform(0.5, 0.99) if item.is_fault else rng.betavariate(1, 4)
-            founders.setdefault(cause, len(founders))
             if cause.check_name == "invalid_json":
                 rule = {"source": "rule", "author": "rules", "classes": (cause.error_class,)}
                 certain.append(Label(step_id=step.id, verdict="error", **rule))
-        place = {"error_class": cause and cause.error_class, "cluster_id": cause and cause.cluster_id}
+        place = {"error_class": cause and cause.error_class, "cluster_id": cause and cause.cluster_id(step.id)}
         prelabels.append({"step_id": step.id, "p_error": p_error, "findings": json.dumps(findings), **place})
         examinations.append(
             {"step_id": step.id, "conversation_id": step.conversation_id, "makes_call": bool(step.calls)}
             | {"revision": 0, "recipe": "", "score": 0.0, "is_evident": False, "signals": b"", "vector": b""}
             | {"checks": [finding["check"] for finding in findings], "findings": list(map(json.dumps, findings))}
-            | asdict(cause or Cause("wrong_value", "model", ""))
+            | dict(zip(("error_class", "check_name", "subject"), astuple(cause or _NO_CAUSE), strict=False))
         )
-    new = [asdict(cause) | {"cluster_id": cause.cluster_id, "position": founders[cause]} for cause in founders][known:]
     with workspace.store.writing() as connection:
-        for table, rows in ("prelabels", prelabels), ("examinations", examinations), ("clusters", new):
+        for table, rows in ("prelabels", prelabels), ("examinations", examinations):
             insert_rows(connection, table, rows)
         append_labels(connection, certain)
         write_summary(connection, planted[0].step.id, {})

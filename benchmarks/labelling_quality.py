@@ -126,11 +126,11 @@ def report_purity(faults):
     for title, sample in (("all faults", faults), ("one fault a question", one_each)):
         causes = [Cause(finding.error_class, finding.check, finding.subject) for _, finding in sample]
         texts = list({cause.text for cause in causes})
-        leaders = assign(dict.fromkeys(causes), [], dict(zip(texts, embed(texts), strict=True)))
+        clusters = assign(dict.fromkeys(causes, ""), {}, dict(zip(texts, embed(texts), strict=True)))
         requests = embed([bag.steps[0].step.messages[-1].text for bag, _ in sample])
         truth = [bag.error_class for bag, _ in sample]
         for name, ours in (
-            ("cause", [leaders[cause].cluster_id for cause in causes]),
+            ("cause", [clusters[cause] for cause in causes]),
             ("class and check alone", [f"{cause.error_class} {cause.check_name}" for cause in causes]),
         ):
             by_text = KMeans(len(set(ours)), n_init=1, random_state=0).fit_predict(requests)

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from flywheel import api
 from flywheel.cli.common import Commands, command, print_json
+from flywheel.cli.rate import with_days
 from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import printable
 from flywheel.core.progress import say
@@ -11,8 +12,8 @@ from flywheel.core.progress import say
 
 def register(commands: Commands) -> None:
     command(commands, "label", label, json_flag=True)
-    listing = command(commands, "clusters", clusters, json_flag=True)
-    listing.add_argument("--all", action="store_true", help="show more than the 20 largest (JSON always has all)")
+    listing = with_days(command(commands, "clusters", clusters, json_flag=True))
+    listing.add_argument("--all", action="store_true", help="show more than the first 20 (JSON always has all)")
     command(commands, "taxonomy", taxonomy, json_flag=True)
     proposing = command(commands, "policy", policy)
     proposing.add_argument("--save", action="store_true", help="write it to policy.yaml, if there is none yet")
@@ -33,23 +34,29 @@ def label(options: Namespace) -> None:
 
 
 def clusters(options: Namespace) -> None:
-    """Show the clusters of failures, those with the most expected faults first."""
-    from flywheel.labelling.cluster_report import list_clusters
+    """Show the clusters of faults and how to fix each, ranked by conversations affected and severity."""
+    from flywheel.insights.cluster_list import list_clusters
 
-    found = list_clusters(api.open_workspace())
+    found = list_clusters(api.open_workspace(), options.days)
     if options.json:
         print_json(found)
         return
     shown = found if options.all else found[:20]
     for cluster in shown:
-        notes = [cluster.error_class, cluster.trend, "NEW" if cluster.is_new else None]
-        size = f"steps: {cluster.steps:,} ({cluster.weighted_size:,.0f} weighted, {cluster.confirmed:,} confirmed)"
-        lines = [f"{cluster.name} [{', '.join(filter(None, notes))}]", f"  {cluster.id}, {size}"]
+        trend = "no clear trend" if cluster.trend == "steady" else cluster.trend
+        weight = cluster.severity if cluster.fault == "model" else f"the {cluster.fault}'s fault"
+        notes = [cluster.error_class, weight, "NEW" if cluster.is_new else trend]
+        estimate = f"{cluster.estimated_conversations:,.0f}" if cluster.estimated_conversations > 0.5 else "<1"
+        lines = [
+            f"{cluster.name} [{', '.join(filter(None, notes))}]",
+            f"  {cluster.id}. Conversations: {estimate} estimated, {cluster.conversations:,} stored. "
+            f"Steps: {cluster.confirmed:,} confirmed, {cluster.by_rule:,} by rule, {cluster.guessed:,} guessed.",
+        ]
         lines += [f"  {example.step_id}: {example.evidence or 'no finding'}" for example in cluster.examples]
         lines += [f"  Fix: {cluster.lever}"] if cluster.lever else []
         print(*map(printable, lines), sep="\n", end="\n\n")
     if not found:
-        say("There are no clusters. `flywheel label` makes them from the stored steps.")
+        say("There are no clusters in this window. `flywheel label` makes them, and --days looks further back.")
     elif len(shown) < len(found):
         say(f"--all shows the other {len(found) - len(shown):,}.")
 

@@ -14,11 +14,11 @@ _MOST_DAYS = 36500
 
 
 def register(commands: Commands) -> None:
-    parser = _with_days(command(commands, "report", report, json_flag=True))
+    parser = with_days(command(commands, "report", report, json_flag=True))
     parser.add_argument("--until", type=_end_of_day, metavar="DATE", help="end the window with this day, in UTC")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write the dashboard as one file to share")
 
-    parser = _with_days(command(commands, "rollout", rollout, json_flag=True))
+    parser = with_days(command(commands, "rollout", rollout, json_flag=True))
     parser.add_argument("--new", metavar="NAME", help="only this model or prompt version")
     parser.add_argument("--old", metavar="NAME", help="compare with this version")
     parser.add_argument("--all-traffic", action="store_true", help="also use the time when only one of them was live")
@@ -26,10 +26,10 @@ def register(commands: Commands) -> None:
 
 
 def add_review_commands(review_commands: Commands) -> None:
-    parser = _with_days(command(review_commands, "draw", draw, json_flag=True))
+    parser = with_days(command(review_commands, "draw", draw, json_flag=True))
     parser.add_argument("--budget", type=int, required=True, metavar="N", help="how many steps to pick")
     parser.add_argument("--seed", type=int, metavar="S", help="make the draw repeatable")
-    _with_days(command(review_commands, "plan", plan, json_flag=True))
+    with_days(command(review_commands, "plan", plan, json_flag=True))
 
 
 def report(options: Namespace) -> None:
@@ -78,7 +78,7 @@ def plan(options: Namespace) -> None:
         print(plan_text(planned, workspace.settings.rate.target, f" --days {options.days}" if options.days else ""))
 
 
-def _with_days(parser: ArgumentParser) -> ArgumentParser:
+def with_days(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("--days", type=_days, metavar="N", help="the window's length, in place of [rate] window_days")
     return parser
 

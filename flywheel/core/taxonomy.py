@@ -36,6 +36,7 @@ class _File(Section):
 class Taxonomy:
     version: str
     classes: dict[str, ErrorClass]
+    own_levers: frozenset[str] = frozenset()  # the classes whose lever the workspace wrote
 
     def current_name(self, name: str) -> str:
         """What an older label's class is called now. A class that nothing replaces keeps its name."""
@@ -66,4 +67,5 @@ def load_taxonomy(home: Path) -> Taxonomy:
         return Taxonomy(shipped.version, classes)
     # The hash makes every edit a new version, even if its author forgets to say so.
     digest = hashlib.sha256(repr(sorted(classes.items())).encode()).hexdigest()[:6]
-    return Taxonomy("-".join(filter(None, [shipped.version, own.version, digest])), classes)
+    own_levers = frozenset(name for name, fields in own.classes.items() if "lever" in fields)
+    return Taxonomy("-".join(filter(None, [shipped.version, own.version, digest])), classes, own_levers)

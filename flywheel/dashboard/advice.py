@@ -74,14 +74,13 @@ def _on_evidence(visit: Visit, summary: dict[str, Any]) -> Iterator[Advice]:
 
 
 def _on_faults(visit: Visit, clusters: Sequence[ClusterRow]) -> Iterator[Advice]:
-    """The largest cluster that is the model's fault, and the largest that is new or rising."""
+    """The top cluster that is the model's fault, and the first that is new or rising."""
     own = [cluster for cluster in clusters if cluster.entry and cluster.entry.fault == "model"]
     growing = [cluster for cluster in own[1:] if cluster.is_new or cluster.trend == "rising"]
     for cluster in own[:1] + growing[:1]:
-        kind = "largest" if cluster is own[0] else "new" if cluster.is_new else "rising"
+        kind = "top" if cluster is own[0] else "new" if cluster.is_new else "rising"
         verb = "Fix" if cluster.tally.by_people or cluster.tally.by_rule else "Check"
-        lever = cluster.entry.lever if cluster.entry else ""
-        title = cluster.name.partition(": ")[0]
+        title, lever = cluster.about.title, cluster.about.lever or ""
         yield Advice(
             f"{verb} the {kind} cluster: {title[:1].lower()}{title[1:]}", lever, visit.url("/cluster", id=cluster.id)
         )

@@ -1,13 +1,16 @@
 """The likeliest cause of each step's fault, should it have one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from flywheel.detectors.checks import SCORE_ONLY, prior_weight
+from flywheel.detectors.checks import CERTAIN, HARD, SCORE_ONLY, prior_weight
 from flywheel.detectors.detector import DetectedStep
 from flywheel.detectors.model import Model
+from flywheel.detectors.policy_sentences import policy_sentence
 from flywheel.records import Finding
 
 _NAMES_THE_CLASS = 2.0  # from this weight, a check's class overrules the model's guess
+_MAX_CAUSE = 400
 _POOR_FIT = 0.3
 _ABOUT_ARGUMENTS = ("schema", "format", "placeholder", "invented_id", "other_number", "other_choice")
 
@@ -18,7 +21,27 @@ def strongest_first(findings: Sequence[Finding]) -> list[Finding]:
 
 def causes_of(steps: Sequence[DetectedStep], model: Model) -> list[Finding]:
     guesses = model.likeliest_classes([step.signals for step in steps], [step.checks for step in steps])
-    return [_cause(step, guess) for step, guess in zip(steps, guesses, strict=True)]
+    return [_stated_cause(step) or _cause(step, guess) for step, guess in zip(steps, guesses, strict=True)]
+
+
+def brief(text: str) -> str:
+    line = " ".join(text.encode(errors="replace").decode().split())
+    return line if len(line) <= _MAX_CAUSE else f"{line[:_MAX_CAUSE]}…"
+
+
+def _stated_cause(detected: DetectedStep) -> Finding | None:
+    """A broken sentence of the policy comes first, then hard evidence, and then a reason in words.
+
+    The judge reads only some conversations, so its reason would take just those out of a check's cluster.
+    """
+    findings = strongest_first(detected.findings)
+    stated = [finding for finding in findings if finding.cause.strip()]
+    if not stated or detected.checks.intersection(CERTAIN):
+        return None
+    for finding in stated:
+        if sentence := policy_sentence(detected.step, finding.cause):
+            return replace(finding, cause=sentence)
+    return next((each for each in findings if each not in stated and prior_weight(each.check) >= HARD), stated[0])
 
 
 def _cause(detected: DetectedStep, guess: str) -> Finding:

@@ -1,8 +1,7 @@
 """The few steps that a person, a rule or the labeller holds to be faults."""
 
 import json
-from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections import defaultdict
 
 import numpy as np
 import pyarrow
@@ -11,20 +10,13 @@ import pyarrow.compute as compute
 from flywheel.insights.columns import Names, array, is_among
 from flywheel.insights.filters import Scope
 from flywheel.insights.reading import Tables
-from flywheel.labelling.cluster_report import cluster_class, cluster_name
+from flywheel.labelling.cluster_report import Members
 from flywheel.records import LabelSource
 from flywheel.statistics.population import Floats, Integers, Mask
 from flywheel.store.bulk_reads import NONE, SEPARATOR
 
 SOURCES: tuple[LabelSource, ...] = ("person", "rule", "model")
 _BETWEEN_PAIR = "\x1e"
-
-
-@dataclass(frozen=True, slots=True)
-class ClusterFacts:
-    name: str
-    check: str
-    error_class: str
 
 
 class FaultTable:
@@ -52,7 +44,7 @@ class FaultTable:
         self.pairs = Names(self._mistakes(answers, notes, tools))
         self.first_of_cluster: Integers = np.full(len(self.clusters.names), len(p_error))
         np.minimum.at(self.first_of_cluster, self.clusters.spread(np.arange(len(self.step)))[1], self.step)
-        self.facts = self._facts(tables)
+        self.members = self._members(tables)
 
     def _mistakes(self, answers: pyarrow.Table, notes: pyarrow.Table, tools: Names) -> pyarrow.ChunkedArray:
         """Pairs of tools, called and due. A reviewed step's come from its correction, never from the labeller."""
@@ -67,19 +59,20 @@ class FaultTable:
             pairs[row] = SEPARATOR.join(swaps) or None
         return pyarrow.chunked_array([pyarrow.array(pairs, pyarrow.string())])
 
-    def _facts(self, tables: Tables) -> dict[str, ClusterFacts]:
-        subjects: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-        guessed: dict[str, Counter[str]] = defaultdict(Counter)
-        labelled: dict[str, Counter[str]] = defaultdict(Counter)
+    def _members(self, tables: Tables) -> dict[str, Members]:
+        found: dict[str, Members] = defaultdict(Members)
+        current_name = tables.taxonomy.current_name
         for row in tables.prelabels.clusters.to_pylist():
-            subjects[row["cluster_id"], row["check_name"]][row["subject"]] += row["steps"]
-            guessed[row["cluster_id"]][tables.taxonomy.current_name(row["error_class"])] += row["steps"]
+            members, conversations = found[row["cluster_id"]], row["conversations"]
+            members.guessed[current_name(row["error_class"])] += row["steps"]
+            members.checks[row["check_name"], current_name(row["found_class"])] += conversations
+            members.subjects[row["subject"]] += conversations
+            if row["cause"]:
+                (members.sentences if row["is_policy"] else members.reasons)[row["cause"]] += conversations
         for row in np.flatnonzero(self.source == SOURCES.index("person")).tolist():
-            labelled[self.clusters.of(row)[0]].update(name for name in self.classes.of(row) if name != NONE)
-        return {
-            name: ClusterFacts(cluster_name(check, counts), check, cluster_class(labelled[name], guessed[name]))
-            for (name, check), counts in subjects.items()
-        }
+            if (cluster := self.clusters.of(row)[0]) in found:
+                found[cluster].labelled.update(name for name in self.classes.of(row) if name != NONE)
+        return dict(found)
 
     def within(self, scope: Scope, rows: Integers) -> Integers:
         keep: Mask = self.source[rows] == SOURCES.index(scope.source) if scope.source else np.ones(len(rows), bool)

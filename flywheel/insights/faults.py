@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 import numpy as np
 
-from flywheel.core.taxonomy import ErrorClass
+from flywheel.core.taxonomy import ErrorClass, Taxonomy
 from flywheel.insights.fault_table import SOURCES, pair_of
 from flywheel.insights.filters import Scope
 from flywheel.insights.view import View
-from flywheel.labelling.cluster_report import WEEK, Trend, is_new, trend_of
+from flywheel.labelling.cluster_report import WEEK, Description, Members, Trend, describe, is_new, priority_of, trend_of
 from flywheel.review.report import class_rows
 from flywheel.statistics.intervals import Rate
-from flywheel.statistics.population import Integers
+from flywheel.statistics.population import Floats, Integers
 from flywheel.store.bulk_reads import NONE
 from flywheel.store.draws import time_at
 
@@ -59,17 +60,32 @@ class Confusion:
     tally: Tally
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ClusterRow:
     id: str
-    name: str
+    members: Members
+    taxonomy: Taxonomy
+    is_shared: bool
     error_class: str
-    entry: ErrorClass | None
     tally: Tally
-    first_seen: datetime  # this and is_new ignore the filters
+    conversations: int  # stored
+    estimated_conversations: float  # in the real traffic, each counted once, by the p_error of its surest step
+    first_seen: datetime  # this, is_new and `about` ignore the filters
     is_new: bool
     trend: Trend | None
     series: list[float]
+
+    @property
+    def entry(self) -> ErrorClass | None:
+        return self.taxonomy.classes.get(self.error_class)
+
+    @property
+    def priority(self) -> float:
+        return priority_of(self.estimated_conversations, self.entry)
+
+    @cached_property
+    def about(self) -> Description:
+        return describe(self.members, self.taxonomy, self.is_shared)
 
 
 def classes(view: View) -> list[ErrorClassRow]:
@@ -121,29 +137,43 @@ def confusions(view: View) -> list[Confusion]:
     ]
 
 
-def clusters(view: View, scope: Scope = _EVERY_FAULT) -> list[ClusterRow]:
-    """The clusters with steps in the scope, counting only those, with the most expected faults first."""
+def clusters(view: View, scope: Scope = _EVERY_FAULT, *, is_shared: bool = False) -> list[ClusterRow]:
+    """The clusters with steps in the scope, counting only those, the most pressing first."""
     index, table = view.index, view.index.faults
     rows, codes = table.clusters.spread(table.within(scope, view.fault_rows))
     trends, series = _trends_and_series(view, rows, codes)
+    code_of_pair, pair = _by_conversation(view, rows, codes)
+    surest: Floats = np.zeros(len(code_of_pair))
+    np.maximum.at(surest, pair, index.weight[table.step[rows]] * table.p_error[rows])
+    conversations, estimated = np.bincount(code_of_pair).tolist(), np.bincount(code_of_pair, surest).tolist()
     found = []
     for code, tally in _tallies(view, rows, codes).items():
-        if facts := table.facts.get(table.clusters.names[code]):
+        if members := table.members.get(table.clusters.names[code]):
             first_seen = time_at(index.time[table.first_of_cluster[code]])
             found.append(
                 ClusterRow(
                     id=table.clusters.names[code],
-                    name=facts.name,
-                    error_class=facts.error_class,
-                    entry=view.taxonomy.classes.get(facts.error_class),
+                    members=members,
+                    taxonomy=view.taxonomy,
+                    is_shared=is_shared,
+                    error_class=members.error_class,
                     tally=tally,
+                    conversations=conversations[code],
+                    estimated_conversations=estimated[code],
                     first_seen=first_seen,
                     is_new=is_new(first_seen, index.span.since, index.span.until),
                     trend=trends[code],
                     series=series[code],
                 )
             )
-    return found
+    return sorted(found, key=lambda row: (-row.priority, -row.conversations, row.id))
+
+
+def _by_conversation(view: View, rows: Integers, codes: Integers) -> tuple[Integers, Integers]:
+    """The code of each distinct pair of a code and a conversation, and each row's pair."""
+    width = max(view.index.conversations, 1)
+    pairs, pair = np.unique(codes * width + view.index.conversation[view.index.faults.step[rows]], return_inverse=True)
+    return pairs // width, pair
 
 
 def _tallies(view: View, rows: Integers, codes: Integers) -> dict[int, Tally]:
@@ -169,9 +199,12 @@ def _trends_and_series(view: View, rows: Integers, codes: Integers) -> tuple[lis
     last_week, this_week = view.last_two(WEEK)
     traffic = float(index.weight[this_week].sum()), float(index.weight[last_week].sum())
     is_recent, is_newest = (steps >= part[:1].min(initial=index.size) for part in (last_week, this_week))
+    # A conversation's steps come and go together, so one that loops is no trend.
+    code_of_pair, pair = _by_conversation(view, rows, codes)
     sums = (
-        np.bincount(codes, part, size).tolist()
-        for part in (weight * is_newest, weight * is_recent, weight**2 * is_recent)
+        np.bincount(codes, weight * is_newest, size).tolist(),
+        np.bincount(codes, weight * is_recent, size).tolist(),
+        np.bincount(code_of_pair, np.bincount(pair, weight * is_recent) ** 2, size).tolist(),
     )
     trends = [trend_of(newest, recent, squares, *traffic) for newest, recent, squares in zip(*sums, strict=True)]
     return trends, series.astype(float).reshape(size, periods).tolist()

@@ -10,11 +10,12 @@ from flywheel.core.policy import load_policy
 from flywheel.core.progress import progress
 from flywheel.core.taxonomy import Taxonomy
 from flywheel.detectors.builtin import BuiltinChecks
-from flywheel.detectors.causes import causes_of, strongest_first
+from flywheel.detectors.causes import brief, causes_of, strongest_first
 from flywheel.detectors.checks import CERTAIN, CHECKS, HARD, SCORE_ONLY, USER_RULE_WEIGHT, prior_weight
 from flywheel.detectors.detector import DetectedStep, Detector, merge
 from flywheel.detectors.judge import JUDGE, Judge
 from flywheel.detectors.model import WEIGHTS, load_model
+from flywheel.detectors.policy_sentences import policy_sentence
 from flywheel.detectors.user_rules import user_rules
 from flywheel.labelling.caches import DetectorCache, cached_vectors, embedding_version, quantised
 from flywheel.records import Finding, Judgement, Label
@@ -23,7 +24,7 @@ from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
 
 # Raise this when the same detections would give other scores, causes, p_errors or clusters. No detector runs again.
-SCORING_VERSION = 1
+SCORING_VERSION = 2
 
 
 def detectors_of(workspace: Workspace, taxonomy: Taxonomy) -> list[Detector]:
@@ -105,6 +106,8 @@ def _rows(steps: list[DetectedStep], taxonomy: Taxonomy) -> list[dict[str, Any]]
             "error_class": taxonomy.current_name(cause.error_class),
             "check_name": cause.check,
             "subject": cause.subject[:200].encode(errors="replace").decode(),
+            "cause": brief(cause.cause),
+            "is_policy": policy_sentence(step.step, cause.cause) is not None,
             "is_evident": any(prior_weight(check) >= HARD for check in raised)
             or (cause.check != SCORE_ONLY and not taxonomy.blames_model(cause.error_class)),
             "signals": values.tobytes(),

@@ -1,6 +1,5 @@
 """The second half of the stage: from scores and people's answers to pre-labels and clusters."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -10,13 +9,13 @@ import numpy as np
 from scipy.special import expit
 
 from flywheel.core.taxonomy import Taxonomy
-from flywheel.detectors.checks import CERTAIN, CONSENSUS, FLAGGED, REVIEWED
+from flywheel.detectors.checks import CERTAIN, CONSENSUS
 from flywheel.detectors.model import Floats
 from flywheel.labelling.acceptance import Audit, accepted_threshold
 from flywheel.labelling.adaptation import Evidence, base_logit, guarded_refit
-from flywheel.labelling.caches import cached_vectors
-from flywheel.labelling.clustering import Cause, assign, consensus_of
+from flywheel.labelling.clustering import consensus_of
 from flywheel.labelling.judge_weight import WeightedJudge
+from flywheel.labelling.membership import cluster_steps
 from flywheel.records import Finding, Label
 from flywheel.store import prelabels
 from flywheel.store.audits import Opinion, newest_opinions
@@ -33,7 +32,7 @@ _MAX_P_ERROR = 0.999  # only a certain check gives 1
 @dataclass(frozen=True)
 class Estimates:
     steps: list[StepEstimate]
-    leaders: list[Cause]  # oldest first
+    clusters: int
     new_clusters: int
     model_labels: list[Label]
     base_rate: float
@@ -45,7 +44,6 @@ class Estimates:
 def estimate(workspace: Workspace, taxonomy: Taxonomy) -> Estimates:
     with workspace.store.reading() as connection:
         steps = prelabels.read_estimates(connection)
-        leaders = [Cause(*row) for row in prelabels.read_leaders(connection)]
         labels = current_labels(connection, [step.step_id for step in steps if step.is_reviewed])
         audited = prelabels.read_audits(connection)
         opinions = newest_opinions(connection, taxonomy)
@@ -55,8 +53,8 @@ def estimate(workspace: Workspace, taxonomy: Taxonomy) -> Estimates:
     }
     is_fault = {step_id: _is_models_fault(label, taxonomy) for step_id, label in answers.items()}
     base, is_refitted, judge = _set_p_errors(workspace, steps, is_fault, opinions)
-    clusters = _cluster(workspace, steps, answers, leaders)
-    for members in clusters.values():
+    groups, new_clusters = cluster_steps(workspace, steps, answers, taxonomy)
+    for members in groups:
         _spread_consensus(members, answers, taxonomy)
 
     # A step that the judge marked owes it a part of its p_error, so it neither gets a label nor vouches for one.
@@ -76,11 +74,10 @@ def estimate(workspace: Workspace, taxonomy: Taxonomy) -> Estimates:
         if threshold and step.p_error >= threshold and step.step_id not in answers and step.check_name not in CERTAIN
         if step.step_id not in marked
     ]
-    known = set(leaders)
-    new = [leader for leader in clusters if leader not in known]
-    kept = [leader for leader in leaders if leader in clusters]
+    cleared = {step_id for step_id, label in answers.items() if label.verdict == "ok"}
+    clusters = len({step.cluster_id for step in steps if step.cluster_id and step.step_id not in cleared})
     return Estimates(
-        steps, kept + new, len(new), model_labels, float(expit(base)), is_refitted, threshold, judge.weights
+        steps, clusters, new_clusters, model_labels, float(expit(base)), is_refitted, threshold, judge.weights
     )
 
 
@@ -141,29 +138,6 @@ def _evidence(workspace: Workspace, steps: list[StepEstimate]) -> tuple[list[Ste
         [rows[step.step_id]["checks"] for step in found],
         stacked("vector", np.int8) / 127,
     )
-
-
-def _cluster(
-    workspace: Workspace, steps: list[StepEstimate], answers: dict[str, Label], leaders: list[Cause]
-) -> dict[Cause, list[StepEstimate]]:
-    by_cause = defaultdict(list)
-    for step in steps:
-        answer = answers.get(step.step_id)
-        # A reviewed member stays whatever the answer, or a cluster would look purer than it is.
-        if step.is_evident or step.p_error >= FLAGGED or (answer and step.was_suspect):
-            step.is_suspect = True
-            by_cause[Cause(step.error_class, step.check_name, step.subject)].append(step)
-        elif answer and answer.verdict == "error":
-            step.error_class = answer.classes[0] if answer.classes else step.error_class
-            by_cause[Cause(step.error_class, REVIEWED, step.subject)].append(step)
-    owners = {cause.text: members[0].conversation_id for cause, members in by_cause.items()}
-    vectors = cached_vectors(workspace, {leader.text: "" for leader in leaders} | owners)
-    clusters: dict[Cause, list[StepEstimate]] = defaultdict(list)
-    for cause, leader in assign(by_cause, leaders, vectors).items():
-        clusters[leader] += by_cause[cause]
-        for step in by_cause[cause]:
-            step.cluster_id = leader.cluster_id
-    return clusters
 
 
 def _spread_consensus(members: list[StepEstimate], answers: dict[str, Label], taxonomy: Taxonomy) -> None:

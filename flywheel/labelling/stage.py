@@ -44,16 +44,15 @@ def label_steps(workspace: Workspace) -> LabelCounts:
         counts = LabelCounts(
             steps=len(estimates.steps),
             flagged=sum(step.p_error >= FLAGGED for step in estimates.steps),
-            clusters=len(estimates.leaders),
+            clusters=estimates.clusters,
             base_rate=estimates.base_rate,
             is_refitted=estimates.is_refitted,
             accepted_above=estimates.accepted_above,
             judge_weights=estimates.judge_weights,
         )
-        leaders = [asdict(leader) | {"cluster_id": leader.cluster_id} for leader in estimates.leaders]
         with workspace.store.writing() as connection:
             detections.delete_unused(connection, [each.name for each in detectors], embedding_version(workspace))
-            prelabels.replace_prelabels(connection, estimates.steps, leaders)
+            prelabels.replace_prelabels(connection, estimates.steps)
             prelabels.keep_labels(connection, "model", estimates.model_labels)
             prelabels.write_summary(connection, state, asdict(counts))
         return replace(counts, labelled=labelled, new_clusters=estimates.new_clusters)

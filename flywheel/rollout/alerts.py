@@ -3,21 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
-
-import numpy as np
 
 from flywheel.core.clock import now
-from flywheel.detectors.checks import CHECKS
+from flywheel.insights.faults import ClusterRow, clusters
+from flywheel.insights.filters import Filters
 from flywheel.insights.live import Insights
 from flywheel.insights.view import View
-from flywheel.labelling.cluster_report import is_new
+from flywheel.labelling.cluster_report import WEEK
 from flywheel.regression.cases import digest
 from flywheel.regression.outbox import Alert, deliver_alerts, keep_alerts, read_alerts
 from flywheel.rollout.comparison import compare
 from flywheel.rollout.pairing import find_pairs
 from flywheel.rollout.wording import headline, reasons
-from flywheel.store.draws import time_at
+from flywheel.store.draws import microseconds
 from flywheel.workspace import Workspace
 
 # Names of services and versions come from the traffic. Only one that reads as an identifier leaves the store.
@@ -47,45 +45,41 @@ def _rollbacks(view: View, known: Sequence[Alert]) -> Iterator[Alert]:
 
 
 def _clusters(view: View, known: Sequence[Alert]) -> Iterator[Alert]:
-    facts = view.index.faults.facts
-    for cluster, conversations, first_seen in _new_clusters(view):
-        error_class, check = view.taxonomy.current_name(facts[cluster].error_class), facts[cluster].check
-        cause = f"{error_class} {check}"
-        # Erasing the step that founded a cluster may give it another id.
+    stored = view.index.faults.members
+    for cluster in _new_clusters(view):
+        check = cluster.members.check
+        cause = f"{cluster.error_class} {check}"
+        # A cluster whose steps are all examined anew may get another id.
         is_renamed = any(
-            alert.cause == cause and alert.raised_at >= first_seen and alert.subject not in facts for alert in known
+            alert.cause == cause and alert.raised_at >= cluster.first_seen and alert.subject not in stored
+            for alert in known
         )
-        if is_renamed or any(alert.subject == cluster for alert in known):
+        if is_renamed or any(alert.subject == cluster.id for alert in known):
             continue
-        name = CHECKS[check].title if check in CHECKS else f"Flagged by {_plain(check)}"
+        name = cluster.about.title.replace(check, _plain(check))
+        severity = f" ({cluster.entry.severity})" if cluster.entry else ""
         lines = [
-            f"Class {error_class}, in {conversations:,} stored conversations since "
-            f"{first_seen:%Y-%m-%d %H:%M} UTC, and in none before. Its steps may not have been reviewed yet."
+            f"Class {cluster.error_class}{severity}, in {cluster.conversations:,} stored conversations since "
+            f"{cluster.first_seen:%Y-%m-%d %H:%M} UTC, and in none before. Its steps may not have been reviewed yet."
         ]
         title = f"New cluster: {name[0].lower()}{name[1:]}"
-        yield Alert(kind="new_cluster", subject=cluster, cause=cause, raised_at=now(), title=title, lines=lines)
+        yield Alert(kind="new_cluster", subject=cluster.id, cause=cause, raised_at=now(), title=title, lines=lines)
 
 
-def _new_clusters(view: View) -> list[tuple[str, int, datetime]]:
-    """The id, conversations and first time of each cluster that the traffic did not have before, largest first.
+def _new_clusters(view: View) -> Iterator[ClusterRow]:
+    """Each cluster that the traffic did not have before, the most pressing first.
 
     The time is that of its steps, so labelling again makes nothing new. Among many rare and old causes, some first
     show up late by chance. So a cluster counts only if chance is unlikely to put all its conversations that late.
     """
-    index, table, settings = view.index, view.index.faults, view.workspace.settings.rollout
-    found = []
-    for code, name in enumerate(table.clusters.names):
-        if name not in table.facts or (first := table.first_of_cluster[code]) >= index.size:
+    index, settings = view.index, view.workspace.settings.rollout
+    for cluster in clusters(view.under(Filters(days=WEEK.days), view.as_of), is_shared=True):
+        if not cluster.is_new or cluster.conversations < settings.new_cluster_conversations:
             continue
-        first_seen = time_at(index.time[first])
-        if not is_new(first_seen, index.span.since, index.span.until):
-            continue
-        conversations = len(np.unique(index.conversation[table.step[table.clusters.has(name, slice(None))]]))
-        chance = float(index.weight[first:].sum() / index.weight.sum()) ** (conversations - 1)
-        is_unlikely = chance * len(table.facts) < settings.false_alarm_rate
-        if conversations >= settings.new_cluster_conversations and is_unlikely:
-            found.append((name, conversations, first_seen))
-    return sorted(found, key=lambda cluster: -cluster[1])
+        later = index.weight[index.time >= microseconds(cluster.first_seen)]
+        chance = float(later.sum() / index.weight.sum()) ** (cluster.conversations - 1)
+        if chance * len(index.faults.members) < settings.false_alarm_rate:
+            yield cluster
 
 
 def _plain(name: str) -> str:

@@ -43,17 +43,20 @@ SELECT count(*), (SELECT max(state) FROM labeller), (SELECT max(noticed_at) FROM
 
 _NOTES = r"""
 SELECT
-    hash(step_id) AS key, findings, p.error_class, cluster_id,
+    hash(step_id) AS key, findings, p.error_class, cluster_id, check_name, cause,
     regexp_matches(findings, '"check": "(corrected|dissatisfied)"') AS was_retried,
     regexp_extract(findings, 'fits (\S+) \([-.\d]+\) better than (\S+) \([-.\d]+\)"', ['due', 'called']) AS mistake
 FROM prelabels p WHERE findings != '[]' OR cluster_id IS NOT NULL
 """
 
 _CLUSTERS = """
-SELECT cluster_id, clusters.check_name, e.subject, p.error_class, count(*) AS steps
-FROM prelabels p JOIN clusters USING (cluster_id) JOIN examinations e USING (step_id)
+SELECT
+    cluster_id, coalesce(p.check_name, e.check_name) AS check_name, subject, p.cause, is_policy,
+    e.error_class AS found_class, p.error_class, count(*) AS steps, count(DISTINCT e.conversation_id) AS conversations,
+    min(time) AS first_time
+FROM prelabels p JOIN examinations e USING (step_id) JOIN steps USING (step_id)
 WHERE cluster_id IS NOT NULL AND step_id NOT IN (SELECT step_id FROM settled_verdicts WHERE settled = 'ok')
-GROUP BY ALL
+GROUP BY ALL ORDER BY first_time, p.cause, subject, 2
 """
 
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from flywheel.records import Finding, Label, LabelSource, Prelabel
@@ -23,12 +22,15 @@ class StepEstimate:
     error_class: str
     check_name: str
     subject: str
+    cause: str
+    is_policy: bool
     is_evident: bool
     is_reviewed: bool
     was_suspect: bool
     is_suspect: bool = False
     p_error: float = 0.0
     cluster_id: str | None = None
+    cause_key: str | None = None
     remark: str | None = None  # one more finding
 
 
@@ -84,11 +86,12 @@ def keep_labels(
 def read_estimates(connection: Connection) -> list[StepEstimate]:
     """Every scored step, oldest first."""
     query = """
-        SELECT step_id, e.conversation_id, score, makes_call, e.error_class, e.check_name, e.subject, is_evident,
+        SELECT step_id, e.conversation_id, score, makes_call, e.error_class, e.check_name, e.subject, e.cause,
+               is_policy, is_evident,
                step_id IN (SELECT step_id FROM current_labels WHERE source = 'person' AND verdict != 'cannot_tell'),
-               coalesce(c.check_name = e.check_name, false)
+               coalesce(p.check_name = e.check_name, false)
         FROM examinations e JOIN steps s USING (step_id)
-        LEFT JOIN prelabels USING (step_id) LEFT JOIN clusters c USING (cluster_id)
+        LEFT JOIN prelabels p USING (step_id)
         ORDER BY s.time, step_id"""
     return [StepEstimate(*row) for row in connection.execute(query).fetchall()]
 
@@ -99,8 +102,10 @@ def read_evidence(connection: Connection, step_ids: Sequence[str]) -> dict[str, 
         return {row["step_id"]: row for row in dict_rows(connection, query)}
 
 
-def read_leaders(connection: Connection) -> list[tuple[str, str, str]]:
-    return connection.execute("SELECT error_class, check_name, subject FROM clusters ORDER BY position").fetchall()
+def read_known_causes(connection: Connection) -> dict[str, str]:
+    """The cluster of each cause that a stored step has, by the cause's key."""
+    query = "SELECT cause_key, min(cluster_id) FROM prelabels WHERE cause_key IS NOT NULL GROUP BY 1"
+    return dict(connection.execute(query).fetchall())
 
 
 def read_audits(connection: Connection) -> list[tuple[str, float, float]]:
@@ -109,18 +114,19 @@ def read_audits(connection: Connection) -> list[tuple[str, float, float]]:
     return connection.execute(query).fetchall()
 
 
-def replace_prelabels(connection: Connection, steps: Sequence[StepEstimate], leaders: Sequence[dict[str, str]]) -> None:
+def replace_prelabels(connection: Connection, steps: Sequence[StepEstimate]) -> None:
     connection.execute("DELETE FROM examinations WHERE step_id NOT IN (SELECT step_id FROM steps)")
-    connection.execute("DELETE FROM prelabels; DELETE FROM clusters")
-    insert_rows(connection, "clusters", [leader | {"position": number} for number, leader in enumerate(leaders)])
-    names = "step_id", "p_error", "error_class", "cluster_id", "is_suspect", "remark"
+    connection.execute("DELETE FROM prelabels")
+    names = "step_id p_error error_class cluster_id is_suspect remark check_name cause cause_key".split()
     with given(connection, "estimates", **{name: [getattr(step, name) for step in steps] for name in names}):
         connection.execute(
-            """INSERT INTO prelabels (step_id, p_error, findings, error_class, cluster_id)
+            """INSERT INTO prelabels (step_id, p_error, findings, error_class, cluster_id, check_name, cause, cause_key)
                SELECT step_id, p_error, '[' || concat_ws(
                           ',', nullif(array_to_string(findings, ','), ''), if(is_suspect, hunch, NULL), remark
                       ) || ']',
-                      if(cluster_id IS NULL, NULL, estimates.error_class), cluster_id
+                      if(cluster_id IS NULL, NULL, estimates.error_class), cluster_id,
+                      if(cluster_id IS NULL, NULL, estimates.check_name),
+                      if(cluster_id IS NULL, NULL, estimates.cause), cause_key
                FROM estimates JOIN examinations USING (step_id)"""
         )
 
@@ -133,37 +139,3 @@ def read_summary(connection: Connection, state: str) -> dict[str, Any] | None:
 def write_summary(connection: Connection, state: str, summary: dict[str, Any]) -> None:
     connection.execute("DELETE FROM labeller")
     insert_rows(connection, "labeller", [{"state": state, "summary": json.dumps(summary)}])
-
-
-def read_clusters(connection: Connection) -> list[dict[str, Any]]:
-    """Each cluster's figures, those with the most expected faults first. A member found sound does not count."""
-    query = """
-    WITH members AS (
-        SELECT p.cluster_id, p.step_id, p.error_class, p.findings, e.subject, s.time, 1 / s.probability AS weight,
-               CASE l.verdict WHEN 'error' THEN 1 ELSE p.p_error END AS p_error, l.verdict IS NOT NULL AS is_reviewed,
-               l.classes
-        FROM prelabels p JOIN steps s USING (step_id) JOIN examinations e USING (step_id)
-        LEFT JOIN (FROM current_labels WHERE source = 'person' AND verdict != 'cannot_tell') l USING (step_id)
-        WHERE p.cluster_id IS NOT NULL AND l.verdict IS DISTINCT FROM 'ok'
-    )
-    SELECT cluster_id, check_name, list(members.error_class) AS guessed, flatten(list(classes)) AS labelled,
-           count(*) AS steps,
-           sum(weight) AS weighted_size, sum(weight * p_error) AS expected_faults, count_if(is_reviewed) AS confirmed,
-           min(time) AS first_seen, list(time ORDER BY step_id) AS times, list(weight ORDER BY step_id) AS weights,
-           list(members.subject ORDER BY step_id) AS subjects,
-           arg_max([step_id, findings], (p_error, step_id), 3) AS examples
-    FROM members JOIN clusters USING (cluster_id)
-    GROUP BY ALL ORDER BY expected_faults DESC, weighted_size DESC, cluster_id
-    """
-    return dict_rows(connection, query)
-
-
-def time_span(connection: Connection) -> tuple[datetime, datetime]:
-    """The times of the oldest and the newest step, of which there must be one."""
-    return connection.execute("SELECT min(time), max(time) FROM steps").fetchall()[0]
-
-
-def traffic_between(connection: Connection, start: datetime, end: datetime) -> float:
-    """Steps of the real traffic, before sampling."""
-    query = "SELECT coalesce(sum(1 / probability), 0) FROM steps WHERE time > ? AND time <= ?"
-    return float(scalar(connection, query, [start, end]))

@@ -112,7 +112,9 @@ FROM store.standing_labels;
 -- As in `flywheel clusters`, a member that a person found sound no longer counts, and people's classes come first.
 CREATE VIEW clusters AS
 WITH members AS (
-    FROM memory.steps WHERE cluster_id NOT NULL AND (verdict_source, verdict) IS DISTINCT FROM ('person', 'ok')
+    SELECT s.*, p.check_name, nullif(p.cause, '') AS cause, subject
+    FROM memory.steps s JOIN store.prelabels p USING (step_id) LEFT JOIN store.examinations USING (step_id)
+    WHERE s.cluster_id NOT NULL AND (verdict_source, verdict) IS DISTINCT FROM ('person', 'ok')
 ), votes AS (
     SELECT cluster_id, unnest(classes) AS name, 1 AS by_people FROM members
     WHERE verdict_source = 'person' AND verdict = 'error'
@@ -124,13 +126,15 @@ WITH members AS (
 SELECT
     cluster_id,
     winners.name AS error_class,
-    check_name,
-    subject,
+    arg_min(check_name, time) AS check_name,
+    arg_min(subject, time) AS subject,
+    arg_min(cause, time) AS cause,
+    count(DISTINCT conversation_id) AS conversations,
     count(*) AS steps,
     sum(weight) AS weight,
     min(time) AS first_time,
     max(time) AS last_time
-FROM members JOIN winners USING (cluster_id) JOIN store.clusters USING (cluster_id)
+FROM members JOIN winners USING (cluster_id)
 GROUP BY ALL;
 
 CREATE VIEW picks AS

@@ -34,7 +34,7 @@ def test_the_overview_leads_to_a_cluster_and_on_to_the_marked_evidence(shop, ser
     page.get_by_label("Prompt").select_option("v2")
     page.wait_for_url("**/?prompt_version=v2")
     page.get_by_role("table").get_by_role("link", name=CLUSTER).click()
-    expect(page.get_by_text("Give the model a tool that finds the value")).to_be_visible()
+    expect(page.get_by_text("with the nearest known one")).to_be_visible()
     page.get_by_role("link", name=MISCOPIED).first.click()
     expect(page.locator(".turn.user mark")).to_have_text("A-1047")
     expect(page.locator(".chosen .call mark")).to_have_text("A-1042")

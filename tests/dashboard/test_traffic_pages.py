@@ -210,7 +210,7 @@ def test_the_shared_copy_holds_no_trace_text_and_no_dead_link(shop, cli, tmp_pat
     cli("report", "--html", tmp_path / "copy.html", "--days", 2)
     copy = (tmp_path / "copy.html").read_text()
     assert "29 Mar to 31 Mar 2026" in copy
-    assert "get_order.order_id" in copy
+    assert "the arguments of <code>get_order</code>" in copy
     assert not any(text in copy for text in (MISCOPIED[:15], "A-104", "miscopied-", "SUM(", "<script"))
     assert set(re.findall('href="(.*?)"', copy)) <= {f"#{id}" for id in re.findall(' id="(.*?)"', copy)}
 

@@ -8,10 +8,10 @@ import pytest
 
 from flywheel.core.clock import now
 from flywheel.insights import faults, rates
+from flywheel.insights.cluster_list import list_clusters
 from flywheel.insights.filters import Filters
 from flywheel.insights.live import Insights
 from flywheel.insights.view import View
-from flywheel.labelling.cluster_report import list_clusters
 from flywheel.review.drawing import plan_review
 from flywheel.review.report import build_report
 from flywheel.review.snapshot import take_snapshot
@@ -75,17 +75,11 @@ def test_labels_still_needed_are_those_of_the_plan(own_copy):
 
 
 def test_clusters_are_those_of_the_command(simulated, insights):
-    listed = {cluster.id: cluster for cluster in list_clusters(simulated)}
-    rows = faults.clusters(insights.view())
-    assert {row.id for row in rows} == set(listed)
-    for row in rows:
-        cluster = listed[row.id]
-        assert (row.name, row.is_new, row.trend) == (cluster.name, cluster.is_new, cluster.trend)
-        assert row.error_class == cluster.error_class
-        assert (row.tally.steps, row.tally.by_people) == (cluster.steps, cluster.confirmed)
-        assert sum(row.series) == pytest.approx(row.tally.expected_faults)
-        if not row.tally.by_rule:
-            assert row.tally.expected_faults == pytest.approx(cluster.expected_faults)
+    listed, rows = list_clusters(simulated), faults.clusters(insights.view())
+    assert [row.id for row in rows] == [cluster.id for cluster in listed] != []
+    for row, cluster in zip(rows, listed, strict=True):
+        assert sum(row.series) == pytest.approx(cluster.expected_faults)
+        assert cluster.estimated_conversations <= cluster.expected_faults + 1e-9 <= cluster.weighted_size + 2e-9
 
 
 def test_health_has_the_counts_of_status(simulated, insights):

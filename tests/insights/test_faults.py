@@ -4,10 +4,10 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from flywheel.insights import conversations, faults, listing, rates
+from flywheel.insights.cluster_list import list_clusters
 from flywheel.insights.faults import Tally
 from flywheel.insights.filters import Filters, Scope
 from flywheel.insights.live import Insights
-from flywheel.labelling.cluster_report import list_clusters
 from flywheel.labelling.stage import label_steps
 from flywheel.records import Label
 from flywheel.store.bulk_reads import NONE

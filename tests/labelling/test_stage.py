@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from flywheel.core.messages import Call
+from flywheel.insights.cluster_list import list_clusters
 from flywheel.labelling import estimation
-from flywheel.labelling.cluster_report import list_clusters
 from flywheel.labelling.embeddings import load_embedder
 from flywheel.labelling.stage import label_steps
 from flywheel.models.embedder import Embedder
@@ -169,7 +169,7 @@ def test_deleted_steps_leave_no_vector_or_cluster(workspace):
         delete_steps(connection, ["slip0-0"])
     label_steps(workspace)
     with workspace.store.reading() as connection:
-        for table in ("embeddings", "detections", "examinations", "clusters"):
+        for table in ("embeddings", "detections", "examinations", "prelabels"):
             assert scalar(connection, f"SELECT count(*) FROM {table}") == 0
 
 

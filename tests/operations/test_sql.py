@@ -47,7 +47,6 @@ def shop(tmp_path_factory):
     prelabel = {"p_error": 0.9, "findings": findings, "error_class": "wrong_value", "cluster_id": "c"}
     with workspace.store.writing() as connection:
         insert_rows(connection, "prelabels", [prelabel | {"step_id": name} for name in ("first", "refund")])
-        connection.execute("INSERT INTO clusters VALUES ('c', 0, 'wrong_value', 'limit', 'refund_order amount')")
     draw(workspace, 2, seed=1)
     order_set(workspace, 3)
     with FakeModel(right_answer) as server:

@@ -44,11 +44,9 @@ def store(workspace, *groups):
             | {"makes_call": True, "checks": ["guessed"], "findings": ["{}"]}
             | {"is_evident": False, "signals": b"", "vector": b"", **cause}
         )
-    clusters = {cluster for *_, cluster in rows if cluster}
     with workspace.store.writing() as connection:
         insert_rows(connection, "prelabels", prelabels)
         insert_rows(connection, "examinations", examinations)
-        insert_rows(connection, "clusters", [{"cluster_id": name, "position": 0, **cause} for name in clusters])
         connection.execute("DELETE FROM labeller")
         insert_rows(connection, "labeller", [{"state": str(next(_numbers)), "summary": "{}"}])
     return [made for made, *_ in rows]

@@ -13,16 +13,15 @@ _STEPS_SHOWN = 12
 def clusters(visit: Visit) -> View:
     if not visit.data.size:
         return no_traffic(visit, "Clusters")
-    found = faults.clusters(visit.data)
+    found = faults.clusters(visit.data, is_shared=visit.is_shared)
     context = {"page": visit.page_of(found, _CLUSTERS_A_PAGE), "total": len(found)}
-    return View(
-        "clusters.html", "Clusters", context, lead="Faults that share a cause, and so a fix. The largest first."
-    )
+    lead = "Faults that share a cause, and so a fix. Ranked by conversations affected and severity."
+    return View("clusters.html", "Clusters", context, lead=lead)
 
 
 def cluster(visit: Visit) -> View:
     scope = Scope(cluster_id=visit.required("id"))
-    if not (found := faults.clusters(visit.data, scope)):
+    if not (found := faults.clusters(visit.data, scope, is_shared=visit.is_shared)):
         raise NotFoundError(
             "That cluster has no step in this traffic. The filters may leave them all out, "
             "or its steps may have been erased or found sound."
@@ -34,12 +33,11 @@ def cluster(visit: Visit) -> View:
         "all_steps": visit.url("/search", cluster=row.id),
     }
     its_class = (words(row.error_class), visit.url("/taxonomy/class", name=row.error_class))
-    title, _, places = row.name.partition(": ")
     return View(
         "cluster.html",
-        title,
+        row.about.title,
         context,
-        lead=f"In {places}." if places else "",
+        lead=row.about.detail,
         trail=[("Clusters", visit.url("/clusters")), its_class],
         actions=[("Export CSV", visit.url("/search.csv", cluster=row.id))],
     )

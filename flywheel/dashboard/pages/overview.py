@@ -20,7 +20,7 @@ def overview(visit: Visit) -> View:
     data = visit.data
     if not data.size:
         return no_traffic(visit, "Overview")
-    summary, clusters = rates.summary(data), faults.clusters(data)
+    summary, clusters = rates.summary(data), faults.clusters(data, is_shared=visit.is_shared)
     context = {
         "summary": summary,
         "notes": wording.notes(summary),

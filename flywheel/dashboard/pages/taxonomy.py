@@ -64,7 +64,7 @@ def pair(visit: Visit) -> View:
 
 def _members(visit: Visit, scope: Scope, in_search: dict[str, str]) -> dict[str, Any]:
     return {
-        "clusters": faults.clusters(visit.data, scope),
+        "clusters": faults.clusters(visit.data, scope, is_shared=visit.is_shared),
         "steps": None if visit.is_shared else listing.steps(visit.data, scope, limit=_STEPS_SHOWN),
         "all_steps": visit.url("/search", **in_search),
     }
