@@ -33,10 +33,13 @@ def ingest() -> None:
 
 @recorded_flow
 def label() -> None:
-    """Pre-label and cluster new steps, and alert on a rollout that goes wrong or a new cluster."""
+    """Pre-label and cluster new steps, alert on a rollout that goes wrong or a new cluster, and ask the judge."""
     _offer_alerts()  # those that wait must not depend on the stages below
     stage_task(api.label)()
     stage_task(raise_alerts)()
+    # Last, since the judge picks by the pre-labels, and its outage must not hold up an alert.
+    if Workspace().settings.judge.model and stage_task(api.judge)().steps:
+        stage_task(api.label)()
 
 
 @recorded_flow

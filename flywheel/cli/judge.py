@@ -77,7 +77,7 @@ def _summary(counts: JudgeCounts, options: Namespace) -> list[str]:
     lines += [note.format(count) for name, note in _NOTES.items() if (count := getattr(counts, name))]
     if counts.failed:
         reason = f" ({counts.failure})" if counts.failure else ""
-        lines.append(f"Requests that the provider failed{reason}: {counts.failed:,}. The next run makes them again.")
+        lines.append(f"Requests that the provider failed{reason}: {counts.failed:,}. A later run makes them again.")
     if counts.waiting and options.all:
         lines.append(f"Conversations left for another file: {counts.waiting:,}.")
     elif counts.waiting and not options.answers:

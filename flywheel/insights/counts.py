@@ -5,12 +5,13 @@ from flywheel.regression.health import regression_status
 from flywheel.regression.outbox import alert_status
 from flywheel.review.status import review_status
 from flywheel.store.counts import read_counts
+from flywheel.store.judge_requests import judge_counts
 from flywheel.workspace import Workspace
 
 
 def store_counts(workspace: Workspace) -> dict[str, int]:
     with workspace.store.reading() as connection:
-        counts = read_counts(connection)
+        counts = read_counts(connection) | judge_counts(connection)
     return counts | review_status(workspace)
 
 

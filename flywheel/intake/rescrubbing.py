@@ -7,7 +7,7 @@ from flywheel.privacy.vault import Entry, Vault
 from flywheel.records import Step
 from flywheel.store.database import Connection
 from flywheel.store.erasures import request_purges
-from flywheel.store.rescrubbing import at_stored_positions, rewrite_evidence, rewrite_labels
+from flywheel.store.rescrubbing import at_stored_positions, rewrite_evidence, rewrite_judgements, rewrite_labels
 from flywheel.store.steps import read_conversations
 from flywheel.store.vaults import add_vault_entries, read_vaults
 from flywheel.workspace import Workspace
@@ -39,5 +39,6 @@ def add_discoveries(
             request_purges(connection, [conversation_id])
         if new:
             rewrite_evidence(connection, conversation_id, rescrubber)
+            rewrite_judgements(connection, conversation_id, rescrubber)
             changed += at_stored_positions(connection, conversation_id, new)
     return changed

@@ -11,7 +11,7 @@ from flywheel.core.progress import progress
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.detectors.judge_answers import read_answer
 from flywheel.labelling.judge_outcomes import JudgeCounts, Outcome, save_outcomes, usage_of
-from flywheel.labelling.judge_queue import Job, Queue, unchanged
+from flywheel.labelling.judge_queue import Job, Queue, count_backlog, unchanged
 from flywheel.models.completions import Completion, batch_line, read_batch_output
 from flywheel.store import judge_requests
 from flywheel.store.steps import read_conversations
@@ -38,9 +38,7 @@ def export_requests(
                 f"{path} holds requests that await their answers. Give the new batch another name, "
                 "or import that one's output first."
             )
-        with workspace.store.reading() as connection:
-            counts.pending = len(judge_requests.pending_requests(connection))
-        counts.waiting = len(Queue(workspace, max_tokens, again=False).waiting())
+        count_backlog(workspace, counts)
     return counts
 
 
@@ -90,9 +88,7 @@ def import_answers(workspace: Workspace, path: Path, refuse: Refuse) -> JudgeCou
             outcomes = _outcomes(workspace, batch, taxonomy, counts)
             with workspace.store.writing() as connection:
                 save_outcomes(connection, outcomes, counts)
-        with workspace.store.reading() as connection:
-            counts.pending = len(judge_requests.pending_requests(connection))
-        counts.waiting = len(Queue(workspace, None, again=False).waiting())
+        count_backlog(workspace, counts)
     return counts
 
 

@@ -7,7 +7,7 @@ from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.progress import progress, say
 from flywheel.detectors.judge_answers import read_answer
 from flywheel.labelling.judge_outcomes import JudgeCounts, Outcome, save_outcomes, usage_of
-from flywheel.labelling.judge_queue import Job, Queue, unchanged
+from flywheel.labelling.judge_queue import Job, Queue, count_backlog, unchanged
 from flywheel.models.completions import Completion
 from flywheel.models.llm import ProviderError, Reply, Request, open_connector
 from flywheel.models.retries import RetryingClient, Stopped
@@ -15,7 +15,7 @@ from flywheel.records import Usage
 from flywheel.store import judge_requests
 from flywheel.workspace import Workspace
 
-_MAX_FAILURES_IN_A_ROW = 10
+_MAX_FAILURES_IN_A_ROW = 5
 _KEPT = "The answers so far are kept, and the same command carries on."
 
 
@@ -35,9 +35,7 @@ def ask_judge(workspace: Workspace, max_tokens: int | None = None, *, again: boo
         queue = Queue(workspace, max_tokens, again=again)
         run = _Run(workspace, queue, RetryingClient(model, settings), pool)
         run.ask_all()
-        with workspace.store.reading() as connection:
-            run.counts.pending = len(judge_requests.pending_requests(connection))
-        run.counts.waiting = len(queue.waiting())
+        count_backlog(workspace, run.counts)
     return run.counts
 
 
@@ -48,6 +46,8 @@ class _Run:
         self._in_flight: dict[Future[tuple[Reply, float]], tuple[Job, Usage]] = {}
         self._failures: list[ProviderError] = []  # since the last answer
         self._longest_output = 0
+        with workspace.store.reading() as connection:
+            self._has_answered = judge_requests.has_answers(connection, queue.version)
 
     def ask_all(self) -> None:
         with progress("Judging", "requests") as self._bar:
@@ -65,8 +65,13 @@ class _Run:
                 self._client.stop()
                 while self._in_flight:
                     self._collect()
-        if self._must_stop() or (self._failures and len(self._failures) == self.counts.requests):
+        has_only_failures = len(self._failures) == self.counts.requests
+        if self._must_stop() or (has_only_failures and not all(map(self._is_refusal, self._failures))):
             raise self._error()
+
+    def _is_refusal(self, error: ProviderError) -> bool:
+        """Of this one request, as by a content filter. It is set aside, or it would head the queue for ever."""
+        return self._has_answered and not error.is_transient and not error.is_fatal
 
     def _must_stop(self) -> bool:
         return len(self._failures) >= _MAX_FAILURES_IN_A_ROW or any(error.is_fatal for error in self._failures)
@@ -122,7 +127,8 @@ class _Run:
         except ProviderError as error:
             self._failures.append(error)
             self.counts.failure = str(error)
-            return Outcome()
+            return Outcome(is_refused=self._is_refusal(error))
+        self._has_answered = True
         self._failures = [error for error in self._failures if error.is_fatal]
         usage = usage_of(completion, job.question.tokens)
         self._longest_output = self._queue.budget.output_tokens = max(self._longest_output, usage.output_tokens or 1)

@@ -44,6 +44,11 @@ class JudgeCounts:
 class Outcome:
     answer: Answer | None = None  # None if the provider failed
     usage: Usage = field(default_factory=Usage)
+    is_refused: bool = False  # the same request would fail again
+
+    @property
+    def state(self) -> str:
+        return self.answer.state if self.answer else "refused" if self.is_refused else "failed"
 
 
 def usage_of(completion: Completion, estimated_input: int) -> Usage:
@@ -67,7 +72,7 @@ def save_outcomes(connection: Connection, outcomes: Mapping[str, Outcome], count
         rows.append(
             {
                 "request_id": request_id,
-                "state": answer.state if answer else "failed",
+                "state": outcome.state,
                 "input_tokens": usage.input_tokens or 0,
                 "output_tokens": usage.output_tokens or 0,
                 "dropped": answer.dropped if answer else 0,

@@ -13,11 +13,12 @@ from flywheel.detectors.judge_prompt import PROMPT_VERSION, Example
 from flywheel.detectors.judge_windows import BLINDING_GAPS, Question, questions
 from flywheel.labelling.judge_budget import Budget
 from flywheel.labelling.judge_examples import examples_for
+from flywheel.labelling.judge_outcomes import JudgeCounts
 from flywheel.records import Step, Usage
 from flywheel.settings.judge import JudgeSettings
 from flywheel.store import judge_requests
 from flywheel.store.database import Connection
-from flywheel.store.judge_requests import UNNAMED, Waiting
+from flywheel.store.judge_requests import UNNAMED, Backlog, Waiting
 from flywheel.store.steps import read_conversations
 from flywheel.workspace import Workspace
 
@@ -76,15 +77,15 @@ def unchanged(connection: Connection, jobs: Sequence[Job]) -> list[Job]:
 
 class Queue:
     def __init__(self, workspace: Workspace, max_tokens: int | None, *, again: bool) -> None:
-        self._workspace, self._settings, self._again = workspace, workspace.settings.judge, again
+        self._workspace, self._settings = workspace, workspace.settings.judge
         self.version, self.taxonomy = judge_version(self._settings), load_taxonomy(workspace.home)
+        self._backlog = Backlog(self.version, BLINDING_GAPS, again)
         with workspace.store.reading() as connection:
             self.budget = Budget.of(connection, self._settings, self.version, max_tokens)
 
     def waiting(self) -> list[Waiting]:
         with self._workspace.store.reading() as connection:
-            gaps = [gap.value for gap in BLINDING_GAPS]
-            return judge_requests.waiting_conversations(connection, self.version, gaps, again=self._again)
+            return self._backlog.conversations(connection)
 
     def estimate(self, job: Job) -> Usage:
         return Usage(job.question.tokens, self.budget.output_tokens)
@@ -145,14 +146,20 @@ class Queue:
         return examples_for(self._workspace)
 
     def _jobs(self, waiting: list[Waiting]) -> Iterator[Job]:
+        window = self._settings.window_tokens
         for start in range(0, len(waiting), _READ_TOGETHER):
-            batch = {each.conversation_id: set(each.step_ids) for each in waiting[start : start + _READ_TOGETHER]}
+            names = [each.conversation_id for each in waiting[start : start + _READ_TOGETHER]]
             with self._workspace.store.reading() as connection:
-                stored = read_conversations(connection, batch)
-                revisions = judge_requests.revisions_of(connection, batch)
-            for name in filter(stored.__contains__, batch):
-                window = self._settings.window_tokens
-                asked = questions(
-                    stored[name], self.taxonomy, only=batch[name], examples=self._examples, window_tokens=window
-                )
-                yield from (Job(self.version, stored[name], revisions[name], question) for question in asked)
+                stored, unread = read_conversations(connection, names), self._backlog.steps(connection, names)
+                revisions = judge_requests.revisions_of(connection, names)
+            for name in filter(stored.__contains__, names):
+                steps = stored[name]
+                asked = questions(steps, self.taxonomy, only=unread, examples=self._examples, window_tokens=window)
+                yield from (Job(self.version, steps, revisions[name], question) for question in asked)
+
+
+def count_backlog(workspace: Workspace, counts: JudgeCounts) -> None:
+    backlog = Backlog(judge_version(workspace.settings.judge), BLINDING_GAPS, again=False)
+    with workspace.store.reading() as connection:
+        counts.pending = len(judge_requests.pending_requests(connection))
+        counts.waiting = len(backlog.conversations(connection))

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,21 +52,23 @@ def json_field(text: str, name: str) -> Any:
     """
     if len(text) > _MAX_ANSWER or (text.lstrip().startswith("<think>") and "</think>" not in text):
         return None
-    key, value = re.compile(rf'"{re.escape(name)}"\s*+:\s*+'), None
+    key, value, position = re.compile(rf'"{re.escape(name)}"\s*+:\s*+'), None, 0
     for _ in range(_MAX_TRIES):
-        if not (match := key.search(text)):
+        if not (match := key.search(text, position)):
             return value
-        value, text = _first_value(text[match.end() :])
+        value, position = _value_at(text, match.end())
+        if value is None and not key.search(text, position):
+            return _value_at(_repaired(text[match.end() :]), 0)[0]
     return None
 
 
-def _first_value(text: str) -> tuple[Any, str]:
-    """The JSON value that the text starts with, or None, and the text that follows."""
-    for repair in (str, _repaired):
-        with suppress(ValueError, RecursionError):
-            value, end = _DECODER.raw_decode(repaired := repair(text))
-            return None if nesting_exceeds(value, MAX_NESTING) else value, repaired[end:]
-    return None, text
+def _value_at(text: str, start: int) -> tuple[Any, int]:
+    """The JSON value that starts there and its end, or None and `start`."""
+    try:
+        value, end = _DECODER.raw_decode(text, start)
+    except (ValueError, RecursionError):
+        return None, start
+    return None if nesting_exceeds(value, MAX_NESTING) else value, end
 
 
 def _repaired(text: str) -> str:

@@ -18,6 +18,17 @@ _WORDS = {
     "runs": "Runs",
 }
 
+# Shown only where they are not zero.
+_JUDGE_WORDS = {
+    "judged_conversations": "Conversations judged",
+    "judge_tokens_today": "Judge: tokens today",
+    "judge_pending": "Judge: awaiting import",
+    "judge_unreadable": "Judge: unreadable answers",
+    "judge_cut": "Judge: answers cut off",
+    "judge_failed": "Judge: failed requests",
+    "judge_dropped_findings": "Judge: findings dropped",
+}
+
 
 def workspace_status(workspace: Workspace) -> dict[str, int]:
     return store_counts(workspace) | file_counts(workspace)
@@ -25,7 +36,8 @@ def workspace_status(workspace: Workspace) -> dict[str, int]:
 
 def describe_status(workspace: Workspace) -> str:
     status = workspace_status(workspace)
-    counts = [f"  {words:<28}{status[name]:>9,}" for name, words in _WORDS.items()]
+    shown = _WORDS | {name: words for name, words in _JUDGE_WORDS.items() if status[name]}
+    counts = [f"  {words:<28}{status[name]:>9,}" for name, words in shown.items()]
     not_understood = status["consent_not_understood"] + status.get("sdk_consent_not_understood", 0)
     consent = {NOT_UNDERSTOOD: not_understood, ANONYMOUS_REFUSALS: status["anonymous_refusals"]}
     counts += [f"{words}: {count:,}." for words, count in consent.items() if count]

@@ -6,12 +6,23 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 from flywheel.core.clock import now
-from flywheel.store.database import Connection, delete_rows, dict_rows, insert_rows, rows_for, scalar, to_column
+from flywheel.store.database import Connection, delete_rows, dict_rows, given, insert_rows, rows_for, scalar, to_column
 
 # The version of a batch that was exported with no model in the settings starts with this.
 UNNAMED = "batch/"
-# Providers end a batch within a day. After this long its requests are taken to be lost.
+# Providers end a batch within a day. After this long its requests are taken to be lost, and a refused one is retried.
 PENDING_TIME = timedelta(days=3)
+
+# An unnamed batch may have been answered by any model, so it counts for each, and each counts for it.
+_UNREAD_STEPS = """
+    SELECT step_id, conversation_id, time FROM steps ANTI JOIN (
+        SELECT unnest(step_ids) AS step_id FROM judge_requests
+        WHERE (version = $version OR starts_with(version, $unnamed) OR starts_with($version, $unnamed))
+          AND CASE WHEN state IN ('unreadable', 'cut') THEN NOT $again
+                   WHEN state IN ('exported', 'refused') THEN NOT $again AND asked_at > $since
+                   ELSE state = 'answered' END
+    ) USING (step_id)
+    WHERE NOT list_has_any(gaps, $gaps)"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,37 +30,38 @@ class Waiting:
     """A conversation with steps that the judge has yet to read."""
 
     conversation_id: str
-    step_ids: list[str]
     is_picked: bool | None  # by its random draw; None if it has been in none
-    doubt: float
 
 
 def _pending_since() -> datetime | None:
     return to_column(now() - PENDING_TIME)
 
 
-def waiting_conversations(
-    connection: Connection, version: str, blinding_gaps: Collection[str], *, again: bool
-) -> list[Waiting]:
-    """The most doubtful first, then the newest. With `again`, only a readable answer counts as having been read.
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    """The steps that one version of the judge has yet to read."""
 
-    An unnamed batch may have been answered by any model, so it counts for each, and each counts for it.
-    """
-    query = """
-        WITH asked AS (
-            SELECT unnest(step_ids) AS step_id FROM judge_requests
-            WHERE (version = $version OR starts_with(version, $unnamed) OR starts_with($version, $unnamed))
-              AND (state = 'answered'
-                   OR NOT $again AND (state IN ('unreadable', 'cut') OR state = 'exported' AND asked_at > $since))
-        )
-        SELECT conversation_id, list(step_id), any_value(is_picked), coalesce(max(p_error * (1 - p_error)), 0) AS doubt
-        FROM steps ANTI JOIN asked USING (step_id)
-        LEFT JOIN (FROM prelabels ANTI JOIN (FROM labels WHERE source = 'person') USING (step_id)) USING (step_id)
-        LEFT JOIN (FROM judge_draws WHERE version = $version) USING (conversation_id)
-        WHERE NOT list_has_any(gaps, $gaps)
-        GROUP BY 1 ORDER BY doubt DESC, max(time) DESC, conversation_id"""
-    values = {"version": version, "unnamed": UNNAMED, "again": again, "since": _pending_since()}
-    return [Waiting(*row) for row in connection.execute(query, values | {"gaps": list(blinding_gaps)}).fetchall()]
+    version: str
+    blinding_gaps: Collection[str]  # a step with one of these is never judged
+    again: bool  # only a readable answer counts as having read a step
+
+    def conversations(self, connection: Connection) -> list[Waiting]:
+        """The most doubtful first, then the newest."""
+        query = f"""
+            SELECT conversation_id, any_value(is_picked) FROM ({_UNREAD_STEPS})
+            LEFT JOIN (FROM prelabels ANTI JOIN (FROM labels WHERE source = 'person') USING (step_id)) USING (step_id)
+            LEFT JOIN (FROM judge_draws WHERE version = $version) USING (conversation_id)
+            GROUP BY 1 ORDER BY max(p_error * (1 - p_error)) DESC NULLS LAST, max(time) DESC, conversation_id"""
+        return [Waiting(*row) for row in connection.execute(query, self._values()).fetchall()]
+
+    def steps(self, connection: Connection, conversation_ids: Collection[str]) -> set[str]:
+        query = f"SELECT step_id FROM ({_UNREAD_STEPS}) SEMI JOIN wanted USING (conversation_id)"
+        with given(connection, "wanted", conversation_id=list(conversation_ids)):
+            return {step_id for (step_id,) in connection.execute(query, self._values()).fetchall()}
+
+    def _values(self) -> dict[str, Any]:
+        own = {"version": self.version, "gaps": list(map(str, self.blinding_gaps)), "again": self.again}
+        return own | {"unnamed": UNNAMED, "since": _pending_since()}
 
 
 def record_draw(connection: Connection, version: str, outcomes: Mapping[str, bool], probability: float) -> None:
@@ -97,6 +109,10 @@ def usual_output_tokens(connection: Connection, version: str) -> int | None:
     return tokens
 
 
+def has_answers(connection: Connection, version: str) -> bool:
+    return usual_output_tokens(connection, version) is not None
+
+
 def set_spending(connection: Connection, day: date, tokens: int, cost: float) -> None:
     connection.execute("DELETE FROM judge_spending WHERE day = ?", [day])
     connection.execute("INSERT INTO judge_spending VALUES (?, ?, ?)", [day, tokens, cost])
@@ -114,7 +130,7 @@ def judge_counts(connection: Connection) -> dict[str, int]:
         count(*) FILTER (state = 'exported' AND asked_at > ?) AS judge_pending,
         count(*) FILTER (state = 'unreadable') AS judge_unreadable,
         count(*) FILTER (state = 'cut') AS judge_cut,
-        count(*) FILTER (state = 'failed') AS judge_failed,
+        count(*) FILTER (state IN ('failed', 'refused')) AS judge_failed,
         coalesce(sum(dropped), 0) AS judge_dropped_findings
         FROM judge_requests"""
     [counts] = dict_rows(connection, query, [_pending_since()])

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from flywheel.privacy.locations import Source
 from flywheel.privacy.rewriting import Rescrubber
-from flywheel.records import Step
+from flywheel.records import Mark, Step
 from flywheel.store.contents import encode
 from flywheel.store.database import Connection, rows_for
+from flywheel.store.judgements import marks_from_column, marks_to_column
 from flywheel.store.steps import calls_from_column, calls_to_column
 
 _OF_CONVERSATION = "step_id IN (SELECT step_id FROM steps WHERE conversation_id = ?)"
@@ -35,6 +36,28 @@ def rewrite_labels(connection: Connection, conversation_id: str, rescrubber: Res
             connection.execute("UPDATE labels SET note = ?, correction = ? WHERE number = ?", [*new, number])
             has_changed = True
     return has_changed
+
+
+def rewrite_judgements(connection: Connection, conversation_id: str, rescrubber: Rescrubber) -> None:
+    # An answer that is still to come would quote the old text.
+    query = "DELETE FROM judge_requests WHERE conversation_id = ? AND state != 'answered'"
+    connection.execute(query, [conversation_id])
+    query = "SELECT step_id, version, marks FROM judgements WHERE conversation_id = ?"
+    for step_id, version, text in connection.execute(query, [conversation_id]).fetchall():
+        new = marks_to_column(_rescrubbed_mark(mark, rescrubber) for mark in marks_from_column(text))
+        if new != text:
+            query = "UPDATE judgements SET marks = ? WHERE step_id = ? AND version = ?"
+            connection.execute(query, [new, step_id, version])
+
+
+def _rescrubbed_mark(mark: Mark, rescrubber: Rescrubber) -> Mark:
+    return replace(
+        mark,
+        reason=rescrubber.text(mark.reason),
+        quotes=tuple(map(rescrubber.text, mark.quotes)),
+        policy=rescrubber.text(mark.policy),
+        right_call=mark.right_call and rescrubber.calls([mark.right_call])[0],
+    )
 
 
 def rewrite_evidence(connection: Connection, conversation_id: str, rescrubber: Rescrubber) -> None:

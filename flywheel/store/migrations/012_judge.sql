@@ -13,7 +13,7 @@ CREATE TABLE judge_requests (
     version VARCHAR NOT NULL,
     step_ids VARCHAR[] NOT NULL, -- the steps to judge
     step_numbers INTEGER[] NOT NULL, -- what the request calls them
-    state VARCHAR NOT NULL, -- sent, exported, answered, unreadable, cut or failed
+    state VARCHAR NOT NULL, -- sent, exported, answered, unreadable, cut, failed or refused
     asked_at TIMESTAMP NOT NULL,
     input_tokens BIGINT NOT NULL, -- these two are estimates until the server reports them
     output_tokens BIGINT NOT NULL,
