@@ -2,9 +2,11 @@
 
 from flywheel.core.json_values import Json
 from flywheel.core.messages import Call, Message, Tool
-from flywheel.models.llm import REASONING, ModelSettings, Reply, Request
+from flywheel.models.finish_reasons import finish_reason_of
+from flywheel.models.llm import REASONING, ModelSettings, Reply, Request, rejected_call
 
-from .http import Endpoint, unreadable, usage_of
+from .http import Endpoint, usage_of
+from .root_schema import with_plain_root
 from .wire import safe_request
 
 _MAX_TOKENS = 4096  # the API has no default
@@ -22,18 +24,20 @@ class AnthropicModel:
         if system := "\n\n".join(message.text for message in messages if message.is_instruction):
             body["system"] = system
         if request.tools:
-            body["tools"] = list(map(_tool, tools))
+            body["tools"] = [_tool(with_plain_root(tool)) for tool in tools]
         raw = self._endpoint.post(body)
+        if rejected := rejected_call(raw):
+            return rejected
         try:
             text = "".join(block["text"] for block in raw["content"] if block["type"] == "text")
             uses = [block for block in raw["content"] if block["type"] == "tool_use"]
             calls = tuple(Call.of(names.original(str(use["name"])), use.get("input")) for use in uses)
             thinking = [block for block in raw["content"] if block["type"] in ("thinking", "redacted_thinking")]
         except (KeyError, TypeError):
-            raise unreadable("no readable content", raw) from None
+            raise self._endpoint.unreadable("no readable content", raw) from None
         usage = usage_of(raw, _INPUT_TOKENS, "output_tokens")
         return Reply(
-            text or None, calls, usage, str(raw.get("model") or "") or None, raw, thinking, raw.get("stop_reason")
+            text or None, calls, usage, str(raw.get("model") or "") or None, raw, thinking, finish_reason_of(raw)
         )
 
     def close(self) -> None:
@@ -59,6 +63,8 @@ def _turns(messages: list[Message]) -> list[Json]:
             turns[-1]["content"] += blocks
     if not turns or turns[0]["role"] != "user":  # as when the agent greets first
         turns.insert(0, {"role": "user", "content": [{"type": "text", "text": "(The conversation starts.)"}]})
+    if turns[-1]["role"] != "user":  # the API would take it for the start of the reply, which newer models refuse
+        turns.append({"role": "user", "content": [{"type": "text", "text": "(Continue.)"}]})
     return turns
 
 

@@ -1,18 +1,19 @@
-"""A Python function as a model. It takes a Request, and returns text or an assistant message in OpenAI's format."""
+"""A Python function as a model. It takes a Request, and returns text, or OpenAI's message, choice or completion."""
 
 import copy
 import json
 import pkgutil
 import sys
-import threading
-from concurrent.futures import Future, wait
 from pathlib import Path
-from typing import Any
 
 from flywheel.core.errors import FlywheelError, describe_safely
-from flywheel.models.llm import ModelSettings, ProviderError, Reply, Request
+from flywheel.core.json_values import as_dict
+from flywheel.models.finish_reasons import finish_reason_of
+from flywheel.models.llm import ModelSettings, ProviderError, Reply, Request, rejected_call
 
 from .chat_message import text_and_calls
+from .deadline import finished_within
+from .http import usage_of
 
 
 class PythonModel:
@@ -28,28 +29,24 @@ class PythonModel:
             raise FlywheelError(f"{settings.model} is not a function. Write it as module:function.")
 
     def complete(self, request: Request) -> Reply:
-        answer: Future[Any] = Future()
-        # A daemon thread, since a function that hangs cannot be stopped and must not keep the process alive.
-        threading.Thread(target=self._call, args=(copy.deepcopy(request), answer), daemon=True).start()
-        if not wait([answer], self._timeout).done:
-            raise ProviderError("a timeout", is_transient=True)
+        answer = finished_within(self._timeout, lambda: self._function(copy.deepcopy(request)))
         if error := answer.exception():
+            body = as_dict(getattr(error, "body", None))  # of an error that OpenAI's or Groq's client raised
+            if rejected := rejected_call(body if "error" in body else {"error": body}):
+                return rejected
             raise ProviderError(describe_safely(error), is_transient=isinstance(error, ConnectionError | TimeoutError))
         result = answer.result()
         if isinstance(result, Reply):
             return result
         try:
-            message = result.model_dump() if hasattr(result, "model_dump") else result
-            message = json.loads(json.dumps({"content": message} if isinstance(message, str) else message))
-            return Reply(*text_and_calls(message), raw=message)
-        except (KeyError, TypeError, AttributeError, ValueError):
+            raw = result.model_dump() if hasattr(result, "model_dump") else result
+            raw = json.loads(json.dumps({"content": raw} if isinstance(raw, str) else raw))
+            choice = raw["choices"][0] if "choices" in raw else raw
+            text, calls = text_and_calls(choice.get("message", choice))
+            usage = usage_of(raw, ["prompt_tokens"], "completion_tokens")
+            return Reply(text, calls, usage, raw=raw, finish_reason=finish_reason_of(raw))
+        except (LookupError, TypeError, AttributeError, ValueError):
             raise ProviderError("the function returned neither text nor an assistant message") from None
-
-    def _call(self, request: Request, answer: Future[Any]) -> None:
-        try:
-            answer.set_result(self._function(request))
-        except Exception as error:
-            answer.set_exception(error)
 
     def close(self) -> None:
         """There is nothing to release."""

@@ -11,20 +11,10 @@ from flywheel.core.json_values import Json
 from flywheel.core.messages import Call
 from flywheel.core.plugins import load_named
 from flywheel.core.section import Section
+from flywheel.models.finish_reasons import REJECTION_CODES, early_end_of, finish_reason_of
 from flywheel.records import Usage
 
 REASONING = "own_reasoning"
-
-# Why a reply is not whole.
-CUT_OFF = "cut_off"
-CONTEXT_FULL = "context_full"
-FILTERED = "filtered"
-# A finish reason is known by a part of it, since gateways add words, as in "content_filter: RECITATION".
-_EARLY_ENDS = {
-    CONTEXT_FULL: ("context_window", "model_length"),
-    CUT_OFF: ("length", "max_tokens", "max_output_tokens", "incomplete", "pause_turn"),
-    FILTERED: ("content_filter", "refusal", "safety", "recitation", "blocklist", "prohibited", "spii", "guardrail"),
-}
 
 
 class ModelSettings(Section):
@@ -33,7 +23,7 @@ class ModelSettings(Section):
     model: str
     """The model's name, or "module:function" for the python provider."""
     provider: str = "openai"
-    """openai (any compatible server), anthropic, python, or an installed connector."""
+    """openai (any compatible server), openai_responses, anthropic, python, or an installed connector."""
     base_url: Annotated[str, StringConstraints(pattern=r"^https?://")] | None = Field(
         default=None, examples=["http://127.0.0.1:8000/v1"]
     )
@@ -54,14 +44,15 @@ class ModelSettings(Section):
 
     @model_validator(mode="after")
     def _has_no_reserved_parameter(self) -> Self:
-        if reserved := {"model", "messages", "tools", "stream"} & self.parameters.keys():
+        if reserved := {"model", "messages", "input", "tools", "stream"} & self.parameters.keys():
             raise ValueError(f"remove {', '.join(sorted(reserved))} from parameters, since Flywheel decides that")
         return self
 
     @property
     def server_url(self) -> str | None:
         """`base_url`, or else a variable such as OPENAI_BASE_URL. None means the provider's own server."""
-        return self.base_url or os.environ.get(f"{self.provider.upper()}_BASE_URL") or None
+        company = self.provider.removesuffix("_responses")
+        return self.base_url or os.environ.get(f"{company.upper()}_BASE_URL") or None
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,9 +76,14 @@ class Reply:
 
     @property
     def early_end(self) -> str | None:
-        """CUT_OFF, CONTEXT_FULL or FILTERED. Such a reply does not show what the model would have done."""
-        reason = (self.finish_reason or "").lower()
-        return next((end for end, words in _EARLY_ENDS.items() if any(word in reason for word in words)), None)
+        """Why the reply is not whole, as `finish_reasons` names it, or None if it is."""
+        return early_end_of(self.finish_reason)
+
+
+def rejected_call(body: Any) -> Reply | None:
+    """The reply that an error's body stands for, if it says that the model wrote a bad call."""
+    reason = finish_reason_of(body)
+    return Reply(raw=body, finish_reason=reason) if reason in REJECTION_CODES else None
 
 
 class ProviderError(Exception):

@@ -19,6 +19,9 @@ def play(case: Case, world: World, ask: Ask) -> Transcript:
     ending, calls_made, tools_ms = "", 0, 0.0
     while not ending:
         reply, latency_ms = ask(messages)
+        if reply.early_end:  # its calls may be halves, so none is run
+            turns.append(Turn(reply.text, latency_ms=latency_ms, raw=reply.raw))
+            return Transcript(tuple(turns), reply.early_end, world.observe(), tools_ms)
         calls = [replace(call, id=f"turn_{len(turns) + 1}_{call.id}") for call in reply.calls]
         user, start = None, time.perf_counter()
         try:

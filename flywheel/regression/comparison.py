@@ -149,7 +149,8 @@ def _pair(old: CaseResult, new: CaseResult) -> Pair:
 
 
 def _unjudged_calls(result: CaseResult, count: int) -> Counter[object]:
-    made = (a.transcript or a.reply for a, score in result.answered[:count] if score.outcome == UNJUDGED)
+    whole = ((a, score) for a, score in result.answered[:count] if a.reply and not a.reply.early_end)
+    made = (a.transcript or a.reply for a, score in whole if score.outcome == UNJUDGED)
     return Counter(tuple(map(canonical, each.calls)) for each in made if each)
 
 

@@ -126,4 +126,5 @@ class Dispatcher:
 def _combined_reply(paid: Sequence[_PaidReply]) -> Reply:
     usages = [turn.reply.usage for turn in paid if turn.reply.usage]
     usage = Usage(sum(u.input_tokens or 0 for u in usages), sum(u.output_tokens or 0 for u in usages))
-    return Reply(paid[-1].reply.text, usage=usage if usages else None, model=paid[-1].reply.model)
+    last = paid[-1].reply
+    return Reply(last.text, usage=usage if usages else None, model=last.model, finish_reason=last.finish_reason)

@@ -10,6 +10,7 @@ from flywheel.core.escaping import printable
 from flywheel.regression.comparison import GateResult
 from flywheel.regression.decision import Check, Verdict
 from flywheel.regression.describing import describe
+from flywheel.regression.early_ends import count_early_ends, early_end_lines
 from flywheel.regression.results import CaseResult
 from flywheel.regression.run_reports import percent
 from flywheel.regression.runs import RunHeader
@@ -27,8 +28,10 @@ def worst(results: Sequence[GateResult]) -> Verdict:
 def _facts(result: GateResult) -> list[str]:
     """Counts and configured names only, so safe to show anywhere."""
     subset = {"all": "", "smoke": ", smoke subset", "some": ", part of the set"}[result.run.subset]
+    early_ends = count_early_ends(pair for case in result.results for pair in case.scored)
+    differing = sum(case.unjudged > sum(count_early_ends(case.scored).values()) for case in result.unjudged)
     counts = {
-        "Unjudged: the text differs, and is neither right nor wrong until somebody judges it": len(result.unjudged),
+        "Unjudged: the text differs, and is neither right nor wrong until somebody judges it": differing,
         "Failures with a valid answer, which review may yet accept": result.for_review,
         "Provider errors": result.provider_errors,
         "Episodes that left their recording, and neither passed nor failed": len(result.left_recording),
@@ -47,6 +50,7 @@ def _facts(result: GateResult) -> list[str]:
         f"{result.compared} {kind} of {result.run.set_name} {result.set_version}{subset}; contract {result.contract}",
         f"Newly broken: {len(result.broken)}; newly fixed: {len(result.fixed)}",
         *(f"{name}: {count}" for name, count in counts.items() if count),
+        *early_end_lines(early_ends, result.run.settings.get("provider")),
         *(
             f"Synthetic cases, which do not decide: {percent(apart.candidate_pass_rate)} of {apart.compared} pass, "
             f"against {percent(apart.baseline_pass_rate)}; newly broken: {len(apart.broken)}"

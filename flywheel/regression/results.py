@@ -15,6 +15,7 @@ from flywheel.models.llm import Reply
 from flywheel.models.similarity import cosine_similarity
 from flywheel.models.sources import model_source
 from flywheel.regression.cases import STEP, Case
+from flywheel.regression.early_ends import count_early_ends, score_early_end
 from flywheel.regression.kinds import Judged, kind_of
 from flywheel.regression.runs import Attempt, Run
 from flywheel.scoring.contract import Contract, load_contract
@@ -61,7 +62,7 @@ class CaseResult:
         return [
             reply.calls
             for reply, score in self.scored
-            if reply.calls and not score.passed
+            if reply.calls and not score.passed and not reply.early_end
             if not score.is_forbidden and not schema_mismatches(reply.calls, self.case.situation)
         ]
 
@@ -83,20 +84,26 @@ def score_run(run: Run, cases: Sequence[Case], scorer: Scorer) -> dict[str, Case
     tools: dict[int, tuple[dict[str, Tool] | None, frozenset[str]]] = {}
     for case in cases:
         asked = attempts.get((case.id, case.question))
-        if asked and case.kind != STEP:
-            judge = kind_of(case).judge
-            scored = [(a.reply, judge(case, a.transcript, scorer)) for a in asked if a.reply and a.transcript]
-            results[case.id] = CaseResult(case, asked, scored)
-        elif asked:
-            replies = [attempt.reply for attempt in asked if attempt.reply]
+        if not asked:
+            continue
+        if case.kind == STEP:
             # Many cases share one list of tools, and indexing it costs more than scoring.
             if id(case.tools) not in tools:
                 offered = case.situation.tools
                 tools[id(case.tools)] = offered, scorer.writes_among(offered or {})
             offered, writes = tools[id(case.tools)]
             situation = Situation(offered, writes.union(case.writes), case.messages)
-            scored = [(reply, scorer.score(case.expect, reply.calls, reply.text, situation)) for reply in replies]
-            results[case.id] = CaseResult(case, asked, scored)
+        scored = []
+        for attempt in asked:
+            if not (reply := attempt.reply):
+                continue
+            if reply.early_end:
+                scored.append((reply, score_early_end(case, reply, attempt.transcript, scorer)))
+            elif case.kind == STEP:
+                scored.append((reply, scorer.score(case.expect, reply.calls, reply.text, situation)))
+            elif attempt.transcript:
+                scored.append((reply, kind_of(case).judge(case, attempt.transcript, scorer)))
+        results[case.id] = CaseResult(case, asked, scored)
     return results
 
 
@@ -111,6 +118,7 @@ def summarise_run(results: Sequence[CaseResult], contract: Contract, repeats: in
         **_quality([result for result in results if not result.case.synthetic], contract, repeats),
         **({"synthetic": _quality(synthetic, contract, repeats) | _by_origin(synthetic)} if synthetic else {}),
         "provider_errors": dict(Counter(attempt.error for attempt in attempts if attempt.error)),
+        "early_ends": count_early_ends(pair for result in results for pair in result.scored),
         "input_tokens": sum(usage.input_tokens or 0 for usage in usages) if usages else None,
         "output_tokens": sum(usage.output_tokens or 0 for usage in usages) if usages else None,
         "cost": sum(costs) if costs else None,

@@ -3,6 +3,7 @@
 from typing import Any
 
 from flywheel.core.escaping import printable
+from flywheel.regression.early_ends import early_end_lines
 from flywheel.regression.runs import RunHeader
 
 _FIGURES_A_LINE = 5
@@ -78,4 +79,5 @@ def run_text(run: RunHeader) -> str:
     lines += [
         f"not scored, provider error: {reason}, {count} times" for reason, count in summary["provider_errors"].items()
     ]
+    lines += early_end_lines(summary.get("early_ends", {}), run.settings.get("provider"))
     return "\n  ".join(map(printable, lines))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +11,9 @@ from pydantic import BaseModel
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import json_records, write_atomically
+from flywheel.core.json_text import parse
 from flywheel.core.section import validated
+from flywheel.models.finish_reasons import CALL_REJECTED, REJECTION_CODES, early_end_of, finish_reason_of
 from flywheel.models.llm import Reply
 from flywheel.regression.cases import encode_quickly
 from flywheel.regression.sets import check_format
@@ -92,6 +94,7 @@ class Attempt(BaseModel):
                 "usage": usage,
                 "model": reply.model,
                 "raw": reply.raw,
+                "finish_reason": reply.finish_reason,
             }
         if self.transcript:
             fields["transcript"] = asdict(self.transcript)
@@ -136,10 +139,25 @@ def read_run(path: Path) -> Run:
     header = read_header(path)
     # A kill can cut the last line of an unfinished run. That request is simply made again.
     records = list(json_records(path) if header.finished_at else json_records(path, refuse=lambda _: None))
-    attempts = [validated(Attempt, record, place) for place, record in records[1:]]
+    attempts = [_with_finish_reason(validated(Attempt, record, place)) for place, record in records[1:]]
     if header.finished_at and header.requests != len(attempts):
         raise FlywheelError(f"{path}: has {len(attempts)} of its {header.requests} replies. Copy the whole file again.")
     return Run(header, attempts)
+
+
+def _with_finish_reason(attempt: Attempt) -> Attempt:
+    """Runs of 0.1.0 have it only in their raw replies, and hold a rejected call as a provider error."""
+    if attempt.reply and not attempt.reply.finish_reason:
+        raws = [turn.raw for turn in attempt.transcript.turns] if attempt.transcript else [attempt.reply.raw]
+        if reason := next(filter(early_end_of, map(finish_reason_of, raws)), None):
+            attempt.reply = replace(attempt.reply, finish_reason=reason)
+    elif attempt.error:
+        body = parse(attempt.error_body or "")  # a long one was cut, but the error names its code
+        reason = next((code for code in REJECTION_CODES if code in attempt.error), finish_reason_of(body))
+        if early_end_of(reason) == CALL_REJECTED:
+            attempt.reply = Reply(raw=body if isinstance(body, dict) else attempt.error_body, finish_reason=reason)
+            attempt.error = attempt.error_body = None
+    return attempt
 
 
 def list_runs(workspace: Workspace) -> list[RunHeader]:

@@ -29,7 +29,7 @@ class Turn:
 @dataclass(frozen=True, slots=True)
 class Transcript:
     turns: tuple[Turn, ...]
-    ending: str = FINISHED  # or a limit, or the reason that the world gave to `Stop`
+    ending: str = FINISHED  # or a limit, a reply's early end, or the reason that the world gave to `Stop`
     observations: dict[str, Any] = field(default_factory=dict)
     tools_ms: float = 0.0  # spent in answering calls
 

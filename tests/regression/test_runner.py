@@ -78,7 +78,7 @@ def test_json_in_the_text_is_an_error_natively_and_a_call_in_prompt_mode(ask, se
 
 
 def test_incomplete_arguments_are_kept_and_marked_malformed(ask):
-    summary, reply = ask(completion(("get_order", ORDER_0[:-1]), finish_reason="length"))
+    summary, reply = ask(completion(("get_order", ORDER_0[:-1])))
     assert (summary["classes"], reply.calls[0].arguments) == ({"malformed_call": 1}, ORDER_0[:-1])
 
 
