@@ -60,7 +60,7 @@ def test_the_readmes_api_example_runs_in_a_fresh_process(workspace):
 
 def test_a_notebook_does_the_whole_job_with_the_api(workspace, monkeypatch, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    (tmp_path / "notebook_candidate.py").write_text(*examples("regression", "python"))
+    (tmp_path / "notebook_candidate.py").write_text(*examples("providers", "python"))
     monkeypatch.chdir(tmp_path)
     candidate = '[regression.candidates.{}]\nprovider = "python"\nmodel = "notebook_candidate:answer"\n'
     configured(workspace, candidate.format("current") + candidate.format("next"))
@@ -141,7 +141,7 @@ def test_the_expectation_takes_a_near_amount_and_no_other(workspace):
 
 def test_the_python_candidate_goes_through_the_gate_and_through_ci(workspace, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "manual_candidate.py").write_text(*examples("regression", "python"))
+    (tmp_path / "manual_candidate.py").write_text(*examples("providers", "python"))
     candidate = '[regression.candidates.{}]\nprovider = "python"\nmodel = "manual_candidate:answer"\n'
     configured(workspace, candidate.format("current") + candidate.format("next"))
     steps = [
