@@ -29,6 +29,12 @@ def brief(text: str) -> str:
     return line if len(line) <= _MAX_CAUSE else f"{line[:_MAX_CAUSE]}…"
 
 
+def cites_policy(detected: DetectedStep, finding: Finding) -> bool:
+    """A policy rule's sentence counts even where the prompt was not recorded, or has been reworded."""
+    is_rule = finding.check.startswith("policy/") and bool(finding.cause.strip())
+    return is_rule or policy_sentence(detected.step, finding.cause) is not None
+
+
 def _stated_cause(detected: DetectedStep) -> Finding | None:
     """A broken sentence of the policy comes first, then hard evidence, and then a reason in words.
 
@@ -39,8 +45,8 @@ def _stated_cause(detected: DetectedStep) -> Finding | None:
     if not stated or detected.checks.intersection(CERTAIN):
         return None
     for finding in stated:
-        if sentence := policy_sentence(detected.step, finding.cause):
-            return replace(finding, cause=sentence)
+        if cites_policy(detected, finding):
+            return replace(finding, cause=policy_sentence(detected.step, finding.cause) or finding.cause)
     return next((each for each in findings if each not in stated and prior_weight(each.check) >= HARD), stated[0])
 
 

@@ -1,4 +1,4 @@
-"""Finding the sentence of the system prompt that a quote is from."""
+"""Finding the sentence of the system prompt, or of a tool's description, that a quote is from."""
 
 import re
 from functools import lru_cache
@@ -16,7 +16,8 @@ def policy_sentence(step: Step, quote: str) -> str | None:
     wanted = squeezed(quote)
     if len(wanted) < _MIN_LETTERS:
         return None
-    for prompt in (message.text for message in step.messages if message.role in INSTRUCTION_ROLES):
+    prompts = [message.text for message in step.messages if message.role in INSTRUCTION_ROLES]
+    for prompt in [*prompts, *(tool.description for tool in step.tools)]:
         letters, sentences = _read(prompt)
         if (start := letters.find(wanted)) >= 0:
             end = start + len(wanted)
@@ -24,7 +25,7 @@ def policy_sentence(step: Step, quote: str) -> str | None:
     return None
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def _read(prompt: str) -> tuple[str, list[tuple[int, int, str]]]:
     """The prompt's letters and digits, and each sentence with its start and end among them."""
     letters, sentences, start = [], [], 0

@@ -35,7 +35,7 @@ class Cause:
     check_name: str
     subject: str
     reason: str = ""
-    is_policy: bool = False  # the reason is a sentence of the system prompt
+    is_policy: bool = False  # the reason is a sentence of the policy
 
     @property
     def kind(self) -> tuple[str, ...]:

@@ -10,12 +10,11 @@ from flywheel.core.policy import load_policy
 from flywheel.core.progress import progress
 from flywheel.core.taxonomy import Taxonomy
 from flywheel.detectors.builtin import BuiltinChecks
-from flywheel.detectors.causes import brief, causes_of, strongest_first
+from flywheel.detectors.causes import brief, causes_of, cites_policy, strongest_first
 from flywheel.detectors.checks import CERTAIN, CHECKS, HARD, SCORE_ONLY, USER_RULE_WEIGHT, prior_weight
 from flywheel.detectors.detector import DetectedStep, Detector, merge
 from flywheel.detectors.judge import JUDGE, Judge
 from flywheel.detectors.model import WEIGHTS, load_model
-from flywheel.detectors.policy_sentences import policy_sentence
 from flywheel.detectors.user_rules import user_rules
 from flywheel.labelling.caches import DetectorCache, cached_vectors, embedding_version, quantised
 from flywheel.records import Finding, Judgement, Label
@@ -107,7 +106,7 @@ def _rows(steps: list[DetectedStep], taxonomy: Taxonomy) -> list[dict[str, Any]]
             "check_name": cause.check,
             "subject": cause.subject[:200].encode(errors="replace").decode(),
             "cause": brief(cause.cause),
-            "is_policy": policy_sentence(step.step, cause.cause) is not None,
+            "is_policy": cites_policy(step, cause),
             "is_evident": any(prior_weight(check) >= HARD for check in raised)
             or (cause.check != SCORE_ONLY and not taxonomy.blames_model(cause.error_class)),
             "signals": values.tobytes(),

@@ -76,6 +76,7 @@ def erase(workspace, *names):
         (CARD, CARD),
         ("“only  WITHIN 30 days”", DAYS),
         (f"on the order. {DAYS}", DAYS),
+        ("the weather forecast", "Get the weather forecast for a city."),
         ("refund", None),
         ("A refund is given only within 60 days", None),
         ("Where is my order, please?", None),
@@ -92,6 +93,7 @@ def test_a_rule_and_the_judge_meet_on_a_sentence_and_paraphrases_meet(workspace,
         ruled=[finding(CARD, check="same_card")],
         judged=[finding("refund goes to the card that paid", "wrong_value"), finding(check="near_miss")],
         late=[finding(DAYS)],
+        unwritten=[finding(DAYS.replace("30 days of delivery", "the sales region"), check="policy/region")],
         address=[finding(ADDRESS, "wrong_value", subject="book_delivery")],
         again=[finding(ADDRESS_AGAIN, "hallucinated_arg", subject="book_delivery")],
         total=[finding(TOTAL, "false_statement", subject="")],
@@ -99,7 +101,7 @@ def test_a_rule_and_the_judge_meet_on_a_sentence_and_paraphrases_meet(workspace,
         judged_slip=[finding(ADDRESS), finding(check="near_miss", error_class="hallucinated_arg")],
     )
     groups = {frozenset(name for name in found if found[name] == cluster) for cluster in found.values()}
-    expected = "restated ruled judged, late, address again, total, slip judged_slip"
+    expected = "restated ruled judged, late, unwritten, address again, total, slip judged_slip"
     assert groups == {frozenset(names.split()) for names in expected.split(",")}
     clusters = list_clusters(workspace)
     assert (clusters[0].name, clusters[0].policy_sentence) == (f"Against the policy: {CARD}", CARD)
