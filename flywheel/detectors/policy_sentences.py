@@ -17,7 +17,7 @@ def policy_sentence(step: Step, quote: str) -> str | None:
     if len(wanted) < _MIN_LETTERS:
         return None
     prompts = [message.text for message in step.messages if message.role in INSTRUCTION_ROLES]
-    for prompt in [*prompts, *(tool.description for tool in step.tools)]:
+    for prompt in [*prompts, *(tool.description for tool in step.tools or ())]:
         letters, sentences = _read(prompt)
         if (start := letters.find(wanted)) >= 0:
             end = start + len(wanted)

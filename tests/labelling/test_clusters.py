@@ -87,6 +87,11 @@ def test_a_quote_leads_to_its_sentence_of_the_prompt(quote, sentence):
     assert policy_sentence(step, quote) == sentence
 
 
+def test_a_quote_is_looked_for_where_no_tools_were_recorded():
+    [step] = dialogue("Hello", "> Hello.", system=POLICY, tools=None)
+    assert policy_sentence(step, DAYS) == DAYS
+
+
 def test_a_rule_and_the_judge_meet_on_a_sentence_and_paraphrases_meet(workspace, plant):
     found = plant(
         restated=[finding("The refund did not go to the card that paid for the order.")],
