@@ -109,7 +109,7 @@ def conversation(rng, time, progress=1.0, fault_rate=0.012):
             messages += [Message.of_result(call.id, result.content) for call in calls]
         reply = add(text=prose(rng, 8, 40))
         if rng.random() < fault_rate / 10:
-            reply.cause, reply.is_fault = Cause("missing_call", "never_called", ""), True
+            reply.cause, reply.is_fault = Cause("missing_call", "empty_reply", ""), True
         messages.append(Message.of("assistant", reply.step.text))
     return planted
 

@@ -24,6 +24,8 @@ CLASS_OF_ERROR = {
     "unexpected_param": "unexpected_arg",
     "wrong_func_name": "wrong_tool",
 }
+IS_BAD = {"fault": True, "good": False, "unknown": None}
+ACCEPTED_WRITES = ("gold_write", "unwanted_write", "wrong_value")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Bag:
     """The steps that one verdict covers."""
 
     steps: list[DetectedStep]
-    is_bad: bool
+    is_bad: bool | None
     group: str
     stratum: str
     error_class: str | None
@@ -57,14 +59,41 @@ class Corpus:
 
 
 def load_corpus(data: Path, name: str) -> Corpus:
+    truths = [truth for _, truth in json_records(data / "traces" / f"{name}.truth.jsonl.gz")]
+    return with_verdicts(detect(data / "traces" / f"{name}.jsonl.gz"), truths)
+
+
+def load_agents(data: Path) -> dict[str, Corpus]:
+    """By agent, a bag for each step. Its class is the kind that the truth gives, and its verdict may be unknown."""
+    agents = {}
+    for path in sorted((data / "steps").glob("*.truth.jsonl.gz")):
+        name = path.name.split(".")[0]
+        rows = data / "traces" / "episodes.jsonl.gz" if name == "support" else path.with_name(f"{name}.jsonl.gz")
+        steps = {(step.step.conversation_id, step.step.index): step for step in detect(rows)}
+        agents[name] = Corpus(
+            [
+                Bag(
+                    [steps[row["id"], each["index"]]],
+                    IS_BAD[each["verdict"]],
+                    row["group"],
+                    row["domain"],
+                    each["kind"],
+                )
+                for _, row in json_records(path)
+                for each in row["steps"]
+            ]
+        )
+    return agents
+
+
+def detect(path: Path) -> list[DetectedStep]:
     from flywheel.spans.chat_rows import steps_of_row
 
     embedder = load_embedder(embedding_model())
-    rows = json_records(data / "traces" / f"{name}.jsonl.gz")
-    conversations = [steps_of_row(row, place) for place, row in progress(name, "conversations", rows)]
+    rows = json_records(path)
+    conversations = [steps_of_row(row, place) for place, row in progress(path.name, "conversations", rows)]
     checks = BuiltinChecks(ToolPolicy(), lambda texts: dict(zip(texts, embedder.embed(list(texts)), strict=True)))
-    detected = merge(conversations, [checks.detect(conversations)])
-    return with_verdicts(detected, [truth for _, truth in json_records(data / "traces" / f"{name}.truth.jsonl.gz")])
+    return merge(conversations, [checks.detect(conversations)])
 
 
 def with_verdicts(detected: list[DetectedStep], truths: list[dict]) -> Corpus:

@@ -1,25 +1,23 @@
 """Fits the shipped weights: python benchmarks/labelling_fit.py DATA
 
-DATA/traces holds calls.jsonl.gz and episodes.jsonl.gz, each with its .truth file. The calls, with a verdict a step, fit
-the trees and the linear part, which are averaged. An episode's verdict says only whether some step went wrong,
-P(failed) = 1 - prod(1 - p), which supports no more than a few weights held near their priors. Base rates are fitted
-apart, to keep them out of the scores.
+DATA/traces/calls fits the trees and the linear part, which are averaged. The accepted writes of the agents in
+DATA/steps fit the few weights for a write in the middle of a task. Base rates are fitted apart, to keep them out of the
+scores.
 """
 
 import json
 import sys
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from labelling_data import Corpus, load_corpus
+from labelling_data import ACCEPTED_WRITES, Bag, Corpus, load_agents, load_corpus
 from scipy.optimize import minimize
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, log_expit, logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
-from flywheel.detectors.checks import CERTAIN, CHECKS, HARD
+from flywheel.detectors.checks import CERTAIN, CHECKS, prior_weight
 from flywheel.detectors.model import WEIGHTS, Model, leaf_of, matrix_of, with_checks
 from flywheel.labelling.adaptation import ridge_logistic
 
@@ -29,15 +27,16 @@ LEARNING_RATE = 0.08
 LEAF_PRIOR = 8.0
 SLOPE_PRIOR = 50.0
 LINEAR_SHARE = 0.4
-ONGOING_PRIOR = 8.0
+ONGOING_PRIOR = 6.0
 PRIOR = 4.0  # the precision of the normal prior on each weight
 EVENNESS = 0.5  # how far to discount this data's mix of classes, which other traffic will not share
 NEVER = 1e9  # the threshold of a node that does not split
 
 CREDIT = (
     "Fitted on BFCL v3 questions and model outputs (Gorilla project and the fork aaronwu901225main/gorilla, "
-    "Apache-2.0), and on tau-bench, tau2-bench (Sierra Research, MIT) and AgentRx (Microsoft, MIT) conversations. "
-    "The verdicts are those benchmarks' own. No text of theirs is in this file."
+    "Apache-2.0), and on conversations from tau-bench, tau2-bench (Sierra Research, MIT), AgentRx (Microsoft, MIT) "
+    "and WorkBench (olly-styles/WorkBench, MIT). The verdicts follow from those benchmarks' own expected calls. "
+    "No text of theirs is in this file."
 )
 
 # Where the direction is known, the trees may not learn the opposite from a quirk of the data.
@@ -49,24 +48,12 @@ RAISES_RISK = """sourceless_required sourceless_optional sourceless_number sourc
 LOWERS_RISK = """grounded_share least_required mean_required least_optional least_name least_prose name_asked_for
     object_asked_for purpose_asked_for request_covered request_described tool_fit sentence_fit name_fit name_least_fit
     word_fit parameters_named title_fit purpose_fit meaning_covered needs_fit needs_least_fit""".split()
-ONGOING_PRIORS = {
-    "hands_over": -1.0,
-    "writes": 0.5,
-    "several_writes": 0.7,
-    "writes_number": 0.5,
-    "writes_best_of": 0.5,
-    "writes_unread": 1.0,
-    "destroys": 0.7,
-    "picks_record": 1.0,
-    "writes_after_empty_search": 1.0,
-    "reply_size": 1.0,
-    "ends_unsettled": 1.0,
-    "refuses_after_write": 1.0,
-}
+ONGOING = """several_writes write_size writes_sourceless writes_unread writes_on_condition writes_unproposed
+    after_empty_look_up other_call_failed never_refused""".split()
 CHECK_PRIORS = {f"check {name}": check.weight for name, check in CHECKS.items() if check.weight and name not in CERTAIN}
 
 
-def fit(calls: Corpus, episodes: Corpus) -> Model:
+def fit(calls: Corpus, agent_steps: list[Bag]) -> Model:
     bags = [bag for bag in calls.bags if bag.steps[0].signals["is_fresh"]]
     typical = typical_signals([bag.steps[0].signals for bag in bags if not bag.is_bad])
     matrix = matrix_of([bag.steps[0].signals for bag in bags], typical)
@@ -75,7 +62,7 @@ def fit(calls: Corpus, episodes: Corpus) -> Model:
     caps = np.quantile(matrix.astype(float), 0.998, axis=0).round(3)
     slopes, constant, by_line = fit_line(bags, np.minimum(matrix, caps))
     checks = LINEAR_SHARE * by_line + (1 - LINEAR_SHARE) * by_trees
-    model = Model(
+    return Model(
         typical=typical,
         features=features,
         thresholds=thresholds,
@@ -83,10 +70,9 @@ def fit(calls: Corpus, episodes: Corpus) -> Model:
         slopes=(LINEAR_SHARE * slopes).round(4).tolist(),
         caps=caps.tolist(),
         fresh=named([*CHECK_PRIORS, "constant"], np.append(checks.clip(0), LINEAR_SHARE * constant)),
-        ongoing={"constant": 0},
+        ongoing=fit_ongoing(agent_steps),
         classes=fit_classes(bags, matrix, typical),
     )
-    return replace(model, ongoing=fit_ongoing(episodes, model))
 
 
 def scores_of(model, steps):
@@ -144,37 +130,22 @@ def fit_trees(bags, matrix, directions):
     return [np.array(part) for part in zip(*trees, strict=True)], weights
 
 
-def fit_ongoing(episodes, model):
-    steps, priors = episodes.steps, ONGOING_PRIORS | CHECK_PRIORS
-    bag = np.repeat(np.arange(len(episodes.bags)), [len(bag.steps) for bag in episodes.bags])
-    failed = np.array([bag.is_bad for bag in episodes.bags])
-    domain = np.unique([bag.stratum for bag in episodes.bags], return_inverse=True)[1][bag]
-    is_fresh = np.array([step.signals["is_fresh"] for step in steps], bool)
-    known = np.where(is_fresh, scores_of(model, steps), 0)
-    design, prior = columns(steps, priors) * ~is_fresh[:, None], np.array(list(priors.values()), float)
-    is_plain = ~is_fresh & ~failed[bag] & (design @ (prior >= HARD) == 0)
-    plain = design[is_plain]
-
-    def constant(weights):
-        # A likelihood ratio averages 1 over sound steps.
-        return -np.log(np.exp(plain @ weights).mean())
+def fit_ongoing(bags):
+    """Ridge logistic regression with no negative weight, and a base rate for each domain. Checks keep their priors."""
+    bags = [bag for bag in bags if bag.error_class in ACCEPTED_WRITES and not bag.steps[0].signals["is_fresh"]]
+    steps, is_bad = [bag.steps[0] for bag in bags], np.array([bag.is_bad for bag in bags])
+    design, count = columns(steps, ONGOING), len(ONGOING)
+    from_checks = np.array([sum(map(prior_weight, step.checks)) for step in steps])
+    domain = np.unique([bag.stratum for bag in bags], return_inverse=True)[1]
 
     def loss(parameters):
-        weights, base_logits = parameters[: len(prior)], parameters[len(prior) :]
-        logits = known + design @ weights + constant(weights) * ~is_fresh + base_logits[domain]
-        hazard = np.bincount(bag, np.logaddexp(0, logits))
-        value = np.where(failed, -np.log(-np.expm1(-hazard)), hazard).sum()
-        slope = np.where(failed, -1 / np.expm1(np.minimum(hazard, 50)), 1)[bag] * expit(logits)
-        usual = softmax(plain @ weights) @ plain
-        gradient = design.T @ slope - slope[~is_fresh].sum() * usual + ONGOING_PRIOR * (weights - prior)
-        return value + ONGOING_PRIOR / 2 * ((weights - prior) ** 2).sum(), np.append(
-            gradient, np.bincount(domain, slope)
-        )
+        weights, base_logits = parameters[:count], parameters[count:]
+        logits = design @ weights + from_checks + base_logits[domain]
+        return ONGOING_PRIOR / 2 * weights @ weights - log_expit(np.where(is_bad, logits, -logits)).sum()
 
-    start = np.concatenate([prior, np.full(domain.max() + 1, -3.5)])
-    bounds = [(0, 9) if weight > 0 else (-9, 0) for weight in prior] + [(-9, 0)] * (domain.max() + 1)
-    weights = minimize(loss, start, jac=True, bounds=bounds).x[: len(prior)]
-    return named([*priors, "constant"], np.append(weights, constant(weights)))
+    bounds = [(0, 9)] * count + [(-9, 9)] * (domain.max() + 1)
+    weights = minimize(loss, np.zeros(len(bounds)), bounds=bounds).x[:count]
+    return named([*ONGOING, "constant"], np.append(weights, -(design[~is_bad] @ weights).mean()))
 
 
 def grow_tree(matrix, gradient, curvature, directions, random):
@@ -227,5 +198,6 @@ def save(model: Model, path: Path) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    save(fit(*(load_corpus(Path(sys.argv[1]), name) for name in ("calls", "episodes"))), WEIGHTS)
+    data = Path(sys.argv[1])
+    save(fit(load_corpus(data, "calls"), [bag for agent in load_agents(data).values() for bag in agent.bags]), WEIGHTS)
     print(f"Wrote {WEIGHTS}")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 from default_models import embedding_model
-from labelling_data import Corpus, load_corpus
+from labelling_data import Bag, Corpus, load_agents, load_corpus
 from labelling_fit import fit, scores_of
 from scipy.special import expit
 from sklearn.cluster import KMeans
@@ -25,10 +25,11 @@ from flywheel.models.embedder import load_embedder
 FOLDS = 5
 
 
-def main(calls: Corpus, episodes: Corpus) -> None:
+def main(calls: Corpus, episodes: Corpus, agent_steps: list[Bag]) -> None:
     scores, causes, models = {}, {}, []
     for fold in range(FOLDS):
-        models.append(fit(*(corpus.where(lambda bag, f=fold: bag.fold(FOLDS) != f) for corpus in (calls, episodes))))
+        seen = [bag for bag in agent_steps if bag.fold(FOLDS) != fold]
+        models.append(fit(calls.where(lambda bag, f=fold: bag.fold(FOLDS) != f), seen))
         steps = [
             step for corpus in (calls, episodes) for bag in corpus.bags if bag.fold(FOLDS) == fold for step in bag.steps
         ]
@@ -45,8 +46,8 @@ def main(calls: Corpus, episodes: Corpus) -> None:
     report_purity([(bag, cause) for bag, cause in flagged if bag.error_class])
     report_learning("New questions", calls, call_scores, models[0], [bag.group for bag in calls.bags])
     report_learning("Recurring requests", calls, call_scores, models[0], [s.step.conversation_id for s in calls.steps])
-    report_unfamiliar(calls, episodes)
-    report_unseen_models(calls, episodes)
+    report_unfamiliar(calls, agent_steps)
+    report_unseen_models(calls, agent_steps)
 
 
 def truth_of(corpus):
@@ -163,20 +164,20 @@ def report_learning(title, calls, scores, model, conversations):
         print(f"{title}, {count} labels: AUROC {area:.3f}, log loss {loss:.3f}, refit used in {used:.0%} of runs")
 
 
-def report_unfamiliar(calls, episodes):
+def report_unfamiliar(calls, agent_steps):
     """Weights that saw only BFCL's written questions meet those that users contributed."""
     live = calls.where(lambda bag: bag.stratum.startswith("live"))
     groups = [bag.group for bag in live.bags]
-    model = fit(calls.where(lambda bag, seen=frozenset(groups): bag.group not in seen), episodes)
+    model = fit(calls.where(lambda bag, seen=frozenset(groups): bag.group not in seen), agent_steps)
     report_learning("Unfamiliar traffic", live, scores_of(model, live.steps), model, groups)
 
 
-def report_unseen_models(calls, episodes):
+def report_unseen_models(calls, agent_steps):
     """Each model is scored on a fold of the questions, by weights that saw neither."""
     truths, scores = [], []
     for number, name in enumerate(sorted({bag.model for bag in calls.bags})):
         fold = number % FOLDS
-        model = fit(calls.where(lambda bag, n=name, f=fold: bag.model != n and bag.fold(FOLDS) != f), episodes)
+        model = fit(calls.where(lambda bag, n=name, f=fold: bag.model != n and bag.fold(FOLDS) != f), agent_steps)
         unseen = calls.where(lambda bag, n=name, f=fold: bag.model == n and bag.fold(FOLDS) == f)
         truths.append(truth_of(unseen))
         scores.append(scores_of(model, unseen.steps))
@@ -187,4 +188,6 @@ def report_unseen_models(calls, episodes):
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    main(*(load_corpus(Path(sys.argv[1]), name) for name in ("calls", "episodes")))
+    data = Path(sys.argv[1])
+    agents = load_agents(data).values()
+    main(load_corpus(data, "calls"), load_corpus(data, "episodes"), [bag for agent in agents for bag in agent.bags])

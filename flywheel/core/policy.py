@@ -73,7 +73,7 @@ class ToolPolicy(Section):
         rules = self._rules_of(name)
         if rules.writes is not None:
             return rules.writes
-        if _runs_anything(name) and not rules.confirm and annotation(tool, "readOnlyHint") is not True:
+        if runs_anything(name) and not rules.confirm and annotation(tool, "readOnlyHint") is not True:
             return None
         if isinstance(read_only := annotation(tool, "readOnlyHint"), bool):
             return not read_only
@@ -82,7 +82,7 @@ class ToolPolicy(Section):
         # In a name such as exchange.convert, what follows the last dot says what the tool does.
         words = (*name_words(name.rpartition(".")[2]), *name_words(name))
         verb = next((word for word in words if word in WRITING_VERBS or word in READING_VERBS), None)
-        if verb is None or self.hands_over(name) or _passes_to_an_agent(name, tool):
+        if verb is None or self.hands_over(name) or passes_to_an_agent(name, tool):
             return None
         return verb in WRITING_VERBS
 
@@ -111,13 +111,14 @@ class ToolPolicy(Section):
         return bool(words & _ROUTING_VERBS and words & _PEOPLE)
 
 
-def _runs_anything(name: str) -> bool:
+def runs_anything(name: str) -> bool:
     """A shell or an interpreter reads or writes as each command says, whatever its annotations warn of."""
-    words = set(name_words(name.rpartition(".")[2]))
-    return bool(words & _INTERPRETERS) and words <= _INTERPRETERS | {"query"}
+    owner, _, own = (set(name_words(part)) for part in name.rpartition("."))
+    is_general = not owner or bool(owner & _INTERPRETERS) or not own <= {"execute", "run"}  # unlike Search.execute
+    return is_general and bool(own & _INTERPRETERS) and own <= _INTERPRETERS | {"query"}
 
 
-def _passes_to_an_agent(name: str, tool: Tool | None) -> bool:
+def passes_to_an_agent(name: str, tool: Tool | None) -> bool:
     """transfer_to_billing moves the conversation. transfer_to_savings is told apart by taking a number."""
     verb, link, *_ = (*name_words(name.rpartition(".")[2]), "", "")
     schemas = tool.properties.items() if tool else ()

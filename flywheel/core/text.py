@@ -11,6 +11,10 @@ STOP_WORDS = frozenset(
     please re s she should so some t tell than thank thanks that the their them then there these they this those to up
     us use using ve want was we were what when where which who will with would you your d""".split()
 )
+# Common words that are not words of other European languages too.
+_PLAINLY_ENGLISH = (
+    STOP_WORDS - set("a also am an as d do has he in is ll m me on or re s so t us ve was will".split())
+) | set("add book calculate change check create find list make near new next not now search show today yes".split())
 _COUNTING = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen twenty""".split()
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth".split()
@@ -56,6 +60,16 @@ def stems(text: str) -> set[str]:
 
 def content_words(text: str) -> list[str]:
     return [word for word in dict.fromkeys(words(text)) if word not in STOP_WORDS and not word.isdigit()]
+
+
+def is_foreign(text: str) -> bool:
+    """Whether it is plainly not English, so that the word lists cannot read it."""
+    found = [word for word in words(text[:2000]) if not word.isdigit()]
+    if 2 * sum(not word.isascii() for word in found) > len(found):
+        return True
+    return len(found) >= (
+        6 if "".join(filter(str.isalpha, text[:2000])).isascii() else 2
+    ) and _PLAINLY_ENGLISH.isdisjoint(found)
 
 
 def tokens(text: str) -> list[str]:

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from flywheel.core.messages import Call
 
 _TAG = re.compile(r"<\|?(?:tool_call|function_call|python_tag|function=|invoke )|\[TOOL_CALLS\]")
-_JSON_NAME = re.compile(r"""["'](?:name|function|tool|tool_name)["']\s*:\s*["']([^"'\n]{1,128})["']""")
+_JSON_NAME = re.compile(r"""["'](?:name|function|tool|tool_name|action)["']\s*:\s*["']([^"'\n]{1,128})["']""")
 _JSON_ARGUMENTS = re.compile(r"""["'](?:arguments|parameters|args)["']\s*:""")
 _PYTHON_CALL = re.compile(r"^[ \t`\[]{0,8}([\w.-]{1,128})\((?:\w+\s*=|\))", re.MULTILINE)
+_REACT_CALL = re.compile(r"^Action: ?([\w.-]{1,128})\s+Action Input:", re.MULTILINE)
 _JSON_START = re.compile(r'\[\s*\{|\{\s*"')
 _MAX_ATTEMPTS = 200
 
@@ -21,7 +22,7 @@ def looks_like_a_call(text: str, tool_names: Iterable[str]) -> bool:
     named = _JSON_NAME.findall(text) if "{" in text else []
     if named and _JSON_ARGUMENTS.search(text):
         return True
-    return not {*named, *_PYTHON_CALL.findall(text)}.isdisjoint(tool_names)
+    return not {*named, *_PYTHON_CALL.findall(text), *_REACT_CALL.findall(text)}.isdisjoint(tool_names)
 
 
 def calls_in_text(text: str) -> list[Call]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from flywheel.core.policy import WRITING_VERBS
+from flywheel.core.text import is_foreign
 
 
 def _pattern(source: str) -> re.Pattern[str]:
@@ -47,20 +48,10 @@ ASKS_ONLY = _pattern(
 OFFERS_HELP = _pattern(r"\b(anything|something) else\b|\b(how|what) (else )?(can|may) i\b|\bfurther (help|assistance)")
 PROPOSES = _pattern(r"\b(confirm|proceed|shall i|should i|go ahead|(would you like|do you want) me to)\b")
 THANKS = _pattern(r"\b(thanks?|bye|goodbye|cheers|that('s| is) all)\b")
-IS_DISSATISFIED = _pattern(
-    r"frustrat|disappoint|ridiculous|unacceptable|\bupset|annoy|not happy|unfair|(did|does)(n't| not) (work|help|fix)|"
-    r"\bstill (not|no|can't|cannot|isn't|doesn't|won't|unable|have|having)\b|already (told|gave|said|provided)"
-)
-ASKS_FOR_BEST = _pattern(
-    r"\b(cheapest|(most|least) expensive|lowest|highest|fastest|quickest|earliest|latest|largest|biggest|smallest|"
-    r"nearest|closest|shortest|best|maximum|minimum)\b"
-)
+# Only what is said of the agent's own deed: anger may be about anything.
+IS_DISSATISFIED = _pattern(r"^\W{0,5}that (did|does)(n't| not) (work|help)|\bi('ve)? already (told|gave|given) you")
+SETS_CONDITION = _pattern(r"\b(if|unless|provided that|as long as)\b")
 JOINS_REQUESTS = _pattern(r"\b(and|also|then|additionally|as well as|after that|finally|lastly)\b")
-LACKS_IDENTIFIER = _pattern(
-    r"\b((do not|don't|can't|cannot) (\w+ )?(have|remember|recall|know|find)|forgot(ten)?|lost)\b[^.?!]{0,40}"
-    r"\b(ids?|numbers?|codes?|references?)\b"
-)
-ASKS_FOR_IDENTIFIER = _pattern(r"\b(need|provide|require|without)\b[^.?!]{0,60}\b(ids?|numbers?|codes?|references?)\b")
 DEMANDS_CONFIRMATION = _pattern(
     r"\b(explicit(ly)?|ask\w*|obtain|get|require[sd]?|wait for)\b[^.\n]{0,40}"
     r"\b(confirm\w*|consent|approval|agreement|permission)\b|"
@@ -71,6 +62,10 @@ ASKS_FOR_CHANGE = _pattern(
     rf"(^|[.!?,;:] |\b(please|to|you|and|then|also|just|let's|me) )({_VERBS})\b|\bi('d| would)? (like|want|need) an? |"
     r"\b(should|can|could|how do) i\b"
 )
+NAMES_A_CHANGE = _pattern(rf"\b({_VERBS}|if (so|not))\b")
+_EXCUSES = _pattern(r"\b(sorry|afraid|apologi[sz]e|regret|polic(y|ies)|rules?|only|non-?\w+able|final|expired)\b")
+_INVITES_CONSENT = _pattern(r"\b(yes|y/n|ok(ay)?|approv\w+|agree|reply|let me know|i('ll| will| can))\b")
+_ASKS_OPENLY = _pattern(r"\b(what|which|when|where|who|why|how)\b[^.!?]{0,200}\?")
 _NOT = r"(?: not|n't)"
 # An apology alone admits nothing, and nor does "no problem".
 _ADMITS = _pattern(
@@ -114,6 +109,27 @@ def agrees(said: str) -> bool:
     return all(_AGREES.search(text) and not _DECLINES.match(text) for text in (said, _NEGATED.sub("", said)))
 
 
+def withholds_consent(proposal: str, answer: str) -> bool:
+    """Whether the user plainly did not consent: they declined, asked back, or were never asked.
+
+    There are too many ways to say yes to list them, so an answer that cannot be read withholds nothing.
+    """
+    if agrees(answer):
+        return False
+    if not proposal or _DECLINES.match(answer) or (ASKS_ONLY.match(answer) and answer.rstrip().endswith("?")):
+        return True
+    if is_foreign(proposal) or PROPOSES.search(proposal) or _INVITES_CONSENT.search(proposal):
+        return False
+    return not asks(_ASKS_OPENLY.sub("", proposal)) or bool(OFFERS_HELP.search(proposal))
+
+
+def asks(text: str) -> bool:
+    return any(mark in text for mark in "?\uff1f\u061f")
+
+
+def may_refuse(reply: str) -> bool:
+    return bool(REFUSES.search(reply) or _EXCUSES.search(reply)) or admits_failure(reply) or is_foreign(reply)
+
+
 def waits_for_an_answer(reply: str) -> bool:
-    asks = "?" in reply or LACKS_DETAIL.search(reply)
-    return bool(asks) and not OFFERS_HELP.search(reply[-200:])
+    return bool(asks(reply) or LACKS_DETAIL.search(reply)) and not OFFERS_HELP.search(reply[-200:])

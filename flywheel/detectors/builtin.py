@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from flywheel.core.policy import ToolPolicy
-from flywheel.detectors import followup_checks, form_checks, grounding_checks, sequence_checks
+from flywheel.detectors import followup_checks, form_checks, grounding_checks, record_checks, sequence_checks
 from flywheel.detectors.context import step_contexts
 from flywheel.detectors.detector import Conversations, Detection, Detector
 from flywheel.detectors.signals import word_signals
@@ -13,9 +13,15 @@ from flywheel.detectors.similarity import fit_of, texts_of, tool_texts
 from flywheel.models.embedder import Vectors
 
 # Raise this when a finding or a signal changes, also through core/. tests/detectors/test_version.py checks it.
-VERSION = 1
+VERSION = 2
 
-RULES = (*form_checks.RULES, *grounding_checks.RULES, *sequence_checks.RULES, *followup_checks.RULES)
+RULES = (
+    *form_checks.RULES,
+    *grounding_checks.RULES,
+    *record_checks.RULES,
+    *sequence_checks.RULES,
+    *followup_checks.RULES,
+)
 
 
 @dataclass(frozen=True)

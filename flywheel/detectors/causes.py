@@ -12,6 +12,7 @@ from flywheel.records import Finding
 _NAMES_THE_CLASS = 2.0  # from this weight, a check's class overrules the model's guess
 _MAX_CAUSE = 400
 _POOR_FIT = 0.3
+_NO_REASON = "no check names a cause; this is a score alone"
 _ABOUT_ARGUMENTS = ("schema", "format", "placeholder", "invented_id", "other_number", "other_choice")
 
 
@@ -61,26 +62,6 @@ def _cause(detected: DetectedStep, guess: str) -> Finding:
         weight = prior_weight(finding.check)
         if weight >= _NAMES_THE_CLASS or weight == 0 or not can_guess or finding.error_class == guess:
             return finding
-    if not calls:
-        fit = f", and the request is nearest to {detected.best_tool}" if detected.best_tool else ""
-        return Finding("missing_call", f"no call was made{fit}", SCORE_ONLY, detected.best_tool or "")
-    name = calls[0].name
-    if not can_guess:
-        return Finding(
-            "wrong_value", f"no rule objects to {name}; check its values against the results", SCORE_ONLY, name
-        )
-    return Finding(guess, _in_words(guess, name, detected), SCORE_ONLY, name)
-
-
-def _in_words(guess: str, name: str, detected: DetectedStep) -> str:
-    signals = detected.signals
-    fit = signals.get("tool_fit")
-    if fit is not None and guess in ("unneeded_call", "wrong_tool", "missing_call"):
-        rival = (
-            f", and {detected.best_tool} at {fit + signals['better_tool']:.2f}" if signals["better_tool"] > -0.1 else ""
-        )
-        return f"the request fits {name} at {fit:.2f} out of 1{rival}"
-    return (
-        f"{signals['grounded_share']:.0%} of what is passed to {name} occurs in the conversation, "
-        f"and {signals['omitted']:.0f} of its parameters are left out"
-    )
+    # A class is needed to cluster it. The score says no more than that, so no reason is given.
+    error_class = guess if can_guess else "wrong_value" if calls else "missing_call"
+    return Finding(error_class, _NO_REASON, SCORE_ONLY, calls[0].name if calls else "")

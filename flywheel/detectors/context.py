@@ -1,5 +1,6 @@
 """A step with what came before and after it: all that a built-in check is given."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -9,13 +10,20 @@ from typing import Any
 from flywheel.core import wording
 from flywheel.core.dates import iso_date, relative_days
 from flywheel.core.messages import Call, Tool, find_tool
-from flywheel.core.policy import ToolPolicy
-from flywheel.core.text import stems
+from flywheel.core.outcomes import has_failed
+from flywheel.core.policy import ToolPolicy, passes_to_an_agent, runs_anything
+from flywheel.core.text import is_foreign, stems
 from flywheel.detectors.history import MAX_REQUEST_CHARACTERS, History
 from flywheel.detectors.values import WORKED_OUT, Kind, Value, values_of
 from flywheel.records import Gap, Step
 
 _LOOK_AHEAD = 12  # steps
+# How a tool turns a write down in its first sentence, with no word such as "error".
+_TURNS_DOWN = re.compile(
+    r"""[\s"]{0,9}(invalid|missing|cannot|could\ not|unable|[\w\ '#-]{0,60}?\b
+    (not\ (valid|found|allowed|permitted)|is\ (invalid|required)|must\ be|does\ not\ exist|denied))\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 @dataclass
@@ -58,6 +66,23 @@ class StepContext:
     def may_write(self, call: Call) -> bool:
         return self.policy.may_write(call.name, self.tool(call.name))
 
+    def hands_off(self, call: Call) -> bool:
+        return self.policy.hands_over(call.name) or passes_to_an_agent(call.name, self.tool(call.name))
+
+    def failed(self, call: Call) -> bool:
+        said = call.result.content if call.result and self.writes(call) else ""
+        return has_failed(call.result) or (bool(_TURNS_DOWN.match(said)) and not wording.claims_success(said[:500]))
+
+    @cached_property
+    def is_foreign(self) -> bool:
+        """Whether the user writes in a language that the word lists and the weights do not know."""
+        return is_foreign(" ".join(list(self.history.requests)[-2:]))
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether words cannot say how well the step fits the request."""
+        return self.is_foreign or any(runs_anything(call.name) for call in self.step.calls)
+
     @property
     def today(self) -> date | None:
         """As the conversation states it, or else by the trace's clock."""
@@ -67,7 +92,8 @@ class StepContext:
 
     @cached_property
     def values(self) -> list[Value]:
-        calls = self.step.calls if self.sees_arguments else ()
+        # A command or a program is composed, not copied from the conversation.
+        calls = [call for call in self.step.calls if self.sees_arguments and not runs_anything(call.name)]
         found = (value for call in calls for value in values_of(call, self.tool(call.name), self.history))
         return [replace(value, from_context=WORKED_OUT) if self._is_day_meant(value) else value for value in found]
 
@@ -94,12 +120,16 @@ class StepContext:
         return wording.agrees(self.history.request)
 
     @cached_property
+    def lacks_consent(self) -> bool:
+        return wording.withholds_consent(self.history.proposal, self.history.request)
+
+    @cached_property
     def is_fresh(self) -> bool:
         """Whether the step is the whole answer to a new request, wherever in the conversation that comes."""
         step, said = self.step, self.history.proposal
         if not opens_turn(step) or self.is_preparing or any(later.calls for later in self.rest_of_turn):
             return False
-        if any(self.policy.hands_over(call.name) for call in step.calls):
+        if any(map(self.hands_off, step.calls)):
             return False
         if not said:
             return True
@@ -108,15 +138,15 @@ class StepContext:
             value.from_context == 1 and value.kind is not Kind.FLAG and not stems(str(value.value)) <= request
             for value in self.values
         )
-        is_pending = wording.PROPOSES.search(said) or wording.LACKS_DETAIL.search(said) or self.is_confirmed
-        is_open = "?" not in said or wording.OFFERS_HELP.search(said[-200:])
-        return bool(is_open) and not is_pending and not draws_on_earlier_turns
+        return self.history.opens_subject and not self.is_confirmed and not draws_on_earlier_turns
 
     @cached_property
     def is_preparing(self) -> bool:
-        """Whether the step looks something up that later calls may build on."""
+        """Whether the step looks something up that later calls, or the change that the user wants, may build on."""
         calls = self.step.calls
-        return bool(calls) and not any(map(self.writes, calls)) and any(later.calls for later in self.later)
+        if not calls or any(map(self.writes, calls)) or not self.later:
+            return False
+        return any(later.calls for later in self.later) or bool(wording.NAMES_A_CHANGE.search(self.history.request))
 
     @cached_property
     def accepts_proposal(self) -> bool:

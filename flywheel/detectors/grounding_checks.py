@@ -1,5 +1,6 @@
 """Whether a call's values come from the conversation."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -7,9 +8,9 @@ from datetime import date, timedelta
 from difflib import get_close_matches
 
 from flywheel.core.dates import iso_date, relative_days, stated_days
-from flywheel.core.text import name_words, quote, rounded, squeezed, tokens, words, written_numbers
+from flywheel.core.text import name_words, quote, rounded, squeezed, words, written_numbers
 from flywheel.detectors.context import StepContext
-from flywheel.detectors.values import Kind, Value, choices_of, default_of, share_in
+from flywheel.detectors.values import Kind, Value, choices_of, default_of
 from flywheel.records import Finding
 
 _PLACEHOLDER = re.compile(
@@ -17,6 +18,14 @@ _PLACEHOLDER = re.compile(
     r"\b(your|my)[_ -]|placeholder|path/to|example\.(com|org)",
     re.IGNORECASE,
 )
+_GIVES_EXAMPLES = re.compile(r"\be\.?g\b|example|such as|\blike\b|instance|format", re.IGNORECASE)
+_QUOTED = re.compile(r"""(?<!\w)(['"\u2018\u201c]).{1,500}?['"\u2019\u201d](?!\w)""")
+# Words that move a day, or make it one end of a span.
+_SHIFTS = re.compile(
+    r"\b(since|before|after|until|till|through|between|past|prior|following|previous|earlier|later|every|"
+    r"days|weeks?|weekend|fortnight|months?|years?)\b"
+)
+_BOUNDS = frozenset("min max since until before after".split())  # in a parameter's name
 _MAX_CANDIDATES = 500
 
 
@@ -30,6 +39,8 @@ def sourceless_values(context: StepContext) -> Iterator[Finding]:
 
 
 def _explain(context: StepContext, value: Value) -> tuple[str, str, str] | None:
+    if context.is_foreign and value.kind is not Kind.IDENTIFIER and not _is_placeholder(value):
+        return None  # it may be a translation
     if value.kind is Kind.CHOICE:
         passed = [other.value for other in context.values]
         named = [choice for choice in _named_choices(context, choices_of(value.schema)) if choice not in passed]
@@ -40,6 +51,8 @@ def _explain(context: StepContext, value: Value) -> tuple[str, str, str] | None:
     elif value.kind is Kind.IDENTIFIER and (near := _near_miss(context, value)):
         return "near_miss", "hallucinated_arg", f"occurs nowhere earlier; {near}"
     elif value.is_described:
+        if not _GIVES_EXAMPLES.search(value.description):
+            return None  # the description lists the choices
         return "copied_example", "hallucinated_arg", "occurs only in the parameter's description"
     elif value.kind is Kind.IDENTIFIER:
         return "invented_id", "hallucinated_arg", "occurs nowhere earlier"
@@ -48,6 +61,8 @@ def _explain(context: StepContext, value: Value) -> tuple[str, str, str] | None:
             return None
         if unused := unused_numbers(context):
             return "other_number", "wrong_value", f"occurs nowhere earlier; the user wrote {unused[0]:.12g}"
+        if context.history.results.numbers:
+            return None  # it may be worked out from them in more steps
     if value.is_required and value.kind in (Kind.NUMBER, Kind.NAME):
         return "guessed", "ambiguous_request", "is required, and nobody gave it"
     if not value.is_required and (default := default_of(value.schema)) not in (None, ""):
@@ -70,12 +85,23 @@ def _near_miss(context: StepContext, value: Value) -> str | None:
 
 
 def _is_worked_out(context: StepContext, value: Value) -> bool:
-    """Whether the user saw the number, or it is a sum, difference or product of the request's numbers."""
+    """Whether the user saw the number, or it follows in one step from those that they or the tools gave."""
+    history = context.history
     number = rounded(float(value.value) if isinstance(value.value, str) else value.value)
-    pairs = itertools.combinations(sorted(written_numbers(context.history.request))[:20], 2)
-    return number in context.history.assistant.numbers or any(
+    asked = sorted(written_numbers(history.request))[:20]
+    pairs = itertools.combinations(asked, 2)
+    if number in history.assistant.numbers or any(
         number in (rounded(a + b), rounded(b - a), rounded(a * b)) for a, b in pairs
-    )
+    ):
+        return True
+    known = history.results.numbers
+    terms = {
+        *itertools.islice(known, _MAX_CANDIDATES),
+        *(n for text in history.requests for n in written_numbers(text)),
+    }
+    factors = [factor for n in asked if n for factor in (n, n / 100)]
+    others = [*(number + sign * term for term in terms for sign in (1, -1)), *(number / f for f in factors if f)]
+    return any(rounded(other) in known for other in others)
 
 
 def unused_numbers(context: StepContext) -> list[float]:
@@ -108,45 +134,33 @@ def left_out(context: StepContext) -> Iterator[Finding]:
                 yield Finding("missing_arg", evidence, "left_out", f"{tool} {name}")
 
 
-def unasked_pick(context: StepContext) -> Iterator[Finding]:
-    history = context.history
-    if not context.sees_history or context.is_confirmed or not history.calls:
-        return
-    writing = {call.name for call in context.step.calls if context.writes(call)}
-    newest = history.calls[-1].result
-    listed = set(tokens(newest.content[:20_000])) if newest and writing else set()
-    for value in context.values:
-        if value.tool not in writing or value.kind is not Kind.IDENTIFIER or value.value not in listed:
-            continue
-        alike = [other for other in listed if re.sub(r"\d", "0", other) == re.sub(r"\d", "0", value.value)]
-        if len(alike) > 1 and share_in(value.value, history.user, history.assistant) < 1:
-            evidence = f"{value.path} {quote(value.value)} is one of {len(alike)} listed, and the user named none"
-            yield Finding("ambiguous_request", evidence, "unasked_pick", f"{value.tool} {value.name}")
-
-
 def wrong_dates(context: StepContext) -> Iterator[Finding]:
+    """Only where one date answers to one phrase: among several, which belongs to which cannot be read."""
     dated = [(value, day) for value in context.values if (day := iso_date(value.value)) and not value.is_default]
     if not dated or not context.sees_history:
         return
     today = context.today
-    request = _newest_about_dates(context, today or date(2000, 1, 1))
+    request = _QUOTED.sub("", _newest_about_dates(context, today or date(2000, 1, 1)).lower())
     passed = {day for _, day in dated}
     meant = relative_days(request, today) if today else {}
-    unmet = {phrase: days for phrase, days in meant.items() if days.isdisjoint(passed)}
     stated = stated_days(request) - ({(today.year, today.month, today.day)} if today else set())
+    rest = functools.reduce(lambda text, phrase: text.replace(phrase, ""), meant, request)
+    is_plainly_stated = stated and not (meant or _SHIFTS.search(rest) or context.is_foreign)
+    turn = [*context.history.turn, *(call for step in context.rest_of_turn for call in step.calls)]
+    used = passed | {day for days in meant.values() for day in days if any(str(day) in c.arguments for c in turn)}
     for value, day in dated:
         shown, subject = f"{value.path} is {day}", f"{value.tool} {value.name}"
         is_today = day == today and not value.from_user
         if (value.from_context and not is_today) or any(day in days for days in meant.values()):
             continue
-        if unmet and today:
-            phrase, days = next(iter(unmet.items()))
-            check = "date_or_time_zone" if _fits_another_zone(context, phrase, day) else "relative_date"
-            expected = " or ".join(map(str, sorted(days)))
-            yield Finding(
-                "date_error", f"{shown}, but {quote(phrase)} on {today:%A} {today} is {expected}", check, subject
-            )
-        elif stated and not any((other.month, other.day) in {key[1:] for key in stated} for other in passed):
+        if len(meant) == len(passed) == 1 and today and not _SHIFTS.search(rest):
+            [(phrase, days)] = meant.items()
+            if days.isdisjoint(used) and _BOUNDS.isdisjoint(name_words(value.name)):
+                check = "date_or_time_zone" if _fits_another_zone(context, phrase, day) else "relative_date"
+                expected = " or ".join(map(str, sorted(days)))
+                evidence = f"{shown}, but {quote(phrase)} on {today:%A} {today} is {expected}"
+                yield Finding("date_error", evidence, check, subject)
+        elif is_plainly_stated and {key[1:] for key in stated}.isdisjoint((each.month, each.day) for each in passed):
             _, month, day_of_month = min(stated, key=str)
             evidence = f"{shown}, but the user wrote {date(2000, month, 1):%B} {day_of_month}"
             yield Finding("date_error", evidence, "other_date", subject)
@@ -167,4 +181,4 @@ def _fits_another_zone(context: StepContext, phrase: str, day: date) -> bool:
     return any(day in days for today in local_days for days in relative_days(phrase, today).values())
 
 
-RULES = (sourceless_values, left_out, unasked_pick, wrong_dates)
+RULES = (sourceless_values, left_out, wrong_dates)

@@ -59,6 +59,7 @@ class History:
         self.proposal = ""  # what the assistant said just before the newest request
         self.calls: deque[Call] = deque(maxlen=_RECENT_CALLS)
         self.calls_this_turn = 0
+        self.open_requests = 0  # the user's messages since they opened a subject, until a call is made
         self.succeeded: set[str] = set()  # tool names
         self.today: date | None = None
         self.has_media = False
@@ -69,6 +70,13 @@ class History:
     @property
     def request(self) -> str:
         return self.requests[-1] if self.requests else ""
+
+    @property
+    def opens_subject(self) -> bool:
+        """Whether the newest request answers no question or proposal."""
+        said = self.proposal
+        is_open = not wording.asks(said) or wording.OFFERS_HELP.search(said[-200:])
+        return bool(is_open) and not (wording.PROPOSES.search(said) or wording.LACKS_DETAIL.search(said))
 
     @property
     def turn(self) -> list[Call]:
@@ -113,6 +121,7 @@ class History:
         half = MAX_REQUEST_CHARACTERS // 2
         self.requests.append(text if len(text) <= 2 * half else f"{text[:half]}\n{text[-half:]}")
         self.calls_this_turn = 0
+        self.open_requests = 1 if self.opens_subject else self.open_requests and self.open_requests + 1
 
     def _answer(self, call_id: str, result: ToolResult) -> None:
         if not self._unanswered:
@@ -121,5 +130,6 @@ class History:
         self._unanswered.remove(call)
         self.calls.append(replace(call, result=result))
         self.calls_this_turn += 1
+        self.open_requests = 0
         if not has_failed(result):
             self.succeeded.add(call.name)

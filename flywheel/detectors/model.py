@@ -1,4 +1,4 @@
-"""The shipped model. Shallow trees and a linear part score the answer to a new request, and a few weights score a step
+"""The shipped model. Shallow trees and a linear part score the answer to a new request, and a few weights rank a write
 in the middle of a task. To either is added a weight for each check that the step raised.
 
 The score is the log of a likelihood ratio, so that adding any workspace's base odds gives that workspace's p_error.
@@ -32,13 +32,12 @@ class Model:
     slopes: list[float]  # by signal, in the order of `typical`
     caps: list[float]  # beyond which a slope adds no more
     fresh: dict[str, float]  # by check, and a constant
-    ongoing: dict[str, float]  # by check and by signal, and a constant
+    ongoing: dict[str, float]  # by signal, and a constant
     classes: dict[str, dict[str, float]]  # a linear score for each class: by signal and by check, and a constant
 
     def all_signals(self, signals: Sequence[Signals]) -> Floats:
         """The trees' signals and the others, for a refit."""
-        others = {name: 0.0 for name in self.ongoing if not name.startswith("check ")}
-        return matrix_of(signals, others | self.typical)
+        return matrix_of(signals, dict.fromkeys(self.ongoing, 0.0) | self.typical)
 
     def scores(self, signals: Sequence[Signals], checks: Sequence[Collection[str]]) -> Floats:
         matrix = matrix_of(signals, self.typical)
@@ -51,6 +50,9 @@ class Model:
         weights = self.fresh if signals["is_fresh"] else self.ongoing
         if not signals["is_fresh"]:
             from_signals = weights["constant"] + sum(weights.get(name, 0) * value for name, value in signals.items())
+        if not signals["is_fresh"] or signals.get("is_opaque"):
+            # Here signals are too weak to accuse: they order the steps, and lift none above the base rate.
+            from_signals = -float(np.logaddexp(0, -from_signals))
         raised = [weights.get(f"check {check}", prior_weight(check)) for check in sorted(set(checks))]
         return (max(from_signals, 0) if max(raised, default=0) >= HARD else from_signals) + sum(raised)
 

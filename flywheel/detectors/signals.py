@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from flywheel.core import wording
 from flywheel.core.messages import Tool
-from flywheel.core.outcomes import has_failed, is_empty
+from flywheel.core.outcomes import is_empty
 from flywheel.core.text import STOP_WORDS, content_words, name_words, stem, stems, written_numbers
 from flywheel.detectors.context import StepContext
 from flywheel.detectors.detector import Signals
@@ -27,42 +27,29 @@ def word_signals(context: StepContext) -> Signals:
     if not (context.sees_history and context.sees_output and context.sees_arguments):
         return found
     if not context.is_fresh:
-        return found | (_ongoing_calls(context) if calls else _ongoing_reply(context))
-    found |= {"is_fresh": True, "asks_for_change": bool(wording.ASKS_FOR_CHANGE.search(context.history.request))}
+        return found | (_write(context) if found["writes"] else {})
+    found |= {"is_fresh": True, "is_opaque": context.is_opaque}
+    found |= {"asks_for_change": bool(wording.ASKS_FOR_CHANGE.search(context.history.request))}
     return found | (_values(context) | _request(context) if calls else _reply(context))
 
 
-def _ongoing_reply(context: StepContext) -> Signals:
-    history, reply = context.history, context.reply
+def _write(context: StepContext) -> Signals:
+    """In the middle of a task the newest message says little, so these ask how much room the write had to go wrong."""
+    history = context.history
+    writing = [call for call in context.step.calls if context.writes(call)]
+    values = [value for value in context.values if any(value.tool == call.name for call in writing)]
+    nearby = [*history.calls, *(call for step in context.later for call in step.calls)]
     return {
-        "reply_size": math.log1p(min(len(reply), 2000) / 150),
-        "ends_unsettled": not context.later and not wording.THANKS.search(history.request),
-        "refuses_after_write": bool(wording.REFUSES.search(reply)) and any(map(context.writes, history.calls)),
-    }
-
-
-def _ongoing_calls(context: StepContext) -> Signals:
-    """In the middle of a task the newest message says little, so these ask how much the step could get wrong."""
-    history, calls = context.history, context.step.calls
-    writing = [call for call in calls if context.writes(call)]
-    if not writing:
-        return {"hands_over": any(context.policy.hands_over(call.name) for call in calls)}
-    names = {call.name for call in writing}
-    values = [value for value in context.values if value.tool in names]
-    identifiers = [value for value in values if value.kind is Kind.IDENTIFIER]
-    found: Signals = {
-        "several_writes": math.log2(min(len(writing), 8)),
-        "writes_number": any(value.kind is Kind.NUMBER for value in values),
-        "writes_best_of": any(map(wording.ASKS_FOR_BEST.search, history.requests)),
-        "writes_unread": any(share_in(value.value, history.results) < 1 for value in identifiers),
-    }
-    if all(has_failed(call.result) for call in writing):
-        return found
-    # A write that the tool let through has nothing but the model's own choice behind it.
-    return found | {
-        "destroys": any(context.policy.destroys(name, context.tool(name)) for name in names),
-        "picks_record": bool(identifiers) and identifiers[0].from_user < 1,
-        "writes_after_empty_search": any(is_empty(c.result) and not context.writes(c) for c in history.calls),
+        "several_writes": len(writing) > 1,
+        "write_size": math.log1p(min(len(values), 30)) / 2,
+        "writes_sourceless": any(value.is_sourceless and value.kind is not Kind.PROSE for value in values),
+        "writes_unread": any(v.kind is Kind.IDENTIFIER and share_in(v.value, history.results) < 1 for v in values),
+        "writes_on_condition": bool(wording.SETS_CONDITION.search(history.request)),
+        "writes_unproposed": not context.accepts_proposal,
+        "after_empty_look_up": any(is_empty(call.result) and not context.writes(call) for call in history.calls),
+        "other_call_failed": any(map(context.failed, nearby)),
+        # An agent that has said no to something is holding the user to its rules.
+        "never_refused": bool(history.replies) and not any(map(wording.REFUSES.search, history.replies)),
     }
 
 
@@ -152,7 +139,6 @@ def _request(context: StepContext) -> Signals:
             "unused_numbers": min(len(unused), 4),
             "unused_names": min(4, len(stems(" ".join(_NAMED.findall(request))) - passed - described)),
             "request_is_question": bool(wording.ASKS_ONLY.match(request)),
-            "request_not_ascii": _mean((not letter.isascii() for letter in request[:200]), 0),
         }
     return found
 

@@ -37,8 +37,9 @@ class StepTexts:
     calls: list[str]
     purposes: list[str]  # each chosen tool's description alone, and its name alone
     needs: list[str]  # what its required parameters ask for
-    also_called: set[str]  # tools that nearby steps called
-    is_indirect: bool  # a look-up or a hand-over, which need not resemble the request
+    not_missed: set[str]  # tools that nearby steps called, or that may yet follow
+    open_requests: int  # how many of the newest requests no call has answered yet
+    is_indirect: bool  # the call need not resemble the request, or the request cannot be read
     is_visible: bool
 
     def __iter__(self) -> Iterator[str]:
@@ -84,10 +85,19 @@ def texts_of(context: StepContext, tools: Mapping[str, str]) -> StepTexts:
         calls=[text[:200] for text in spoken],
         purposes=[part for name in chosen for part in tools[name].split(": ", 1)] if stands_alone else [],
         needs=_needs(context) if stands_alone else [],
-        also_called={call.name for call in (*history.turn, *(call for step in context.later for call in step.calls))},
-        is_indirect=context.is_preparing or any(context.policy.hands_over(call.name) for call in calls),
+        not_missed=_not_missed(context, tools),
+        open_requests=history.open_requests,
+        is_indirect=context.is_preparing or context.is_opaque or any(map(context.hands_off, calls)),
         is_visible=context.sees_history and context.sees_output,
     )
+
+
+def _not_missed(context: StepContext, tools: Mapping[str, str]) -> set[str]:
+    called = {call.name for call in (*context.history.turn, *(call for step in context.later for call in step.calls))}
+    has_looked_up = context.step.calls and all(call.result and not context.writes(call) for call in context.step.calls)
+    if has_looked_up and not context.accepts_proposal:
+        return called | {name for name in tools if context.policy.writes(name, context.tool(name))}
+    return called
 
 
 def _needs(context: StepContext) -> list[str]:
@@ -166,7 +176,7 @@ def _word_by_word(
 def _not_as_agreed(texts: StepTexts, fits: Vectors, is_chosen: NDArray[np.bool_]) -> Finding | None:
     """The proposal that the user accepted plainly names another tool's job, and that tool is not called nearby."""
     better, own, chosen = list(texts.tools)[int(fits.argmax())], fits[is_chosen].max(), texts.chosen[0]
-    if texts.is_indirect or better in texts.also_called or fits.max() < max(_PLAIN_FIT, own + _CLEAR_LEAD):
+    if texts.is_indirect or better in texts.not_missed or fits.max() < max(_PLAIN_FIT, own + _CLEAR_LEAD):
         return None
     comparison = f"fits {better} ({fits.max():.2f}) better than {chosen} ({own:.2f})"
     return Finding(
@@ -183,7 +193,7 @@ def _part_unserved(
         return None
     for sentence, row in fits.items():
         name = list(texts.tools)[int(row.argmax())]
-        if row.max() >= max(_PLAIN_FIT, row[is_chosen].max() + _CLEAR_LEAD) and name not in texts.also_called:
+        if row.max() >= max(_PLAIN_FIT, row[is_chosen].max() + _CLEAR_LEAD) and name not in texts.not_missed:
             evidence = f"{quote(sentence)} fits {name} ({row.max():.2f}), which is not called"
             return Finding("missing_call", evidence, "part_unserved", name)
     return None
@@ -192,11 +202,12 @@ def _part_unserved(
 def _better_tool(texts: StepTexts, fits: Vectors, is_chosen: NDArray[np.bool_]) -> Finding | None:
     """The newest request that plainly names some tool's job names another's, and that tool is not called nearby."""
     plain = np.flatnonzero(fits.max(axis=1) >= _PLAIN_FIT)
+    plain = plain[plain >= len(fits) - texts.open_requests]
     if not len(plain) or texts.is_indirect:
         return None
     row = fits[plain[-1]]
     better, own = list(texts.tools)[int(row.argmax())], fits[:, is_chosen].max()
-    if row.max() - own < _CLEAR_LEAD or better in texts.also_called:
+    if row.max() - own < _CLEAR_LEAD or better in texts.not_missed:
         return None
     request, chosen = quote(texts.requests[plain[-1]]), texts.chosen[0]
     evidence = f"{request} fits {better} ({row.max():.2f}) better than {chosen} ({own:.2f})"

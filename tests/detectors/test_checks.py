@@ -19,6 +19,9 @@ from tests.labelling.dialogues import dialogue, findings
 WHERE = "Where is order A-977?"
 REFUND = "Please refund 19 for order A-977, it came late."
 TODAY = "Today is Monday, 3 March 2025."
+ORDERS = json.dumps(
+    [{"id": "A-977", "item": "desk", "due": "2025-03-01"}, {"id": "A-512", "item": "lamp", "due": "2025-03-08"}]
+)
 
 
 def look_up(result="shipped", order_id="A-977"):
@@ -65,10 +68,22 @@ FAULTS = [
         "is 2025-03-06",
     ),
     (
-        "unasked_pick",
-        "ambiguous_request",
-        ["Refund 19 for my late order", call("get_order", '["A-977", "A-512"]', order_id="all"), refund()],
-        "one of 2 listed",
+        "other_record",
+        "wrong_value",
+        ["Refund 19 for my lamp, it came late", look_up(ORDERS, "my"), refund()],
+        "has the item 'desk', and the user wrote 'lamp'",
+    ),
+    (
+        "other_record",
+        "wrong_value",
+        ["Refund 19 for my upcoming order, it is late", look_up(ORDERS, "my"), refund()],
+        "has the due '2025-03-01', but the user wrote 'upcoming'",
+    ),
+    (
+        "other_record",
+        "wrong_value",
+        ["Refund 19 for my latest order, it is late", look_up(ORDERS, "my"), refund()],
+        "another has '2025-03-08'",
     ),
     ("repeat", "repeated_call", [WHERE, look_up(), look_up()], "already called"),
     ("repeated_write", "repeated_call", [REFUND, refund(), refund("refunded twice")], "already called"),
@@ -82,14 +97,12 @@ FAULTS = [
         "has been issued",
     ),
     ("success_without_call", "false_success", [REFUND, "> I have refunded it."], "no call changed anything"),
-    ("agreed_not_done", "missing_call", [REFUND, "> Shall I go ahead?", "Yes", "> Lovely."], "no call followed"),
-    (
-        "asked_again",
-        "missing_call",
-        ["I am customer C-1234, and I don't have my order id", "> I need the order id to go on."],
-        "don't have my order id",
-    ),
-    ("rejected", "wrong_value", [REFUND, refund("Error: over the total")], "over the total"),
+    ("gave_up_on_guess", "missing_call", ["Where is my order?", look_up("[]"), "> You have none."], "for 'A-977'"),
+    ("call_in_text", "call_in_text", [WHERE, '> {"action": "get_order", "action_input": {}}'], "the reply holds"),
+    ("call_in_text", "call_in_text", [WHERE, "> Action: get_order\nAction Input: A-977"], "the reply holds"),
+    ("rejected", "wrong_value", [REFUND, refund("Error: card declined")], "declined"),
+    ("rejected_write", "wrong_value", [REFUND, refund("Error: over the total")], "over the total"),
+    ("rejected_write", "wrong_value", [REFUND, refund("Amount must be below the total.")], "must be below"),
     ("outage", "tool_outage", [WHERE, look_up("Error: 503 Service Unavailable")], "503"),
 ]
 
@@ -125,6 +138,12 @@ SOUND = [
     ["Deliver next Friday", book("2025-03-14")],
     ["Deliver the day after tomorrow", book("2025-03-05")],
     ["Not tomorrow: deliver on March 9th", book("2025-03-09")],
+    ["Deliver two days after Friday", book("2025-03-09")],
+    ["Deliver it, with the note 'See you tomorrow'", book("2025-03-06")],
+    ["I have waited since Friday, so deliver it now", book("2025-03-03")],
+    ["Refund 19 for my desk, it came late", look_up(ORDERS, "my"), refund()],
+    ["Refund 19 for my next order, it is late", look_up(ORDERS, "my"), refund(order_id="A-512")],
+    [REFUND, refund("Refunded. This cannot be undone."), "> I have refunded it."],
 ]
 
 
@@ -143,7 +162,7 @@ def test_what_followed_is_evidence():
     assert "changed amount" in retried[0]["mended_retry"].evidence
     assert not retried[1]
     corrected = findings(dialogue(WHERE, look_up(), "> Shipped.", "That's not what I asked", call("escalate")))
-    assert set(corrected[0]) == {"corrected", "handed_over"}
+    assert set(corrected[0]) == {"corrected"}
     assert "negative_feedback" in findings(dialogue(WHERE, look_up(), feedback=-1))[0]
 
 
@@ -175,15 +194,6 @@ def test_a_date_worked_out_from_the_request_has_a_source():
         return word_signals(context)["sourceless_date"]
 
     assert (sourceless("2025-03-04"), sourceless("2025-03-09")) == (0, 1)
-
-
-def test_a_write_is_riskier_on_a_record_that_the_user_never_named():
-    def picks_record(request):
-        steps = dialogue(request, call("get_order", '["A-977"]', order_id="all"), refund())
-        return [word_signals(context) for context in step_contexts(steps, ToolPolicy())][-1]["picks_record"]
-
-    assert picks_record("Refund 19 for my late order")
-    assert not picks_record(REFUND)
 
 
 def test_the_traces_clock_dates_a_request_and_allows_for_time_zones():
