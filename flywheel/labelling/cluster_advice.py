@@ -45,6 +45,7 @@ _BY_CHECK = {
     "success_without_call": "Tell the model to claim a change only after a tool confirms it, and check that in code.",
     "empty_reply": "Check the output limit and stop sequences, and retry a reply that is empty.",
     "rejected": "Read the errors that {tool} gave, and state each condition that it enforces in its description.",
+    "rejected_write": "Read the errors that {tool} gave, and state each condition that it enforces in its description.",
     "mended_retry": "Put into the description of {value} what the model learns only from the tool's error.",
 }
 _BY_SENTENCE = {
