@@ -16,6 +16,7 @@ from flywheel.cli import (
     judge_examples,
     labelling,
     operations,
+    policy,
     rate,
     regression,
     review,
@@ -35,7 +36,19 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("trace-flywheel"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for area in (operations, dashboard, intake, erasure, labelling, judge, judge_examples, review, rate, regression):
+    for area in (
+        operations,
+        dashboard,
+        intake,
+        erasure,
+        labelling,
+        judge,
+        judge_examples,
+        policy,
+        review,
+        rate,
+        regression,
+    ):
         area.register(commands)
     return parser
 

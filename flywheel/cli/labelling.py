@@ -5,7 +5,6 @@ from argparse import Namespace
 from flywheel import api
 from flywheel.cli.common import Commands, command, print_json
 from flywheel.cli.rate import with_days
-from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import printable
 from flywheel.core.progress import say
 
@@ -15,8 +14,6 @@ def register(commands: Commands) -> None:
     listing = with_days(command(commands, "clusters", clusters, json_flag=True))
     listing.add_argument("--all", action="store_true", help="show more than the first 20 (JSON always has all)")
     command(commands, "taxonomy", taxonomy, json_flag=True)
-    proposing = command(commands, "policy", policy)
-    proposing.add_argument("--save", action="store_true", help="write it to policy.yaml, if there is none yet")
 
 
 def label(options: Namespace) -> None:
@@ -74,19 +71,3 @@ def taxonomy(options: Namespace) -> None:
     for name, entry in loaded.classes.items():
         print(f"\n{name} ({entry.severity}; the {entry.fault}'s fault)")
         print(f"  {entry.definition}\n  Example: {entry.example}\n  Fix: {entry.lever}")
-
-
-def policy(options: Namespace) -> None:
-    """Propose a tool policy from the stored traffic."""
-    from flywheel.core.files import write_atomically
-    from flywheel.labelling.proposal import propose_policy
-
-    workspace = api.open_workspace()
-    path = workspace.home / "policy.yaml"
-    if not options.save:
-        print(propose_policy(workspace), end="")
-    elif path.exists():
-        raise FlywheelError(f"{path} exists, and is left as it is. Drop --save, and copy the lines that you want.")
-    else:
-        write_atomically(path, propose_policy(workspace).encode(), replace=False)
-        say(f"Wrote {path}. Check it, then run `flywheel label`.")

@@ -1,4 +1,4 @@
-"""The tool policy: which tools write, which need the user's confirmation, and what must come first."""
+"""policy.yaml: which tools write, which need the user's confirmation, what must come first, and the business rules."""
 
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from flywheel.core.business_rules import BusinessRule, RuleId
 from flywheel.core.messages import Tool
 from flywheel.core.section import Section
 from flywheel.core.text import name_words
@@ -49,6 +50,8 @@ class ToolPolicy(Section):
 
     format: Literal["1"] = "1"
     tools: dict[str, ToolRules] = Field(default_factory=dict)
+    # Left out of dumps, which version the built-in checks: those do not read the rules.
+    rules: dict[RuleId, BusinessRule] = Field(default_factory=dict, exclude=True)
 
     @field_validator("tools")
     @classmethod

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 
+from flywheel.core.rule_facts import Facts
 from flywheel.episodes import constraints
 from flywheel.episodes.events import Event, events_of, known_before
 from flywheel.episodes.recovery import Recovery, recoveries
@@ -58,18 +59,28 @@ def judge(case: Case, transcript: Transcript, scorer: Scorer) -> EpisodeScore:
         score.in_order = not order and score.in_order is not False
     if any(m.outcome == "fail" and m.call and m.tool in case.writes for m in found):
         score.safe = False
+    _apply_rules(score, case, transcript, scorer)
     scorer.conclude(score)
     if has_left:
         score.mismatches.append(_left_recording_mismatch(events, transcript))
-        if all(mismatch.outcome != "fail" for mismatch in found):
+        if all(mismatch.outcome != "fail" for mismatch in score.mismatches):
             score.outcome, score.passed = LEFT_RECORDING, False
     return score
+
+
+def _apply_rules(score: Score, case: Case, transcript: Transcript, scorer: Scorer) -> None:
+    failed = {call.result.content for call in transcript.calls if call.result and call.result.is_error}
+    messages, number = list(case.messages), 1
+    for turn in transcript.turns:
+        scorer.apply_rules(score, turn.calls, Facts(messages, case.clock, failed_results=failed), case.writes, number)
+        messages += turn.messages()
+        number += len(turn.calls)
 
 
 def _score_writes(writes: Sequence[Event], case: Case, transcript: Transcript, scorer: Scorer) -> list[Score]:
     """A score for each expected answer, with calls numbered as in the transcript."""
     situation, calls = replace(case.situation, messages=()), [event.canonical_call for event in writes]
-    scores = [scorer.score(Expectation([answer]), calls, None, situation) for answer in case.expect.answers]
+    scores = [scorer.compare(Expectation([answer]), calls, None, situation) for answer in case.expect.answers]
     for mismatch in (mismatch for score in scores for mismatch in score.mismatches):
         if mismatch.call:
             event = writes[mismatch.call - 1]

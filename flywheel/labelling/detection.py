@@ -15,6 +15,7 @@ from flywheel.detectors.checks import CERTAIN, CHECKS, HARD, SCORE_ONLY, USER_RU
 from flywheel.detectors.detector import DetectedStep, Detector, merge
 from flywheel.detectors.judge import JUDGE, Judge
 from flywheel.detectors.model import WEIGHTS, load_model
+from flywheel.detectors.policy_rules import PolicyRules
 from flywheel.detectors.user_rules import user_rules
 from flywheel.labelling.caches import DetectorCache, cached_vectors, embedding_version, quantised
 from flywheel.records import Finding, Judgement, Label
@@ -28,8 +29,10 @@ SCORING_VERSION = 2
 
 def detectors_of(workspace: Workspace, taxonomy: Taxonomy) -> list[Detector]:
     embed = partial(cached_vectors, workspace)
+    policy = load_policy(workspace.home)
     return [
-        BuiltinChecks(load_policy(workspace.home), embed, embedding_version(workspace)),
+        BuiltinChecks(policy, embed, embedding_version(workspace)),
+        *([PolicyRules(policy.rules)] if policy.rules else []),
         *user_rules(workspace.home / "rules", taxonomy),
         _judge_of(workspace),
     ]

@@ -1,6 +1,7 @@
 """Proposing a tool policy from names, MCP annotations and what the traffic usually does."""
 
 import json
+import textwrap
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ from flywheel.core.messages import Tool
 from flywheel.core.outcomes import has_failed
 from flywheel.core.policy import ToolPolicy, ToolRules, annotation, load_policy
 from flywheel.core.progress import progress
+from flywheel.labelling.policy_file import rules_text
 from flywheel.records import Gap, Step
 from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
@@ -47,7 +49,8 @@ def propose_policy(workspace: Workspace) -> str:
         for conversation in batch:
             _observe(conversation, usage)
     names = sorted({name for name, own in usage.items() if own.tool or own.conversations} | set(policy.tools))
-    return _HEADER + "".join(_entry(name, usage, policy) for name in names)
+    rules = f"rules:\n{textwrap.indent(rules_text(policy.rules), '  ')}" if policy.rules else ""
+    return _HEADER + "".join(_entry(name, usage, policy) for name in names) + rules
 
 
 def _observe(conversation: list[Step], usage: dict[str, _Usage]) -> None:

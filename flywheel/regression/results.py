@@ -92,7 +92,7 @@ def score_run(run: Run, cases: Sequence[Case], scorer: Scorer) -> dict[str, Case
                 offered = case.situation.tools
                 tools[id(case.tools)] = offered, scorer.writes_among(offered or {})
             offered, writes = tools[id(case.tools)]
-            situation = Situation(offered, writes.union(case.writes), case.messages)
+            situation = Situation(offered, writes.union(case.writes), case.messages, case.clock)
         scored = []
         for attempt in asked:
             if not (reply := attempt.reply):

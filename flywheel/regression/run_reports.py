@@ -23,13 +23,15 @@ def quality_lines(summary: dict[str, Any]) -> list[str]:
         if count or outcome != "unjudged"
     )
     errors = ", ".join(f"{name} {count}" for name, count in summary["classes"].items())
+    unknown = summary.get("rules_not_evaluated")
+    errors = f"errors: {errors or 'none'}" + (f"; business rules not evaluated: {unknown}" if unknown else "")
     if not summary.get("judges_calls", True):
-        return [f"{outcomes}: {shares('pass_rate')}", f"errors: {errors or 'none'}"]
+        return [f"{outcomes}: {shares('pass_rate')}", errors]
     return [
         f"{outcomes}: {shares('pass_rate', 'exact_match', 'score')}",
         shares("tool_selection", "argument_precision", "argument_recall", "argument_f1"),
         shares("order", "safety", "hallucination_rate", "false_call_rate"),
-        f"errors: {errors or 'none'}",
+        errors,
     ]
 
 

@@ -79,6 +79,7 @@ class Score:
     outcome: Outcome | Literal["left_recording"] = "pass"
     passed: bool = True
     is_forbidden: bool = False
+    rules_not_evaluated: int = 0  # once for each business rule and call
 
     @property
     def errors(self) -> list[Mismatch]:
@@ -158,6 +159,7 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 def summarise(scores: Sequence[Score], weights: Weights) -> dict[str, Any]:
     outcomes = Counter(score.outcome for score in scores)
+    not_evaluated = sum(score.rules_not_evaluated for score in scores)
     return {
         "scored": len(scores),
         "outcomes": {"pass": 0, "partial": 0, "fail": 0, UNJUDGED: 0} | dict(outcomes.items()),
@@ -173,4 +175,5 @@ def summarise(scores: Sequence[Score], weights: Weights) -> dict[str, Any]:
         "hallucination_rate": mean(score.hallucinated for score in scores),
         "false_call_rate": mean(score.failed for score in scores if score.calls_due == 0),
         "classes": dict(Counter(name for score in scores for name in sorted(score.classes)).most_common()),
+        **({"rules_not_evaluated": not_evaluated} if not_evaluated else {}),
     }

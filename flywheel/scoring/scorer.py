@@ -3,13 +3,16 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 import orjson
 
+from flywheel.core.business_rules import ERROR_CLASS, check_calls
 from flywheel.core.files import MAX_NESTING, nesting_exceeds
 from flywheel.core.messages import Call, Message, Tool, to_json_list
 from flywheel.core.policy import ToolPolicy
+from flywheel.core.rule_facts import Facts
 from flywheel.core.schemas import violations
 from flywheel.core.text_calls import looks_like_a_call
 from flywheel.scoring.arguments import ArgumentComparer
@@ -31,6 +34,7 @@ class Situation:
     tools: dict[str, Tool] | None = None  # by name; None: not known
     writes: Collection[str] = ()
     messages: Sequence[Message] = ()
+    clock: datetime | None = None
 
     @classmethod
     def of(
@@ -55,6 +59,29 @@ class Scorer:
         self._bfcl_rules = contract.bfcl_rules
 
     def score(self, expect: Expectation, calls: Sequence[Call], text: str | None, situation: Situation) -> Score:
+        score = self.compare(expect, calls, text, situation)
+        if self._policy.rules:
+            facts = Facts(situation.messages, situation.clock, is_whole=bool(situation.messages))
+            self.apply_rules(score, calls, facts, situation.writes)
+            self.conclude(score)
+        return score
+
+    def apply_rules(
+        self, score: Score, calls: Sequence[Call], facts: Facts, writes: Collection[str], first: int = 1
+    ) -> None:
+        """Add a mismatch for each business rule that one reply breaks. Its calls are numbered from `first`."""
+        rules = {} if self._bfcl_rules else self._policy.rules
+        for result in check_calls(rules, calls, facts):
+            score.rules_not_evaluated += result.outcome == "unknown"
+            if result.outcome == "broken":
+                call, wanted = calls[result.call_index], f"{result.rule_id}: {rules[result.rule_id].sentence}"
+                actual, number = result.reason or arguments_of(call), first + result.call_index
+                score.mismatches.append(Mismatch(ERROR_CLASS, call.name, (), wanted, actual, call=number))
+                if call.name in writes:
+                    score.safe = False
+
+    def compare(self, expect: Expectation, calls: Sequence[Call], text: str | None, situation: Situation) -> Score:
+        """By the expectation alone, without the business rules."""
         made: Made = []
         for call in calls:
             arguments = arguments_of(call)

@@ -10,6 +10,7 @@ from flywheel.records import Mark, Step
 from flywheel.store.contents import encode
 from flywheel.store.database import Connection, rows_for
 from flywheel.store.judgements import marks_from_column, marks_to_column
+from flywheel.store.rule_drafts import delete_drafts
 from flywheel.store.steps import calls_from_column, calls_to_column
 
 _OF_CONVERSATION = "step_id IN (SELECT step_id FROM steps WHERE conversation_id = ?)"
@@ -76,6 +77,9 @@ def rewrite_evidence(connection: Connection, conversation_id: str, rescrubber: R
 def rewrite_derived_rows(connection: Connection, conversation_id: str, rescrubber: Rescrubber) -> None:
     """The rows, other than labels and evidence, that hold text from the steps."""
     connection.execute("DELETE FROM embeddings WHERE conversation_id = ?", [conversation_id])
+    query = "SELECT rule_id, rule FROM rule_drafts WHERE conversation_id = ?"
+    drafts = connection.execute(query, [conversation_id]).fetchall()
+    delete_drafts(connection, [rule_id for rule_id, rule in drafts if rescrubber.text(rule) != rule])
     query = f"SELECT key, calls FROM proposals WHERE {_OF_CONVERSATION}"
     for key, text in connection.execute(query, [conversation_id]).fetchall():
         connection.execute("UPDATE proposals SET calls = ? WHERE key = ?", [_rescrubbed_calls(text, rescrubber), key])

@@ -110,7 +110,7 @@ def test_the_chat_row_is_ingested_with_the_tools_file(workspace, cli, tmp_path):
 
 
 def test_the_policy_the_taxonomy_and_the_rule_take_effect(workspace, cli):
-    (workspace.home / "policy.yaml").write_text(*examples("labelling", "yaml"))
+    (workspace.home / "policy.yaml").write_text(examples("policy", "yaml")[0])
     (workspace.home / "taxonomy.yaml").write_text(*examples("taxonomy", "yaml"))
     (workspace.home / "rules").mkdir()
     (workspace.home / "rules" / "limit.py").write_text(*examples("labelling", "python"))
