@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
@@ -54,11 +54,13 @@ def estimate(workspace: Workspace, taxonomy: Taxonomy) -> Estimates:
     is_fault = {step_id: _is_models_fault(label, taxonomy) for step_id, label in answers.items()}
     base, is_refitted, judge = _set_p_errors(workspace, steps, is_fault, opinions)
     groups, new_clusters = cluster_steps(workspace, steps, answers, taxonomy)
-    for members in groups:
-        _spread_consensus(members, answers, taxonomy)
-
-    # A step that the judge marked owes it a part of its p_error, so it neither gets a label nor vouches for one.
+    # No label may come from the judge. So a step that it marked gets none, vouches for none, and is in no consensus
+    # with steps that it did not mark.
     marked = {step_id for step_id, opinion in opinions.items() if opinion.is_marked}
+    for members, is_marked in product(groups, (False, True)):
+        if alike := [step for step in members if (step.step_id in marked) == is_marked]:
+            _spread_consensus(alike, answers, taxonomy)
+
     audits = [Audit(p, 1 / chance, is_fault[id]) for id, p, chance in audited if id in is_fault and id not in marked]
     threshold = accepted_threshold(audits, workspace.settings.labelling.max_accepted_error)
     model_labels = [

@@ -40,7 +40,8 @@ class WeightedJudge:
         """What it adds to the log odds of these steps."""
         found = [self.opinions.get(step_id) for step_id in step_ids]
         weights = np.array([self.weights[opinion.version] if opinion else 0 for opinion in found])
-        return weights * full_shifts(logits, np.array([opinion.confidence if opinion else 0 for opinion in found]))
+        confidences = np.array([opinion.confidence if opinion else 0 for opinion in found])
+        return np.asarray(weights * full_shifts(logits, confidences))
 
 
 def full_shifts(logits: Floats, confidences: Floats) -> Floats:

@@ -16,7 +16,7 @@ from tests.builders import call, write_steps
 from tests.dashboard.owner import owners_client
 from tests.dashboard.test_traffic_pages import text_of
 from tests.labelling.dialogues import dialogue, stored_prelabels
-from tests.labelling.test_stage import answer, verdicts
+from tests.labelling.test_stage import answer, labelled, look_ups, verdicts
 
 REASON = "The order belongs to another customer."
 
@@ -80,6 +80,15 @@ def test_even_a_judge_that_is_always_right_labels_nothing(workspace):
     assert rest.p_error > 0.99
     assert verdicts(workspace, "model") == verdicts(workspace, "rule") == {}
     assert build_report(workspace)["counts"]["faults"] == 150
+
+
+def test_faults_that_the_judge_picked_out_do_not_speak_for_the_rest_of_their_cluster(workspace):
+    ids = list(labelled(workspace, look_ups("slip", 8, slip=1)))
+    judged(workspace, ids[:7], ids[:7])
+    answer(workspace, ids[:6], "error")
+    found = labelled(workspace)
+    assert len({prelabel.cluster_id for prelabel in found.values()}) == 1
+    assert ["reviewed steps in its cluster" in found[id].findings[-1].evidence for id in ids[6:]] == [True, False]
 
 
 def test_audits_stay_blind_and_an_inverted_judge_loses_its_weight(workspace, cli):
