@@ -106,7 +106,7 @@ def test_the_link_and_the_cookie_are_of_no_use_to_another_user(workspace, monkey
     browser = TestClient(build_app(workspace, OWNERS_TOKEN), "http://localhost")
     link = sign_in_link("", OWNERS_TOKEN.secret)
     assert browser.get(link).status_code == 200
-    for module in ("peers", "dashboard.access"):
+    for module in ("access.peers", "dashboard.access"):
         monkeypatch.setattr(f"flywheel.{module}.peer_user", lambda scope: 54321)
     assert (browser.get("/").status_code, browser.get(link).status_code) == (401, 401)
 

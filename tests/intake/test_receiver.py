@@ -172,7 +172,7 @@ def test_a_full_spool_asks_senders_to_come_back(start, cli):
 
 def test_a_full_disk_is_not_acknowledged_and_the_receiver_recovers(start, monkeypatch):
     spools = []
-    monkeypatch.setattr("flywheel.workspace.Spool", lambda *given: spools.append(Spool(*given)) or spools[0])
+    monkeypatch.setattr("flywheel.workspace.Spool", lambda *given: spools.append(Spool(*given)) or spools[-1])
     receiver, body = start(), protobuf(traces(*[span(str(number), "a") for number in range(100)]))
     spools[0].rows("PRAGMA max_page_count = 1")  # SQLite then fails just as it does on a full disk
     reply = receiver.post(body)
