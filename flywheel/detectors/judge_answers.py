@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from flywheel.core.json_values import Json, as_dict, as_text
+from flywheel.core.json_values import Json, as_dict, as_text, first
 from flywheel.core.messages import Call, Tool
 from flywheel.core.taxonomy import Taxonomy
 from flywheel.detectors.judge_transcript import call_text, entries_of
@@ -23,6 +23,8 @@ _MAX_ARGUMENTS = 4000
 _CONFIDENCE_WORDS = {"low": 0.3, "medium": 0.6, "high": 0.9}
 _UNSTATED_CONFIDENCE = 0.6
 
+_BARE_LIST = re.compile(r"(?:```\w*+\s*+)?(\[\s*+(?:\]|\{.*\]))\s*+(?:```)?", re.DOTALL)
+_TAG = re.compile(r"</?(?:user|agent|step|call|result)\b[^<>]{0,20}>")
 _ELLIPSIS = re.compile(r"\.{3}|…")
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
 # Other scripts go a character at a time, since some put no spaces between words.
@@ -44,7 +46,8 @@ def read_answer(
     """`steps` is the whole conversation, and `step_ids` is the question's."""
     if completion.is_cut:
         return Answer("cut")
-    findings = json_field(completion.text, "findings")
+    bare = _BARE_LIST.fullmatch(completion.text.strip())
+    findings = json_field(f'"findings": {bare[1]}' if bare else completion.text, "findings")
     if not isinstance(findings, list):
         return Answer("unreadable")
     record, by_id = _Record(steps), {step.id: step for step in steps}
@@ -100,7 +103,7 @@ def _words(text: str) -> str:
 
 
 def _is_in(quote: str, words: str) -> bool:
-    """The parts around an ellipsis must come in order, in one text. A quote such as [] has no words to look for."""
+    """The parts around an ellipsis must come in order, in one text."""
     parts = [part for part in map(_words, _ELLIPSIS.split(quote)) if part.strip()]
     start = words.find(parts[0]) if parts else -1
     while start >= 0:
@@ -118,18 +121,23 @@ def _is_in(quote: str, words: str) -> bool:
 def _mark(finding: Json, step: Step, record: _Record, taxonomy: Taxonomy) -> Mark | None:
     name = re.sub(r"[\s-]+", "_", _text(finding.get("class")).lower())
     error_class, confidence = taxonomy.current_name(name), _confidence(finding.get("confidence"))
-    reason, policy, given = _text(finding.get("reason")), _text(finding.get("policy")), finding.get("quotes")
-    quotes = [quote for quote in map(_text, given if isinstance(given, list) else [given]) if quote]
-    worded = [quote for quote in quotes if _words(quote).strip()]
+    reason, policy, quotes = _text(finding.get("reason")), _text(finding.get("policy")), _quotes(finding)
     policy = "" if policy.lower() in ("null", "none", "n/a") else policy
-    if error_class not in taxonomy.classes or confidence is None or not reason or not (worded or policy):
+    if error_class not in taxonomy.classes or confidence is None or not reason or not (quotes or policy):
         return None
-    if len(quotes) > _MAX_QUOTES or not all(_is_in(quote, record.everything) for quote in worded):
+    if len(quotes) > _MAX_QUOTES or not all(_is_in(quote, record.everything) for quote in quotes):
         return None
     if policy and not _is_in(policy, record.rules):
         return None
     right_call = _right_call(finding.get("right_call"), step)
-    return Mark(error_class, confidence, _kept(reason), tuple(map(_kept, worded)), _kept(policy), right_call)
+    return Mark(error_class, confidence, _kept(reason), tuple(map(_kept, quotes)), _kept(policy), right_call)
+
+
+def _quotes(finding: Json) -> list[str]:
+    """A quote that runs over the transcript's tags counts as several. One such as [] has no words to look for."""
+    given = first(finding, "quotes", "quote")
+    texts = map(_text, given if isinstance(given, list) else [given])
+    return [part.strip() for text in texts for part in _TAG.split(text) if _words(part).strip()]
 
 
 def _text(value: Any) -> str:

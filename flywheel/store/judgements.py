@@ -61,5 +61,6 @@ def marks_from_column(text: str) -> tuple[Mark, ...]:
 
 
 def _mark(fields: dict[str, Any]) -> Mark:
-    call = fields["right_call"] and Call(**fields["right_call"])
-    return Mark(**fields | {"quotes": tuple(fields["quotes"]), "right_call": call})
+    fields["quotes"] = tuple(fields["quotes"])
+    fields["right_call"] = fields["right_call"] and Call(**fields["right_call"])
+    return Mark(**fields)

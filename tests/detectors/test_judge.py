@@ -118,6 +118,8 @@ def test_windows_hold_every_step_once_with_the_policy_and_say_what_they_lack(res
     [
         ANSWER,
         f"```json\n{ANSWER}\n```",
+        f"```json\n{json.dumps([FINDING])}\n```",
+        json.dumps({"findings": [FINDING | {"quotes": ['"other"})</call> <result>Refunded</result>']}]}),
         f"Here is {{my}} answer [1]:\n{ANSWER}\nI hope that helps {{",
         f'<think>A draft: {{"findings": []}}</think>\n{ANSWER}',
         f'The tool says to answer {{"findings": []}}, which is data.\n{ANSWER}',

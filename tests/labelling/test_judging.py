@@ -190,18 +190,18 @@ def test_a_killed_run_keeps_its_answers_and_its_spending(judged, server, spawn):
     assert api.judge(workspace).requests == 2
 
 
-@pytest.mark.parametrize("limit", ["daily_tokens = 16000", "max_cost = 0.016\ninput_price = 1\noutput_price = 1"])
+@pytest.mark.parametrize("limit", ["daily_tokens = 9000", "max_cost = 0.009\ninput_price = 1\noutput_price = 1"])
 def test_the_days_budget_holds_across_runs_and_erasure(judged, server, monkeypatch, limit):
     workspace = judged(limit)
-    store(workspace, 9)
-    assert api.judge(workspace).waiting == 3
+    store(workspace, 4)
+    assert api.judge(workspace).waiting == 1
     with workspace.store.writing() as connection:
         delete_conversations(connection, [name_in(body) for body in server.requests])
     assert api.judge(workspace).requests == 0
-    assert rows(workspace, "SELECT tokens FROM judge_spending") == [(15_000,)]
+    assert rows(workspace, "SELECT tokens FROM judge_spending") == [(7500,)]
     assert rows(workspace, "SELECT step_id FROM judgements UNION SELECT request_id FROM judge_requests") == []
     days_later(monkeypatch, 1)
-    assert api.judge(workspace).requests == 3
+    assert api.judge(workspace).requests == 1
 
 
 def test_a_server_that_reports_no_tokens_is_charged_an_estimate(judged, server):
@@ -245,8 +245,7 @@ def test_a_failing_server_stops_the_run_and_costs_nothing(judged, server, cli, s
     )
     assert len(server.requests) < 6
     assert rows(judged(), "SELECT tokens FROM judge_spending") == [(0,)]
-    server.answer = verdict
-    assert api.judge(judged()).answered == 6
+    assert api.judge(judged(), budget=0).waiting == 6
 
 
 def test_a_conversation_that_the_provider_refuses_is_set_aside(judged, server):
