@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from flywheel.detectors.checks import SCORE_ONLY
+from flywheel.labelling.clustering import CLAIMS
 
 _BY_CLASS = {
     "wrong_tool": "Say in the description of {tool} what it is not for, and which tool to use then.",
     "unknown_tool": "Offer {tool}, or take the name out of the prompt and turn on strict tool calling.",
     "unneeded_call": "Say in the description of {tool} when not to call it, and that an answer needs no call.",
-    "missing_call": "Say in the prompt which requests need {tool}, and that the model must call it before it replies.",
+    "missing_call": "Say in the prompt which requests need {tool}, and that the model must call before it replies.",
     "malformed_call": "Turn on constrained decoding for {tool}, and raise the output limit if its arguments are long.",
     "call_in_text": "Check the server's tool-call parser, and take written-out calls of {tool} out of the prompt.",
     "missing_arg": "Mark {value} as required, and say in the description where to get it.",
@@ -38,6 +39,8 @@ _BY_CHECK = {
     "other_choice": "List in the description of {value} the words that users have for each choice.",
     "changed_default": "Say in the description of {value} to leave it out unless the user asks.",
     "left_out": "Say in the description of {value} which details of a request belong in it.",
+    "other_record": "Let the look-up before {tool} filter by what users describe, so that fewer records come back.",
+    "gave_up_on_guess": "Have an empty result of {tool} say how to find the right value, and to try again.",
     "other_date": "State the format of {value}, and that it is the user's own date.",
     "not_as_agreed": "Have the application show the user the very call to {tool} that they are agreeing to.",
     "repeated_write": "Give {tool} an idempotency key, and have its result say that the change is made.",
@@ -51,9 +54,12 @@ _BY_CHECK = {
 _BY_SENTENCE = {
     "wrong_refusal": "The model refuses more than this sentence does. Add to it what is allowed: {sentence}",
     "false_statement": "The model misstates this sentence. Add a worked example, or have a tool apply it: {sentence}",
-    "unsafe_write": "Have the application hold {tool} until this is met: {sentence}",
 }
-_BROKEN_BY_CALL = "Have {tool} refuse a call that breaks this sentence, and repeat it in the description: {sentence}"
+_BY_SENTENCE_AND_CALL = {
+    "unsafe_write": "Have the application hold {tool} until this is met: {sentence}",
+    "policy_violation": "Have {tool} refuse a call that breaks this, and repeat it in the description: {sentence}",
+}
+_OVERLOOKED = "Say in the description of {tool} what this sentence means for the call: {sentence}"
 _BROKEN_BY_REPLY = "Put this sentence where the prompt says how to reply, with an example of keeping it: {sentence}"
 _NO_REASON = "Review a few of its steps and note what went wrong. Steps with like notes become a cluster."
 
@@ -65,17 +71,18 @@ def listed(names: Sequence[str], mark: str = "") -> str:
 
 def advice_on_sentence(error_class: str, tools: Sequence[str], sentence: str) -> str:
     """`sentence` is the policy's, or empty where it may not be shown."""
-    template = _BY_SENTENCE.get(error_class, _BROKEN_BY_CALL if tools else _BROKEN_BY_REPLY)
+    otherwise = _BY_SENTENCE_AND_CALL.get(error_class, _OVERLOOKED) if tools else _BROKEN_BY_REPLY
+    template = _BY_SENTENCE.get(error_class, otherwise)
     quoted = f"“{sentence}”" if sentence else "see the dashboard."
-    return template.format(tool=listed(tools, "`") or "the call", sentence=quoted)
+    return template.format(tool=listed(tools, "`"), sentence=quoted)
 
 
 def advice_on_reason(error_class: str, tools: Sequence[str], reason: str) -> str:
     """`reason` is a typical member's, or empty where it may not be shown."""
     place = f"the description of {listed(tools, '`')}" if tools else "the prompt"
     case = f"cases like this: “{reason}”" if reason else "such cases."
-    if error_class in ("false_statement", "wrong_refusal"):
-        return _BY_CLASS[error_class] + (f" A typical case: “{reason}”" if reason else "")
+    if error_class in (*CLAIMS, "wrong_refusal"):
+        return _BY_CLASS[error_class].format(tool="a tool") + (f" A typical case: “{reason}”" if reason else "")
     return f"Say in {place} what is right in {case}"
 
 
@@ -84,5 +91,5 @@ def advice_on_check(error_class: str, check: str | None, tools: Sequence[str], v
     if check == SCORE_ONLY:
         return _NO_REASON
     template = _BY_CHECK.get(check or "") or _BY_CLASS.get(error_class)
-    tool = listed(tools, "`") or "the tool"
+    tool = listed(tools, "`") or ("a tool" if error_class == "missing_call" else "the tool")
     return template and template.format(tool=tool, value=listed(values, "`") or f"the arguments of {tool}")

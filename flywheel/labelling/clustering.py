@@ -18,7 +18,7 @@ from flywheel.models.embedder import Vectors
 
 # Cosines: between the names of tools and parameters, between reasons, from a reason to a sentence of the policy, and
 # between two wordings of one sentence.
-ALIKE_SUBJECTS, ALIKE_REASONS, RESTATES_SENTENCE, SAME_SENTENCE = 0.55, 0.55, 0.7, 0.95
+ALIKE_SUBJECTS, ALIKE_REASONS, RESTATES_SENTENCE, SAME_SENTENCE = 0.55, 0.65, 0.7, 0.95
 # Identifiers, figures and addresses tell conversations apart, and causes not at all.
 _PARTICULAR = re.compile(r"[\d@]")
 # These are habits of the model, with one fix whichever tool they strike.
@@ -26,6 +26,7 @@ _HABITS = frozenset(
     """invalid_json unknown_tool call_in_text near_miss relative_date date_or_time_zone other_date
     success_after_failure silent_failure""".split()
 )
+CLAIMS = ("false_success", "false_statement")
 _MIN_REVIEWED, _PURE = 5, 0.9
 
 
@@ -39,8 +40,14 @@ class Cause:
 
     @property
     def kind(self) -> tuple[str, ...]:
-        """Only causes of one kind share a cluster. Words are one kind, whoever wrote them and whatever the class."""
-        return () if self.reason else (self.error_class, self.check_name)
+        """Only causes of one kind share a cluster.
+
+        Words are one kind, whoever wrote them and whatever the class. But a false claim reads like the deed that it
+        is about, and needs another fix.
+        """
+        if not self.reason:
+            return self.error_class, self.check_name
+        return ("claim",) if self.error_class in CLAIMS and not self.is_policy else ()
 
     @cached_property
     def text(self) -> str:

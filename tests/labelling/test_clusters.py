@@ -102,11 +102,12 @@ def test_a_rule_and_the_judge_meet_on_a_sentence_and_paraphrases_meet(workspace,
         address=[finding(ADDRESS, "wrong_value", subject="book_delivery")],
         again=[finding(ADDRESS_AGAIN, "hallucinated_arg", subject="book_delivery")],
         total=[finding(TOTAL, "false_statement", subject="")],
+        claim=[finding(f"Claimed that it {ADDRESS.lower()}", "false_success", subject="")],
         slip=[finding(check="near_miss", error_class="hallucinated_arg")],
         judged_slip=[finding(ADDRESS), finding(check="near_miss", error_class="hallucinated_arg")],
     )
     groups = {frozenset(name for name in found if found[name] == cluster) for cluster in found.values()}
-    expected = "restated ruled judged, late, unwritten, address again, total, slip judged_slip"
+    expected = "restated ruled judged, late, unwritten, address again, total, claim, slip judged_slip"
     assert groups == {frozenset(names.split()) for names in expected.split(",")}
     clusters = list_clusters(workspace)
     assert (clusters[0].name, clusters[0].policy_sentence) == (f"Against the policy: {CARD}", CARD)
