@@ -101,13 +101,19 @@ def read_batch_output(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[
 def _completion(response: Mapping[str, Any]) -> Completion | None:
     body = as_dict(response.get("body"))
     choice = _first_choice(body)
-    if response.get("status_code", 200) != 200 or not choice or choice.get("error"):
+    if _whole_number(response.get("status_code", 200)) != 200 or not choice or choice.get("error"):
         return None
-    counts = [as_dict(body.get("usage")).get(name) for name in ("prompt_tokens", "completion_tokens")]
-    usage = Usage(*(count if type(count) is int and 0 <= count < 2**31 else None for count in counts))
+    counts = as_dict(body.get("usage"))
+    usage = Usage(_whole_number(counts.get("prompt_tokens")), _whole_number(counts.get("completion_tokens")))
     model = body.get("model")
     text = text_of(as_dict(choice.get("message")))
     return Completion(text, _is_cut(body), usage, model if isinstance(model, str) else None)
+
+
+def _whole_number(value: Any) -> int | None:
+    """A file that has been through a data frame may hold 200.0 or "200"."""
+    match = re.fullmatch(r"([0-9]{1,9})(?:\.0)?", str(value))
+    return int(match[1]) if match else None
 
 
 def _first_choice(body: Json) -> Json:

@@ -137,7 +137,7 @@ def test_bad_answers_are_counted_and_only_failures_are_asked_again(workspace, cl
         "c4": lambda body: {"error": {"message": "overloaded"}},
     }
     output = output_for(batch, lambda body: answers[name_in(body)](body))
-    output.write_text(output.read_text() + '{"custom_id": "other", "response": {}}\n{"custom_id": \n')
+    output.write_text(output.read_text().replace(": 200,", ': "200",', 2) + '{"custom_id": "other", "response": {}}\n{"custom_id": \n')
     outcome = cli("judge", "--import", output, "--json")
     counts = {"answered": 2, "unreadable": 1, "cut": 1, "dropped_findings": 1, "failed": 1, "unknown": 1, "refused": 1}
     assert (outcome.code, json.loads(outcome.out).items() >= counts.items()) == (2, True)
