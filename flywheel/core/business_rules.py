@@ -136,7 +136,7 @@ def _values_read(rule: BusinessRule, variables: Mapping[str, Any]) -> Iterator[s
             yield f"{path} is {value:%Y-%m-%d %H:%M}"
         elif isinstance(value, float):
             yield f"{path} is {value:.15g}"
-        elif value is not None and not isinstance(value, dict | CannotEvaluate):
+        elif all(isinstance(item, str | int | float) for item in (value if isinstance(value, list) else [value])):
             yield f"{path} is {quote(value)}"
 
 

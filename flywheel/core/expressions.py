@@ -95,7 +95,7 @@ def evaluate(source: str, variables: Mapping[str, Any], functions: Mapping[str, 
 def _loop_items(items: Any) -> Any:
     if len(items) > MAX_LOOP_ITEMS:
         raise CannotEvaluate(_TOO_COSTLY)
-    return items
+    return sorted(items) if isinstance(items, dict) else items  # the library's order of keys differs from run to run
 
 
 def _reason(error: Exception, source: str, reasons: list[str]) -> str:

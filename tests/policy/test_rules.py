@@ -65,6 +65,7 @@ def test_what_a_gap_hides_accuses_nobody(index, gap):
         ({"when": "args.reason == 'damaged'"}, "not_applicable"),
         ({"only_if_stated": True}, "kept"),
         ({"only_if_stated": True, "sentence": "Never refund less than the total."}, "not_applicable"),
+        ({"require": "args.map(name, name) == ['amount', 'order_id', 'reason']"}, "kept"),
         ({"when": "args.colour == 'red'"}, "unknown"),
         ({"require": "args.amount"}, "unknown"),
         ({"let": {"x": "last('none')"}, "require": "x.a == 1 || args.amount == 25"}, "kept"),
