@@ -31,7 +31,7 @@ def shape_of(samples: Sequence[Sample], depth: int = 0, key: str = "") -> str:
         elif kind is str:
             shapes.append(_text(own) if meaning_of_key(key) in (None, BUSINESS) else "text")
         else:
-            shapes.append({float: "number", bool: "bool"}.get(kind, "null"))
+            shapes.append("number" if kind is float else "bool" if kind is bool else "null")
     return " | ".join(shapes)
 
 
