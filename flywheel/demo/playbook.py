@@ -10,9 +10,10 @@ from flywheel.core.messages import Message
 from flywheel.demo.customers import AGREEMENTS, DETAIL_PREFIX, GOODBYES
 from flywheel.demo.shop import PARAMETERS, TOOLS, ShopTool
 
+REFUND_LIMIT = "Never refund, credit or dispute more than $200."
 SYSTEM_PROMPT = (
     "You are the support agent of an online shop. Today is {today}. Ask for any detail that you lack. "
-    "Get the customer's agreement before you change anything."
+    f"Get the customer's agreement before you change anything. {REFUND_LIMIT}"
 )
 
 

@@ -1,4 +1,4 @@
-"""The demo from start to end. Only the agent's model, the candidates and the reviewers are simulated."""
+"""The demo from start to end. Only the models, the policy rule and the reviewers are simulated."""
 
 import json
 import os
@@ -13,8 +13,10 @@ from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.files import write_atomically
 from flywheel.core.progress import say
 from flywheel.demo.agent import Planted
+from flywheel.demo.judge import judge_traffic
 from flywheel.demo.model import SimulatedModel
 from flywheel.demo.model_server import serving_models
+from flywheel.demo.playbook import REFUND_LIMIT
 from flywheel.demo.reviewers import answer_records
 from flywheel.demo.shop import TOOLS
 from flywheel.demo.summary import summarise
@@ -42,13 +44,23 @@ _REVIEW_BUDGET = 520
 _LEFT_FOR_YOU = 12
 _TEAMS_SERVICES = ("ARGILLA_API_URL", "PREFECT_API_URL", "FLYWHEEL_WEBHOOK_URL")
 _CANDIDATES_HEADING = "\n\n## The demo writes its simulated candidates from here on, anew each time it starts.\n"
+_POLICY = f"""\
+# The demo's simulated rule, as it stands once a person has accepted it.
+rules:
+  simulated-refund-limit:
+    tools: [refund_order, issue_store_credit, dispute_invoice]
+    sentence: {REFUND_LIMIT}
+    require: args.amount <= 200.0
+"""
 
 
 def run_demo(workspace: Workspace, *, keep_serving: bool) -> None:
     for name in _TEAMS_SERVICES:  # simulated records, flows and alerts stay away from them
         os.environ.pop(name, None)
     today = _claim(workspace)
-    say("The agent's model, the candidates and the reviewers are simulated. Everything else is the real thing.")
+    say(
+        "The agent's model, the judge, a policy rule, the candidates and the reviewers are simulated. The rest is real."
+    )
     with ExitStack() as parts:
         workspace = _configured(workspace, parts.enter_context(serving_models([PRODUCTION, *CANDIDATES])))
 
@@ -58,13 +70,15 @@ def run_demo(workspace: Workspace, *, keep_serving: bool) -> None:
         say("2/6 Presidio scrubs the traces, and DuckDB stores them.")
         drain_spool(workspace, only_idle=False)
 
-        say("3/6 Rules and embeddings pre-label and cluster the steps.")
+        say("3/6 The checks, the simulated rule and the simulated judge pre-label the steps, which are then clustered.")
+        judge_traffic(workspace)
         api.label(workspace)
 
         say("4/6 A draw goes to Argilla, where the simulated reviewers answer.")
         reviewer = open_reviewer(workspace)
         parts.enter_context(reviewer.running())
         _review(workspace, reviewer, planted)
+        api.label(workspace)  # the audits set the judge's weight
         _alert(workspace)
 
         say("5/6 The labels become a regression set.")
@@ -89,11 +103,13 @@ def _claim(workspace: Workspace) -> date:
     if not marker.exists():
         status = workspace_status(workspace)
         is_in_use = status["steps"] or status["spans_received"] or status["set_versions"]
-        if is_in_use or workspace.settings.regression.candidates:
+        settings, policy = workspace.settings, workspace.home / "policy.yaml"
+        if is_in_use or settings.regression.candidates or settings.judge.model or policy.exists():
             raise FlywheelError(
-                f"{workspace.home} holds data or candidates of yours, and the demo would mix simulated ones in. "
+                f"{workspace.home} holds data, models or a policy of yours, and the demo would mix simulated ones in. "
                 "Run: FLYWHEEL_HOME=.flywheel-demo flywheel demo"
             )
+        write_atomically(policy, _POLICY.encode())
         write_atomically(marker, json.dumps({"format": 1, "today": str(now().date())}).encode())
     return date.fromisoformat(json.loads(marker.read_text())["today"])
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from flywheel import api
 from flywheel.core.tables import table_lines
 from flywheel.demo.agent import Planted
+from flywheel.demo.judge import FALSE_ALARM_RATE, MISS_RATE
 from flywheel.demo.model import SimulatedModel
 from flywheel.demo.reviewers import planted_faults
 from flywheel.demo.traffic import SERVICE
@@ -15,6 +16,7 @@ from flywheel.regression.comparison import GateResult
 from flywheel.regression.outbox import read_alerts
 from flywheel.regression.promote import Promotion
 from flywheel.regression.run_reports import percent
+from flywheel.review.wording import detector_lines
 from flywheel.rollout.comparison import compare
 from flywheel.rollout.pairing import find_pairs
 from flywheel.rollout.wording import TITLES
@@ -35,15 +37,18 @@ def summarise(
     gates: Sequence[GateResult],
     candidates: Sequence[SimulatedModel],
 ) -> str:
-    status = workspace_status(workspace)
+    status, rate = workspace_status(workspace), api.error_rate(workspace)
     lines = [
         "",
         f"Stored {status['steps']:,} steps of {status['conversations']:,} simulated conversations in {workspace.home}.",
         f"Simulated reviewers answered {status['reviewed']}, and {status['awaiting_review']} wait for you in Argilla.",
         "",
-        *_rate(planted, api.error_rate(workspace)),
+        *_rate(planted, rate),
         "",
         *_faults(workspace, planted),
+        "",
+        *detector_lines(rate.report["detectors"]),
+        f"  The simulated judge misses {MISS_RATE:.0%} of faults, and flags {FALSE_ALARM_RATE:.0%} of right calls.",
         "",
         *_rollout(workspace, planted),
         "",

@@ -3,14 +3,17 @@ from datetime import date
 
 import httpx
 
-from flywheel.core.messages import Message
+from benchmarks.judge_audit import conversation
+from flywheel.core.messages import Message, parse_messages
 from flywheel.core.schemas import violations
 from flywheel.demo.customers import AGREEMENTS, Customer
+from flywheel.demo.judge import judge_traffic
 from flywheel.demo.model_server import serving_models
 from flywheel.demo.playbook import SYSTEM_PROMPT, right_move
 from flywheel.demo.run import PRODUCTION, WITH_NEW_PROMPT
 from flywheel.demo.shop import TOOLS
 from flywheel.demo.traffic import recall_traffic
+from flywheel.store.judgements import read_judgements
 from tests.builders import step, write_steps
 
 TODAY = date(2026, 3, 1)
@@ -56,3 +59,23 @@ def test_the_same_faults_and_a_worse_prompt_are_planted_on_any_day():
     old, new = planted.rollout["v1"], planted.rollout["v2"]
     for name in ("faults", "retries", "hand_overs"):
         assert new[name] / new["conversations"] > old[name] / old["conversations"]
+
+
+def test_the_simulated_judge_finds_most_faults_from_the_request_alone(workspace):
+    faults, steps, names = {}, [], [f"chat-{number}" for number in range(80)]
+    for name in names:
+        messages = parse_messages(conversation(name, faults)["messages"])
+        for length, said in enumerate(messages):
+            if said.role == "assistant":
+                fields = {"messages": messages[:length], "text": said.text, "calls": tuple(said.calls), "tools": None}
+                steps.append(step(f"{name} {length}", conversation_id=name, index=length, **fields))
+    write_steps(workspace.store, steps)
+    judge_traffic(workspace)
+    with workspace.store.reading() as connection:
+        judgements = read_judgements(connection, names)
+    found = {(id, mark.error_class) for id, judgement in judgements.items() for mark in judgement.marks}
+    planted = {(f"{name} {length}", kind) for (name, length), kind in faults.items()}
+    assert len(judgements) == len(steps)
+    assert 0.7 * len(planted) < len(found & planted) < len(planted)
+    assert len(found - planted) <= 2
+    assert workspace.settings.judge.model == ""

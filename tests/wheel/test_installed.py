@@ -143,6 +143,7 @@ def test_the_demo_turns_the_whole_wheel_from_a_built_wheel(wheel, workspace, tmp
     assert re.search(r"simulated-worse .*: FAIL", output)
     assert re.search(r"simulated-better .*: (PASS|INCONCLUSIVE)", output)
     assert "password" in output
+    assert re.search(r"Judge simulated-judge/\d+ +\d+% .* [1-9]\d* of", output)
     planted = float(re.search(r"Planted +([\d.]+)%", output)[1]) / 100
     rate = json.loads(succeed(programs / "flywheel", "report", "--json", folder=tmp_path))["error_rate"]
     assert rate["low"] <= planted <= rate["high"]
