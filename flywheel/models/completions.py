@@ -11,13 +11,13 @@ from typing import Any
 from flywheel.core.files import MAX_NESTING, Refuse, json_records, nesting_exceeds, stop_at_refusal, write_atomically
 from flywheel.core.json_values import Json, as_dict, as_list
 from flywheel.core.messages import text_of
+from flywheel.models.finish_reasons import early_end_of, finish_reason_of
 from flywheel.models.llm import ModelSettings, Reply, Request, open_connector
 from flywheel.models.retries import RetryingClient
 from flywheel.records import Usage
 
 DEFAULT_BATCH_MODEL = "gpt-4.1"  # the format needs a name, also when the settings give none
 
-_CUT_REASONS = ("length", "max_tokens", "model_context_window_exceeded", "content_filter")
 _MAX_ANSWER = 2**20  # characters, far beyond any model's output limit
 _MAX_TRIES = 50
 _DECODER = json.JSONDecoder(strict=False)  # models put line breaks inside strings
@@ -35,7 +35,7 @@ class Completion:
 
     @classmethod
     def of(cls, reply: Reply) -> "Completion":
-        return cls(reply.text or "", _is_cut(as_dict(reply.raw)), reply.usage, reply.model)
+        return cls(reply.text or "", reply.early_end is not None, reply.usage, reply.model)
 
 
 def ask(settings: ModelSettings, messages: list[Json]) -> Completion:
@@ -107,7 +107,8 @@ def _completion(response: Mapping[str, Any]) -> Completion | None:
     usage = Usage(_whole_number(counts.get("prompt_tokens")), _whole_number(counts.get("completion_tokens")))
     model = body.get("model")
     text = text_of(as_dict(choice.get("message")))
-    return Completion(text, _is_cut(body), usage, model if isinstance(model, str) else None)
+    is_cut = early_end_of(finish_reason_of(body)) is not None
+    return Completion(text, is_cut, usage, model if isinstance(model, str) else None)
 
 
 def _whole_number(value: Any) -> int | None:
@@ -118,7 +119,3 @@ def _whole_number(value: Any) -> int | None:
 
 def _first_choice(body: Json) -> Json:
     return as_dict(next(iter(as_list(body.get("choices"))), None))
-
-
-def _is_cut(body: Json) -> bool:
-    return (_first_choice(body).get("finish_reason") or body.get("stop_reason")) in _CUT_REASONS

@@ -137,7 +137,9 @@ def test_bad_answers_are_counted_and_only_failures_are_asked_again(workspace, cl
         "c4": lambda body: {"error": {"message": "overloaded"}},
     }
     output = output_for(batch, lambda body: answers[name_in(body)](body))
-    output.write_text(output.read_text().replace(": 200,", ': "200",', 2) + '{"custom_id": "other", "response": {}}\n{"custom_id": \n')
+    output.write_text(
+        output.read_text().replace(": 200,", ': "200",', 2) + '{"custom_id": "other", "response": {}}\n{"custom_id": \n'
+    )
     outcome = cli("judge", "--import", output, "--json")
     counts = {"answered": 2, "unreadable": 1, "cut": 1, "dropped_findings": 1, "failed": 1, "unknown": 1, "refused": 1}
     assert (outcome.code, json.loads(outcome.out).items() >= counts.items()) == (2, True)
@@ -295,3 +297,12 @@ def test_a_late_discovery_reaches_stored_answers_and_those_still_to_come(workspa
         patch.setenv("FLYWHEEL_HOME", str(tmp_path / "restored"))
         assert cli("restore", tmp_path / "backup.tar.zst").code == 0
         assert rows(Workspace(), "SELECT marks FROM judgements WHERE confidence > 0") == kept
+
+
+def test_the_label_flow_asks_the_judge_and_uses_its_answers(judged, monkeypatch):
+    from flywheel.flows import wheel
+
+    monkeypatch.setattr(wheel, "stage_task", lambda stage: lambda: stage(Workspace()))
+    store(judged(), 1)
+    wheel.label.fn()
+    assert "judge" in {finding.check for finding in stored_prelabels(judged())["c0-1"].findings}
