@@ -1,8 +1,10 @@
-"""Finding the sentence of the system prompt, or of a tool's description, that a quote is from."""
+"""Finding the sentence of the system prompt, or of a tool's or parameter's description, that a quote is from."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
+from flywheel.core.json_values import leaves
 from flywheel.core.messages import INSTRUCTION_ROLES
 from flywheel.core.text import squeezed
 from flywheel.records import Step
@@ -16,13 +18,19 @@ def policy_sentence(step: Step, quote: str) -> str | None:
     wanted = squeezed(quote)
     if len(wanted) < _MIN_LETTERS:
         return None
-    prompts = [message.text for message in step.messages if message.role in INSTRUCTION_ROLES]
-    for prompt in [*prompts, *(tool.description for tool in step.tools or ())]:
+    for prompt in _instructions(step):
         letters, sentences = _read(prompt)
         if (start := letters.find(wanted)) >= 0:
             end = start + len(wanted)
             return max(sentences, key=lambda sentence: min(end, sentence[1]) - max(start, sentence[0]))[2]
     return None
+
+
+def _instructions(step: Step) -> Iterator[str]:
+    yield from (message.text for message in step.messages if message.role in INSTRUCTION_ROLES)
+    for tool in step.tools or ():
+        described = (value for path, value in leaves(tool.definition) if path[-1:] == ("description",))
+        yield from (value for value in described if isinstance(value, str))
 
 
 @lru_cache(maxsize=256)

@@ -77,6 +77,7 @@ def erase(workspace, *names):
         ("“only  WITHIN 30 days”", DAYS),
         (f"on the order. {DAYS}", DAYS),
         ("the weather forecast", "Get the weather forecast for a city."),
+        ("day, as YYYY-MM-DD", "The day, as YYYY-MM-DD."),
         ("refund", None),
         ("A refund is given only within 60 days", None),
         ("Where is my order, please?", None),
