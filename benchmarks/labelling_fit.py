@@ -40,14 +40,12 @@ CREDIT = (
 )
 
 # Where the direction is known, the trees may not learn the opposite from a quirk of the data.
-RAISES_RISK = """sourceless_required sourceless_optional sourceless_number sourceless_date sourceless_identifier
-    sourceless_name sourceless_choice empty_values empty_required unasked_flags echoes_name value_reused
-    omitted_but_named omitted_no_default unused_numbers unused_names better_tool sentence_unserved uncalled_fit
-    reply_is_empty reply_is_code reply_new_numbers rival_named reworded_names meaning_missed
-    meaning_unlike_tool""".split()
-LOWERS_RISK = """grounded_share least_required mean_required least_optional least_name least_prose name_asked_for
-    object_asked_for purpose_asked_for request_covered request_described tool_fit sentence_fit name_fit name_least_fit
-    word_fit parameters_named title_fit purpose_fit meaning_covered needs_fit needs_least_fit""".split()
+RAISES_RISK = """sourceless_required sourceless_optional sourceless_date empty_required omitted_but_named
+    unused_numbers unused_names better_tool sentence_unserved uncalled_fit reply_is_code rival_named reworded_names
+    meaning_missed meaning_unlike_tool""".split()
+LOWERS_RISK = """grounded_share least_required mean_required least_optional least_name name_asked_for object_asked_for
+    purpose_asked_for request_covered request_described tool_fit sentence_fit word_fit parameters_named title_fit
+    purpose_fit meaning_covered needs_fit needs_least_fit""".split()
 ONGOING = """several_writes write_size writes_sourceless writes_unread writes_on_condition writes_unproposed
     after_empty_look_up other_call_failed never_refused""".split()
 CHECK_PRIORS = {f"check {name}": check.weight for name, check in CHECKS.items() if check.weight and name not in CERTAIN}

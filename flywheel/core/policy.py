@@ -24,7 +24,6 @@ READING_VERBS = frozenset(
     """browse calc calculate check compare compute convert count describe estimate fetch find get has inspect is list
     load look lookup predict preview query quote read retrieve search show track validate verify view""".split()
 )
-_DESTROYING_VERBS = frozenset("cancel close delete drop refund remove revoke terminate void".split())
 _ROUTING_VERBS = frozenset("transfer hand connect route forward".split())
 _INTERPRETERS = frozenset("bash cmd code command eval exec execute python run script shell sql terminal".split())
 _PEOPLE = frozenset("human humans agent agents person operator representative supervisor specialist staff".split())
@@ -88,11 +87,6 @@ class ToolPolicy(Section):
         if verb is None or self.hands_over(name) or passes_to_an_agent(name, tool):
             return None
         return verb in WRITING_VERBS
-
-    def destroys(self, name: str, tool: Tool | None = None) -> bool:
-        """Whether a tool that writes does what is hard to take back."""
-        stated = annotation(tool, "destructiveHint")
-        return stated if isinstance(stated, bool) else not _DESTROYING_VERBS.isdisjoint(name_words(name))
 
     def needs_confirmation(self, name: str) -> bool:
         return self._rules_of(name).confirm

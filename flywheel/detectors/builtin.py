@@ -13,7 +13,7 @@ from flywheel.detectors.similarity import fit_of, texts_of, tool_texts
 from flywheel.models.embedder import Vectors
 
 # Raise this when a finding or a signal changes, also through core/. tests/detectors/test_version.py checks it.
-VERSION = 2
+VERSION = 3
 
 RULES = (
     *form_checks.RULES,
@@ -57,7 +57,5 @@ class BuiltinChecks(Detector):
         detections = {}
         for step_id, findings, signals, texts in pending:
             fit = fit_of(texts, vectors)
-            detections[step_id] = Detection(
-                [*findings, *fit.findings], signals | fit.signals, fit.vector, fit.best_tool
-            )
+            detections[step_id] = Detection([*findings, *fit.findings], signals | fit.signals, fit.vector)
         return detections

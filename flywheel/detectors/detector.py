@@ -23,7 +23,6 @@ class Detection:
     findings: Sequence[Finding] = ()
     signals: Signals = field(default_factory=dict)
     vector: Vectors | None = None  # a unit vector, for finding similar steps
-    best_tool: str | None = None  # of those not called, the nearest to the request
 
 
 class Detector(Protocol):
@@ -53,7 +52,6 @@ class DetectedStep:
     findings: list[Finding]
     signals: Signals
     vector: Vectors
-    best_tool: str | None
 
     @property
     def checks(self) -> set[str]:
@@ -61,7 +59,7 @@ class DetectedStep:
 
 
 def merge(conversations: Conversations, results: Sequence[Mapping[str, Detection]]) -> list[DetectedStep]:
-    """Every step, with each detector's findings and signals, and the first vector and tool that any gave."""
+    """Every step, with each detector's findings and signals, and the first vector that any gave."""
     merged = []
     for step in (step for conversation in conversations for step in conversation):
         found = [result[step.id] for result in results if step.id in result]
@@ -71,7 +69,6 @@ def merge(conversations: Conversations, results: Sequence[Mapping[str, Detection
                 _few_of_each(finding for each in found for finding in each.findings),
                 {name: value for each in found for name, value in each.signals.items()},
                 next((each.vector for each in found if each.vector is not None), np.zeros(0, np.float32)),
-                next((each.best_tool for each in found if each.best_tool), None),
             )
         )
     return merged

@@ -26,6 +26,7 @@ _SHIFTS = re.compile(
     r"days|weeks?|weekend|fortnight|months?|years?)\b"
 )
 _BOUNDS = frozenset("min max since until before after".split())  # in a parameter's name
+_FIGURE = re.compile(r"(?<![\w.#/-])(?<!\d:)\d{1,12}(?:,\d{3}){0,3}(?:\.\d{1,6})?(?![\w:/-])")
 _MAX_CANDIDATES = 500
 
 
@@ -61,7 +62,7 @@ def _explain(context: StepContext, value: Value) -> tuple[str, str, str] | None:
             return None
         if unused := unused_numbers(context):
             return "other_number", "wrong_value", f"occurs nowhere earlier; the user wrote {unused[0]:.12g}"
-        if context.history.results.numbers:
+        if _figures(context):
             return None  # it may be worked out from them in more steps
     if value.is_required and value.kind in (Kind.NUMBER, Kind.NAME):
         return "guessed", "ambiguous_request", "is required, and nobody gave it"
@@ -94,14 +95,17 @@ def _is_worked_out(context: StepContext, value: Value) -> bool:
         number in (rounded(a + b), rounded(b - a), rounded(a * b)) for a, b in pairs
     ):
         return True
-    known = history.results.numbers
-    terms = {
-        *itertools.islice(known, _MAX_CANDIDATES),
-        *(n for text in history.requests for n in written_numbers(text)),
-    }
+    known = _figures(context)
+    terms = {*known, *(n for text in history.requests for n in written_numbers(text))}
     factors = [factor for n in asked if n for factor in (n, n / 100)]
     others = [*(number + sign * term for term in terms for sign in (1, -1)), *(number / f for f in factors if f)]
     return any(rounded(other) in known for other in others)
+
+
+def _figures(context: StepContext) -> set[float]:
+    """The numbers in the newest results, without the digits of identifiers, dates and times."""
+    results = (call.result.content[:20_000] for call in list(context.history.calls)[-8:] if call.result)
+    return {rounded(number) for text in results for number in written_numbers(" ".join(_FIGURE.findall(text)))}
 
 
 def unused_numbers(context: StepContext) -> list[float]:

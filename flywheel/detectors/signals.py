@@ -5,7 +5,6 @@ None counts turns or names a model, tool or domain. A signal that a gap hides is
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable
 
 from flywheel.core import wording
@@ -15,7 +14,7 @@ from flywheel.core.text import STOP_WORDS, content_words, name_words, stem, stem
 from flywheel.detectors.context import StepContext
 from flywheel.detectors.detector import Signals
 from flywheel.detectors.grounding_checks import unused_numbers
-from flywheel.detectors.values import WORKED_OUT, Kind, default_of, description_of, share_in
+from flywheel.detectors.values import WORKED_OUT, Kind, description_of, share_in
 
 _NAMED = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}|(?<=\s['\"])\w{2,}")
 _FACTUAL = (Kind.NUMBER, Kind.DATE, Kind.IDENTIFIER, Kind.NAME)
@@ -55,14 +54,10 @@ def _write(context: StepContext) -> Signals:
 
 def _reply(context: StepContext) -> Signals:
     history, reply = context.history, context.reply
-    sources = history.user, history.system, history.results
-    new_numbers = [n for n in written_numbers(reply) if not any(n in source.numbers for source in sources)]
     return {
         "reply_asks": "?" in reply or bool(wording.LACKS_DETAIL.search(reply)),
         "reply_refuses": bool(wording.REFUSES.search(reply)),
-        "reply_is_empty": not re.search(r"\w", reply),
         "reply_is_code": bool(re.match(r"\s{0,9}[\[{<`].{0,9}\w", reply, re.DOTALL)),
-        "reply_new_numbers": min(5, len(new_numbers)),
         "request_numbers": min(4, len(written_numbers(history.request))),
         "request_names": min(4, len(_NAMED.findall(history.request))),
     }
@@ -72,10 +67,7 @@ def _values(context: StepContext) -> Signals:
     values = context.values
     required = [value for value in values if value.is_required]
     optional = [value for value in values if not value.is_required and not value.is_default]
-    facts = [value for value in values if value.kind in _FACTUAL and not value.is_default]
-    sourceless = Counter(value.kind for value in values if value.is_sourceless)
-    spelled = Counter((value.tool, str(value.value)) for value in facts if value.path == value.name)
-    names = [value for value in facts if value.kind is Kind.NAME]
+    names = [value for value in values if value.kind is Kind.NAME and not value.is_default]
     request = context.history.request.lower()
     omitted = [share_in(" ".join(name_words(name)), context.history.user) for _, name, _ in context.omitted]
     return {
@@ -86,23 +78,14 @@ def _values(context: StepContext) -> Signals:
         "mean_required": _mean((value.from_context for value in required), 1),
         "least_optional": min((value.from_context for value in optional), default=1),
         "least_name": min((value.from_context for value in names), default=1),
-        "least_prose": min((value.from_context for value in values if value.kind is Kind.PROSE), default=1),
         "reworded_names": sum(value.from_user > 0 and value.value.lower() not in request for value in names),
         "sourceless_required": sum(value.is_sourceless for value in required),
         "sourceless_optional": sum(value.is_sourceless for value in optional),
-        **{f"sourceless_{kind}": sourceless[kind] for kind in (*_FACTUAL, Kind.CHOICE)},
-        "converted_numbers": sum(value.kind is Kind.NUMBER and value.from_context == WORKED_OUT for value in values),
-        "empty_values": sum(value.kind is Kind.EMPTY for value in optional),
+        "sourceless_date": sum(value.is_sourceless and value.kind is Kind.DATE for value in values),
         "empty_required": sum(value.kind is Kind.EMPTY for value in required),
-        "unasked_flags": sum(
-            value.kind is Kind.FLAG and not value.from_context for value in values if not value.is_default
-        ),
         "free_text": sum(value.kind is Kind.PROSE for value in values),
-        "echoes_name": max((_overlap(value.value, value.name) for value in names), default=0),
-        "value_reused": max(spelled.values(), default=0) > len(context.step.calls),
         "omitted": min(len(omitted), 6),
         "omitted_but_named": max(omitted, default=0),
-        "omitted_no_default": sum(default_of(schema) is None for _, _, schema in context.omitted),
         "parameters_named": _mean(
             (share_in(" ".join(name_words(v.name)), context.history.user) for v in required), 0.5
         ),
@@ -152,10 +135,6 @@ def _documentation(tool: Tool) -> str:
     for name, schema in tool.properties.items():
         parts += [*name_words(name), description_of(schema), str(schema.get("enum", ""))[:1000]]
     return " ".join(parts)
-
-
-def _overlap(text: str, name: str) -> float:
-    return _mean((word in name_words(name) for word in name_words(text)), 0)
 
 
 def _mean(numbers: Iterable[float], default: float) -> float:

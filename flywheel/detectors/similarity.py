@@ -33,7 +33,6 @@ class StepTexts:
     request_words: list[str]
     tools: Mapping[str, str]  # by name
     chosen: list[str]  # the names of the offered tools that it called
-    name_words: list[list[str]]  # of each chosen tool
     calls: list[str]
     purposes: list[str]  # each chosen tool's description alone, and its name alone
     needs: list[str]  # what its required parameters ask for
@@ -51,7 +50,6 @@ class StepTexts:
             self.calls,
             self.purposes,
             self.needs,
-            *self.name_words,
         ):
             yield from group
         yield from self.tools.values()
@@ -81,7 +79,6 @@ def texts_of(context: StepContext, tools: Mapping[str, str]) -> StepTexts:
         request_words=content_words(history.request)[:_MAX_WORDS] if stands_alone else [],
         tools=tools,
         chosen=chosen,
-        name_words=[content_words(" ".join(name_words(name))) for name in chosen] if stands_alone else [],
         calls=[text[:200] for text in spoken],
         purposes=[part for name in chosen for part in tools[name].split(": ", 1)] if stands_alone else [],
         needs=_needs(context) if stands_alone else [],
@@ -112,14 +109,13 @@ def fit_of(texts: StepTexts, vectors: Mapping[str, Vectors]) -> Detection:
     vector /= np.linalg.norm(vector)
     if not (texts.is_visible and texts.tools):
         return Detection(vector=vector)
-    names, tools = list(texts.tools), _stacked(vectors, list(texts.tools.values()))
-    is_chosen = np.array([name in texts.chosen for name in names])
+    tools = _stacked(vectors, list(texts.tools.values()))
+    is_chosen = np.array([name in texts.chosen for name in texts.tools])
     # A call may serve any recent request, so each tool is scored by the request that suits it best.
     fits = (requests @ tools.T).max(axis=0)
     others = np.where(is_chosen, -1, fits)
-    best_tool = None if is_chosen.all() else names[int(others.argmax())]
     if not texts.chosen:
-        return Detection((), {} if texts.calls else {"uncalled_fit": float(fits.max())}, vector, best_tool)
+        return Detection((), {} if texts.calls else {"uncalled_fit": float(fits.max())}, vector)
     call_fits = (_stacked(vectors, texts.calls) @ requests.T).max(axis=1)
     signals = {
         "tool_fit": fits[is_chosen].min(),
@@ -127,7 +123,7 @@ def fit_of(texts: StepTexts, vectors: Mapping[str, Vectors]) -> Detection:
         "call_adds": call_fits.min() - fits[is_chosen].min(),
         "better_tool": max(others.max() - fits[is_chosen].min(), -0.3),
     }
-    if best_tool:
+    if not is_chosen.all():
         signals["rival_fit"] = others.max()
         signals["rival_likeness"] = (tools[is_chosen] @ tools[others.argmax()]).max()
     if texts.request_words:
@@ -136,9 +132,7 @@ def fit_of(texts: StepTexts, vectors: Mapping[str, Vectors]) -> Detection:
         finding = _not_as_agreed(texts, tools @ vectors[texts.agreed[0]], is_chosen)
     else:
         finding = _part_unserved(texts, vectors, tools, is_chosen) or _better_tool(texts, requests @ tools.T, is_chosen)
-    return Detection(
-        [finding] if finding else [], {name: float(value) for name, value in signals.items()}, vector, best_tool
-    )
+    return Detection([finding] if finding else [], {name: float(value) for name, value in signals.items()}, vector)
 
 
 def _stacked(vectors: Mapping[str, Vectors], texts: list[str]) -> Vectors:
@@ -155,9 +149,6 @@ def _word_by_word(
     signals["sentence_fit"] = parts[:, is_chosen].max(axis=0).min()
     signals["sentence_unserved"] = max((np.where(is_chosen, -1, parts).max(axis=1) - served).max(), -0.3)
     asked = _stacked(vectors, texts.request_words)
-    if matches := [(_stacked(vectors, words) @ asked.T).max(axis=1) for words in texts.name_words if words]:
-        signals["name_fit"] = min(match.mean() for match in matches)
-        signals["name_least_fit"] = min(match.min() for match in matches)
     purposes = _stacked(vectors, texts.purposes)
     signals["title_fit"], signals["purpose_fit"] = (purposes @ request).reshape(-1, 2).min(axis=0)
     # The words that carry the request's meaning, and how well the call accounts for each.

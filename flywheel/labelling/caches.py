@@ -49,7 +49,7 @@ class DetectorCache:
 
 
 def _columns(detection: Detection) -> dict[str, Any]:
-    result = [astuple(finding) for finding in detection.findings], detection.signals, detection.best_tool
+    result = [astuple(finding) for finding in detection.findings], detection.signals
     return {
         "result": json.dumps(result, default=float, separators=(",", ":")) if any(result) else None,
         "vector": None if detection.vector is None else quantised(detection.vector),
@@ -57,9 +57,9 @@ def _columns(detection: Detection) -> dict[str, Any]:
 
 
 def _detection(row: dict[str, Any]) -> Detection:
-    findings, signals, best_tool = json.loads(row["result"]) if row["result"] else ((), {}, None)
+    findings, signals = json.loads(row["result"]) if row["result"] else ((), {})
     vector = None if row["vector"] is None else (np.frombuffer(row["vector"], np.int8) / 127).astype(np.float32)
-    return Detection([Finding(*fields) for fields in findings], signals, vector, best_tool)
+    return Detection([Finding(*fields) for fields in findings], signals, vector)
 
 
 def quantised(vector: Vectors) -> bytes:

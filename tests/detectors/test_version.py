@@ -59,7 +59,7 @@ def name_of(turns):
 def plain(detection):
     findings = sorted([each.check, each.error_class, each.evidence, each.subject] for each in detection.findings)
     numbers = detection.signals | {"vector": detection.vector[0]}
-    return findings, {name: round(float(value), 6) + 0.0 for name, value in numbers.items()}, detection.best_tool
+    return findings, {name: round(float(value), 6) + 0.0 for name, value in numbers.items()}
 
 
 def digest(value):
