@@ -15,8 +15,8 @@ from flywheel.demo.shop import PARAMETERS, TOOLS
 from flywheel.settings.judge import JudgeSettings
 from flywheel.workspace import Workspace
 
-NAME = "simulated-judge"
-MISS_RATE, FALSE_ALARM_RATE = 0.15, 0.01  # of faults, and of right calls
+_NAME = "simulated-judge"
+_MISS_RATE, _FALSE_ALARM_RATE = 0.15, 0.01  # of faults, and of right calls
 
 _ENTRY = re.compile(r'<step n="(\d+)">(.*?)</step>|<(instructions|user|agent|call|result)\b[^>]*>(.*?)</\3>', re.DOTALL)
 _ROLES = {"instructions": "system", "user": "user", "agent": "assistant", "call": "assistant", "result": "tool"}
@@ -25,7 +25,7 @@ _ROLES = {"instructions": "system", "user": "user", "agent": "assistant", "call"
 def judge_traffic(workspace: Workspace) -> None:
     """Through batch files. The settings name no judge, so that traffic of the user's own never meets this one."""
     judged = Workspace(workspace.home)
-    judged.settings = judged.settings.model_copy(update={"judge": JudgeSettings(model=NAME)})
+    judged.settings = judged.settings.model_copy(update={"judge": JudgeSettings(model=_NAME)})
     with tempfile.TemporaryDirectory(dir=workspace.home) as folder:
         requests, answers = Path(folder, "requests.jsonl"), Path(folder, "answers.jsonl")
         if api.judge(judged, export=requests, everything=True, again=True).requests:
@@ -55,7 +55,7 @@ def _finding(parts: list[tuple[str, str]], due: Move) -> Json | None:
     kind = _fault(Call(name, arguments), due) if tag == "call" else "call_in_text" if "{" in text else "missing_call"
     # Ids are the same in every run, while dates and stand-ins are not.
     rng = random.Random(f"{due.tool} {re.findall(r'[A-Z]+-[0-9]+', str(due.arguments))} {kind}")
-    if rng.random() >= (1 - MISS_RATE if kind else FALSE_ALARM_RATE):
+    if rng.random() >= (1 - _MISS_RATE if kind else _FALSE_ALARM_RATE):
         return None
     return {
         "class": kind or "unneeded_call",

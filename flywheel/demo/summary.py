@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from flywheel import api
 from flywheel.core.tables import table_lines
 from flywheel.demo.agent import Planted
-from flywheel.demo.judge import FALSE_ALARM_RATE, MISS_RATE
 from flywheel.demo.model import SimulatedModel
 from flywheel.demo.reviewers import planted_faults
 from flywheel.demo.traffic import SERVICE
 from flywheel.detectors.checks import FLAGGED
+from flywheel.detectors.judge import JUDGE
 from flywheel.insights.live import Insights
 from flywheel.regression.comparison import GateResult
 from flywheel.regression.outbox import read_alerts
@@ -48,7 +48,6 @@ def summarise(
         *_faults(workspace, planted),
         "",
         *detector_lines(rate.report["detectors"]),
-        f"  The simulated judge misses {MISS_RATE:.0%} of faults, and flags {FALSE_ALARM_RATE:.0%} of right calls.",
         "",
         *_rollout(workspace, planted),
         "",
@@ -91,6 +90,8 @@ def _faults(workspace: Workspace, planted: Planted) -> list[str]:
     truth = planted_faults(workspace, planted, [step for step, _, _ in steps])
     flagged = {step.id for step, prelabel, _ in steps if prelabel and prelabel.p_error >= FLAGGED}
     confirmed = {step.id for step, _, label in steps if label and label.verdict == "error"}
+    findings = [(step.id, finding.check) for step, prelabel, _ in steps if prelabel for finding in prelabel.findings]
+    marked = {step_id for step_id, check in findings if check == JUDGE}
     columns = {
         "planted": planted.classes,
         "sampled": Counter(truth.values()),
@@ -105,4 +106,6 @@ def _faults(workspace: Workspace, planted: Planted) -> list[str]:
     return [
         *table_lines(rows, right=range(1, len(rows[0]))),
         f"  Pre-labels also flagged {len(flagged - set(truth))} of the {len(steps) - len(truth):,} good steps.",
+        f"  The simulated judge marked {len(marked & set(truth))} of the sampled faults, and "
+        f"{len(marked - set(truth))} of the good steps.",
     ]
