@@ -51,7 +51,7 @@ class Inputs:
                 self.note_file(Path(source_from_cache(str(path))))
         elif is_written:  # its own log or cache
             self._written.add(str(path))
-        elif str(path) not in self.read_in_run and not _is_library(str(path)) and not path.is_dir():
+        elif str(path) not in self.read_in_run and not is_library(str(path)) and not path.is_dir():
             self.read_in_run.add(str(path))
             self._read[str(path)] = file_digest(path)
 
@@ -71,7 +71,7 @@ class Inputs:
         if package in self.packages:
             return True
         # A module whose file is gone, such as a temporary one, would make every later run of this process stale.
-        return not (package in ("flywheel", "__main__") or _is_library(path)) and Path(path).exists()
+        return not (package in ("flywheel", "__main__") or is_library(path)) and Path(path).exists()
 
 
 _by_project: dict[Path, Inputs] = defaultdict(Inputs)
@@ -119,7 +119,7 @@ def variable_digests(names: Iterable[str], files: Iterable[Path]) -> dict[str, s
     return found
 
 
-def _is_library(path: str) -> bool:
+def is_library(path: str) -> bool:
     return path.startswith(_STANDARD_LIBRARY + _SYSTEM_FOLDERS) or "site-packages" in path or "dist-packages" in path
 
 
@@ -133,7 +133,7 @@ def _reader(if_unknown: bool = False) -> tuple[Inputs, CodeType | None] | None:
                 return None
             if innermost is None and package not in sys.stdlib_module_names:
                 innermost = frame.f_code
-            if package in inputs.packages or not _is_library(path):
+            if package in inputs.packages or not is_library(path):
                 return inputs, innermost
         if if_unknown:
             return inputs, innermost

@@ -4,8 +4,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager, closing, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from flywheel.core.errors import UnavailableError
 from flywheel.core.messages import Message
@@ -15,11 +15,14 @@ from flywheel.records import Usage
 from flywheel.regression.agent_loop import play
 from flywheel.regression.budget import Budget
 from flywheel.regression.cases import STEP, Case
-from flywheel.regression.kinds import kind_of
+from flywheel.regression.kinds import World, kind_of
 from flywheel.regression.prompts import request_for, with_numbered_calls
 from flywheel.regression.runs import Attempt
 from flywheel.settings.regression import Candidate
 from flywheel.workspace import Workspace
+
+if TYPE_CHECKING:
+    from flywheel.regression.applications import Application
 
 _OUTAGE_THRESHOLD = 5
 
@@ -38,6 +41,7 @@ class Dispatcher:
         self._name = name
         self._candidate = candidate
         self._client = RetryingClient(model, candidate)
+        self._model = model
         self._record = record
         self._lock = threading.Lock()
         self._replies = 0
@@ -85,12 +89,13 @@ class Dispatcher:
             return paid[-1].reply, paid[-1].latency_ms
 
         try:
-            if case.kind == STEP:
-                fields["reply"], fields["latency_ms"] = ask(case.messages)
-            else:
-                with closing(kind_of(case).open(self._workspace, case)) as world:
-                    transcript = play(case, world, ask)
-                fields.update(transcript=transcript, reply=_combined_reply(paid), latency_ms=transcript.latency_ms)
+            with self._conversation(case) as overheard:
+                if case.kind == STEP:
+                    fields["reply"], fields["latency_ms"] = ask(case.messages)
+                else:
+                    with closing(kind_of(case).open(self._workspace, case)) as world:
+                        transcript = play(case, overheard(world), ask)
+                    fields.update(transcript=transcript, reply=_combined_reply(paid), latency_ms=transcript.latency_ms)
         except ProviderError as error:
             fields.update(error=str(error), error_body=error.raw)
             self._count_failure(error, case, replies_before)
@@ -101,6 +106,12 @@ class Dispatcher:
                 attempt = Attempt(**fields, question=case.question, cost=sum(costs) if costs else None)
                 with self._lock:
                     self._record(attempt)
+
+    def _conversation(self, case: Case) -> AbstractContextManager[Callable[[World], World]]:
+        """An application keeps its state through an attempt, and a model has none."""
+        if self._candidate.is_application:
+            return cast("Application", self._model).attempt(case)
+        return nullcontext(lambda world: world)
 
     def _count_failure(self, error: ProviderError, case: Case, replies_before: int) -> None:
         with self._lock:

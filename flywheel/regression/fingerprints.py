@@ -12,11 +12,22 @@ from flywheel.settings.regression import Candidate
 from flywheel.workspace import Workspace
 
 _FINGERPRINTED_SETTINGS = {"provider", "model", "parameters", "mode", "tool_descriptions"}
+_FINGERPRINTED_IF_SET = {
+    "system_prompt_replaces",
+    "renamed_tools",
+    "renamed_parameters",
+    "command",
+    "sources",
+    "prompts",
+    "mcp_tools",
+    "internal_tools",
+}
 
 
 def fingerprint_of(candidate: Candidate) -> Fingerprint:
     """Of a candidate whose prompt has been read. Prices and rate limits shape no reply, so they are left out."""
     settings = candidate.model_dump(mode="json", include=_FINGERPRINTED_SETTINGS) | {"base_url": candidate.server_url}
+    settings |= {name: value for name in sorted(_FINGERPRINTED_IF_SET) if (value := getattr(candidate, name))}
     return Fingerprint(settings=digest(settings), prompt=digest(candidate.system_prompt))
 
 
@@ -29,14 +40,25 @@ def add_inputs(fingerprint: Fingerprint, inputs: Inputs, home: Path) -> None:
     fingerprint.variables |= variable_digests(inputs.variables.copy(), map(Path, files))
 
 
+def files_matching(project: Path, pattern: str) -> list[Path]:
+    return sorted(path for path in project.glob(pattern) if path.is_file() and path.suffix != ".pyc")
+
+
+def listing_digest(project: Path, pattern: str) -> str:
+    return digest([os.path.relpath(path, project) for path in files_matching(project, pattern)])
+
+
 def changed_input(fingerprint: Fingerprint, home: Path) -> str | None:
-    """The name of a file or variable that a Python candidate loaded, and that has changed since."""
+    """The name of a file or variable that a candidate loaded, and that has changed since."""
     # The dashboard, for one, may be started outside the project.
     is_in_project = any(not Path(path).is_absolute() and Path(path).exists() for path in fingerprint.files)
     project = Path.cwd() if is_in_project else home / fingerprint.project
     for path, old_digest in fingerprint.files.items():
         if file_digest(project / path) != old_digest:
             return Path(path).name
+    for pattern, old_digest in fingerprint.listings.items():
+        if listing_digest(project, pattern) != old_digest:
+            return pattern
     today = variable_digests(fingerprint.variables, (project / path for path in fingerprint.files))
     return next((f"${name}" for name in today if today[name] != fingerprint.variables.get(name)), None)
 

@@ -13,6 +13,7 @@ from flywheel.core.messages import Call, Message, Tool, to_json_list
 from flywheel.core.text_calls import calls_in_text
 from flywheel.models.llm import Reply, Request
 from flywheel.regression.cases import Case
+from flywheel.regression.renames import as_candidate_knows, as_case_knows, check_renames
 from flywheel.regression.sets import SetVersion, current_versions, load_set
 from flywheel.scoring.scorer import written_call
 from flywheel.settings.regression import Candidate
@@ -25,14 +26,33 @@ _INSTRUCTIONS = (
 
 
 def with_prompt_read(candidate: Candidate, folder: Path) -> Candidate:
+    prompts = {name: _read_prompt(folder / file, "prompt_files") for name, file in candidate.prompt_files.items()}
+    candidate = candidate.model_copy(update={"prompts": candidate.prompts | prompts, "prompt_files": {}})
     if candidate.system_prompt_file is None:
         return candidate
-    path = folder / candidate.system_prompt_file
-    try:
-        prompt = path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError):
-        raise FlywheelError(f"{path}: not a readable UTF-8 file. Check the candidate's system_prompt_file.") from None
+    prompt = _read_prompt(folder / candidate.system_prompt_file, "system_prompt_file")
     return candidate.model_copy(update={"system_prompt": prompt, "system_prompt_file": None})
+
+
+def _read_prompt(path: Path, setting: str) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError):
+        raise FlywheelError(f"{path}: not a readable UTF-8 file. Check the candidate's {setting}.") from None
+
+
+def check_changes(candidate: Candidate, cases: SetVersion) -> None:
+    """Refuse a prompt that would replace none, and renames that clash."""
+    if candidate.system_prompt_replaces and not any(_takes_prompt(case, candidate) for case in cases.cases):
+        raise FlywheelError(f"No system prompt in {cases.name} holds the candidate's system_prompt_replaces. Mend it.")
+    if candidate.renamed_tools or candidate.renamed_parameters:
+        for tools in {id(case.tools): case.tools for case in cases.cases}.values():
+            check_renames(candidate, tools)
+
+
+def _takes_prompt(case: Case, candidate: Candidate) -> bool:
+    words = candidate.system_prompt_replaces
+    return not words or any(message.is_instruction and words in message.text for message in case.messages)
 
 
 def check_tool_descriptions(workspace: Workspace, name: str, cases: SetVersion) -> None:
@@ -55,7 +75,7 @@ def check_tool_descriptions(workspace: Workspace, name: str, cases: SetVersion) 
 def request_for(case: Case, messages: list[Message], candidate: Candidate) -> Request:
     reworded = candidate.tool_descriptions
     tools = [t.with_fields(description=reworded[t.name]) if t.name in reworded else t for t in case.tools]
-    if (prompt := candidate.system_prompt) is not None:
+    if (prompt := candidate.system_prompt) is not None and _takes_prompt(case, candidate):
         clock = case.clock
         if not case.judges_calls:  # a code case's own prompt explains the sandbox, whose clock is the real one
             prompt, clock = f"{prompt}\n\n{case.messages[0].text}", now().replace(hour=0, minute=0, second=0)
@@ -65,14 +85,16 @@ def request_for(case: Case, messages: list[Message], candidate: Candidate) -> Re
         elif "{{today}}" in prompt or "{{now}}" in prompt:
             raise FlywheelError("The system prompt has {{today}} or {{now}}, but a case has no clock. Write a date.")
         messages = [Message.of("system", prompt), *_after_system_prompt(messages)]
+    messages, tools = as_candidate_knows(messages, tools, candidate)
     if candidate.mode == "prompt":
         messages, tools = _with_tools_in_prompt(messages, tools), []
     return Request(to_json_list(messages), [tool.to_request() for tool in tools], candidate.parameters, case.clock)
 
 
 def with_numbered_calls(reply: Reply, candidate: Candidate) -> Reply:
-    """The reply with its calls, each under an id of its own."""
-    calls = calls_in_text(reply.text or "") if candidate.mode == "prompt" and not reply.calls else reply.calls
+    """The reply with its calls, each under an id of its own and the case's names."""
+    made = calls_in_text(reply.text or "") if candidate.mode == "prompt" and not reply.calls else reply.calls
+    calls = [as_case_knows(call, candidate) for call in made]
     numbered = tuple(Call(call.name, call.arguments, f"call_{number}") for number, call in enumerate(calls, start=1))
     return replace(reply, calls=numbered)
 

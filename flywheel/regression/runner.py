@@ -4,7 +4,7 @@ import gc
 import platform
 import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from importlib.metadata import version
@@ -23,7 +23,7 @@ from flywheel.regression.cases import STEP, Case, digest, hash_fraction
 from flywheel.regression.dispatch import Dispatcher
 from flywheel.regression.fingerprints import add_inputs, changed_input, fingerprint_of
 from flywheel.regression.kinds import kind_of
-from flywheel.regression.prompts import check_tool_descriptions, with_prompt_read
+from flywheel.regression.prompts import check_changes, check_tool_descriptions, with_prompt_read
 from flywheel.regression.results import CaseResult, contract_for, score_run, scorer_for, summarise_run
 from flywheel.regression.runs import Attempt, Run, RunHeader, Subset, read_run, runs_folder, write_run
 from flywheel.regression.sets import FORMAT, SetVersion, has_version, load_set
@@ -35,6 +35,7 @@ from flywheel.workspace import Workspace
 
 # An unfinished run resumes on the day it started, or this soon after. Tomorrow's run asks again.
 _RESUME_WITHIN = timedelta(hours=6)
+_NOT_STORED = {"system_prompt", "tool_descriptions", "prompts", "command"}  # a command may hold a key
 _GC_THRESHOLDS = 100_000, 10, 10_000
 
 
@@ -101,6 +102,7 @@ def run_candidate(
     with locked(workspace.home / "locks" / "runs", shared=True), workspace.exclusively(f"run-{name}"):
         cases = load_set(workspace, set_reference)
         check_tool_descriptions(workspace, name, cases)
+        check_changes(candidate, cases)
         chosen, subset = (selection or Selection()).apply(cases, settings.sets.smoke_size)
         for kind in sorted({case.kind for case in chosen} - {STEP}):
             alike = [case for case in chosen if case.kind == kind]
@@ -125,7 +127,7 @@ def run_candidate(
         run, failed_before = _resumed(workspace, journal, header, chosen)
         with (
             _recording_inputs(workspace, candidate, run, journal) as note,
-            closing(_open_model(workspace, candidate)) as model,
+            _opened(workspace, candidate, cases, run, journal) as model,
         ):
             note()
             _ask_remaining(workspace, run, journal, candidate, model, chosen, failed_before)
@@ -228,7 +230,7 @@ def _propose_alternatives(workspace: Workspace, name: str, results: Iterable[Cas
 
 
 def _settings_to_store(candidate: Candidate) -> dict[str, Any]:
-    settings = candidate.model_dump(mode="json", exclude_none=True, exclude={"system_prompt", "tool_descriptions"})
+    settings = candidate.model_dump(mode="json", exclude_none=True, exclude=_NOT_STORED)
     if candidate.base_url:  # a password or a query may hold a key
         url = urlsplit(candidate.base_url)
         settings["base_url"] = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
@@ -247,6 +249,16 @@ def _versions(candidate: Candidate, cases: Sequence[Case]) -> dict[str, Any]:
             "platform": f"{platform.system()} {platform.machine()}",
         },
     }
+
+
+def _opened(
+    workspace: Workspace, candidate: Candidate, cases: SetVersion, run: Run, journal: Path
+) -> AbstractContextManager[Model]:
+    if not candidate.is_application:
+        return closing(_open_model(workspace, candidate))
+    from flywheel.regression.applications import replaying  # which loads OpenTelemetry
+
+    return replaying(candidate, cases.cases, run, journal, workspace.home)
 
 
 def _open_model(workspace: Workspace, candidate: Candidate) -> Model:

@@ -35,6 +35,7 @@ class Fingerprint(BaseModel):
     project: str = ""
     files: dict[str, str | None] = {}
     variables: dict[str, str] = {}
+    listings: dict[str, str] = {}  # of the files that each of an application's `sources` matches
 
 
 class RunHeader(BaseModel):

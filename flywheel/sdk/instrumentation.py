@@ -18,6 +18,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from flywheel.core.attributes import FEEDBACK
 from flywheel.core.errors import FlywheelError
 from flywheel.core.sampling import SamplingPolicy, check_rate
+from flywheel.sdk import replay
 from flywheel.sdk.content import consents
 from flywheel.sdk.counts import logger
 from flywheel.sdk.inbox import CONTEXT_ENTERED, FEEDBACK_GIVEN
@@ -92,10 +93,14 @@ def instrument(
             earlier.shutdown()
             owners = earlier._owners  # new settings must not forget who refused
     rules = Rules(policy, require_consent, max_wait_seconds, feedback_wait_seconds)
+    if replay.IS_ON:  # every span goes to the run at once, and none to the receiver
+        transport, rules = replay.ReplayTransport(), Rules(SamplingPolicy(1.0, {}), False, -1, 0)
     resource = getattr(provider, "resource", None) or Resource.get_empty()
     options = Options(transport, resource, rules, upstream_rate, int(max_memory_bytes))
     instrumentation = Instrumentation(provider, options, owners)
     provider.add_span_processor(SamplingSpanProcessor(instrumentation))
+    if replay.IS_ON:
+        provider.add_span_processor(replay.SendEachSpan(instrumentation))
     logger_provider = logger_provider or get_logger_provider()
     if hasattr(logger_provider, "add_log_record_processor"):
         logger_provider.add_log_record_processor(SamplingLogProcessor(instrumentation))

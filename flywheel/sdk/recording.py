@@ -12,6 +12,7 @@ from opentelemetry import trace
 
 from flywheel.core.errors import describe_safely
 from flywheel.core.json_values import decoded
+from flywheel.sdk import replay
 from flywheel.sdk.content import Content, consents, content_of_span, is_capture_on
 from flywheel.sdk.counts import logger
 from flywheel.sdk.lifecycle import running
@@ -102,6 +103,9 @@ def tool(function: Function | None = None, /, *, name: str | None = None) -> Any
         signature = inspect.signature(function)
     except ValueError:  # some built-ins have none
         signature = None
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    if replay.IS_ON:
+        function = replay.stand_in(function, tool_name, functools.partial(_arguments, signature), is_async)
 
     @functools.wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
@@ -113,7 +117,6 @@ def tool(function: Function | None = None, /, *, name: str | None = None) -> Any
         with _tool_span(tool_name, _arguments(signature, args, kwargs)) as content:
             return _with_result(content, await function(*args, **kwargs))
 
-    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
     return run_async if is_async else run
 
 

@@ -1,4 +1,4 @@
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
@@ -9,9 +9,11 @@ NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
+_APPLICATIONS = ("command", "http")
+
 
 class Candidate(ModelSettings):
-    """A model, with a prompt and parameters, to replay sets against."""
+    """A model with a prompt and parameters, or an application, to replay sets against."""
 
     mode: Literal["native", "prompt"] = "native"
     """Native tool calls, or tools described in the prompt and calls written as JSON."""
@@ -19,14 +21,58 @@ class Candidate(ModelSettings):
     """Replaces each case's system prompt. {{today}} and {{now}} become the case's clock."""
     system_prompt_file: str | None = None
     """The same from a file, relative to the workspace."""
+    system_prompt_replaces: str | None = Field(default=None, min_length=1)
+    """Replace only the system prompts that hold this text, such as one sub-agent's."""
     tool_descriptions: dict[str, str] = Field(default_factory=dict)
     """Other descriptions, by tool name."""
+    renamed_tools: dict[str, str] = Field(default_factory=dict)
+    """The candidate's name for a tool, by the cases' name."""
+    renamed_parameters: dict[str, dict[str, str]] = Field(default_factory=dict)
+    """The same for parameters, under the cases' name for their tool."""
+    command: list[str] = Field(default_factory=list)
+    """For the command provider: the application's program and its arguments."""
+    sources: list[str] = Field(default_factory=list)
+    """Patterns for an application's files, beside those that the SDK sees it load."""
+    prompts: dict[str, str] = Field(default_factory=dict)
+    """What `flywheel.prompt` gives an application, by name."""
+    prompt_files: dict[str, str] = Field(default_factory=dict)
+    """The same from files, relative to the workspace."""
+    mcp_tools: list[str] = Field(default_factory=list)
+    """Patterns for the tools that an application gets from Flywheel's MCP server."""
+    internal_tools: list[str] = Field(default_factory=list)
+    """Patterns for harmless tools that an application answers by itself, such as hand-overs."""
     input_price: float | None = Field(default=None, ge=0)
     """The price of a million input tokens."""
     output_price: float | None = Field(default=None, ge=0)
     """The price of a million output tokens."""
     max_cost: float | None = Field(default=None, gt=0)
     """A run stops before it would spend more."""
+
+    @property
+    def is_application(self) -> bool:
+        return self.provider in _APPLICATIONS
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_application_defaults(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or fields.get("provider") not in _APPLICATIONS:
+            return fields
+        return {"model": "application", "concurrency": 1 if fields["provider"] == "http" else 4} | fields
+
+    @model_validator(mode="after")
+    def _fits_its_provider(self) -> Self:
+        if (self.provider == "command") != bool(self.command):
+            raise ValueError('set both provider = "command" and command, or neither')
+        if self.provider == "http" and (not self.base_url or self.concurrency != 1):
+            raise ValueError("the http provider needs base_url, and a concurrency of 1")
+        for name in ("sources", "prompts", "prompt_files", "mcp_tools", "internal_tools"):
+            if getattr(self, name) and not self.is_application:
+                raise ValueError(f"{name} is for the command and http providers, so remove it")
+        if any(not pattern or pattern.startswith("/") for pattern in self.sources):
+            raise ValueError("write sources relative to the current folder")
+        if self.prompts.keys() & self.prompt_files.keys():
+            raise ValueError("name a prompt in prompts or in prompt_files, not both")
+        return self
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
