@@ -72,8 +72,9 @@ class Session:
             self._logs.extend(logs_from_json(json.loads(body)) if is_json else logs_from_protobuf(body))
             return {}
         fields = as_dict(json.loads(body or b"{}"))
+        started_at = float(fields.get("started_at", 0))
         with self._changed:
-            self.files = dict.fromkeys(map(str, as_list(fields.get("files"))), fields.get("started_at", 0)) | self.files
+            self.files = dict.fromkeys(map(str, as_list(fields.get("files"))), started_at) | self.files
         if path == "/mcp":
             offered = [tool for tool in self._tools if is_among(tool.name, self._candidate.mcp_tools)]
             return answer_mcp(fields, offered, self._result_of)

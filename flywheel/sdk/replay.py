@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, TypeVar, cast, get_type_hints
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
@@ -26,6 +26,8 @@ from flywheel.sdk.encoding import Kind
 from flywheel.sdk.lifecycle import Instrumentation, running
 from flywheel.sdk.messages import to_json
 from flywheel.sdk.transport import Reply, Transport
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 PORT_VARIABLE, TOKEN_VARIABLE = "FLYWHEEL_REPLAY_PORT", "FLYWHEEL_REPLAY_TOKEN"
 
@@ -74,9 +76,7 @@ def prompt(name: str, default: str) -> str:
     return default
 
 
-def stand_in(
-    function: Callable[..., Any], name: str, arguments_of: Callable[..., Json], is_async: bool
-) -> Callable[..., Any]:
+def stand_in(function: Function, name: str, arguments_of: Callable[..., Json], is_async: bool) -> Function:
     """Takes the place of a tool's function, and never calls it."""
     _tools.add(name)
 
@@ -93,7 +93,7 @@ def stand_in(
     async def ask_async(*args: Any, **kwargs: Any) -> Any:
         return await asyncio.to_thread(ask, *args, **kwargs)
 
-    return ask_async if is_async else ask
+    return cast(Function, ask_async if is_async else ask)
 
 
 def _as_returned(function: Callable[..., Any], content: str, is_error: bool) -> Any:
