@@ -1,5 +1,5 @@
 PYTHON ?= python3
-WORKERS ?= 2
+WORKERS ?= 3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -9,7 +9,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --requirement requirements-dev.txt
+	$(BIN)/pip install --no-compile --requirement requirements-dev.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
 
@@ -17,14 +17,14 @@ demo: $(INSTALLED)
 	FLYWHEEL_HOME=.flywheel-demo $(BIN)/flywheel demo $(ARGS)
 
 test: $(INSTALLED) browser sandbox nginx uwsgi
-	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 # The browser tests use the system's Chromium, or else Playwright's own.
-browser: $(INSTALLED)
+browser:
 	@command -v chromium >/dev/null || \
 		if [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; \
 		then apt-get update -qq && apt-get install -y -qq chromium; \
-		else $(BIN)/playwright install chromium; fi
+		else $(MAKE) install && $(BIN)/playwright install chromium; fi
 
 # $(call need,PROGRAM,DEBIAN PACKAGES) installs a missing program as root on Debian, and otherwise says how to.
 need = @PATH="$$PATH:/usr/sbin" command -v $(1) >/dev/null || \

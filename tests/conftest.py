@@ -13,6 +13,13 @@ turn_off_telemetry()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+SLOW_FOLDERS = ("wheel", "distributed", "erasure", "review")
+
+
+def pytest_collection_modifyitems(items):
+    """The tests that start servers go first, so that no worker is left with one of them at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+
 
 @pytest.fixture(autouse=True, scope="session")
 def keys_stay_out_of_the_users_home(tmp_path_factory):

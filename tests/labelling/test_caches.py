@@ -65,7 +65,7 @@ def test_only_the_detector_that_changed_runs_again(workspace, runs):
     (rules / "b.py").unlink()
     assert [finding.evidence for finding in labelled(workspace)["c0-0"].findings] == ["second"]
     assert runs() == {"builtin": ["c0"]}
-    assert sorted(stored(workspace, "SELECT detector FROM detections")) == ["builtin", "rules/a.py"]
+    assert sorted(stored(workspace, "SELECT detector FROM detections")) == ["builtin", "judge", "rules/a.py"]
     labelled(workspace, look_ups("d", 1))
     assert runs() == {"builtin": ["d0"], "rules/a.py": ["d0"]}
 
