@@ -38,7 +38,7 @@ def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
     if kind != "LLM" and (kind or f"{_INPUTS}0.message.role" not in attributes):
         return None
     request = parse_loosely(attributes.get("input.value"))
-    response = as_dict(parse_loosely(attributes.get("output.value")))
+    response = _response(parse_loosely(attributes.get("output.value")))
     if isinstance(request, list) and response.get("object") == "response":
         request = {"input": request}
     summary = ModelCall(
@@ -50,6 +50,13 @@ def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
     if all(part and part.is_whole for part in (call.history, call.reply, call.tools)) and _has_its_tools(call, span):
         return call
     return merge_calls([call, _flat_call(span, memo)])
+
+
+def _response(output: Any) -> Json:
+    """The OpenAI Agents SDK records a streamed chat completion as one listed Response, with a fake id and no tools."""
+    if isinstance(output, list) and len(output) == 1 and as_dict(output[0]).get("object") == "response":
+        return {key: output[0].get(key) for key in ("output", "usage")}
+    return as_dict(output)
 
 
 def _has_its_tools(call: ModelCall, span: Span) -> bool:

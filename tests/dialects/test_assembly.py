@@ -203,6 +203,14 @@ def test_an_error_body_with_status_200_is_a_provider_error():
     assert assemble([span(0, attributes)]) == []
 
 
+def test_a_chat_completion_that_the_agents_sdk_streamed_is_read():
+    made = {"type": "function_call", "call_id": "c1", "name": "get_order", "arguments": json.dumps(ORDER)}
+    output = json.dumps([{"id": "__fake_id__", "object": "response", "output": [made], "tools": []}])
+    attributes = {"openinference.span.kind": "LLM", "output.value": output}
+    steps = steps_of(span(0, attributes), span(1, attributes))
+    assert [(step.calls[0].parsed_arguments(), Gap.OUTPUT in step.gaps) for step in steps] == [(ORDER, False)] * 2
+
+
 def test_a_history_that_the_provider_holds_is_rebuilt():
     more = {"gen_ai.request.previous_response.id": "resp_1"}
     second = chat(1, history=[answer("c1", "sent")], more=more)
