@@ -27,7 +27,7 @@ from flywheel.regression.cases import STEP, Case
 from flywheel.regression.fingerprints import files_matching, listing_digest
 from flywheel.regression.kinds import World
 from flywheel.regression.replay_server import serving
-from flywheel.regression.replay_session import Session
+from flywheel.regression.replay_session import Session, is_among
 from flywheel.regression.runs import Fingerprint, Run, write_run
 from flywheel.sdk.replay import PORT_VARIABLE, TOKEN_VARIABLE
 from flywheel.settings.regression import Candidate
@@ -75,7 +75,8 @@ class Application:
         self._port = int(port) if candidate.provider == "http" else 0
         self._candidate, self._fingerprint = candidate, fingerprint
         # Of all cases, since an application may go on from any of them to any of its tools.
-        self._writes = {candidate.renamed_tools.get(name, name) for case in cases for name in case.writes}
+        writes = {candidate.renamed_tools.get(name, name) for case in cases for name in case.writes}
+        self._writes = {name for name in writes if not is_among(name, candidate.internal_tools)}
         self._own, self._lock = threading.local(), threading.Lock()
         self._request: threading.Thread | None = None
         self.prompts: set[str] = set()

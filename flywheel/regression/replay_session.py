@@ -153,8 +153,8 @@ class Session:
         return self._end_turn() if self._idle else None
 
     def _begin_turn(self, idle: Future[Json | None], request: Request) -> None:
-        safe = [*self._candidate.mcp_tools, *self._candidate.internal_tools]
-        if real := [name for name in self._writes if name not in (self._decorated or ()) and not is_among(name, safe)]:
+        undecorated = set(self._writes).difference(self._decorated or ())
+        if real := [name for name in undecorated if not is_among(name, self._candidate.mcp_tools)]:
             raise FlywheelError(
                 f"The application was given no case, since {printable(min(real))} writes and could run for real. "
                 "Decorate it with @flywheel.tool before flywheel.turns(), or name it in the candidate's mcp_tools or "

@@ -202,9 +202,14 @@ def _ask_remaining(
         spent = run.header.abandoned_cost + sum(attempt.cost or 0 for attempt in run.attempts)
         Dispatcher(workspace, name, candidate, model, record).ask_all(jobs, spent, failed_before)
     if not any(attempt.reply for attempt in run.attempts):
+        advice = "Check the candidate's parameters, or try --max-characters if its context is small."
         raise UnavailableError(
-            f"The candidate {name} answered no request: {run.attempts[0].error}. The server's own words are in "
-            f"{journal}. Check the candidate's parameters, or try --max-characters if its context is small."
+            f"The candidate {name} answered no request: {run.attempts[0].error}. "
+            + (
+                f"Any output of a crash is in {journal}."
+                if candidate.is_application
+                else f"The server's own words are in {journal}. {advice}"
+            )
         )
 
 

@@ -90,6 +90,18 @@ def test_a_command_plays_a_step_and_an_episode_and_its_run_goes_stale_with_it(pr
     assert "app.py" in staleness(workspace, done.header)
 
 
+def test_a_hand_over_is_scored_where_the_case_offers_it(project):
+    offered = EPISODE.replace(
+        "tools:", "writing_tools: [transfer_to_billing, refund_order]\ntools:\n  - {name: transfer_to_billing}"
+    )
+    Path("routed.yaml").write_text(
+        offered.replace("    mocks:", "    mocks:\n      - {tool: transfer_to_billing, result: ok}")
+    )
+    api.import_set(project, "routed.yaml", "routed")
+    calls = run(project, command(), "routed")[1].attempts[0].transcript.calls
+    assert [call.name for call in calls] == ["transfer_to_billing", "get_order", "transfer_to_billing", "refund_order"]
+
+
 def test_a_failed_tool_raises_in_the_application(project):
     Path("declined.yaml").write_text(EPISODE.replace("result: {refunded: 35}", "error: The bank declined it."))
     api.import_set(project, "declined.yaml", "declined")
