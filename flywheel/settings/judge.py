@@ -3,6 +3,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from flywheel.models.llm import ModelSettings
+from flywheel.settings.prices import check_prices
 
 
 class JudgeSettings(ModelSettings):
@@ -27,8 +28,5 @@ class JudgeSettings(ModelSettings):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if (self.input_price is None) != (self.output_price is None):
-            raise ValueError("set both input_price and output_price, or neither")
-        if self.max_cost is not None and self.input_price is None:
-            raise ValueError("max_cost needs input_price and output_price")
+        check_prices(self.input_price, self.output_price, self.max_cost)
         return self

@@ -4,6 +4,7 @@ from pydantic import Field, StringConstraints, model_validator
 
 from flywheel.core.section import Section
 from flywheel.models.llm import ModelSettings
+from flywheel.settings.prices import check_prices
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
@@ -76,10 +77,7 @@ class Candidate(ModelSettings):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if (self.input_price is None) != (self.output_price is None):
-            raise ValueError("set both input_price and output_price, or neither")
-        if self.max_cost is not None and self.input_price is None:
-            raise ValueError("max_cost needs input_price and output_price")
+        check_prices(self.input_price, self.output_price, self.max_cost)
         if self.system_prompt is not None and self.system_prompt_file is not None:
             raise ValueError("set system_prompt or system_prompt_file, not both")
         return self
