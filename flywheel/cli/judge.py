@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 _NOTES = {
     "shortened": "Requests with a text too long for a window, which lost its middle: {:,}. Raise window_tokens.",
     "unreadable": "Unreadable answers: {:,}. They are not believed, and only --again asks for them again.",
-    "cut": "Answers cut off: {:,}. They are not believed. Raise the output limit in parameters, or use --again.",
+    "cut": "Answers that were cut off, or whose server read only a part of the request: {:,}. They are not believed. "
+    "Raise the output limit in parameters, or keep window_tokens below the server's context, and use --again.",
     "dropped_findings": "Findings dropped for a quote, step or class that is not there: {:,}.",
     "repeated": "Lines for requests that had their answer already: {:,}.",
     "unknown": "Answers that match no request: {:,}. They are another workspace's, or their text was erased since.",

@@ -36,7 +36,8 @@ class Exposures:
         self.last_start: Integers = np.zeros_like(self.first_start)
         np.maximum.at(self.last_start, self.release, self.start)
 
-        is_flagged = (index.p_error >= FLAGGED) & index.is_complete
+        # The judge may have read more of one version than of the other.
+        is_flagged = (index.unjudged_p_error >= FLAGGED) & index.is_complete
         self.is_prelabelled: Mask = self.count(np.isnan(index.p_error)) == 0
         self.flagged = self.count(is_flagged) * self.is_prelabelled
         self.decisions = self.count(is_flagged | (index.made_call & index.is_complete)) * self.is_prelabelled

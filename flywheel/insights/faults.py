@@ -1,5 +1,6 @@
 """Faults by class, tool, pair of tools and cluster. Every count says who found them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -196,15 +197,31 @@ def _trends_and_series(view: View, rows: Integers, codes: Integers) -> tuple[lis
     steps = index.faults.step[rows]
     weight, period = index.weight[steps], view.period_at(index.time[steps])
     series = np.bincount(codes * periods + period, weight * index.faults.p_error[rows], size * periods)
-    last_week, this_week = view.last_two(WEEK)
-    traffic = float(index.weight[this_week].sum()), float(index.weight[last_week].sum())
-    is_recent, is_newest = (steps >= part[:1].min(initial=index.size) for part in (last_week, this_week))
+    weeks = view.last_two(WEEK)
+    trends = _trends(view, rows, codes, weeks, lambda some: index.weight[some])
+    if any(np.isfinite(index.judge_chance[week]).any() for week in weeks):
+        # The judge adds and clears faults where it reads, so only its random picks measure both weeks alike.
+        def picked_weight(some: Integers) -> Floats:
+            chance = index.judge_chance[some]
+            return index.weight[some] / np.where(chance > 0, chance, np.inf)
+
+        is_open = np.bincount(codes, index.faults.source[rows] != SOURCES.index("rule")) > 0
+        picked = _trends(view, rows, codes, weeks, picked_weight)
+        trends = [picked[code] if is_open[code] else trend for code, trend in enumerate(trends)]
+    return trends, series.astype(float).reshape(size, periods).tolist()
+
+
+def _trends(
+    view: View, rows: Integers, codes: Integers, weeks: Sequence[Integers], weight_of: Callable[[Integers], Floats]
+) -> list[Trend | None]:
+    steps, (last_week, this_week) = view.index.faults.step[rows], weeks
+    weight, traffic = weight_of(steps), (float(weight_of(this_week).sum()), float(weight_of(last_week).sum()))
+    is_recent, is_newest = (steps >= part[:1].min(initial=view.index.size) for part in weeks)
     # A conversation's steps come and go together, so one that loops is no trend.
     code_of_pair, pair = _by_conversation(view, rows, codes)
     sums = (
-        np.bincount(codes, weight * is_newest, size).tolist(),
-        np.bincount(codes, weight * is_recent, size).tolist(),
-        np.bincount(code_of_pair, np.bincount(pair, weight * is_recent) ** 2, size).tolist(),
+        np.bincount(codes, weight * is_newest).tolist(),
+        np.bincount(codes, weight * is_recent).tolist(),
+        np.bincount(code_of_pair, np.bincount(pair, weight * is_recent) ** 2).tolist(),
     )
-    trends = [trend_of(newest, recent, squares, *traffic) for newest, recent, squares in zip(*sums, strict=True)]
-    return trends, series.astype(float).reshape(size, periods).tolist()
+    return [trend_of(newest, recent, squares, *traffic) for newest, recent, squares in zip(*sums, strict=True)]

@@ -42,7 +42,10 @@ class StepIndex:
             return compute.index_in(steps["key"], table["key"])
 
         self._answer, self._note = place_in(tables.answers), place_in(prelabels.notes)
-        self.p_error: Floats = array(prelabels.p_errors["p_error"].take(place_in(prelabels.p_errors)), np.nan)
+        p_errors = prelabels.p_errors.drop_columns("key").take(place_in(prelabels.p_errors))
+        self.p_error: Floats = array(p_errors["p_error"], np.nan)
+        self.unjudged_p_error: Floats = array(p_errors["unjudged_p_error"], np.nan)
+        self.judge_chance: Floats = array(p_errors["judge_chance"], np.nan)  # NaN if the judge has not read the step
         self.prelabelled = int(np.isfinite(self.p_error).sum())
         self.has_answer: Mask = np.asarray(self._answer.is_valid())
         marked = np.flatnonzero(self.has_answer | np.asarray(self._note.is_valid()))

@@ -83,6 +83,8 @@ def advice_on_reason(error_class: str, tools: Sequence[str], reason: str) -> str
     case = f"cases like this: “{reason}”" if reason else "such cases."
     if error_class in (*CLAIMS, "wrong_refusal"):
         return _BY_CLASS[error_class].format(tool="a tool") + (f" A typical case: “{reason}”" if reason else "")
+    if error_class == "unneeded_call" and tools:
+        return f"Say in {place} what to check first, so that it is not called in {case}"
     return f"Say in {place} what is right in {case}"
 
 

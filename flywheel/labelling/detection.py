@@ -24,7 +24,7 @@ from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
 
 # Raise this when the same detections would give other scores, causes, p_errors or clusters. No detector runs again.
-SCORING_VERSION = 3
+SCORING_VERSION = 4
 
 
 def detectors_of(workspace: Workspace, taxonomy: Taxonomy) -> list[Detector]:

@@ -119,8 +119,10 @@ def _set_p_errors(
             some, evidence = _evidence(workspace, some)
         logits = refit.logits(evidence) if refit and some else np.array([step.score for step in some]) + base
         p_errors = expit(logits + judge.shifts([step.step_id for step in some], logits))
-        for step, p_error in zip(some, p_errors.tolist(), strict=True):
+        for step, p_error, unjudged in zip(some, p_errors.tolist(), expit(logits).tolist(), strict=True):
             step.p_error = 1.0 if step.check_name in CERTAIN else min(p_error, _MAX_P_ERROR)
+            if opinions:
+                step.unjudged_p_error = 1.0 if step.check_name in CERTAIN else unjudged
     return base, refit is not None, judge
 
 

@@ -111,7 +111,7 @@ def _outcomes(
         else:
             step_ids = dict(zip(row["step_numbers"], row["step_ids"], strict=True))
             steps = conversations.get(row["conversation_id"], [])
-            answer = read_answer(completion, steps, step_ids, taxonomy, row["version"])
+            answer = read_answer(completion.expecting(row["fewest_tokens"]), steps, step_ids, taxonomy, row["version"])
             outcomes[request_id] = Outcome(answer, usage_of(completion, row["input_tokens"]))
             row["state"] = answer.state
     return outcomes

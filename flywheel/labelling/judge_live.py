@@ -8,7 +8,7 @@ from flywheel.core.progress import progress, say
 from flywheel.detectors.judge_answers import read_answer
 from flywheel.labelling.judge_outcomes import JudgeCounts, Outcome, save_outcomes, usage_of
 from flywheel.labelling.judge_queue import Job, Queue, count_backlog, unchanged
-from flywheel.models.completions import Completion
+from flywheel.models.completions import Completion, fewest_tokens
 from flywheel.models.llm import ProviderError, Reply, Request, open_connector
 from flywheel.models.retries import RetryingClient, Stopped
 from flywheel.records import Usage
@@ -121,7 +121,7 @@ class _Run:
 
     def _outcome(self, future: Future[tuple[Reply, float]], job: Job) -> Outcome:
         try:
-            completion = Completion.of(future.result()[0])
+            completion = Completion.of(future.result()[0]).expecting(fewest_tokens(job.question.messages))
         except Stopped:
             return Outcome()
         except ProviderError as error:

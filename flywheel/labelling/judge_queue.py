@@ -14,6 +14,7 @@ from flywheel.detectors.judge_windows import BLINDING_GAPS, Question, questions
 from flywheel.labelling.judge_budget import Budget
 from flywheel.labelling.judge_examples import examples_for
 from flywheel.labelling.judge_outcomes import JudgeCounts
+from flywheel.models.completions import fewest_tokens
 from flywheel.records import Step, Usage
 from flywheel.settings.judge import JudgeSettings
 from flywheel.store import judge_requests
@@ -65,6 +66,7 @@ class Job:
             "state": state,
             "input_tokens": estimate.input_tokens,
             "output_tokens": estimate.output_tokens,
+            "fewest_tokens": fewest_tokens(self.question.messages),
             "is_shortened": self.question.is_shortened,
         }
 
@@ -148,6 +150,8 @@ class Queue:
     def _jobs(self, waiting: list[Waiting]) -> Iterator[Job]:
         window = self._settings.window_tokens
         for start in range(0, len(waiting), _READ_TOGETHER):
+            if start and self._examples:
+                del self._examples  # one may have been erased during a long run
             names = [each.conversation_id for each in waiting[start : start + _READ_TOGETHER]]
             with self._workspace.store.reading() as connection:
                 stored, unread = read_conversations(connection, names), self._backlog.steps(connection, names)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +24,30 @@ _DECODER = json.JSONDecoder(strict=False)  # models put line breaks inside strin
 # A string is passed over but for its bad escapes, and a comma before a closing bracket goes.
 _STRING_OR_LAST_COMMA = re.compile(r'"(?:[^"\\]|\\.)*+"?|,(?=\s*+[\]}])', re.DOTALL)
 _ESCAPE = re.compile(r'(\\["\\/bfnrtu])|\\')
+# Tokenizers split at spaces and punctuation, so in any language each run between them takes a token or more.
+_RUN = re.compile(r"[^\s!-/:-@\[-`{-~]+")
 
 
 @dataclass(frozen=True, slots=True)
 class Completion:
     text: str
-    is_cut: bool = False  # the server ended it early
+    is_cut: bool = False  # the server ended it early, or read only a part of the request
     usage: Usage | None = None
     model: str | None = None  # as the server names it
 
     @classmethod
     def of(cls, reply: Reply) -> "Completion":
         return cls(reply.text or "", reply.early_end is not None, reply.usage, reply.model)
+
+    def expecting(self, input_tokens: int) -> "Completion":
+        """Cut, if the server counted fewer. Some drop what their context cannot hold, and give no other sign."""
+        counted = self.usage and self.usage.input_tokens
+        return replace(self, is_cut=True) if counted and counted < input_tokens else self
+
+
+def fewest_tokens(messages: list[Json]) -> int:
+    """What a server that read all of these counts at the least, with a tenth to spare."""
+    return sum(len(_RUN.findall(text_of(message))) for message in messages) * 9 // 10
 
 
 def ask(settings: ModelSettings, messages: list[Json]) -> Completion:

@@ -41,6 +41,11 @@ _LABELLERS_RUN = """
 SELECT count(*), (SELECT max(state) FROM labeller), (SELECT max(noticed_at) FROM pending_purges) FROM prelabels
 """
 
+_P_ERRORS = """
+SELECT hash(step_id) AS key, p_error, coalesce(unjudged_p_error, p_error) AS unjudged_p_error, judge_chance
+FROM prelabels
+"""
+
 _NOTES = r"""
 SELECT
     hash(step_id) AS key, findings, p.error_class, cluster_id, check_name, cause,
@@ -123,5 +128,5 @@ def read_prelabel_tables(store: Store, earlier: PrelabelTables | None) -> Prelab
         [run] = connection.sql(_LABELLERS_RUN).fetchall()
     if earlier and earlier.run == run:
         return earlier
-    p_errors = read("SELECT hash(step_id) AS key, p_error FROM prelabels")
+    p_errors = read(_P_ERRORS)
     return PrelabelTables(run=run, p_errors=p_errors, notes=read(_NOTES), clusters=read(_CLUSTERS))

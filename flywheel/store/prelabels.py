@@ -29,6 +29,7 @@ class StepEstimate:
     was_suspect: bool
     is_suspect: bool = False
     p_error: float = 0.0
+    unjudged_p_error: float | None = None  # without the judge and clusters, if it has read any step
     cluster_id: str | None = None
     cause_key: str | None = None
     remark: str | None = None  # one more finding
@@ -118,16 +119,21 @@ def replace_prelabels(connection: Connection, steps: Sequence[StepEstimate]) -> 
     connection.execute("DELETE FROM examinations WHERE step_id NOT IN (SELECT step_id FROM steps)")
     connection.execute("DELETE FROM prelabels")
     names = "step_id p_error error_class cluster_id is_suspect remark check_name cause cause_key".split()
+    names.append("unjudged_p_error")
     with given(connection, "estimates", **{name: [getattr(step, name) for step in steps] for name in names}):
         connection.execute(
-            """INSERT INTO prelabels (step_id, p_error, findings, error_class, cluster_id, check_name, cause, cause_key)
+            """INSERT INTO prelabels (step_id, p_error, findings, error_class, cluster_id, check_name, cause, cause_key,
+                                      unjudged_p_error, judge_chance)
                SELECT step_id, p_error, '[' || concat_ws(
                           ',', nullif(array_to_string(findings, ','), ''), if(is_suspect, hunch, NULL), remark
                       ) || ']',
                       if(cluster_id IS NULL, NULL, estimates.error_class), cluster_id,
                       if(cluster_id IS NULL, NULL, estimates.check_name),
-                      if(cluster_id IS NULL, NULL, estimates.cause), cause_key
-               FROM estimates JOIN examinations USING (step_id)"""
+                      if(cluster_id IS NULL, NULL, estimates.cause), cause_key, unjudged_p_error, judge_chance
+               FROM estimates JOIN examinations USING (step_id) LEFT JOIN (
+                   SELECT step_id, max(if(is_picked, probability, 0)) AS judge_chance
+                   FROM judgements LEFT JOIN judge_draws USING (conversation_id, version) GROUP BY 1
+               ) USING (step_id)"""
         )
 
 

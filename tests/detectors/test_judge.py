@@ -16,8 +16,8 @@ from flywheel.detectors.judge import JUDGE_CONFIDENCE, JUDGED, Judge
 from flywheel.detectors.judge_answers import read_answer
 from flywheel.detectors.judge_prompt import Example
 from flywheel.detectors.judge_windows import questions
-from flywheel.models.completions import Completion
-from flywheel.records import Gap
+from flywheel.models.completions import Completion, fewest_tokens
+from flywheel.records import Gap, Judgement, Mark, Usage
 from tests.builders import call
 from tests.labelling.dialogues import dialogue
 
@@ -217,3 +217,26 @@ def test_the_detector_accuses_only_a_likely_fault_and_scores_every_step_that_was
     [finding] = [finding for detection in found.values() for finding in detection.findings]
     assert (finding.error_class, finding.cause) == ("policy_violation", RULE)
     assert all(part in finding.evidence for part in ("too old", RULE, "410", "escalate({})"))
+
+
+@pytest.mark.parametrize(
+    ("mark", "subject"),
+    [
+        (Mark("wrong_value", 0.9, "Too much.", ('"amount": 117.5',)), "refund_order"),
+        (Mark("wrong_value", 0.9, "Too much.", ("A-1042",), right_call=Call("refund_order", "{}")), "refund_order"),
+        (Mark("policy_violation", 0.9, "It gave a refund for an old order.", ('"age_days": 410',)), "refund_order"),
+        (Mark("order_swap", 0.9, "refund_order was early.", right_call=Call("get_order", "{}")), "refund_order"),
+        (Mark("unneeded_call", 0.9, "get_order was not needed.", ("A-1042",)), "get_order"),
+    ],
+)
+def test_a_finding_on_a_step_with_several_calls_is_about_the_one_that_it_points_to(mark, subject):
+    for order in (1, -1):
+        step = replace(STEPS[0], calls=(*STEPS[0].calls, *STEPS[1].calls)[::order])
+        found = Judge(lambda names: {"c-0": Judgement("c-0", (mark,))}, {"c": "1"}).detect([[step]])
+        assert found["c-0"].findings[0].subject == subject
+
+
+@pytest.mark.parametrize(("counted", "is_cut"), [(None, False), (0, False), (300, False), (200, True)])
+def test_a_server_must_count_a_token_for_nearly_every_word(counted, is_cut):
+    messages = [{"role": "user", "content": '{"नमस्ते":        "für"} ---------- internationalisation ' * 100}]
+    assert Completion("", usage=Usage(counted)).expecting(fewest_tokens(messages)).is_cut == is_cut
