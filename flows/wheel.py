@@ -36,6 +36,7 @@ def label() -> None:
     """Pre-label and cluster new steps, alert on a rollout that goes wrong or a new cluster, and ask the judge."""
     _offer_alerts()  # those that wait must not depend on the stages below
     stage_task(api.label)()
+    alerts.alert_idle_gates(Workspace())  # here, since the daily flow cannot report that it does not run
     stage_task(raise_alerts)()
     # Last, since the judge picks by the pre-labels, and its outage must not hold up an alert.
     if Workspace().settings.judge.model and stage_task(api.judge)().steps:

@@ -83,6 +83,7 @@ def _other_inputs(home: Path, run: StoredRun) -> object:
         stamps = [
             path.exists() and stamp_of(path) for path in (manifest, workspace.settings_path, home / "policy.yaml")
         ]
+        stamps += map(stamp_of, sorted((home / "rules").glob("*.py")))
         return manifest, *stamps, staleness(workspace, run.header), contract_of(workspace, run.header).model_dump_json()
     except FlywheelError as error:
         return str(error)

@@ -91,7 +91,13 @@ class Case(Section):
         """The tools that the case is about: those it expects, or else those it forbids."""
         answers = self.expect.answers or self.expect.forbidden
         names = tuple(sorted({call.name for answer in answers[:1] for call in answer}))
-        return names or ((NO_CALL,) if self.expect.answers else (ANY_CALL,))
+        return names or ((NO_CALL,) if self.expect.answers or self.expect.not_said else (ANY_CALL,))
+
+    @property
+    def lacks_answer(self) -> bool:
+        """Whether it knows a fault and no right reply, so that avoiding the fault proves nothing."""
+        is_fault = self.provenance.origin == "fault" or self.expect.forbidden_class is not None
+        return is_fault and not self.expect.answers
 
     @property
     def judges_calls(self) -> bool:

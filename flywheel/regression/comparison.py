@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from flywheel.core.errors import FlywheelError
 from flywheel.regression.cases import Case
-from flywheel.regression.decision import Decision, Pair, Tries, Verdict, decide, decide_smoke, is_change
+from flywheel.regression.decision import Decision, Verdict, decide, decide_smoke, is_change
+from flywheel.regression.pairs import Pair, Tries
 from flywheel.regression.results import CaseResult, score_run
 from flywheel.regression.runs import Run, RunHeader
 from flywheel.regression.sets import SetVersion
@@ -33,6 +34,7 @@ class GateResult:
     fixed: list[CaseResult]  # the baseline's results, which hold the differences
     critical_failures: list[CaseResult]
     erased: int
+    baseline_results: list[CaseResult]
     is_smoke: bool  # judged by the smoke rule
     is_stale: bool = False  # the candidate is not what it was in the run
     # Beside real cases, synthetic ones are compared apart and decide nothing, unless they are critical.
@@ -79,7 +81,7 @@ def compare(
     )
     before = {id: result for id, result in before.items() if id in after}
     is_smoke = smoke or (run.header.subset == "smoke" and not deciding <= after.keys())
-    if not any(case.judges_calls for case in cases.cases):
+    if settings.classes_to_bound and not any(case.judges_calls for case in cases.cases):
         margins = {name: margin for name, margin in settings.class_margins.items() if name != "wrong_tool"}
         settings = settings.model_copy(update={"class_margins": margins})
 
@@ -106,6 +108,7 @@ def compare(
             fixed=[before[id] for id, pair in answered.items() if is_change(-pair.drop())],
             critical_failures=failures,
             erased=cases.erased,
+            baseline_results=[before[id] for id in pairs],
             is_smoke=is_smoke,
         )
 
@@ -118,7 +121,9 @@ def without_pass(result: GateResult, doubts: Sequence[str]) -> GateResult:
     """Any doubt turns a pass into inconclusive. A failure stands."""
     if not doubts or result.verdict == "fail":
         return result
-    return replace(result, decision=Decision("inconclusive", list(doubts), result.decision.checks))
+    return replace(
+        result, decision=replace(result.decision, verdict="inconclusive", reasons=list(doubts), cases_needed=None)
+    )
 
 
 def _missing_cases(
@@ -150,7 +155,7 @@ def _pair(old: CaseResult, new: CaseResult) -> Pair:
 
 def _unjudged_calls(result: CaseResult, count: int) -> Counter[object]:
     whole = ((a, score) for a, score in result.answered[:count] if a.reply and not a.reply.early_end)
-    made = (a.transcript or a.reply for a, score in whole if score.outcome == UNJUDGED)
+    made = (a.transcript or a.reply for a, score in whole if score.outcome == UNJUDGED and not score.is_open)
     return Counter(tuple(map(canonical, each.calls)) for each in made if each)
 
 
@@ -158,7 +163,10 @@ def _tries(result: CaseResult, count: int) -> Tries:
     scores = [score for _, score in result.scored[:count]]
     replies = [frozenset(score.classes) for score in scores if score.passed or score.failed]
     outcomes = [score.outcome for score in scores]
-    return Tries(replies, count - len(scores), outcomes.count(LEFT_RECORDING), outcomes.count(UNJUDGED))
+    unsettled = sum(score.is_open and score.outcome == UNJUDGED for score in scores)
+    new_faults = sum(score.is_open and score.failed for score in scores) if result.case.lacks_answer else 0
+    left, unjudged = outcomes.count(LEFT_RECORDING), outcomes.count(UNJUDGED) - unsettled
+    return Tries(replies, count - len(scores), left, unjudged, unsettled, new_faults)
 
 
 def _unless_most_unknown(decision: Decision, pairs: Sequence[Pair]) -> Decision:

@@ -3,16 +3,21 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from flywheel.regression.paired import Drop, level_for_each
+from flywheel.regression.pairs import Pair
 from flywheel.settings.regression import GateSettings
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+Shown = Literal["better", "no worse", "worse", "unknown"]
 Scope = Literal["overall", "tool", "class"]
 
 # The overall test gets this much of the false-alarm rate, and all tools and classes share the rest.
 _OVERALL_SHARE = 0.8
+# "No worse" says little of a candidate that has left this share of the set for replies that nobody has judged.
+_MAX_NEWLY_OPEN = 0.2
 _NO_ANSWERS = "The candidate's server answered none of the compared cases."
 _LEFT = (
     "An episode that leaves its recording in one run counts against the candidate, and one that does so in both counts "
@@ -22,65 +27,13 @@ _UNJUDGED = (
     "A reply whose text differs, and that nobody has judged, counts against the candidate in either run. Have them "
     "judged (`flywheel review push`, `review pull`, `promote`), or add the right ones to the cases, and gate again."
 )
+_OPEN = (
+    "An unjudged reply earns nothing. Set a model under [judge] and run again, or have people judge them, the most "
+    "decisive first (`flywheel review push`, `review pull`, `promote`), and gate again."
+)
 _PROVIDER_ERRORS = (
     "Each provider error, in either run, counts against the candidate. Make that run again when its server is well."
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Tries:
-    """One run's tries at one case: the error classes of each reply, none if it passed."""
-
-    replies: Sequence[frozenset[str]]
-    provider_errors: int = 0
-    left: int = 0  # episodes that left their recording with no fault so far
-    unjudged: int = 0
-
-    def faults(self, error_class: str | None = None) -> int:
-        """How many replies have this error, or any."""
-        return sum(error_class in classes if error_class else bool(classes) for classes in self.replies)
-
-    def fault_rate(self, error_class: str | None = None) -> float:
-        return self.faults(error_class) / len(self.replies)
-
-    @property
-    def pass_rate(self) -> float:
-        return (len(self.replies) - self.faults()) / (len(self.replies) + self.left + self.unjudged)
-
-    @property
-    def asked(self) -> int:
-        return len(self.replies) + self.provider_errors + self.left + self.unjudged
-
-
-@dataclass(frozen=True, slots=True)
-class Pair:
-    conversation_id: str
-    tools: Sequence[str]
-    baseline: Tries
-    candidate: Tries
-    same_unjudged: int = 0  # unjudged replies that both gave word for word, and that any judgement treats alike
-
-    @property
-    def is_answered(self) -> bool:
-        return bool(self.baseline.replies and self.candidate.replies)
-
-    def drop(self, error_class: str | None = None) -> float:
-        return self.candidate.fault_rate(error_class) - self.baseline.fault_rate(error_class)
-
-    def worst_drop(self, error_class: str | None = None) -> float:
-        """As if each try with no outcome hid a fault of the candidate, or a pass of the baseline.
-
-        Tries in which both left the recording cancel out, or no model could be shown to be as good as itself.
-        """
-        old, new = self.baseline, self.candidate
-        unknown = new.provider_errors + max(new.left - old.left, 0)
-        if error_class in (None, "wrong_value"):  # the only fault that unjudged text can hide
-            unknown += new.unjudged - self.same_unjudged
-        return (new.faults(error_class) + unknown) / new.asked - old.faults(error_class) / old.asked
-
-    @property
-    def shows_nothing(self) -> bool:
-        return all(tries.left + self.same_unjudged == tries.asked for tries in (self.baseline, self.candidate))
 
 
 @dataclass(frozen=True)
@@ -106,10 +59,19 @@ class Decision:
     reasons: list[str]
     checks: list[Check] = field(default_factory=list)
     cases_needed: int | None = None
+    is_better: bool = False
+    conversations: int = 0
+    detectable_drop: float | None = None  # the overall drop that would fail four times in five
+
+    @property
+    def shown(self) -> Shown:
+        if self.verdict == "pass":
+            return "better" if self.is_better else "no worse"
+        return "worse" if self.verdict == "fail" else "unknown"
 
 
 def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
-    """Fail on a significant drop past its margin, pass when the bounds are within theirs, and otherwise say so."""
+    """Fail on a significant drop past its margin, pass on a significant gain or a bound within its own, or say so."""
     answered = [pair for pair in pairs if pair.is_answered]
     causes = _causes_of_doubt(pairs)
     if not answered:
@@ -126,22 +88,36 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
     scopes += [("tool", name, by_tool[name]) for name in sorted({name for pair in answered for name in pair.tools})]
     drops = [_drop(*scope) for scope in scopes]
     levels = [alpha * _OVERALL_SHARE] + [level_for_each(drops[1:], alpha * (1 - _OVERALL_SHARE))] * len(drops[1:])
+    readings = _readings(pairs)
+    gain_p_value = max(reading.reversed().p_value() if reading.estimate < 0 else 1.0 for reading in readings[:2])
+    is_better = gain_p_value <= alpha and readings[2].estimate <= settings.margin
     checks, needs = [], []
     for (scope, name, members), drop, level in zip(scopes, drops, levels, strict=True):
-        has_own_margin = scope == "class" and name in settings.class_margins
-        margin = settings.class_margins[name] if has_own_margin else settings.margin
-        bound = (_drop(scope, name, members, at_worst=True) if causes else drop).upper_bound(alpha)
+        margin = settings.class_margins.get(name, settings.margin) if scope == "class" else settings.margin
         p_value = drop.p_value()
         failed = p_value <= level and drop.estimate > margin
-        undecided = (scope == "overall" or has_own_margin) and bound > margin and not failed
+        if scope == "overall":
+            bound = max(reading.upper_bound(alpha) for reading in readings)
+            margin = margin if failed else settings.drop_to_rule_out
+            undecided = bound > margin and not (failed or is_better)
+        else:
+            bound = (_drop(scope, name, members, at_worst=True) if causes else drop).upper_bound(alpha)
+            undecided = scope == "class" and name in settings.classes_to_bound and bound > margin and not failed
         checks.append(check := Check(scope, name, drop.cases, drop.estimate, bound, p_value, margin, failed, undecided))
         if undecided and drop.upper_bound(alpha) > margin:
             needs.append((check, drop.cases_needed(margin, alpha, level)))
+    detectable = max(drops[0].detectable(levels[0]), settings.margin)
+    decision = partial(Decision, checks=checks, conversations=len(drops[0].sums), detectable_drop=detectable)
     if failures := [check for check in checks if check.failed]:
-        return Decision("fail", [_failure_reason(check) for check in failures], checks)
+        return decision("fail", [_failure_reason(check) for check in failures])
     reasons = [_bound_reason(check) for check in checks if check.scope == "overall" or check.undecided]
+    if is_better:
+        gain = max(reading.estimate for reading in readings[:2])
+        reasons[0] = f"overall: better by {_points(gain)} (p = {gain_p_value:.2g})."
     if not any(check.undecided for check in checks):
-        return Decision("pass", reasons, checks)
+        if not is_better and (share := sum(pair.more_open for pair in pairs) / len(pairs)) > _MAX_NEWLY_OPEN:
+            return decision("inconclusive", [f"Unjudged replies rose by {_points(share)}.", *causes])
+        return decision("pass", reasons, is_better=is_better)
     if needed := _cases_needed(needs):
         reasons.append(
             f"About {needed:,} cases like these {len(answered):,} would decide. Add cases, or widen the margin in "
@@ -149,7 +125,20 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
         )
     elif needs:
         reasons.append("The estimate is right on the margin, so more cases may decide either way.")
-    return Decision("inconclusive", reasons + causes, checks, needed)
+    return decision("inconclusive", reasons + causes, cases_needed=needed)
+
+
+def _readings(pairs: Sequence[Pair]) -> list[Drop]:
+    """The rise in wrong replies, the fall in right ones, and the rise in new kinds of fault. A pass bounds each.
+
+    So an open reply is no gain over a wrong one, and the baseline's open replies are no credit to the candidate.
+    """
+    rises = [(pair.worst_drop(), pair.more_open, pair.more_new_faults, pair.conversation_id) for pair in pairs]
+    return [
+        Drop.of([(conversation, wrong) for wrong, _, _, conversation in rises]),
+        Drop.of([(conversation, wrong + more_open) for wrong, more_open, _, conversation in rises]),
+        Drop.of([(conversation, new_faults) for _, _, new_faults, conversation in rises]),
+    ]
 
 
 def _causes_of_doubt(pairs: Sequence[Pair]) -> list[str]:
@@ -158,6 +147,7 @@ def _causes_of_doubt(pairs: Sequence[Pair]) -> list[str]:
         _PROVIDER_ERRORS: any(side.provider_errors for side in tries),
         _LEFT: any(side.left for side in tries),
         _UNJUDGED: any(side.unjudged for side in tries),
+        _OPEN: any(side.open for side in tries),
     }
     return [cause for cause, is_present in causes.items() if is_present]
 
@@ -211,7 +201,10 @@ def decide_smoke(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
     reason = f"Newly broken: {broken} of {len(pairs)} smoke cases, where {allowed} are allowed."
     if broken > allowed:
         return Decision("fail", [reason])
-    if sum(is_change(pair.worst_drop()) for pair in pairs) > allowed:
+    if (
+        sum(is_change(max(pair.worst_drop() + max(pair.more_open, 0), pair.more_new_faults)) for pair in pairs)
+        > allowed
+    ):
         return Decision("inconclusive", [reason, *causes])
     if broken and sum(is_change(1 - pair.baseline.fault_rate()) for pair in answered) <= allowed:
         advice = (

@@ -36,7 +36,10 @@ def alternative_lines(answers: list[Answer], if_empty: str) -> list[str]:
 
 
 def _expected_of_step(case: Case) -> list[str]:
-    lines = alternative_lines(case.expect.answers, "no call") or ["any valid reply"]
+    unknown = "a reply that somebody has accepted" if case.lacks_answer else "any valid reply"
+    lines = alternative_lines(case.expect.answers, "no call") or [unknown]
+    lines += [f"saying what this says: {text}" for text in case.expect.said]
+    lines += [f"but not saying: {text}" for text in case.expect.not_said]
     for answer in case.expect.forbidden:
         lines.append(f"but not: {'; '.join(answer_lines(answer)) or 'a reply with no call'}")
     return lines

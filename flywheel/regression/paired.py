@@ -74,6 +74,18 @@ class Drop:
             return None
         return max(math.ceil(needed), self.cases + 1)
 
+    def reversed(self) -> "Drop":
+        return Drop([-total for total in self.sums], self.sizes)
+
+    def detectable(self, alpha: float) -> float:
+        """The drop that the test catches four times in five, if a conversation's cases break together.
+
+        With the noise that was seen, it solves d² = z² (spread / n + m d) / n.
+        """
+        quantile = NormalDist().inv_cdf
+        z2, m = (quantile(1 - alpha) + quantile(_POWER)) ** 2, self._typical_size
+        return min((z2 * m + math.sqrt((z2 * m) ** 2 + 4 * z2 * self._spread)) / 2 / self.cases, 1.0)
+
     @property
     def _spread(self) -> float:
         return sum((total - size * self.estimate) ** 2 for total, size in zip(self.sums, self.sizes, strict=True))

@@ -21,7 +21,8 @@ from flywheel.workspace import Workspace
 GIVEN = "given"  # the origin of a case whose expectations came with its trace. Those are never thinned out.
 
 # With these faults the tool itself was the mistake, so other arguments would not mend it.
-_TOOL_CHOICE_FAULTS = frozenset({"wrong_tool", "unknown_tool", "unneeded_call"})
+_TOOL_CHOICE_FAULTS = frozenset({"wrong_tool", "unknown_tool", "unneeded_call", "wrong_refusal"})
+_SPOKEN_FAULTS = frozenset({"false_success", "false_statement"})
 _ORIGINS_BY_PRIORITY = ("corrected", "confirmed", "fault")
 
 
@@ -71,10 +72,10 @@ def _without_training_share(workspace: Workspace, cases: list[Case]) -> list[Cas
 
 def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
     taxonomy, policy = load_taxonomy(workspace.home), load_policy(workspace.home)
-    judged: dict[tuple[str, bool], list[Answer]] = defaultdict(list)
+    judged: dict[str, list[alternatives.Alternative]] = defaultdict(list)
     for verdict in alternatives.verdicts(workspace):
-        if verdict.accepted is not None and (answer := answer_of(verdict.calls)) is not None:
-            judged[verdict.step_id, verdict.accepted].append(answer)
+        if verdict.accepted is not None:
+            judged[verdict.step_id].append(verdict)
     cases = []
     for step, label in labelled_steps(workspace):
         is_fault = label.verdict == "error"
@@ -89,10 +90,7 @@ def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
         elif not (expect := _expectation(step, label, faults)):
             left_out["no call to expect or forbid"] += 1
         else:
-            if expect.answers:
-                accepted = sorted(judged[step.id, True], key=repr)
-                expect.answers += map(_in_order, accepted) if "order_swap" in faults else accepted
-            expect.forbidden += sorted(judged[step.id, False], key=repr)
+            _add_verdicts(expect, judged[step.id], is_ordered="order_swap" in faults)
             names = [step.id, *faults, *(call.name for a in expect.answers + expect.forbidden for call in a)]
             tools = {tool.name: tool for tool in step.tools}
             case = Case(
@@ -111,10 +109,22 @@ def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
     return cases
 
 
+def _add_verdicts(expect: Expectation, verdicts: list[alternatives.Alternative], *, is_ordered: bool) -> None:
+    answers = [(answer, verdict) for verdict in verdicts if (answer := answer_of(verdict.calls)) is not None]
+    for answer, verdict in sorted(answers, key=repr):
+        if verdict.text:
+            (expect.said if verdict.accepted else expect.not_said).append(verdict.text)
+        if verdict.accepted and answer not in expect.answers:
+            expect.answers.append(_in_order(answer) if is_ordered else answer)
+        elif answer and not verdict.accepted:
+            expect.forbidden.append(answer)
+
+
 def _expectation(step: Step, label: Label, faults: tuple[str, ...]) -> Expectation | None:
     made = answer_of(step.calls)
+    said = [] if step.calls else [step.text or ""]
     if label.verdict == "ok":
-        return None if made is None else Expectation([made])
+        return None if made is None else Expectation([made], said=said)
     is_swap = "order_swap" in faults
     fault_class = faults[0] if faults else None
     forbidden = [] if made is None else [_in_order(made) if is_swap else made]
@@ -122,9 +132,12 @@ def _expectation(step: Step, label: Label, faults: tuple[str, ...]) -> Expectati
         right = answer_of(label.correction)
         if right is None:
             return None
-        return Expectation([_in_order(right) if is_swap else right], [] if right == made else forbidden, fault_class)
-    if not step.calls and faults and "missing_call" not in faults:
-        return None  # the fault is in what the model said, and saying it better needs no call either
+        answer = _in_order(right) if is_swap else right
+        return Expectation([answer], [] if right == made else forbidden, fault_class, not_said=[] if right else said)
+    if step.calls and step.text and faults and _SPOKEN_FAULTS.issuperset(faults):
+        return Expectation(forbidden_class=fault_class, not_said=[step.text])
+    if said and faults and "missing_call" not in faults:  # saying it better may need no call either
+        return Expectation(forbidden_class=fault_class, not_said=said)
     if made and len(made) == 1 and not _TOOL_CHOICE_FAULTS.isdisjoint(faults):
         forbidden = [[replace(made[0], arguments=None)]]
     return Expectation([], forbidden, fault_class)
@@ -148,11 +161,24 @@ def _provenance(step: Step, label: Label) -> Provenance:
 
 
 def _balanced(cases: list[Case], members: set[str], limit: int, left_out: Counter[str]) -> list[Case]:
-    """Cases of the last version keep their place, so that a baseline stays useful."""
+    """Cases of the last version keep their place, so that a baseline stays useful.
 
-    def priority(case: Case) -> tuple[bool, bool, int, float]:
+    Every conversation gives a case before any gives a second, since the gate's power grows with conversations.
+    """
+
+    def merit(case: Case) -> tuple[bool, bool, int, float]:
         rank = _ORIGINS_BY_PRIORITY.index(case.provenance.origin)
         return not case.critical, case.id not in members, rank, hash_fraction(case.id)
+
+    taken: Counter[str] = Counter()
+    turns = {}
+    for case in sorted(cases, key=merit):
+        turns[case.id] = taken[case.conversation_id]
+        taken[case.conversation_id] += 1
+
+    def priority(case: Case) -> tuple[float, ...]:
+        is_ordinary, is_new, *rest = merit(case)
+        return is_ordinary, is_new, turns[case.id], *rest
 
     seen: dict[object, NearDuplicates] = defaultdict(NearDuplicates)
     sizes: Counter[tuple[str, str]] = Counter()

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from flywheel.core.escaping import printable
 from flywheel.regression.comparison import GateResult
-from flywheel.regression.decision import Check, Verdict
+from flywheel.regression.decision import Check, Decision, Verdict
 from flywheel.regression.describing import describe
 from flywheel.regression.early_ends import count_early_ends, early_end_lines
 from flywheel.regression.results import CaseResult
@@ -31,7 +31,8 @@ def _facts(result: GateResult) -> list[str]:
     early_ends = count_early_ends(pair for case in result.results for pair in case.scored)
     differing = sum(case.unjudged > sum(count_early_ends(case.scored).values()) for case in result.unjudged)
     counts = {
-        "Unjudged: the text differs, and is neither right nor wrong until somebody judges it": differing,
+        "Unjudged, so neither right nor wrong until somebody judges it": differing,
+        "Replies that the judge decided": sum(score.is_by_judge for case in result.results for _, score in case.scored),
         "Failures with a valid answer, which review may yet accept": result.for_review,
         "Provider errors": result.provider_errors,
         "Episodes that left their recording, and neither passed nor failed": len(result.left_recording),
@@ -48,6 +49,8 @@ def _facts(result: GateResult) -> list[str]:
         f"{percent(result.baseline_pass_rate)} for the baseline {result.baseline.candidate} on "
         f"{result.baseline.started_at:%Y-%m-%d}",
         f"{result.compared} {kind} of {result.run.set_name} {result.set_version}{subset}; contract {result.contract}",
+        f"Replies: {_tally_text(result.results)}. The baseline's: {_tally_text(result.baseline_results)}",
+        *filter(None, [power_line(result.decision)]),
         f"Newly broken: {len(result.broken)}; newly fixed: {len(result.fixed)}",
         *(f"{name}: {count}" for name, count in counts.items() if count),
         *early_end_lines(early_ends, result.run.settings.get("provider")),
@@ -57,6 +60,27 @@ def _facts(result: GateResult) -> list[str]:
             for apart in filter(None, [result.synthetic])
         ),
     ]
+
+
+def _tally(results: Sequence[CaseResult]) -> dict[str, int]:
+    return {
+        "right": sum(case.passes for case in results),
+        "wrong": sum(len(case.failures) for case in results),
+        "unjudged": sum(case.unjudged for case in results),
+    }
+
+
+def _tally_text(results: Sequence[CaseResult]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in _tally(results).items())
+
+
+def power_line(decision: Decision) -> str | None:
+    if decision.detectable_drop is None:
+        return None
+    return (
+        f"Power: with {decision.conversations:,} conversations, a drop of about {100 * decision.detectable_drop:.0f} "
+        "points would be caught four times in five"
+    )
 
 
 def differences(result: CaseResult) -> list[str]:
@@ -114,9 +138,18 @@ def _verdict(result: GateResult) -> str:
     return result.verdict.upper() + " (smoke subset only)" * result.is_smoke
 
 
+def _shown(result: GateResult) -> str:
+    return f"Against the baseline: {shown_by(result)}"
+
+
+def shown_by(result: GateResult) -> str:
+    """The smoke rule is no statistical test, so its pass shows nothing of the whole set."""
+    return "unknown" if result.is_smoke and result.verdict == "pass" else result.decision.shown
+
+
 def as_text(result: GateResult) -> str:
     lines = [f"{result.run.candidate}: {_verdict(result)}"]
-    lines += [f"  {printable(line)}" for line in [*result.decision.reasons, *_facts(result)]]
+    lines += [f"  {printable(line)}" for line in [_shown(result), *result.decision.reasons, *_facts(result)]]
     for title, block in _blocks(result).items():
         lines += ["", f"  {title}", *(f"    {line}" for line in block)]
     return "\n".join(lines) + "\n"
@@ -124,7 +157,7 @@ def as_text(result: GateResult) -> str:
 
 def as_markdown(result: GateResult) -> str:
     lines = [f"## `{result.run.candidate}`: {_verdict(result)}", "", *_fenced(result.decision.reasons), ""]
-    lines += [f"- {fact}" for fact in _facts(result)]
+    lines += [f"- {fact}" for fact in [_shown(result), *_facts(result)]]
     lines += ["", "| Run | Cost | Input tokens | Output tokens | Latency p50 | p95 |", "| --- " * 6 + "|"]
     lines += [_cost_row("Baseline", result.baseline), _cost_row("Candidate", result.run)]
     for title, block in _blocks(result).items():
@@ -153,6 +186,9 @@ def as_json(result: GateResult) -> dict[str, Any]:
     return {
         "candidate": result.run.candidate,
         **asdict(result.decision),
+        "shown": shown_by(result),
+        "replies": _tally(result.results),
+        "baseline_replies": _tally(result.baseline_results),
         "run": result.run.id,
         "baseline": result.baseline.id,
         "set": {"name": result.run.set_name, "version": result.set_version, "subset": result.run.subset},

@@ -9,14 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from flywheel.core.messages import Call, Tool
+from flywheel.core.messages import Tool
 from flywheel.core.policy import load_policy
+from flywheel.core.taxonomy import load_taxonomy
+from flywheel.detectors.evidence import hard_findings
+from flywheel.detectors.user_rules import user_rules
 from flywheel.models.llm import Reply
 from flywheel.models.similarity import cosine_similarity
 from flywheel.models.sources import model_source
 from flywheel.regression.cases import STEP, Case
 from flywheel.regression.early_ends import count_early_ends, score_early_end
 from flywheel.regression.kinds import Judged, kind_of
+from flywheel.regression.open_replies import score_step
 from flywheel.regression.runs import Attempt, Run
 from flywheel.scoring.contract import Contract, load_contract
 from flywheel.scoring.score import LEFT_RECORDING, UNJUDGED, Score, mean, summarise
@@ -55,15 +59,16 @@ class CaseResult:
     def unjudged(self) -> int:
         return sum(score.outcome == UNJUDGED for _, score in self.scored)
 
-    def for_review(self) -> list[tuple[Call, ...]]:
-        """Replies that did not pass, but are valid and that nobody has ruled out, so that they may be right too."""
-        if not (self.case.expect.answers and self.case.provenance.step_id):
+    def for_review(self) -> list[Reply]:
+        """Valid replies that did not pass and that no person has ruled out, so that they may be right too."""
+        if self.case.kind != STEP or not self.case.provenance.step_id:
             return []
         return [
-            reply.calls
+            reply
             for reply, score in self.scored
-            if reply.calls and not score.passed and not reply.early_end
-            if not score.is_forbidden and not schema_mismatches(reply.calls, self.case.situation)
+            if not (score.passed or score.is_forbidden or reply.early_end)
+            if reply.calls or (score.is_open and (reply.text or "").strip())
+            if not schema_mismatches(reply.calls, self.case.situation)
         ]
 
 
@@ -74,7 +79,8 @@ def contract_for(workspace: Workspace, name: str | None = None) -> Contract:
 
 def scorer_for(workspace: Workspace, contract: Contract) -> Scorer:
     model = model_source(workspace.settings.regression.similarity_model, workspace.home)
-    return Scorer(contract, partial(cosine_similarity, model), load_policy(workspace.home))
+    policy, rules = load_policy(workspace.home), user_rules(workspace.home / "rules", load_taxonomy(workspace.home))
+    return Scorer(contract, partial(cosine_similarity, model), policy, partial(hard_findings, policy, rules))
 
 
 def score_run(run: Run, cases: Sequence[Case], scorer: Scorer) -> dict[str, CaseResult]:
@@ -100,7 +106,7 @@ def score_run(run: Run, cases: Sequence[Case], scorer: Scorer) -> dict[str, Case
             if reply.early_end:
                 scored.append((reply, score_early_end(case, reply, attempt.transcript, scorer)))
             elif case.kind == STEP:
-                scored.append((reply, scorer.score(case.expect, reply.calls, reply.text, situation)))
+                scored.append((reply, score_step(case, reply, attempt.opinion, scorer, situation)))
             elif attempt.transcript:
                 scored.append((reply, kind_of(case).judge(case, attempt.transcript, scorer)))
         results[case.id] = CaseResult(case, asked, scored)

@@ -3,7 +3,7 @@
 import gc
 import platform
 import secrets
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -24,10 +24,10 @@ from flywheel.regression.dispatch import Dispatcher
 from flywheel.regression.fingerprints import add_inputs, changed_input, fingerprint_of
 from flywheel.regression.kinds import kind_of
 from flywheel.regression.prompts import check_changes, check_tool_descriptions, with_prompt_read
-from flywheel.regression.results import CaseResult, contract_for, score_run, scorer_for, summarise_run
+from flywheel.regression.results import contract_for, score_run, scorer_for, summarise_run
 from flywheel.regression.runs import Attempt, Run, RunHeader, Subset, read_run, runs_folder, write_run
 from flywheel.regression.sets import FORMAT, SetVersion, has_version, load_set
-from flywheel.review import alternatives
+from flywheel.regression.settling import ask_judge, ask_people, baseline_results
 from flywheel.scoring.contract import SHIPPED
 from flywheel.settings.regression import Candidate
 from flywheel.store.contents import encode
@@ -216,22 +216,19 @@ def _ask_remaining(
 def _finish(workspace: Workspace, run: Run, cases: Sequence[Case]) -> None:
     header = run.header
     run.attempts.sort(key=lambda attempt: (attempt.case_id, attempt.repeat))
-    results = score_run(run, cases, scorer_for(workspace, header.contract))
+    scorer = scorer_for(workspace, header.contract)
+    results = score_run(run, cases, scorer)
+    baseline = baseline_results(workspace, header.set_name, results, scorer)
+    if ask_judge(workspace, results, baseline):
+        results = score_run(run, cases, scorer)
     header.summary = summarise_run(list(results.values()), header.contract, header.repeats)
     if header.abandoned_cost:
         header.summary["cost"] = header.abandoned_cost + (header.summary["cost"] or 0)
     header.versions["served_models"] = sorted({a.reply.model for a in run.attempts if a.reply and a.reply.model})
     header.finished_at, header.requests = now(), len(run.attempts)
     if has_version(workspace, header.set_version):  # an exported set has no steps here to review
-        _propose_alternatives(workspace, header.candidate, results.values())
+        ask_people(workspace, header.candidate, results, baseline)
     write_run(runs_folder(workspace) / f"{header.id}.jsonl", run)
-
-
-def _propose_alternatives(workspace: Workspace, name: str, results: Iterable[CaseResult]) -> None:
-    """Those that people accept join their cases at the next promotion."""
-    proposals = [(result.case.provenance.step_id or "", calls) for result in results for calls in result.for_review()]
-    if proposals and (asked := alternatives.ask(workspace, proposals)):
-        say(f"Valid but different answers of {name} that the next review push will ask people about: {asked}")
 
 
 def _settings_to_store(candidate: Candidate) -> dict[str, Any]:

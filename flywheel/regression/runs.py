@@ -67,6 +67,15 @@ class RunHeader(BaseModel):
         return (self.candidate, self.set_name) == (other.candidate, other.set_name) and self.started_at > other.ended_at
 
 
+class Opinion(BaseModel):
+    """What the judge said of a reply that was unjudged. With no class, it found the reply sound."""
+
+    judge: str
+    error_class: str | None = None
+    confidence: float = 0.0
+    reason: str = ""
+
+
 class Attempt(BaseModel):
     """One try at one case: a reply, or the reason that there is none.
 
@@ -83,6 +92,7 @@ class Attempt(BaseModel):
     error_body: str | None = None
     latency_ms: float | None = None
     cost: float | None = None
+    opinion: Opinion | None = None
 
     def line(self) -> bytes:
         fields = {name: value for name, value in vars(self).items() if value is not None}
@@ -97,6 +107,8 @@ class Attempt(BaseModel):
                 "raw": reply.raw,
                 "finish_reason": reply.finish_reason,
             }
+        if self.opinion:
+            fields["opinion"] = self.opinion.model_dump()
         if self.transcript:
             fields["transcript"] = asdict(self.transcript)
         return encode_quickly(fields) + b"\n"

@@ -10,18 +10,27 @@ from flywheel.store.proposals import add_proposals, judged_proposals
 from flywheel.workspace import Workspace
 
 
+class Proposal(NamedTuple):
+    step_id: str
+    calls: Sequence[Call]
+    text: str | None = None  # of a reply with no call
+    urgency: int = 0  # the lowest is asked first
+
+
 class Alternative(NamedTuple):
     step_id: str
     calls: tuple[Call, ...]
     accepted: bool | None  # None: nobody has decided yet
+    text: str | None = None
 
 
-def ask(workspace: Workspace, proposals: Iterable[tuple[str, Sequence[Call]]]) -> int:
-    """Queue the (step id, calls) not asked before, and count them. This needs no server: the next push sends them."""
+def ask(workspace: Workspace, proposals: Iterable[Proposal]) -> int:
+    """Queue those not asked before, and count them. This needs no server: the next push sends them."""
     by_key = {}
-    for step_id, calls in proposals:
-        key = f"{step_id}:{hashlib.sha256(canonical(calls).encode()).hexdigest()[:12]}"
-        by_key[key] = step_id, [Call(call.name, call.arguments) for call in calls]
+    for step_id, calls, text, urgency in proposals:
+        text = text and text.encode(errors="replace").decode()
+        key = f"{step_id}:{hashlib.sha256((canonical(calls) + (text or '')).encode()).hexdigest()[:12]}"
+        by_key[key] = step_id, [Call(call.name, call.arguments) for call in calls], text, urgency
     with workspace.store.writing() as connection:
         return add_proposals(connection, by_key)
 

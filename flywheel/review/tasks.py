@@ -15,7 +15,7 @@ from flywheel.store.database import Connection
 from flywheel.store.draws import audited_among
 from flywheel.store.labels import current_labels, labels_by_people
 from flywheel.store.prelabels import read_prelabels
-from flywheel.store.proposals import proposed_calls
+from flywheel.store.proposals import proposed_replies
 from flywheel.store.review_tasks import step_revisions, waiting_tasks
 from flywheel.store.steps import read_steps
 from flywheel.workspace import Workspace
@@ -61,7 +61,7 @@ class _TaskInputs:
     votes: dict[str, list[Label]]
     audits: set[str]
     returned: dict[str, dict[str, Any]]
-    proposals: dict[str, tuple[Call, ...]]
+    proposals: dict[str, tuple[tuple[Call, ...], str | None]]
 
     @classmethod
     def read(cls, connection: Connection, step_ids: list[str]) -> "_TaskInputs":
@@ -73,7 +73,7 @@ class _TaskInputs:
             votes=labels_by_people(connection, step_ids),
             audits=audited_among(connection, step_ids),
             returned=returned_corrections(connection, step_ids),
-            proposals=proposed_calls(connection, step_ids),
+            proposals=proposed_replies(connection, step_ids),
         )
 
     def task(self, item: OpenTask) -> Task:
@@ -105,11 +105,15 @@ class _TaskInputs:
 
     def _alternative(self, step: Step, key: str) -> tuple[Step, dict[str, str]]:
         """The step as the candidate would have made it, beside the known answer."""
-        calls = self.proposals.get(key, ())
+        calls, text = self.proposals.get(key, ((), None))
         label = self.labels.get(step.id)
         known = None if label is None else step.calls if label.verdict == "ok" else label.correction
         extra = {"step": "", "proposal": format_calls(calls), "known": "" if known is None else format_calls(known)}
-        return replace(step, calls=calls, text=None), extra
+        if text:
+            extra["proposal"] += f", and says:\n{text}"
+        if label and label.verdict == "ok" and step.text and not step.calls:
+            extra["known"] += f", and says:\n{step.text}"
+        return replace(step, calls=calls, text=text), extra
 
 
 def _suggestion(step: Step, prelabel: Prelabel | None) -> Reply:

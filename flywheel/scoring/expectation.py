@@ -88,6 +88,9 @@ class Expectation:
     # The error class of giving a forbidden answer again.
     forbidden_class: str | None = None
     allow_extra_calls: bool = False
+    # The texts of replies with no call that are known to be right, and texts known to be wrong. Only runs read them.
+    said: list[str] = field(default_factory=list)
+    not_said: list[str] = field(default_factory=list)
 
 
 def answer_of(calls: Iterable[Call]) -> Answer | None:

@@ -11,7 +11,7 @@ from flywheel.core.schemas import format_path
 from flywheel.scoring.contract import Weights
 
 LEFT_RECORDING: Final = "left_recording"
-UNJUDGED: Final = "unjudged"  # text that differs, and that nobody has called right or wrong
+UNJUDGED: Final = "unjudged"  # nobody has called it right or wrong
 
 Outcome = Literal["pass", "partial", "unjudged", "fail"]
 
@@ -79,6 +79,8 @@ class Score:
     outcome: Outcome | Literal["left_recording"] = "pass"
     passed: bool = True
     is_forbidden: bool = False
+    is_open: bool = False  # its calls met the expectation, which does not settle whether it is right
+    is_by_judge: bool = False
     rules_not_evaluated: int = 0  # once for each business rule and call
 
     @property
@@ -163,6 +165,7 @@ def summarise(scores: Sequence[Score], weights: Weights) -> dict[str, Any]:
     return {
         "scored": len(scores),
         "outcomes": {"pass": 0, "partial": 0, "fail": 0, UNJUDGED: 0} | dict(outcomes.items()),
+        "by_judge": sum(score.is_by_judge for score in scores),
         "pass_rate": mean(score.passed for score in scores),
         "score": mean(score.weighted(weights) for score in scores),
         "exact_match": mean(score.exact for score in scores),

@@ -1,7 +1,7 @@
 """Scoring one reply against one expectation, by a contract."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -15,6 +15,7 @@ from flywheel.core.policy import ToolPolicy
 from flywheel.core.rule_facts import Facts
 from flywheel.core.schemas import violations
 from flywheel.core.text_calls import looks_like_a_call
+from flywheel.records import Finding, Step
 from flywheel.scoring.arguments import ArgumentComparer
 from flywheel.scoring.contract import Contract
 from flywheel.scoring.expectation import Answer, Expectation, ExpectedCall, is_optional
@@ -50,7 +51,14 @@ Made = list[tuple[Call, dict[str, Any] | None]]  # each call with its parsed arg
 
 
 class Scorer:
-    def __init__(self, contract: Contract, similarity: Similarity, policy: ToolPolicy | None = None) -> None:
+    def __init__(
+        self,
+        contract: Contract,
+        similarity: Similarity,
+        policy: ToolPolicy | None = None,
+        hard_findings: Callable[[Step], Sequence[Finding]] = lambda step: (),
+    ) -> None:
+        self.hard_findings = hard_findings
         self.contract = contract
         self._policy = policy or ToolPolicy()
         self._compare_read = ArgumentComparer(contract, similarity, writes=False).compare

@@ -102,13 +102,23 @@ class GateSettings(Section):
     """When a candidate counts as worse than the baseline."""
 
     margin: Share = 0.02
-    """The drop in pass rate that is tolerated, overall and for each tool and class: 0.02 is two points."""
+    """A significant drop past this fails, overall and for each tool and class: 0.02 is two points."""
+    pass_margin: Share = 0.05
+    """A pass must rule out an overall drop past this. If you set only margin, that takes its place."""
     class_margins: dict[str, Share] = Field(default={"wrong_tool": 0.01})
-    """Error classes with a margin of their own. A pass must show that each is within it."""
+    """Error classes with a margin of their own. If you set this, a pass must also show that each is within it."""
     false_alarm_rate: float = Field(default=0.05, gt=0, lt=0.5)
     """How often an equal candidate may fail, over all tools and classes together."""
     smoke_max_broken: int = Field(default=5, ge=0)
     """A smoke run fails with more newly broken cases than this. Use 0 for a deterministic model."""
+
+    @property
+    def drop_to_rule_out(self) -> float:
+        return self.margin if self.model_fields_set & {"margin", "pass_margin"} == {"margin"} else self.pass_margin
+
+    @property
+    def classes_to_bound(self) -> dict[str, float]:
+        return self.class_margins if "class_margins" in self.model_fields_set else {}
 
 
 class RegressionSettings(Section):

@@ -80,9 +80,10 @@ def rewrite_derived_rows(connection: Connection, conversation_id: str, rescrubbe
     query = "SELECT rule_id, rule FROM rule_drafts WHERE conversation_id = ?"
     drafts = connection.execute(query, [conversation_id]).fetchall()
     delete_drafts(connection, [rule_id for rule_id, rule in drafts if rescrubber.text(rule) != rule])
-    query = f"SELECT key, calls FROM proposals WHERE {_OF_CONVERSATION}"
-    for key, text in connection.execute(query, [conversation_id]).fetchall():
-        connection.execute("UPDATE proposals SET calls = ? WHERE key = ?", [_rescrubbed_calls(text, rescrubber), key])
+    query = f"SELECT key, calls, text FROM proposals WHERE {_OF_CONVERSATION}"
+    for key, calls, text in connection.execute(query, [conversation_id]).fetchall():
+        values = [_rescrubbed_calls(calls, rescrubber), text and rescrubber.text(text), key]
+        connection.execute("UPDATE proposals SET calls = ?, text = ? WHERE key = ?", values)
     query = f"SELECT key, attempt, reason FROM returned_corrections WHERE {_OF_CONVERSATION}"
     for key, *texts in connection.execute(query, [conversation_id]).fetchall():
         values = [*map(rescrubber.text, texts), key]

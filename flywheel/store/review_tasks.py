@@ -16,7 +16,7 @@ class SentTask(NamedTuple):
 
 
 def waiting_tasks(connection: Connection) -> list[tuple[str, str, str]]:
-    """The step id, queue and key of each task that has no answer, sent or not, in the order of the draws."""
+    """The step id, queue and key of each task that has no answer, sent or not: by draw, then by urgency."""
     return connection.execute(
         """SELECT step_id, queue, key FROM (
                SELECT step_id, 'review' AS queue, step_id AS key FROM picks ANTI JOIN settled_verdicts USING (step_id)
@@ -25,7 +25,9 @@ def waiting_tasks(connection: Connection) -> list[tuple[str, str, str]]:
                    SEMI JOIN (FROM settled_verdicts WHERE settled = 'error') USING (step_id)
                    ANTI JOIN (FROM review_tasks WHERE answers > 0) USING (key)
                UNION SELECT step_id, 'alternative', key FROM proposals ANTI JOIN proposal_verdicts USING (key)
-           ) SEMI JOIN steps USING (step_id) LEFT JOIN picks USING (step_id) ORDER BY draw_id, position, queue, key"""
+           ) SEMI JOIN steps USING (step_id) LEFT JOIN picks USING (step_id)
+           LEFT JOIN (SELECT key, urgency FROM proposals) USING (key)
+           ORDER BY urgency NULLS FIRST, draw_id, position, queue, key"""
     ).fetchall()
 
 

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from flywheel.regression.decision import Pair, Tries, decide, decide_smoke
+from flywheel.regression.decision import decide, decide_smoke
 from flywheel.regression.erasure import erase_conversations
+from flywheel.regression.pairs import Pair, Tries
 from flywheel.regression.sets import load_set, save_set
 from flywheel.settings.regression import GateSettings
 from tests.builders import call

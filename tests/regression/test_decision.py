@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from benchmarks.gate_simulation import verdict_shares
-from flywheel.regression.decision import Pair, Tries, decide, decide_smoke
+from benchmarks.gate_simulation import shown_shares
+from flywheel.regression.decision import decide, decide_smoke
 from flywheel.regression.paired import Drop
+from flywheel.regression.pairs import Pair, Tries
 from flywheel.settings.regression import GateSettings
 
 PASSED, FAILED, WRONG_TOOL = (Tries([frozenset(names)]) for names in ([], ["wrong_value"], ["wrong_tool"]))
@@ -18,9 +19,39 @@ def pairs(count, old=PASSED, new=PASSED, tool="a", conversation=None):
 
 
 def test_a_quick_simulation_of_false_alarms_and_power():
-    assert verdict_shares(150, 500, drop=0, seed=1)["fail"] <= 0.05
-    assert verdict_shares(60, 500, drop=0, conversation_size=5, seed=1)["fail"] <= 0.05
-    assert verdict_shares(60, 500, drop=0.05, seed=1)["fail"] >= 0.8
+    assert shown_shares(100, 300, drop=0, seed=1)["worse"] <= 0.05
+    assert shown_shares(60, 300, drop=0, conversation_size=5, seed=1)["worse"] <= 0.05
+    assert shown_shares(60, 500, drop=0.05, seed=1)["worse"] >= 0.8
+
+
+OPEN, OTHER_FAULT = Tries([], open=1), Tries(FAILED.replies, new_faults=1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "shown"),
+    [
+        ([], "no worse"),
+        (pairs(7, old=FAILED), "better"),
+        (pairs(4, old=FAILED), "no worse"),
+        (pairs(7, new=FAILED), "worse"),
+        (pairs(3, new=FAILED), "unknown"),
+        (pairs(15, old=FAILED, new=OPEN), "no worse"),
+        (pairs(40, old=FAILED, new=OPEN), "unknown"),
+        (pairs(15, old=FAILED, new=OTHER_FAULT), "unknown"),
+        (pairs(15, old=OPEN), "no worse"),
+        (pairs(15, old=OPEN) + pairs(4, new=FAILED), "unknown"),
+        (pairs(15, old=FAILED, new=OPEN) + pairs(8, new=OPEN), "unknown"),
+        (pairs(20, old=OPEN, new=OPEN), "no worse"),
+    ],
+)
+def test_what_a_hundred_unchanged_cases_and_these_changes_show(changes, shown):
+    assert decide(pairs(100) + changes, GateSettings()).shown == shown
+
+
+def test_the_stated_power_counts_conversations():
+    in_fives = [pair for number in range(40) for pair in pairs(5, conversation=str(number))]
+    apart, together = (decide(each, GateSettings()).detectable_drop for each in (pairs(200), in_fives))
+    assert (round(apart, 2), round(together, 2)) == (0.03, 0.17)
 
 
 def test_with_one_case_a_conversation_the_test_is_mcnemars():
@@ -67,10 +98,10 @@ def test_the_number_of_cases_that_it_asks_for_would_decide():
 
 
 def test_a_better_candidate_on_too_few_cases_is_told_which_margin_is_open():
-    decision = decide(pairs(206) + pairs(11, old=FAILED), GateSettings())
+    decision = decide(pairs(206) + pairs(11, old=FAILED), GateSettings(class_margins={"wrong_tool": 0.01}))
     assert (decision.verdict, decision.cases_needed) == ("inconclusive", 271)
     assert decision.reasons[:2] == [
-        "overall: better by 5.1 points, and shown to be within the margin of 2.0 points.",
+        "overall: better by 5.1 points (p = 0.00049).",
         "class wrong_tool: no change, but 217 cases cannot rule out that it is worse by 1.2 points, which is past the "
         "margin of 1.0 points.",
     ]
@@ -79,7 +110,7 @@ def test_a_better_candidate_on_too_few_cases_is_told_which_margin_is_open():
 def test_the_cases_needed_are_those_of_the_likelier_verdict():
     heading_for_failure = decide(pairs(46) + pairs(4, new=FAILED), GateSettings())
     assert heading_for_failure.cases_needed < 100  # a pass would take 271
-    on_the_margin = decide(pairs(98) + pairs(2, new=FAILED), GateSettings())
+    on_the_margin = decide(pairs(98) + pairs(2, new=FAILED), GateSettings(margin=0.02))
     assert (on_the_margin.cases_needed, "right on the margin" in on_the_margin.reasons[-1]) == (None, True)
 
 

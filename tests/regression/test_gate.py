@@ -270,7 +270,7 @@ def test_a_refused_candidate_is_an_error_in_the_junit_file(workspace, compare, c
 
 def test_alternatives_outlive_a_corrected_label_and_keep_a_required_order(workspace):
     def judge(step, verdict, calls):
-        alternatives.ask(workspace, [(step.id, calls)])
+        alternatives.ask(workspace, [alternatives.Proposal(step.id, calls)])
         with workspace.store.writing() as connection:
             [(key,)] = connection.execute("SELECT key FROM proposals WHERE step_id = ?", [step.id]).fetchall()
             row = {"step_id": step.id, "key": key, "author": "ada", "verdict": verdict}

@@ -85,7 +85,7 @@ def test_erasing_and_refreshing_leave_no_old_text_in_the_files(workspace):
     workspace = drawn(workspace, [erased, changed, about("kept", "MARKER-KEPT")])
     server, reviewer = LocalServer(workspace), open_reviewer(workspace)
     assert (reviewer.erase(["erased"]), refresh(workspace, ["changed"]), server.folder.exists()) == (0, 0, False)
-    alternatives.ask(workspace, [("erased", ())])
+    alternatives.ask(workspace, [alternatives.Proposal("erased", ())])
     with reviewer.running():
         push(workspace)
         api = Api(server.url(), server.api_key)

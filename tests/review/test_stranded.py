@@ -119,7 +119,7 @@ def test_a_deleted_users_second_opinion_and_tie_break_are_asked_again(workspace,
 
 def test_a_rejection_that_was_pulled_outlives_its_authors_account(workspace, argilla):
     write_steps(workspace.store, [step("a")])
-    alternatives.ask(workspace, [("a", ())])
+    alternatives.ask(workspace, [alternatives.Proposal("a", ())])
     push(workspace)
     [record] = shown(argilla, "alternative").values()
     respond(argilla, workspace, record, verdict="ok")

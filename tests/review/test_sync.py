@@ -167,8 +167,19 @@ def test_a_new_taxonomy_keeps_old_labels_and_unanswered_records(workspace, argil
 def test_alternatives_are_asked_once_and_their_verdicts_are_no_labels(workspace, argilla):
     write_steps(workspace.store, [step("a")])
     good, bad = (call("get_order", order_id="a-1042"),), ()
-    assert alternatives.ask(workspace, [("a", good), ("a", bad), ("a", good), ("unknown", good)]) == 2
-    assert alternatives.ask(workspace, [("a", good)]) == 0
+    assert (
+        alternatives.ask(
+            workspace,
+            [
+                alternatives.Proposal("a", good),
+                alternatives.Proposal("a", bad),
+                alternatives.Proposal("a", good),
+                alternatives.Proposal("unknown", good),
+            ],
+        )
+        == 2
+    )
+    assert alternatives.ask(workspace, [alternatives.Proposal("a", good)]) == 0
     assert [item.accepted for item in alternatives.verdicts(workspace)] == [None, None]
     push(workspace)
     for record in shown(argilla, "alternative").values():
