@@ -16,8 +16,6 @@ Scope = Literal["overall", "tool", "class"]
 
 # The overall test gets this much of the false-alarm rate, and all tools and classes share the rest.
 _OVERALL_SHARE = 0.8
-# "No worse" says little of a candidate that has left this share of the set for replies that nobody has judged.
-_MAX_NEWLY_OPEN = 0.2
 _NO_ANSWERS = "The candidate's server answered none of the compared cases."
 _LEFT = (
     "An episode that leaves its recording in one run counts against the candidate, and one that does so in both counts "
@@ -115,8 +113,10 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
         gain = max(reading.estimate for reading in readings[:2])
         reasons[0] = f"overall: better by {_points(gain)} (p = {gain_p_value:.2g})."
     if not any(check.undecided for check in checks):
-        if not is_better and (share := sum(pair.more_open for pair in pairs) / len(pairs)) > _MAX_NEWLY_OPEN:
-            return decision("inconclusive", [f"Unjudged replies rose by {_points(share)}.", *causes])
+        # Faults that gave way to unjudged replies are no more in number, but they may be graver.
+        share = sum(pair.more_unjudged for pair in pairs) / len(pairs)
+        if share > settings.drop_to_rule_out and not is_better:
+            return decision("inconclusive", [f"Unjudged replies rose by {_points(share)}, which may hide graver faults.", *causes])
         return decision("pass", reasons, is_better=is_better)
     if needed := _cases_needed(needs):
         reasons.append(

@@ -62,6 +62,11 @@ class Pair:
         return self.candidate.open / self.candidate.asked - self.baseline.open / self.baseline.asked
 
     @property
+    def more_unjudged(self) -> float:
+        old, new = self.baseline, self.candidate
+        return self.more_open + new.unjudged / new.asked - old.unjudged / old.asked
+
+    @property
     def more_new_faults(self) -> float:
         return self.candidate.new_faults / self.candidate.asked - self.baseline.new_faults / self.baseline.asked
 

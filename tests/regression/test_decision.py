@@ -19,8 +19,8 @@ def pairs(count, old=PASSED, new=PASSED, tool="a", conversation=None):
 
 
 def test_a_quick_simulation_of_false_alarms_and_power():
-    assert shown_shares(100, 300, drop=0, seed=1)["worse"] <= 0.05
-    assert shown_shares(60, 300, drop=0, conversation_size=5, seed=1)["worse"] <= 0.05
+    assert shown_shares(150, 500, drop=0, seed=1)["worse"] <= 0.05
+    assert shown_shares(60, 500, drop=0, conversation_size=5, seed=1)["worse"] <= 0.05
     assert shown_shares(60, 500, drop=0.05, seed=1)["worse"] >= 0.8
 
 
@@ -35,12 +35,14 @@ OPEN, OTHER_FAULT = Tries([], open=1), Tries(FAILED.replies, new_faults=1)
         (pairs(4, old=FAILED), "no worse"),
         (pairs(7, new=FAILED), "worse"),
         (pairs(3, new=FAILED), "unknown"),
-        (pairs(15, old=FAILED, new=OPEN), "no worse"),
-        (pairs(40, old=FAILED, new=OPEN), "unknown"),
+        (pairs(4, old=FAILED, new=OPEN), "no worse"),
+        (pairs(35, old=FAILED, new=OPEN) + pairs(5, old=FAILED), "better"),
+        (pairs(15, old=FAILED, new=Tries([], unjudged=1)), "unknown"),
+        (pairs(15, old=FAILED, new=OPEN), "unknown"),
         (pairs(15, old=FAILED, new=OTHER_FAULT), "unknown"),
         (pairs(15, old=OPEN), "no worse"),
         (pairs(15, old=OPEN) + pairs(4, new=FAILED), "unknown"),
-        (pairs(15, old=FAILED, new=OPEN) + pairs(8, new=OPEN), "unknown"),
+        (pairs(4, new=OPEN), "unknown"),
         (pairs(20, old=OPEN, new=OPEN), "no worse"),
     ],
 )

@@ -69,7 +69,7 @@ def test_an_equal_candidate_passes(workspace, compare):
 def test_too_few_cases_are_inconclusive_and_say_how_many_would_do(workspace, compare):
     order_set(workspace, 10)
     code, report = compare(wrong_on([]), rest="")
-    assert (code, report["verdict"], report["cases_needed"]) == (3, "inconclusive", 271)
+    assert (code, report["verdict"], report["cases_needed"]) == (3, "inconclusive", 55)
 
 
 def test_newly_fixed_cases_show_the_baselines_errors(workspace, compare, cli):
