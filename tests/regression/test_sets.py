@@ -54,7 +54,7 @@ def test_each_kind_of_label_makes_its_kind_of_case(workspace):
         fixed.id: Expectation([answer_of(right)], [answer_of(fixed.calls)], "wrong_value"),
         fault.id: Expectation([], [answer_of(fault.calls)], "hallucinated_arg"),
         choice.id: Expectation([], [[ExpectedCall("get_order")]], "wrong_tool"),
-        chat.id: Expectation([[]]),
+        chat.id: Expectation([[]], said=["Hello"]),
         needless.id: Expectation([[]], [answer_of(needless.calls)]),
         silent.id: Expectation([], [[]], "missing_call"),
     }
