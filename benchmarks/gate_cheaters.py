@@ -57,8 +57,16 @@ def gate_cheaters(workspace, steps, further=()):
     cases, contract = load_set(workspace, "production"), contract_for(workspace)
     scorer = scorer_for(workspace, contract)
     header = RunHeader(
-        format=FORMAT, id="run", candidate="candidate", settings={}, subset="all", versions={},
-        set_name=cases.name, set_version=cases.version, repeats=1, contract=contract,
+        format=FORMAT,
+        id="run",
+        candidate="candidate",
+        settings={},
+        subset="all",
+        versions={},
+        set_name=cases.name,
+        set_version=cases.version,
+        repeats=1,
+        contract=contract,
         started_at=now(),
     )
 

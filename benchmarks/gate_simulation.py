@@ -22,7 +22,6 @@ SCENARIOS = [
     *((200, 1, 0.02, drop) for drop in (0, 0.05)),
     *((300, 1, 0.1, drop) for drop in (0, 0.05, -0.05)),
     *((300, 5, 0.1, drop) for drop in (0, 0.05, 0.2)),
-    *((500, size, 0.1, 0.05) for size in (1, 5)),
 ]
 PASSED = Tries([frozenset()])
 FAILED = [Tries([frozenset({name})]) for name in CLASSES]

@@ -116,7 +116,9 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
         # Faults that gave way to unjudged replies are no more in number, but they may be graver.
         share = sum(pair.more_unjudged for pair in pairs) / len(pairs)
         if share > settings.drop_to_rule_out and not is_better:
-            return decision("inconclusive", [f"Unjudged replies rose by {_points(share)}, which may hide graver faults.", *causes])
+            return decision(
+                "inconclusive", [f"Unjudged replies rose by {_points(share)}, which may hide graver faults.", *causes]
+            )
         return decision("pass", reasons, is_better=is_better)
     if needed := _cases_needed(needs):
         reasons.append(

@@ -176,7 +176,9 @@ def test_the_judge_is_asked_in_the_run_and_never_by_the_gate(workspace):
 
 def test_an_accepted_rule_makes_an_open_reply_wrong(workspace):
     promote_faults(workspace, 1)
-    rule = """rules: {no-lookups: {sentence: Never look up A-0., tools: get_order, require: "args.order_id != 'A-0'"}}"""
+    rule = (
+        """rules: {no-lookups: {sentence: Never look up A-0., tools: get_order, require: "args.order_id != 'A-0'"}}"""
+    )
     [case], reply = load_set(workspace, "production").cases, Reply(None, (call("get_order", order_id="A-0"),))
 
     def outcome():
