@@ -119,11 +119,23 @@ class Session:
             while not (reply := self._advance(request)):
                 if time.monotonic() > deadline:
                     raise ProviderError("a timeout")
-                check_alive()
+                if reply := self._cause_of_crash(check_alive):
+                    break
                 self._changed.wait(_POLL_SECONDS)
             self._last_calls, usages, self._usages = reply.calls, self._usages, []
         usage = Usage(sum(u.input_tokens or 0 for u in usages), sum(u.output_tokens or 0 for u in usages))
         return replace(reply, usage=usage if usages else None)
+
+    def _cause_of_crash(self, check_alive: Callable[[], None]) -> Reply | None:
+        """Frameworks raise at an unknown tool or broken JSON. In a step, that is the model's fault and no outage."""
+        try:
+            check_alive()
+        except ProviderError:
+            reply, offered = self._next_decision() if self._is_step else None, {tool.name for tool in self._tools}
+            if reply and any(call.name not in offered or call.parsed_arguments() is None for call in reply.calls):
+                return reply
+            raise
+        return None
 
     def close(self) -> None:
         with self._changed:

@@ -39,6 +39,8 @@ def decide(messages):
     if HABIT == "hangs":
         Path("pid").write_text(str(os.getpid()))
         time.sleep(600)
+    if HABIT == "invents":
+        return calling("find_parcel")
     if last.startswith("Please"):
         return calling("get_order", order_id="A-2" if HABIT == "strays" else "A-1")
     if last.startswith("Yes") or ("total" in last and "Ask" not in messages[0]["content"]):

@@ -116,6 +116,13 @@ def test_one_agents_prompt_is_replaced(project):
     assert "changed" in staleness(workspace, done.header)
 
 
+def test_an_unknown_tool_that_crashes_the_application_fails_its_step(project):
+    add_step(project)
+    summary = run(project, command("invents"), "both")[1].header.summary
+    assert (summary["pass_rate"], summary["classes"]["unknown_tool"]) == (0, 1)
+    assert summary["provider_errors"] == {"the application ended in the middle of a turn": 1}
+
+
 def test_a_call_that_no_mock_answers_is_no_pass(project):
     done = run(project, command("strays"))[1]
     assert (done.header.summary["pass_rate"], done.attempts[0].transcript.ending) == (0, "left_recording")
