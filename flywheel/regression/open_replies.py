@@ -12,8 +12,6 @@ from flywheel.scoring import speech
 from flywheel.scoring.score import UNJUDGED, Mismatch, Score
 from flywheel.scoring.scorer import Scorer, Situation, written_call
 
-_LABELLED = ("confirmed", "corrected", "fault")
-
 
 def score_step(case: Case, reply: Reply, opinion: Opinion | None, scorer: Scorer, situation: Situation) -> Score:
     """People's verdicts come first, then the detectors, which can only find a reply wrong, and then the judge."""
@@ -63,8 +61,11 @@ def _open_mismatches(case: Case, reply: Reply, scorer: Scorer) -> list[Mismatch]
     if reply.calls:
         calls = [written_call(call, call.parsed_arguments()) for call in reply.calls]
         return [Mismatch(UNJUDGED, reply.calls[0].name, (), "a reply that somebody has accepted", calls, UNJUDGED)]
-    if not (expect.said or case.lacks_answer or case.provenance.origin in _LABELLED):
-        return []  # whoever wrote the case asked only that no call be made
+    origin = case.provenance.origin
+    # A written case asks only that no call be made. A confirmed one of 0.1.0 has no text, but a refusal is suspect.
+    is_suspect = origin in ("corrected", "fault") or (origin == "confirmed" and speech.refuses(text))
+    if not (expect.said or case.lacks_answer or is_suspect):
+        return []
     return list(filter(None, [speech.compare_said(expect.said, text, case.messages)]))
 
 

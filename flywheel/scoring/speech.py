@@ -24,7 +24,7 @@ def repeats_fault(expect: Expectation, text: str, messages: Sequence[Message]) -
     start = text[:_MAX_CHARACTERS]
     for wrong in expect.not_said[:1]:  # the labelled one. Why the others were rejected is not known.
         if expect.forbidden_class == "wrong_refusal":
-            return _refuses(start) and not wording.waits_for_an_answer(start)
+            return refuses(start) and not wording.waits_for_an_answer(start)
         if expect.forbidden_class == "false_success":
             return _claims(start)
         if expect.forbidden_class == "false_statement" and (invented := _unsourced(_figures(wrong), messages)):
@@ -62,10 +62,10 @@ def _compare(known: str, text: str, messages: Sequence[Message]) -> Mismatch | N
 
 
 def _act(text: str) -> tuple[bool, bool, bool]:
-    return _refuses(text), _claims(text), wording.waits_for_an_answer(text)
+    return refuses(text), _claims(text), wording.waits_for_an_answer(text)
 
 
-def _refuses(text: str) -> bool:
+def refuses(text: str) -> bool:
     return bool(wording.REFUSES.search(text))
 
 
