@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from flywheel.backup.create import SPOOL, STORE
 from flywheel.core.errors import FlywheelError
 from flywheel.erasure.record import Erasures, read_erasures, read_record, record_path
 from flywheel.store.backups import lineage_of, refusals_in_spool
-from flywheel.store.database import Connection, Store, connect_to_read
+from flywheel.store.database import Connection, Store, connected_to_read
 
 
 class LaterErasures:
@@ -83,14 +83,12 @@ class LaterErasures:
         if fingerprint_of(home) != self._fingerprint or not (home / STORE).exists():
             yield None
             return
-        with lock:
+        with lock, suppress(duckdb.Error), ExitStack() as stack:
             try:
-                connection = connect_to_read(home / STORE)
+                connection = stack.enter_context(connected_to_read(home / STORE))
             except duckdb.Error:
-                yield None
-                return
-            with connection, suppress(duckdb.Error):
-                yield connection
+                connection = None
+            yield connection
 
 
 def _lineage_in(archive: Archive) -> str:
@@ -99,5 +97,5 @@ def _lineage_in(archive: Archive) -> str:
     with tempfile.TemporaryDirectory() as folder:  # format 1 has it only in its store, which is not encrypted
         with Path(folder, STORE).open("wb") as file:
             archive.extract(STORE, file, lambda size: None)
-        with connect_to_read(Path(file.name)) as connection:
+        with connected_to_read(Path(file.name)) as connection:
             return lineage_of(connection)

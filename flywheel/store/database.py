@@ -1,9 +1,11 @@
 """Opening the store briefly under a file lock, and migrating it."""
 
+import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +31,6 @@ DUCKDB_CONFIG: dict[str, Any] = {
 }
 
 _held = threading.local()
-# Threads share one open database, and DuckDB hands it to a second before the first has finished setting it up.
-_connecting = threading.Lock()
 
 
 class Store:
@@ -43,7 +43,7 @@ class Store:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         self._migrate()
-        with self.lock(shared=True), connect_to_read(self.path) as connection:
+        with self.lock(shared=True), connected_to_read(self.path) as connection:
             yield connection
 
     @contextmanager
@@ -98,16 +98,35 @@ class Store:
     def _is_up_to_date(self) -> bool:
         """Asked as a reader, so that a command which only reads never queues behind writers."""
         try:
-            with self.lock(shared=True), connect_to_read(self.path) as connection:
+            with self.lock(shared=True), connected_to_read(self.path) as connection:
                 return _format_of(connection) == STORE_FORMAT
         except duckdb.Error:  # not there yet, or a fault that migrating explains
             return False
 
 
-def connect_to_read(path: Path) -> Connection:
-    """With no lock and no migration."""
-    with _connecting:
-        return duckdb.connect(path, read_only=True, config=DUCKDB_CONFIG)
+@contextmanager
+def connected_to_read(path: Path) -> Iterator[Connection]:
+    """With no lock and no migration. Attaching the file to an idle DuckDB costs a sixth of starting one."""
+    idle = _idle_instances(path, os.getpid())
+    with ExitStack() as on_error:
+        try:
+            instance = idle.pop()
+        except IndexError:
+            instance = duckdb.connect(config=DUCKDB_CONFIG | {"temp_directory": f"{path}.tmp"})
+        on_error.enter_context(instance)
+        quoted = str(path).replace("'", "''")
+        instance.execute(f"ATTACH '{quoted}' AS store (READ_ONLY)")
+        with instance.cursor() as connection:
+            yield connection.execute("USE store")
+        instance.execute("DETACH store")
+        on_error.pop_all()
+    idle.append(instance)
+
+
+@lru_cache(maxsize=2)
+def _idle_instances(path: Path, process: int) -> list[Connection]:
+    """Each spills beside its own store, and a forked process cannot use its parent's."""
+    return []
 
 
 @contextmanager

@@ -3,17 +3,15 @@
 import json
 import random
 import re
-import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-import duckdb
 import pytest
 
 from flywheel import api
 from flywheel.core.clock import now
-from flywheel.store.database import DUCKDB_CONFIG, Store, insert_rows
+from flywheel.store.database import insert_rows
 from flywheel.store.deletion import delete_conversations
 from flywheel.workspace import Workspace
 from tests.builders import call, configured, write_lines, write_steps
@@ -21,7 +19,6 @@ from tests.fake_model import FakeModel, Response, completion
 from tests.labelling.dialogues import dialogue, stored_prelabels
 
 RULE = "Refunds are allowed for 30 days."
-needs_the_file = pytest.mark.parametrize("store_kept_open", [False], indirect=True)
 
 
 def refund(name, *later):
@@ -63,25 +60,6 @@ def output_for(path, answer=verdict):
 def days_later(monkeypatch, days):
     for module in ("store.judge_requests", "labelling.judge_budget"):
         monkeypatch.setattr(f"flywheel.{module}.now", lambda: now() + timedelta(days=days))
-
-
-@pytest.fixture(scope="module")
-def empty_store(tmp_path_factory):
-    store = Store(tmp_path_factory.mktemp("empty") / "store.duckdb")
-    with store.reading():
-        return store.path
-
-
-@pytest.fixture(autouse=True)
-def store_kept_open(workspace, empty_store, request, monkeypatch):
-    """Opening and closing the file is most of these tests' work. Those that need it closed say so."""
-    shutil.copy(empty_store, workspace.store.path)
-    with duckdb.connect(workspace.store.path, config=DUCKDB_CONFIG) as connection, monkeypatch.context() as patch:
-        patch.setattr("flywheel.store.database.connect_to_read", lambda path: connection.cursor())
-        if not getattr(request, "param", True):
-            patch.undo()
-            connection.close()
-        yield
 
 
 @pytest.fixture
@@ -194,7 +172,6 @@ def test_an_unnamed_batch_counts_for_a_judge_that_is_named_later(workspace, judg
     assert api.judge(judged()).requests == 0
 
 
-@needs_the_file
 def test_a_killed_run_keeps_its_answers_and_its_spending(judged, server, spawn):
     workspace, is_hanging, is_killed = judged("concurrency = 1"), threading.Event(), threading.Event()
     store(workspace, 4)
@@ -306,7 +283,6 @@ def test_an_answer_for_a_conversation_erased_meanwhile_is_not_kept(judged, serve
     assert rows(workspace, "FROM judgements") == rows(workspace, "FROM judge_requests") == []
 
 
-@needs_the_file
 def test_a_late_discovery_reaches_stored_answers_and_those_still_to_come(workspace, cli, tmp_path):
     def chat(name, *later):
         said = [f"Refund order {name} for zorblax77", "Which order?", "The old one.", "It is refunded.", *later]
