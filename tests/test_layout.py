@@ -60,7 +60,8 @@ def test_lint_refuses_an_import_by_string(tmp_path):
 def test_sql_is_only_in_the_store():
     def is_sql(node):
         if isinstance(node, ast.Attribute):
-            return node.attr in ("execute", "executemany", "executescript")
+            is_cel = ast.unparse(node.value) == "program"
+            return node.attr in ("execute", "executemany", "executescript") and not is_cel
         return isinstance(node, ast.Constant) and isinstance(node.value, str) and SQL.search(node.value)
 
     # Argilla's server has a database of its own.

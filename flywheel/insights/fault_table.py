@@ -36,10 +36,13 @@ class FaultTable:
         answers, notes, is_error = answers.filter(is_fault), notes.filter(is_fault), is_error[is_fault]
         self.step: Integers = marked[is_fault]
         self.source: Integers = np.where(is_error, is_among(answers["source"], "rule"), SOURCES.index("model"))
-        self.p_error: Floats = np.where(is_error, 1, np.nan_to_num(p_error[self.step]))
         labelled = compute.binary_join(answers["classes"], SEPARATOR)
         classes = compute.if_else(is_error, labelled, notes["error_class"])
         self.classes = Names(classes, lambda name: tables.taxonomy.current_name(name or NONE))
+        # The labeller's p_error is the chance that the model erred, which says nothing of an outage.
+        is_models = np.array([any(map(tables.taxonomy.blames_model, names)) for names in self.classes.values], bool)
+        is_guess = ~is_error & is_models[self.classes.codes]
+        self.p_error: Floats = np.where(is_guess, np.nan_to_num(p_error[self.step]), 1)
         self.clusters = Names(notes["cluster_id"])
         self.pairs = Names(self._mistakes(answers, notes, tools))
         self.first_of_cluster: Integers = np.full(len(self.clusters.names), len(p_error))

@@ -36,7 +36,7 @@ LATER = [turn(number, f"ref {NAMES[number % 4].split()[1].lower()}_{number}") fo
 
 
 def contents(workspace):
-    tables = ["remembered_values", "embeddings", "prelabels", "clusters", "examinations"]
+    tables = ["remembered_values", "embeddings", "prelabels", "detections", "examinations"]
     with workspace.store.reading() as connection:
         rows = {table: connection.execute(f"FROM {table} ORDER BY ALL").fetchall() for table in tables}
     return rows | {"steps": [replace(step, stored_at=None) for step in stored(workspace)]}

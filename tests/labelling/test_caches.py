@@ -111,4 +111,4 @@ def test_nothing_is_cached_of_a_conversation_that_is_erased_meanwhile(workspace,
     monkeypatch.setattr(detection, "merge", erase_then_merge)
     monkeypatch.setattr(stage.detections, "delete_unused", lambda *_: None)
     labelled(workspace, look_ups("c", 2))
-    assert stored(workspace, "SELECT conversation_id FROM detections") == ["c1"]
+    assert stored(workspace, "SELECT DISTINCT conversation_id FROM detections") == ["c1"]

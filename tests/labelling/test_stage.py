@@ -86,7 +86,8 @@ def test_faults_rank_first_and_only_two_rules_label(workspace):
     assert all(found[name].findings and found[name].cluster_id for name in faulty)
     assert verdicts(workspace, "rule") == {"json-0": "error", "unknown-0": "error"}
     assert found["down0-0"].error_class == "tool_outage"
-    assert [cluster.error_class for cluster in list_clusters(workspace) if cluster.fault == "tool"] == ["tool_outage"]
+    [outage] = [cluster for cluster in list_clusters(workspace, days=36_500) if cluster.fault == "tool"]
+    assert (outage.error_class, outage.estimated_conversations, outage.expected_faults) == ("tool_outage", 1, 1)
 
 
 def test_a_wrong_tool_is_found_after_a_confirmation(workspace):
