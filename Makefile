@@ -2,6 +2,8 @@ PYTHON ?= python3
 WORKERS ?= 3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# Packages are installed uncompiled. Without a bytecode cache, each process of the tests would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint layers format browser sandbox nginx uwsgi
 
