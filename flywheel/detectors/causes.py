@@ -13,7 +13,7 @@ _NAMES_THE_CLASS = 2.0  # from this weight, a check's class overrules the model'
 _MAX_CAUSE = 400
 _POOR_FIT = 0.3
 _NO_REASON = "no check names a cause; this is a score alone"
-_ABOUT_ARGUMENTS = ("schema", "format", "placeholder", "invented_id", "other_number", "other_choice")
+_ABOUT_ARGUMENTS = ("format", "placeholder", "invented_id", "other_number", "other_choice")
 
 
 def strongest_first(findings: Sequence[Finding]) -> list[Finding]:
