@@ -81,7 +81,7 @@ def compare(
     )
     before = {id: result for id, result in before.items() if id in after}
     is_smoke = smoke or (run.header.subset == "smoke" and not deciding <= after.keys())
-    if settings.classes_to_bound and not any(case.judges_calls for case in cases.cases):
+    if not any(case.judges_calls for case in cases.cases):
         margins = {name: margin for name, margin in settings.class_margins.items() if name != "wrong_tool"}
         settings = settings.model_copy(update={"class_margins": margins})
 
