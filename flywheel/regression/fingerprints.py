@@ -28,7 +28,9 @@ def fingerprint_of(candidate: Candidate) -> Fingerprint:
     """Of a candidate whose prompt has been read. Prices and rate limits shape no reply, so they are left out."""
     settings = candidate.model_dump(mode="json", include=_FINGERPRINTED_SETTINGS) | {"base_url": candidate.server_url}
     settings |= {name: value for name in sorted(_FINGERPRINTED_IF_SET) if (value := getattr(candidate, name))}
-    return Fingerprint(settings=digest(settings), prompt=digest(candidate.system_prompt))
+    edits = [edit.model_dump() for edit in candidate.edits]
+    prompt = [candidate.system_prompt, edits] if edits else candidate.system_prompt
+    return Fingerprint(settings=digest(settings), prompt=digest(prompt))
 
 
 def add_inputs(fingerprint: Fingerprint, inputs: Inputs, home: Path) -> None:

@@ -1,5 +1,6 @@
 """From a case to the request for one candidate, and from a reply to its calls."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import chain, dropwhile
@@ -16,7 +17,7 @@ from flywheel.regression.cases import Case
 from flywheel.regression.renames import as_candidate_knows, as_case_knows, check_renames
 from flywheel.regression.sets import SetVersion, current_versions, load_set
 from flywheel.scoring.scorer import written_call
-from flywheel.settings.regression import Candidate
+from flywheel.settings.regression import Candidate, Edit
 from flywheel.workspace import Workspace
 
 _INSTRUCTIONS = (
@@ -72,7 +73,39 @@ def check_tool_descriptions(workspace: Workspace, name: str, cases: SetVersion) 
     )
 
 
-def request_for(case: Case, messages: list[Message], candidate: Candidate) -> Request:
+def check_edits(workspace: Workspace, name: str, candidate: Candidate, cases: SetVersion) -> None:
+    """An edit that fits no case of any set would test the old text."""
+    for number, edit in enumerate(candidate.edits):
+        earlier = candidate.model_copy(update={"edits": candidate.edits[:number]})
+        versions = chain([cases], (load_set(workspace, other) for other in current_versions(workspace)))
+        asked = (as_asked(case, case.messages, earlier) for version in versions for case in version.cases)
+        if all(_with_edits(*each, [edit]) == each for each in asked):
+            raise FlywheelError(
+                f"{workspace.settings_path}: edit {number + 1} of {name} changes no case. Check its `tool`, and that "
+                "`old` stands in the recorded text."
+            )
+
+
+def edited(text: str, edits: Sequence[Edit], tool: str | None = None) -> str:
+    """A tool's description, or with no tool a system prompt, after the edits that are for it."""
+    for edit in edits:
+        if edit.tool == tool:
+            text = text.replace(edit.old, edit.new, 1) if edit.old else "\n".join(filter(None, [text, edit.new]))
+    return text
+
+
+def _with_edits(messages: list[Message], tools: list[Tool], edits: Sequence[Edit]) -> tuple[list[Message], list[Tool]]:
+    has_prompt = bool(messages) and messages[0].is_instruction
+    old = messages[0].text if has_prompt else ""
+    if (new := edited(old, edits)) != old:
+        first = messages[0].with_fields(content=new) if has_prompt else Message.of("system", new)
+        messages = [first, *messages[has_prompt:]]
+    texts = ((tool, edited(tool.description, edits, tool.name)) for tool in tools)
+    return messages, [tool if text == tool.description else tool.with_fields(description=text) for tool, text in texts]
+
+
+def as_asked(case: Case, messages: list[Message], candidate: Candidate) -> tuple[list[Message], list[Tool]]:
+    """The messages and tools, with the candidate's own prompt, descriptions and edits."""
     reworded = candidate.tool_descriptions
     tools = [t.with_fields(description=reworded[t.name]) if t.name in reworded else t for t in case.tools]
     if (prompt := candidate.system_prompt) is not None and _takes_prompt(case, candidate):
@@ -85,6 +118,11 @@ def request_for(case: Case, messages: list[Message], candidate: Candidate) -> Re
         elif "{{today}}" in prompt or "{{now}}" in prompt:
             raise FlywheelError("The system prompt has {{today}} or {{now}}, but a case has no clock. Write a date.")
         messages = [Message.of("system", prompt), *_after_system_prompt(messages)]
+    return _with_edits(messages, tools, candidate.edits) if candidate.edits else (messages, tools)
+
+
+def request_for(case: Case, messages: list[Message], candidate: Candidate) -> Request:
+    messages, tools = as_asked(case, messages, candidate)
     messages, tools = as_candidate_knows(messages, tools, candidate)
     if candidate.mode == "prompt":
         messages, tools = _with_tools_in_prompt(messages, tools), []

@@ -23,7 +23,7 @@ from flywheel.regression.cases import STEP, Case, digest, hash_fraction
 from flywheel.regression.dispatch import Dispatcher
 from flywheel.regression.fingerprints import add_inputs, changed_input, fingerprint_of
 from flywheel.regression.kinds import kind_of
-from flywheel.regression.prompts import check_changes, check_tool_descriptions, with_prompt_read
+from flywheel.regression.prompts import check_changes, check_edits, check_tool_descriptions, with_prompt_read
 from flywheel.regression.results import contract_for, score_run, scorer_for, summarise_run
 from flywheel.regression.runs import Attempt, Run, RunHeader, Subset, read_run, runs_folder, write_run
 from flywheel.regression.sets import FORMAT, SetVersion, has_version, load_set
@@ -35,7 +35,7 @@ from flywheel.workspace import Workspace
 
 # An unfinished run resumes on the day it started, or this soon after. Tomorrow's run asks again.
 _RESUME_WITHIN = timedelta(hours=6)
-_NOT_STORED = {"system_prompt", "tool_descriptions", "prompts", "command"}  # a command may hold a key
+_NOT_STORED = {"system_prompt", "tool_descriptions", "edits", "prompts", "command"}  # a command may hold a key
 _GC_THRESHOLDS = 100_000, 10, 10_000
 
 
@@ -103,6 +103,7 @@ def run_candidate(
         cases = load_set(workspace, set_reference)
         check_tool_descriptions(workspace, name, cases)
         check_changes(candidate, cases)
+        check_edits(workspace, name, candidate, cases)
         chosen, subset = (selection or Selection()).apply(cases, settings.sets.smoke_size)
         for kind in sorted({case.kind for case in chosen} - {STEP}):
             alike = [case for case in chosen if case.kind == kind]
@@ -245,6 +246,7 @@ def _versions(candidate: Candidate, cases: Sequence[Case]) -> dict[str, Any]:
         "model": candidate.model,
         "prompt": "as recorded" if candidate.system_prompt is None else digest(candidate.system_prompt)[:12],
         "tools": digest([sorted(map(digest, tool_lists.values())), candidate.tool_descriptions])[:12],
+        **({"edits": digest([edit.model_dump() for edit in candidate.edits])[:12]} if candidate.edits else {}),
         "flywheel": version("trace-flywheel"),
         "environment": {
             "python": platform.python_version(),

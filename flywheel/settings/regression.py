@@ -13,6 +13,14 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 _APPLICATIONS = ("command", "http")
 
 
+class Edit(Section):
+    """A change to each case's system prompt, or to a tool's description. With no `old`, `new` is added at the end."""
+
+    tool: str | None = None
+    old: str = ""
+    new: str = ""
+
+
 class Candidate(ModelSettings):
     """A model with a prompt and parameters, or an application, to replay sets against."""
 
@@ -26,6 +34,8 @@ class Candidate(ModelSettings):
     """Replace only the system prompts that hold this text, such as one sub-agent's."""
     tool_descriptions: dict[str, str] = Field(default_factory=dict)
     """Other descriptions, by tool name."""
+    edits: list[Edit] = Field(default_factory=list)
+    """Small changes to the prompt or the descriptions, as `flywheel fix` writes them."""
     renamed_tools: dict[str, str] = Field(default_factory=dict)
     """The candidate's name for a tool, by the cases' name."""
     renamed_parameters: dict[str, dict[str, str]] = Field(default_factory=dict)
@@ -69,6 +79,8 @@ class Candidate(ModelSettings):
         for name in ("sources", "prompts", "prompt_files", "mcp_tools", "internal_tools"):
             if getattr(self, name) and not self.is_application:
                 raise ValueError(f"{name} is for the command and http providers, so remove it")
+        if self.edits and self.is_application:
+            raise ValueError("an application has its own prompts, so use prompts instead of edits")
         if any(not pattern or pattern.startswith("/") for pattern in self.sources):
             raise ValueError("write sources relative to the current folder")
         if self.prompts.keys() & self.prompt_files.keys():
@@ -94,8 +106,8 @@ class SetSettings(Section):
     """The size of the smoke subset. Critical cases come on top."""
     critical: list[str] = Field(default=[], examples=[["refund_*", "unsafe_write"]])
     """Tools, error classes or step ids whose cases must always pass."""
-    training_share: Share = 0.0
-    """The share of newly labelled conversations that promotion leaves for `set finetuning`."""
+    training_share: Share | None = Field(default=None, examples=[0.5])
+    """The share of new conversations that promotion leaves for `set finetuning`. Unset, that takes half of the set."""
 
 
 class GateSettings(Section):
