@@ -40,7 +40,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--tools", type=Path, metavar="FILE", help="today's tools (default: those of the newest steps)")
     parser.add_argument("--name", default="stress", help="the new set's name (default: stress)")
     parser = command(sets, "finetuning", finetuning, json_flag=True)
-    parser.add_argument("folder", type=Path, help="where to write chat.jsonl and preferences.jsonl")
+    parser.add_argument("folder", type=Path, help="where to write OpenAI's and TRL's files")
 
 
 def _counts(counts: dict[str, int]) -> str:
@@ -148,7 +148,7 @@ def export(options: Namespace) -> None:
 
 
 def finetuning(options: Namespace) -> None:
-    """Export labelled steps that no set holds as fine-tuning data, and keep them out of every later set."""
+    """Export labelled steps as fine-tuning data. They leave the production set, and enter no later one."""
     from flywheel.regression.finetuning import export_finetuning
 
     workspace = api.open_workspace()
@@ -159,6 +159,8 @@ def finetuning(options: Namespace) -> None:
         print(f"Wrote {done.examples} examples and {done.preference_pairs} preference pairs to {options.folder}")
         if done.left_out:
             print(f"Left out ({_counts(done.left_out)})")
+    if done.taken_from_set:
+        say(f"{done.taken_from_set} cases left the production set, so that a tuned model is gated on unseen ones.")
     if shortfall := done.shortfall(workspace.settings.regression.sets.training_share):
         say(shortfall)
 

@@ -1,4 +1,4 @@
-"""Fine-tuning data from people's labels, kept apart from every set."""
+"""Fine-tuning data from people's labels, kept apart from the sets that will test the model."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,10 +9,21 @@ from typing import Any
 from flywheel.core.files import write_atomically
 from flywheel.core.messages import Call, Message
 from flywheel.records import Label, Step
-from flywheel.regression.holdout import TrainingLedger, leak_signature
+from flywheel.regression.cases import Case
+from flywheel.regression.holdout import TrainingLedger, is_unseen, leak_signature
 from flywheel.regression.labelled import cannot_replay, labelled_steps
 from flywheel.regression.near_duplicates import NearDuplicates
-from flywheel.regression.sets import stored_cases
+from flywheel.regression.sets import (
+    EXPORTED_MANIFEST,
+    PROMOTED,
+    current_versions,
+    exports,
+    load_set,
+    manifest_paths,
+    read_manifest,
+    save_set,
+    stored_cases,
+)
 from flywheel.store.contents import encode
 from flywheel.workspace import Workspace
 
@@ -24,8 +35,9 @@ class TrainingExport:
     examples: int
     preference_pairs: int
     left_out: dict[str, int]
+    taken_from_set: int
 
-    def shortfall(self, training_share: float) -> str | None:
+    def shortfall(self, training_share: float | None) -> str | None:
         """Why a file is empty, and what to do about it."""
         if self.preference_pairs:
             return None
@@ -48,13 +60,13 @@ class TrainingExport:
 
 
 def export_finetuning(workspace: Workspace, folder: Path) -> TrainingExport:
-    """Write chat.jsonl and preferences.jsonl in OpenAI's formats. No later set takes what they hold."""
-    examples, pairs = [], []
+    """Write examples and preference pairs, in OpenAI's formats and in TRL's. No later set takes what they hold."""
+    lines: dict[str, list[tuple[str, bytes]]] = {name: [] for name in ("chat", "preferences", "sft", "dpo")}
     left_out: Counter[str] = Counter()
     exported: dict[str, set[bytes]] = defaultdict(set)
     with workspace.exclusively("sets"):
         tested, tested_conversations = NearDuplicates(), set()
-        for case in stored_cases(workspace):
+        for case in _kept_for_testing(workspace):
             tested.add(leak_signature(case.messages))
             tested_conversations.add(case.conversation_id)
         for step, label in labelled_steps(workspace):
@@ -67,17 +79,37 @@ def export_finetuning(workspace: Workspace, folder: Path) -> TrainingExport:
                 left_out["near-duplicate of a case"] += 1
             else:
                 exported[step.conversation_id].add(signature)
-                examples.append((step.conversation_id, encode(_example(step, right))))
-                if label.verdict == "error" and (wrong := _reply(step.text, step.calls)) and wrong != right:
-                    question = {"messages": step.messages, "tools": [tool.to_request() for tool in step.tools or ()]}
-                    pair = {"input": question, "preferred_output": [right], "non_preferred_output": [wrong]}
-                    pairs.append((step.conversation_id, encode(pair)))
-        # First the ledger: a kill must never leave data outside that a set could still take.
-        files = {folder / "chat.jsonl": examples, folder / "preferences.jsonl": pairs}
-        TrainingLedger(workspace).remember(exported, files)
-        for path, lines in files.items():
-            write_atomically(path, b"".join(line + b"\n" for _, line in lines))
-    return TrainingExport(len(examples), len(pairs), dict(left_out))
+                wrong = _reply(step.text, step.calls) if label.verdict == "error" else None
+                for name, row in _rows(step, right, wrong).items():
+                    lines[name].append((step.conversation_id, encode(row)))
+        # The files come last: a kill must never leave data outside that a set holds or could still take.
+        files = {folder / f"{name}.jsonl": rows for name, rows in lines.items()}
+        (ledger := TrainingLedger(workspace)).remember(exported, files)
+        taken = _take_from_set(workspace, ledger)
+        for path, rows in files.items():
+            write_atomically(path, b"".join(line + b"\n" for _, line in rows))
+    return TrainingExport(len(lines["chat"]), len(lines["preferences"]), dict(left_out), taken)
+
+
+def _kept_for_testing(workspace: Workspace) -> list[Case]:
+    """Every stored case. With no training_share, the seen half of the production set is given up, where it can be."""
+    stored = list(stored_cases(workspace))
+    if workspace.settings.regression.sets.training_share is not None:
+        return stored
+    others = [
+        manifest.version for path in manifest_paths(workspace) if (manifest := read_manifest(path)).name != PROMOTED
+    ]
+    copies = [folder for folder in exports(workspace) if (folder / EXPORTED_MANIFEST).exists()]
+    kept = [case for case in stored if case.critical or is_unseen(case.conversation_id)]
+    return kept + [case for reference in (*others, *copies) for case in load_set(workspace, reference).cases]
+
+
+def _take_from_set(workspace: Workspace, ledger: TrainingLedger) -> int:
+    """Cut a version of the production set without the exported conversations, and count the cases that left."""
+    cases = load_set(workspace, PROMOTED).cases if PROMOTED in current_versions(workspace) else []
+    if len(kept := ledger.untrained(cases)) < len(cases):
+        save_set(workspace, PROMOTED, kept)
+    return len(cases) - len(kept)
 
 
 def _right_reply(step: Step, label: Label) -> Message | None:
@@ -90,7 +122,24 @@ def _reply(text: str | None, calls: Sequence[Call]) -> Message | None:
     return Message.of("assistant", text, numbered) if text or calls else None
 
 
-def _example(step: Step, reply: Message) -> dict[str, Any]:
-    # Nobody confirmed the earlier replies, so they carry no weight in training.
+def _rows(step: Step, right: Message, wrong: Message | None) -> dict[str, dict[str, Any]]:
+    """The step's line in each file. Nobody confirmed the earlier replies, so only the last is trained on."""
+    tools = [tool.to_request() for tool in step.tools or ()]
     history = [message.with_fields(weight=0) if message.role == "assistant" else message for message in step.messages]
-    return {"messages": [*history, reply], "tools": [tool.to_request() for tool in step.tools or ()]}
+    question = {"prompt": list(map(_for_templates, step.messages)), "tools": tools}
+    rows: dict[str, dict[str, Any]] = {
+        "chat": {"messages": [*history, right], "tools": tools},
+        "sft": question | {"completion": [_for_templates(right)]},
+    }
+    if wrong and wrong != right:
+        asked = {"messages": step.messages, "tools": tools}
+        rows["preferences"] = {"input": asked, "preferred_output": [right], "non_preferred_output": [wrong]}
+        rows["dpo"] = question | {"chosen": [_for_templates(right)], "rejected": [_for_templates(wrong)]}
+    return rows
+
+
+def _for_templates(message: Message) -> Message:
+    """Chat templates take content as text, and arguments as an object. Given JSON text, they would quote it again."""
+    plain = Message.of("system" if message.is_instruction else message.role, message.text, message.calls)
+    plain = plain.with_fields(tool_call_id=message.call_id) if message.call_id else plain
+    return plain.with_arguments(lambda text: text if (value := Call("", text).parsed_arguments()) is None else value)

@@ -6,10 +6,16 @@ from pathlib import Path
 
 from flywheel.core.files import write_atomically
 from flywheel.core.messages import Message
-from flywheel.regression.cases import Case
+from flywheel.regression.cases import Case, hash_fraction
 from flywheel.regression.near_duplicates import NearDuplicates, signature
 from flywheel.regression.sets import FORMAT, check_format, read_document, sets_folder, write_document
 from flywheel.workspace import Workspace
+
+
+def is_unseen(conversation_id: str) -> bool:
+    """The half that a fix is tested on. It rests on the id alone, so no call and no new case moves a conversation."""
+    # Salted, since training_share uses the plain hash, and would otherwise take the whole seen half.
+    return hash_fraction(f"unseen {conversation_id}") >= 0.5
 
 
 def leak_signature(messages: Sequence[Message]) -> bytes:

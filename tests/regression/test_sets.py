@@ -176,6 +176,7 @@ def test_a_kind_of_case_from_a_later_release_is_carried_and_refused_by_name(work
 
 
 def test_finetuning_data_shares_nothing_with_any_set_now_or_later(workspace, cli, tmp_path):
+    workspace = configured(workspace, "[regression.sets]\ntraining_share = 0")
     store(workspace, [order_step(1)])
     promote(workspace)
     sibling = step("sibling", "And my invoice?", conversation_id=order_step(1).conversation_id)
@@ -186,6 +187,7 @@ def test_finetuning_data_shares_nothing_with_any_set_now_or_later(workspace, cli
         "examples": 1,
         "preference_pairs": 1,
         "left_out": {"its conversation is in a set": 2, "near-duplicate of a case": 1},
+        "taken_from_set": 0,
     }
     example, pair = (json.loads((tmp_path / "data" / name).read_text()) for name in ("chat.jsonl", "preferences.jsonl"))
     assert example["messages"] == [*to_json_list(corrected.messages), *pair["preferred_output"]]
@@ -207,9 +209,11 @@ def test_erasure_reaches_exported_finetuning_data(workspace, cli, tmp_path):
     store(workspace, [leaver, order_step(1)], [corrected, label(order_step(1))])
     cli("set", "finetuning", tmp_path / "data")
     files = sorted((tmp_path / "data").iterdir())
-    assert [path.read_text().count(LONG) for path in files] == [1, 1]
+    assert [path.read_text().count(LONG) for path in files] == [1] * 4
     erase_conversations(workspace, ["leaver"])
-    assert [(LONG in path.read_text(), path.read_text().count("\n")) for path in files] == [(False, 1), (False, 0)]
+    assert [(LONG in path.read_text(), path.read_text().count("\n")) for path in files] == [
+        (False, lines) for lines in (1, 0, 0, 1)
+    ]
 
 
 def test_a_share_of_conversations_can_be_kept_for_training(workspace):
