@@ -5,6 +5,7 @@ from flywheel.dashboard.no_traffic import no_traffic
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.insights import faults, listing
 from flywheel.insights.filters import Scope
+from flywheel.insights.releases import releases
 
 _CLUSTERS_A_PAGE = 100
 _STEPS_SHOWN = 12
@@ -29,6 +30,7 @@ def cluster(visit: Visit) -> View:
     row = found[0]
     context = {
         "cluster": row,
+        "releases": releases(visit.data, row.id),
         "steps": None if visit.is_shared else listing.steps(visit.data, scope, limit=_STEPS_SHOWN),
         "all_steps": visit.url("/search", cluster=row.id),
     }
