@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     import pyarrow
 
     from flywheel.export.steps import LabelledStep
+    from flywheel.fixing.changes import Outcome
+    from flywheel.fixing.stage import Fix
     from flywheel.intake.counts import IngestCounts
     from flywheel.labelling.judge_outcomes import JudgeCounts
     from flywheel.labelling.stage import LabelCounts
@@ -38,8 +40,10 @@ if TYPE_CHECKING:
 __all__ = [
     "FlywheelError",
     "add_labels",
+    "cluster_outcome",
     "draw",
     "error_rate",
+    "fix",
     "gate",
     "import_set",
     "ingest",
@@ -236,6 +240,7 @@ def run(
     limit: int | None = None,
     max_characters: int | None = None,
     case_ids: Collection[str] = (),
+    cluster: str | None = None,
     repeats: int | None = None,
     contract: str | None = None,
     extend_baseline: bool = True,
@@ -248,6 +253,15 @@ def run(
     from flywheel.regression.runner import Selection, run_candidate
 
     _require_positive(limit=limit, max_characters=max_characters, repeats=repeats)
+    if cluster is not None:
+        from flywheel.fixing.split import cases_to_run, split_cluster
+
+        if smoke or case_ids:
+            raise FlywheelError(
+                "A cluster's run chooses its own cases, with the smoke subset. Drop --smoke and --case."
+            )
+        split = split_cluster(workspace, cluster, load_set(workspace, cases))
+        case_ids = cases_to_run(split, workspace.settings.regression.sets.smoke_size)
     selection = Selection(smoke, limit, max_characters, [case_ids] if isinstance(case_ids, str) else case_ids)
     header = run_candidate(workspace, candidate, cases, selection, repeats=repeats, contract=contract)
     if extend_baseline:
@@ -281,6 +295,45 @@ def gate(
     sets = [cases] if cases or baseline else gated_sets(workspace, str(run))
     results = (gate(workspace, run, baseline=baseline, set_reference=s, contract=contract, smoke=smoke) for s in sets)
     return max(results, key=lambda result: ("pass", "inconclusive", "fail").index(result.verdict))
+
+
+def fix(
+    workspace: Workspace,
+    cluster: str,
+    *,
+    budget: int | None = None,
+    export: bool = False,
+    answers: str | Path | None = None,
+) -> Fix:
+    """Look for a small edit that mends a cluster, in at most `budget` requests to the baseline's candidate.
+
+    The model of [judge] proposes, or the batch output `answers`. With neither, or `export`, only the brief is written.
+    """
+    require_extra("server")
+    from flywheel.fixing.stage import fix_cluster
+
+    _require_positive(budget=budget)
+    if export and answers:
+        raise FlywheelError("An export tries no edit. Drop `export` or `answers`.")
+    path = Path(answers) if answers else None
+    return fix_cluster(workspace, cluster, budget=budget, export=export, answers=path, refuse=say)
+
+
+def cluster_outcome(
+    workspace: Workspace,
+    cluster: str,
+    run: str | Path | RunHeader,
+    *,
+    cases: str | Path | None = None,
+    baseline: str | Path | None = None,
+    contract: str | None = None,
+) -> Outcome:
+    """What a run, or a candidate's latest, mended in a cluster and broke anywhere. Only `gate` passes a candidate."""
+    from flywheel.fixing.changes import outcome_of
+    from flywheel.fixing.split import split_cluster
+
+    split = split_cluster(workspace, cluster, load_set(workspace, cases))
+    return outcome_of(workspace, split, _run_reference(run), baseline, contract)
 
 
 def _run_reference(run: str | Path | RunHeader) -> str | Path:

@@ -20,7 +20,7 @@ DATA = (
 # A project may have folders of these names too. What Flywheel writes there tells them apart.
 _OWN_FILES = {
     "sets": ("cases", "tools", "versions", "training.json", "exports.json"),
-    "runs": ("????????-??????-*.jsonl", f"{DIGEST}.partial"),
+    "runs": ("????????-??????-*.jsonl", f"{DIGEST}.partial", "fixes"),
     "baselines": ("*.jsonl",),
     "logs": ("parts.json",),
     "prefect": ("prefect.db*",),

@@ -11,6 +11,7 @@ from flywheel.access.proxies import exempt_loopback
 from flywheel.cli import (
     dashboard,
     erasure,
+    fix,
     intake,
     judge,
     judge_examples,
@@ -48,6 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
         review,
         rate,
         regression,
+        fix,
     ):
         area.register(commands)
     return parser

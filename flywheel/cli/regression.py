@@ -25,6 +25,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--limit", type=_count, metavar="N", help="only N cases, the same ones each time")
     parser.add_argument("--max-characters", type=_count, metavar="N", help="only cases whose messages and tools fit")
     parser.add_argument("--case", action="append", default=[], metavar="ID", help="only this case; may be repeated")
+    parser.add_argument("--cluster", metavar="ID", help="only this cluster's cases and the smoke subset")
     parser.add_argument("--repeats", type=_count, metavar="K", help="ask each case K times")
     parser.add_argument("--contract", metavar="NAME", help=CONTRACT_HELP)
 
@@ -51,6 +52,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--set", help=f"{SET_HELP.partition(' (')[0]} (default: each set that it was run on)")
     parser.add_argument("--smoke", action="store_true", help="a verdict on the smoke subset alone")
     parser.add_argument("--contract", metavar="NAME", help=f"score both runs by this: {CONTRACT_HELP}")
+    parser.add_argument("--cluster", metavar="ID", help="also show what the latest run mended in this cluster")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write the report as Markdown")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write it as JUnit XML")
     score.register(commands)
@@ -86,6 +88,7 @@ def run(options: Namespace) -> int:
                 limit=options.limit,
                 max_characters=options.max_characters,
                 case_ids=options.case,
+                cluster=options.cluster,
                 repeats=options.repeats,
                 contract=options.contract,
                 extend_baseline=False,  # done last, since the baseline's candidate may be among these
@@ -96,6 +99,8 @@ def run(options: Namespace) -> int:
         finished.append(header)
         if not options.json:
             print(run_text(header), flush=True)
+            if options.cluster and has_baseline(workspace, header.set_name):
+                print(api.cluster_outcome(workspace, options.cluster, header, cases=options.set))
     if finished:
         try:
             extend_baseline(workspace, finished[-1])
@@ -195,11 +200,15 @@ def gate(options: Namespace) -> int:
     if not options.runs:  # the baseline's own run has nothing to show, unless its candidate has changed since
         results = [result for result in results if result.run.id != result.baseline.id or result.is_stale] or results
     verdict = reports.worst(results)
+    compared = {"baseline": options.baseline, "cases": options.set, "contract": options.contract}
+    names = (options.runs or dict.fromkeys(r.run.candidate for r in results)) if options.cluster and results else ()
+    outcomes = [api.cluster_outcome(workspace, options.cluster, name, **compared) for name in names]
     if options.json:
         overall = "inconclusive" if problems and verdict == "pass" else verdict
-        print_json({"verdict": overall, "gates": [reports.as_json(r) for r in results], "refused": sorted(problems)})
+        printed = {"verdict": overall, "gates": [reports.as_json(r) for r in results], "refused": sorted(problems)}
+        print_json(printed | ({"clusters": outcomes} if outcomes else {}))
     else:
-        print("\n".join(map(reports.as_text, results)), end="")
+        print("\n".join(map(reports.as_text, results)), *(f"{outcome}\n" for outcome in outcomes), sep="", end="")
     # Written even with no verdict, or the files of an earlier pass would stand.
     markdown = "\n".join([*map(reports.as_markdown, results), *map(reports.refusal_as_markdown, sorted(problems))])
     for path, report in ((options.markdown, markdown), (options.junit, reports.as_junit(results, sorted(problems)))):

@@ -13,6 +13,7 @@ from typing import Any
 from flywheel.core.errors import FlywheelError
 from flywheel.core.progress import progress, say
 from flywheel.regression.cases import Case, digest
+from flywheel.regression.fix_files import forget_fixes
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.runs import Attempt, Run, baselines_folder, read_run, runs_folder, write_run
 from flywheel.regression.sets import (
@@ -116,6 +117,7 @@ def erase_conversations(
         for folder in (sets_folder(workspace), runs_folder(workspace), baselines_folder(workspace)):
             for leftover in folder.rglob(".*.part"):  # of a write that was killed
                 leftover.unlink()
+        forget_fixes(workspace, wanted)
         if only is None:
             TrainingLedger(workspace).forget(wanted)
         all_sets = list(_all_sets(workspace))
