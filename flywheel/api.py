@@ -168,13 +168,24 @@ def to_arrow(workspace: Workspace, view: str = "steps") -> pyarrow.Table:
         return connection.view(view).to_arrow_table()
 
 
-def draw(workspace: Workspace, budget: int, *, seed: int | None = None, days: int | None = None) -> list[Pick]:
-    """Pick `budget` steps for review: likely faults, and a random audit of the rest. The rate rests on draws."""
+def draw(
+    workspace: Workspace,
+    budget: int | None = None,
+    *,
+    conversations: int | None = None,
+    seed: int | None = None,
+    days: int | None = None,
+) -> list[Pick]:
+    """Pick `budget` steps, or the steps of whole `conversations`, for review: likely faults, and a random audit."""
     require_extra("server")
     from flywheel.review import drawing
 
     _require_positive(days=days)
-    return drawing.draw(workspace, budget, seed, days=days)
+    if budget is not None and conversations is None:
+        return drawing.draw(workspace, budget, seed, days=days)
+    if conversations is not None and budget is None:
+        return drawing.draw(workspace, conversations, seed, days=days, unit="conversations")
+    raise FlywheelError("give either budget, a number of steps, or conversations: draw(workspace, conversations=20).")
 
 
 def add_labels(

@@ -27,7 +27,9 @@ def register(commands: Commands) -> None:
 
 def add_review_commands(review_commands: Commands) -> None:
     parser = with_days(command(review_commands, "draw", draw, json_flag=True))
-    parser.add_argument("--budget", type=int, required=True, metavar="N", help="how many steps to pick")
+    size = parser.add_mutually_exclusive_group(required=True)
+    size.add_argument("--conversations", type=int, metavar="N", help="how many whole conversations to pick")
+    size.add_argument("--budget", type=int, metavar="N", help="how many single steps to pick")
     parser.add_argument("--seed", type=int, metavar="S", help="make the draw repeatable")
     with_days(command(review_commands, "plan", plan, json_flag=True))
 
@@ -52,16 +54,22 @@ def report(options: Namespace) -> None:
 
 
 def draw(options: Namespace) -> None:
-    """Pick steps for review: likely faults, and a random audit of the rest."""
-    picks = api.draw(api.open_workspace(), options.budget, seed=options.seed, days=options.days)
+    """Pick conversations or steps for review: likely faults, and a random audit of the rest."""
+    workspace = api.open_workspace()
+    picks = api.draw(
+        workspace, options.budget, conversations=options.conversations, seed=options.seed, days=options.days
+    )
     if options.json:
         for pick in picks:
             print_json(pick)
     if not picks:
         say("Nothing to draw: the window has no step that is neither labelled nor drawn already.")
         return
-    audits = sum(pick.is_audit for pick in picks)
-    say(f"Steps drawn: {len(picks):,}. At random: {audits:,}. Doubted by the labeller: {len(picks) - audits:,}.")
+    is_audit = {pick.conversation_id if options.conversations else pick.step_id: pick.is_audit for pick in picks}
+    drawn, audits = f"Steps drawn: {len(picks):,}", sum(is_audit.values())
+    if options.conversations:
+        drawn = f"Conversations drawn: {len(is_audit):,}. Their steps: {len(picks):,}"
+    say(f"{drawn}. At random: {audits:,}. Doubted by the labeller: {len(is_audit) - audits:,}.")
     say("Send them to Argilla with `flywheel review push`, or to a spreadsheet with `flywheel review export`.")
 
 

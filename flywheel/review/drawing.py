@@ -1,4 +1,4 @@
-"""Drawing steps for review, and planning how many to draw."""
+"""Drawing steps or conversations for review, and planning how many to draw."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,6 +10,7 @@ from flywheel.core.errors import FlywheelError
 from flywheel.review.snapshot import take_snapshot
 from flywheel.statistics.design import choose
 from flywheel.statistics.planning import Plan, plan
+from flywheel.statistics.population import Unit
 from flywheel.store.draws import is_draw_due, microseconds, record_draw, unanswered_picks
 from flywheel.workspace import Workspace
 
@@ -20,12 +21,18 @@ class Pick:
     source_id: str | None
     probability: float  # of being picked by this draw, given the draws before it
     is_audit: bool  # it must be shown with no suggestion or evidence
+    conversation_id: str
 
 
-def draw(workspace: Workspace, budget: int, seed: int | None = None, *, days: int | None = None) -> list[Pick]:
-    """Record a draw from the window's steps that have no label and were never picked. The order is random."""
+def draw(
+    workspace: Workspace, budget: int, seed: int | None = None, *, days: int | None = None, unit: Unit = "steps"
+) -> list[Pick]:
+    """Record a draw from the window's steps that have no label and were never picked.
+
+    The order is random, but in a draw of conversations the steps of each stay together.
+    """
     if budget < 1:
-        raise FlywheelError(f"a budget of {budget} draws nothing. Give the number of steps to review, 1 or more.")
+        raise FlywheelError(f"a budget of {budget} draws nothing. Give the number of {unit} to review, 1 or more.")
     with workspace.exclusively("draw"):
         snapshot = take_snapshot(workspace, days, hints=True)
         chosen = choose(
@@ -33,6 +40,7 @@ def draw(workspace: Workspace, budget: int, seed: int | None = None, *, days: in
             snapshot.draws,
             snapshot.hints(),
             budget=budget,
+            unit=unit,
             since=microseconds(snapshot.window.since),
             audit_share=workspace.settings.rate.audit_share,
             # Draws must be independent, even if a script gives them all one seed.

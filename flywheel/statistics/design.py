@@ -1,11 +1,23 @@
-"""Choosing steps for review: a targeted part that finds faults, and a random audit that bounds the rest."""
+"""Choosing what to review: a targeted part that finds faults, and a random audit that bounds the rest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
 
-from flywheel.statistics.population import Draw, Floats, Integers, Mask, Population, cohorts_of, ratio, unpicked
+from flywheel.statistics.population import (
+    Draw,
+    Floats,
+    Integers,
+    Mask,
+    Population,
+    Unit,
+    cohorts_of,
+    ratio,
+    starts_of,
+    unpicked,
+)
 
 # A step's targeted chance, as a multiple of its chance in a plain random draw. Above the most, labels would only
 # measure again what the labeller already shows; the least keeps every chance above zero.
@@ -33,40 +45,62 @@ def choose(
     since: int,
     audit_share: float,
     random: np.random.Generator,
+    unit: Unit = "steps",
 ) -> Draw | None:
-    """Pick `budget` steps in a random order, or all that are left. None if none is."""
+    """Pick `budget` steps or conversations in a random order, or all that are left. None if none is."""
     free = unpicked(population, draws)
     frame = np.flatnonzero(free & (population.time >= since))
     if not len(frame):
         return None
-    if budget >= len(frame):
-        level, audit, targeted = 1.0, np.ones(len(frame)), np.zeros(len(frame))
+    starts = starts_of(population.conversation[frame]) if unit == "conversations" else np.arange(len(frame))
+    lengths = np.diff(starts, append=len(frame))
+    weight, p_error = population.weight[frame], hints.p_error[frame]
+    mass, predicted = (np.add.reduceat(values, starts) for values in (weight, weight * np.nan_to_num(p_error)))
+    # A conversation is taken to be like its most suspect step.
+    leads = frame[_greatest_of_each(np.nan_to_num(p_error), starts)]
+    if budget >= len(starts):
+        level, audit, targeted = 1.0, np.ones(len(starts)), np.zeros(len(starts))
     else:
-        targeted = _targeted_chances(population.weight[frame], hints, frame, free, budget, audit_share)
-        level, audit = _audit_chances(population, draws, frame, targeted, budget)
+        mean_p_error = np.where(np.isnan(hints.p_error[leads]), np.nan, predicted / mass)
+        targeted = _targeted_chances(mass, mean_p_error, hints, leads, free, budget, audit_share)
+        level, audit = _audit_chances(population, draws, frame, starts, targeted, budget)
     probability = audit + targeted * (1 - audit)
 
-    # Neighbours in this order compete for one pick, which spreads the draw over clusters, tools and conversations.
-    kind = hints.cluster[frame] * (hints.tool.max() + 1) + hints.tool[frame]
-    order = np.argsort(kind * (hints.duplicate.max() + 1) + hints.duplicate[frame], kind="stable")
+    # Neighbours in this order compete for one pick, which stratifies the draw.
+    if unit == "conversations":
+        order = np.argsort(predicted / probability, kind="stable")
+    else:
+        kind = hints.cluster[frame] * (hints.tool.max() + 1) + hints.tool[frame]
+        order = np.argsort(kind * (hints.duplicate.max() + 1) + hints.duplicate[frame], kind="stable")
     picked = random.permutation(order[pivotal_sample(probability[order], random)])
+    is_audit = random.random(len(picked)) * probability[picked] < audit[picked]
+    owner = np.repeat(picked, lengths[picked])
+    steps = frame[starts[owner] + np.arange(len(owner)) - np.repeat(starts_of(owner), lengths[picked])]
     return Draw(
         audit_level=level,
         since=since,
         stored_by=int(population.stored_at.max()),
-        steps=frame[picked],
-        probability=probability[picked],
-        audit_probability=audit[picked],
-        is_audit=random.random(len(picked)) * probability[picked] < audit[picked],
-        p_error=hints.p_error[frame[picked]],
+        steps=steps,
+        probability=probability[owner],
+        audit_probability=audit[owner],
+        is_audit=np.repeat(is_audit, lengths[picked]),
+        p_error=hints.p_error[steps],
+        unit=unit,
+        steps_per_unit=float(np.average(lengths, weights=probability)),
+        prediction_gap=float(predicted.sum() - predicted[picked] @ (1 / probability[picked])),
     )
 
 
+def _greatest_of_each(values: Floats, starts: Integers) -> Integers:
+    """The place of the first greatest value in each run."""
+    greatest = np.repeat(np.maximum.reduceat(values, starts), np.diff(starts, append=len(values)))
+    return np.minimum.reduceat(np.where(values == greatest, np.arange(len(values)), len(values)), starts)
+
+
 def _targeted_chances(
-    weight: Floats, hints: Hints, frame: Integers, free: Mask, budget: int, audit_share: float
+    weight: Floats, p_error: Floats, hints: Hints, frame: Integers, free: Mask, budget: int, audit_share: float
 ) -> Floats:
     """Chances that grow with how far a step's p_error stands above the average. They may leave budget unspent."""
-    p_error = hints.p_error[frame]
     scored = ~np.isnan(p_error)
     average = np.average(p_error[scored], weights=weight[scored]) if scored.any() else 0
     lift = np.square(np.fmax(p_error / max(average, _TINY) - 1, 0))
@@ -101,21 +135,31 @@ def _scaled_to_sum(priority: Floats, ceiling: Floats, total: float) -> Floats:
 
 
 def _audit_chances(
-    population: Population, draws: Sequence[Draw], frame: Integers, targeted: Floats, budget: int
+    population: Population, draws: Sequence[Draw], frame: Integers, starts: Integers, targeted: Floats, budget: int
 ) -> tuple[float, Floats]:
-    """Spend the rest on raising the least audited cohorts to one level, since the thinnest sets the upper bound."""
+    """Spend the rest on raising the least audited cohorts to one level, since the thinnest sets the upper bound.
+
+    A conversation's chance is the sum of its steps' chances, so a long one stands for no more steps than a short one.
+    """
     cohorts = cohorts_of(population, draws)
     before, cohort = cohorts.audited[-1], cohorts.of_step[frame]
-    untargeted = np.bincount(cohort, 1 - targeted, minlength=len(before))
 
-    def chances(level: float) -> Floats:
+    def of_cohorts(level: float) -> Floats:
         return ratio(np.clip(level * cohorts.size, before, 1) - before, 1 - before)
 
-    # The cost is linear in the level between the points at which a cohort starts to rise or is used up.
-    levels = np.unique(np.concatenate([before / cohorts.size, 1 / cohorts.size]))
-    costs = [untargeted @ chances(level) for level in levels]
-    level = float(np.interp(budget - targeted.sum(), costs, levels))
-    return level, chances(level)[cohort]
+    def chances(level: float) -> Floats:
+        return np.minimum(1, np.add.reduceat(of_cohorts(level)[cohort], starts))
+
+    left = budget - targeted.sum()
+    if len(starts) < len(frame):
+        left = min(left, (1 - targeted) @ chances(1))
+        level = brentq(lambda level: (1 - targeted) @ chances(level) - left, 0, 1, xtol=1e-18)
+    else:
+        # The cost is linear in the level between the points at which a cohort starts to rise or is used up.
+        untargeted = np.bincount(cohort, 1 - targeted, minlength=len(before))
+        levels = np.unique(np.concatenate([before / cohorts.size, 1 / cohorts.size]))
+        level = np.interp(left, [untargeted @ of_cohorts(level) for level in levels], levels)
+    return float(level), chances(level)
 
 
 def pivotal_sample(probability: Floats, random: np.random.Generator) -> Integers:

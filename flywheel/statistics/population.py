@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Unit = Literal["steps", "conversations"]
 
 # Weights within about 3% of each other share a cohort, so that cohorts stay few whatever the sampler sent.
 _SIZES_PER_E_FOLD = 32
@@ -71,7 +72,10 @@ def cluster_effect_of(
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Draw:
-    """Which steps a draw could pick, and one array element for each that it did."""
+    """Which steps a draw could pick, and one array element for each that it did.
+
+    In a draw of conversations, the picks of one conversation lie together and share their chances and `is_audit`.
+    """
 
     audit_level: float
     since: int
@@ -81,6 +85,9 @@ class Draw:
     audit_probability: Floats
     is_audit: Mask
     p_error: Floats
+    unit: Unit = "steps"
+    steps_per_unit: float = 1
+    prediction_gap: float | None = None  # the faults predicted in all it could pick, less its picks' estimate of that
 
     def only(self, picks: Mask) -> "Draw":
         arrays = ("steps", "probability", "audit_probability", "is_audit", "p_error")
@@ -128,3 +135,8 @@ def ratio(numerator: Floats, denominator: Floats, otherwise: float = 0) -> Float
     result = np.full(np.broadcast(numerator, denominator).shape, float(otherwise))
     np.divide(numerator, denominator, out=result, where=denominator > 0)
     return result
+
+
+def starts_of(codes: Integers) -> Integers:
+    """Where each run of equal codes starts."""
+    return np.flatnonzero(np.diff(codes, prepend=-1))

@@ -45,7 +45,12 @@ def weigh(population: Population, draws: Sequence[Draw]) -> Weights:
 
     for number, draw in enumerate(draws):
         steps, cohort = draw.steps, cohorts.of_step[draw.steps]
-        by_audit = draw.audit_probability / draw.probability
+        own_chance = draw.audit_probability
+        if draw.unit == "conversations":
+            own_chance = ratio(cohorts.audited[number + 1] - cohorts.audited[number], 1 - cohorts.audited[number])[
+                cohort
+            ]
+        by_audit = own_chance / draw.probability
         worth = by_audit * ratio(audits_answered[number], final[cohort]) + (1 - by_audit) * owed[number + 1, cohort]
         response = _response_rates(draw, labelled[steps])
         stands_in = ratio(labelled[steps].astype(float), response)

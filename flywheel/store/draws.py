@@ -71,6 +71,7 @@ LEFT JOIN (
 ) USING (step_id)
 """
 _HINT_COLUMNS = "prelabels.p_error, cluster_id, tool_names[1] AS tool, likeness"
+_DRAW_COLUMNS = ("audit_level", "unit", "steps_per_unit", "prediction_gap")
 _GROUP_COLUMNS = "tool_names, model, prompt_version, classes"
 
 
@@ -191,7 +192,7 @@ def _draws(history: History, table: pyarrow.Table) -> list[Draw]:
     ends = np.searchsorted(picks["draw_id"].to_numpy(), [0, *(row["draw_id"] for row in stored)], side="right")
     return [
         Draw(
-            audit_level=row["audit_level"],
+            **{name: row[name] for name in _DRAW_COLUMNS},
             since=microseconds(row["since"].replace(tzinfo=UTC)),
             stored_by=microseconds(row["stored_by"].replace(tzinfo=UTC)),
             **{name: values[start:end] for name, values in columns.items()},
@@ -207,7 +208,7 @@ def record_draw(connection: Connection, snapshot: Snapshot, draw: Draw, budget: 
         "draw_id": draw_id,
         "created_at": to_column(now()),
         "budget": budget,
-        "audit_level": draw.audit_level,
+        **{name: getattr(draw, name) for name in _DRAW_COLUMNS},
         "since": to_column(time_at(draw.since)),
         "stored_by": to_column(time_at(draw.stored_by)),
         "last_label": snapshot.last_label,
@@ -228,8 +229,8 @@ def record_draw(connection: Connection, snapshot: Snapshot, draw: Draw, budget: 
         )
     return dict_rows(
         connection,
-        "SELECT step_id, source_id, picks.probability, is_audit FROM picks JOIN steps USING (step_id) "
-        f"WHERE draw_id = {draw_id} ORDER BY picks.position",
+        "SELECT step_id, source_id, picks.probability, is_audit, conversation_id "
+        f"FROM picks JOIN steps USING (step_id) WHERE draw_id = {draw_id} ORDER BY picks.position",
     )
 
 
