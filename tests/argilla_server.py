@@ -14,6 +14,8 @@ from flywheel.connectors.argilla.local import LocalServer
 from flywheel.workspace import Workspace
 from tests.builders import configured
 
+PUBLIC_HOST = "review.example.com"  # as in deploy/nginx-argilla.conf
+
 
 @cache
 def shared_server():
@@ -22,7 +24,7 @@ def shared_server():
     atexit.register(stack.close)
     home = Path(tempfile.mkdtemp(prefix="flywheel-argilla-"))
     stack.callback(shutil.rmtree, home)
-    server = LocalServer(configured(Workspace(home), "[review]\nport = 0"))
+    server = LocalServer(configured(Workspace(home), f"[review]\nport = 0\npublic_url = 'https://{PUBLIC_HOST}'"))
     stack.enter_context(server.running())
     return server
 

@@ -21,13 +21,7 @@ http {{
     fastcgi_temp_path fastcgi;
     uwsgi_temp_path uwsgi;
     scgi_temp_path scgi;
-    server {{
-        listen 127.0.0.1:{port};
-        location / {{
-            proxy_pass http://127.0.0.1:{upstream_port};
-            {directives}
-        }}
-    }}
+    {site}
 }}
 """
 
@@ -35,17 +29,24 @@ http {{
 @contextmanager
 def nginx_before(upstream_port, directives=""):
     """Gives the URL of a proxy to a loopback port. It answers 413 to a body over 1 MB, unless `directives` say more."""
+    port = free_port()
+    location = f"location / {{ proxy_pass http://127.0.0.1:{upstream_port}; {directives} }}"
+    with nginx_serving(f"server {{ listen 127.0.0.1:{port}; {location} }}"):
+        yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def nginx_serving(site):
+    """`site` is what a file in conf.d would hold."""
     program = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
     assert program, "nginx is missing; run `make nginx`"
-    port = free_port()
     with tempfile.TemporaryDirectory() as folder:
-        text = CONFIGURATION.format(port=port, upstream_port=upstream_port, directives=directives)
-        Path(folder, "nginx.conf").write_text(text)
+        Path(folder, "nginx.conf").write_text(CONFIGURATION.format(site=site))
         with subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as server:
             try:
                 while not Path(folder, "nginx.pid").exists():  # written once the port is open
                     assert server.poll() is None, "nginx did not start"
                     time.sleep(0.01)
-                yield f"http://127.0.0.1:{port}"
+                yield
             finally:
                 server.terminate()

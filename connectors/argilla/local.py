@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from flywheel.access import origins
 from flywheel.core.child_processes import STOP_SECONDS, is_healthy, start_child
@@ -51,6 +52,11 @@ class LocalServer:
                 return None
         except BlockingIOError:
             return self._address.read_text()
+
+    def public_url(self) -> str | None:
+        """Where people open it, or None if it is not running."""
+        url = self.url()
+        return url and (self._workspace.settings.review.public_url or url)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -124,6 +130,7 @@ class LocalServer:
             "ARGILLA_CORS_ORIGINS": "[]",
             "ARGILLA_AUTH_SECRET_KEY": self._secret("sessions"),
             "FLYWHEEL_ORIGINS_FILE": origins.__file__,
+            "FLYWHEEL_PUBLIC_HOST": urlsplit(self._workspace.settings.review.public_url).hostname or "",
             "FLYWHEEL_OWNER": OWNER,
             "FLYWHEEL_OWNER_PASSWORD": self.password,
             "FLYWHEEL_OWNER_API_KEY": self.api_key,

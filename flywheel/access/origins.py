@@ -4,6 +4,7 @@ The Argilla server runs this file in a venv of its own, so it imports only the s
 """
 
 import ipaddress
+import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -28,8 +29,9 @@ def is_cross_origin(host: str, origin: str | None) -> bool:
     return origin is not None and origin.lower().partition("://")[2] != host.lower()
 
 
-def is_foreign(scope: Mapping[str, Any]) -> bool:
-    """Of an ASGI request or websocket, to a server that is meant for this machine alone."""
+def is_foreign(scope: Mapping[str, Any], public_host: str = "") -> bool:
+    """Of an ASGI request or websocket, to a server that is meant for this machine, and for its proxy's name if any."""
     headers = {name: value.decode("latin-1") for name, value in scope["headers"]}
     host = headers.get(b"host", "")
-    return not names_loopback(host) or is_cross_origin(host, headers.get(b"origin"))
+    is_public = bool(public_host) and re.sub(r":\d+\Z", "", host).strip("[]").lower() == public_host
+    return not (is_public or names_loopback(host)) or is_cross_origin(host, headers.get(b"origin"))

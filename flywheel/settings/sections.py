@@ -1,8 +1,23 @@
 """The short sections of flywheel.toml."""
 
-from pydantic import Field
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, HttpUrl
 
 from flywheel.core.section import Section
+
+
+def _https_address(text: str) -> str:
+    """As a browser spells it, which is how it arrives in the Host header."""
+    if not text:
+        return text
+    with suppress(ValueError):
+        url = HttpUrl(text)
+        address = f"https://{url.host}:{url.port}".removesuffix(":443")
+        if str(url) == f"{address}/":
+            return address
+    raise ValueError("write it as https://review.example.com, with no path. Plain http would expose passwords")
 
 
 class LabellingSettings(Section):
@@ -23,6 +38,10 @@ class ReviewSettings(Section):
     """The share of drawn steps that two people review, to measure their agreement."""
     port: int = Field(default=6900, ge=0, le=65535)
     """The local Argilla server's port on loopback, 0 for any free one."""
+    public_url: Annotated[str, AfterValidator(_https_address)] = Field(
+        default="", examples=["https://review.example.com"]
+    )
+    """Where annotators open the local server, through a TLS proxy on this machine. Links and logins then name it."""
     argilla_workspace: str = Field(default="flywheel", min_length=1)
     """The workspace inside Argilla. Give each Flywheel workspace its own when they share a server."""
     reviewer: str = "argilla"

@@ -117,7 +117,11 @@ def _local_only(app: Any) -> Any:
     from starlette.websockets import WebSocketClose
 
     is_foreign = runpy.run_path(os.environ["FLYWHEEL_ORIGINS_FILE"])["is_foreign"]  # this venv has no Flywheel
-    forbidden = PlainTextResponse("This server answers only as localhost or 127.0.0.1, and no other site's page.", 403)
+    forbidden = PlainTextResponse(
+        "This server answers only under its own names, and no other site's page. Behind a proxy, set `public_url` "
+        "under [review] in flywheel.toml, start Flywheel again, and have the proxy pass on the Host header.",
+        403,
+    )
     refusal = JSONResponse({"detail": "The local server has no webhooks, and no import or export to a hub."}, 422)
 
     async def guarded(scope: dict[str, Any], receive: Any, send: Any) -> None:
@@ -126,7 +130,7 @@ def _local_only(app: Any) -> Any:
                 message["headers"] = [*message["headers"], _OWN_ORIGIN_ONLY]
             await send(message)
 
-        if scope["type"] != "lifespan" and is_foreign(scope):
+        if scope["type"] != "lifespan" and is_foreign(scope, os.environ["FLYWHEEL_PUBLIC_HOST"]):
             await (forbidden if scope["type"] == "http" else WebSocketClose())(scope, receive, send)
             return
         if scope["type"] == "http":
