@@ -2,12 +2,14 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from urllib.parse import quote
 
+from flywheel.core.annotator_names import person
 from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.taxonomy import load_taxonomy
 from flywheel.records import Label
@@ -39,16 +41,17 @@ class ArgillaReviewer:
     def login(self) -> Login:
         if self._external:
             return Login(_for_browsers(self._external.url), self._external.call("GET", "/me")["username"], None)
-        return Login(self._api().url, OWNER, self._local.password)
+        return Login(self._local.public_url() or self._api().url, OWNER, self._local.password)
 
     def add_annotator(self, name: str) -> Login:
-        _, is_new = self._annotator(name)
+        user, is_new = self._annotator(name)
+        name = user["username"]
         password = self._password(name)
-        url = _for_browsers(self._external.url) if self._external else self._api().url
-        return Login(url, name, password if is_new or self._can_sign_in(name, password) else None)
+        url = _for_browsers(self._external.url) if self._external else self._local.public_url()
+        return Login(url or self._api().url, name, password if is_new or self._can_sign_in(name, password) else None)
 
     def link(self, dataset: str, step_id: str, is_answered: bool) -> str | None:
-        url = _for_browsers(self._external.url) if self._external else self._local.url()
+        url = _for_browsers(self._external.url) if self._external else self._local.public_url()
         status = "submitted" if is_answered else "pending"
         return url and f"{url}/dataset/{dataset}/annotation-mode?page=1&status={status}&search={quote(step_id)}"
 
@@ -150,11 +153,15 @@ class ArgillaReviewer:
 
     def _annotator(self, name: str) -> tuple[dict[str, Any], bool]:
         """The user, who is now a member of our workspace, and whether the account is new."""
-        if not re.fullmatch(r"\w[\w.@+-]{0,99}", name):
-            raise FlywheelError("An annotator's name takes letters, digits and . @ + - _ and no spaces. Try ana.silva.")
+        name = unicodedata.normalize("NFKC", name).strip()
         api, members = self._api(), f"/workspaces/{self._workspace_id()}/users"
         with self._workspace.exclusively("argilla-accounts"):
-            found = [user for user in api.items("/users") if user["username"] == name]
+            found = [user for user in api.items("/users") if person(user["username"]) == person(name)]
+            found.sort(key=lambda user: user["username"] != name)  # Argilla itself allows both "Ana" and "ana"
+            if not (found or re.fullmatch(r"\w[\w.@+-]{0,99}", name)):
+                raise FlywheelError(
+                    "An annotator's name takes letters, digits and . @ + - _ and no spaces. Try ana.silva."
+                )
             account = {"username": name, "first_name": name, "role": "annotator", "password": self._password(name)}
             user = found[0] if found else api.call("POST", "/users", account)
             if all(member["id"] != user["id"] for member in api.items(members)):

@@ -92,7 +92,10 @@ def add_annotator(options: Namespace) -> None:
 
     reviewer = open_reviewer(api.open_workspace())
     with reviewer.running():
-        _print_login(reviewer.add_annotator(options.name), options)
+        login = reviewer.add_annotator(options.name)
+    if login.user != options.name:
+        say(f"That is the annotator {printable(login.user)}. For somebody else, choose another name.")
+    _print_login(login, options)
 
 
 def _print_login(login: "Login", options: Namespace) -> None:

@@ -1,7 +1,6 @@
 """Review outside the review tool: a CSV of what waits, and the import of its answers."""
 
 import csv
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,13 +11,14 @@ from typing import IO
 from flywheel.core.escaping import inert_cell, spelled_out
 from flywheel.core.files import Refuse, stop_at_refusal
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
+from flywheel.review.annotators import known_spellings
 from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.label_files import ANSWER_COLUMNS, Row, read_rows
 from flywheel.review.reviewer import Queue, Reply
 from flywheel.review.scrubbing import scrub_replies
 from flywheel.review.tasks import OpenTask, open_tasks, task_batches
 from flywheel.store.answers import imported_times, set_imported_times
-from flywheel.store.labels import label_authors, labels_by_people
+from flywheel.store.labels import labels_by_people
 from flywheel.store.steps import stored_among
 from flywheel.workspace import Workspace
 
@@ -45,12 +45,11 @@ def import_labels(
     answered = [row for row in rows if row.reply.verdict]
     with workspace.store.reading() as connection:
         known = stored_among(connection, [row.step_id for row in answered])
-        authors = label_authors(connection)
-    spellings = {_person(name): name for name in authors}
+        spellings = known_spellings(connection)
     authored, refused = [], 0
     for row in answered:
         name, classes = row.annotator or annotator, tuple(map(taxonomy.current_name, row.reply.classes))
-        author = spellings.setdefault(_person(name), name)
+        author = spellings.of(name)
         row = replace(row, annotator=author, reply=replace(row.reply, classes=classes))
         if problem := _problem(row, known, taxonomy):
             refuse(f"{row.place}: {problem}")
@@ -131,11 +130,6 @@ def export_csv(workspace: Workspace, output: IO[str], *, answered: bool = False)
         writer.writerow({name: inert_cell(text) for name, text in row.items()})
         count += 1
     return count
-
-
-def _person(name: str) -> str:
-    """The same for "Ana" and "ana ", who would otherwise agree and disagree with each other."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _waiting_rows(workspace: Workspace) -> Iterator[dict[str, str]]:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 from flywheel.core.progress import progress, say
 from flywheel.records import Label
+from flywheel.review.annotators import authors_of_accounts
 from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.reviewer import FIRST_QUEUES, Answer, Change, Queue, Record, Reviewer, TooLargeError, open_reviewer
 from flywheel.review.scrubbing import digest_of, note_as_scrubbed, scrub_answers, with_replies
 from flywheel.review.tasks import OpenTask, open_tasks, task_batches
-from flywheel.store.answers import AnswerKey, add_annotators, authors_by_account, pulled_digests, replace_pulled_digests
+from flywheel.store.answers import AnswerKey, pulled_digests, replace_pulled_digests
 from flywheel.store.labels import Role, current_labels, labels_by_people, withdraw_label
 from flywheel.store.proposals import set_proposal_verdicts
 from flywheel.store.review_tasks import (
@@ -132,16 +133,8 @@ def _ours(workspace: Workspace, records: Sequence[Record]) -> list[Record]:
 
 
 def _under_first_names(workspace: Workspace, records: Sequence[Record]) -> list[Record]:
-    """An account keeps the name under which it was first pulled, or renaming it would make a second voter."""
-    current = {answer.account: answer.author for record in records for answer in record.answers if answer.account}
-    with workspace.store.reading() as connection:
-        authors = authors_by_account(connection)
-    # An account that was deleted and made again is the same person. One that takes over a live account's name is not.
-    taken = {name for account, name in authors.items() if account in current}
-    if new := {a: f"{name} ({a[:8]})" if name in taken else name for a, name in current.items() if a not in authors}:
-        with workspace.store.writing() as connection:
-            add_annotators(connection, new)
-    authors |= new
+    usernames = {answer.account: answer.author for record in records for answer in record.answers if answer.account}
+    authors = authors_of_accounts(workspace, usernames)
     return [
         replace(r, answers=tuple(replace(a, author=authors.get(a.account, a.author)) for a in r.answers))
         for r in records

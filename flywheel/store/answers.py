@@ -28,7 +28,8 @@ def authors_by_account(connection: Connection) -> dict[str, str]:
     return dict(connection.execute("SELECT account, author FROM annotators").fetchall())
 
 
-def add_annotators(connection: Connection, authors: Mapping[str, str]) -> None:
+def set_annotators(connection: Connection, authors: Mapping[str, str]) -> None:
+    delete_rows(connection, "annotators", "account", authors)
     insert_rows(connection, "annotators", [{"account": account, "author": name} for account, name in authors.items()])
 
 

@@ -1,6 +1,7 @@
 """Opening the store briefly under a file lock, and migrating it."""
 
 import os
+import runpy
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -20,7 +21,7 @@ from flywheel.core.locks import locked
 Connection = duckdb.DuckDBPyConnection
 
 # Each file's number is the format version that it leads to. Add files; never edit a released one.
-MIGRATIONS = {int(path.name[:3]): path for path in sorted((Path(__file__).parent / "migrations").glob("*.sql"))}
+MIGRATIONS = {int(path.name[:3]): path for path in sorted((Path(__file__).parent / "migrations").glob("[0-9]*"))}
 OLDEST_FORMAT, STORE_FORMAT = min(MIGRATIONS), max(MIGRATIONS)
 
 DUCKDB_CONFIG: dict[str, Any] = {
@@ -163,7 +164,10 @@ def _apply_migrations(path: Path) -> None:
         for number, script in MIGRATIONS.items():
             if number > version:
                 connection.begin()
-                connection.execute(script.read_text())
+                if script.suffix == ".py":
+                    runpy.run_path(str(script))["migrate"](connection)
+                else:
+                    connection.execute(script.read_text())
                 connection.execute(f"INSERT INTO migrations VALUES ({number}, TIMESTAMP '{to_column(now())}')")
                 connection.commit()
 
