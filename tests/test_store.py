@@ -128,3 +128,7 @@ def test_threads_that_open_the_store_together_can_all_read(workspace):
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(read, range(80))) == {7}
+
+
+def test_no_migration_hides_another_of_the_same_number():
+    assert sorted(database.MIGRATIONS[7].parent.glob("[0-9]*")) == list(database.MIGRATIONS.values())
