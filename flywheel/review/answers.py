@@ -1,5 +1,6 @@
 """Turning what people answered, in the review tool or elsewhere, into stored labels."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -7,7 +8,7 @@ from flywheel.core.errors import FlywheelError
 from flywheel.records import Label, Step
 from flywheel.review.corrections import format_calls, is_same_as, parse_calls, problems_of
 from flywheel.review.reviewer import Reply
-from flywheel.store.answers import replace_returned_corrections
+from flywheel.store.answers import add_returned_corrections
 from flywheel.store.database import Connection
 from flywheel.store.labels import Role, append_labels
 from flywheel.store.steps import read_steps
@@ -21,6 +22,7 @@ class Submission:
     reply: Reply  # scrubbed
     taxonomy_version: str
     role: Role = "vote"
+    mends: str = ""  # the key of the unusable correction that this replaces
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,7 @@ class Checked:
 
     label: Label
     role: Role
+    mends: str = ""
     attempt: str | None = None
     reason: str | None = None
 
@@ -44,22 +47,21 @@ def check_submissions(workspace: Workspace, submissions: Sequence[Submission]) -
 
 def store_checked(workspace: Workspace, connection: Connection, checked: Sequence[Checked]) -> int:
     """Append the labels, send unusable corrections back to review, and say how many labels were new."""
-    roles: tuple[Role, ...] = ("vote", "tie-break", "correction")
-    count = sum(append_labels(connection, [c.label for c in checked if c.role == role], role) for role in roles)
-    last = {item.label.step_id: item for item in checked if item.reason or item.label.correction is not None}
-    rows = [
-        {
-            "step_id": step_id,
-            "key": f"{step_id}:{workspace.key.pseudonym('correction', item.attempt or '')[:8]}",
-            "author": item.label.author,
-            "attempt": item.attempt,
-            "reason": item.reason,
-        }
-        for step_id, item in last.items()
-        if item.reason
-    ]
-    replace_returned_corrections(connection, list(last), rows)
-    return count
+    labels: dict[Role, list[Label]] = defaultdict(list)
+    attempt_keys: dict[Role, dict[tuple[str, str], str]] = defaultdict(dict)
+    returned = []
+    for item in checked:
+        step_id, author, key = item.label.step_id, item.label.author, item.mends
+        if item.reason:
+            digest = workspace.key.pseudonym("correction", item.attempt or "")[:8]
+            key = f"{item.mends}/{digest}" if item.mends else f"{step_id}:{digest}"
+            returned.append(
+                {"step_id": step_id, "key": key, "author": author, "attempt": item.attempt, "reason": item.reason}
+            )
+        labels[item.role].append(item.label)
+        attempt_keys[item.role][step_id, author] = item.mends or key
+    add_returned_corrections(connection, returned)
+    return sum(append_labels(connection, labels[role], role, attempt_keys[role]) for role in labels)
 
 
 def _check(submission: Submission, step: Step | None) -> Checked:
@@ -74,16 +76,16 @@ def _check(submission: Submission, step: Step | None) -> Checked:
         note=_storable(reply.note or "").strip() or None,
         taxonomy_version=submission.taxonomy_version,
     )
-    typed = _storable(reply.correction or "")
+    checked, typed = Checked(label, submission.role, submission.mends), _storable(reply.correction or "")
     if label.verdict != "error" or not typed.strip() or not step or is_same_as(typed, step.calls):
-        return Checked(label, submission.role)
+        return checked
     try:
         calls = parse_calls(typed)
     except FlywheelError as error:
-        return Checked(label, submission.role, typed, str(error))
+        return replace(checked, attempt=typed, reason=str(error))
     if problems := problems_of(calls, step):
-        return Checked(label, submission.role, _storable(format_calls(calls)), _storable("\n".join(problems)))
-    return Checked(replace(label, correction=calls), submission.role)
+        return replace(checked, attempt=_storable(format_calls(calls)), reason=_storable("\n".join(problems)))
+    return replace(checked, label=replace(label, correction=calls))
 
 
 def _storable(text: str) -> str:

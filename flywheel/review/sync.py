@@ -4,14 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from flywheel.core.progress import progress, say
-from flywheel.records import Label
 from flywheel.review.annotators import authors_of_accounts
 from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.reviewer import FIRST_QUEUES, Answer, Change, Queue, Record, Reviewer, TooLargeError, open_reviewer
 from flywheel.review.scrubbing import digest_of, note_as_scrubbed, scrub_answers, with_replies
 from flywheel.review.tasks import OpenTask, open_tasks, task_batches
-from flywheel.store.answers import AnswerKey, pulled_digests, replace_pulled_digests
-from flywheel.store.labels import Role, current_labels, labels_by_people, withdraw_label
+from flywheel.store.answers import AnswerKey, attempt_key_of, pulled_digests, replace_pulled_digests
+from flywheel.store.labels import Role, labels_by_people, withdraw_label
 from flywheel.store.proposals import set_proposal_verdicts
 from flywheel.store.review_tasks import (
     SentTask,
@@ -146,7 +145,6 @@ def _take_answers(workspace: Workspace, records: Sequence[Record]) -> Pulled:
     answered = [record for record in records if record.answers]
     with workspace.store.reading() as connection:
         seen = pulled_digests(connection)
-        labels = current_labels(connection, [r.step_id for r in answered if r.queue is Queue.CORRECTION])
     digests, submissions, withdrawn = dict(seen), [], []
     for key, (record, answer) in _last_answers(answered).items():
         digest = digest_of(workspace, answer)
@@ -154,7 +152,7 @@ def _take_answers(workspace: Workspace, records: Sequence[Record]) -> Pulled:
             withdrawn.append(key)
             del digests[key]
         elif answer.is_submitted and seen.get(key) != digest:
-            submissions.append(_submission(record, answer, labels.get(record.step_id)))
+            submissions.append(_submission(record, answer))
             digests[key] = digest
     checked = check_submissions(workspace, submissions)
     with workspace.store.writing() as connection:
@@ -176,17 +174,15 @@ def _last_answers(records: Sequence[Record]) -> dict[AnswerKey, tuple[Record, An
     return dict(sorted(last.items(), key=lambda item: item[1][1].time))
 
 
-def _submission(record: Record, answer: Answer, current: Label | None) -> Submission:
-    reply = answer.reply
-    if record.queue is Queue.CORRECTION:
-        reply = replace(reply, verdict="error", classes=current.classes if current else ())
-        reply = replace(reply, note=reply.note or (current.note if current else None))
+def _submission(record: Record, answer: Answer) -> Submission:
+    is_mend = record.queue is Queue.CORRECTION
     return Submission(
         step_id=record.step_id,
         author=answer.author,
-        reply=reply,
+        reply=replace(answer.reply, verdict="error") if is_mend else answer.reply,
         taxonomy_version=record.taxonomy_version,
         role=_ROLES[record.queue],
+        mends=attempt_key_of(record.key) if is_mend else "",
     )
 
 

@@ -1,11 +1,14 @@
 """Which answers were pulled, scrubbed or imported already, and the corrections that went back to review."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from flywheel.store.database import Connection, delete_rows, dict_rows, from_column, given, insert_rows, to_column
 from flywheel.store.labels import Role
+
+_LATER_ATTEMPT = r"/\w{8}$"
 
 
 class AnswerKey(NamedTuple):
@@ -66,8 +69,14 @@ def returned_corrections(connection: Connection, step_ids: Collection[str]) -> d
     return {row["key"]: row for row in rows}
 
 
-def replace_returned_corrections(
-    connection: Connection, step_ids: Sequence[str], rows: Sequence[Mapping[str, Any]]
-) -> None:
-    delete_rows(connection, "returned_corrections", "step_id", step_ids)
-    insert_rows(connection, "returned_corrections", rows)
+def attempt_key_of(key: str) -> str:
+    """A mend that cannot be used either comes back under the first attempt's key, with "/" and a suffix."""
+    return re.sub(_LATER_ATTEMPT, "", key)
+
+
+def add_returned_corrections(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Keep the last attempt at each correction. A first attempt that comes again, in an edited answer, is not new."""
+    held = {attempt_key_of(key): key for key in returned_corrections(connection, [row["step_id"] for row in rows])}
+    new = {attempt_key_of(row["key"]): row for row in rows if row["key"] not in held}
+    delete_rows(connection, "returned_corrections", "key", [held[key] for key in new if key in held])
+    insert_rows(connection, "returned_corrections", list(new.values()))

@@ -1,6 +1,6 @@
 """Appending labels, and reading the one that stands for each step."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 from flywheel.core.clock import now
@@ -14,13 +14,29 @@ Role = Literal["vote", "tie-break", "correction"]
 _PLAIN_FIELDS = ("step_id", "verdict", "source", "author", "note", "taxonomy_version")
 
 
-def append_labels(connection: Connection, labels: Sequence[Label], role: Role = "vote") -> int:
-    """Append each label that differs from its author's last on that step, and say how many did."""
+def append_labels(
+    connection: Connection,
+    labels: Sequence[Label],
+    role: Role = "vote",
+    attempt_keys: Mapping[tuple[str, str], str] | None = None,
+) -> int:
+    """Append each label that differs from its author's last on that step, and say how many did.
+
+    `attempt_keys`, by step id and author, tie an unusable correction to the labels that mend it.
+    """
     stored = _rows(connection, "standing_labels", [label.step_id for label in labels])
     last = {(row["step_id"], row["source"], row["author"]): row for row in stored if row["role"] == role}
     newest = {(label.step_id, label.source, label.author): _to_row(label) for label in labels}
-    rows = [row for key, row in newest.items() if any(last.get(key, {}).get(name) != row[name] for name in row)]
-    insert_rows(connection, "labels", [row | {"role": role, "created_at": to_column(now())} for row in rows])
+    rows = []
+    for key, row in newest.items():
+        old, attempt_key = last.get(key, {}), (attempt_keys or {}).get((row["step_id"], row["author"]), "")
+        # An export leaves unusable corrections out, and reading it back must not undo their mending.
+        if not attempt_key and old.get("verdict") == row["verdict"] and old["correction"] == row["correction"]:
+            attempt_key = old["attempt_key"]
+        row = row | {"attempt_key": attempt_key}
+        if any(old.get(name) != row[name] for name in row):
+            rows.append(row | {"role": role, "created_at": to_column(now())})
+    insert_rows(connection, "labels", rows)
     return len(rows)
 
 

@@ -21,9 +21,10 @@ def waiting_tasks(connection: Connection) -> list[tuple[str, str, str]]:
         """SELECT step_id, queue, key FROM (
                SELECT step_id, 'review' AS queue, step_id AS key FROM picks ANTI JOIN settled_verdicts USING (step_id)
                UNION SELECT step_id, 'tie-break', step_id FROM settled_verdicts WHERE settled IS NULL
-               UNION SELECT step_id, 'correction', key FROM returned_corrections
-                   SEMI JOIN (FROM settled_verdicts WHERE settled = 'error') USING (step_id)
+               UNION SELECT step_id, 'correction', key FROM returned_corrections JOIN current_labels USING (step_id)
                    ANTI JOIN (FROM review_tasks WHERE answers > 0) USING (key)
+                   WHERE source = 'person' AND verdict = 'error' AND correction IS NULL
+                       AND coalesce(attempt_key != '' AND starts_with(key, attempt_key), true)
                UNION SELECT step_id, 'alternative', key FROM proposals ANTI JOIN proposal_verdicts USING (key)
            ) SEMI JOIN steps USING (step_id) LEFT JOIN picks USING (step_id)
            LEFT JOIN (SELECT key, urgency FROM proposals) USING (key)

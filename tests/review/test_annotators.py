@@ -70,12 +70,15 @@ def test_spellings_that_were_stored_apart_become_one_voter(workspace, monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(database, "MIGRATIONS", {n: path for n, path in database.MIGRATIONS.items() if n < number})
         with workspace.store.writing() as connection:
+            connection.execute("ALTER TABLE labels ADD COLUMN attempt_key VARCHAR")  # which today's writer needs
             append_labels(connection, [said(name, "ok") for name in ("agreed", "changed", "withdrawn")])
             append_labels(connection, [said("agreed", "ok", "Ana"), said("changed", "error", "ＡＮＡ")])
             append_labels(connection, [said("withdrawn", "error", "Ana"), said("other", "ok", "anna")])
             withdraw_label(connection, "withdrawn", "Ana", "vote")
             set_annotators(connection, {"1": "ana", "2": "Ana"})
             set_imported_times(connection, {("changed", "ＡＮＡ"): late, ("changed", "ana"): early})
+        with workspace.store.writing() as connection:
+            connection.execute("ALTER TABLE labels DROP COLUMN attempt_key")
 
     with database.Store(workspace.store.path).reading() as connection:
         votes = sorted(votes_by_step(connection))
