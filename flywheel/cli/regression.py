@@ -161,6 +161,8 @@ def set_baseline(options: Namespace) -> None:
         say("That run has only part of the set, so no candidate can pass until `flywheel run` has added the rest.")
     if errors := sum(header.summary["provider_errors"].values()):
         say(f"That run has {errors} provider errors, which count against every candidate. Prefer a run with none.")
+    if cut := sum(header.summary.get("early_ends", {}).values()):
+        say(f"That run has {cut} cut or filtered replies, which count as right against every candidate. Prefer none.")
 
 
 def show_baselines(options: Namespace) -> None:

@@ -8,6 +8,7 @@ from flywheel.episodes import constraints
 from flywheel.episodes.events import Event, events_of, known_before
 from flywheel.episodes.recovery import Recovery, recoveries
 from flywheel.episodes.script import Checks
+from flywheel.models.finish_reasons import EARLY_ENDS
 from flywheel.regression.cases import Case
 from flywheel.regression.transcript import Transcript
 from flywheel.scoring.expectation import Expectation
@@ -28,7 +29,7 @@ def judge(case: Case, transcript: Transcript, scorer: Scorer) -> EpisodeScore:
     # A write that the recording cannot answer was still sent. If it is not a due one, that much is known to be wrong.
     writes = [event for event in events if event.writes and (event.succeeded or (has_left and not event.call.result))]
     by_answer = _score_writes(writes, case, transcript, scorer)
-    is_done = not has_left and any(score.passed for score in by_answer)
+    is_done = not (has_left or transcript.ending in EARLY_ENDS) and any(score.passed for score in by_answer)
     may_be_done = has_left or not all(score.failed for score in by_answer)
     recovered = list(recoveries(events, transcript, checks, is_done=may_be_done))
     workarounds = [r for r in recovered if r.failed.may_give_up and r.strategy not in (None, "retry")]

@@ -12,7 +12,7 @@ CALL_REJECTED = "call_rejected"  # the provider could not accept the model's cal
 # Groq answers with a 400 and one of these codes.
 REJECTION_CODES = ("tool_use_failed", "output_parse_failed")
 # A reason is known by a part of it, since gateways add words, as in "function_call_filter: MALFORMED_FUNCTION_CALL".
-_EARLY_ENDS = {
+EARLY_ENDS = {
     CALL_REJECTED: (
         "malformed_function_call",
         "malformed_tool_use",
@@ -29,7 +29,7 @@ _EARLY_ENDS = {
 def early_end_of(finish_reason: str | None) -> str | None:
     """One of the four names above, or None for a whole reply."""
     reason = (finish_reason or "").lower()
-    return next((end for end, words in _EARLY_ENDS.items() if any(word in reason for word in words)), None)
+    return next((end for end, words in EARLY_ENDS.items() if any(word in reason for word in words)), None)
 
 
 def finish_reason_of(raw: Any) -> str | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from flywheel.core.errors import FlywheelError
 from flywheel.regression.cases import Case
 from flywheel.regression.decision import Decision, Verdict, decide, decide_smoke, is_change
+from flywheel.regression.early_ends import count_early_ends
 from flywheel.regression.pairs import Pair, Tries
 from flywheel.regression.results import CaseResult, score_run
 from flywheel.regression.runs import Run, RunHeader
@@ -166,7 +167,8 @@ def _tries(result: CaseResult, count: int) -> Tries:
     unsettled = sum(score.is_open and score.outcome == UNJUDGED for score in scores)
     new_faults = sum(score.is_open and score.failed for score in scores) if result.case.lacks_answer else 0
     left, unjudged = outcomes.count(LEFT_RECORDING), outcomes.count(UNJUDGED) - unsettled
-    return Tries(replies, count - len(scores), left, unjudged, unsettled, new_faults)
+    cut = sum(count_early_ends(result.scored[:count]).values())
+    return Tries(replies, count - len(scores), left, unjudged, unsettled, new_faults, cut)
 
 
 def _unless_most_unknown(decision: Decision, pairs: Sequence[Pair]) -> Decision:

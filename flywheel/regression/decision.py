@@ -25,6 +25,10 @@ _UNJUDGED = (
     "A reply whose text differs, and that nobody has judged, counts against the candidate in either run. Have them "
     "judged (`flywheel review push`, `review pull`, `promote`), or add the right ones to the cases, and gate again."
 )
+_CUT = (
+    "A reply that was cut off or filtered, in either run, counts against the candidate, and nobody can judge it. "
+    "Remove the cause, and make that run again."
+)
 _OPEN = (
     "An unjudged reply earns nothing. Set a model under [judge] and run again, or have people judge them, the most "
     "decisive first (`flywheel review push`, `review pull`, `promote`), and gate again."
@@ -107,18 +111,18 @@ def decide(pairs: Sequence[Pair], settings: GateSettings) -> Decision:
     detectable = max(drops[0].detectable(levels[0]), settings.margin)
     decision = partial(Decision, checks=checks, conversations=len(drops[0].sums), detectable_drop=detectable)
     if failures := [check for check in checks if check.failed]:
-        return decision("fail", [_failure_reason(check) for check in failures])
+        in_all = [] if checks[0].failed else [_total_reason(checks[0])]
+        return decision("fail", [*map(_failure_reason, failures), *in_all])
     reasons = [_bound_reason(check) for check in checks if check.scope == "overall" or check.undecided]
     if is_better:
         gain = max(reading.estimate for reading in readings[:2])
         reasons[0] = f"overall: better by {_points(gain)} (p = {gain_p_value:.2g})."
     if not any(check.undecided for check in checks):
         # Faults that gave way to unjudged replies are no more in number, but they may be graver.
-        share = sum(pair.more_unjudged for pair in pairs) / len(pairs)
-        if share > settings.drop_to_rule_out and not is_better:
-            return decision(
-                "inconclusive", [f"Unjudged replies rose by {_points(share)}, which may hide graver faults.", *causes]
-            )
+        if (share := sum(pair.more_unjudged for pair in pairs) / len(pairs)) > settings.drop_to_rule_out:
+            reasons.append(f"Unjudged replies rose by {_points(share)}, which may hide graver faults.")
+            if not is_better:
+                return decision("inconclusive", [reasons[-1], *causes])
         return decision("pass", reasons, is_better=is_better)
     if needed := _cases_needed(needs):
         reasons.append(
@@ -148,7 +152,8 @@ def _causes_of_doubt(pairs: Sequence[Pair]) -> list[str]:
     causes = {
         _PROVIDER_ERRORS: any(side.provider_errors for side in tries),
         _LEFT: any(side.left for side in tries),
-        _UNJUDGED: any(side.unjudged for side in tries),
+        _UNJUDGED: any(side.unjudged > side.cut for side in tries),
+        _CUT: any(side.cut for side in tries),
         _OPEN: any(side.open for side in tries),
     }
     return [cause for cause, is_present in causes.items() if is_present]
@@ -175,6 +180,12 @@ def _points(share: float) -> str:
 
 def _failure_reason(check: Check) -> str:
     return f"{check.title}: worse by {_points(check.drop)} (p = {check.p_value:.2g}), past {_points(check.margin)}."
+
+
+def _total_reason(overall: Check) -> str:
+    """A tool or a class can fail while the total stands, as when known faults give way to others."""
+    moved = f"{'rose' if overall.drop > 0 else 'fell'} by {_points(overall.drop)}" if overall.drop else "are as many"
+    return f"On all cases judged in both runs, wrong replies {moved}. A rise for one tool or class fails by itself."
 
 
 def _bound_reason(check: Check) -> str:

@@ -58,11 +58,11 @@ def count_early_ends(scored: Iterable[tuple[Reply, Score]]) -> dict[str, int]:
     return dict(Counter(end for reply, score in scored if score.outcome == UNJUDGED and (end := reply.early_end)))
 
 
-def early_end_lines(counts: Mapping[str, int], provider: str | None) -> list[str]:
+def early_end_lines(counts: Mapping[str, int], provider: str | None, title: str = "Unjudged") -> list[str]:
     limit = _TOKEN_LIMITS.get(provider or "", "the limit on output tokens")
     advice = {
         CUT_OFF: f"cut off. Raise {limit} in the candidate's parameters, or lower its reasoning effort.",
         CONTEXT_FULL: "cut off by a full context. Raise the server's context length, or run with --max-characters.",
         FILTERED: "stopped by the provider's content filter. Change that filter, in the account or in parameters.",
     }
-    return [f"Unjudged: {count} {'reply' if count == 1 else 'replies'} {advice[end]}" for end, count in counts.items()]
+    return [f"{title}: {count} {'reply' if count == 1 else 'replies'} {advice[end]}" for end, count in counts.items()]

@@ -14,6 +14,7 @@ class Tries:
     unjudged: int = 0  # cut off, or with other text in a call than is known to be right
     open: int = 0  # unjudged too, but the case has no answer to hold it against, so any model gives such replies
     new_faults: int = 0  # of `replies`: they avoid a known fault, and are wrong in another way
+    cut: int = 0  # of `unjudged`: cut off or filtered
 
     def faults(self, error_class: str | None = None) -> int:
         """How many replies have this error, or any."""
@@ -53,8 +54,8 @@ class Pair:
         """
         old, new = self.baseline, self.candidate
         unknown = new.provider_errors + max(new.left - old.left, 0)
-        if error_class in (None, "wrong_value"):  # the only fault that unjudged text can hide
-            unknown += new.unjudged - self.same_unjudged
+        # Unjudged text in a call can hide only a wrong value, but a cut reply can hide any fault.
+        unknown += new.unjudged - self.same_unjudged if error_class in (None, "wrong_value") else new.cut
         return (new.faults(error_class) + unknown) / new.asked - old.faults(error_class) / old.asked
 
     @property

@@ -29,6 +29,7 @@ def _facts(result: GateResult) -> list[str]:
     """Counts and configured names only, so safe to show anywhere."""
     subset = {"all": "", "smoke": ", smoke subset", "some": ", part of the set"}[result.run.subset]
     early_ends = count_early_ends(pair for case in result.results for pair in case.scored)
+    baseline_ends = count_early_ends(pair for case in result.baseline_results for pair in case.scored)
     differing = sum(case.unjudged > sum(count_early_ends(case.scored).values()) for case in result.unjudged)
     counts = {
         "Unjudged, so neither right nor wrong until somebody judges it": differing,
@@ -54,6 +55,7 @@ def _facts(result: GateResult) -> list[str]:
         f"Newly broken: {len(result.broken)}; newly fixed: {len(result.fixed)}",
         *(f"{name}: {count}" for name, count in counts.items() if count),
         *early_end_lines(early_ends, result.run.settings.get("provider")),
+        *early_end_lines(baseline_ends, result.baseline.settings.get("provider"), "Unjudged in the baseline"),
         *(
             f"Synthetic cases, which do not decide: {percent(apart.candidate_pass_rate)} of {apart.compared} pass, "
             f"against {percent(apart.baseline_pass_rate)}; newly broken: {len(apart.broken)}"

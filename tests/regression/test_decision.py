@@ -88,6 +88,20 @@ def test_a_significant_drop_within_the_margin_does_not_fail():
 def test_one_tool_or_class_fails_the_gate_though_the_total_is_level(changes, culprit):
     decision = decide(pairs(1000) + changes, GateSettings())
     assert [check.title for check in decision.checks if check.failed] == [culprit]
+    assert decision.reasons[-1].startswith("On all cases judged in both runs, wrong replies are as many.")
+
+
+def test_a_cut_reply_may_hide_any_class_and_is_not_sent_to_review():
+    settings = GateSettings(class_margins={"wrong_tool": 0.01})
+    assert decide(pairs(990) + pairs(10, new=Tries([], unjudged=1)), settings).verdict == "pass"
+    decision = decide(pairs(990) + pairs(10, new=Tries([], unjudged=1, cut=1)), settings)
+    assert [check.title for check in decision.checks if check.undecided] == ["class wrong_tool"]
+    assert "cut off" in decision.reasons[-1] and "review" not in " ".join(decision.reasons)
+
+
+def test_a_gain_says_how_much_went_unjudged():
+    decision = decide(pairs(60) + pairs(5, old=FAILED) + pairs(35, old=FAILED, new=OPEN), GateSettings())
+    assert decision.reasons[1].startswith("Unjudged replies rose by 35.0 points")
 
 
 def test_the_number_of_cases_that_it_asks_for_would_decide():

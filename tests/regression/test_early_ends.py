@@ -72,6 +72,8 @@ def test_the_reports_count_cut_replies_and_name_the_setting(workspace, server, c
     cli("baseline", "set", "old")
     gated = cli("gate", "new").out
     assert (advice in gated, "Pass rate 60.0%" in gated, "until somebody judges" in gated) == (True, True, False)
+    assert "2 cut or filtered replies" in cli("baseline", "set", "new").err
+    assert "Unjudged in the baseline: 2 replies cut off. Raise" in cli("gate", "old").out
 
 
 class ClientError(Exception):
@@ -117,6 +119,7 @@ def test_an_episode_ends_at_such_a_reply(workspace, server, episode, moves, outc
     run = played(workspace, server, episode, moves)
     assert (run.header.summary["outcomes"][outcome], list(run.header.summary["classes"])) == (1, classes)
     assert run.attempts[0].transcript.turns[-1].calls == ()
+    assert run.header.summary["kinds"]["episode"]["task_success_rate"] == 0
 
 
 def test_a_cut_reply_does_not_hide_an_episodes_wrong_call(workspace, server, episode):  # noqa: F811
