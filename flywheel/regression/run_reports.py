@@ -55,13 +55,20 @@ def _kind_lines(kind: str, figures: dict[str, float | None]) -> list[str]:
 def run_line(run: RunHeader) -> str:
     summary = _headline(run)
     cases = "cases" if summary is run.summary else "synthetic cases"
-    return (
-        f"{run.id}: {percent(summary['pass_rate'])} pass on {summary['cases']} {cases} of {run.set_name} "
-        f"{run.set_version}, contract {run.contract.title}"
-    )
+    asked = f"{summary['cases']} {cases} of {run.set_name} {run.set_version}, contract {run.contract.title}"
+    if _is_outdated(run):
+        return f"{run.id}: {asked}. It is of 0.1.0, so `flywheel runs show` must score it again."
+    return f"{run.id}: {percent(summary['pass_rate'])} pass on {asked}"
+
+
+def _is_outdated(run: RunHeader) -> bool:
+    """The stored figures of 0.1.0 count replies as right that nobody has judged."""
+    return "by_judge" not in run.summary
 
 
 def run_text(run: RunHeader) -> str:
+    if _is_outdated(run):
+        return run_line(run)
     summary, latency = run.summary, run.summary["latency_ms"]
     headline = _headline(run)
     lines = [run_line(run), *quality_lines(headline)]

@@ -59,7 +59,9 @@ def test_the_baseline_run_is_scored_as_before(run):
     (shown,) = run("runs", "show", PRINTED["run_id"], "--json")
     fields = ("id", "replies", "passes")
     assert [only(row, fields) for row in shown["rows"]] == [only(row, fields) for row in PRINTED["run"]["rows"]]
-    assert PRINTED["run_id"] in run("baseline", "show")
+    for listed in (run("baseline", "show"), run("runs", "list")):
+        assert PRINTED["run_id"] in listed and "%" not in listed  # its stored rate credited unjudged replies
+    assert "% pass" in run("runs", "show", PRINTED["run_id"])
 
 
 def test_the_same_rows_are_not_doubled_and_the_erased_stay_out(run, tmp_path):
@@ -94,12 +96,21 @@ def test_conversations_go_on_with_the_same_stand_ins(run, tmp_path):
         assert questions(step) == [first[step["conversation_id"]]] * 2
 
 
-def test_the_same_labels_give_cases_with_the_same_hashes(run, tmp_path):
-    before = sorted((tmp_path / "home/sets/cases").iterdir())
+def test_the_same_labels_give_cases_with_the_same_hashes(run, tmp_path, capsys):
+    """But for a reply with no call, whose case gains its words and nothing else. No candidate is asked again."""
+    files = tmp_path / "home/sets/cases"
+    before, old = set(files.iterdir()), run("set", "show", "--json")
     run("label")
     run("promote")
-    assert sorted((tmp_path / "home/sets/cases").iterdir()) == before
-    assert [case["id"] for case in run("set", "show", "--json")] == [row["id"] for row in PRINTED["run"]["rows"]]
+    texts = {step["id"]: step["text"] for step in PRINTED["steps"] if not step["calls"]}
+    spoken = [case for case in old if case["expect"]["answers"] == [[]] and case["provenance"]["step_id"] in texts]
+    for case in spoken:
+        case["expect"]["said"] = [texts[case["provenance"]["step_id"]]]
+    assert run("set", "show", "--json") == old
+    assert [case["id"] for case in old] == [row["id"] for row in PRINTED["run"]["rows"]]
+    assert before < set(files.iterdir()) and len(set(files.iterdir()) - before) == len(spoken) < len(old)
+    main(["gate", "current", "--json"])
+    assert json.loads(capsys.readouterr().out)["gates"][0]["compared"] == len(old)
 
 
 def test_what_was_exported_for_fine_tuning_stays_out_of_sets(run, tmp_path):
