@@ -42,6 +42,8 @@ def fix(options: Namespace) -> int:
 
 def _report(done: Fix) -> str:
     lines = [f"Cluster {done.cluster} has {done.seen_cases} seen and {done.unseen_cases} unseen cases."]
+    if done.lacking_conversations:
+        lines.append(f"No edit can be proven yet. Unseen conversations still needed: {done.lacking_conversations}.")
     own_edit = (
         f"For an edit of your own, read {done.folder}/brief.md, add a candidate, and run "
         f"`flywheel run CANDIDATE --cluster {done.cluster}`."

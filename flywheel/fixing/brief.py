@@ -76,7 +76,9 @@ def _case_text(case: Case, before: Results, notes: Sequence[str]) -> str:
     lines = ["(earlier messages left out)"] * (len(history) > _MESSAGES_SHOWN)
     lines += map(_message_text, history[-_MESSAGES_SHOWN:])
     described = describe(case, before[case.id].attempts[0] if case.id in before else None)
-    for title, texts in (("EXPECTED", described.expected), ("GOT", described.actual), ("FAULT", notes)):
+    expected = ["not known, since nobody has corrected it", *described.expected[1:]]
+    expected = expected if case.lacks_answer else described.expected
+    for title, texts in (("EXPECTED", expected), ("GOT", described.actual), ("FAULT", notes)):
         lines += (f"{title}: {shortened(text, _MESSAGE_LENGTH)}" for text in texts)
     return _fenced("\n".join(lines))
 

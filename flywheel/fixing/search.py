@@ -44,7 +44,9 @@ class Runner:
         regression = settings.regression.model_copy(update={"candidates": {name: candidate}})
         workspace.settings = settings.model_copy(update={"regression": regression})
         selection = Selection(case_ids={case.id for case in cases})
-        return load_run(workspace, run_candidate(workspace, name, self.set_version, selection))
+        # Most trials are thrown away, so their replies are not worth people's time.
+        header = run_candidate(workspace, name, self.set_version, selection, ask_for_review=not cases)
+        return load_run(workspace, header)
 
 
 def name_prefix(cluster: str, *, is_trial: bool = False) -> str:

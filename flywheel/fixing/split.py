@@ -1,6 +1,9 @@
 """A cluster's cases, and the part of a set that a fix may learn from."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import printable
@@ -44,7 +47,8 @@ def split_cluster(workspace: Workspace, cluster: str, cases: SetVersion) -> Spli
         members = [case for case in own if case.provenance.step_id in steps and case.provenance.origin != "confirmed"]
         ids, tools = {case.id for case in members}, {name for case in members for name in case.tool_names}
         others = [case for case in own if case.id not in ids]
-        return Part(members, sorted(others, key=lambda case: (not case.critical, tools.isdisjoint(case.tool_names))))
+        others = sorted(_spread(others), key=lambda case: (not case.critical, tools.isdisjoint(case.tool_names)))
+        return Part(_spread(members), others)
 
     split = Split(cluster, cases, part(False), part(True))
     if not split.members:
@@ -53,6 +57,12 @@ def split_cluster(workspace: Workspace, cluster: str, cases: SetVersion) -> Spli
             "correct some, then run `flywheel promote`."
         )
     return split
+
+
+def _spread(cases: list[Case]) -> list[Case]:
+    """A case of each conversation before a second of any, so that one that loops cannot fill the brief or a trial."""
+    turns: dict[str, Iterator[int]] = defaultdict(count)
+    return sorted(cases, key=lambda case: next(turns[case.conversation_id]))
 
 
 def cases_to_run(split: Split, smoke_size: int) -> set[str]:

@@ -1,5 +1,6 @@
 """`flywheel fix`: a brief, a search on the seen part, and one test of the best edit on the whole set."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -38,6 +39,7 @@ class Fix:
     folder: str
     seen_cases: int
     unseen_cases: int
+    lacking_conversations: int  # how many more the unseen part needs for any proof
     is_searched: bool = False
     trials: list[Trial] = field(default_factory=list)
     requests: int = 0
@@ -68,7 +70,7 @@ def fix_cluster(
         before = results_of(workspace, baseline, split.seen.members + split.seen.others) if baseline else {}
         brief = write_brief(workspace, split.seen, base, before)
         folder = _write_brief(workspace, split, brief)
-        fix = Fix(cluster, str(folder), len(split.seen.members), len(split.unseen.members))
+        fix = Fix(cluster, str(folder), len(split.seen.members), len(split.unseen.members), _lacking(workspace, split))
         if export or not (answers or workspace.settings.judge.model):
             return fix
 
@@ -90,6 +92,12 @@ def fix_cluster(
             (folder / name).unlink(missing_ok=True)
         fix = replace(fix, is_searched=True, trials=search.trials, requests=budget - last_run - search.budget)
         return _tested(fix, search.runner, search.best.edits, split, brief, baseline) if search.best else fix
+
+
+def _lacking(workspace: Workspace, split: Split) -> int:
+    """At best, n mended conversations have a p-value of 2⁻ⁿ, which a first test doubles."""
+    needed = math.ceil(math.log2(2 / workspace.settings.regression.gate.false_alarm_rate))
+    return max(0, needed - len({case.conversation_id for case in split.unseen.members}))
 
 
 def _write_brief(workspace: Workspace, split: Split, brief: Brief) -> Path:

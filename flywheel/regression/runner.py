@@ -92,6 +92,7 @@ def run_candidate(
     *,
     repeats: int | None = None,
     contract: str | None = None,
+    ask_for_review: bool = True,
 ) -> RunHeader:
     """Run one candidate, or resume its interrupted run. Raises UnavailableError if its server is down."""
     settings = workspace.settings.regression
@@ -132,7 +133,7 @@ def run_candidate(
         ):
             note()
             _ask_remaining(workspace, run, journal, candidate, model, chosen, failed_before)
-        _finish(workspace, run, chosen)
+        _finish(workspace, run, chosen, ask_for_review)
         journal.unlink()
     return run.header
 
@@ -214,7 +215,7 @@ def _ask_remaining(
         )
 
 
-def _finish(workspace: Workspace, run: Run, cases: Sequence[Case]) -> None:
+def _finish(workspace: Workspace, run: Run, cases: Sequence[Case], ask_for_review: bool) -> None:
     header = run.header
     run.attempts.sort(key=lambda attempt: (attempt.case_id, attempt.repeat))
     scorer = scorer_for(workspace, header.contract)
@@ -227,7 +228,7 @@ def _finish(workspace: Workspace, run: Run, cases: Sequence[Case]) -> None:
         header.summary["cost"] = header.abandoned_cost + (header.summary["cost"] or 0)
     header.versions["served_models"] = sorted({a.reply.model for a in run.attempts if a.reply and a.reply.model})
     header.finished_at, header.requests = now(), len(run.attempts)
-    if has_version(workspace, header.set_version):  # an exported set has no steps here to review
+    if ask_for_review and has_version(workspace, header.set_version):  # an exported set has no steps here to review
         ask_people(workspace, header.candidate, results, baseline)
     write_run(runs_folder(workspace) / f"{header.id}.jsonl", run)
 

@@ -13,7 +13,7 @@ from flywheel.regression.holdout import is_unseen
 from flywheel.settings.regression import Candidate, Edit
 from tests.builders import call, configured, write_lines
 from tests.fake_model import FakeModel, completion
-from tests.regression.shop import label, order_number, order_step, right_answer, store
+from tests.regression.shop import label, order_number, order_step, right_answer, store, with_candidates
 
 FAULTS = range(1000, 1030)
 SOUND = range(2000, 2030)
@@ -153,6 +153,24 @@ def test_a_clusters_run_shows_what_changed_and_never_passes(shop, cli):
     assert len(others.broken) == others.cases > 0
     shop.configure(edits='[{ old = "Be breif.", new = "" }]')
     assert "edit 1 of new changes no case" in cli("run", "new").err
+
+
+def test_faults_with_no_correction_and_no_judge_are_not_searched(workspace, cli, tmp_path):
+    seen = [number for number in FAULTS if not is_hidden(number)]
+    looping = order_step(seen[0]).conversation_id
+    steps = [order_step(n, calls=(call("get_order"),), conversation_id=looping) for n in range(3000, 3030)]
+    steps += [order_step(number, calls=(call("get_order"),)) for number in seen[1:4]]
+    store(workspace, steps, [label(step, "error", classes=("missing_arg",)) for step in steps])
+    api.label(workspace)
+    api.promote(workspace)
+    cluster = next(prelabel.cluster_id for _, prelabel, _ in api.steps(workspace))
+    assert "Unseen conversations still needed: 6." in cli("fix", cluster).out
+    brief = (workspace.home / "runs" / "fixes" / cluster / "brief.md").read_text()
+    assert all(f"A-{number}" in brief for number in seen[1:4]) and "nobody has corrected it" in brief
+    with FakeModel(lambda body: completion(("get_order", "{}"))) as server:
+        workspace = with_candidates(workspace, server)
+        api.set_baseline(workspace, api.run(workspace, "old"))
+        assert "has a correction" in cli("fix", cluster, "--answers", tmp_path / "output.jsonl").err
 
 
 @settings(derandomize=True, max_examples=50)
