@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import regex
@@ -30,6 +30,7 @@ class Violation:
     error_class: str
     path: str  # such as "items[0].id"
     reason: str  # quotes the value, so it is trace text
+    schema: Json = field(default_factory=dict, compare=False)  # of that value, or of the object that has no such name
 
 
 def child_schema(schema: Json, key: str | int) -> Json:
@@ -128,15 +129,18 @@ def _explain(error: ValidationError) -> list[Violation]:
     place, instance, schema = list(error.absolute_path), error.instance, error.schema
     if isinstance(instance, dict) and isinstance(schema, dict):
         if error.validator == "required":
-            paths = [format_path([*place, name]) for name in schema["required"] if name not in instance]
-            return [Violation("missing_arg", path, f"{path} is required but absent") for path in paths]
+            paths = {format_path([*place, name]): name for name in schema["required"] if name not in instance}
+            return [
+                Violation("missing_arg", path, f"{path} is required but absent", child_schema(schema, name))
+                for path, name in paths.items()
+            ]
         if error.validator == "additionalProperties":
             return _unexpected(place, instance, schema)
     path = format_path(place)
     error_class = _CLASS_OF_KEYWORD.get(str(error.validator), "wrong_value")
-    return [Violation(error_class, path, f"{path or 'arguments'}: {error.message[:300]}")]
+    return [Violation(error_class, path, f"{path or 'arguments'}: {error.message[:300]}", as_dict(schema))]
 
 
 def _unexpected(place: list[str | int], value: dict[str, Any], schema: dict[str, Any]) -> list[Violation]:
     paths = [format_path([*place, name]) for name in value if name not in schema.get("properties", {})]
-    return [Violation("unexpected_arg", path, f"{path} is not a parameter of this tool") for path in paths]
+    return [Violation("unexpected_arg", path, f"{path} is not a parameter of this tool", schema) for path in paths]

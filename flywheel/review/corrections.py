@@ -11,10 +11,12 @@ from flywheel.core.json_values import as_dict
 from flywheel.core.messages import Call, find_tool, function_of
 from flywheel.core.schemas import violations
 from flywheel.records import Gap, Step
+from flywheel.review import correction_advice as advice
 
 NO_CALL = "no call"
 _ONE_LINE_CHARACTERS = 160
-_FORMAT = f'Write {{"name": "...", "arguments": {{...}}}}, a list of those, or {NO_CALL}.'
+_FORMAT = f'Type a call as {{"name": "the_tool", "arguments": {{"its_argument": "a value"}}}}, or {NO_CALL}.'
+_TOO_DEEP = f"Use at most {MAX_NESTING} brackets inside each other.\n{_FORMAT}"
 
 
 def format_calls(calls: Sequence[Call]) -> str:
@@ -26,7 +28,7 @@ def format_calls(calls: Sequence[Call]) -> str:
 
 
 def parse_calls(text: str) -> tuple[Call, ...]:
-    """The calls in a typed correction. The error says what is wrong without quoting it."""
+    """The calls in a typed correction. The error says what to type instead."""
     # Argilla's copy button takes the code fence along.
     text = re.sub(r"\A\s*`{3,}\w*\s", "", text).rstrip().rstrip("`")
     if text.strip().strip("\"'.").casefold().split() == NO_CALL.split():
@@ -50,13 +52,15 @@ def is_same_as(text: str, calls: Sequence[Call]) -> bool:
 
 
 def problems_of(calls: Sequence[Call], step: Step) -> list[str]:
-    """Why the calls could not have been made in this step. The reasons quote the calls."""
+    """What to change so that the calls could have been made in this step. It quotes the calls."""
     problems = []
-    for call in calls:
+    for number, call in enumerate(calls, start=1):
+        found = []
         if tool := find_tool(step.tools, call.name):
-            problems += [f"{call.name}: {found.reason}" for found in violations(tool, call.parsed_arguments() or {})]
+            found = [advice.for_violation(call.name, one) for one in violations(tool, call.parsed_arguments() or {})]
         elif step.tools is not None and Gap.TOOLS not in step.gaps:
-            problems.append(f"{call.name} is not among the tools that were offered")
+            found = [advice.for_unknown_tool(call.name, [tool.name for tool in step.tools if tool.name])]
+        problems += [f"Call {number}: {text}" if len(calls) > 1 else text for text in dict.fromkeys(found)]
     return problems
 
 
@@ -76,24 +80,27 @@ def _parse_json(text: str) -> Any:
             # Browsers and spreadsheets put these in place of the spaces and quotes that were typed.
             value = json.loads(text.translate(str.maketrans("\xa0“”", ' ""')), parse_constant=int)
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise FlywheelError(f"Not valid JSON at {place} ({error.msg.lower()}). {_FORMAT}") from None
-    except (ValueError, RecursionError):
-        raise FlywheelError(f"It has a number that JSON cannot hold, or is nested too deeply. {_FORMAT}") from None
+        raise FlywheelError(f"{advice.for_syntax(error)}\n{_FORMAT}") from None
+    except ValueError:
+        raise FlywheelError(f"Put NaN, Infinity or a very long number in double quotes.\n{_FORMAT}") from None
+    except RecursionError:
+        raise FlywheelError(_TOO_DEEP) from None
     if nesting_exceeds(value, MAX_NESTING):
-        raise FlywheelError(f"It is nested deeper than the limit of {MAX_NESTING} levels. {_FORMAT}")
+        raise FlywheelError(_TOO_DEEP)
     return value
 
 
 def _call(value: Any) -> Call:
     value = function_of(as_dict(value))
     if not (isinstance(value.get("name"), str) and value["name"]):
-        raise FlywheelError(f"A call has no name. {_FORMAT}")
+        raise FlywheelError(
+            f'Say which tool to call: put it after "name", and its values after "arguments".\n{_FORMAT}'
+        )
     if value.keys() - {"name", "arguments", "id", "type", "result"}:
-        raise FlywheelError(f"A call has a field other than its name and arguments. {_FORMAT}")
+        raise FlywheelError(f'Keep only "name" and "arguments", and move every value into "arguments".\n{_FORMAT}')
     arguments = value.get("arguments", {})
-    if isinstance(arguments, str):
-        arguments = _parse_json(arguments.strip() or "{}")
+    if isinstance(arguments, str) and (text := arguments.strip() or "{}").startswith("{"):
+        arguments = _parse_json(text)
     if not isinstance(arguments, dict):
-        raise FlywheelError(f"A call's arguments are not a JSON object. {_FORMAT}")
+        raise FlywheelError(f'After "arguments", type each name and its value inside {{ }}.\n{_FORMAT}')
     return Call(value["name"], json.dumps(arguments, ensure_ascii=False))

@@ -116,7 +116,7 @@ def test_the_export_is_inert_and_reads_back_once_filled_in(queue, cli, tmp_path)
     assert verdicts(queue) == {"a": "cannot_tell", "b": "error"}
     waiting = {row["step_id"]: row["reason"] for row in rows_of(cli("review", "export").out)}
     assert waiting.keys() == {"b", "c"}
-    assert "is not of type 'string'" in waiting["b"]
+    assert "For order_id in get_order, type text in double quotes." in waiting["b"]
 
     path.write_text(cli("review", "export", "--answered").out)
     assert rows_of(path.read_text())[0]["note"] == "'- the log is cut"

@@ -122,7 +122,7 @@ def test_an_invalid_correction_goes_back_and_its_verdict_is_kept(workspace, argi
     respond(argilla, workspace, first, correction=RIGHT_CALL[:-1])
     assert pull(workspace).sent == 1
     [second] = [record for record in shown(argilla, "correction").values() if not record["responses"]]
-    assert "Not valid JSON at line 1" in second["fields"]["reason"]
+    assert "Type a call as" in second["fields"]["reason"]
 
     respond(argilla, workspace, second, name="ben", correction=RIGHT_CALL)
     pull(workspace)
