@@ -193,10 +193,12 @@ def add_labels(
     source: str | Path | Row | Iterable[Row],
     *,
     annotator: str = "imported",
+    names: Mapping[str, str] | None = None,
     on_refusal: Callable[[str], None] | None = None,
 ) -> Imported:
     """Store people's answers from a file or from rows: step_id, verdict, classes, correction, note and annotator.
 
+    `names` says who a file's annotators are, such as {"1": "ana"} for Label Studio's first user.
     A bad row raises FlywheelError, and nothing is stored. With `on_refusal` it goes there, and the rest is kept.
     """
     require_extra("server")
@@ -205,7 +207,7 @@ def add_labels(
 
     _refuse_frame(source)
     rows = Path(source) if isinstance(source, str | PathLike) else [source] if isinstance(source, Mapping) else source
-    return import_labels(workspace, rows, annotator, on_refusal or stop_at_refusal)
+    return import_labels(workspace, rows, annotator, on_refusal or stop_at_refusal, names)
 
 
 def error_rate(workspace: Workspace, *, days: int | None = None, until: datetime | None = None) -> ErrorRate:

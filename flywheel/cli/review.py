@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from flywheel import api
 from flywheel.cli.common import BAD_INPUT, Commands, command, group, print_json
 from flywheel.cli.rate import add_review_commands
-from flywheel.core.errors import UnavailableError
+from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.escaping import printable
 from flywheel.core.progress import say
 
@@ -33,9 +33,16 @@ def register(commands: Commands) -> None:
     command(review, "agreement", agreement, json_flag=True)
     exporter = command(review, "export", export)
     exporter.add_argument("--answered", action="store_true", help="print people's answers instead")
+    exporter.add_argument("--format", choices=("csv", "label-studio", "prodigy"), default="csv")
     importer = command(group(commands, "labels", "Answers from elsewhere."), "import", import_file, json_flag=True)
     importer.add_argument("file", type=Path, help="columns: step_id, verdict, classes, correction, note, annotator")
-    importer.add_argument("--annotator", default="imported", metavar="NAME", help="the author of rows that name none")
+    importer.add_argument(
+        "--annotator",
+        action="append",
+        default=[],
+        metavar="[ID=]NAME",
+        help="the author of rows that name none, or who the file's annotator ID is, as in 1=ana",
+    )
 
 
 def push(options: Namespace) -> None:
@@ -134,25 +141,32 @@ def agreement(options: Namespace) -> None:
 
 
 def export(options: Namespace) -> None:
-    """Print the steps that wait for review as CSV, for a spreadsheet or Label Studio."""
-    from flywheel.review.exchange import export_csv
+    """Print the steps that wait for review for a spreadsheet, Label Studio or Prodigy."""
+    from flywheel.review.exchange import EXPORTS
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    count = export_csv(api.open_workspace(), sys.stdout, answered=options.answered)
+    count = EXPORTS[options.format](api.open_workspace(), sys.stdout, answered=options.answered)
     say(f"Rows written: {count:,}. `flywheel labels import` reads them back.")
 
 
 def import_file(options: Namespace) -> int:
-    """Store answers from JSON lines, CSV or a Label Studio export. A bad row is refused, and the rest is kept."""
+    """Store answers from JSON lines, CSV, Label Studio or Prodigy. A bad row is refused, and the rest is kept."""
     refusals: list[str] = []
+    names = dict(text.rsplit("=", 1) for text in options.annotator if "=" in text)
+    annotator, *others = [text for text in options.annotator if "=" not in text] or ["imported"]
+    if others:
+        raise FlywheelError("With several annotators, say which is which: --annotator 1=ana --annotator 2=ben.")
     imported = api.add_labels(
-        api.open_workspace(), options.file, annotator=options.annotator, on_refusal=refusals.append
+        api.open_workspace(), options.file, annotator=annotator, names=names, on_refusal=refusals.append
     )
     for refusal in refusals[:_REFUSALS_SHOWN]:
         say(f"flywheel: {refusal}")
     for place in imported.returned[:_REFUSALS_SHOWN]:
         say(f"{place}: the verdict is kept, but the correction is not a valid call. `flywheel review export` says why.")
+    if imported.unnamed:
+        naming = " ".join(f"--annotator {number}=NAME" for number in imported.unnamed)
+        say(f"Label Studio's export gives its users only numbers. To name them, once, import it again with {naming}")
     if options.json:
         print_json(asdict(imported) | {"returned": len(imported.returned), "refused": len(refusals)})
     else:
@@ -161,4 +175,6 @@ def import_file(options: Namespace) -> int:
             f"Superseded by a newer answer: {imported.superseded:,}. "
             f"Rows with no verdict: {imported.unanswered:,}. Refused: {len(refusals):,}."
         )
+        if imported.annotators:
+            say(f"Annotators: {printable(', '.join(imported.annotators))}.")
     return BAD_INPUT if refusals else 0

@@ -1,20 +1,25 @@
-"""Review outside the review tool: a CSV of what waits, and the import of its answers."""
+"""Review outside the review tool: a file of what waits, and the import of its answers."""
 
 import csv
+import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
+from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import inert_cell, spelled_out
 from flywheel.core.files import Refuse, stop_at_refusal
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
-from flywheel.review.annotators import known_spellings
+from flywheel.records import Label
+from flywheel.review import label_studio, prodigy
+from flywheel.review.annotators import ANONYMOUS, name_rows
 from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.label_files import ANSWER_COLUMNS, Row, read_rows
-from flywheel.review.reviewer import Queue, Reply
+from flywheel.review.presentation import SECTION_TITLES
+from flywheel.review.reviewer import Queue, Reply, Task
 from flywheel.review.scrubbing import scrub_replies
 from flywheel.review.tasks import OpenTask, open_tasks, task_batches
 from flywheel.store.answers import imported_times, set_imported_times
@@ -34,29 +39,39 @@ class Imported:
     superseded: int  # by a newer answer of the same person
     unanswered: int
     returned: list[str]  # the places of corrections that cannot be used
+    annotators: list[str]  # whose answers the file holds
+    unnamed: list[str]  # Label Studio's user numbers that nobody has named
 
 
 def import_labels(
-    workspace: Workspace, source: Path | Iterable[object], annotator: str = "imported", refuse: Refuse = stop_at_refusal
+    workspace: Workspace,
+    source: Path | Iterable[object],
+    annotator: str = ANONYMOUS,
+    refuse: Refuse = stop_at_refusal,
+    names: Mapping[str, str] | None = None,
 ) -> Imported:
-    """Store the answers of a file or of rows as people's labels. `annotator` is the author of rows that name none."""
+    """Store the answers of a file or of rows as people's labels.
+
+    `annotator` is the author of rows that name none, and `names` says who the annotators of other rows are.
+    """
     taxonomy = load_taxonomy(workspace.home)
     rows = list(read_rows(source, refuse))
     answered = [row for row in rows if row.reply.verdict]
     with workspace.store.reading() as connection:
         known = stored_among(connection, [row.step_id for row in answered])
-        spellings = known_spellings(connection)
+        named = name_rows(connection, answered, annotator, names or {})
     authored, refused = [], 0
-    for row in answered:
-        name, classes = row.annotator or annotator, tuple(map(taxonomy.current_name, row.reply.classes))
-        author = spellings.of(name)
-        row = replace(row, annotator=author, reply=replace(row.reply, classes=classes))
+    for row in named.rows:
+        row = replace(row, reply=replace(row.reply, classes=tuple(map(taxonomy.current_name, row.reply.classes))))
         if problem := _problem(row, known, taxonomy):
             refuse(f"{row.place}: {problem}")
             refused += 1
         if row.step_id in known and (row.claims_order or not problem):  # an older answer must not stand in for it
             authored.append(row)
     with workspace.exclusively("review"):
+        if named.accounts or named.renames:
+            with workspace.store.writing() as connection:
+                named.store(connection)
         newest, doubts = _newest_rows(workspace, authored)
         standing = [row for row in newest if not _problem(row, known, taxonomy)]
         for doubt in doubts:
@@ -74,7 +89,9 @@ def import_labels(
             set_imported_times(connection, {(row.step_id, row.annotator): row.time for row in standing if row.time})
     returned = [row.place for row, item in zip(standing, checked, strict=True) if item.reason]
     superseded = max(0, len(answered) - refused - len(standing) - len(doubts))
-    return Imported(count, len(checked) - count, superseded, len(rows) - len(answered), returned)
+    authors = sorted({item.label.author for item in checked})
+    unanswered = len(rows) - len(answered)
+    return Imported(count, len(checked) - count, superseded, unanswered, returned, authors, named.unnamed)
 
 
 def _problem(row: Row, known: Collection[str], taxonomy: Taxonomy) -> str | None:
@@ -126,28 +143,64 @@ def export_csv(workspace: Workspace, output: IO[str], *, answered: bool = False)
     output.write("\ufeff")  # without it Excel does not read UTF-8
     writer.writeheader()
     count = 0
-    for row in _answered_rows(workspace) if answered else _waiting_rows(workspace):
+    for task, label in _answered(workspace) if answered else _waiting(workspace):
+        row = {"step_id": task.step_id} | (_answer_cells(label) if label else {}) | _fitted(task.sections)
         writer.writerow({name: inert_cell(text) for name, text in row.items()})
         count += 1
     return count
 
 
-def _waiting_rows(workspace: Workspace) -> Iterator[dict[str, str]]:
+def export_prodigy(workspace: Workspace, output: IO[str], *, answered: bool = False) -> int:
+    taxonomy, count = load_taxonomy(workspace.home), 0
+    for task, label in _answered(workspace) if answered else _waiting(workspace):
+        record = prodigy.task_of(task.step_id, _as_text(task), taxonomy) | (prodigy.answer_of(label) if label else {})
+        output.write(json.dumps(record) + "\n")
+        count += 1
+    return count
+
+
+def export_label_studio(workspace: Workspace, output: IO[str], *, answered: bool = False) -> int:
+    if answered:
+        raise FlywheelError("Label Studio takes answers only from its own users. Export them as csv or prodigy.")
+    taxonomy = load_taxonomy(workspace.home)
+    tasks = [label_studio.task_of(task.step_id, _as_text(task), taxonomy) for task, _ in _waiting(workspace)]
+    output.write(json.dumps(tasks) + "\n")
+    return len(tasks)
+
+
+EXPORTS = {"csv": export_csv, "label-studio": export_label_studio, "prodigy": export_prodigy}
+
+
+def _waiting(workspace: Workspace) -> Iterator[tuple[Task, Label | None]]:
     with workspace.store.reading() as connection:
         wanted = [item for item in open_tasks(connection) if item.queue is not Queue.ALTERNATIVE]
     for tasks, _ in task_batches(workspace, wanted):
-        yield from ({"step_id": task.step_id} | _fitted(task.sections) for task in tasks)
+        yield from ((task, None) for task in tasks)
 
 
-def _answered_rows(workspace: Workspace) -> Iterator[dict[str, str]]:
+def _answered(workspace: Workspace) -> Iterator[tuple[Task, Label | None]]:
     with workspace.store.reading() as connection:
         votes = labels_by_people(connection)
     for tasks, _ in task_batches(workspace, [OpenTask(step_id, Queue.REVIEW, step_id) for step_id in votes]):
-        for task in tasks:
-            for label in votes[task.step_id]:
-                cells = (label.verdict, ", ".join(label.classes), Reply.of(label).correction, label.note, label.author)
-                answer = zip(ANSWER_COLUMNS, (label.step_id, *cells), strict=True)
-                yield {name: spelled_out(cell or "") for name, cell in answer} | _fitted(task.sections)
+        yield from ((task, label) for task in tasks for label in votes[task.step_id])
+
+
+def _answer_cells(label: Label) -> dict[str, str]:
+    cells = (
+        label.step_id,
+        label.verdict,
+        ", ".join(label.classes),
+        Reply.of(label).correction,
+        label.note,
+        label.author,
+    )
+    return {name: spelled_out(cell or "") for name, cell in zip(ANSWER_COLUMNS, cells, strict=True)}
+
+
+def _as_text(task: Task) -> str:
+    """For a tool that shows one plain text."""
+    shown = [name for name in _SHOWN_COLUMNS if name in task.sections]
+    return "\n\n".join(f"{SECTION_TITLES[name].upper()}\n{task.sections[name]}" for name in shown)
 
 
 def _fitted(sections: dict[str, str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Reading answers from JSON lines, from CSV as spreadsheets save it, and from Label Studio's exports."""
+"""Reading answers from JSON lines, from CSV as spreadsheets save it, and from Label Studio's and Prodigy's exports."""
 
 import csv
 import itertools
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
@@ -17,6 +17,7 @@ from flywheel.core.escaping import restored_cell
 from flywheel.core.files import MAX_RECORD_CHARACTERS, Refuse, json_records, open_text, refusing_unreadable
 from flywheel.core.rows import row_records
 from flywheel.records import Verdict
+from flywheel.review import label_studio, prodigy
 from flywheel.review.reviewer import Reply
 
 _VERDICTS: dict[str, Verdict] = {"ok": "ok", "error": "error", "cannot_tell": "cannot_tell"}
@@ -25,12 +26,15 @@ ANSWER_COLUMNS = ("step_id", "verdict", "classes", "correction", "note", "annota
 _TITLE_LINES = 20
 _TIME = TypeAdapter(datetime)
 
+Tool = Literal["Label Studio", "Prodigy"]
+
 
 @dataclass(frozen=True, slots=True)
 class Row:
     place: str
     step_id: str
-    annotator: str | None
+    annotator: str | None  # as the file has it
+    tool: Tool | None  # whose user number or session that is, where it is not a name
     reply: Reply  # its verdict is None in a row that nobody has answered
     time: datetime | None  # of the answer's last edit
     number: int | None  # Label Studio's annotation_id
@@ -46,7 +50,7 @@ def read_rows(source: Path | Iterable[object], refuse: Refuse) -> Iterator[Row]:
         records = (record for number, row in enumerate(source, start=1) for record in row_records(number, row, refuse))
     for place, value in records:
         try:
-            yield from [_row(place, fields) for fields in _answers_in(value)]
+            yield from _rows_in(place, value)
         except FlywheelError as error:
             refuse(f"{place}: {error}")
 
@@ -84,26 +88,17 @@ def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]
     )
 
 
-def _answers_in(value: Any) -> list[dict[str, Any]]:
-    """Label Studio's full export has a task with any number of annotations. Any other record is one answer."""
+def _rows_in(place: str, value: Any) -> list[Row]:
     if not isinstance(value, dict):
         raise FlywheelError('not an object. Write {"step_id": "...", "verdict": "ok"}.')
-    if not (isinstance(value.get("data"), dict) and isinstance(value.get("annotations"), list)):
-        return [value]
-    try:
-        return [
-            {"step_id": value["data"].get("step_id"), "annotator": annotation.get("completed_by")}
-            | {"annotation_id": annotation.get("id")}
-            | {name: annotation.get(name) for name in ("created_at", "updated_at")}
-            | {result["from_name"]: result["value"] for result in annotation["result"]}
-            for annotation in value["annotations"]
-            if not annotation.get("was_cancelled")
-        ]
-    except (AttributeError, KeyError, TypeError):
-        raise FlywheelError("an annotation is not as Label Studio exports it. Export the project again.") from None
+    if "step_id" not in value and label_studio.is_task(value):
+        return [_row(place, fields) for fields in label_studio.answers_in(value)]
+    if "verdict" not in map(_name, map(str, value)) and prodigy.is_task(value):
+        return [_row(place, prodigy.answer_in(value) | {"annotator": prodigy.session_in(value)}, "Prodigy")]
+    return [_row(place, value)]
 
 
-def _row(place: str, fields: dict[str, Any]) -> Row:
+def _row(place: str, fields: dict[str, Any], tool: Tool | None = None) -> Row:
     fields = {_name(name): value for name, value in fields.items()}
     step_id, verdict = _text(fields.get("step_id")), _name(_text(fields.get("verdict")))
     classes = [name for text in _texts(fields.get("classes")) for name in re.split(r"[,;|\n]", text) if name.strip()]
@@ -122,8 +117,14 @@ def _row(place: str, fields: dict[str, Any]) -> Row:
         raise FlywheelError("the verdict must be ok, error or cannot_tell.")
     time = _text(fields.get("updated_at")) or _text(fields.get("created_at"))
     number = _text(fields.get("annotation_id"))
-    digits = re.fullmatch(r"(\d{1,18})(\.0+)?", number)  # pandas writes 7.0 in a column that has blanks
-    return Row(place, step_id, annotator, reply, _time(time), int(digits[1]) if digits else None, bool(time or number))
+    if "annotation_id" in fields and (user := _number(annotator or "")) is not None:
+        annotator, tool = str(user), "Label Studio"
+    return Row(place, step_id, annotator, tool, reply, _time(time), _number(number), bool(time or number))
+
+
+def _number(text: str) -> int | None:
+    digits = re.fullmatch(r"(\d{1,18})(\.0+)?", text)  # pandas writes 7.0 in a column that has blanks
+    return int(digits[1]) if digits else None
 
 
 def _time(text: str) -> datetime | None:

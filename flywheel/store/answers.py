@@ -36,6 +36,18 @@ def set_annotators(connection: Connection, authors: Mapping[str, str]) -> None:
     insert_rows(connection, "annotators", [{"account": account, "author": name} for account, name in authors.items()])
 
 
+def rename_authors(connection: Connection, authors: Mapping[tuple[str, str], str]) -> None:
+    """Give imported answers to the person who gave them. The keys are a step id and the author stored there."""
+    steps, formers = [key[0] for key in authors], [key[1] for key in authors]
+    with given(connection, "renamed", step=steps, former=formers, named=list(authors.values())):
+        # An answer that was pulled from the review tool is a namesake's.
+        change = """SET author = named FROM renamed WHERE step_id = step AND author = former
+                    AND (step, former) NOT IN (SELECT (p.step_id, p.author) FROM pulled_answers p)"""
+        connection.execute(f"UPDATE labels {change} AND source = 'person' AND role = 'vote'")
+        connection.execute(f"UPDATE imported_answers {change}")
+        connection.execute(f"UPDATE returned_corrections {change}")
+
+
 def scrubbed_digests(connection: Connection) -> set[tuple[str, str]]:
     return set(connection.execute("SELECT step_id, digest FROM scrubbed_answers").fetchall())
 
@@ -49,7 +61,7 @@ def replace_scrubbed_digests(
 
 def imported_times(connection: Connection) -> dict[tuple[str, str | None], datetime | None]:
     """When each imported answer was given, by step id and author."""
-    rows = connection.execute("SELECT step_id, author, answered_at FROM imported_answers").fetchall()
+    rows = connection.execute("SELECT step_id, author, max(answered_at) FROM imported_answers GROUP BY ALL").fetchall()
     return {(step_id, author): from_column(time) for step_id, author, time in rows}
 
 

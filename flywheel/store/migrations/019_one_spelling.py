@@ -26,8 +26,5 @@ def migrate(connection: Connection) -> None:
         SEMI JOIN stood USING (number) ANTI JOIN standing_labels USING (step_id, source, author, role)
         QUALIFY row_number() OVER (PARTITION BY step_id, author, role ORDER BY number DESC) = 1;
         DROP TABLE stood;
-
-        DELETE FROM imported_answers older USING imported_answers newer
-        WHERE older.step_id = newer.step_id AND older.author = newer.author AND older.answered_at < newer.answered_at;
         """
     )
