@@ -50,6 +50,7 @@ class Step:
     producer: str | None = None
     service: str | None = None
     prompt_version: str | None = None
+    agent: str | None = None  # which of the application's agents took the step
     user_id: str | None = None
     feedback: float | None = None  # below zero is negative
     metadata: dict[str, Any] = field(default_factory=dict)

@@ -89,6 +89,7 @@ def test_a_persons_label_outranks_a_later_rule(workspace):
 def test_an_older_store_is_migrated_and_keeps_its_steps(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(database, "MIGRATIONS", {7: database.MIGRATIONS[7]})
+        patch.setattr("flywheel.store.steps._TEXT_FIELDS", ("model",))  # format 7 lacks some of today's
         write_steps(Store(tmp_path / "store.duckdb"), conversation(2))
     store = Store(tmp_path / "store.duckdb")
     assert (count(store, "steps"), count(store, "migrations")) == (2, len(database.MIGRATIONS))

@@ -19,8 +19,10 @@ def register(commands: Commands) -> None:
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write the dashboard as one file to share")
 
     parser = with_days(command(commands, "rollout", rollout, json_flag=True))
-    parser.add_argument("--new", metavar="NAME", help="only this model or prompt version")
+    parser.add_argument("--new", metavar="NAME", help="only this model, prompt version or agent")
     parser.add_argument("--old", metavar="NAME", help="compare with this version")
+    parser.add_argument("--by", choices=("prompt_version", "model", "agent"), help="(default: the first two)")
+    parser.add_argument("--agent", metavar="NAME", help="only the steps of this agent")
     parser.add_argument("--all-traffic", action="store_true", help="also use the time when only one of them was live")
     parser.add_argument("--alert", action="store_true", help="raise the alerts that are due, and send those that wait")
 
@@ -119,8 +121,10 @@ def rollout(options: Namespace) -> None:
     workspace = api.open_workspace()
     if options.alert:
         raise_alerts(workspace)
-    view, alerts = Insights(workspace).view(Filters(days=options.days)), read_alerts(workspace)
-    pairs = find_pairs(view, options.old, options.new)
+    view, alerts = Insights(workspace).view(Filters(days=options.days, agent=options.agent)), read_alerts(workspace)
+    if options.agent and options.agent not in view.choices["agent"]:
+        say("No stored step is by that agent. `flywheel report` lists the agents.")
+    pairs = find_pairs(view, options.old, options.new, options.by)
     if not pairs and (options.old or options.new):
         raise FlywheelError(
             "No service has such a pair of versions in this window. `flywheel rollout` lists the pairs."

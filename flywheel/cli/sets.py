@@ -96,6 +96,7 @@ def show(options: Namespace) -> None:
             print_json(case.model_dump() | {"clock": case.clock and case.clock.isoformat()})
         else:
             notes = [*case.classes, *(["critical"] if case.critical else [])]
+            notes += [f"by {agent}"] if (agent := case.provenance.agent) else []
             print(printable("  ".join([case.id, case.provenance.origin, ", ".join(case.tool_names), *notes])))
 
 

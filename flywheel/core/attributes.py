@@ -4,6 +4,7 @@ CONVERSATION_ID = "flywheel.conversation.id"
 USER_ID = "flywheel.user.id"
 CONSENT = "flywheel.consent"  # a boolean; absent when the user was not asked
 PROMPT_VERSION = "flywheel.prompt.version"
+AGENT = "flywheel.agent.name"
 FEEDBACK = "flywheel.feedback"  # a number; below zero is negative
 # Beside feedback: when a turn that was sampled out ran, in Unix nanoseconds. The feedback is about no earlier step.
 FEEDBACK_NOT_BEFORE = "flywheel.feedback.not_before"

@@ -1,5 +1,6 @@
 """policy.yaml: which tools write, which need the user's confirmation, what must come first, and the business rules."""
 
+from collections.abc import Collection, Iterable
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Literal
@@ -24,7 +25,13 @@ READING_VERBS = frozenset(
     """browse calc calculate check compare compute convert count describe estimate fetch find get has inspect is list
     load look lookup predict preview query quote read retrieve search show track validate verify view""".split()
 )
-_ROUTING_VERBS = frozenset("transfer hand connect route forward".split())
+_HANDING_VERBS = frozenset("transfer hand handoff handover delegate".split())
+_ROUTING_VERBS = _HANDING_VERBS | {"connect", "route", "forward"}
+# All that a hand-off tells the next agent. A tool that takes anything else may move money or a record.
+_BRIEFING = frozenset(
+    "agent name reason message task description instructions context summary input query request note notes".split()
+)
+_HUMANS = frozenset("human humans person live operator representative staff".split())
 _INTERPRETERS = frozenset("bash cmd code command eval exec execute python run script shell sql terminal".split())
 _PEOPLE = frozenset("human humans agent agents person operator representative supervisor specialist staff".split())
 
@@ -81,6 +88,8 @@ class ToolPolicy(Section):
             return not read_only
         if rules.confirm or annotation(tool, "destructiveHint") is True:
             return True
+        if tool and is_hand_off(name, tool.properties):
+            return False
         # In a name such as exchange.convert, what follows the last dot says what the tool does.
         words = (*name_words(name.rpartition(".")[2]), *name_words(name))
         verb = next((word for word in words if word in WRITING_VERBS or word in READING_VERBS), None)
@@ -98,14 +107,32 @@ class ToolPolicy(Section):
     def prerequisites(self, name: str) -> tuple[str, ...]:
         return self._rules_of(name).after
 
-    def hands_over(self, name: str) -> bool:
-        """Whether the tool passes the conversation to a person."""
+    def hands_over(self, name: str, agents: Collection[str] = ()) -> bool:
+        """Whether the tool passes the conversation to a person, and not to one of these `agents`."""
         if (stated := self._rules_of(name).hands_over) is not None:
             return stated
         words = set(name_words(name))
+        if not words & _HUMANS and _names_one_of(words, agents):
+            return False
         if words & {"escalate", "handoff", "handover"}:
             return True
         return bool(words & _ROUTING_VERBS and words & _PEOPLE)
+
+
+def _names_one_of(words: set[str], agents: Collection[str]) -> bool:
+    """transfer_to_billing_agent does if there is a Billing Agent. transfer_to_agent is told the name of one."""
+    target = words - _ROUTING_VERBS - {"escalate", "off", "over", "back", "to", "agent"}
+    if not target:
+        return "agent" in words and len(agents) > 1
+    return any(target == set(name_words(agent)) - {"agent"} for agent in agents)
+
+
+def is_hand_off(name: str, parameters: Iterable[str]) -> bool:
+    """Whether the tool plainly passes the conversation to another agent, and so changes nothing."""
+    verb, *rest = *name_words(name.rpartition(".")[2]), ""
+    if verb not in _HANDING_VERBS or "to" not in rest[:2] or _HUMANS.intersection(rest):
+        return False
+    return all(_BRIEFING.issuperset(name_words(parameter)) for parameter in parameters)
 
 
 def runs_anything(name: str) -> bool:

@@ -63,7 +63,7 @@ def _on_evidence(visit: Visit, summary: dict[str, Any]) -> Iterator[Advice]:
     elif plan.budget:
         hope = ", if audits find no new fault" * plan.assumes_clean_audits
         title, text = f"Review about {count(plan.budget, 'more step')}", f"That should settle the verdict{hope}."
-        if filters.service or filters.model or filters.prompt_version or filters.tool or filters.since or filters.until:
+        if filters.has_names or filters.since or filters.until:
             yield Advice(title, f"{text} They must come from the filtered traffic, and a draw takes from all of it.")
         else:
             days = f" --days {filters.days}" * bool(filters.days)

@@ -6,7 +6,7 @@ from datetime import date
 from flywheel.core.errors import FlywheelError
 from flywheel.insights.filters import Filters
 
-CHOSEN = {"service": "Service", "model": "Model", "prompt_version": "Prompt", "tool": "Tool"}
+CHOSEN = {"service": "Service", "model": "Model", "prompt_version": "Prompt", "agent": "Agent", "tool": "Tool"}
 FILTER_NAMES = ("days", "since", "until", *CHOSEN)
 
 _MOST_DAYS = 36_500

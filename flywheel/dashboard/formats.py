@@ -62,7 +62,7 @@ def words(name: str) -> str:
 
 
 def named(value: str | None, dimension: str) -> str:
-    """A tool, model, prompt or service."""
+    """A tool, model, prompt, agent or service."""
     return value if value and value != NONE else "(no call)" if dimension == "tool" else "(not recorded)"
 
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from flywheel.core import wording
 from flywheel.core.dates import iso_date, relative_days
+from flywheel.core.json_values import as_dict
 from flywheel.core.messages import Call, Tool, find_tool
 from flywheel.core.outcomes import has_failed
-from flywheel.core.policy import ToolPolicy, passes_to_an_agent, runs_anything
+from flywheel.core.policy import ToolPolicy, is_hand_off, passes_to_an_agent, runs_anything
 from flywheel.core.text import is_foreign, stems
 from flywheel.detectors.history import MAX_REQUEST_CHARACTERS, History
 from flywheel.detectors.values import WORKED_OUT, Kind, Value, values_of
@@ -64,7 +65,10 @@ class StepContext:
         return self.policy.writes(call.name, self.tool(call.name))
 
     def may_write(self, call: Call) -> bool:
-        return self.policy.may_write(call.name, self.tool(call.name))
+        tool = self.tool(call.name)
+        if tool is None and is_hand_off(call.name, as_dict(call.parsed_arguments())):
+            return self.policy.writes(call.name)
+        return self.policy.may_write(call.name, tool)
 
     def hands_off(self, call: Call) -> bool:
         return self.policy.hands_over(call.name) or passes_to_an_agent(call.name, self.tool(call.name))

@@ -53,6 +53,7 @@ def _step(step: Step) -> dict[str, Any]:
         "trace_id": step.trace_id,
         "service": step.service,
         "prompt_version": step.prompt_version,
+        "agent": step.agent,
         "user_id": step.user_id,
         "feedback": step.feedback,
         "metadata": step.metadata,

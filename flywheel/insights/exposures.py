@@ -1,4 +1,4 @@
-"""Exposures, as in an A/B test: a row for each conversation and each model or prompt version that served it."""
+"""Exposures, as in an A/B test: a row for each conversation and each model, prompt version or agent that served it."""
 
 from typing import TYPE_CHECKING, Literal
 
@@ -13,8 +13,8 @@ from flywheel.store.bulk_reads import NONE
 if TYPE_CHECKING:
     from flywheel.insights.index import StepIndex
 
-Versioned = Literal["prompt_version", "model"]
-VERSIONED: tuple[Versioned, ...] = ("prompt_version", "model")
+Versioned = Literal["prompt_version", "model", "agent"]
+VERSIONED: tuple[Versioned, ...] = ("prompt_version", "model", "agent")
 
 
 class Exposures:
@@ -37,11 +37,16 @@ class Exposures:
         np.maximum.at(self.last_start, self.release, self.start)
 
         # The judge may have read more of one version than of the other.
-        is_flagged = (index.unjudged_p_error >= FLAGGED) & index.is_complete
+        self._is_flagged = (index.unjudged_p_error >= FLAGGED) & index.is_complete
+        self._is_decision = self._is_flagged | (index.made_call & index.is_complete)
         self.is_prelabelled: Mask = self.count(np.isnan(index.p_error)) == 0
-        self.flagged = self.count(is_flagged) * self.is_prelabelled
-        self.decisions = self.count(is_flagged | (index.made_call & index.is_complete)) * self.is_prelabelled
+        self.flagged, self.decisions = self.flagged_among(np.ones(index.size, bool))
         self.was_retried: Mask = (self.count(index.was_retried) > 0) & self.is_prelabelled
+
+    def flagged_among(self, steps: Mask) -> tuple[Integers, Integers]:
+        """How many of these steps each row has flagged, and out of how many decisions."""
+        flagged, decisions = (self.count(kind & steps) for kind in (self._is_flagged, self._is_decision))
+        return flagged * self.is_prelabelled, decisions * self.is_prelabelled
 
     def count(self, steps: Mask) -> Integers:
         """How many of these steps each row has."""

@@ -16,7 +16,12 @@ class Filters:
     service: str | None = None
     model: str | None = None
     prompt_version: str | None = None
+    agent: str | None = None
     tool: str | None = None
+
+    @property
+    def has_names(self) -> bool:
+        return bool(self.service or self.model or self.prompt_version or self.agent or self.tool)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -34,6 +34,7 @@ class StepRow:
     service: str
     model: str
     prompt_version: str
+    agent: str
     tools: tuple[str, ...]
     request: str  # the start of the message that opened its turn
     reply: str  # the start of what it said and called

@@ -52,7 +52,8 @@ def without_poorer_copies(
     likelier = {}
     for name, trace, probability, gaps, lacks in stored:
         copy = copies[name]
-        own = ["no_conversation_id" in copy.metadata, copy.user_id is None, copy.prompt_version is None]
+        own = ["no_conversation_id" in copy.metadata]
+        own += [value is None for value in (copy.user_id, copy.prompt_version, copy.agent)]
         if trace in assembled:  # the same span, which may have gained a result since
             is_poorer = [*lacks, len(CONTENT_GAPS & {*gaps})] < [*own, len(CONTENT_GAPS & {*copy.gaps})]
         else:

@@ -31,7 +31,7 @@ class Location(NamedTuple):
 Visit = Callable[[str, Location], str]
 
 _SOURCES = {"assistant": Source.ASSISTANT, "tool": Source.RESULT, "function": Source.RESULT, "user": Source.USER}
-_NAMES = ("source_id", "model", "trace_id", "producer", "service", "prompt_version")
+_NAMES = ("source_id", "model", "trace_id", "producer", "service", "prompt_version", "agent")
 _STRUCTURAL_KEYS = ("role", "type", "id", "tool_call_id", "format", "detail", "media_type", "mime_type")
 _ENVELOPES = ("", "function", "function_call", "image_url", "input_audio", "audio", "file", "source")
 _PARTS = ("text", "refusal", "image_url", "image", "input_audio", "file", "document", "tool_use", "tool_result")

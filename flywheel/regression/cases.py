@@ -48,6 +48,7 @@ class Provenance(Section):
     source_id: str | None = None
     model: str | None = None
     prompt_version: str | None = None
+    agent: str | None = None
     labelled_by: str | None = None
     label_source: str | None = None
     taxonomy_version: str | None = None

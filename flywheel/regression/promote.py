@@ -154,6 +154,7 @@ def _provenance(step: Step, label: Label) -> Provenance:
         source_id=step.source_id,
         model=step.model,
         prompt_version=step.prompt_version,
+        agent=step.agent,
         labelled_by=label.author,
         label_source=label.source,
         taxonomy_version=label.taxonomy_version,

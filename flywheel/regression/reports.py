@@ -220,6 +220,7 @@ def case_json(result: CaseResult) -> dict[str, Any]:
         "kind": result.case.kind,
         "synthetic": result.case.synthetic,
         "step_id": result.case.provenance.step_id,
+        "agent": result.case.provenance.agent,
         "tools": result.case.tool_names,
         "replies": len(result.scored),
         "passes": result.passes,

@@ -123,6 +123,7 @@ def summarise_run(results: Sequence[CaseResult], contract: Contract, repeats: in
     return {
         **_quality([result for result in results if not result.case.synthetic], contract, repeats),
         **({"synthetic": _quality(synthetic, contract, repeats) | _by_origin(synthetic)} if synthetic else {}),
+        **_by_agent([result for result in results if not result.case.synthetic]),
         "provider_errors": dict(Counter(attempt.error for attempt in attempts if attempt.error)),
         "early_ends": count_early_ends(pair for result in results for pair in result.scored),
         "input_tokens": sum(usage.input_tokens or 0 for usage in usages) if usages else None,
@@ -147,14 +148,22 @@ def _quality(results: Sequence[CaseResult], contract: Contract, repeats: int) ->
 
 
 def _by_origin(results: Sequence[CaseResult]) -> dict[str, Any]:
+    return {"origins": _pass_rates(results, "origin")}
+
+
+def _by_agent(results: Sequence[CaseResult]) -> dict[str, Any]:
+    return {"agents": agents} if len(agents := _pass_rates(results, "agent")) > 1 else {}
+
+
+def _pass_rates(results: Sequence[CaseResult], field: str) -> dict[str, Any]:
+    """For each value of that field of the cases' provenance."""
     groups = defaultdict(list)
     for result in results:
-        groups[result.case.provenance.origin].append(result)
-    origins = {
-        origin: {"cases": len(group), "pass_rate": mean(score.passed for result in group for _, score in result.scored)}
-        for origin, group in sorted(groups.items())
+        groups[getattr(result.case.provenance, field) or "(not recorded)"].append(result)
+    return {
+        name: {"cases": len(group), "pass_rate": mean(score.passed for result in group for _, score in result.scored)}
+        for name, group in sorted(groups.items())
     }
-    return {"origins": origins}
 
 
 def _figures_by_kind(results: Sequence[CaseResult]) -> dict[str, dict[str, float | None]]:

@@ -76,6 +76,8 @@ def run_text(run: RunHeader) -> str:
         k = str(run.repeats)
         lines.append(f"pass@{k} {percent(headline['pass_at_k'][k])}, pass^{k} {percent(headline['pass_all_k'][k])}")
     lines += [line for kind, figures in headline.get("kinds", {}).items() for line in _kind_lines(kind, figures)]
+    for agent, group in summary.get("agents", {}).items():
+        lines.append(f"agent {agent}: {percent(group['pass_rate'])} of {group['cases']} pass")
     if synthetic := summary.get("synthetic"):
         groups = {} if synthetic is headline else {"synthetic cases, counted apart": synthetic}
         groups |= {f"  {origin}": group for origin, group in synthetic["origins"].items()}

@@ -37,6 +37,7 @@ def build_report(workspace: Workspace, *, days: int | None = None, until: dateti
         "by_tool": worst_first(_rows(snapshot, weights, _tool_groups(snapshot))),
         "by_model": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "model", steps))),
         "by_prompt_version": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "prompt_version", steps))),
+        "by_agent": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "agent", steps))),
         "by_day": _rows(snapshot, weights, _day_groups(snapshot, steps)),
         "detectors": detector_rows(workspace, snapshot),
     }

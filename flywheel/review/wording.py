@@ -27,6 +27,7 @@ _BREAKDOWNS = {
     "by_tool": ("Tool", "(no name)"),
     "by_model": ("Model", "(not recorded)"),
     "by_prompt_version": ("Prompt version", "(not recorded)"),
+    "by_agent": ("Agent", "(not recorded)"),
     "by_day": ("Day (UTC)", ""),
 }
 DETECTORS = {"judge": "Judge", "builtin": "Built-in checks", "policy": "Policy rules", "rules": "Python rules"}

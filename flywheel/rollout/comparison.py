@@ -15,6 +15,7 @@ from flywheel.rollout.evidence import Sample, difference, drift_between, reviewe
 from flywheel.rollout.pairing import Footing, Pair
 from flywheel.statistics.intervals import Rate
 from flywheel.statistics.population import Floats, Integers, Mask, ratio
+from flywheel.store.bulk_reads import NONE
 from flywheel.store.draws import time_at
 
 Verdict = Literal["past_threshold", "within_threshold", "insufficient_evidence"]
@@ -59,13 +60,19 @@ class Comparison:
 
 def counts_of(view: View, pair: Pair) -> Counts:
     table, tools, policy = pair.exposures, view.index.names["tool"], load_policy(view.workspace.home)
-    to_people = set(filter(policy.hands_over, tools.names))
+    agents = set(view.index.names["agent"].names) - {NONE}
+    to_people = {name for name in tools.names if policy.hands_over(name, agents)}
     hands_over = np.array([not to_people.isdisjoint(names) for names in tools.values], bool)
     return {
-        "flagged": (table.flagged, table.decisions),
+        "flagged": table.flagged_among(_of_agent(view)) if view.filters.agent else (table.flagged, table.decisions),
         "retries": (table.was_retried, table.is_prelabelled),
         "hand_overs": (table.count(hands_over.take(tools.codes)) > 0, np.ones(len(table.start), bool)),
     }
+
+
+def _of_agent(view: View) -> Mask:
+    """Another agent's faults in the same conversations are not this one's."""
+    return view.index.names["agent"].has(view.filters.agent or NONE, slice(None))
 
 
 def compare(view: View, pair: Pair, counts: Counts | None = None) -> Comparison:
@@ -104,6 +111,8 @@ def _compare(view: View, pair: Pair, counts: Counts) -> Comparison:
     side = np.zeros(len(table.start), np.int8)
     side[pair.compared[0]], side[pair.compared[1]] = 1, 2
     side_of_step = side.take(table.of_step)
+    if view.filters.agent:
+        side_of_step *= _of_agent(view)
     reviewed = rows_of(
         view, [(pair.old, np.flatnonzero(side_of_step == 1)), (pair.new, np.flatnonzero(side_of_step == 2))]
     )

@@ -1,13 +1,14 @@
 """Which version each new one is compared with, and on which of their conversations."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Literal
 
 import numpy as np
 
-from flywheel.insights.exposures import Exposures, Versioned
+from flywheel.insights.exposures import VERSIONED, Exposures, Versioned
 from flywheel.insights.view import View
 from flywheel.review.report import DAY
 from flywheel.statistics.population import Integers, ratio
@@ -16,7 +17,8 @@ from flywheel.store.draws import microseconds
 
 Footing = Literal["side_by_side", "one_after_the_other", "undated", "same_conversations"]
 
-MOST_PAIRS = 12  # for models, and again for prompts
+MOST_PAIRS = 12  # for each of models, prompts and agents
+RELEASED: tuple[Versioned, ...] = ("prompt_version", "model")  # agents stand side by side only for a reader who asks
 _MOST_RIVALS = 5
 _STRAGGLERS = 0.02  # a rival with less than this share of the new version's traffic was not really live
 # Two versions that share more of their conversations than this work as a team, such as a router and a worker.
@@ -70,14 +72,17 @@ class Release:
         return [number for name, number in self.others.items() if (name == old if old else number < self.number)]
 
 
-def find_pairs(view: View, old: str | None = None, new: str | None = None) -> list[Pair]:
+def find_pairs(view: View, old: str | None = None, new: str | None = None, by: Versioned | None = None) -> list[Pair]:
     """Each recent version beside the one that it challenges, newest first. Either may be named."""
-    return [pair_of(view, release, old) for release in find_releases(view, old, new)]
+    dimensions = (by,) if by else VERSIONED if old or new else RELEASED
+    return [pair_of(view, release, old) for release in find_releases(view, old, new, dimensions)]
 
 
-def find_releases(view: View, old: str | None = None, new: str | None = None) -> list[Release]:
-    """Those that have a rival, newest first."""
-    tables, found = view.index.exposures, []
+def find_releases(
+    view: View, old: str | None = None, new: str | None = None, dimensions: Collection[Versioned] = VERSIONED
+) -> list[Release]:
+    """Those that have a rival, newest first, and agents last."""
+    tables, found = {name: table for name, table in view.index.exposures.items() if name in dimensions}, []
     for dimension, table in tables.items():
         rows = _selected(view, table)
         in_window = set(np.flatnonzero(np.bincount(table.release[_in_window(view, table, rows)])).tolist())
@@ -92,7 +97,9 @@ def find_releases(view: View, old: str | None = None, new: str | None = None) ->
             if new in (None, name) and number in in_window
         )
         found += list(islice((release for release in releases if release.rivals(old)), MOST_PAIRS))
-    return sorted(found, key=lambda release: -tables[release.dimension].first_start[release.number])
+    return sorted(
+        found, key=lambda one: (one.dimension not in RELEASED, -tables[one.dimension].first_start[one.number])
+    )
 
 
 def pair_of(view: View, release: Release, old: str | None = None) -> Pair:
@@ -119,7 +126,7 @@ def _selected(view: View, table: Exposures) -> Integers:
     """From before the window too, since a version that was replaced soon leaves it."""
     filters = view.filters
     rows = np.arange(np.searchsorted(table.start, microseconds(view.window.until) + 1))
-    if filters.service or filters.model or filters.prompt_version or filters.tool:
+    if filters.has_names:
         since = min(view.index.span.since, view.window.since).date()
         steps = view.under(replace(filters, since=since), view.as_of).steps
         return rows[np.bincount(table.of_step[steps], minlength=len(table.start))[rows] > 0]
@@ -161,7 +168,7 @@ def _pair(view: View, dimension: Versioned, table: Exposures, old: Integers, new
         selected=(selected, new),
         compared=together or (old, new),
         all_traffic=(old, new),
-        can_alert=footing in ("side_by_side", "one_after_the_other"),
+        can_alert=dimension in RELEASED and footing in ("side_by_side", "one_after_the_other"),
     )
 
 

@@ -9,7 +9,7 @@ from flywheel.rollout.comparison import Comparison, Measure, deciding
 from flywheel.statistics.intervals import Rate
 from flywheel.store.bulk_reads import NONE
 
-KINDS = {"prompt_version": "prompt", "model": "model"}
+KINDS = {"prompt_version": "prompt", "model": "model", "agent": "agent"}
 TITLES = {
     "error_rate": "Error rate",
     "flagged": "Flagged by pre-labels",
@@ -33,6 +33,7 @@ _CAVEATS = {
     "undated": "These conversations were imported without times, so nothing shows that both served like traffic.",
     "same_conversations": "Both served the same conversations, so they may do different jobs.",
 }
+_OTHER_JOBS = "Two agents may be given different requests, so their figures may differ with no fault of either."
 _ON_PRELABELS = "On errors, this rests on pre-labels: too few steps are reviewed to settle the error rate itself."
 
 
@@ -46,7 +47,7 @@ def headline(comparison: Comparison) -> str:
         return f"Not enough evidence yet to judge {new} against {old}"
     if comparison.verdict == "within_threshold":
         return f"The {new} is within every threshold of {old}"
-    if comparison.footing == "side_by_side":
+    if comparison.can_alert and comparison.footing == "side_by_side":
         return f"Roll back {new}: it does worse than {old}"
     if comparison.can_alert:
         return f"Roll back {new} unless something else changed: it does worse than {old} did"
@@ -65,7 +66,7 @@ def reasons(comparison: Comparison) -> list[str]:
         ]
         lines.append(f"A rise past the threshold is neither shown nor ruled out for: {', '.join(names)}.")
     lines += [_ON_PRELABELS] * comparison.rests_on_prelabels
-    caveat = _CAVEATS.get(comparison.footing)
+    caveat = _OTHER_JOBS if comparison.dimension == "agent" else _CAVEATS.get(comparison.footing)
     return lines + ([caveat + " Such a comparison raises no alert." * (not comparison.can_alert)] if caveat else [])
 
 

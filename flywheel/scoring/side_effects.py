@@ -1,7 +1,7 @@
 """Which tools are scored as writes: all that are not known to be reads."""
 
 from flywheel.core.messages import Tool
-from flywheel.core.policy import READING_VERBS, WRITING_VERBS, ToolPolicy, annotation
+from flywheel.core.policy import READING_VERBS, WRITING_VERBS, ToolPolicy, annotation, is_hand_off
 from flywheel.core.text import name_words
 
 _ALSO_NOUNS = frozenset("check count estimate list load preview query quote read show track view".split())
@@ -15,6 +15,8 @@ def may_write(policy: ToolPolicy, name: str, tool: Tool | None) -> bool:
     if policy.may_write(name, tool):
         return True
     is_stated = name in policy.tools and policy.tools[name].writes is False
+    if tool and is_hand_off(name, tool.properties):
+        return False
     return not (is_stated or annotation(tool, "readOnlyHint") is True or _plainly_reads(name))
 
 

@@ -117,6 +117,7 @@ def _stamp(copy: Any, item: Item, decision: Decision) -> None:
         attributes.USER_ID: item.scope.user_id,
         attributes.CONSENT: item.scope.consent,
         attributes.PROMPT_VERSION: item.scope.prompt_version,
+        attributes.AGENT: item.scope.agent,
         attributes.PROBABILITY: decision.probability,
         attributes.CONVERSATION_PROBABILITY: decision.conversation_probability,
         attributes.FEEDBACK_NOT_BEFORE: item.feedback_not_before,

@@ -113,13 +113,14 @@ def context(
     user_id: object = None,
     consent: bool | None = None,
     prompt_version: object = None,
+    agent: object = None,
 ) -> AbstractContextManager[None]:
     """Say whose work this is, for every span that starts inside and for the trace that is already running.
 
     An inner context takes from the outer one whatever it leaves out. With `consent=False`, no text is sent, and the
     receiver is told to erase the conversation. A value that is neither True nor False only withholds.
     """
-    return _Context(scope_of(conversation_id, user_id, consent, prompt_version))
+    return _Context(scope_of(conversation_id, user_id, consent, prompt_version, agent))
 
 
 class _Context:

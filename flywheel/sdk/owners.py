@@ -52,7 +52,7 @@ class Owners:
         return groups
 
     def _complete(self, trace_id: int, scopes: set[Scope]) -> dict[Scope, Scope]:
-        conversations, users, consents, versions, _ = (
+        conversations, users, consents, versions, *_ = (
             set(values) - {None} for values in zip(NO_SCOPE, *scopes, strict=True)
         )
         # Somebody who refuses without naming the conversation is not one of those who agreed to it.
@@ -64,24 +64,28 @@ class Owners:
         if len(conversations) <= 1 and len(users) <= 1 and not has_another_user:
             shared = Scope(_only(conversations), _only(users), min(consents, default=None), _only(versions))
             shared = self._continue_trace(trace_id, shared)
-            complete = {scope: Scope(*shared[:3], scope.prompt_version or shared.prompt_version) for scope in scopes}
+            complete = {
+                scope: Scope(*shared[:3], scope.prompt_version or shared.prompt_version, scope.agent)
+                for scope in scopes
+            }
         else:
             complete = _keep_apart(scopes)
         if False in consents:
             self._trace_has_refusal.put(trace_id, True)
-        elif NO_SCOPE in complete and self._trace_has_refusal.get(trace_id):
-            complete[NO_SCOPE] = Scope(consent=False)  # such as a root, which may quote the person who refused
+        elif self._trace_has_refusal.get(trace_id):
+            # Such as a root, which may quote the person who refused.
+            complete |= {scope: Scope(consent=False) for scope in complete if scope.says_nothing_of_people}
         return complete
 
     def _continue_trace(self, trace_id: int, scope: Scope) -> Scope:
         """Late spans belong with the rest of their trace, unless they name somebody else."""
-        earlier = self._of_trace.get(trace_id)
+        earlier = self._of_trace.get(trace_id)  # has no agent, since a trace passes from one to another
         if earlier and _ids(scope) <= _ids(earlier.over(scope)):
             scope = scope.over(earlier)
             if earlier.consent is False:
                 scope = scope._replace(consent=False)
         if scope != NO_SCOPE:
-            self._of_trace.put(trace_id, scope)
+            self._of_trace.put(trace_id, scope._replace(agent=None) if scope.agent else scope)
         return scope
 
     def _with_known_consent(self, scope: Scope) -> Scope:

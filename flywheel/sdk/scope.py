@@ -10,7 +10,13 @@ from flywheel.core.identity import as_consent
 from flywheel.sdk.bounded_map import BoundedMap
 
 # In the order of `scope_of`'s parameters.
-STATED_KEYS = (attributes.CONVERSATION_ID, attributes.USER_ID, attributes.CONSENT, attributes.PROMPT_VERSION)
+STATED_KEYS = (
+    attributes.CONVERSATION_ID,
+    attributes.USER_ID,
+    attributes.CONSENT,
+    attributes.PROMPT_VERSION,
+    attributes.AGENT,
+)
 
 
 class Objection(IntEnum):
@@ -25,7 +31,12 @@ class Scope(NamedTuple):
     user_id: str | None = None
     consent: bool | None = None
     prompt_version: str | None = None
+    agent: str | None = None
     objection: Objection | None = None
+
+    @property
+    def says_nothing_of_people(self) -> bool:
+        return self.conversation_id is None and self.user_id is None and self.consent is None
 
     def over(self, outer: "Scope") -> "Scope":
         """This scope, with what it leaves unsaid taken from another. One person never refuses for another."""
@@ -42,6 +53,7 @@ class Scope(NamedTuple):
             self.user_id or outer.user_id,
             consent,
             self.prompt_version or outer.prompt_version,
+            self.agent or outer.agent,
             objection,
         )
 
@@ -69,13 +81,13 @@ def nested(inner: Scope, outer: Scope) -> Scope:
     return scope
 
 
-def scope_of(conversation_id: object, user_id: object, consent: object, prompt_version: object) -> Scope:
+def scope_of(conversation_id: object, user_id: object, consent: object, prompt_version: object, agent: object) -> Scope:
     """A scope from the application's own values."""
     objection = None
     answer = None if consent is None else as_consent(consent)
     if consent is not None and not answer:
         answer, objection = False, Objection.NOT_UNDERSTOOD if answer is None else Objection.REFUSED
-    return Scope(as_id(conversation_id), as_id(user_id), answer, as_id(prompt_version), objection)
+    return Scope(as_id(conversation_id), as_id(user_id), answer, as_id(prompt_version), as_id(agent), objection)
 
 
 def stated_scope(values: Mapping[str, Any], outer: Scope) -> Scope:

@@ -31,8 +31,11 @@ class Segment:
     measured: int = 0  # how many items `measured_size` covers
     measured_size: int = 0
 
-    def scope_of(self, span_id: int) -> Scope:
-        return span[0] if (span := self.open_spans.get(span_id)) else NO_SCOPE
+    def inherited(self, own: Scope, span_id: int) -> Scope:
+        """With what it leaves unsaid taken from that open span."""
+        if not (span := self.open_spans.get(span_id)):
+            return own
+        return span[0] if own is NO_SCOPE else own.over(span[0])
 
     def size(self) -> int:
         self.measured_size += total_size(self.items[self.measured :])
@@ -99,8 +102,8 @@ class TraceBuffer:
             self._close(next(iter(self._segments.values())))
             self._has_lost_starts = True
         segment = self._segments.get(trace_id) or self._open(trace_id)
-        if scope is NO_SCOPE and parent:  # in a thread that was handed only its parent span
-            scope = segment.scope_of(parent.span_id)
+        if parent and scope.says_nothing_of_people:  # in a thread that was handed only its parent span
+            scope = segment.inherited(scope, parent.span_id)
         segment.open_spans[span_id] = scope, parent, attributes
         segment.scopes.add(scope)
         self.open_spans += 1
@@ -129,8 +132,8 @@ class TraceBuffer:
 
     def _join(self, trace_id: int, item: Item) -> None:
         segment = self._segments.get(trace_id) or self._open(trace_id)
-        if item.scope is NO_SCOPE:
-            item.scope = segment.scope_of(item.span_id)
+        if item.scope.says_nothing_of_people:
+            item.scope = segment.inherited(item.scope, item.span_id)
         segment.scopes.add(item.scope)
         self._hold(segment, item)
 

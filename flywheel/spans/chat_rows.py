@@ -66,6 +66,7 @@ def _steps(row: Any) -> list[Step]:
                 messages=messages[:position],
                 text=messages[position].text or None,
                 calls=calls,
+                agent=_agent(row, recorded[position]),
                 gaps=tuple(gap for gap, is_missing in missing.items() if is_missing),
                 **shared,
             )
@@ -104,6 +105,11 @@ def _conversation_fields(row: dict[str, Any]) -> dict[str, Any]:
         "feedback": feedback,
         "metadata": metadata or {},
     }
+
+
+def _agent(row: dict[str, Any], reply: Json) -> str | None:
+    """Frameworks with several agents sign each assistant message. Other tools' rows have objects under `agent`."""
+    return next((name for name in (reply.get("name"), row.get("agent")) if name and isinstance(name, str)), None)
 
 
 def user_of(row: dict[str, Any]) -> str | None:

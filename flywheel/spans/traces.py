@@ -8,6 +8,7 @@ from typing import Any
 from flywheel.core import attributes as names
 from flywheel.core.identity import CONVERSATION_KEYS, USER_KEYS, first_id
 from flywheel.core.json_values import Json
+from flywheel.spans.agents import AGENT_KEYS, agent_named_by
 from flywheel.spans.dialect import AgentRun, Dialect, ModelCall, Reading, Recorded, ToolRun, merge_calls, merge_runs
 from flywheel.spans.memo import Memo
 from flywheel.spans.owners import owners_of, parents_first, serves_several
@@ -24,6 +25,7 @@ class ModelSpan:
     call: ModelCall
     context: Attributes
     parent: "ModelSpan | None"  # the nearest model span above, unless a tool or an agent lies between
+    agent: str | None = None
 
     @property
     def has_error(self) -> bool:
@@ -40,6 +42,7 @@ class ToolSpan:
 @dataclass(frozen=True, slots=True)
 class _Above:
     context: Attributes
+    agent: str | None
     tools: Recorded[list[Json]] | None = None
     model: ModelSpan | None = None
     tool: ToolSpan | None = None
@@ -67,16 +70,17 @@ class Trace:
         self, logs: Mapping[tuple[str, str], Sequence[LogRecord]], dialects: Sequence[Dialect], memo: Memo
     ) -> Iterator[ModelSpan | ToolSpan]:
         passed_down: dict[str, _Above] = {}
-        top = _Above(self.context)
+        top = _Above(self.context, first_id(self.spans[0].resource, AGENT_KEYS))
         for span in parents_first(self.spans):
             above = passed_down.get(span.parent_id, top)
             own = _inheritable(span.attributes)
             context = above.context | own if own else above.context
+            agent = agent_named_by(span) or above.agent
             reading = _reading(span, logs.get((span.trace_id, span.span_id), ()), dialects, memo)
             if isinstance(reading, ModelCall):
                 reading.tools = reading.tools or above.tools
-                model = ModelSpan(span, reading, context, above.model)
-                passed_down[span.span_id] = _Above(context, above.tools, model=model)
+                model = ModelSpan(span, reading, context, above.model, agent)
+                passed_down[span.span_id] = _Above(context, agent, above.tools, model=model)
                 yield model
             elif isinstance(reading, ToolRun):
                 if above.tool and _is_same_run(above.tool, span, reading):
@@ -85,11 +89,11 @@ class Trace:
                 else:
                     yield (tool := ToolSpan(span, reading, context))
                 tool.run.has_failed |= span.is_error or "error.type" in span.attributes
-                passed_down[span.span_id] = _Above(context, tool=tool)
+                passed_down[span.span_id] = _Above(context, agent, tool=tool)
             elif isinstance(reading, AgentRun):
-                passed_down[span.span_id] = _Above(context, reading.tools)
+                passed_down[span.span_id] = _Above(context, agent, reading.tools)
             else:
-                passed_down[span.span_id] = _Above(context, above.tools, above.model, above.tool)
+                passed_down[span.span_id] = _Above(context, agent, above.tools, above.model, above.tool)
 
 
 def conversation_id_in(context: Attributes) -> str | None:

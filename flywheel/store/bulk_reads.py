@@ -13,8 +13,8 @@ import pyarrow.compute as compute
 from flywheel.store.database import Connection, Store, scalar
 from flywheel.store.draws import ANSWERS, STEP_COLUMNS
 
-Dimension = Literal["service", "model", "prompt_version"]
-DIMENSIONS: tuple[Dimension, ...] = ("service", "model", "prompt_version")
+Dimension = Literal["service", "model", "prompt_version", "agent"]
+DIMENSIONS: tuple[Dimension, ...] = ("service", "model", "prompt_version", "agent")
 
 # Names what was not recorded, the tool of a step that made no call, and the class of a fault that was given none.
 NONE = "(none)"

@@ -72,7 +72,7 @@ LEFT JOIN (
 """
 _HINT_COLUMNS = "prelabels.p_error, cluster_id, tool_names[1] AS tool, likeness"
 _DRAW_COLUMNS = ("audit_level", "unit", "steps_per_unit", "prediction_gap")
-_GROUP_COLUMNS = "tool_names, model, prompt_version, classes"
+_GROUP_COLUMNS = "tool_names, model, prompt_version, agent, classes"
 
 
 @dataclass(frozen=True, slots=True)

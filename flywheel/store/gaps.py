@@ -44,7 +44,7 @@ class StoredCopy(NamedTuple):
     trace_id: str | None
     probability: float
     gaps: list[str]
-    lacks_ids: list[bool]  # of the conversation, the user and the prompt's version
+    lacks_ids: list[bool]  # of the conversation, the user, the prompt's version and the agent
 
 
 def gaps_by_sender(connection: Connection) -> list[dict[str, Any]]:
@@ -55,6 +55,6 @@ def gaps_by_sender(connection: Connection) -> list[dict[str, Any]]:
 def stored_copies(connection: Connection, step_ids: Collection[str]) -> list[StoredCopy]:
     query = """SELECT step_id, trace_id, probability, gaps,
                       [coalesce(json_exists(metadata, '$.no_conversation_id'), false),
-                       user_id IS NULL, prompt_version IS NULL]
+                       user_id IS NULL, prompt_version IS NULL, agent IS NULL]
                FROM steps SEMI JOIN wanted USING (step_id)"""
     return [StoredCopy(*row) for row in rows_for(connection, query, step_id=step_ids)]

@@ -25,7 +25,7 @@ from flywheel.store.database import (
     to_column,
 )
 
-_TEXT_FIELDS = ("source_id", "model", "trace_id", "producer", "service", "prompt_version", "user_id")
+_TEXT_FIELDS = ("source_id", "model", "trace_id", "producer", "service", "prompt_version", "agent", "user_id")
 _NUMBER_FIELDS = ("duration_ms", "feedback", "probability", "conversation_probability")
 
 
@@ -65,7 +65,9 @@ class StepBatch:
         messages = [add(message.json) for message in step.messages]
         tools = None if step.tools is None else add(step.tools)
         output = add({"text": step.text, "calls": [call_to_json(call) for call in step.calls]})
-        row["digest"] = _number(repr(row).encode(), tools or b"", output, *messages)
+        # Without an agent, the digest is the one that 0.1.0 gave the step.
+        said = {name: value for name, value in row.items() if name != "agent" or value}
+        row["digest"] = _number(repr(said).encode(), tools or b"", output, *messages)
         return _Pending(row, messages, tools, output)
 
     def store(self, connection: Connection) -> int:

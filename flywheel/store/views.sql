@@ -34,7 +34,8 @@ SELECT
     s.user_id,
     s.source_id,
     s.trace_id,
-    readable(s.metadata)::JSON AS metadata
+    readable(s.metadata)::JSON AS metadata,
+    s.agent
 FROM store.steps s LEFT JOIN store.prelabels p USING (step_id) LEFT JOIN store.current_labels l USING (step_id);
 
 CREATE VIEW conversations AS

@@ -40,6 +40,7 @@ def fill(workspace):
             model=HOSTILE,
             service=HOSTILE,
             prompt_version=HOSTILE,
+            agent=HOSTILE,
         ),
     ]
     write_steps(workspace.store, steps)

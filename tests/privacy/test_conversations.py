@@ -220,6 +220,7 @@ def test_every_field_of_a_step_is_scrubbed_and_the_names_of_things_survive(scrub
     assert {name: getattr(scrubbed, name) for name in names} == names
     assert not re.search("(?i)claude|moreau|77120|84.12|UElY", repr(replace(scrubbed, **dict.fromkeys(names))))
     assert "moreau" not in scrub_step(replace(raw, source_id="claude@moreau.fr")).source_id
+    assert "moreau" not in scrub_step(replace(raw, agent="Helper of claude@moreau.fr")).agent
 
 
 def test_results_do_not_depend_on_batching():

@@ -50,7 +50,8 @@ def test_everything_reads_as_the_release_printed_it(run):
     counts = ("steps", "conversations", "prelabelled", "drawn", "reviewed", "set_versions", "runs", "spans_waiting")
     assert only(run("status", "--json")[0], counts) == only(PRINTED["status"], counts)
     cases = [json.loads(line) for line in PRINTED["set"].splitlines()]
-    shown = [case | {"expect": only(case["expect"], cases[0]["expect"])} for case in run("set", "show", "--json")]
+    parts = ("expect", "provenance")
+    shown = [case | {part: only(case[part], cases[0][part]) for part in parts} for case in run("set", "show", "--json")]
     assert [only(case, cases[0]) for case in shown] == cases
     assert run("report", "--json")[0]["error_rate"] == pytest.approx(PRINTED["report"]["error_rate"])
 

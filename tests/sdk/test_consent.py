@@ -36,6 +36,23 @@ def test_a_refusal_covers_what_the_trace_did_before_and_does_after(start, sink, 
     assert (sink.spans, sdk.counts["refused"]) == ([], 3)
 
 
+def test_naming_an_agent_keeps_a_threads_conversation_and_lifts_no_refusal(start, sink, tracer):
+    sdk = start()
+
+    def as_billing(parent):
+        with trace.use_span(parent), flywheel.context(agent="billing"):
+            say()
+
+    with tracer.start_as_current_span("server") as server, ThreadPoolExecutor(1) as pool:
+        for name, consent in (("yes", True), ("no", False)):
+            with flywheel.context(conversation_id=name, consent=consent), tracer.start_as_current_span("chat") as chat:
+                pool.submit(as_billing, chat).result()
+    as_billing(server)
+    sdk.flush()
+    assert sink.column(CONVERSATION) == ["yes", "yes"]
+    assert set(sink.column("flywheel.agent.name")) == {"billing", None}
+
+
 def test_a_refusal_may_be_an_attribute(start, sink, tracer):
     sdk = start()
     with flywheel.context(consent=True), tracer.start_as_current_span("request") as root:

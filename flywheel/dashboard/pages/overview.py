@@ -11,7 +11,14 @@ from flywheel.insights import faults, rates
 from flywheel.insights.view import View as Data
 from flywheel.review import wording
 
-_BREAKDOWNS = {"tool": "Tool", "model": "Model", "prompt_version": "Prompt", "service": "Service", "day": "Day"}
+_BREAKDOWNS = {
+    "tool": "Tool",
+    "model": "Model",
+    "prompt_version": "Prompt",
+    "agent": "Agent",
+    "service": "Service",
+    "day": "Day",
+}
 _WEEK = 7
 _COLUMNS = ("name", "estimate", "low", "high", "faults", "reviewed", "steps")
 

@@ -18,7 +18,7 @@ _SHOWN: dict[str, tuple[str, LabelSource | None]] = {
 _MOST_EXPORTED = 10_000
 _COLUMNS = (
     "step_id conversation_id time service model prompt_version tools request reply "
-    "verdict verdict_source classes guessed_p_error cluster_id evidence"
+    "verdict verdict_source classes guessed_p_error cluster_id evidence agent"
 ).split()
 
 
@@ -45,7 +45,7 @@ def search_csv(visit: Visit) -> Download:
 def _cells(row: listing.StepRow) -> list[object]:
     origin = [row.step_id, row.conversation_id, row.time.isoformat(), row.service, row.model, row.prompt_version]
     judged = [row.verdict, row.source, ", ".join(row.classes), row.p_error, row.cluster_id, row.evidence]
-    return [*origin, ", ".join(row.tools), row.request, row.reply, *judged]
+    return [*origin, ", ".join(row.tools), row.request, row.reply, *judged, row.agent]
 
 
 def _question(visit: Visit) -> tuple[Scope | None, str]:
