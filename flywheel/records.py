@@ -19,6 +19,7 @@ class Gap(StrEnum):
     OUTPUT = "model output missing or cut"
     ARGUMENTS = "call arguments missing or cut"
     RESULTS = "tool results missing or cut"
+    MEDIA = "pictures, sound or files dropped"
 
 
 @dataclass(frozen=True, slots=True)

@@ -177,6 +177,6 @@ def step_contexts(conversation: Sequence[Step], policy: ToolPolicy) -> Iterator[
     has_cut_result = False
     for index, step in enumerate(conversation):
         history = history.advanced_to(step.messages)
-        is_whole = Gap.HISTORY not in step.gaps and not has_cut_result
+        is_whole = Gap.HISTORY not in step.gaps and Gap.MEDIA not in step.gaps and not has_cut_result
         yield StepContext(step, history, conversation[index + 1 : index + 1 + _LOOK_AHEAD], policy, is_whole)
         has_cut_result |= Gap.RESULTS in step.gaps

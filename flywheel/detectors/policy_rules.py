@@ -44,7 +44,8 @@ def check_conversation(rules: Mapping[str, BusinessRule], steps: Sequence[Step])
     failed = {call.result.content for step in steps for call in step.calls if call.result and call.result.is_error}
     has_cut_result = False
     for step in steps:
-        facts = Facts(step.messages, step.started_at, Gap.HISTORY not in step.gaps and not has_cut_result, failed)
+        is_whole = Gap.HISTORY not in step.gaps and Gap.MEDIA not in step.gaps and not has_cut_result
+        facts = Facts(step.messages, step.started_at, is_whole, failed)
         is_cut = Gap.OUTPUT in step.gaps or Gap.ARGUMENTS in step.gaps
         for result in check_calls(rules, step.calls, facts):
             yield step, replace(result, outcome="unknown", reason="the call is incomplete") if is_cut else result

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from flywheel.core.identity import identity_of
 from flywheel.intake.groups import Group
-from flywheel.records import Step
+from flywheel.records import Gap, Step
 from flywheel.spans.assemble import former_step_ids
 from flywheel.store.deletion import note_records
 from flywheel.store.gaps import CONTENT_GAPS, stored_copies
@@ -52,6 +52,8 @@ def without_poorer_copies(
     likelier = {}
     for name, trace, probability, gaps, lacks in stored:
         copy = copies[name]
+        if Gap.MEDIA in gaps:  # scrubbing made these, and will make them in the copy too
+            gaps = [gap for gap in gaps if gap not in (Gap.MEDIA, Gap.ARGUMENTS) or gap in copy.gaps]
         own = ["no_conversation_id" in copy.metadata]
         own += [value is None for value in (copy.user_id, copy.prompt_version, copy.agent)]
         if trace in assembled:  # the same span, which may have gained a result since

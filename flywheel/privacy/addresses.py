@@ -25,7 +25,9 @@ _UNITS = "apartment|apto|apt|piso|suite|ste|unit|flat|floor|fl|room|building|bld
 STREET_TYPES = frozenset(f"{_TYPES_AFTER}|{_TYPES_BEFORE}|{_TYPES_BETWEEN}|{_UNITS}".split("|"))
 # These stay in a stand-in, which keeps "12 Main St" and "12 Main Street" one address.
 STREET_WORDS = STREET_TYPES.union(
-    "po box psc apo fpo dpo nw ne sw se north south east west th nd bis de la le du des del di da do of the and".split()
+    "po box psc apo fpo dpo nw ne sw se north south east west th nd bis".split(),
+    "de la le du des del di da do of the and".split(),
+    "区區市路街道号號栋棟幢座楼樓层層室弄巷段单元丁目番地",
 )
 
 _NAME = r"(?:\p{Lu}[\p{L}\p{M}'’-]{0,30}+\.?|\d{1,3}(?:st|nd|rd|th))"
@@ -36,9 +38,28 @@ _NUMBERS = rf"(?:{_NUMBER}\ )?{_NUMBER}"  # a unit's or a building's may come fi
 _NO_GRAMMAR = rf"(?!(?i:{'|'.join(sorted(GRAMMAR - {'new', 'long', 'great'}))})\b)"
 _LOWER = rf"{_NO_GRAMMAR}(?!(?:min(?:ute)?|hour|mile|km|lane|block|way|day|year)s?\b)(?:\p{{L}}{{1,20}}+|\d+[a-z]{{2}})"
 _UNIT = rf"(?:(?i:{_UNITS})\.?\ ?\#?|\#)\ ?(?:\d{{1,5}}[A-Za-z]?|[A-Z]\d{{0,4}})\b|\d\d?[º°](?:\ ?[A-Z]\b)?"
+LETTERED_POSTCODE = r"(?i:[A-Z]{1,2}\d[A-Z\d]?\ ?\d[A-Z]{2}|[A-Z]\d[A-Z]\ ?\d[A-Z]\d)"  # British or Canadian
+# With no capitals to go by, "5 minute walk" and "via email 2" look like streets. Words before or after must say so.
+_LEADS_TO_STREET = (
+    r"(?<=(?i:\b(?:li(?:ves?|ving)\ (?:at|on|in)|address(?:\ is|\ to|:)?|(?:ship|deliver|send|sent|move)\w{0,3}"
+    r"(?:\ \w{2,5})?\ to|(?:vivo|abito|moro|habite|wohne)\ \w{1,2}(?:\ la|\ der)?))\s{1,2})"
+)
+_FOLLOWS_STREET = (
+    rf"(?=\.?,?\ (?i:apt|flat|unit|suite)\b|\.?(?:,?\ \p{{L}}{{2,20}}+){{0,4}},?\ (?:{LETTERED_POSTCODE}|\d{{5}})\b)"
+)
+_CLEAR_TYPES_BEFORE = r"calle|carrer|avenida|avda|paseo|rua|travessa|praça|viale|vicolo|piazza|ulica|ul\.|av\.|jalan"
+_UNCASED_NAME = rf"(?:\ (?i:{_LINK}){{0,2}}(?!(?i:e?mail|sms|app|el|la|il|es|è)\b){_LOWER}){{1,3}},?\ (?:n[º°o]\.?\ ?)?"
+_UNCASED = rf"""{_LEADS_TO_STREET}{_NUMBERS}\ (?:{_LOWER}\ ){{1,3}}(?i:{_TYPES_AFTER})\b
+      | {_NUMBERS}\ (?:{_LOWER}\ ){{1,3}}(?i:{_TYPES_AFTER})\b{_FOLLOWS_STREET}
+      | (?:(?i:{_CLEAR_TYPES_BEFORE})|{_LEADS_TO_STREET}(?i:via|corso|plaza|camino)){_UNCASED_NAME}{_NUMBER}
+      | via{_UNCASED_NAME}{_NUMBER}(?=,?\ \d{{5}}\b)
+      | \p{{Lu}}[\p{{Lu}}ß-]{{2,30}}+(?<=\p{{L}}{{3}}(?i:{_ENDINGS}))(?<!TIE|STR(?<!\w{{7}}))\.?\ {_NUMBER}
+      | {_LOWER}\ (?i:stra(?:ß|ss)e|str\.|allee|platz)\ {_NUMBER}"""
 _STREET = regex.compile(
-    rf"""(?<![\w$€£#:/.-])(?=[\d\p{{Lu}}]|[\p{{L}}.-]++\ [\d\#\p{{Lu}}]|p\.?\ ?o|us)(?:
-        {_NUMBERS},?\ (?:{_NAME}\ ){{1,4}}(?=\p{{Lu}})(?i:{_TYPES_AFTER})\b(?:\.?\ (?:[NS][EW]|[NSEW])\b)?
+    rf"""(?<![\w$€£#:/.-])(?=\w[^\d:*!?()]{{0,100}}+\d|\d)(?=[\d\p{{Lu}}]|[\p{{L}}.-]++\ [\d\#\p{{Lu}}]|p\.?\ ?o|us
+            |{_CLEAR_TYPES_BEFORE}|via|corso|plaza|camino|\p{{L}}++\ (?:str|allee|platz))(?:
+        {_NUMBERS},?\ (?:(?!(?:FOR|TO|MY|OF|IN|ON|AT|AND|IS|YOUR|MINUTES?|DAYS?)\b){_NAME}\ ){{1,4}}
+            (?=\p{{Lu}})(?i:{_TYPES_AFTER})\b(?:\.?\ (?:[NS][EW]|[NSEW])\b)?
       | {_NUMBERS}\ (?:{_LOWER}\.?\ ){{1,3}}(?i:{_CLEAR_TYPES})\b
       | (?<=(?i:at|to|is|on|address:?)\ ){_NUMBER}\ (?:{_LOWER}\ ){{1,2}}(?i:drive|dr|court|ct|place|circle)\b
       | {_NUMBERS},?\ (?=\p{{Lu}}|rue|av|ul|chemin|bou)(?i:{_TYPES_BEFORE})\.?
@@ -54,6 +75,7 @@ _STREET = regex.compile(
             \s{{1,3}}(?i:[adf]po\ a[aep])\ \d{{5}}
       | (?:{_NUMBERS}\ )?(?:{_NO_GRAMMAR}{_NAME}\ (?:{_LINK}){{0,2}}){{1,4}}{_NUMBER}(?=\.?,?\s{{1,4}}(?i:apt|suite)\b)
       | {_NUMBERS}(?:\ {_NAME}){{1,4}}(?=,?\s{{1,4}}(?i:apt|suite|apartment)\b)
+      | {_UNCASED}
       | (?P<guess>(?<=(?i:(?<!(?:mail|ip|web|wallet)\ )address(?:\ is|:)
                           |li(?:ves?|ving)\ (?:at|on)|located\ at)\s{{1,4}})
             (?:(?:{_NUMBERS}\ )?(?:{_NAME}\ (?:{_LINK}){{0,2}}){{1,4}}{_NUMBER}|{_NUMBERS}(?:\ {_NAME}){{1,4}}))
@@ -65,28 +87,23 @@ _STREET = regex.compile(
     )""",
     regex.VERBOSE,
 )
-LETTERED_POSTCODE = r"(?i:[A-Z]{1,2}\d[A-Z\d]?\ ?\d[A-Z]{2}|[A-Z]\d[A-Z]\ ?\d[A-Z]\d)"  # British or Canadian
 _POSTCODE = rf"\d{{5}}(?:-\d{{3,4}})?|{LETTERED_POSTCODE}|\d{{4}}\ ?[A-Z]{{2}}|\d{{6}}|\d{{4}}"
 _NEXT_UNIT = regex.compile(rf"\.?,?\s{{0,6}}(?P<unit>{_UNIT})", regex.VERBOSE)
 _NEXT_POSTCODE = regex.compile(
     rf"""\.?(?P<town>(?:[\s,]{{1,8}}(?:{_NAME}|{_LINKS})){{0,8}}?
                    # A town in lower case counts after a street in lower case.
-                  |(?<!\p{{Lu}}.{{0,20}})(?:,?\ (?!order|ref|invoice|ticket){_LOWER}){{1,4}}?)
+                  |(?<!\p{{Lu}}.{{0,20}})(?:,?\ (?!order|ref|invoice|ticket){_LOWER}){{1,4}}?
+                   (?:\ (?:or|in|me|ok|hi|oh))?)
         [\s,]{{1,8}}(?P<postcode>{_POSTCODE})(?![\w-]|[.,]\d)""",
     regex.VERBOSE,
 )
 _LINE = regex.compile(r"\p{L}[^\n,]+(?<=\p{L})")
-_JAPANESE = regex.compile(
-    r"(?<=〒\s?)(?P<postcode>\d{3}-\d{4})|(?<=[区市町村])\p{Han}{1,6}\d{1,2}(?:丁目|-)\d{1,3}(?:[-番]\d{1,4})?"
-)
-MAY_HOLD_ADDRESS = regex.compile(r"\d,? \p{L}|\p{L}\.?,? #?\d|[〒\p{Han}]\s?\d")
+MAY_HOLD_ADDRESS = regex.compile(r"\d[A-Za-z]?,? \p{L}|\p{L}\.?,? #?\d")
 
 
 def find_addresses(text: str) -> Iterator[Span]:
     if not MAY_HOLD_ADDRESS.search(text):
         return
-    if not text.isascii():
-        yield from (Span(*part.span(), POSTCODE if part["postcode"] else ADDRESS) for part in _JAPANESE.finditer(text))
     end = 0
     while street := _STREET.search(text, end):
         end = street.end()

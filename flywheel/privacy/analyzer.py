@@ -53,7 +53,6 @@ _LANGUAGE = "en"  # Presidio files recognizers by language. Patterns apply to al
 _ALWAYS = regex.compile("")
 # Presidio's recognizers of numbers that prove themselves by a checksum or a distinctive form.
 _PREDEFINED = {
-    "IbanRecognizer": (kinds.IBAN, r"\b[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z\d]){11}"),
     "UkNinoRecognizer": (kinds.GOVERNMENT_ID, r"\b[A-Z]{2}(?: ?\d\d){3} ?[A-D]\b"),
     "ItFiscalCodeRecognizer": (kinds.GOVERNMENT_ID, r"\b[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]\b"),
 }

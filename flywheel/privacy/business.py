@@ -59,7 +59,7 @@ class BusinessValues:
             return True  # an airport code
         for value in self._holding(bare(word)):
             at = value.lower().find(word.lower())
-            if bare(value) == bare(word):
+            if fold(value) == fold(word):
                 if (value == word and not word.istitle()) or (
                     follows_preposition and word.istitle() != value.isupper()
                 ):

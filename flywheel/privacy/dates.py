@@ -29,8 +29,8 @@ _MONTH = "|".join(_MONTHS)
 _DAY = r"(?P<day>\d\d?)(?P<ordinal>st|nd|rd|th)?"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _DATE = regex.compile(
-    rf"""(?<![\p{{L}}\d])(?:
-        {_YEAR}[-/.年]\ ?(?P<month>\d\d?)[-/.月]\ ?(?P<day>\d\d?)
+    rf"""(?<![\p{{Ll}}\p{{Lu}}\d])(?:
+        {_YEAR}[-/.年년]\ ?(?P<month>\d\d?)[-/.月월]\ ?(?P<day>\d\d?)
       | (?P<month>\d\d?)[-/. ](?P<day>\d\d?)[-/. ]{_YEAR}
       | (?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.](?P<year>\d\d)
       | {_YEAR},\ (?P<month>\d\d?),\ (?P<day>\d\d?)

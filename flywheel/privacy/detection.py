@@ -118,7 +118,7 @@ class EntityDetector:
                 and not field.leaf.is_number
                 and not (whole and whole.end == len(text))
             ):
-                sentences = sentences_of(text, source is Source.USER)
+                sentences = sentences_of(text, source is Source.USER and not field.leaf.is_key)
                 analysis.sentences.extend((field, one) for one in sentences if not self._is_heading(field, one))
             if source is Source.TOOLS:
                 analysis.vocabulary.update(word for word in WORD.findall(text) if word.islower())
@@ -211,7 +211,7 @@ def _counts_in(field: Field, span: Span) -> bool:
             span.is_guess and span.kind != kinds.CARD
         )
     if field.leaf.is_number:
-        return span.kind not in (kinds.CARD, kinds.PHONE)  # one long number in ten passes a card's checksum
+        return span.kind not in (kinds.CARD, kinds.PHONE, kinds.GOVERNMENT_ID)  # one number in ten passes a checksum
     return field.treatment is Treatment.PROSE or not span.is_guess
 
 

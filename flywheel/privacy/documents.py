@@ -12,10 +12,12 @@ from flywheel.core.json_values import as_dict
 from flywheel.core.messages import parse_tools
 from flywheel.privacy import kinds
 from flywheel.privacy.fields import BUSINESS, meaning_of_field, meaning_of_key
-from flywheel.privacy.json_scanner import ITEM, Leaf, Path, leaves_of
+from flywheel.privacy.json_scanner import ITEM, Leaf, Path, scan
+from flywheel.privacy.json_tables import name_values
 from flywheel.privacy.locations import Location, Source
 from flywheel.privacy.markup import split_by_markup
 from flywheel.privacy.settings import FieldRule
+from flywheel.privacy.split_values import coordinates, split_dates
 
 
 class Treatment(Enum):
@@ -49,9 +51,11 @@ _NUMBERED_THING = re.compile(
     r"(?i)(?:order|invoice|tracking|item|product|ticket|booking|reservation|transaction|serial|part|version|sku)"
     r"(?:_?(?:id|number|no))?s?(?:\.\*)?$"
 )
-_NAMING_KEYS = {"type", "kind", "system", "key", "name", "field", "label"}
+# A choice in an enum stays, unless it is one of these. Then it changes in the schema and in the calls alike.
+_CONTACT = re.compile(
+    r"[^\s@]@[\w-]+\.\w|\+\d[\d ().-]{7}|\b\d{3}\W{1,2}\d{3}-\d{4}\b|\b[A-Z]{2}\d\d ?\w{4}(?: ?\d){7}"
+)
 _PROSE_IN_TOOLS = {"description", "title", "default", "example", "examples"}
-_FIXED_IN_TOOLS = {"name", "enum", "const"}
 _LONGEST_BUSINESS_VALUE = 5  # words
 _MOST_SCHEMAS = 50
 
@@ -66,21 +70,36 @@ class FieldReader:
     def fields(self, text: str, location: Location) -> list[Field]:
         if location.source is Source.NAME:
             return [Field(Leaf(text, range(len(text) + 1)), location, Treatment.BUSINESS)]
-        leaves = [leaf for leaf in leaves_of(text) if len(leaf.text) > 1 or self._rules]
+        leaves, containers = scan(Leaf(text, range(len(text) + 1)))
         if location.source is Source.TOOLS:
-            return [_field_of_tools(leaf, location) for leaf in leaves]
-        # In {"type": "phone", "value": ...}, the value's real key stands beside it.
-        keys_beside = {id(leaf.siblings): leaf.text for leaf in leaves if _names_its_neighbour(leaf)}
+            return [_field_of_tools(leaf, location) for leaf in leaves if len(leaf.text) > 1]
+        name_values(containers)
+        joined = self._joined_fields(leaves, location) if containers else {}
         fields = []
         for leaf in leaves:
-            field = self._field(leaf, location, keys_beside.get(id(leaf.siblings)))
-            is_free = field.treatment is Treatment.PROSE and not (field.kind or leaf.is_key)
-            is_free = is_free and not any("pattern" in schema for schema in field.schemas)
-            parts = split_by_markup(leaf) if is_free else [leaf]
-            fields += [field] if len(parts) == 1 else [self._field(part, location) for part in parts if part.text]
+            if id(leaf) in joined:
+                fields += joined[id(leaf)]
+            elif len(leaf.text) > 1 or self._rules:
+                field = self._field(leaf, location)
+                parts = split_by_markup(leaf) if _may_hold_markup(field) else [leaf]
+                is_whole = len(parts) == 1
+                fields += [field] if is_whole else [self._field(part, location) for part in parts if part.text]
         return fields
 
-    def _field(self, leaf: Leaf, location: Location, key_beside: str | None = None) -> Field:
+    def _joined_fields(self, leaves: list[Leaf], location: Location) -> dict[int, list[Field]]:
+        """By a leaf's id, the fields that take its place."""
+        joined: dict[int, list[Field]] = {}
+        for date, (day, month), is_birth in split_dates(leaves):
+            if not (self._action(location, day.path) or self._action(location, month.path)):
+                joined[id(day)] = [Field(date, location, Treatment.PROSE, kinds.BIRTH_DATE if is_birth else None)]
+                joined[id(month)] = []
+        for leaf, figures, is_home in coordinates(leaves):
+            if not self._action(location, leaf.path):
+                treatment, kind = (Treatment.PROSE, kinds.COORDINATE) if is_home else (Treatment.BUSINESS, None)
+                joined[id(leaf)] = [Field(figure, location, treatment, kind) for figure in figures]
+        return joined
+
+    def _field(self, leaf: Leaf, location: Location) -> Field:
         root = self._schemas.get(location.tool) if location.source is Source.ARGUMENTS else None
         schemas = _schemas_at(root, leaf.path) if root else []
         if leaf.is_key:
@@ -90,19 +109,19 @@ class FieldReader:
             # A long label may hold a full name, as mia_li_email does.
             return Field(leaf, location, Treatment.BUSINESS if leaf.text.count("_") > 1 else Treatment.SYNTAX)
         action = self._action(location, leaf.path)
-        if action == "keep" or any(_is_choice(leaf.text, schema) for schema in schemas):
+        if action == "keep":
             return Field(leaf, location, Treatment.FIXED)
-        meaning = _implied(schemas) or meaning_of_field(leaf.path, leaf.siblings) or _described(schemas)
-        if key_beside and leaf.path[-1:] == ("value",):
-            meaning = meaning_of_key(key_beside) or meaning
+        if any(_is_choice(leaf.text, schema) for schema in schemas):
+            return _choice(leaf, location)
+        meaning = _implied(schemas) or meaning_of_field(leaf.keys, leaf.siblings) or _described(schemas)
         if action == "scrub":
             return Field(leaf, location, Treatment.PROSE, kinds.CHOSEN_FIELD, schemas)
-        if meaning == BUSINESS and _NUMERIC.fullmatch(leaf.text) and _NUMBERED_THING.search(".".join(leaf.path[-2:])):
+        if meaning == BUSINESS and _NUMERIC.fullmatch(leaf.text) and _NUMBERED_THING.search(".".join(leaf.keys[-2:])):
             return Field(leaf, location, Treatment.FIXED)  # however much it looks like a phone number or an IP address
         if meaning == BUSINESS:
             is_short = leaf.text.count(" ") < _LONGEST_BUSINESS_VALUE and len(leaf.text) < 200
             return Field(leaf, location, Treatment.BUSINESS if is_short else Treatment.PROSE, None, schemas)
-        if meaning == kinds.SECRET and "".join(leaf.path).lower().endswith("token") and _COIN.fullmatch(leaf.text):
+        if meaning == kinds.SECRET and "".join(leaf.keys).lower().endswith("token") and _COIN.fullmatch(leaf.text):
             meaning = None
         if any(str(schema.get("default")) == leaf.text for schema in schemas):
             meaning = None  # a default such as "anyone" is nobody's identifier
@@ -120,9 +139,13 @@ class FieldReader:
         return None
 
 
-def _names_its_neighbour(leaf: Leaf) -> bool:
-    is_label = not leaf.is_key and "value" in leaf.siblings and bool(leaf.path) and leaf.path[-1] in _NAMING_KEYS
-    return is_label and meaning_of_key(leaf.text) not in (None, BUSINESS)
+def _may_hold_markup(field: Field) -> bool:
+    is_free = field.treatment is Treatment.PROSE and not (field.kind or field.leaf.is_key)
+    return is_free and not any("pattern" in schema for schema in field.schemas)
+
+
+def _choice(leaf: Leaf, location: Location) -> Field:
+    return Field(leaf, location, Treatment.BUSINESS if _CONTACT.search(leaf.text) else Treatment.FIXED)
 
 
 def _field_of_tools(leaf: Leaf, location: Location) -> Field:
@@ -135,7 +158,9 @@ def _field_of_tools(leaf: Leaf, location: Location) -> Field:
         return Field(leaf, location, Treatment.BUSINESS if is_business else Treatment.PROSE)
     if leaf.is_key:
         return Field(leaf, location, Treatment.FIXED if keys[-1:] == ["properties"] else Treatment.SYNTAX)
-    return Field(leaf, location, Treatment.SYNTAX if _FIXED_IN_TOOLS.isdisjoint(keywords[-1:]) else Treatment.FIXED)
+    if keywords[-1:] in (["enum"], ["const"]):
+        return _choice(leaf, location)
+    return Field(leaf, location, Treatment.FIXED if keywords[-1:] == ["name"] else Treatment.SYNTAX)
 
 
 def _schemas_at(root: dict[str, Any], path: Path) -> list[dict[str, Any]]:

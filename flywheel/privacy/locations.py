@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 from flywheel.core.json_values import as_name
 from flywheel.core.messages import Call, Message, Tool, parse_tools, to_json_list
-from flywheel.records import Label, Step
+from flywheel.privacy.blobs import encoded_in, holds_marker, marker
+from flywheel.privacy.tokens import edited
+from flywheel.records import Gap, Label, Step
 
 
 class Source(Enum):
@@ -37,7 +39,11 @@ _ENVELOPES = ("", "function", "function_call", "image_url", "input_audio", "audi
 _PARTS = ("text", "refusal", "image_url", "image", "input_audio", "file", "document", "tool_use", "tool_result")
 _MEDIA_KEYS = ("data", "file_data", "bytes")
 _BRIEF = 80
+_DEEPEST_ENCODING = 4
 _NAME = Location(Source.NAME)
+ROW_ID = Location(Source.NAME, "source_id")
+NOTE = Location(Source.USER, "note")
+DECODED = Location(Source.RESULT)  # text that was in base64
 
 
 class TextMapper:
@@ -45,6 +51,8 @@ class TextMapper:
 
     def __init__(self, visit: Visit) -> None:
         self._visit = visit
+        self._markers = 0  # how many visited texts held one
+        self._with_markers: set[int] = set()  # messages
         self._done: dict[int, Any] = {}
         self._tool_of_call: dict[str, str] = {}
         self._question = ""
@@ -52,23 +60,48 @@ class TextMapper:
     def steps(self, steps: Iterable[Step]) -> list[Step]:
         return [self._step(step) for step in steps]
 
+    def text(self, text: str, location: Location, encodings: int = 0) -> str:
+        """Visit a text without its blobs, and then each text that it holds in base64."""
+        if location.source is Source.NAME:
+            return self._visit(text, location)
+        blobs, encoded = encoded_in(text)
+        new = self._visit(edited(text, blobs), location)
+        self._markers += holds_marker(new)
+        if not encoded:
+            return new
+        # They are looked for again, since their places moved, and one that was a secret has been replaced whole.
+        edits = []
+        for run in encoded_in(new)[1]:
+            if encodings == _DEEPEST_ENCODING:
+                edits.append((run.start, run.end, marker("file", run.text, len(run.text))))
+            elif (inner := self.text(run.text, DECODED, encodings + 1)) != run.text:
+                edits.append((run.start, run.end, run.encode(inner)))
+        return edited(new, edits)
+
     def _step(self, step: Step) -> Step:
         done = self._done
-        changes: dict[str, Any] = {name: self._visit(text, _NAME) for name in _NAMES if (text := getattr(step, name))}
-        return replace(
-            step,
-            tools=step.tools and self._tools(step.tools),
-            messages=[done.get(id(message)) or self._message(message) for message in step.messages],
-            text=step.text and self._visit(step.text, Location(Source.ASSISTANT)),
-            calls=self.calls(step.calls),
-            metadata=step.metadata and self._json(step.metadata, Location(Source.METADATA)),
-            **changes,
-        )
+        changes: dict[str, Any] = {
+            name: self._visit(text, ROW_ID if name == "source_id" else _NAME)
+            for name in _NAMES
+            if (text := getattr(step, name))
+        }
+        changes["tools"] = step.tools and self._tools(step.tools)
+        changes["messages"] = [done.get(id(message)) or self._message(message) for message in step.messages]
+        markers = self._markers
+        changes["text"] = step.text and self.text(step.text, Location(Source.ASSISTANT))
+        calls = self.calls(step.calls)
+        if self._markers > markers or (
+            self._with_markers and not self._with_markers.isdisjoint(map(id, step.messages))
+        ):
+            is_cut = any(holds_marker(call.arguments) for call in calls)
+            changes["gaps"] = tuple(dict.fromkeys((*step.gaps, Gap.MEDIA, *[Gap.ARGUMENTS] * is_cut)))
+        metadata = step.metadata and self._json(step.metadata, Location(Source.METADATA))
+        return replace(step, calls=calls, metadata=metadata, **changes)
 
     def label(self, label: Label) -> Label:
         return replace(
             label,
-            note=label.note and self._visit(label.note, Location(Source.USER)),
+            note=label.note and self.text(label.note, NOTE),
             correction=label.correction and self.calls(label.correction),
         )
 
@@ -78,8 +111,8 @@ class TextMapper:
     def _call(self, call: Call) -> Call:
         result = call.result
         if result:
-            result = replace(result, content=self._visit(result.content, Location(Source.RESULT, call.name)))
-        arguments = self._visit(call.arguments, Location(Source.ARGUMENTS, call.name))
+            result = replace(result, content=self.text(result.content, Location(Source.RESULT, call.name)))
+        arguments = self.text(call.arguments, Location(Source.ARGUMENTS, call.name))
         return Call(self._visit(call.name, _NAME), arguments, self._visit(call.id, _NAME), result)
 
     def _tools(self, tools: list[Tool]) -> Any:
@@ -90,7 +123,7 @@ class TextMapper:
 
     def _json(self, value: Any, location: Location) -> Any:
         text = json.dumps(value, ensure_ascii=False, default=str)
-        new = self._visit(text, location)
+        new = self.text(text, location)
         return value if new == text else json.loads(new)
 
     def _message(self, message: Message) -> Message:
@@ -101,7 +134,10 @@ class TextMapper:
         elif source is Source.USER and isinstance(content, str) and len(content) <= _BRIEF:
             location = Location(source, question=self._question)
         self._question = content[-_BRIEF * 2 :] if source is Source.ASSISTANT and isinstance(content, str) else ""
+        markers = self._markers
         visited = self._value(message.json, location)
+        if self._markers > markers:
+            self._with_markers.add(id(message))
         new = self._done[id(message)] = message if visited == message.json else Message.from_json(visited)
         return new
 
@@ -120,11 +156,8 @@ class TextMapper:
         return {name: self._value(item, location, name) for name, item in value.items()}
 
     def _string(self, text: str, location: Location, key: str) -> str:
-        # Pictures and sound cannot be scrubbed, so they are not kept.
-        if text.startswith("data:") and ";base64," in text[:100]:
-            return text[: text.index(",") + 1]
-        if key in _MEDIA_KEYS and len(text) > _BRIEF and " " not in text:
-            return ""
+        if key in _MEDIA_KEYS and len(text) > _BRIEF and " " not in text and not any(encoded_in(text)):
+            text = marker("file", text, len(text) * 3 // 4)
         if key == "name" and location.source is Source.USER:
             return str(self._json({"user_name": text}, Location(Source.METADATA))["user_name"])
-        return self._visit(text, _NAME if key == "name" or key in _STRUCTURAL_KEYS else location)
+        return self.text(text, _NAME if key == "name" or key in _STRUCTURAL_KEYS else location)

@@ -8,7 +8,10 @@ import regex
 
 from flywheel.privacy import kinds
 from flywheel.privacy.addresses import LETTERED_POSTCODE, MAY_HOLD_ADDRESS, find_addresses
+from flywheel.privacy.checksums import NATIONAL_IDS, find_ibans, iban_end, is_national_id
+from flywheel.privacy.commands import MAY_HOLD_COMMAND, passwords_in_commands
 from flywheel.privacy.dates import dates_in
+from flywheel.privacy.east_asian import find_east_asian, follows_a_thing, without_east_asian
 from flywheel.privacy.fields import BUSINESS, MAYBE_PERSON, STREET_LINE, is_placeholder, meaning_of_key, value_in_field
 from flywheel.privacy.kinds import Span
 
@@ -33,8 +36,18 @@ class Shape:
                 yield Span(*match.span(group), self.kind, self.is_guess)
 
 
-def _shape(kind: str, pattern: str, is_valid: Callable[[str], bool] = bool, *, is_guess: bool = False) -> Shape:
-    return Shape(kind, regex.compile(pattern, regex.VERBOSE), is_valid, is_guess)
+def _shape(kind: str, pattern: str, is_valid: Callable[[str], bool] = bool, *, is_guess: bool = False) -> Matcher:
+    return _in_any_script(Shape(kind, regex.compile(pattern, regex.VERBOSE), is_valid, is_guess))
+
+
+def _in_any_script(find: Matcher) -> Matcher:
+    def find_between_letters(text: str) -> Iterator[Span]:
+        if text.isascii():
+            return find(text)
+        spans = find(without_east_asian(text))
+        return (span for span in spans if not (span.is_guess and follows_a_thing(text, span.start)))
+
+    return find_between_letters
 
 
 def passes_luhn(text: str) -> bool:
@@ -66,7 +79,7 @@ _DATE_OR_DECIMAL = regex.compile(
     r"(?:19|20)\d\d[-./]\d\d?[-./]\d\d?(?: \d\d)?|\d\d?[-./]\d\d?[-./](?:19|20)\d\d|\d+\.\d+"
     r"|20[1-3]\d[01]\d[0-3]\d"
 )
-_ALONE, _ENDS = r"(?<![\w#$€£-]|\d[.,])", r"(?![\w]|[-.,:]\d)"
+_ALONE, _ENDS = r"(?=[\d(+])(?<![\w#$€£-]|\d[.,])", r"(?![\w]|[-.,:]\d)"
 _THING = (
     "(?i:order|invoice|tracking|parcel|item|product|ticket|case|booking|reservation|transaction|serial|ref|reference"
     "|isbn|sku|id)"
@@ -155,12 +168,16 @@ _ANNOUNCED_NUMBERS = (
         kinds.IBAN,
         rf"""\b(?i:iban){_THEN}(?P<value>[A-Z]{{2}}\d\d(?:\ ?[A-Z\d]{{4}}){{2,7}}(?:\ ?[A-Z\d]{{1,3}})?
             |[a-z]{{2}}\d\d\ ?[a-z\d]{{4}}(?:\ ?\d){{8,26}})\b""",
+        lambda text: iban_end(text, 0) is None,  # a valid one is found by its checksum, which says where it ends
     ),
     _shape(kinds.SSN, rf"\b(?i:ssn|social\ security){_THEN}(?P<value>\d{{3}}[ -]?\d\d[ -]?\d{{4}}){_ENDS}"),
     _shape(
         kinds.GOVERNMENT_ID,
         rf"""\b(?i:passport|licen[cs]e|(?:national|tax|taxpayer|voter|patient|state)\ (?:id|identification|number)
             |national\ insurance|id\ card|aadhaa?r|nhs|mrn|medical\ record|itin|ein|tin|dni|cpf|imei|iccid
+            |pesel|bsn|nif|curp|nric|tfn|tax\ file|social\ insurance|steuer-?id|personnummer|cpr|cnp|ahv|hkid|cnic
+            |(?:id|identity)\ (?:document|number(?=\W+(?:is\ )?\d{{13}}))|t\.?c\.?\ kimlik
+            |(?-i:SIN|NIE|NIR|RUT|PAN|PPSN?)
             |(?:policy|insurance)\ (?:number|no|id)){_THEN}{_CODE}""",
         lambda text: _digits(6 if text.isdigit() else 5, 20)(text),
     ),
@@ -188,6 +205,28 @@ _ANNOUNCED_NUMBERS = (
             (?P<value>\d{{4,6}}(?:-\d{{3,4}})?|{LETTERED_POSTCODE}){_ENDS}""",
     ),
 )
+_NATIONAL_IDS = _shape(
+    kinds.GOVERNMENT_ID,
+    rf"\b(?=[A-Za-z]{{0,6}}+-?\d)(?<![#$€£+-]|\d[., ]){_NOT_OF_A_THING}"
+    rf"(?:{'|'.join(f'{layout}{_ENDS}' for layout in NATIONAL_IDS)})(?!\ \d{{3}})",
+    is_national_id,
+    is_guess=True,
+)
+_DATE_AND_TIME = regex.compile(r"\d\d-[01]\d-[0-3]\d-[0-2]\d-[0-5]\d-[0-5]\d")
+_MACS = _shape(
+    kinds.MAC,
+    r"""(?i)(?<![\w.-]|\b[\da-f]{2}:|md5:)
+        (?:[\da-f]{2}([:-])[\da-f]{2}(?:\1[\da-f]{2}){4}|(?=[\d.]*[a-f])[\da-f]{4}\.[\da-f]{4}\.[\da-f]{4})
+        (?!\w|[:.-][\da-f])""",
+    lambda text: bool(text.strip("0:.-") and text.strip("fF:.-")) and not _DATE_AND_TIME.fullmatch(text),
+)
+_AT_HOME = regex.compile(
+    r"""(?i)\b(?:home|house|flat|apartment|address|residence|i\ live|we\ live|i['’]?m\ at|i\ am\ at
+        |(?:my|our|customer['’]?s?|user['’]?s?)\ (?:current\ )?(?:location|position|coordinates|gps|place))\b""",
+    regex.VERBOSE,
+)
+_DEGREES = r"""(?<![\d.])(\d{1,3}\.\d{3,}+|\d{1,3}°\ ?\d\d?['′]\ ?\d\d?(?:\.\d+)?)"""
+_POSITION = regex.compile(rf"{_DEGREES}[^\d\n$€£]{{1,20}}{_DEGREES}")
 _IPS = (
     _shape(
         kinds.IP,
@@ -213,6 +252,7 @@ _USER_IDS = (
 )
 _BIRTH = regex.compile(
     r"(?i)\b(?:born|birth|dob|d\.o\.b|bday|nac[ií]|nasc[ií]|naissance|née? le|nat[oa] il|geboren|geburts|geboorte)"
+    r"|生日|出生|生年月日|생년월일|생일"
 )
 _ANOTHER_EVENT = regex.compile(r"(?i)\d{4}|\b(?:party|gift|dinner|book|flight|depart|died|deliver|celebrat|reserv)")
 _WRITTEN_WITH_SPACES = (kinds.ADDRESS, STREET_LINE, kinds.PHONE, kinds.IBAN, kinds.BANK_NUMBER)
@@ -229,6 +269,12 @@ def _find_birth_dates(text: str) -> Iterator[Span]:
         date = next(dates_in(after), None)
         if date and date.match.start() < 50 and not _ANOTHER_EVENT.search(after, 0, date.match.start()):
             yield Span(cue.end() + date.match.start(), cue.end() + date.match.end(), kinds.BIRTH_DATE)
+
+
+def _find_homes(text: str) -> Iterator[Span]:
+    for position in _POSITION.finditer(text):
+        if _AT_HOME.search(text, max(0, position.start() - 100), position.end() + 30):
+            yield from (Span(*position.span(figure), kinds.COORDINATE) for figure in (1, 2))
 
 
 def _find_assignments(text: str) -> Iterator[Span]:
@@ -262,7 +308,10 @@ def _group(name: str, gate: str, *matchers: Matcher) -> PatternGroup:
 PATTERN_GROUPS = (
     _group("emails", "@|%40", _EMAILS, _LOGIN_PAIR),
     _group("spoken emails", r"(?i)\bdot\b", Shape(kinds.EMAIL, SPOKEN_EMAIL)),
-    _group("keys", r"[\w.-]{19}", _KEYS),
+    _group("East Asian text", r"[\u0e00-\ud7ff]", find_east_asian),
+    _group("commands", MAY_HOLD_COMMAND.pattern, passwords_in_commands),
+    _group("IBANs", r"\d\d(?<=[A-Za-z]{2}..)(?:[ -]?[A-Za-z\d]){11}", find_ibans),
+    _group("keys", r"[-_.][\w.-]{16}|A[KS]IA|AIza|eyJ", _KEYS),
     _group(
         "secrets",
         r"(?i)pass|pw|contraseña|senha|key|token|secret|bearer|basic |://|pin\b|cv[vc]|otp|code|last (?:4|four)",
@@ -274,9 +323,12 @@ PATTERN_GROUPS = (
         *_ANNOUNCED_NUMBERS,
     ),
     _group("numbers", r"\d(?:[ ().-]{0,2}\d){7}", *_NUMBERS),
+    _group("national ids", r"\d(?:(?:[ .-]?\d){5}|\d[A-Za-z]\d\d[A-Za-z])", _NATIONAL_IDS),
+    _group("MAC addresses", r"[:-]\w\w[:-]\w\w[:-]\w\w[:-]|\.\w{4}\.\w{4}", _MACS),
+    _group("coordinates", r"\d\.\d{3}|°", _find_homes),
     _group("IP addresses", r"\d\.\d{1,3}\.\d|::|:\w{1,4}:\w{1,4}:", *_IPS),
     _group("birth dates", _BIRTH.pattern, _find_birth_dates),
     _group("user ids", r"(?i)(?:user|customer|member|employee) ?(?:id|name)|login|/home/|users[/\\]", *_USER_IDS),
-    _group("assignments", r"""=|: |["']:""", _find_assignments),
-    _group("addresses", MAY_HOLD_ADDRESS.pattern, find_addresses),
+    _group("assignments", r"""=|: |["']:""", _in_any_script(_find_assignments)),
+    _group("addresses", MAY_HOLD_ADDRESS.pattern, _in_any_script(find_addresses)),
 )

@@ -1,15 +1,20 @@
 """Writes a conversation's stand-ins into its texts: raw ones, or ones scrubbed before a value was discovered."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from flywheel.core.messages import Call
+from flywheel.privacy import kinds
+from flywheel.privacy.blobs import encoded_in
 from flywheel.privacy.conversations import BatchParser, Conversation
 from flywheel.privacy.kinds import Span
-from flywheel.privacy.locations import Location, Source, TextMapper
+from flywheel.privacy.locations import DECODED, Location, Source, TextMapper
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.settings import FieldRule
+from flywheel.privacy.tokens import edited
 from flywheel.privacy.vault import Vault
 from flywheel.records import Label, Step
 
@@ -30,9 +35,23 @@ class Rewriter:
         return self._done[text, location]
 
     def spans(self, text: str, location: Location) -> list[Span]:
-        """Where the identifiers that get replaced stand in the text."""
+        """Where the blobs, and the identifiers that get replaced, stand in the text."""
+        blobs, encoded = encoded_in(text)
+        shifts = list(accumulate((end - start - len(marker) for start, end, marker in blobs), initial=0))
+        starts = [blob.start - shift for blob, shift in zip(blobs, shifts, strict=False)]
+        spans = [Span(start, end, kinds.BLOB) for start, end, _ in blobs]
+        for span in self._plain_spans(edited(text, blobs), location):
+            shift = shifts[bisect_left(starts, span.start)]
+            spans.append(span._replace(start=span.start + shift, end=span.end + shift))
+        for run in encoded:
+            if inner := self.spans(run.text, DECODED):
+                spans.append(Span(run.start, run.end, inner[0].kind))
+        return sorted(spans)
+
+    def _plain_spans(self, text: str, location: Location) -> list[Span]:
         merged: list[Span] = []
-        for field in self._conversation.documents[text, location].fields:
+        document = self._conversation.documents.get((text, location))  # a secret in base64 is never decoded
+        for field in document.fields if document else ():
             found = self._conversation.found.get(field, [])
             matches = self._replacer.matches(field, found)
             replaced = {position for match in matches for position in range(match.start, match.end)}
@@ -69,7 +88,7 @@ class Rescrubber:
 
     def text(self, text: str, source: Source = Source.ASSISTANT) -> str:
         """Prose, with any JSON in it."""
-        return self._rewriter.text(text, Location(source))
+        return TextMapper(self._rewriter.text).text(text, Location(source))
 
     def json(self, value: Any) -> Any:
         """Any JSON value. Prefer `steps` for messages and tools, since it knows which of their parts must stay."""

@@ -21,6 +21,7 @@ from flywheel.privacy.locations import Location, Source, TextMapper
 from flywheel.privacy.pseudonymising import Pseudonymiser, Value
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.rewriting import Rewriter
+from flywheel.privacy.row_ids import values_in_id
 from flywheel.privacy.settings import PrivacySettings
 from flywheel.privacy.vault import Entry, Vault
 from flywheel.records import Label, Step
@@ -87,14 +88,14 @@ class Scrubber:
         parser, location = BatchParser(self._rules), Location(Source.USER)
         conversations = [parser.conversation([]) for _ in texts]
         for text, conversation in zip(texts, conversations, strict=True):
-            conversation.read(text, location)
+            TextMapper(conversation.read).text(text, location)
         self._detector.find(conversations)
         results = []
         for text, conversation in zip(texts, conversations, strict=True):
             vault = Vault(self._key, "")
             self._add_to_vault(conversation, vault)
             rewriter = Rewriter(conversation, vault)
-            results.append((rewriter.text(text, location), rewriter.spans(text, location)))
+            results.append((TextMapper(rewriter.text).text(text, location), rewriter.spans(text, location)))
         return results
 
     def _add_to_vault(self, conversation: Conversation, vault: Vault, more: Sequence[Value] = ()) -> list[Entry]:
@@ -108,6 +109,7 @@ class Scrubber:
         ids = {step.user_id for step in steps if step.user_id}
         if steps[0].source_id is None and len(steps[0].conversation_id) >= _SHORTEST_OPAQUE_ID:
             ids.add(steps[0].conversation_id)
+        yield from values_in_id(steps[0].source_id or steps[0].conversation_id, self._detector.names)
         for raw in sorted(ids):
             span = value_in_field(kinds.USER_ID, raw)
             if span and not self._detector.names.is_ordinary(raw.lower()):

@@ -89,7 +89,7 @@ class StandIns:
                 return _scrambled(word, self.rng(word, attempt))
             if name := self._name_of(word):
                 return name if attempt < _REALISTIC_ATTEMPTS else self._name(word, attempt)
-            return word if word in kept or len(word) == 1 else self._name(word, attempt)
+            return word if word in kept or (len(word) == 1 and word.isascii()) else self._name(word, attempt)
 
         return TOKEN.sub(lambda token: replaced(token[0]), value)
 
@@ -174,7 +174,21 @@ def _birth_date(value: str, rng: random.Random, is_realistic: bool) -> str:
     return f"{year:02}-{low:02}-{high:02}"
 
 
+def _mac(value: str, rng: random.Random, is_realistic: bool) -> str:
+    return "02" + "".join(_pick(rng, "0123456789abcdef") for _ in bare(value)[2:])  # 02 is no maker's prefix
+
+
+def _coordinate(value: str, rng: random.Random, is_realistic: bool) -> str:
+    """The degrees and the next digit stay, which keeps the place within about 20 km."""
+    kept = len(TOKEN.findall(value)[0]) + 2
+    return value[:kept] + re.sub(
+        r"\d", lambda _: _pick(rng, "123456789" if "." in value[:kept] else "12345"), value[kept:]
+    )
+
+
 _MAKERS = {
+    kinds.MAC: _mac,
+    kinds.COORDINATE: _coordinate,
     kinds.PHONE: _phone,
     kinds.CARD: _card,
     kinds.IBAN: _iban,

@@ -8,7 +8,7 @@ from flywheel.access.keys import Key
 from flywheel.privacy import kinds
 from flywheel.privacy.tokens import WORD, bare, fold
 
-_WRITTEN_ONE_WAY = (kinds.PERSON, kinds.EMAIL, kinds.IP, kinds.SECRET)
+_WRITTEN_ONE_WAY = (kinds.PERSON, kinds.EMAIL, kinds.IP, kinds.SECRET, kinds.COORDINATE)
 SHORTEST_LOOSE_VALUE = 6
 
 
@@ -23,7 +23,7 @@ class Entry:
 
 def form_of(kind: str, value: str) -> str:
     """What is hashed. A long number or an address is the same value however it is spaced and punctuated."""
-    if kind in (kinds.BIRTH_DATE, kinds.LAST_FOUR, kinds.PART):
+    if kind in (kinds.BIRTH_DATE, kinds.LAST_FOUR, kinds.PART, *kinds.WORD_MARKS):
         return f"{kind}:{fold(value)}"
     letters = bare(value)
     is_exact = kind in _WRITTEN_ONE_WAY or (kind == kinds.USER_ID and letters.isalpha())
@@ -78,7 +78,7 @@ class Vault:
     def with_stand_ins_kept(self) -> "Vault":
         """For text that is already scrubbed: each stand-in is also known, and stands for itself."""
         guarded = self.copy()
-        for entry in self.entries.values():
+        for entry in filter(lambda entry: entry.stand_in, self.entries.values()):
             guarded.add(entry.kind, entry.stand_in, entry.stand_in)
             if entry.kind in (kinds.EMAIL, kinds.USER_ID, kinds.ADDRESS):
                 for word in WORD.findall(entry.stand_in):

@@ -25,5 +25,5 @@ def labelled_steps(workspace: Workspace) -> Iterator[tuple[Step, Label]]:
 def cannot_replay(step: Step, label: Label) -> bool:
     """Whether a gap hides the question, or the answer that the label is about. Tool results are not needed."""
     is_corrected = label.verdict == "error" and label.correction is not None
-    needed = {Gap.HISTORY, Gap.TOOLS} | (set() if is_corrected else {Gap.OUTPUT, Gap.ARGUMENTS})
+    needed = {Gap.HISTORY, Gap.TOOLS, Gap.MEDIA} | (set() if is_corrected else {Gap.OUTPUT, Gap.ARGUMENTS})
     return not step.messages or step.tools is None or not needed.isdisjoint(step.gaps)

@@ -19,6 +19,7 @@ WITH senders AS (
     FROM steps GROUP BY producer, service),
 examined AS (
     SELECT senders.*, gaps, metadata, tool_names, input_tokens, output_tokens,
+           list_contains(gaps, '{Gap.MEDIA}') AS has_media,
            json_extract_string(metadata, '$.length_limit') AS length_limit,
            json_exists(metadata, '$.dropped_attributes') AS lost_attributes,
            json_exists(metadata, '$.dropped_events') AS lost_events,
@@ -26,7 +27,7 @@ examined AS (
     FROM senders JOIN steps ON steps.rowid = row_id)
 SELECT coalesce(producer, '') AS producer, service, steps, newest, count(*) AS examined,
        count(*) FILTER (len(tool_names) > 0) AS with_calls,
-       count(*) FILTER (list_has_any(gaps, {_CONTENT_GAPS}) AND NOT is_limited) AS content,
+       count(*) FILTER (list_has_any(gaps, {_CONTENT_GAPS}) AND NOT is_limited AND NOT has_media) AS content,
        count(*) FILTER (list_contains(gaps, '{Gap.TOOLS}') AND NOT is_limited) AS tools,
        count(*) FILTER (list_contains(gaps, '{Gap.RESULTS}') AND NOT list_has_any(gaps, {_CONTENT_GAPS})) AS results,
        count(length_limit) AS cut, max(try_cast(length_limit AS BIGINT)) AS length_limit,

@@ -56,7 +56,7 @@ def _rescrubbed_mark(mark: Mark, rescrubber: Rescrubber) -> Mark:
         mark,
         reason=rescrubber.text(mark.reason),
         quotes=tuple(map(rescrubber.text, mark.quotes)),
-        policy=rescrubber.text(mark.policy),
+        policy=rescrubber.text(mark.policy, Source.INSTRUCTIONS),
         right_call=mark.right_call and rescrubber.calls([mark.right_call])[0],
     )
 

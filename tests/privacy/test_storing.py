@@ -134,3 +134,23 @@ def test_scrubbing_does_not_import_torch_or_hide_it_afterwards():
         "False",
         "True",
     ]
+
+
+def test_a_name_in_a_note_leaves_the_words_that_are_spelled_like_it(workspace):
+    policy = "Refund the price difference. An overdue bill gets a grant of ten days. Bill the rest. Grant no more."
+    request = "Price match, please. My bill shows the Total Price: 40, and no grant. karen price told me so."
+    messages = [{"role": "system", "content": policy}, {"role": "user", "content": request}]
+    raw = step("first", messages=messages, calls=(call("get_bill", topic="price", grant_days=10),))
+    scrub_and_store(workspace, [[raw]])
+    (before,) = exported_steps(workspace)
+    note = "Confirmed with Karen Price, and with Mr Grant. Checked with Bill from the billing team. The price is right."
+    (scrubbed,) = scrub_labels(workspace, [label(workspace, note=note)])
+    assert not any(name in scrubbed.note for name in ("Karen", "Price", "Grant", "Bill"))
+    assert scrubbed.note.endswith("from the billing team. The price is right.")
+    assert scrub_labels(workspace, [label(workspace, note=note), scrubbed]) == [scrubbed, scrubbed]
+
+    scrub_and_store(workspace, [[raw, replace(raw, id="second", index=1)]])
+    for stored in exported_steps(workspace):
+        assert stored["messages"][0]["content"] == policy and stored["calls"] == before["calls"]
+        said = stored["messages"][1]["content"]
+        assert said.startswith(request.partition("karen")[0]) and "karen" not in said and "price told" not in said
