@@ -91,7 +91,7 @@ def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]
 def _rows_in(place: str, value: Any) -> list[Row]:
     if not isinstance(value, dict):
         raise FlywheelError('not an object. Write {"step_id": "...", "verdict": "ok"}.')
-    if "step_id" not in value and label_studio.is_task(value):
+    if label_studio.is_task(value):
         return [_row(place, fields) for fields in label_studio.answers_in(value)]
     if "verdict" not in map(_name, map(str, value)) and prodigy.is_task(value):
         return [_row(place, prodigy.answer_in(value) | {"annotator": prodigy.session_in(value)}, "Prodigy")]

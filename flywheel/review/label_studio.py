@@ -12,7 +12,8 @@ def task_of(step_id: str, text: str, taxonomy: Taxonomy) -> dict[str, Any]:
 
 
 def is_task(record: dict[str, Any]) -> bool:
-    return isinstance(record.get("data"), dict) and isinstance(record.get("annotations", []), list)
+    has_annotations = isinstance(record.get("annotations"), list)
+    return isinstance(record.get("data"), dict) and (has_annotations or len(record) == 1)
 
 
 def answers_in(task: dict[str, Any]) -> list[dict[str, Any]]:

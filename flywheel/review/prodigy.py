@@ -1,8 +1,10 @@
 """Prodigy's JSONL: tasks with options to tick, and the same tasks with an `answer`, as `prodigy db-out` prints them."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from flywheel.core.annotator_names import Spellings
 from flywheel.core.errors import FlywheelError
@@ -12,6 +14,7 @@ from flywheel.records import Label
 from flywheel.review.reviewer import Reply
 
 _VERDICTS = ("ok", "error", "cannot_tell")
+_TIME = TypeAdapter(datetime)  # also reads milliseconds, as pandas writes them
 _UNNAMED_SESSION = re.compile(r"(.*-)?(\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d|default)")
 
 
@@ -81,6 +84,6 @@ def _ticked(task: dict[str, Any], is_accepted: bool) -> list[str]:
 
 def _time(seconds: Any) -> Any:
     try:
-        return datetime.fromtimestamp(float(seconds), UTC).isoformat()
-    except (TypeError, ValueError, OverflowError, OSError):
+        return _TIME.validate_python(seconds).isoformat()
+    except ValueError:
         return seconds

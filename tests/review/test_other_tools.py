@@ -98,7 +98,7 @@ def test_prodigys_tasks_read_back_once_answered(queue, cli, load):
     assert {"ok", "cannot_tell", "wrong_value"} < {option["id"] for option in a["options"]}
     rows = [
         a | answered("a", "round-1-ana", "ok"),
-        a | answered("a", "round-1-ana", "cannot_tell", _timestamp=1772355000),
+        a | answered("a", "round-1-ana", "cannot_tell", _timestamp=1772355000_000),
         b | answered("b", "round-1-ana", "wrong_value", correction=FIX),
         c | answered("c", "round-1-ben", "ok", answer="ignore"),
         c | answered("c", "round-1-ben"),

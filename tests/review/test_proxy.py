@@ -24,7 +24,8 @@ RECIPE = Path(__file__).parents[2] / "deploy" / "nginx-argilla.conf"
 @contextmanager
 def recipe_before(url, folder, port):
     """Only the ports and the certificate's folder differ from the shipped file."""
-    command = "openssl req -x509 -newkey ed25519 -nodes -keyout privkey.pem -out fullchain.pem -subj /CN=review"
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout privkey.pem"
+    command = f"openssl req -x509 {key} -out fullchain.pem -subj /CN=review"
     subprocess.run([*command.split(), "-addext", f"subjectAltName=DNS:{PUBLIC_HOST}"], cwd=folder, check=True)
     site = RECIPE.read_text().replace("listen 443", f"listen 127.0.0.1:{port}").replace("/etc/ssl/review", str(folder))
     with nginx_serving(site.replace("http://127.0.0.1:6900", url)):
@@ -57,6 +58,7 @@ def test_an_annotator_signs_in_and_answers_through_the_proxy(workspace, argilla,
 
     page = remote.get(f"/dataset/{dataset_id(argilla)}/annotation-mode")
     assert (page.status_code, page.headers["content-encoding"]) == (200, "gzip")
+    assert page.headers["content-security-policy"].startswith("default-src 'self'")
     assert remote.get("/api/v1/me/").headers["location"] == f"{remote.headers['Origin']}/api/v1/me"
     answer = {"status": "submitted", "values": {"verdict": {"value": "ok"}}}
     assert remote.post(f"/api/v1/records/{shown(argilla)['a']['id']}/responses", json=answer).is_success
