@@ -64,7 +64,8 @@ def name_rows(connection: Connection, rows: Sequence[Row], default: str, names: 
     # Everybody is user 1 in a Label Studio of their own, so the same number may be somebody else's next time.
     own = numbers[0] if len(numbers) == 1 and default != ANONYMOUS else None
 
-    authors, accounts, guesses = {}, {}, {}
+    authors, accounts = {}, {}
+    guesses: dict[str, str] = {}
     for account, row in users.items():
         name = row.annotator or ""
         if chosen := given.get(person(name)) or (default if account == own else None):
@@ -75,7 +76,8 @@ def name_rows(connection: Connection, rows: Sequence[Row], default: str, names: 
             accounts[account] = spellings.of(given.get(person(guess), guess))
         authors[account] = accounts.get(account) or before.get(account) or spellings.of(_unnamed(row))
 
-    renames, times = {}, imported_times(connection)
+    renames: dict[tuple[str, str], str] = {}
+    times = imported_times(connection)
     for row in (row for row in rows if row.annotator):
         # The same answer under two names would agree with itself. 0.1.0 stored Label Studio's bare number.
         account = _account(row)

@@ -66,7 +66,7 @@ def for_violation(tool: str, violation: Violation) -> str:
         parent, _, name = path.rpartition(".")
         return f'{tool} needs {path}. Inside "{parent or "arguments"}", add "{name}": and then {_wanted(schema)}.'
     if violation.error_class == "unexpected_arg":
-        names = as_dict(schema.get("properties"))
+        names = list(as_dict(schema.get("properties")))
         names = difflib.get_close_matches(path.rpartition(".")[2][:200].lower(), names, n=1) or names
         return f"{tool} takes no {path}. Delete it with its value{f', or rename it {_one_of(names)}' if names else ''}."
     if not path:

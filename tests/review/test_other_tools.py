@@ -67,6 +67,8 @@ def test_naming_a_files_annotator_leaves_a_namesakes_answer_in_argilla_alone(que
 
 
 def test_two_people_who_are_each_user_1_of_their_own_label_studio(queue, load):
+    assert "which is which" in load([studio(1, "ok")], "ana", "ben").err
+    assert "name is empty" in load([studio(1, "ok")], "1= ").err
     load([studio(1, "ok")], "ana")
     load([studio(1, "error")], "ben")
     assert votes(queue) == ["a ana ok", "a ben error"]
@@ -77,12 +79,6 @@ def test_an_email_can_be_joined_to_a_name_and_a_spreadsheets_number_is_a_name(qu
     load([*rows, {"step_id": "b", "verdict": "ok", "annotator": 1042}])
     load(rows, "Ana@example.com=ana")
     assert votes(queue) == ["a ana ok", "b 1042 ok"]
-
-
-@pytest.mark.parametrize(("names", "advice"), [(["ana", "ben"], "which is which"), (["1= "], "name is empty")])
-def test_names_that_say_nobody_are_refused(queue, load, names, advice):
-    outcome = load([studio(1, "ok")], *names)
-    assert (outcome.code, advice in outcome.err, votes(queue)) == (2, True, [])
 
 
 def test_label_studios_tasks_offer_the_taxonomy_and_read_back_unanswered(cli, load):

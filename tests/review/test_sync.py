@@ -117,7 +117,7 @@ def test_an_invalid_correction_goes_back_and_its_verdict_is_kept(workspace, argi
     assert pull(workspace) == Pulled(labels=1, withdrawn=0, returned=1, sent=1)
     assert (standing(workspace)["a"].verdict, standing(workspace)["a"].correction) == ("error", None)
     [first] = shown(argilla, "correction").values()
-    assert "order_id is required" in first["fields"]["reason"]
+    assert "get_order needs order_id" in first["fields"]["reason"]
 
     respond(argilla, workspace, first, correction=RIGHT_CALL[:-1])
     assert pull(workspace).sent == 1
