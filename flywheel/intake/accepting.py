@@ -34,6 +34,7 @@ def accept(
     from_file: bool = False,
     is_trusted: bool = False,
     sdk_counts: Mapping[tuple[str, str], int] | None = None,
+    unreadable: int = 0,
 ) -> Receipt:
     """When this returns, the request is on disk. If it raises, none of it is.
 
@@ -41,7 +42,7 @@ def accept(
     """
     key, settings = workspace.key, workspace.settings.intake
     request = Contents([span for span in request.spans if span.name != COUNTS_SPAN], request.logs)
-    counts = Counter(spans_received=len(request.spans), logs_received=len(request.logs))
+    counts = Counter(spans_received=len(request.spans), logs_received=len(request.logs), records_unreadable=unreadable)
     chunks: list[tuple[Chunk, int, Refusals, Contents]] = []
     for trace_id, contents in _by_trace(request):
         if not trace_id and not identity_of(contents.logs[0]).conversation_id:

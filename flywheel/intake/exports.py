@@ -21,6 +21,7 @@ from flywheel.intake.sdk_counts import sdk_counts
 from flywheel.spans.otlp_json import is_otlp, logs_from_json, spans_from_json
 from flywheel.spans.otlp_protobuf import logs_from_protobuf, spans_from_protobuf
 from flywheel.spans.records import MAX_NESTING
+from flywheel.spans.rejects import Rejects
 from flywheel.store.spool import Spool
 from flywheel.workspace import Workspace
 
@@ -105,9 +106,16 @@ class Exports:
             bool(signed) and hmac.compare_digest(signed.encode(), signature(self._secret, body).encode())
         )
         try:
-            request = _decode(signal, body, is_json)
+            request = _decode(signal, body, is_json, rejects := Rejects())
             counts = sdk_counts(self._workspace.key, body, is_json) if signal == "traces" else None
-            receipt = accept(self._workspace, self._spool, request, is_trusted=is_trusted, sdk_counts=counts)
+            receipt = accept(
+                self._workspace,
+                self._spool,
+                request,
+                is_trusted=is_trusted,
+                sdk_counts=counts,
+                unreadable=rejects.count,
+            )
         except (UnavailableError, OSError, MemoryError) as error:
             raise RefusalError(Cause.UNAVAILABLE, describe_safely(error)) from None
         except Exception as error:
@@ -117,7 +125,8 @@ class Exports:
             raise RefusalError(Cause.TOO_LARGE, receipt.problem)
         reply_type: Any = ExportTraceServiceResponse if signal == "traces" else ExportLogsServiceResponse
         rejected = "rejected_spans" if signal == "traces" else "rejected_log_records"
-        partial = {rejected: receipt.rejected, "error_message": receipt.problem} if receipt.rejected else None
+        count, problem = receipt.rejected + rejects.count, f"{rejects} {receipt.problem}".strip()
+        partial = {rejected: count, "error_message": problem} if count else None
         reply: Message = reply_type(partial_success=partial)
         return reply
 
@@ -141,11 +150,13 @@ class Exports:
             say(f"The spool cannot be written: {describe_safely(error)}")
 
 
-def _decode(signal: Signal, body: bytes, is_json: bool) -> Contents:
+def _decode(signal: Signal, body: bytes, is_json: bool, rejects: Rejects) -> Contents:
     if signal == "traces":
-        spans = spans_from_json(_request(body, "Spans")) if is_json else spans_from_protobuf(body)
+        spans = spans_from_json(_request(body, "Spans"), rejects) if is_json else spans_from_protobuf(body, rejects)
         return Contents(spans=spans)
-    return Contents(logs=logs_from_json(_request(body, "Logs")) if is_json else logs_from_protobuf(body))
+    return Contents(
+        logs=logs_from_json(_request(body, "Logs"), rejects) if is_json else logs_from_protobuf(body, rejects)
+    )
 
 
 def _request(body: bytes, kind: str) -> Any:

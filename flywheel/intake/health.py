@@ -21,6 +21,7 @@ _WHEN_ANY = {
     "failed_calls_without_step": "Failed model calls in conversations that have no step",
     "feedback_without_step": "Feedback on turns that the SDK left out, or that are older than intake.late_seconds",
     "logs_without_trace": "Log records dropped because they belong to no trace",
+    "records_unreadable": "Spans and logs refused as malformed, in requests that were otherwise kept",
     "records_over_limit": "Spans and logs refused because their trace was over its limit",
     **{cause.count_name: f"Requests refused as {cause.name.lower().replace('_', ' ')}" for cause in Cause},
 }

@@ -18,6 +18,7 @@ from flywheel.intake.row_store import RowStore
 from flywheel.records import Step
 from flywheel.spans.chat_rows import steps_of_row
 from flywheel.spans.otlp_json import is_otlp, logs_from_json, spans_from_json
+from flywheel.spans.rejects import Rejects
 from flywheel.workspace import Workspace
 
 
@@ -75,7 +76,10 @@ def _read(
     for place, value in records:
         try:
             if is_otlp(value):
-                yield place, Contents(spans_from_json(value), logs_from_json(value))
+                rejects = Rejects()
+                yield place, Contents(spans_from_json(value, rejects), logs_from_json(value, rejects))
+                if rejects.count:
+                    refuse(f"{place}: {rejects}")
             elif isinstance(answer := answer_of_row(value), Objection):
                 yield place, answer
             else:

@@ -8,6 +8,7 @@ from flywheel.core.errors import FlywheelError
 from flywheel.core.files import MAX_RECORD_CHARACTERS, Refuse, open_bytes, refusing_unreadable
 from flywheel.intake.chunks import Contents
 from flywheel.spans.otlp_protobuf import logs_from_protobuf, spans_from_protobuf
+from flywheel.spans.rejects import Rejects
 
 _SUFFIXES = (".pb", ".binpb", ".protobuf", ".proto", ".bin")
 _FIRST_FIELD = b"\n"  # starts every request, and as the first byte of a length it would be over the limit
@@ -20,7 +21,10 @@ def is_protobuf_file(path: Path) -> bool:
 def protobuf_requests(path: Path, refuse: Refuse) -> Iterator[tuple[str, Contents]]:
     for place, body in _bodies(path, refuse):
         try:
-            yield place, _decode(body)
+            contents, rejects = _decode(body)
+            yield place, contents
+            if rejects.count:
+                refuse(f"{place}: {rejects}")
         except FlywheelError as error:
             refuse(f"{place}: {error}")
 
@@ -50,15 +54,15 @@ def _bodies(path: Path, refuse: Refuse) -> Iterator[tuple[str, bytes]]:
             head = file.read(4)
 
 
-def _decode(body: bytes) -> Contents:
+def _decode(body: bytes) -> tuple[Contents, Rejects]:
     """A body does not name its signal, but no log record is a valid span."""
     try:
-        return Contents(spans=spans_from_protobuf(body))
+        return Contents(spans=spans_from_protobuf(body, rejects := Rejects())), rejects
     except FlywheelError as not_spans:
         try:
-            logs = logs_from_protobuf(body)
+            logs = logs_from_protobuf(body, rejects := Rejects())
         except FlywheelError:
             raise not_spans from None
         if not any(log.time_ns or log.trace_id for log in logs):
             raise
-        return Contents(logs=logs)
+        return Contents(logs=logs), rejects

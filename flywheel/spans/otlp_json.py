@@ -7,13 +7,16 @@ and refuses a whole request for half a surrogate pair, which JavaScript leaves w
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any, TypeVar
 
+from flywheel.core.attributes import CONSENT
 from flywheel.core.errors import FlywheelError
-from flywheel.core.json_values import Json
+from flywheel.core.identity import as_consent
+from flywheel.core.json_values import Json, as_dict, as_list
 from flywheel.spans.records import MAX_NESTING, TOO_DEEP, Attributes, Event, LogRecord, Span
+from flywheel.spans.rejects import Rejects
 
 Record = TypeVar("Record")
 
@@ -26,34 +29,57 @@ def is_otlp(value: Any) -> bool:
     return isinstance(value, dict) and any(key in value for key in ("resourceSpans", "resourceLogs", "resourceMetrics"))
 
 
-def spans_from_json(request: Any) -> list[Span]:
-    return _records(request, ("resourceSpans", "scopeSpans", "spans"), _span)
+def spans_from_json(request: Any, rejects: Rejects | None = None) -> list[Span]:
+    """With `rejects`, a bad record is an error only if there is no good one."""
+    return _records(request, ("resourceSpans", "scopeSpans", "spans"), _span, rejects)
 
 
-def logs_from_json(request: Any) -> list[LogRecord]:
-    return _records(request, ("resourceLogs", "scopeLogs", "logRecords"), _log)
+def logs_from_json(request: Any, rejects: Rejects | None = None) -> list[LogRecord]:
+    return _records(request, ("resourceLogs", "scopeLogs", "logRecords"), _log, rejects)
 
 
 def _records(
-    request: Any, levels: tuple[str, str, str], decode: Callable[[Json, str, Attributes], Record]
+    request: Any,
+    levels: tuple[str, str, str],
+    decode: Callable[[Json, str, Attributes], Record],
+    rejects: Rejects | None,
 ) -> list[Record]:
     if not isinstance(request, dict):
         raise FlywheelError(f"an OTLP request is a JSON object with {levels[0]}. Check the exporter's protocol.")
-    records = []
+    records, bad = [], Rejects() if rejects is None else rejects
+    if levels[0] not in request:
+        return []
+    for place, resource, scope, scoped in _scopes(request, levels):
+        listed = scoped.get(levels[2]) or []
+        for number, fields in enumerate(listed):
+            try:
+                if not isinstance(fields, dict):
+                    raise FlywheelError("it must be an object")
+                records.append(decode(fields, scope, resource))
+            except FlywheelError as error:
+                bad.add(f"{place}.{levels[2]}[{number}]", error, may_refuse_consent=_may_refuse_consent(fields))
+    bad.check(has_others=bool(records) and rejects is not None)
+    return records
+
+
+def _scopes(request: Json, levels: tuple[str, str, str]) -> Iterator[tuple[str, Attributes, str, Json]]:
     place = "the request"
     try:
         for r, group in enumerate(_objects(request, levels[0])):
             place = f"{levels[0]}[{r}]"
             resource = _attributes(_object(group, "resource"))
             for s, scoped in enumerate(_objects(group, levels[1])):
-                place = scope_place = f"{levels[0]}[{r}].{levels[1]}[{s}]"
-                scope = _text(_object(scoped, "scope"), "name")
-                for n, fields in enumerate(_objects(scoped, levels[2])):
-                    place = f"{scope_place}.{levels[2]}[{n}]"
-                    records.append(decode(fields, scope, resource))
+                place = f"{levels[0]}[{r}].{levels[1]}[{s}]"
+                _typed(scoped, levels[2], list, "a list of objects")
+                yield place, resource, _text(_object(scoped, "scope"), "name"), scoped
     except FlywheelError as error:
         raise FlywheelError(f"{place}: {error}.") from None
-    return records
+
+
+def _may_refuse_consent(owner: Any) -> bool:
+    pairs = as_dict(owner).get("attributes")
+    stated = [as_dict(pair).get("value") for pair in as_list(pairs) if as_dict(pair).get("key") == CONSENT]
+    return CONSENT in as_dict(pairs) or not all(any(map(as_consent, as_dict(value).values())) for value in stated)
 
 
 def _span(span: Json, scope: str, resource: Attributes) -> Span:

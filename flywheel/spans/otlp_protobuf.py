@@ -2,59 +2,113 @@
 
 import base64
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, TypeVar
 
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from flywheel.core.attributes import CONSENT
 from flywheel.core.errors import FlywheelError
+from flywheel.core.identity import as_consent
 from flywheel.spans.records import MAX_NESTING, TOO_DEEP, Attributes, Event, LogRecord, Span
+from flywheel.spans.rejects import Rejects
 
 Record = TypeVar("Record")
 
 _STATUS_ERROR = 2
 
 
-def spans_from_protobuf(body: bytes) -> list[Span]:
-    groups = _parse(ExportTraceServiceRequest, body, "trace").resource_spans
-    return _records(groups, ("scope_spans", "spans"), ("resourceSpans", "scopeSpans", "spans"), _span)
+def spans_from_protobuf(body: bytes, rejects: Rejects | None = None) -> list[Span]:
+    """With `rejects`, a bad record is an error only if there is no good one."""
+    names = ("resourceSpans", "scopeSpans", "spans")
+    return _records(ExportTraceServiceRequest, body, "trace", names, _span, rejects)
 
 
-def logs_from_protobuf(body: bytes) -> list[LogRecord]:
-    groups = _parse(ExportLogsServiceRequest, body, "logs").resource_logs
-    return _records(groups, ("scope_logs", "log_records"), ("resourceLogs", "scopeLogs", "logRecords"), _log)
+def logs_from_protobuf(body: bytes, rejects: Rejects | None = None) -> list[LogRecord]:
+    names = ("resourceLogs", "scopeLogs", "logRecords")
+    return _records(ExportLogsServiceRequest, body, "logs", names, _log, rejects)
 
 
 def _records(
-    groups: Iterable[Any],
-    levels: tuple[str, str],
-    json_names: tuple[str, str, str],
+    request_type: Any,
+    body: bytes,
+    signal: str,
+    names: tuple[str, str, str],
     decode: Callable[[Any, str, Attributes], Record],
+    rejects: Rejects | None,
 ) -> list[Record]:
-    records = []
-    place = ""
-    try:
-        for r, group in enumerate(groups):
-            place = f"{json_names[0]}[{r}]"
+    records, bad = [], Rejects() if rejects is None else rejects
+    for r, group in enumerate(_children(_parse(request_type, body, signal, names, bad), 1)):
+        try:
             resource = _attributes(group.resource.attributes)
-            for s, scoped in enumerate(getattr(group, levels[0])):
-                for n, record in enumerate(getattr(scoped, levels[1])):
-                    place = f"{json_names[0]}[{r}].{json_names[1]}[{s}].{json_names[2]}[{n}]"
+        except FlywheelError as error:
+            raise FlywheelError(f"{names[0]}[{r}]: {error}.") from None
+        for s, scoped in enumerate(_children(group, 2)):
+            for n, record in enumerate(_children(scoped, 2)):
+                try:
                     records.append(decode(record, scoped.scope.name, resource))
-    except FlywheelError as error:
-        raise FlywheelError(f"{place}: {error}.") from None
+                except FlywheelError as error:
+                    place = f"{names[0]}[{r}].{names[1]}[{s}].{names[2]}[{n}]"
+                    bad.add(place, error, may_refuse_consent=_may_refuse_consent(record))
+    bad.check(has_others=bool(records) and rejects is not None)
     return records
 
 
-def _parse(request_type: Any, body: bytes, signal: str) -> Any:
-    try:
+def _children(message: Any, number: int) -> Any:
+    """Traces and logs give the fields of each level the same numbers."""
+    return getattr(message, message.DESCRIPTOR.fields_by_number[number].name)
+
+
+def _may_refuse_consent(record: Any) -> bool:
+    stated = [pair.value for pair in record.attributes if pair.key == CONSENT]
+    return not all(value.bool_value or as_consent(value.string_value) for value in stated)
+
+
+def _parse(request_type: Any, body: bytes, signal: str, names: tuple[str, str, str], rejects: Rejects) -> Any:
+    with suppress(DecodeError):
         return request_type.FromString(body)
+    try:
+        return _parse_each_record(request_type(), body, names, rejects)
     except DecodeError:
         raise FlywheelError(
             f"the body is not a whole OTLP {signal} request in protobuf, or has a value nested deeper than the limit "
             f"of {MAX_NESTING} levels. Check the exporter's protocol, path and compression."
         ) from None
+
+
+def _parse_each_record(request: Any, body: bytes, names: tuple[str, str, str], rejects: Rejects) -> Any:
+    """Protobuf refuses a whole message for one string that is not UTF-8, such as one that a limit cut mid-letter."""
+    unreadable = FlywheelError(
+        f"it has text that is not UTF-8, or is nested deeper than the limit of {MAX_NESTING} levels"
+    )
+    is_any_read = False
+    for r, group_bytes in enumerate(_fields(body, 1)):
+        group = _children(request, 1).add()
+        group.resource.MergeFromString(b"".join(_fields(group_bytes, 1)))
+        for s, scoped_bytes in enumerate(_fields(group_bytes, 2)):
+            scoped = _children(group, 2).add()
+            scoped.scope.MergeFromString(b"".join(_fields(scoped_bytes, 1)))
+            records = _children(scoped, 2)
+            for n, record in enumerate(_fields(scoped_bytes, 2)):
+                try:
+                    records.add().MergeFromString(record)
+                    is_any_read = True
+                except DecodeError:
+                    del records[-1]
+                    place = f"{names[0]}[{r}].{names[1]}[{s}].{names[2]}[{n}]"
+                    rejects.add(place, unreadable, may_refuse_consent=CONSENT.encode() in record)
+    if not is_any_read:
+        raise DecodeError
+    return request
+
+
+def _fields(message: bytes, number: int) -> list[bytes]:
+    found = UnknownFieldSet(Empty.FromString(message))
+    return [field.data for field in found if field.field_number == number and isinstance(field.data, bytes)]
 
 
 def _span(span: Any, scope: str, resource: Attributes) -> Span:
