@@ -4,7 +4,7 @@ from typing import Any
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.json_text import parse
-from flywheel.core.json_values import Json, as_dict
+from flywheel.core.json_values import Json, as_dict, as_name
 
 from .messages import join_replies, read_message
 
@@ -15,8 +15,8 @@ def messages_row(row: dict[str, Any]) -> list[Json] | None:
         return None
     items = _items(row, "messages")
     messages = _instructions(row, "system") + _read(items, "messages")
-    has_responses_items = any(as_dict(item).get("type") in ("function_call", "custom_tool_call") for item in items)
-    return join_replies(messages) if has_responses_items else messages
+    is_in_items = any(as_name(as_dict(item).get("type")).endswith("_call") for item in items)
+    return join_replies(messages, is_in_items=is_in_items)
 
 
 def responses_row(row: dict[str, Any]) -> list[Json] | None:
@@ -25,9 +25,9 @@ def responses_row(row: dict[str, Any]) -> list[Json] | None:
         return None
     asked = [{"role": "user", "content": row["input"]}] if isinstance(row["input"], str) else _items(row, "input")
     output = [] if row.get("output") is None else _items(row, "output")
-    return (
-        _instructions(row, "instructions") + join_replies(_read(asked, "input")) + join_replies(_read(output, "output"))
-    )
+    # What the provider compacts on its way to this output is in the input.
+    answered = [message for message in _read(output, "output") if not message.get("lacks_history")]
+    return _instructions(row, "instructions") + join_replies(_read(asked, "input")) + join_replies(answered)
 
 
 def _items(row: dict[str, Any], name: str) -> list[Any]:

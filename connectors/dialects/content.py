@@ -6,13 +6,14 @@ from typing import Any
 from flywheel.core.errors import FlywheelError
 from flywheel.core.json_text import parse, parse_loosely, parse_start
 from flywheel.core.json_values import Json, as_list, as_name, as_text, first, to_json
-from flywheel.core.messages import INSTRUCTION_ROLES, calls_of, with_calls
+from flywheel.core.markers import is_summary
+from flywheel.core.messages import INSTRUCTION_ROLES, Message, calls_of, with_calls
 from flywheel.records import Usage
 from flywheel.spans.dialect import Recorded
 from flywheel.spans.memo import Memo
-from flywheel.spans.messages import calls_made, joined, tool_call
+from flywheel.spans.messages import BEFORE, NOTE, calls_made, is_by_provider, joined, provider_run, tool_call
 from flywheel.spans.records import Attributes
-from flywheel.spans.tools import tools_from
+from flywheel.spans.tools import marked_tools_from
 
 from ..chat_formats.messages import join_replies, read_message
 from ..chat_formats.parts import result_text
@@ -39,8 +40,13 @@ def rewritten(item: Any) -> list[Json] | None:
 
 
 def _with_clean_calls(message: Json) -> Json:
-    calls = [tool_call(call.id, call.name, clean_arguments(call.arguments)) for call in calls_made(message)]
+    made = zip(calls_of(message), calls_made(message), strict=True)
+    calls = [tool_call(id, name, clean_arguments(text)) | _namespace_of(call) for call, (id, name, text) in made]
     return with_calls(message, calls)
+
+
+def _namespace_of(call: Json) -> Json:
+    return {"namespace": call["namespace"]} if "namespace" in call else {}
 
 
 def clean_arguments(value: Any) -> str | None:
@@ -93,6 +99,10 @@ def history_in(
     return Recorded(join_replies(messages), items.is_whole and None not in converted)
 
 
+def instructions_in(value: Any, memo: Memo) -> Json | None:
+    return next(iter(memo.each(_system_messages, [value])[0]), None) if value else None
+
+
 def _system_messages(instructions: Any) -> list[Json]:
     """A list of parts that is cut short gives a message with no content, which makes the history incomplete."""
     parts = instructions
@@ -105,8 +115,30 @@ def reply_in(items: Recorded[list[Any]] | None, convert: Convert = rewritten) ->
     if items is None or not items.value:
         return None
     converted = [convert(item) for item in items.value]
-    replies = [message for group in converted for message in group or () if message["role"] == "assistant"]
-    return Recorded(joined(replies), items.is_whole and None not in converted)
+    messages = join_replies([message for group in converted for message in _with_answered_calls_apart(group or [])])
+    before = [message for message in messages if is_by_provider(message) or _is_context(message)]
+    reply = joined([message for message in messages if message["role"] == "assistant" and not is_by_provider(message)])
+    return Recorded(reply | {BEFORE: before} if before else reply, items.is_whole and None not in converted)
+
+
+def _is_context(message: Json) -> bool:
+    return message["role"] == NOTE or is_summary(Message.from_json(message))
+
+
+def _with_answered_calls_apart(group: list[Json]) -> list[Json]:
+    """A call whose result is in the same message of the output was run by the provider, marked or not."""
+    answers = {message["tool_call_id"]: message["content"] for message in group if message["role"] == "tool"}
+    if not answers:
+        return group
+    messages = []
+    for message in group:
+        if calls_of(message) and not is_by_provider(message):
+            ran = [call for call in calls_made(message) if call.id and call.id in answers]
+            messages += [each for call in ran for each in provider_run(*call, answers[call.id])]
+            own = [call for call in calls_of(message) if not call["id"] or call["id"] not in answers]
+            message = with_calls({"role": "assistant", "content": message["content"]}, own)
+        messages.append(message)
+    return messages
 
 
 def tools_in(items: Recorded[list[Any]] | None, memo: Memo) -> Recorded[list[Json]] | None:
@@ -118,7 +150,7 @@ def tools_in(items: Recorded[list[Any]] | None, memo: Memo) -> Recorded[list[Jso
 
 def _tools(definition: Any) -> list[Json] | None:
     try:
-        return tools_from(definition)
+        return marked_tools_from(definition)
     except FlywheelError:
         return None
 
@@ -131,6 +163,16 @@ def definition_of(name: str, description: Any, schema: Any) -> Json | None:
 def usage_in(fields: Attributes, input_keys: tuple[str, ...], output_keys: tuple[str, ...]) -> Usage | None:
     counts = _count(first(fields, *input_keys)), _count(first(fields, *output_keys))
     return None if counts == (None, None) else Usage(*counts)
+
+
+def with_reasoning(usage: Usage | None, reasoning: Any, total: Any, *, is_apart: bool = False) -> int | None:
+    """The output tokens with the reasoning, if `usage` has them without it. Most providers count it in."""
+    given, written = (usage.input_tokens or 0, usage.output_tokens or 0) if usage else (0, 0)
+    if not (thought := _count(reasoning)):
+        return None
+    if is_apart and _count(total) != given + written:
+        return written + thought
+    return written + thought if thought > written or _count(total) == given + written + thought else None
 
 
 def _count(value: Any) -> int | None:

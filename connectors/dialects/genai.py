@@ -5,6 +5,7 @@ from typing import Any
 
 from flywheel.core.json_text import parse_loosely, parse_start
 from flywheel.core.json_values import Json, as_dict, as_list, as_name, first
+from flywheel.core.markers import SUMMARY
 from flywheel.spans.dialect import AgentRun, ModelCall, Reading, Recorded, ToolRun
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import Attributes, LogRecord, Span
@@ -15,6 +16,7 @@ from .content import (
     clean_result,
     definition_of,
     history_in,
+    instructions_in,
     items_in,
     name_in,
     reply_in,
@@ -22,8 +24,18 @@ from .content import (
     tools_in,
     usage_in,
     verbatim,
+    with_reasoning,
 )
 from .limits import length_limit, uncut
+
+REASONING_TOKENS = (
+    "gen_ai.usage.reasoning.output_tokens",
+    "gen_ai.usage.reasoning_tokens",
+    "gen_ai.usage.experimental.reasoning_tokens",
+    "gen_ai.usage.details.thoughts_tokens",
+    "llm.usage.reasoning_tokens",
+)
+TOTAL_TOKENS = ("gen_ai.usage.total_tokens", "llm.usage.total_tokens")
 
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
 _DETAILS = "gen_ai.client.inference.operation.details"
@@ -84,15 +96,23 @@ def _model_call(attributes: Attributes, memo: Memo, convert: Convert) -> ModelCa
     reason = next(iter(as_list(parse_loosely(reasons))), reasons)
     if not reason and outputs and outputs.value:
         reason = as_dict(outputs.value[-1]).get("finish_reason")
+    history = history_in(inputs, memo, convert, attributes.get("gen_ai.system_instructions"))
+    if history and attributes.get("gen_ai.conversation.compacted") is True:
+        # Unless the summary is here, nothing says that the model saw only what was recorded.
+        history.is_whole &= any(as_name(message.get("content")).startswith(SUMMARY) for message in history.value)
+    usage = usage_in(
+        attributes,
+        ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+        ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+    )
     return ModelCall(
-        history=history_in(inputs, memo, convert, attributes.get("gen_ai.system_instructions")),
+        history=history,
         tools=tools_in(tools, memo),
         reply=reply_in(outputs, convert),
         model=name_in(attributes, "gen_ai.response.model", "gen_ai.request.model"),
-        usage=usage_in(
-            attributes,
-            ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
-            ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+        usage=usage,
+        output_tokens_with_reasoning=with_reasoning(
+            usage, first(attributes, *REASONING_TOKENS), first(attributes, *TOTAL_TOKENS)
         ),
         finish_reason=as_name(reason) or None,
         response_id=name_in(attributes, "gen_ai.response.id"),
@@ -141,4 +161,6 @@ def _agent_run(attributes: Attributes, memo: Memo) -> AgentRun:
     tools = items_in(attributes.get("gen_ai.tool.definitions"), memo.parsed)
     if tools is None and (tools := items_in(attributes.get("gen_ai.agent.tools"))):
         tools.value = [{"name": name} for name in tools.value]
-    return AgentRun(tools_in(tools, memo))
+    # The second name is Strands', from before it followed the conventions.
+    instructions = first(attributes, "gen_ai.system_instructions", "system_prompt")
+    return AgentRun(tools_in(tools, memo), instructions_in(instructions, memo))

@@ -28,8 +28,9 @@ def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
     limit = length_limit(value for _, fields in events for value in fields.values()) if span.events else None
     inputs = [_message(_ROLES[name], fields, limit) for name, fields in events if name in _ROLES]
     choices = [fields for name, fields in events if name == _CHOICE][:1]
+    instructions = span.attributes.get("gen_ai.system_instructions") if inputs else None
     return ModelCall(
-        history=history_in(Recorded(inputs, is_whole=not span.dropped_events), memo),
+        history=history_in(Recorded(inputs, is_whole=not span.dropped_events), memo, instructions=instructions),
         reply=reply_in(Recorded([_reply(choice, limit) for choice in choices])),
         finish_reason=name_in(choices[0], "finish_reason") if choices else None,
         length_limit=limit,

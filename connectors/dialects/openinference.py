@@ -20,6 +20,7 @@ from .content import (
     rewritten,
     tools_in,
     usage_in,
+    with_reasoning,
 )
 from .flat import FlatSpan, numbered
 from .limits import length_limit, uncut
@@ -41,9 +42,15 @@ def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
     response = _response(parse_loosely(attributes.get("output.value")))
     if isinstance(request, list) and response.get("object") == "response":
         request = {"input": request}
+    usage = usage_in(attributes, ("llm.token_count.prompt",), ("llm.token_count.completion",))
     summary = ModelCall(
         model=name_in(attributes, "llm.response.model_name", "llm.model_name", "llm.request.model_name"),
-        usage=usage_in(attributes, ("llm.token_count.prompt",), ("llm.token_count.completion",)),
+        usage=usage,
+        output_tokens_with_reasoning=with_reasoning(
+            usage,
+            attributes.get("llm.token_count.completion_details.reasoning"),
+            attributes.get("llm.token_count.total"),
+        ),
         finish_reason=name_in(attributes, "llm.finish_reason"),
     )
     call = merge_calls([summary, read_exchange(as_dict(request), response, memo)])
@@ -73,7 +80,7 @@ def _flat_call(span: Span, memo: Memo) -> ModelCall:
     if outputs and settings.get("n") not in (None, 1):
         outputs.value = outputs.value[:1]
     if tools:
-        tools.value = [fields.get("tool.json_schema") for fields in tools.value]
+        tools.value = [_definition(fields, memo) for fields in tools.value]
     if (tools is None or not tools.is_whole) and isinstance(settings.get("tools"), list):
         tools = Recorded(settings["tools"])
     return ModelCall(
@@ -84,6 +91,17 @@ def _flat_call(span: Span, memo: Memo) -> ModelCall:
         previous_response_id=name_in(settings, "previous_response_id"),
         length_limit=limit,
     )
+
+
+def _definition(fields: Attributes, memo: Memo) -> Any:
+    """`tool.json_schema` holds the whole definition or, beside `tool.name`, only the parameters."""
+    written = first(fields, "tool.json_schema", "tool.parameters")
+    if "tool.name" not in fields:
+        return written
+    schema = as_dict(memo.parsed(written))
+    if written is not None and not ("properties" in schema or as_name(schema.get("type")).lower() == "object"):
+        return {"name": fields["tool.name"]} | schema if schema else written
+    return {"name": fields["tool.name"], "description": fields.get("tool.description"), "parameters": written}
 
 
 def _messages(fields: Attributes) -> list[Json] | None:
@@ -99,6 +117,7 @@ def _messages(fields: Attributes) -> list[Json] | None:
             {"type": part.get("message_content.type", "text"), "content": part.get("message_content.text")}
             for part in parts
             if part.get("message_content.type") != "tool_use"
+            and not as_name(part.get("message_content.type")).endswith("_tool_result")
         ]
     message = {
         # Anthropic's results are in the user's turn.

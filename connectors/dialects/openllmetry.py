@@ -1,5 +1,6 @@
 """OpenLLMetry's numbered attributes, from before it took up the GenAI conventions, and its decorated tools."""
 
+import re
 from collections.abc import Sequence
 
 from flywheel.core.json_text import parse_loosely
@@ -9,14 +10,25 @@ from flywheel.spans.dialect import ModelCall, Reading, ToolRun
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import Attributes, LogRecord, Span
 
-from .content import clean_arguments, clean_result, history_in, name_in, reply_in, rewritten, tools_in, usage_in
+from .content import (
+    clean_arguments,
+    clean_result,
+    history_in,
+    name_in,
+    reply_in,
+    rewritten,
+    tools_in,
+    usage_in,
+    with_reasoning,
+)
 from .flat import FlatSpan, numbered
+from .genai import REASONING_TOKENS, TOTAL_TOKENS
 from .limits import length_limit, uncut
 
 _INPUTS, _OUTPUTS, _TOOLS = "gen_ai.prompt.", "gen_ai.completion.", "llm.request.functions."
 _CONTENT = (_INPUTS, _OUTPUTS, _TOOLS, "gen_ai.usage.", "gen_ai.response.")
 _SIGNS = (f"{_INPUTS}0.role", f"{_OUTPUTS}0.role", f"{_OUTPUTS}0.finish_reason", f"{_TOOLS}0.name")
-_PART_TYPES = ("text", "image_url", "image", "tool_use", "tool_result", "thinking", "input_text", "output_text")
+_PART_TYPES = re.compile(r"(input_|output_)?text|image(_url)?|\w*tool_(use|result)|thinking|compaction")
 
 
 def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
@@ -33,15 +45,19 @@ def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
         # Each choice of several has a finish reason. Otherwise the numbers count the parts of one reply.
         is_choice = all("finish_reason" in fields and fields.get("role") == "assistant" for fields in outputs.value)
         outputs.value = [{"role": "assistant"} | fields for fields in outputs.value[: 1 if is_choice else None]]
+    usage = usage_in(
+        attributes,
+        ("gen_ai.usage.prompt_tokens", "gen_ai.usage.input_tokens"),
+        ("gen_ai.usage.completion_tokens", "gen_ai.usage.output_tokens"),
+    )
     return ModelCall(
         history=history_in(flat.items(_INPUTS), memo, _messages),
         reply=reply_in(outputs, _messages),
         tools=tools_in(flat.items(_TOOLS), memo),
         model=name_in(attributes, "gen_ai.response.model", "gen_ai.request.model"),
-        usage=usage_in(
-            attributes,
-            ("gen_ai.usage.prompt_tokens", "gen_ai.usage.input_tokens"),
-            ("gen_ai.usage.completion_tokens", "gen_ai.usage.output_tokens"),
+        usage=usage,
+        output_tokens_with_reasoning=with_reasoning(
+            usage, first(attributes, *REASONING_TOKENS), first(attributes, *TOTAL_TOKENS)
         ),
         finish_reason=name_in(attributes, f"{_OUTPUTS}0.finish_reason"),
         response_id=name_in(attributes, "gen_ai.response.id"),
@@ -55,7 +71,7 @@ def _messages(fields: Attributes) -> list[Json] | None:
     content = fields.get("content")
     if isinstance(content, str) and content.startswith("[{"):
         parts = parse_loosely(content)
-        if isinstance(parts, list) and all(as_dict(part).get("type") in _PART_TYPES for part in parts):
+        if isinstance(parts, list) and all(_PART_TYPES.fullmatch(as_name(as_dict(part).get("type"))) for part in parts):
             content = parts
     calls = [*numbered(fields, "tool_calls.").values(), *([fields] if "function_call.name" in fields else [])]
     entries = [

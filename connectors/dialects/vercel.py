@@ -8,7 +8,17 @@ from flywheel.spans.dialect import ModelCall, Reading, Recorded, ToolRun
 from flywheel.spans.memo import Memo
 from flywheel.spans.records import Attributes, LogRecord, Span
 
-from .content import clean_arguments, clean_result, history_in, items_in, name_in, reply_in, tools_in, usage_in
+from .content import (
+    clean_arguments,
+    clean_result,
+    history_in,
+    items_in,
+    name_in,
+    reply_in,
+    tools_in,
+    usage_in,
+    with_reasoning,
+)
 from .limits import length_limit, uncut
 
 
@@ -24,15 +34,19 @@ def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
     if tools is None and inputs and not span.dropped_attributes:
         tools = Recorded([])  # they are recorded whenever the messages are
     is_cut = inputs is not None and not inputs.is_whole
+    usage = usage_in(
+        attributes,
+        ("ai.usage.inputTokens", "ai.usage.promptTokens"),
+        ("ai.usage.outputTokens", "ai.usage.completionTokens"),
+    )
     return ModelCall(
         history=history_in(inputs, memo),
         tools=tools_in(tools, memo),
         reply=_reply(attributes),
         model=name_in(attributes, "ai.response.model", "ai.model.id"),
-        usage=usage_in(
-            attributes,
-            ("ai.usage.inputTokens", "ai.usage.promptTokens"),
-            ("ai.usage.outputTokens", "ai.usage.completionTokens"),
+        usage=usage,
+        output_tokens_with_reasoning=with_reasoning(
+            usage, attributes.get("ai.usage.reasoningTokens"), attributes.get("ai.usage.totalTokens")
         ),
         finish_reason=name_in(attributes, "ai.response.finishReason"),
         response_id=name_in(attributes, "ai.response.id"),

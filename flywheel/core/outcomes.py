@@ -29,6 +29,17 @@ _OUTAGE = re.compile(
     r"connection ?(error|refused|reset)|overloaded|try again later|deadline exceeded",
     re.IGNORECASE,
 )
+# What frameworks raise to stop a run until a person or another system answers, or to pass control on.
+_PAUSE = re.compile(
+    r"(?:[\w.]{0,80}\.)?(?:\w{0,20}Approval(?:Required|Needed)|CallDeferred|(?:Graph|Node|Tool)Interrupt|GraphBubbleUp|"
+    r"ParentCommand|InterruptException|WaitingForEvent)(?:Error|Exception)?\b"
+)
+_AWAITS_APPROVAL = re.compile(r"""\W{0,9}(?:error\W{1,9})?This tool call requires confirmation""")
+_DENIAL = re.compile(
+    r"\btool (?:call|execution|use) (?:(?:is|was) )?(?:rejected|denied|not approved)|"
+    r"\buser (?:has )?(?:rejected|denied|declined)|(?:rejected|denied|declined) by (?:the )?user",
+    re.IGNORECASE,
+)
 NOT_FOUND = re.compile(r"not.?found|no such|does(n['’]t| not) exist|unknown|no match", re.IGNORECASE)
 
 
@@ -44,6 +55,8 @@ def reports_failure(result: str | Mapping[str, Any], *, in_prose: bool = True) -
         if not any(map(result.__contains__, _FLAG_HINTS)):
             return False
         result = as_dict(decoded(result, MAX_REPR_CHARACTERS))
+    if isinstance(error := result.get("error"), str) and awaits_approval(error):
+        return False
     # A status of "failed" is left out: it is as often the state of the thing that was looked up.
     return (
         result.get("isError") is True
@@ -62,7 +75,24 @@ def may_hold_failure(text: str) -> bool:
 
 
 def has_failed(result: ToolResult | None) -> bool:
-    return result is not None and (result.is_error or reports_failure(result.content))
+    if result is None:
+        return False
+    return (result.is_error and not awaits_approval(result.content)) or reports_failure(result.content)
+
+
+def is_pause(exception: str) -> bool:
+    """Whether an exception's type, or a message that begins with it, is no failure but a wait."""
+    return bool(_PAUSE.match(exception))
+
+
+def awaits_approval(result: str) -> bool:
+    """Google ADK says so in a result that looks like an error."""
+    return bool(_AWAITS_APPROVAL.match(result))
+
+
+def was_denied(result: ToolResult | None) -> bool:
+    """Whether a person was asked to approve the call and said no, so that the tool never saw it."""
+    return result is not None and bool(_DENIAL.search(result.content[:200]))
 
 
 def is_outage(result: ToolResult | None) -> bool:

@@ -2,18 +2,20 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 import regex
 from jsonschema import Draft202012Validator, ValidationError, validators
-from jsonschema.exceptions import best_match
 from referencing import Registry
 
 from flywheel.core.json_values import Json, as_dict
-from flywheel.core.messages import Tool
+from flywheel.core.messages import Call, Tool
+from flywheel.core.schema_dialects import as_2020_12, rewritten
 
 _CLASS_OF_KEYWORD = {"type": "type_mismatch", "enum": "hallucinated_enum", "const": "hallucinated_enum"}
 _OPEN_KEYWORDS = ("additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if")
@@ -44,11 +46,11 @@ def format_path(parts: Iterable[str | int]) -> str:
 
 def violations(tool: Tool, arguments: dict[str, Any]) -> list[Violation]:
     """How the arguments break the schema. A schema that is itself broken, or too costly, gives no violations."""
-    schema = tool.parameters
     _budget.set(iter(range(_KEYWORDS_PER_CALL + _KEYWORDS_PER_CHARACTER * _size(arguments))))
     try:
+        schema = rewritten(tool.parameters, _normalised)
         # An empty registry, so that a $ref in untrusted text is never fetched.
-        validator = _Validator(_normalised(schema), registry=Registry())
+        validator = _Validator(schema, registry=Registry())
         found = [violation for error in validator.iter_errors(arguments) for violation in _explain(error)]
     except Exception:
         return []
@@ -58,6 +60,13 @@ def violations(tool: Tool, arguments: dict[str, Any]) -> list[Violation]:
     return list(dict.fromkeys(found))
 
 
+def best_fitting(tools: Sequence[Tool], call: Call) -> Tool:
+    """Of several tools with the call's name, the one whose schema its arguments break least."""
+    if len(tools) == 1 or (arguments := call.parsed_arguments()) is None:
+        return tools[0]
+    return min(tools, key=lambda tool: len(violations(tool, arguments)))
+
+
 def _size(value: Any) -> int:
     try:
         return len(json.dumps(value))
@@ -65,26 +74,16 @@ def _size(value: Any) -> int:
         return 0
 
 
-def _normalised(schema: Any) -> Any:
-    """The schema in one dialect, and without the keywords that would run a regular expression with no time limit."""
-    if isinstance(schema, list):
-        return [_normalised(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    result = {key: value if key in ("enum", "const") else _normalised(value) for key, value in schema.items()}
-    if isinstance(result.get("$schema"), str):  # it would swap our validator for a stock one
-        del result["$schema"]
+def _normalised(schema: Json) -> Json:
+    """One level in one dialect, and without the keywords that would run a regular expression with no time limit."""
+    result = as_2020_12(schema)
+    result.pop("$schema", None)  # it would swap our validator for a stock one
     if result.pop("patternProperties", None) is not None:
         result["additionalProperties"] = True
-    # Generators still write OpenAPI 3.0 and draft 4.
-    if isinstance(result.get("required"), bool):
-        del result["required"]
-    for limit, flag in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-        if isinstance(result.get(flag), bool) and result.pop(flag) and limit in result:
-            result[flag] = result.pop(limit)
-    if isinstance(result.get("items"), list):
-        result["prefixItems"] = result.pop("items")
-    return {"if": {"type": "null"}, "else": result} if result.get("nullable") is True else result
+    if result.get("nullable") is not True:
+        return result
+    definitions = {key: result.pop(key) for key in ("$defs", "definitions") if key in result}
+    return {"if": {"type": "null"}, "else": result} | definitions
 
 
 def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[ValidationError]:
@@ -95,6 +94,12 @@ def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterat
         return
     if not regex.search(pattern, instance, timeout=_PATTERN_SECONDS):
         yield ValidationError(f"{instance!r} does not match {pattern!r}")
+
+
+def _multiple_of(validator: Any, unit: Any, instance: Any, schema: Any) -> Iterator[ValidationError]:
+    # By the digits as written: in binary floats, 19.99 is no multiple of 0.01.
+    if validator.is_type(instance, "number") and Fraction(str(instance)) % Fraction(str(unit)):
+        yield ValidationError(f"{instance!r} is not a multiple of {unit}")
 
 
 def _unique_items(validator: Any, is_unique: bool, instance: Any, schema: Any) -> Iterator[ValidationError]:
@@ -116,6 +121,7 @@ def _metered(keyword: Callable[..., Any]) -> Callable[..., Any]:
 _KEYWORDS: dict[str, Callable[..., Any]] = {
     **Draft202012Validator.VALIDATORS,
     "pattern": _pattern,
+    "multipleOf": _multiple_of,
     "uniqueItems": _unique_items,
 }
 _Validator = validators.extend(  # type: ignore[no-untyped-call]
@@ -125,7 +131,7 @@ _Validator = validators.extend(  # type: ignore[no-untyped-call]
 
 def _explain(error: ValidationError) -> list[Violation]:
     if error.context:
-        error = best_match([error]) or error
+        return _explain_union(error)
     place, instance, schema = list(error.absolute_path), error.instance, error.schema
     if isinstance(instance, dict) and isinstance(schema, dict):
         if error.validator == "required":
@@ -139,6 +145,21 @@ def _explain(error: ValidationError) -> list[Violation]:
     path = format_path(place)
     error_class = _CLASS_OF_KEYWORD.get(str(error.validator), "wrong_value")
     return [Violation(error_class, path, f"{path or 'arguments'}: {error.message[:300]}", as_dict(schema))]
+
+
+def _explain_union(error: ValidationError) -> list[Violation]:
+    """By the branch that the value comes nearest to. A value of no branch's type has the wrong type."""
+    branches: dict[str | int, list[Violation]] = defaultdict(list)
+    for cause in error.context:
+        branches[cause.relative_schema_path[0]] += _explain(cause)
+    path = format_path(error.absolute_path)
+
+    def distance(found: list[Violation]) -> tuple[bool, bool, int]:
+        has_other_type = any(each.error_class == "type_mismatch" and each.path == path for each in found)
+        has_other_tag = any(each.error_class == "hallucinated_enum" and each.path != path for each in found)
+        return has_other_type, has_other_tag, len(found)
+
+    return min(branches.values(), key=distance)
 
 
 def _unexpected(place: list[str | int], value: dict[str, Any], schema: dict[str, Any]) -> list[Violation]:

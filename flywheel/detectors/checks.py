@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 # Only these label a step without a person.
-CERTAIN = ("invalid_json", "unknown_tool")
+CERTAIN = ("invalid_json", "unknown_tool", "provider_rejected")
 OUTAGE = "outage"
 # No check raises these: they mark a high score with no finding, a fault that only a person saw, and a pure cluster.
 SCORE_ONLY, REVIEWED, CONSENSUS = "model", "review", "cluster"
@@ -21,6 +21,8 @@ class Check:
 CHECKS = {
     "invalid_json": Check("Arguments that are not JSON", 9),
     "unknown_tool": Check("A tool that was not offered", 9),
+    "provider_rejected": Check("A call that the provider turned down", 9),
+    "doubtful_form": Check("A bad call that the rest of the trace puts in doubt", 1),
     "schema": Check("Arguments that break the schema", 5),
     "call_in_text": Check("A call written as text", 3),
     "format": Check("A format that the description rules out", 3),

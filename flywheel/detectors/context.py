@@ -9,10 +9,12 @@ from typing import Any
 
 from flywheel.core import wording
 from flywheel.core.dates import iso_date, relative_days
-from flywheel.core.json_values import as_dict
-from flywheel.core.messages import Call, Tool, find_tool
-from flywheel.core.outcomes import has_failed
+from flywheel.core.json_values import as_dict, as_list, as_name
+from flywheel.core.markers import is_summary, lacks_earlier_messages
+from flywheel.core.messages import Call, Tool
+from flywheel.core.outcomes import has_failed, is_pause, reports_failure
 from flywheel.core.policy import ToolPolicy, is_hand_off, passes_to_an_agent, runs_anything
+from flywheel.core.schemas import best_fitting
 from flywheel.core.text import is_foreign, stems
 from flywheel.detectors.history import MAX_REQUEST_CHARACTERS, History
 from flywheel.detectors.values import WORKED_OUT, Kind, Value, values_of
@@ -50,16 +52,29 @@ class StepContext:
         return self.sees_output and Gap.ARGUMENTS not in self.step.gaps
 
     @property
-    def sees_history(self) -> bool:
+    def sees_sources(self) -> bool:
+        """Whether all that the model could take a value from is here, if only as the summary that it was given."""
         history = self.history
-        return self.is_history_whole and bool(history.requests) and not (history.has_media or history.lacks_results)
+        if not (self.is_history_whole and history.requests) or history.hides_content or history.lacks_results:
+            return False
+        # Strands once wrote the system prompt only on the agent's span, where 0.1.0 did not look.
+        if (self.step.producer or "").startswith("strands") and not history.messages[0].is_instruction:
+            return False
+        return not lacks_earlier_messages(history.messages) or any(map(is_summary, history.messages[:3]))
+
+    @property
+    def sees_history(self) -> bool:
+        return self.sees_sources and not lacks_earlier_messages(self.history.messages)
 
     @property
     def reply(self) -> str:
         return (self.step.text or "")[:MAX_REQUEST_CHARACTERS]
 
     def tool(self, name: str) -> Tool | None:
-        return find_tool(self.step.tools, name)
+        # 0.1.0 stored the tools of different namespaces under one name.
+        tools = [tool for tool in self.step.tools or () if tool.name == name]
+        call = next((call for call in self.step.calls if call.name == name), Call(name, ""))
+        return best_fitting(tools, call) if tools else None
 
     def writes(self, call: Call) -> bool:
         return self.policy.writes(call.name, self.tool(call.name))
@@ -168,10 +183,28 @@ class StepContext:
 
 
 def opens_turn(step: Step) -> bool:
-    return bool(step.messages) and step.messages[-1].role == "user"
+    return bool(step.messages) and step.messages[-1].role == "user" and not is_summary(step.messages[-1])
+
+
+def _without_pauses(step: Step) -> Step:
+    """0.1.0 stored a wait for approval as the tool's failure."""
+    errors = map(as_dict, as_list(step.metadata.get("tool_errors")))
+    paused = [
+        error.get("call") for error in errors if any(is_pause(as_name(error.get(k))) for k in ("type", "message"))
+    ]
+    if not paused:
+        return step
+    calls = [
+        replace(call, result=replace(call.result, is_error=reports_failure(call.result.content)))
+        if call.result and number in paused
+        else call
+        for number, call in enumerate(step.calls)
+    ]
+    return replace(step, calls=tuple(calls))
 
 
 def step_contexts(conversation: Sequence[Step], policy: ToolPolicy) -> Iterator[StepContext]:
+    conversation = list(map(_without_pauses, conversation))
     results = (call.result for step in conversation for call in step.calls)
     history = History({result.content for result in results if result and result.is_error})
     has_cut_result = False

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from flywheel.core import wording
 from flywheel.core.messages import Call
-from flywheel.core.outcomes import NOT_FOUND, is_outage
+from flywheel.core.outcomes import NOT_FOUND, is_outage, was_denied
 from flywheel.core.policy import runs_anything
 from flywheel.core.text import quote
 from flywheel.detectors.context import StepContext
@@ -17,7 +17,7 @@ _UNFORESEEABLE = re.compile(r"declined|insufficient funds|conflict|locked", re.I
 
 def failures(context: StepContext) -> Iterator[Finding]:
     for call in context.step.calls:
-        if call.result is None or not context.failed(call):
+        if call.result is None or not context.failed(call) or was_denied(call.result):
             continue
         answer = f"{call.name} answered {quote(call.result.content, 120)}"
         retry = _working_retry(context, call)

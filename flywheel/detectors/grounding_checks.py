@@ -31,7 +31,7 @@ _MAX_CANDIDATES = 500
 
 
 def sourceless_values(context: StepContext) -> Iterator[Finding]:
-    for value in context.values if context.sees_history else ():
+    for value in context.values if context.sees_sources else ():
         is_suspect = value.is_sourceless or _is_placeholder(value)
         if is_suspect and value.kind is not Kind.DATE and (found := _explain(context, value)):
             check, error_class, reason = found

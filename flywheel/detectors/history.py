@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from flywheel.core import wording
 from flywheel.core.dates import Day, stated_days, stated_today
+from flywheel.core.markers import hides_content, is_summary
 from flywheel.core.messages import Call, Message, ToolResult
 from flywheel.core.outcomes import has_failed
 from flywheel.core.text import possible_numbers, squeezed, stems, tokens
@@ -62,7 +63,7 @@ class History:
         self.open_requests = 0  # the user's messages since they opened a subject, until a call is made
         self.succeeded: set[str] = set()  # tool names
         self.today: date | None = None
-        self.has_media = False
+        self.hides_content = False
         self.demands_confirmation = False  # by the system prompt
         self._failed_results = failed_results  # messages do not say which results were errors, but steps do
         self._unanswered: deque[Call] = deque()
@@ -96,7 +97,11 @@ class History:
 
     def _add(self, message: Message) -> None:
         role, text = message.role, message.text
-        self.has_media |= bool(message.media)
+        if is_summary(message):  # a source of values, and no request
+            self.user.add(text)
+            self.messages.append(message)
+            return
+        self.hides_content |= hides_content(message)
         if role == "assistant":
             self.assistant.add(text)
             self.replies.extend([text[:MAX_REQUEST_CHARACTERS]] if text else [])
@@ -114,7 +119,7 @@ class History:
 
     def _add_request(self, text: str) -> None:
         previous = self.messages[-1] if self.messages else None
-        if previous and previous.role == "user":
+        if previous and previous.role == "user" and not is_summary(previous):
             text = f"{self.requests.pop()}\n{text}"
         else:
             self.proposal = previous.text[:MAX_REQUEST_CHARACTERS] if previous and previous.role == "assistant" else ""

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from flywheel.core.business_rules import ERROR_CLASS, BusinessRule, RuleResult, check_calls
+from flywheel.core.markers import lacks_earlier_messages
 from flywheel.core.rule_facts import Facts
 from flywheel.detectors.detector import Conversations, Detection, Detector
 from flywheel.records import Finding, Gap, Step
 
-_VERSION = 1  # raise this when the same rule would give another result
+_VERSION = 2  # raise this when the same rule would give another result
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def check_conversation(rules: Mapping[str, BusinessRule], steps: Sequence[Step])
     has_cut_result = False
     for step in steps:
         is_whole = Gap.HISTORY not in step.gaps and Gap.MEDIA not in step.gaps and not has_cut_result
-        facts = Facts(step.messages, step.started_at, is_whole, failed)
+        facts = Facts(step.messages, step.started_at, is_whole and not lacks_earlier_messages(step.messages), failed)
         is_cut = Gap.OUTPUT in step.gaps or Gap.ARGUMENTS in step.gaps
         for result in check_calls(rules, step.calls, facts):
             yield step, replace(result, outcome="unknown", reason="the call is incomplete") if is_cut else result

@@ -9,6 +9,7 @@ from flywheel.core.outcomes import NOT_FOUND, is_empty, is_outage
 from flywheel.core.policy import runs_anything
 from flywheel.core.text import is_foreign, quote, sentences
 from flywheel.detectors.context import StepContext, opens_turn
+from flywheel.detectors.form_checks import rejection_of
 from flywheel.detectors.values import Kind, values_of
 from flywheel.records import Finding
 
@@ -135,7 +136,7 @@ def calls_not_made(context: StepContext) -> Iterator[Finding]:
     step = context.step
     if step.calls or not (step.tools and context.sees_output and context.sees_history):
         return
-    if opens_turn(step) and not context.reply.strip():
+    if opens_turn(step) and not context.reply.strip() and not rejection_of(step):
         yield Finding("missing_call", "the model made no call and said nothing", "empty_reply")
     turn = context.history.turn
     if not turn or wording.asks(context.reply) or any(map(context.writes, turn)):

@@ -10,6 +10,7 @@ from flywheel.core.messages import recorded_json
 from flywheel.intake import scrubbing
 from flywheel.intake.consent import KnownRefusals, conversation_subject
 from flywheel.intake.counts import IngestCounts
+from flywheel.intake.first_readings import as_first_read, has_unhashed_news
 from flywheel.intake.refusals import collect_refusals
 from flywheel.intake.row_consent import Objection
 from flywheel.intake.storing import default_tools, store_or_split, with_tools
@@ -25,7 +26,7 @@ _BATCH_BYTES = 16 * 2**20
 _to_json = json.JSONEncoder(sort_keys=True, check_circular=False, default=recorded_json).encode
 
 
-_USER, _FIRST_STEP = 2, 5  # places among a version's facts
+_TOOLS, _USER, _FIRST_STEP = 1, 2, 5  # places among a version's facts
 
 
 def _agree(facts: list[int], others: list[int]) -> bool:
@@ -121,8 +122,24 @@ class RowStore:
         user = self._hash(objection.user)
         if objection.steps is None:
             return bool(user) and user == stored.facts[_USER]
-        said = self._version(objection.steps).facts[_FIRST_STEP:] if objection.steps else []
-        return _agree([user, *said], [stored.facts[_USER], *stored.facts[_FIRST_STEP:]])
+        readings = self._readings(objection.steps, stored) if objection.steps else [RowVersion([], 0, 0)]
+        known = [stored.facts[_USER], *stored.facts[_FIRST_STEP:]]
+        return any(_agree([user, *reading.facts[_FIRST_STEP:]], known) for reading in readings)
+
+    def _readings(self, steps: list[Step], stored: RowVersion) -> list[RowVersion]:
+        """The versions that these steps' row may be stored as. What 0.1.0 made of its tools cannot be told."""
+        if not stored.is_first_reading:
+            return [self._version(steps)]
+        versions = [self._version(reading) for reading in (steps, as_first_read(steps)) if reading]
+        for version in versions:
+            version.facts[_TOOLS] = version.facts[_TOOLS] and stored.facts[_TOOLS]
+        return versions
+
+    def _mends(self, row: _Row, stored: RowVersion) -> bool:
+        """Whether it is a row that 0.1.0 stored, and that reads otherwise now."""
+        if not stored.is_first_reading or (_includes(stored, row.version) and not has_unhashed_news(row.steps)):
+            return False
+        return any(_includes(reading, stored) for reading in self._readings(row.steps, stored))
 
     def _version(self, steps: list[Step]) -> RowVersion:
         first, seen = steps[0], 0
@@ -162,7 +179,9 @@ class RowStore:
             earlier = known.get(row.conversation_id, RowVersion([], 0, 0))
             has_other_tools = row.version.tools_file not in (0, earlier.tools_file)
             adds_to_it = _includes(row.version, earlier)
-            if _includes(earlier, row.version) and not (adds_to_it and has_other_tools):
+            if self._mends(row, earlier):
+                new[row.conversation_id], known[row.conversation_id] = row, row.version
+            elif _includes(earlier, row.version) and not (adds_to_it and has_other_tools):
                 self._counts.rows_already_stored += 1
             elif adds_to_it:
                 new[row.conversation_id], known[row.conversation_id] = row, row.version

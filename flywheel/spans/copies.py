@@ -68,10 +68,13 @@ def former_ids(decision: Decision) -> set[str]:
 
 
 def has_failed(model: ModelSpan) -> bool:
-    """A provider's error, or a reply cut off by one. An error after a finished reply is the application's."""
+    """A provider's error, or a reply cut off by one. An error after a finished reply is the application's.
+
+    A call that the provider rejected is the model's decision, though a bad one.
+    """
     call = model.call
     is_finished = call.finish_reason not in (None, "error") and _reply_key(call) is not None
-    return call.finish_reason == "error" or (model.has_error and not is_finished)
+    return not call.rejection and (call.finish_reason == "error" or (model.has_error and not is_finished))
 
 
 def _in_order(models: list[ModelSpan]) -> list[ModelSpan]:

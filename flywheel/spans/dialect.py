@@ -10,6 +10,7 @@ from flywheel.records import Usage
 from flywheel.spans.memo import Memo
 from flywheel.spans.messages import calls_made
 from flywheel.spans.records import LogRecord, Span
+from flywheel.spans.rejections import Rejection
 from flywheel.spans.tools import has_schema
 
 Value = TypeVar("Value")
@@ -35,6 +36,14 @@ class ModelCall:
     previous_response_id: str | None = None  # the provider holds the history up to that response
     length_limit: int | None = None  # at which attribute values were cut
     has_failed: bool = False  # by the response's own account; the span's status is read apart
+    rejection: Rejection | None = None  # the provider would not pass on the model's call
+    # Where `usage` leaves reasoning out. It is kept apart because a step's id is made from the count in `usage`.
+    output_tokens_with_reasoning: int | None = None
+
+    @property
+    def whole_usage(self) -> Usage | None:
+        usage, whole = self.usage or Usage(), self.output_tokens_with_reasoning
+        return Usage(usage.input_tokens, whole) if whole and whole > (usage.output_tokens or 0) else self.usage
 
 
 @dataclass(slots=True, kw_only=True)
@@ -49,9 +58,10 @@ class ToolRun:
 
 @dataclass(slots=True)
 class AgentRun:
-    """A span whose tools are on offer to the model calls beneath it."""
+    """A span whose tools and instructions are those of the model calls beneath it that record none."""
 
     tools: Recorded[list[Json]] | None = None
+    instructions: Json | None = None  # a system message
 
 
 Reading = ModelCall | ToolRun | AgentRun
@@ -76,9 +86,10 @@ def merge_calls(copies: Sequence[ModelCall]) -> ModelCall:
         reply=max((copy.reply for copy in copies), key=_reply_rank),
         usage=max(usages, key=lambda usage: bool(usage.input_tokens) + bool(usage.output_tokens), default=None),
         has_failed=any(copy.has_failed for copy in copies),
+        rejection=max((copy.rejection for copy in copies if copy.rejection), key=_has_generation, default=None),
         **{
             name: next(filter(None, (getattr(copy, name) for copy in copies)), None)
-            for name in ("model", "finish_reason", "response_id", "length_limit")
+            for name in ("model", "finish_reason", "response_id", "length_limit", "output_tokens_with_reasoning")
         },
     )
 
@@ -95,6 +106,10 @@ def merge_runs(copies: Sequence[ToolRun]) -> ToolRun:
             for name in ("arguments", "result", "definition")
         },
     )
+
+
+def _has_generation(rejection: Rejection) -> bool:
+    return bool(rejection.generation)
 
 
 def _history_rank(history: Recorded[list[Json]] | None) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """Messages in OpenAI's chat format, while they are being read.
 
 Until `finished` is applied, a tool message may carry `is_error`, and content or arguments that the producer left out
-are None.
+are None. A call may carry its `namespace`. Between the messages may stand notes, which `spans.offers` takes out.
 """
 
 from collections import defaultdict, deque
@@ -9,10 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from flywheel.core.json_values import Json, as_name, as_text
+from flywheel.core.markers import NOT_RECORDED, PROVIDER_CALL
 from flywheel.core.messages import ToolResult, call_json, calls_of, function_of, text_of, with_calls
 from flywheel.core.outcomes import reports_failure
 
 CallPlace = tuple[int, int]  # the position of a message, and of a call in it
+
+NOTE = "note"  # the role of a note
+BEFORE = "_before"  # on a reply: the notes and messages that the provider made on its way to it
+BUILT_IN = "_built_in"  # on a call to a tool that the provider defines and the application runs
 
 
 class CallParts(NamedTuple):
@@ -32,6 +37,24 @@ def tool_message(call_id: Any, content: str | None, *, name: Any = None, is_erro
     if is_error:
         message["is_error"] = True
     return message
+
+
+def note(*, tools: Sequence[Any] = (), lacks_history: bool = False) -> Json:
+    """From here on the model had these tools too, or saw messages that were not recorded."""
+    return {"role": NOTE, "tools": tools, "lacks_history": lacks_history}
+
+
+def provider_run(call_id: Any, name: Any, arguments: Any, result: str | None) -> list[Json]:
+    """A call that the provider ran, and its result. They belong to the history of the reply that came with them."""
+    call_id = PROVIDER_CALL + (as_name(call_id) or as_name(name))
+    call = tool_call(call_id, name, {} if arguments is None else arguments)
+    answer = tool_message(call_id, NOT_RECORDED if result is None else result)
+    return [{"role": "assistant", "content": None, "tool_calls": [call]}, answer]
+
+
+def is_by_provider(message: Json) -> bool:
+    calls = calls_of(message)
+    return as_name(calls[0]["id"] if calls else message.get("tool_call_id")).startswith(PROVIDER_CALL)
 
 
 def calls_made(message: Json) -> list[CallParts]:
@@ -60,10 +83,18 @@ def finished(message: Json) -> Json:
             return message
         kept = {key: value for key, value in message.items() if key != "is_error"}
         return kept | {"content": message.get("content") or ""}
-    if all(function_of(call)["arguments"] is not None for call in calls_of(message)):
+    if all(map(_is_finished, calls_of(message))):
         return message
     made = zip(calls_of(message), calls_made(message), strict=True)
-    return with_calls(message, [tool_call(id, name, "{}") if text is None else call for call, (id, name, text) in made])
+    calls = [
+        call if _is_finished(call) else tool_call(id, name, "{}" if text is None else text)
+        for call, (id, name, text) in made
+    ]
+    return with_calls(message, calls)
+
+
+def _is_finished(call: Json) -> bool:
+    return function_of(call)["arguments"] is not None and "namespace" not in call and BUILT_IN not in call
 
 
 def pair_results(messages: Sequence[Json], start: int = 0) -> dict[CallPlace, int]:

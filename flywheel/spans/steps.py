@@ -58,7 +58,7 @@ def step_of(
         **(_limits_met(decision) if gaps else {}),
     }
     probability, conversation_probability = max(map(_probabilities, decision.copies), key=lambda pair: pair[0])
-    return Step(
+    step = Step(
         id=decision.id,
         conversation_id=conversation_id,
         index=index,
@@ -70,7 +70,7 @@ def step_of(
             Call(call.name, text or "{}", call.id, result)
             for call, text, result in zip(turn.calls, arguments, results, strict=True)
         ),
-        usage=decision.call.usage,
+        usage=decision.call.whole_usage,
         gaps=gaps,
         started_at=_EPOCH + timedelta(microseconds=span.start_ns // 1000) if span.start_ns else None,
         duration_ms=(span.end_ns - span.start_ns) / 1e6 if 0 < span.start_ns <= span.end_ns else None,
@@ -85,6 +85,7 @@ def step_of(
         probability=probability,
         conversation_probability=conversation_probability,
     )
+    return decision.call.rejection.marked(step) if decision.call.rejection else step
 
 
 def service_of(span: Span) -> str | None:

@@ -1,12 +1,13 @@
 """Tool definitions from a file, for producers that do not record them."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import json_records
 from flywheel.core.json_text import parse
-from flywheel.core.json_values import as_dict, first
+from flywheel.core.json_values import Json, as_dict, first
 from flywheel.core.messages import Tool, parse_tools
 from flywheel.spans.tools import tools_from
 
@@ -30,7 +31,7 @@ def read_tools(path: Path) -> list[Tool]:
     return list(tools.values())
 
 
-def tools_of(definitions: Any) -> list[Tool]:
+def tools_of(definitions: Any, read: Callable[[Any], list[Json]] = tools_from) -> list[Tool]:
     # Tables keep a list in a column as JSON text.
     listed = parse(definitions) if isinstance(definitions, str) else definitions
     if not isinstance(listed, list):
@@ -38,7 +39,7 @@ def tools_of(definitions: Any) -> list[Tool]:
     tools = []
     for position, definition in enumerate(listed):
         try:
-            tools += tools_from(definition)
+            tools += read(definition)
         except FlywheelError as error:
             raise FlywheelError(f"tools[{position}]: {error}") from None
     return parse_tools(tools)

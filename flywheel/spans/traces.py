@@ -7,12 +7,12 @@ from typing import Any
 
 from flywheel.core import attributes as names
 from flywheel.core.identity import CONVERSATION_KEYS, USER_KEYS, first_id
-from flywheel.core.json_values import Json
 from flywheel.spans.agents import AGENT_KEYS, agent_named_by
-from flywheel.spans.dialect import AgentRun, Dialect, ModelCall, Reading, Recorded, ToolRun, merge_calls, merge_runs
+from flywheel.spans.dialect import AgentRun, Dialect, ModelCall, Reading, ToolRun, merge_calls, merge_runs
 from flywheel.spans.memo import Memo
 from flywheel.spans.owners import owners_of, parents_first, serves_several
 from flywheel.spans.records import Attributes, LogRecord, Span
+from flywheel.spans.settling import only_paused, settled
 
 PROMPT_VERSION_KEYS = (names.PROMPT_VERSION, "gen_ai.prompt.version", "llm.prompt_template.version")
 # Not the probabilities: a trace may pass through services, or serve conversations, that were sampled differently.
@@ -43,7 +43,7 @@ class ToolSpan:
 class _Above:
     context: Attributes
     agent: str | None
-    tools: Recorded[list[Json]] | None = None
+    run: AgentRun | None = None
     model: ModelSpan | None = None
     tool: ToolSpan | None = None
 
@@ -78,9 +78,9 @@ class Trace:
             agent = agent_named_by(span) or above.agent
             reading = _reading(span, logs.get((span.trace_id, span.span_id), ()), dialects, memo)
             if isinstance(reading, ModelCall):
-                reading.tools = reading.tools or above.tools
+                reading = settled(reading, span, above.run)
                 model = ModelSpan(span, reading, context, above.model, agent)
-                passed_down[span.span_id] = _Above(context, agent, above.tools, model=model)
+                passed_down[span.span_id] = _Above(context, agent, above.run, model=model)
                 yield model
             elif isinstance(reading, ToolRun):
                 if above.tool and _is_same_run(above.tool, span, reading):
@@ -91,9 +91,9 @@ class Trace:
                 tool.run.has_failed |= span.is_error or "error.type" in span.attributes
                 passed_down[span.span_id] = _Above(context, agent, tool=tool)
             elif isinstance(reading, AgentRun):
-                passed_down[span.span_id] = _Above(context, agent, reading.tools)
+                passed_down[span.span_id] = _Above(context, agent, reading)
             else:
-                passed_down[span.span_id] = _Above(context, agent, above.tools, above.model, above.tool)
+                passed_down[span.span_id] = _Above(context, agent, above.run, above.model, above.tool)
 
 
 def conversation_id_in(context: Attributes) -> str | None:
@@ -119,7 +119,7 @@ def _is_same_run(outer: ToolSpan, span: Span, run: ToolRun) -> bool:
 def _reading(span: Span, logs: Sequence[LogRecord], dialects: Sequence[Dialect], memo: Memo) -> Reading | None:
     readings = [reading for dialect in dialects if (reading := dialect(span, logs, memo))]
     if runs := [reading for reading in readings if isinstance(reading, ToolRun)]:
-        return merge_runs(runs)
+        return None if only_paused(run := merge_runs(runs), span) else run
     if agents := [reading for reading in readings if isinstance(reading, AgentRun)]:
         return max(agents, key=lambda agent: agent.tools is not None)
     calls = [reading for reading in readings if isinstance(reading, ModelCall)]

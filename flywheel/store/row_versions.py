@@ -12,6 +12,7 @@ class RowVersion(NamedTuple):
     facts: list[int]
     details: int
     tools_file: int
+    is_first_reading: bool = False
 
 
 def read_row_versions(connection: Connection, conversation_ids: Collection[str]) -> dict[str, RowVersion]:

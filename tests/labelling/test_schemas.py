@@ -66,3 +66,32 @@ def test_a_reference_is_never_fetched():
         assert classes({"$ref": f"http://127.0.0.1:{server.getsockname()[1]}/schema"}, 1) == []
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+BOX = {"type": "object", "properties": {"kind": {"const": "box"}, "kg": {"type": "number"}}, "required": ["kg"]}
+BAG = {"type": "object", "properties": {"kind": {"const": "bag"}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "classes"),
+    [
+        ({"multipleOf": 0.01}, 19.99, []),
+        ({"multipleOf": 0.01}, 19.995, ["wrong_value"]),
+        ({"type": "INTEGER", "enum": ["101", "102"]}, 101, []),
+        ({"type": "ARRAY", "min_items": "2", "enum": None}, [1], ["wrong_value"]),
+        ({"type": "float"}, "3", ["type_mismatch"]),
+        ({"type": "any", "maximum": 1}, 3, ["wrong_value"]),
+        ({"type": ["string", "null"], "enum": ["a"]}, None, []),
+        ({"type": "string", "x-nullable": True}, None, []),
+        ({"ref": "#/defs/Box"}, {}, ["missing_arg"]),
+        ({"properties": {"ref": {"type": "string"}, "type": {"type": "string"}}}, {"ref": 1}, ["type_mismatch"]),
+        ({"any_of": [{"type": "INTEGER"}, {"type": "NULL"}]}, "three", ["type_mismatch"]),
+        ({"anyOf": [{"type": "null"}, {"type": "string", "enum": ["a"]}]}, "b", ["hallucinated_enum"]),
+        ({"anyOf": [{"const": "a"}, {"const": "b"}]}, "c", ["hallucinated_enum"]),
+        ({"anyOf": [BOX, {"type": "null"}]}, '{"kg": 3}', ["type_mismatch"]),
+        ({"oneOf": [BAG, BOX]}, {"kind": "box"}, ["missing_arg"]),
+    ],
+)
+def test_each_dialect_of_schema_gives_the_right_class(schema, value, classes):
+    tool = Tool.of(name="ship", parameters={"properties": {"a": schema}, "defs": {"Box": BOX}})
+    assert [violation.error_class for violation in violations(tool, {"a": value})] == classes
