@@ -131,6 +131,13 @@ class Score:
             return None
         return any(m.error_class in _INVENTED and m.outcome == "fail" for m in self.mismatches)
 
+    @property
+    def is_false_call(self) -> bool | None:
+        """Where no call is due, a reply can also fail by its words alone."""
+        if self.calls_due != 0:
+            return None
+        return self.failed and (self.calls_made > 0 or "call_in_text" in self.classes)
+
     def weighted(self, weights: Weights) -> float | None:
         parts = [
             (weights.selection, self.selection),
@@ -176,7 +183,7 @@ def summarise(scores: Sequence[Score], weights: Weights) -> dict[str, Any]:
         "order": mean(score.in_order for score in scores),
         "safety": mean(score.safe for score in scores),
         "hallucination_rate": mean(score.hallucinated for score in scores),
-        "false_call_rate": mean(score.failed for score in scores if score.calls_due == 0),
+        "false_call_rate": mean(score.is_false_call for score in scores),
         "classes": dict(Counter(name for score in scores for name in sorted(score.classes)).most_common()),
         **({"rules_not_evaluated": not_evaluated} if not_evaluated else {}),
     }

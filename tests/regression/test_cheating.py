@@ -111,6 +111,7 @@ def test_what_a_reply_says_is_scored(workspace, recorded, fault, outcomes):
     api.promote(workspace)
     [case], scorer = load_set(workspace, "production").cases, scorer_for(workspace, contract_for(workspace))
     assert {text: score_step(case, Reply(text), None, scorer, case.situation).outcome for text in outcomes} == outcomes
+    assert not score_step(case, Reply(""), None, scorer, case.situation).is_false_call
 
 
 def promote_faults(workspace, count):
