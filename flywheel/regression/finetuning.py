@@ -101,7 +101,8 @@ def _kept_for_testing(workspace: Workspace) -> list[Case]:
     ]
     copies = [folder for folder in exports(workspace) if (folder / EXPORTED_MANIFEST).exists()]
     kept = [case for case in stored if case.critical or is_unseen(case.conversation_id)]
-    return kept + [case for reference in (*others, *copies) for case in load_set(workspace, reference).cases]
+    references: list[str | Path] = [*others, *copies]
+    return kept + [case for reference in references for case in load_set(workspace, reference).cases]
 
 
 def _take_from_set(workspace: Workspace, ledger: TrainingLedger) -> int:
