@@ -35,11 +35,9 @@ def tagged(tag: str, text: str, attributes: str = "") -> str:
 def entries_of(steps: Sequence[Step]) -> Iterator[Entry]:
     """Instructions and tools appear again wherever they change, as when another agent takes over."""
     called = {call.name for step in steps for call in step.calls}
-    shown: Counter[object] = Counter()
     previous: Step | None = None
     clock: datetime | None = None
-    for step in steps:
-        new = _new_messages(step, previous, shown)
+    for step, new in with_new_messages(steps):
         opening = _instructions(step)
         if opening and (previous is None or opening != _instructions(previous)):
             yield Entry("instructions", "\n\n".join(message.shown_text for message in opening), is_heading=True)
@@ -55,8 +53,15 @@ def entries_of(steps: Sequence[Step]) -> Iterator[Entry]:
             )
         yield from (_entry(message) for message in new if message not in opening)
         yield Entry("agent", step.text or "", step)
-        shown.update(_output_keys(step))
         previous = step
+
+
+def with_new_messages(steps: Sequence[Step]) -> Iterator[tuple[Step, list[Message]]]:
+    """Each step of a conversation, with the messages that no earlier step saw or made."""
+    shown: Counter[object] = Counter()
+    for previous, step in zip([None, *steps], steps, strict=False):
+        yield step, _new_messages(step, previous, shown)
+        shown.update(_output_keys(step))
 
 
 def _instructions(step: Step) -> list[Message]:
