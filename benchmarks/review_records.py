@@ -42,7 +42,7 @@ def measure(page: Page, links: dict[str, str], screenshots: Path | None) -> list
     while links:
         step_id, link = next(iter(links.items()))
         page.goto(link)
-        page.get_by_text(step_id).wait_for(state="attached")
+        page.locator(".fields", has_text=step_id).wait_for(state="attached")
         record = page.locator(".fields").evaluate(MEASURE)
         text = record.pop("text")
         rest = {other: link for other, link in links.items() if other not in text}

@@ -45,7 +45,8 @@ def _empty(api, dataset):
     """Making a dataset takes longer than most tests, so one that is as Flywheel made it only loses its records."""
     path = f"/datasets/{dataset['id']}"
     records = api.items(f"{path}/records?limit=100")
-    is_as_made = (dataset["name"], dataset["distribution"]["min_submitted"]) == ("review (taxonomy 2)", 1)
+    is_common = dataset["name"] in ("review (taxonomy 2)", "review, conversations (taxonomy 2)")
+    is_as_made = is_common and dataset["distribution"]["min_submitted"] == 1
     if not (is_as_made and dataset["status"] == "ready" and len(records) < 100):
         api.call("DELETE", path)
     elif records:

@@ -1,24 +1,26 @@
-"""Our datasets on an Argilla server: one for each queue and taxonomy version, since published options are fixed."""
+"""Our datasets on an Argilla server: one for each queue, form and taxonomy version, since published ones are fixed."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from itertools import count
+from itertools import count, groupby
 from typing import Any
 
 from flywheel.core.taxonomy import Taxonomy
+from flywheel.review.chat import Chat
 from flywheel.review.reviewer import Answer, Change, Queue, Record, Reply, Task, TooLargeError
 
 from .api import Api, BodyTooLargeError
-from .forms import Form, field_definitions, filter_definitions, guidelines, question_definitions
+from .forms import Form, field_definitions, filter_definitions, guidelines, question_definitions, together_in
 
-_NAME = re.compile(rf"(?P<queue>{'|'.join(Queue)}) \(taxonomy (?P<version>.+)\)")
+_NAME = re.compile(rf"(?P<queue>{'|'.join(Queue)})(?P<whole>, conversations)? \(taxonomy (?P<version>.+)\)")
 _PAGE = 500  # Argilla's limit for a batch
 _UPLOAD_BYTES = 1_000_000  # under nginx's default limit. Also, annotators cannot submit while a batch is being written
-_WITHHELD = "This step's text is too large for the server. Skip it: `flywheel review push` says what to do."
+_WITHHELD = "This record's text is too large for the server. Skip it: `flywheel review push` says what to do."
 
 
 def in_batches(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
@@ -27,6 +29,15 @@ def in_batches(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
 
 def _size(item: dict[str, Any]) -> int:
     return len(json.dumps(item, ensure_ascii=False).encode())
+
+
+def _external_id(task: Task) -> str:
+    """Other steps make another record, or the numbers in an answer would come to mean other steps."""
+    return hashlib.sha256(repr(task.together).encode()).hexdigest()[:24] if task.together else task.key
+
+
+def _ids(records: Sequence[Record]) -> list[str]:
+    return list(dict.fromkeys(record.id for record in records))
 
 
 def _upload_batches(items: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
@@ -48,29 +59,33 @@ class Dataset:
     api: Api
     id: str
     queue: Queue
+    is_whole: bool  # its records are conversations
     taxonomy_version: str
     answers_needed: int
 
     @cached_property
     def form(self) -> Form:
-        return Form({question["name"]: question for question in self.api.items(f"/datasets/{self.id}/questions")})
+        fields, questions = (self.api.items(f"/datasets/{self.id}/{kind}") for kind in ("fields", "questions"))
+        return Form({field["name"] for field in fields}, {question["name"]: question for question in questions})
 
     def upsert(self, tasks: Sequence[Task]) -> tuple[list[Record], dict[str, int]]:
         """The records, and by step id the sizes of those that the server finds too large."""
-        records, too_large, step_ids = [], {}, {task.key: task.step_id for task in tasks}
-        for batch in _upload_batches({"external_id": task.key} | self.form.content(task) for task in tasks):
+        by_record = {key: list(group) for key, group in groupby(tasks, key=_external_id)}
+        records, too_large = [], {}
+        for batch in _upload_batches({"external_id": key} | self.form.content(part) for key, part in by_record.items()):
             replies = self.api.bulk("PUT", f"/datasets/{self.id}/records/bulk", batch)
             for item, reply in zip(batch, replies, strict=True):
+                sent = by_record[item["external_id"]]
                 if reply:
-                    records.append(self._record(reply, ()))
+                    records += [self._record(reply, task.key) for task in sent]
                 else:
-                    too_large[step_ids[item["external_id"]]] = _size(item)
+                    too_large[sent[0].step_id] = _size(item)
         return records, too_large
 
     def reopen(self, records: Sequence[Record]) -> None:
         """Argilla counts a record's answers again when it is upserted, but not when it deletes a user's."""
-        for batch in in_batches(records, _PAGE):
-            list(self.api.bulk("PUT", f"/datasets/{self.id}/records/bulk", [{"id": record.id} for record in batch]))
+        for batch in in_batches(_ids(records), _PAGE):
+            list(self.api.bulk("PUT", f"/datasets/{self.id}/records/bulk", [{"id": each} for each in batch]))
 
     def records(self, names: dict[str, str]) -> Iterator[Record]:
         """Every record, since a filter on time misses edited answers. `names` are the users' names by id."""
@@ -78,71 +93,90 @@ class Dataset:
             query = {"include": "responses,suggestions", "offset": offset, "limit": _PAGE}
             items = self.api.call("GET", f"/datasets/{self.id}/records", params=query)["items"]
             for item in items:
-                answers = tuple(
-                    Answer(
-                        account=response["user_id"],
-                        author=names.get(response["user_id"], response["user_id"]),
-                        status=response["status"],
-                        reply=self.form.reply(response, item["suggestions"]),
-                        time=datetime.fromisoformat(response["updated_at"]),
-                    )
-                    for response in item["responses"]
-                )
-                is_short = sum(answer.is_submitted for answer in answers) < self.answers_needed
-                yield replace(self._record(item, answers), is_stranded=is_short and item["status"] == "completed")
+                yield from self._with_answers(item, names)
             if len(items) < _PAGE:
                 return
 
-    def rewrite(self, change: Change) -> None:
+    def rewrite(self, changes: Sequence[Change]) -> None:
+        """They are one record's, and so have the same replies."""
+        record, replacements = changes[0].record, changes[0].replies
+        tasks = [change.task for change in changes if change.task]
         # Read again, since scrubbing takes long enough for an annotator to edit an answer.
-        item = self.api.call("GET", f"/records/{change.record.id}")
+        item = self.api.call("GET", f"/records/{record.id}")
         for response in item["responses"]:
-            reply = self.form.reply(response, item["suggestions"])
+            old = self.form.replies(item, response)
+            new = [replacements.get(reply, reply) for reply in old]
             # An answer may hold a copy of the pre-filled call, which must not outlive the text that it came from.
-            has_copy = not reply.correction and "correction" in (response.get("values") or {})
-            if reply in change.replies or (change.task and has_copy):
-                values = self.form.values(change.replies.get(reply, reply), response["status"] == "submitted")
+            has_copy = not any(reply.correction for reply in old) and "correction" in (response.get("values") or {})
+            if new != old or (tasks and has_copy):
+                values = self.form.rewritten(response, new)
                 self.api.call("PUT", f"/responses/{response['id']}", {"status": response["status"], "values": values})
-        if change.task:
-            self._show(change.record, change.task)
+        if tasks:
+            self._show(record, tasks)
 
-    def _show(self, record: Record, task: Task) -> None:
+    def _show(self, record: Record, tasks: Sequence[Task]) -> None:
         """Unlike an upsert, this also drops the suggestions that the task no longer has."""
-        content = self.form.content(task)
+        content, first = self.form.content(tasks), tasks[0]
         try:
             self.api.call("PATCH", f"/records/{record.id}", content)
         except BodyTooLargeError:
             # The old text may hold what was erased, so it goes even though the new text cannot come.
-            notice = replace(task, sections={"about": f"{task.step_id}\n{_WITHHELD}"}, suggestion=Reply())
-            self.api.call("PATCH", f"/records/{record.id}", self.form.content(notice))
-            raise TooLargeError({task.step_id: _size(content)}) from None
+            notice = replace(
+                first, chat=Chat([], about=f"{first.step_id}\n{_WITHHELD}"), sections={}, suggestion=Reply()
+            )
+            self.api.call("PATCH", f"/records/{record.id}", self.form.content([notice]))
+            raise TooLargeError({first.step_id: _size(content)}) from None
 
     def delete(self, records: Sequence[Record]) -> None:
-        for batch in in_batches(records, 100):
-            ids = ",".join(record.id for record in batch)
-            self.api.call("DELETE", f"/datasets/{self.id}/records", params={"ids": ids})
+        for batch in in_batches(_ids(records), 100):
+            self.api.call("DELETE", f"/datasets/{self.id}/records", params={"ids": ",".join(batch)})
 
-    def _record(self, item: dict[str, Any], answers: tuple[Answer, ...]) -> Record:
+    def _with_answers(self, item: dict[str, Any], names: dict[str, str]) -> Iterator[Record]:
+        responses = [(response, self.form.replies(item, response)) for response in item["responses"]]
+        is_short = sum(response["status"] == "submitted" for response, _ in responses) < self.answers_needed
+        for place, key in enumerate(together_in(item) or [item.get("external_id") or ""]):
+            answers = tuple(
+                Answer(
+                    account=response["user_id"],
+                    author=names.get(response["user_id"], response["user_id"]),
+                    status=response["status"],
+                    reply=replies[place],
+                    time=datetime.fromisoformat(response["updated_at"]),
+                )
+                for response, replies in responses
+            )
+            yield replace(
+                self._record(item, key), answers=answers, is_stranded=is_short and item["status"] == "completed"
+            )
+
+    def _record(self, item: dict[str, Any], key: str) -> Record:
         return Record(
             id=item["id"],
             dataset=self.id,
             queue=self.queue,
-            key=item.get("external_id") or "",
+            key=key,
             taxonomy_version=self.taxonomy_version,
-            answers=answers,
+            together=together_in(item),
         )
 
 
 def find_datasets(api: Api, workspace_id: str) -> list[Dataset]:
     return [
-        Dataset(api, item["id"], Queue(name["queue"]), name["version"], item["distribution"]["min_submitted"])
+        Dataset(
+            api,
+            item["id"],
+            Queue(name["queue"]),
+            bool(name["whole"]),
+            name["version"],
+            item["distribution"]["min_submitted"],
+        )
         for item in _listed(api, workspace_id)
         if item["status"] == "ready" and (name := _NAME.fullmatch(item["name"]))
     ]
 
 
-def create_dataset(api: Api, workspace_id: str, queue: Queue, taxonomy: Taxonomy) -> Dataset:
-    name = f"{queue} (taxonomy {taxonomy.version})"
+def create_dataset(api: Api, workspace_id: str, queue: Queue, is_whole: bool, taxonomy: Taxonomy) -> Dataset:
+    name = f"{queue}{', conversations' * is_whole} (taxonomy {taxonomy.version})"
     for item in _listed(api, workspace_id):
         if item["name"] == name and item["status"] == "draft":  # left by a run that was killed
             api.call("DELETE", f"/datasets/{item['id']}")
@@ -155,14 +189,14 @@ def create_dataset(api: Api, workspace_id: str, queue: Queue, taxonomy: Taxonomy
     dataset_id = api.call("POST", "/datasets", definition)["id"]
     parts = {
         "fields": field_definitions(),
-        "questions": question_definitions(queue, taxonomy),
+        "questions": question_definitions(queue, is_whole, taxonomy),
         "metadata-properties": filter_definitions(),
     }
     for kind, definitions in parts.items():
         for part in definitions:
             api.call("POST", f"/datasets/{dataset_id}/{kind}", part)
     api.call("PUT", f"/datasets/{dataset_id}/publish")
-    return Dataset(api, dataset_id, queue, taxonomy.version, queue.answers_needed)
+    return Dataset(api, dataset_id, queue, is_whole, taxonomy.version, queue.answers_needed)
 
 
 def _listed(api: Api, workspace_id: str) -> list[dict[str, Any]]:

@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import product
 from typing import Any
 from urllib.parse import quote
 
@@ -61,12 +62,12 @@ class ArgillaReviewer:
     def add(self, tasks: Sequence[Task]) -> list[Record]:
         taxonomy, workspace_id = load_taxonomy(self._workspace.home), self._workspace_id()
         datasets = find_datasets(self._api(), workspace_id)
-        current = {dataset.queue: dataset for dataset in datasets if dataset.taxonomy_version == taxonomy.version}
+        current = {(d.queue, d.is_whole): d for d in datasets if d.taxonomy_version == taxonomy.version}
         records: list[Record] = []
         too_large: dict[str, int] = {}
-        for queue in Queue:
-            if queued := [task for task in tasks if task.queue is queue]:
-                dataset = current.get(queue) or create_dataset(self._api(), workspace_id, queue, taxonomy)
+        for kind in product(Queue, (False, True)):
+            if queued := [task for task in tasks if (task.queue, bool(task.together)) == kind]:
+                dataset = current.get(kind) or create_dataset(self._api(), workspace_id, *kind, taxonomy)
                 added, refused = dataset.upsert(queued)
                 records += added
                 too_large |= refused
@@ -80,21 +81,26 @@ class ArgillaReviewer:
 
     def submit(self, annotator: str, answers: Sequence[Label], queues: Collection[Queue] = FIRST_QUEUES) -> None:
         user, _ = self._annotator(annotator)
-        places = defaultdict(list)
-        for dataset in self._datasets().values():
-            for record in dataset.records({}) if dataset.queue in queues else ():
-                places[record.step_id].append((record.id, dataset.form))
-        if missing := sum(label.step_id not in places for label in answers):
+        replies = {label.step_id: Reply.of(label) for label in answers}
+        places = {
+            record.id: (record.together or (record.step_id,), dataset.form)
+            for dataset in self._datasets().values()
+            for record in (dataset.records({}) if dataset.queue in queues else ())
+            if record.step_id in replies
+        }
+        asked = {step_id for step_ids, _ in places.values() for step_id in step_ids}
+        if missing := len(replies.keys() - asked):
             raise FlywheelError(f"{missing} of the answered steps have no record. Run `flywheel review push` first.")
+        if missing := len(asked - replies.keys()):
+            raise FlywheelError(f"{missing} steps of the answered conversations have no answer. Give one for each.")
         items = [
-            {"record_id": record_id, "status": "submitted", "values": form.values(Reply.of(label), is_submitted=True)}
-            for label in answers
-            for record_id, form in places[label.step_id]
+            {"record_id": record_id, "status": "submitted", "values": form.values([replies[s] for s in step_ids], True)}
+            for record_id, (step_ids, form) in places.items()
         ]
         for batch in in_batches(items, 100):
             headers = {"X-Argilla-Api-Key": user["api_key"]}
-            replies = self._api().bulk("POST", "/me/responses/bulk", batch, headers=headers)
-            if refused := sum(not item or bool(item["error"]) for item in replies):
+            results = self._api().bulk("POST", "/me/responses/bulk", batch, headers=headers)
+            if refused := sum(not item or bool(item["error"]) for item in results):
                 raise FlywheelError(
                     f"Argilla refused {refused} answers. Give short ones, with verdicts that their queue offers."
                 )
@@ -110,9 +116,12 @@ class ArgillaReviewer:
     def refresh(self, changes: Sequence[Change]) -> None:
         datasets = self._datasets()
         too_large: dict[str, int] = {}
+        by_record = defaultdict(list)
         for change in changes:
+            by_record[change.record.dataset, change.record.id].append(change)
+        for (dataset_id, _), its_changes in by_record.items():
             try:
-                datasets[change.record.dataset].rewrite(change)
+                datasets[dataset_id].rewrite(its_changes)
             except TooLargeError as error:
                 too_large |= error.sizes
         self._purge()
@@ -127,7 +136,7 @@ class ArgillaReviewer:
             records = [record for record in self.records() if record.step_id in wanted]
             self.remove(records)
             self._purge()
-        return len(records)
+        return len({record.id for record in records})
 
     def _purge(self) -> None:
         if not self._external:

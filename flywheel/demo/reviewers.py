@@ -29,7 +29,7 @@ def answer_records(workspace: Workspace, reviewer: Reviewer, planted: Planted, s
         record
         for record in reviewer.records()
         if record.queue in FIRST_QUEUES
-        and record.step_id in steps
+        and steps.keys() >= set(record.together or [record.step_id])
         and len(record.answers) < record.queue.answers_needed
     ]
     for turn, name in enumerate(NAMES):

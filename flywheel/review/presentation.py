@@ -1,6 +1,7 @@
-"""A step as an annotator reads it: titled sections of plain text, which the review tool must show inert."""
+"""A step as named sections of plain text, for a row of a spreadsheet, and what it can be filtered by."""
 
 import json
+from collections.abc import Sequence
 from datetime import UTC
 
 from flywheel.core.escaping import spelled_out
@@ -9,7 +10,7 @@ from flywheel.core.messages import Message, Tool
 from flywheel.records import Prelabel, Step
 from flywheel.review.corrections import format_calls
 
-# In the order in which they are shown. A task has only those that apply to it.
+# A task has only those that apply to it.
 SECTION_TITLES = {
     "reason": "Why this is here",
     "request": "Request",
@@ -22,7 +23,6 @@ SECTION_TITLES = {
     "history": "Conversation",
     "tools": "Other tools",
     "instructions": "The agent's instructions",
-    "transcript": "Conversation in full",
     "about": "About",
 }
 FILTER_TITLES = {"tool": "Tool", "class": "Suspected class", "cluster": "Cluster", "model": "Model"}
@@ -39,25 +39,23 @@ def sections_of(step: Step, extra: dict[str, str]) -> dict[str, str]:
     """The step's own sections, to which `extra` adds and over which it wins. Empty ones are left out."""
     turns = [(m.role or "?", _shown(m)) for m in step.messages if not m.is_instruction]
     called = {call.name for call in step.calls}
-    history, transcript = _history(turns, step), "\n\n".join(_turn(role, text) for role, text in turns)
     marker = f">>> THE STEP IN QUESTION <<<\n{_output(step)}"
     sections = {
         "request": _request(turns),
         "step": _output(step),
         "result": "\n\n".join(
-            f"{call.name}{' FAILED' * call.result.is_error}: {_cut(call.result.content, _RECENT_CHARACTERS)}"
+            f"{call.name}{' FAILED' * call.result.is_error}: {cut(call.result.content, _RECENT_CHARACTERS)}"
             for call in step.calls
             if call.result
         ),
-        "schema": "\n\n".join(_schema(tool) for tool in step.tools or () if tool.name in called),
-        "history": f"{history}\n\n{marker}" if len(turns) > 1 else "",
+        "schema": "\n\n".join(tool_details(tool) for tool in step.tools or () if tool.name in called),
+        "history": f"{_history(turns, step)}\n\n{marker}" if len(turns) > 1 else "",
         "tools": "\n".join(_summary(tool) for tool in step.tools or () if tool.name not in called),
         "instructions": "\n\n".join(_shown(m) for m in step.messages if m.is_instruction),
-        "transcript": "" if transcript == history else transcript,
-        "about": _about(step),
+        "about": f"step {step.id}\n{about([step])}".strip(),
     } | extra
     return {
-        name: spelled_out(_cut(text, _SECTION_CHARACTERS))
+        name: spelled_out(cut(text, _SECTION_CHARACTERS))
         for name in SECTION_TITLES
         if (text := sections.get(name, "")).strip()
     }
@@ -87,15 +85,17 @@ def _request(turns: list[tuple[str, str]]) -> str:
         return ""
     last = asked[-1]
     if len(asked) == 1 or len(turns[last][1]) > _BRIEF_CHARACTERS:
-        return _cut(turns[last][1], _RECENT_CHARACTERS)
+        return cut(turns[last][1], _RECENT_CHARACTERS)
     shown = [turns[number] for number in sorted({asked[-2], last - 1, last})]
-    return "\n".join(_turn(role, _cut(text, 2 * _EARLIER_CHARACTERS)) for role, text in shown)
+    return "\n".join(_turn(role, cut(text, 2 * _EARLIER_CHARACTERS)) for role, text in shown)
 
 
-def _about(step: Step) -> str:
+def about(steps: Sequence[Step]) -> str:
     # Without the day, nobody can check a call's "next Friday".
-    time = [f"Made on {step.started_at.astimezone(UTC):%A %Y-%m-%d at %H:%M} UTC"] if step.started_at else []
-    return "\n".join([f"step {step.id}", *time, *(f"Not recorded: {gap}" for gap in step.gaps)])
+    times = sorted(step.started_at.astimezone(UTC) for step in steps if step.started_at)
+    span = dict.fromkeys(f"{time:%A %Y-%m-%d at %H:%M} UTC" for time in times[:1] + times[-1:])
+    gaps = dict.fromkeys(gap for step in steps for gap in step.gaps)
+    return "\n".join([*([f"Made on {' to '.join(span)}"] if span else []), *(f"Not recorded: {gap}" for gap in gaps)])
 
 
 def _output(step: Step) -> str:
@@ -117,7 +117,7 @@ def _history(turns: list[tuple[str, str]], step: Step) -> str:
             lines.append(f"[... {left_out:,} messages left out ...]")
             left_out = 0
         limit = _RECENT_CHARACTERS if age <= _RECENT_MESSAGES or role == "user" else _EARLIER_CHARACTERS
-        shown = _cut(text, limit)
+        shown = cut(text, limit)
         places = [text.index(value) for value in values if value in text and value not in shown][:5]
         excerpts = [f"[from the part left out] ...{text[max(place - 80, 0) : place + 120]}..." for place in places]
         lines.append(_turn(role, "\n".join([shown, *excerpts])))
@@ -134,7 +134,7 @@ def _shown(message: Message) -> str:
     return "\n".join(filter(None, [message.shown_text, *calls]))
 
 
-def _schema(tool: Tool) -> str:
+def tool_details(tool: Tool) -> str:
     """A line for each parameter, which is easier to check a call against than indented JSON."""
     schema, required = tool.parameters, tool.required
     lines = [f"{tool.name}: {tool.description}"]
@@ -148,10 +148,10 @@ def _schema(tool: Tool) -> str:
 def _summary(tool: Tool) -> str:
     required, description = tool.required, " ".join(tool.description.split())
     names = ", ".join(name if name in required else f"{name}?" for name in tool.properties)
-    return f"{tool.name}({names})\n    {_cut(description, _EARLIER_CHARACTERS)}".rstrip()
+    return f"{tool.name}({names})\n    {cut(description, _EARLIER_CHARACTERS)}".rstrip()
 
 
-def _cut(text: str, limit: int) -> str:
+def cut(text: str, limit: int) -> str:
     if len(text) <= limit + 50:
         return text
     half = limit // 2

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, Protocol
 from flywheel.core.errors import FlywheelError
 from flywheel.core.plugins import load_named
 from flywheel.records import Label, Verdict
+from flywheel.review.chat import Chat
 from flywheel.review.corrections import format_calls
 from flywheel.workspace import Workspace
 
@@ -27,6 +28,7 @@ class Queue(StrEnum):
 
 
 FIRST_QUEUES = (Queue.REVIEW, Queue.DOUBLE)
+MAX_STEPS_TOGETHER = 60  # in one record; a longer conversation takes several
 
 
 class Login(NamedTuple):
@@ -57,7 +59,9 @@ class Task:
     step_id: str
     queue: Queue
     key: str  # unique in its queue: the step's id, with ":" and a suffix where a step can have several
-    sections: dict[str, str]  # by the names in presentation.SECTION_TITLES
+    together: tuple[str, ...] = ()  # the ids of the steps, this one among them, that one record should ask about
+    chat: Chat  # the same for steps that are together
+    sections: dict[str, str]  # this step alone as plain text, by the names in presentation.SECTION_TITLES
     filters: dict[str, list[str]]  # by the names in presentation.FILTER_TITLES
     suggestion: Reply = field(default_factory=Reply)
     p_error: float | None = None
@@ -78,13 +82,14 @@ class Answer:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Record:
-    """A task as the review tool holds it."""
+    """A task as the review tool holds it. Steps that are together have one id, and each its part of the answers."""
 
     id: str
     dataset: str
     queue: Queue
     key: str
     taxonomy_version: str
+    together: tuple[str, ...] = ()
     answers: tuple[Answer, ...] = ()
     is_stranded: bool = False  # out of its queue, though the answers that completed it are gone
 
@@ -147,7 +152,10 @@ class Reviewer(Protocol):
         """Every record of every taxonomy version, with its answers."""
 
     def submit(self, annotator: str, answers: Sequence[Label], queues: Collection[Queue] = FIRST_QUEUES) -> None:
-        """Answer the steps' records as that annotator would, whose account is made if need be."""
+        """Answer the steps' records as that annotator would, whose account is made if need be.
+
+        Steps that are together must be answered together.
+        """
 
     def remove(self, records: Sequence[Record]) -> None:
         """Take records that are no longer needed out of their queues."""

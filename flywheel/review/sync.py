@@ -8,7 +8,7 @@ from flywheel.review.annotators import authors_of_accounts
 from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.reviewer import FIRST_QUEUES, Answer, Change, Queue, Record, Reviewer, TooLargeError, open_reviewer
 from flywheel.review.scrubbing import digest_of, note_as_scrubbed, scrub_answers, with_replies
-from flywheel.review.tasks import OpenTask, open_tasks, task_batches
+from flywheel.review.tasks import OpenTask, in_records, open_tasks, task_batches
 from flywheel.store.answers import AnswerKey, attempt_key_of, pulled_digests, replace_pulled_digests
 from flywheel.store.labels import Role, labels_by_people, withdraw_label
 from flywheel.store.proposals import set_proposal_verdicts
@@ -97,21 +97,28 @@ def _send(workspace: Workspace, reviewer: Reviewer, queues: set[Queue]) -> tuple
         forget_sent_tasks(connection, but_in_datasets=datasets)
         held = {_identity(Queue(task.queue), task.key) for task in sent_tasks(connection)}
         wanted = open_tasks(connection, workspace.settings.review.double_share)
-    wanted = [item for item in wanted if item.queue in queues and _identity(item.queue, item.key) not in held]
+    wanted = in_records(
+        [item for item in wanted if item.queue in queues and _identity(item.queue, item.key) not in held]
+    )
     sent = 0
     too_large: dict[str, int] = {}
-    with progress("Sending to review", "records", total=len(wanted)) as bar:
+    with progress("Sending to review", "steps", total=len(wanted)) as bar:
         for tasks, revisions in task_batches(workspace, wanted):
             try:
                 added: Sequence[Record] = reviewer.add(tasks)
             except TooLargeError as error:
                 added = error.added
                 too_large |= error.sizes
-            sent += len(added)
+            sent += _count(added)
             with workspace.store.writing() as connection:
                 add_sent_tasks(connection, [_sent_task(record, revisions[record.step_id]) for record in added])
             bar.update(len(tasks))
     return sent, too_large
+
+
+def _count(records: Sequence[Record]) -> int:
+    """As the tool counts them: steps that are together are one."""
+    return len({record.id for record in records})
 
 
 def _identity(queue: Queue, key: str) -> tuple[Queue, str]:
@@ -207,20 +214,22 @@ def _tidy(workspace: Workspace, reviewer: Reviewer, records: Sequence[Record]) -
         doubles = [record for record in records if record.queue is Queue.DOUBLE and record.step_id in pulled]
         labels = labels_by_people(connection, [record.step_id for record in doubles])
     # Counted in the store, since the tool loses an answer with its author's account.
-    votes = {record.id: len(labels.get(record.step_id, ())) for record in doubles}
+    votes = {(record.id, record.key): len(labels.get(record.step_id, ())) for record in doubles}
     still_open = {
-        r.id for r in records if _identity(r.queue, r.key) in waiting or 0 < votes.get(r.id, 0) < r.queue.answers_needed
+        r.id
+        for r in records
+        if _identity(r.queue, r.key) in waiting or 0 < votes.get((r.id, r.key), 0) < r.queue.answers_needed
     }
     kept = [record for record in records if record.answers or record.id in still_open]
     reviewer.remove([record for record in records if not record.answers and record.id not in still_open])
     # A record that a killed push left unnoted shows an unknown revision, so the next push refreshes it.
-    sent = [_sent_task(r, shown.get((r.dataset, r.key), 0), votes.get(r.id, 0)) for r in kept]
+    sent = [_sent_task(r, shown.get((r.dataset, r.key), 0), votes.get((r.id, r.key), 0)) for r in kept]
     with workspace.store.writing() as connection:
         forget_sent_tasks(connection)
         add_sent_tasks(connection, sent)
     if stranded := [record for record in kept if record.is_stranded and record.id in still_open]:
         reviewer.reopen(stranded)
-    return kept, len(stranded)
+    return kept, _count(stranded)
 
 
 def _changed_steps(workspace: Workspace) -> set[str]:
@@ -232,19 +241,21 @@ def _refresh(
     workspace: Workspace, reviewer: Reviewer, records: Sequence[Record], step_ids: set[str]
 ) -> tuple[int, dict[str, int]]:
     """How many were rewritten, and the sizes of those that were too large, which the next push tries again."""
-    records = _ours(workspace, [record for record in records if record.step_id in step_ids])
+    records = _ours(
+        workspace, [record for record in records if not step_ids.isdisjoint(record.together or [record.step_id])]
+    )
     replies = scrub_answers(workspace, records, again=True)
     _take_answers(workspace, with_replies(records, replies))
-    wanted = [OpenTask(r.step_id, r.queue, r.key) for r in records]
+    wanted = [OpenTask(r.step_id, r.queue, r.key, together=r.together) for r in records]
     batches = list(task_batches(workspace, wanted))
-    tasks = {(task.queue, task.key): task for batch, _ in batches for task in batch}
+    tasks = {(task.queue, task.key, task.together): task for batch, _ in batches for task in batch}
     revisions = {step_id: revision for _, batch in batches for step_id, revision in batch.items()}
     too_large = {}
     try:
-        reviewer.refresh([Change(r, replies.get(r.id, {}), tasks.get((r.queue, r.key))) for r in records])
+        reviewer.refresh([Change(r, replies.get(r.id, {}), tasks.get((r.queue, r.key, r.together))) for r in records])
     except TooLargeError as error:
         too_large = error.sizes
         revisions |= dict.fromkeys(too_large, 0)
     with workspace.store.writing() as connection:
         set_shown_revisions(connection, revisions)
-    return len(records), too_large
+    return _count(records), too_large

@@ -15,10 +15,15 @@ class SentTask(NamedTuple):
     answers: int  # submitted, as of the last pull
 
 
-def waiting_tasks(connection: Connection) -> list[tuple[str, str, str]]:
-    """The step id, queue and key of each task that has no answer, sent or not: by draw, then by urgency."""
+def waiting_tasks(connection: Connection) -> list[tuple[str, str, str, str]]:
+    """The step id, queue, key and group of each task that has no answer, sent or not: by urgency, then by draw.
+
+    The picks of a conversation that was drawn whole share a group, and come in its order. Other tasks' is ''.
+    """
     return connection.execute(
-        """SELECT step_id, queue, key FROM (
+        """SELECT step_id, queue, key,
+               if(queue = 'review' AND unit = 'conversations', concat(draw_id, ':', conversation_id), '') AS whole
+           FROM (
                SELECT step_id, 'review' AS queue, step_id AS key FROM picks ANTI JOIN settled_verdicts USING (step_id)
                UNION SELECT step_id, 'tie-break', step_id FROM settled_verdicts WHERE settled IS NULL
                UNION SELECT step_id, 'correction', key FROM returned_corrections JOIN current_labels USING (step_id)
@@ -26,9 +31,11 @@ def waiting_tasks(connection: Connection) -> list[tuple[str, str, str]]:
                    WHERE source = 'person' AND verdict = 'error' AND correction IS NULL
                        AND coalesce(attempt_key != '' AND starts_with(key, attempt_key), true)
                UNION SELECT step_id, 'alternative', key FROM proposals ANTI JOIN proposal_verdicts USING (key)
-           ) SEMI JOIN steps USING (step_id) LEFT JOIN picks USING (step_id)
+           ) JOIN steps USING (step_id) LEFT JOIN picks USING (step_id) LEFT JOIN draws USING (draw_id)
            LEFT JOIN (SELECT key, urgency FROM proposals) USING (key)
-           ORDER BY urgency NULLS FIRST, draw_id, position, queue, key"""
+           ORDER BY urgency NULLS FIRST, draw_id,
+               min(picks.position) OVER (PARTITION BY coalesce(nullif(whole, ''), step_id)),
+               queue, started_at, steps.position, key"""
     ).fetchall()
 
 

@@ -3,17 +3,19 @@
 import json
 from dataclasses import asdict
 
+from flywheel.core.clock import now
+from flywheel.core.messages import Message
 from flywheel.records import Finding, Label
 from flywheel.review.reviewer import open_reviewer
-from flywheel.store.database import insert_rows
+from flywheel.store.database import insert_rows, to_column
 from flywheel.store.labels import current_labels
-from tests.builders import configured, write_steps
+from tests.builders import call, configured, step, write_steps
 
 WRONG_ID = Finding("wrong_value", "order_id does not occur in the conversation", "grounding")
 
 
-def drawn(workspace, steps, *, suspects=(), audits=(), double_share=0):
-    """The workspace with these steps stored, pre-labelled and picked."""
+def drawn(workspace, steps, *, suspects=(), audits=(), double_share=0, whole=False):
+    """The workspace with these steps stored, pre-labelled and picked, by a draw of steps or of whole conversations."""
     write_steps(workspace.store, steps)
     prelabels = [
         {
@@ -33,7 +35,22 @@ def drawn(workspace, steps, *, suspects=(), audits=(), double_share=0):
     with workspace.store.writing() as connection:
         insert_rows(connection, "prelabels", prelabels)
         insert_rows(connection, "picks", picks)
+        if whole:
+            times = dict.fromkeys(("created_at", "since", "stored_by"), to_column(now()))
+            draw = {"draw_id": 1, "unit": "conversations", "budget": 1, "audit_level": 1.0, "last_label": 0}
+            insert_rows(connection, "draws", [draw | times])
     return configured(workspace, f"[review]\nport = 0\ndouble_share = {double_share}")
+
+
+def conversation(name="chat", length=3, request="Where is order A-1042?"):
+    """Steps name-1, name-2 and so on. Each looks up an order that the user has just named."""
+    messages, steps = [{"role": "system", "content": "Get an order only when the user gives its id."}], []
+    for number in range(1, length + 1):
+        messages = [*messages, {"role": "user", "content": request if number == 1 else f"And order B-{number}?"}]
+        made = call("get_order", f"parcel {number} has shipped", order_id=f"B-{number}")
+        steps.append(step(f"{name}-{number}", conversation_id=name, index=number, messages=messages, calls=(made,)))
+        messages = [*messages, Message.of("assistant", None, [made]), Message.of_result(made.id, made.result.content)]
+    return steps
 
 
 def said(step_id, verdict, author="ana", **fields):

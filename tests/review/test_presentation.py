@@ -4,10 +4,8 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from flywheel.connectors.argilla.forms import fenced
 from hypothesis import given
 from hypothesis import strategies as st
-from markdown_it import MarkdownIt
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import spelled_out
@@ -28,7 +26,7 @@ CALLS = st.builds(Call, st.text(min_size=1), st.dictionaries(st.text(max_size=5)
 @given(st.lists(CALLS, max_size=3))
 def test_what_is_shown_or_copied_reads_back_as_the_same_calls(calls):
     shown = spelled_out(format_calls(calls))
-    assert canonical(parse_calls(shown)) == canonical(parse_calls(fenced(shown))) == canonical(calls)
+    assert canonical(parse_calls(shown)) == canonical(parse_calls(f"```json\n{shown}\n```")) == canonical(calls)
 
 
 @given(st.text() | VALUES.map(json.dumps))
@@ -37,12 +35,6 @@ def test_anything_typed_gives_calls_or_advice(text):
         assert all(found.parsed_arguments() is not None for found in parse_calls(text))
     except FlywheelError as error:
         assert "or no call" in str(error)
-
-
-@given(st.text("`~ \n\r<a>\0\ud800", max_size=30))
-def test_no_text_leaves_its_fence(text):
-    [block] = MarkdownIt().parse(fenced(spelled_out(text)).encode().decode())
-    assert (block.type, block.content) == ("fence", spelled_out(text) + "\n")
 
 
 @pytest.mark.parametrize(

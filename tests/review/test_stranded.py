@@ -62,7 +62,7 @@ def test_old_text_leaves_a_record_whose_new_text_is_too_large(workspace, argilla
         assert "client_max_body_size" in cli("review", "push").err
     assert "Marisol" not in repr(shown(argilla))
     assert push(workspace) == Pushed(sent=0, refreshed=1)
-    assert "word word" in shown(argilla)["a"]["fields"]["request"]
+    assert "word word" in shown(argilla)["a"]["fields"]["history"]
 
 
 def delete_user(api, name):

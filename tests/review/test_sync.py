@@ -41,11 +41,11 @@ def test_an_audit_shows_nothing_of_the_prelabel(workspace, argilla):
     push(drawn(workspace, [step("suspect"), step("audit")], suspects={"suspect", "audit"}, audits={"audit"}))
     suspect, audit = shown(argilla)["suspect"], shown(argilla)["audit"]
 
-    assert "does not occur" in suspect["fields"]["evidence"]
+    assert "does not occur" in suspect["fields"]["history"]
     assert [item["value"] for item in suspect["suggestions"]].count("error") == 1
     assert suspect["metadata"]["class"] == ["wrong_value"]
     assert audit["suggestions"] == []
-    assert "evidence" not in audit["fields"]
+    assert "hints" not in audit["fields"]["history"]
     assert audit["metadata"] == {"tool": ["get_order"], "model": ["test-model"]}
 
 
@@ -130,6 +130,13 @@ def test_an_invalid_correction_goes_back_and_its_verdict_is_kept(workspace, argi
     assert (label.verdict, label.classes) == ("error", ("wrong_value",))
     assert label.correction[0].parsed_arguments() == {"order_id": "A-1043"}
     assert pull(workspace) == Pulled(0, 0, 0, 0)
+
+    respond(argilla, workspace, shown(argilla)["a"], verdict="error", classes=["date_error"], correction=invalid)
+    pull(workspace)
+    assert (standing(workspace)["a"].classes, standing(workspace)["a"].correction) == (
+        ("date_error",),
+        label.correction,
+    )
     assert review_status(workspace)["awaiting_correction"] == agreement(workspace).overall.pairs == 0
 
 
@@ -164,6 +171,35 @@ def test_a_new_taxonomy_keeps_old_labels_and_unanswered_records(workspace, argil
     assert sum("**rude:** Rude." in dataset["guidelines"] for dataset in argilla.items("/me/datasets")) == 1
 
 
+def test_a_dataset_of_the_last_release_is_still_pulled_and_refreshed(workspace, argilla):
+    workspace = drawn(workspace, [step("new")])
+    push(workspace)
+    [home] = argilla.items("/me/workspaces")
+    old = argilla.call("POST", "/datasets", {"name": "review (taxonomy 1)", "workspace_id": home["id"]})["id"]
+    labels = [{"value": value, "text": value} for value in ("ok", "error", "wrong_value")]
+    markdown = {"type": "text", "use_markdown": True}
+    for kind, name, settings, required in [
+        *(("fields", name, markdown, name == "about") for name in ("reason", "request", "history", "about")),
+        ("questions", "verdict", {"type": "label_selection", "options": labels}, True),
+        ("questions", "classes", {"type": "multi_label_selection", "options": labels}, False),
+        ("questions", "correction", {"type": "text"}, False),
+    ]:
+        part = {"name": name, "title": name, "required": required, "settings": settings}
+        argilla.call("POST", f"/datasets/{old}/{kind}", part)
+    argilla.call("PUT", f"/datasets/{old}/publish")
+    item = {"external_id": "a", "fields": {"request": "```text\nstale words\n```", "about": "step a"}}
+    [record] = argilla.bulk("PUT", f"/datasets/{old}/records/bulk", [item])
+    workspace = drawn(workspace, [step("a")])
+    respond(argilla, workspace, record, verdict="error", classes=["wrong_value"], correction=RIGHT_CALL)
+
+    assert pull(workspace).labels == 1
+    label = standing(workspace)["a"]
+    assert (label.taxonomy_version, label.classes, len(label.correction)) == ("1", ("wrong_value",), 1)
+    assert push(workspace) == Pushed(sent=0, refreshed=1)
+    fields = argilla.call("GET", f"/records/{record['id']}")["fields"]
+    assert "stale" not in repr(fields) and "Where is order" in fields["history"]
+
+
 def test_alternatives_are_asked_once_and_their_verdicts_are_no_labels(workspace, argilla):
     write_steps(workspace.store, [step("a")])
     good, bad = (call("get_order", order_id="a-1042"),), ()
@@ -183,7 +219,7 @@ def test_alternatives_are_asked_once_and_their_verdicts_are_no_labels(workspace,
     assert [item.accepted for item in alternatives.verdicts(workspace)] == [None, None]
     push(workspace)
     for record in shown(argilla, "alternative").values():
-        respond(argilla, workspace, record, verdict="ok" if "a-1042" in record["fields"]["proposal"] else "error")
+        respond(argilla, workspace, record, verdict="ok" if "a-1042" in record["fields"]["history"] else "error")
     pull(workspace)
 
     assert {len(item.calls): item.accepted for item in alternatives.verdicts(workspace)} == {1: True, 0: False}
@@ -200,7 +236,7 @@ def test_a_step_that_changed_is_shown_anew_and_keeps_its_answer(workspace, argil
 
     assert push(workspace) == Pushed(sent=0, refreshed=1)
     assert push(workspace) == Pushed(sent=0, refreshed=0)
-    assert "shipped on Monday" in shown(argilla)["a"]["fields"]["result"]
+    assert "shipped on Monday" in shown(argilla)["a"]["fields"]["history"]
     assert shown(argilla)["a"]["status"] == "completed"
     assert verdicts(workspace) == {"a": "ok"}
 

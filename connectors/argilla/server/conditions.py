@@ -35,6 +35,12 @@ def text_conditions(query: Any) -> list[Any]:
     return [_any_row(texts, texts.c.value.icontains(word, autoescape=True)) for word in query.q.split()]
 
 
+def has_step(step_id: str) -> Any:
+    """Whether the record is a conversation that asks about this step."""
+    steps = json_values(Record.metadata_, "$.steps")
+    return _any_row(steps, steps.c.value == step_id)
+
+
 def sort_key(order: Any) -> Any:
     match scope := order.scope:
         case search.RecordFilterScope():

@@ -10,7 +10,7 @@ from argilla_server.errors.future import UnprocessableEntityError
 from argilla_server.models import Record, Response
 from argilla_server.search_engine import base as search
 
-from .conditions import filter_conditions, json_values, plain, sort_key, text_conditions
+from .conditions import filter_conditions, has_step, json_values, plain, sort_key, text_conditions
 
 
 def register() -> None:
@@ -66,7 +66,7 @@ class SqliteSearchEngine:
     ) -> Any:
         is_wanted = sql.and_(sql.true(), *filter_conditions(filter), *text_conditions(query))
         if query:  # the UI always filters on one's own answers, but a link must open its record for anybody
-            is_wanted |= Record.external_id == query.q
+            is_wanted |= (Record.external_id == query.q) | has_step(query.q)
         conditions = [Record.dataset_id == dataset.id, is_wanted]
         order = [sort_key(order) for order in sort or ()]
         if user_id and not order:
