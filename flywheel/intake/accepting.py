@@ -12,6 +12,7 @@ from flywheel.intake.consent import conversation_subject, surely_covered
 from flywheel.intake.links import links_and_consent, refusals_of_steps
 from flywheel.intake.stubs import is_stub, objection_in, outline, place_of, standing_of, stub_of
 from flywheel.sdk.counts import COUNTS_SPAN
+from flywheel.settings.intake import IntakeSettings
 from flywheel.spans.owners import owners_of
 from flywheel.store.refusals import Refusals, Standing, raise_to
 from flywheel.store.spool import Chunk, Link, Spool
@@ -60,25 +61,27 @@ def accept(
         for chunk, records, refusals, contents in chunks:
             spool.add_refusals(refusals)
             spans, size = spool.waiting_of_trace(chunk.trace) if chunk.trace else (0, 0)
-            fits = spans + chunk.spans <= settings.max_spans_per_trace and size + chunk.size <= MAX_BYTES
-            if not fits and (stubs := list(filter(is_stub, contents.spans))):  # a refusal is never over the limit
-                chunk = _chunk(key, stubs[0].trace_id, Contents(stubs), refusals)
-                counts["records_over_limit"] += len(contents.records) - len(stubs)
-                fits = True
-            if fits:
-                spool.add(chunk, "waiting", from_file=from_file)
-            else:
-                counts["records_over_limit"] += records
+            room = MAX_BYTES - size if spans + chunk.spans <= settings.max_spans_per_trace else 0
+            if spool.add(chunk, "waiting", from_file=from_file, room=room):
+                continue
+            if stubs := list(filter(is_stub, contents.spans)):  # a refusal is never over the limit
+                spool.add(_chunk(key, stubs[0].trace_id, Contents(stubs), refusals), "waiting", from_file=from_file)
+            counts["records_over_limit"] += len(contents.records) - len(stubs) if stubs else records
         spool.count(counts)
+        spool.note_over_limit(counts["records_over_limit"])
         spool.note_sdk_counts(sdk_counts or {})
 
     rejected = counts["records_over_limit"]
-    problem = (
-        f"a trace is over the limit of {settings.max_spans_per_trace:,} spans or {MAX_BYTES // 2**20} MB. "
-        "Start a new trace for each turn, or raise intake.max_spans_per_trace."
-    )
+    problem = over_limit(settings)
     return Receipt(
         len(request.records) - rejected, rejected, counts["spans_without_consent"], problem if rejected else ""
+    )
+
+
+def over_limit(settings: IntakeSettings) -> str:
+    return (
+        f"a trace is over the limit of {settings.max_spans_per_trace:,} spans or {MAX_BYTES // 2**20} MB "
+        "of distinct text. Start a new trace for each turn, or raise intake.max_spans_per_trace."
     )
 
 

@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cache
+from itertools import starmap
 from typing import Any
 
 from flywheel.access.keys import Key
@@ -11,6 +14,7 @@ from flywheel.core.identity import identity_of
 from flywheel.core.progress import progress
 from flywheel.intake.chunks import Contents, seal, unseal
 from flywheel.intake.stubs import is_stub, standing_of, stub_of
+from flywheel.spans.folding import Pool, stretches, text_of_stretch, unfolded
 from flywheel.spans.records import LogRecord, Span
 from flywheel.store.spool import Entry, Spool
 from flywheel.workspace import Workspace
@@ -29,7 +33,8 @@ class _Group:
 
     def __init__(self, spool: Spool, key: Key, entries: list[Entry]) -> None:
         self.key = key
-        self.parts = {entry: _opened(key, spool.sealed([entry.id])) for entry in entries}
+        opened = _opened(key, spool.bodies([entry.id for entry in entries]))
+        self.parts = {entry: opened.get(entry.id, Contents()) for entry in entries}
         self.links = spool.links([entry.id for entry in entries])
         self.records = [record for contents in self.parts.values() for record in contents.records]
         self._spans = {(span.trace_id, span.span_id): span for part in self.parts.values() for span in part.spans}
@@ -72,27 +77,50 @@ class _Group:
         return covered
 
 
+class _Search:
+    """Reads each distinct stretch of a long run once, and not once for each span that repeats it."""
+
+    def __init__(self, is_mentioned_in: Callable[[Any], bool]) -> None:
+        self._is_mentioned_in = is_mentioned_in
+        self._in_stretch = cache(lambda *stretch: is_mentioned_in(text_of_stretch(*stretch)))
+
+    def may_mention(self, record: Record) -> bool:
+        return self._shows(record) or any(starmap(self._in_stretch, stretches(record)))
+
+    def mentions(self, record: Record) -> bool:
+        if not record.bulk:
+            return self._shows(record)
+        return self.may_mention(record) and self._shows(unfolded(record))
+
+    def _shows(self, record: Record) -> bool:
+        if isinstance(record, LogRecord):
+            return self._is_mentioned_in([record.attributes, record.body])
+        return self._is_mentioned_in(
+            [record.attributes, record.name, record.status_message, *map(asdict, record.events)]
+        )
+
+
 def find_in_spool(workspace: Workspace, is_mentioned_in: Callable[[Any], bool]) -> set[frozenset[str]]:
     """The pseudonyms of each conversation that mentions someone, in spans that wait, are set aside or are kept."""
-
-    def mentions(record: Record) -> bool:
-        if isinstance(record, LogRecord):
-            return is_mentioned_in([record.attributes, record.body])
-        return is_mentioned_in([record.attributes, record.name, record.status_message, *map(asdict, record.events)])
-
     found: set[frozenset[str]] = set()
     with workspace.open_spool() as spool, workspace.exclusively("drain"):
+        of_trace: dict[str | int, list[int]] = defaultdict(list)
         with spool.transaction():
-            ids = spool.ids()
+            for entry in spool.entries(spool.ids()):
+                of_trace[entry.trace or entry.id].append(entry.id)
         hits = set()
-        for number in progress("Searching the spool", "chunks", ids):
+        for ids in progress("Searching the spool", "traces", list(of_trace.values())):
             with spool.transaction():  # one each, so that the receiver carries on
-                sealed = spool.sealed([number])
-            if any(map(mentions, _opened(workspace.key, sealed).records)):
-                hits.add(number)
+                bodies = spool.bodies(ids)
+            search = _Search(is_mentioned_in)
+            parts = _opened(workspace.key, bodies)
+            hits |= {number for number, part in parts.items() if any(map(search.may_mention, part.records))}
         with spool.transaction():
             for group in _groups(workspace, spool, hits):
-                found |= {frozenset(group.selectors(record)) for record in group.records if mentions(record)}
+                search = _Search(is_mentioned_in)
+                for record in group.records:
+                    if (selectors := frozenset(group.selectors(record))) not in found and search.mentions(record):
+                        found.add(selectors)
     return found
 
 
@@ -136,13 +164,14 @@ def _remove_from_shared(spool: Spool, group: _Group, covered: set[str]) -> int:
         if (owner not in covered if (owner := group.owner(record)) else record.trace_id not in touched)
     ]
     whole, enclosing = set(map(id, kept)), {id(span) for record in kept for span in group.with_ancestors(record)}
-    removed = 0
+    removed, rewritten = 0, {}
     for entry, part in group.parts.items():
         spans = [span if id(span) in whole else _blank(span) for span in part.spans if id(span) in enclosing]
         left = replace(part, spans=spans, logs=[log for log in part.logs if id(log) in whole])
         if left != part:
             removed += len(part.spans) - len(spans)
-            spool.replace_body(entry.id, seal(group.key, left, set(), entry.consent))
+            rewritten[entry.id] = seal(group.key, left, set(), entry.consent, entry.trace)
+    spool.replace_bodies(rewritten)
     return removed
 
 
@@ -151,7 +180,7 @@ def _blank(span: Span) -> Span:
     if is_stub(span):  # its refusal still covers them
         return stub_of(replace(span, attributes={}), standing_of(span))
     attributes = {name: value for name, value in span.attributes.items() if isinstance(value, bool | float)}
-    return replace(span, name="", attributes=attributes, events=[], status_message="")
+    return replace(span, name="", attributes=attributes, events=[], status_message="", bulk=())
 
 
 def _groups(workspace: Workspace, spool: Spool, ids: Iterable[int]) -> Iterator[_Group]:
@@ -162,12 +191,14 @@ def _groups(workspace: Workspace, spool: Spool, ids: Iterable[int]) -> Iterator[
             yield _Group(spool, workspace.key, entries)
 
 
-def _opened(key: Key, sealed: list[bytes]) -> Contents:
-    """Empty if the chunk has just expired, or is damaged."""
-    try:
-        return unseal(key, sealed[0]) if sealed else Contents()
-    except FlywheelError:
-        return Contents()
+def _opened(key: Key, bodies: dict[int, tuple[bytes, list[bytes]]]) -> dict[int, Contents]:
+    """A chunk that is damaged is empty."""
+    parts = {number: Contents() for number in bodies}
+    pool: Pool = {}
+    for number, body in bodies.items():
+        with suppress(FlywheelError):
+            parts[number] = unseal(key, *body, pool)
+    return parts
 
 
 def conversations_in_spool(workspace: Workspace, pseudonyms: Collection[str]) -> set[str]:

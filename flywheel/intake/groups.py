@@ -9,6 +9,7 @@ from flywheel.intake.chunks import MAX_BYTES, Contents, merge, seal, unseal
 from flywheel.intake.links import links_of_contents, links_of_steps
 from flywheel.intake.stubs import awaiting_stub_of
 from flywheel.records import Step
+from flywheel.spans.folding import Pool
 from flywheel.spans.merging import awaits_sdk
 from flywheel.spans.records import Span
 from flywheel.store.spool import Chunk, Entry, Link, Spool
@@ -58,7 +59,7 @@ class Group:
 
 def open_groups(spool: Spool, key: Key, ids: Collection[int], *, needs_consent: bool) -> list[Group]:
     """Those of these chunks that still wait, each with the stored one it joins."""
-    found: list[tuple[list[Entry], set[Link], list[bytes]]] = []
+    found: list[tuple[list[Entry], set[Link], list[tuple[bytes, list[bytes]]]]] = []
     with spool.transaction():
         wanted = {entry.id for entry in spool.entries(ids) if entry.state == "waiting"}
         for number in sorted(wanted):
@@ -67,10 +68,11 @@ def open_groups(spool: Spool, key: Key, ids: Collection[int], *, needs_consent: 
             entries = [entry for entry in spool.connected([number]) if entry.id in wanted or entry.state == "stored"]
             members = [entry.id for entry in entries]
             wanted.difference_update(members)
-            found.append((entries, spool.links(members), spool.sealed(members)))
+            found.append((entries, spool.links(members), list(spool.bodies(members).values())))
     groups = []
     for entries, links, bodies in found:
-        parts = [unseal(key, sealed) for sealed in bodies]
+        pool: Pool = {}
+        parts = [unseal(key, *body, pool) for body in bodies]
         stored = [part for entry, part in zip(entries, parts, strict=True) if entry.state == "stored"]
         group = Group(entries, links, any(entry.consent for entry in entries) or None, needs_consent, merge(parts))
         group.stored_spans = {(span.trace_id, span.span_id) for part in stored for span in part.spans}

@@ -1,5 +1,6 @@
 """How intake is doing: the backlog, and everything that was dropped or refused on the way."""
 
+from flywheel.intake.accepting import over_limit
 from flywheel.intake.exports import Cause
 from flywheel.store.erasures import anonymous_refusal_count
 from flywheel.workspace import Workspace
@@ -54,6 +55,14 @@ def describe_intake(workspace: Workspace) -> str:
     if status["oldest_waiting_seconds"]:
         lines.append(f"Seconds that the oldest has waited: {status['oldest_waiting_seconds']:,}")
     lines += [f"{words}: {value:,}" for words, value in left_out(status).values()]
+    settings = workspace.settings.intake
+    if status["records_over_limit"]:
+        lines.append(f"Spans are lost when {over_limit(settings)}")
+    if status[Cause.TOO_LARGE.count_name]:
+        lines.append(
+            f"A request may have {settings.max_body_megabytes:g} MB. Flywheel's SDK halves a larger one. "
+            "For another exporter, lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE, or raise intake.max_body_megabytes."
+        )
     with workspace.store.reading() as connection:
         if anonymous := anonymous_refusal_count(connection):
             lines.append(f"{ANONYMOUS_REFUSALS}: {anonymous:,}")

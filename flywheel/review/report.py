@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute
 
+from flywheel.core.clock import now
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.review.detector_quality import detector_rows
 from flywheel.review.snapshot import take_snapshot
@@ -33,6 +34,7 @@ def build_report(workspace: Workspace, *, days: int | None = None, until: dateti
     return summary | {
         "conversation_rate": _conversations(snapshot, weights, covered),
         "apart": _apart(snapshot, steps),
+        "refused_over_limit": _refused_over_limit(workspace, snapshot.window.since, until),
         "by_class": class_rows(snapshot, weights, covered, load_taxonomy(workspace.home)),
         "by_tool": worst_first(_rows(snapshot, weights, _tool_groups(snapshot))),
         "by_model": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "model", steps))),
@@ -41,6 +43,12 @@ def build_report(workspace: Workspace, *, days: int | None = None, until: dateti
         "by_day": _rows(snapshot, weights, _day_groups(snapshot, steps)),
         "detectors": detector_rows(workspace, snapshot),
     }
+
+
+def _refused_over_limit(workspace: Workspace, since: datetime, until: datetime | None) -> int:
+    """Up to today, since what was refused may be newer than every stored step."""
+    with workspace.open_spool() as spool, spool.transaction():
+        return spool.over_limit_between(since.date(), (until or now()).date())
 
 
 def summarise(snapshot: Snapshot, weights: Weights, target: float) -> tuple[Report, Integers]:

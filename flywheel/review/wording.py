@@ -73,6 +73,11 @@ def notes(report: "Report") -> list[str]:
     """What holds the verdict back, and what to do next."""
     counts, rate, audited = report["counts"], report["error_rate"], report["audited_rate"]
     said = []
+    if refused := report.get("refused_over_limit"):
+        said.append(
+            f"Spans and logs refused because their trace was over its limit: {refused:,}. The ends of the longest "
+            "runs are missing from the rate. `flywheel doctor` says what to change."
+        )
     if left_out := report["left_out"]:
         said.append(
             f"Left out until their audit is answered: the newest {_count(left_out['steps'], 'step')}, "

@@ -37,5 +37,5 @@ class IntakeSettings(Section):
     """The spool's size on disk at which the receiver asks senders to try again later."""
     max_body_megabytes: float = Field(default=32, gt=0, le=1024)
     """The largest request, after decompression."""
-    max_spans_per_trace: int = Field(default=10_000, gt=0)
+    max_spans_per_trace: int = Field(default=20_000, gt=0)
     """The most spans of one trace that may wait in the spool."""

@@ -83,6 +83,6 @@ def _logs_by_span(logs: Iterable[LogRecord]) -> dict[tuple[str, str], list[LogRe
     distinct: dict[tuple[str, str], dict[tuple[object, ...], LogRecord]] = defaultdict(dict)
     for log in logs:
         distinct[log.trace_id, log.span_id].setdefault(
-            (log.time_ns, log.event_name, repr(log.body), *own_attributes(log)), log
+            (log.time_ns, log.event_name, repr(log.body), log.bulk, *own_attributes(log)), log
         )
     return {span: sorted(records.values(), key=lambda log: log.time_ns) for span, records in distinct.items()}

@@ -18,7 +18,7 @@ from flywheel.spans.tools import has_schema
 from flywheel.spans.traces import ModelSpan, ToolSpan, Trace, as_number
 
 # A history that the provider holds is rebuilt up to this length, since every step gets a list of its own.
-MAX_REBUILT_MESSAGES = 2000
+MAX_REBUILT_MESSAGES = 5000
 
 _ENDED_FOR_CALLS = frozenset(("tool_calls", "tool_call", "tool-calls", "tool_use", "function_call"))
 

@@ -18,6 +18,7 @@ class Memo:
     def __init__(self) -> None:
         self._parsed: dict[str, Any] = {}
         self._last: dict[Callable[[Any], Any], tuple[list[Any], list[Any]]] = {}
+        self._messages: dict[str, Json] = {}
         self._last_list: tuple[str, list[Any]] | None = None  # its text up to the closing bracket, and its items
 
     def parsed(self, value: Any) -> Any:
@@ -44,15 +45,22 @@ class Memo:
         return parsed
 
     def each(self, convert: Callable[[Any], Result], items: list[Any]) -> list[Result]:
-        """Convert every item, except those that begin the list as they began the last one."""
+        """Convert every item, except those that stand where they stood in the last list."""
         last_items, last_results = self._last.get(convert, ([], []))
         known = len(last_items)
-        if items[:known] != last_items:
-            pairs = enumerate(zip(items, last_items, strict=False))
-            known = next((position for position, (new, old) in pairs if new != old), len(items))
-        results = last_results[:known] + [convert(item) for item in items[known:]]
+        if items[:known] != last_items:  # as when the system prompt holds a clock
+            rows = zip(items, last_items, last_results, strict=False)
+            last_results = [result if new == old else convert(new) for new, old, result in rows]
+        results = last_results + [convert(item) for item in items[known:]]
         self._last[convert] = items, results
         return results
+
+    def shared(self, messages: list[Json]) -> list[Json]:
+        """Equal messages as one object, even if histories take turns or shift. Memory then follows distinct text."""
+        return self.each(self._first_equal, messages)
+
+    def _first_equal(self, message: Json) -> Json:
+        return self._messages.setdefault(to_json(message), message)
 
 
 class Sharing:

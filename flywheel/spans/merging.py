@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from flywheel.core.attributes import CONVERSATION_PROBABILITY, PROBABILITY, SAMPLED_BY_SDK
+from flywheel.spans.folding import folded, pool_of, unfolded
 from flywheel.spans.records import Attributes, LogRecord, Span
 
 # Takes the place of the SDK's probability on a span that also came from an exporter which the SDK does not sample for.
@@ -19,6 +20,8 @@ def merge_spans(first: Span, second: Span) -> Span:
     """Nothing that either copy says is lost. Where they disagree the SDK's counts, and otherwise the first."""
     if first == second:
         return first
+    if first.bulk != second.bulk:
+        return folded(merge_spans(unfolded(first), unfolded(second)), pool_of(first, second))
     base, other = sorted((first, second), key=lambda copy: (awaits_sdk(copy), not _has_sdk_ids(copy)))
     attributes = other.attributes | base.attributes
     for key, value in other.attributes.items():

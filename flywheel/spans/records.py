@@ -5,6 +5,7 @@ from typing import Any
 
 # Every value is one that JSON can hold: bytes arrive as base64 text.
 Attributes = dict[str, Any]
+Pieces = tuple[bytes, ...]  # of one text
 
 # Of lists and maps within one value. JSON spends four levels on each, and files may have a hundred.
 MAX_NESTING = 20
@@ -34,6 +35,7 @@ class Span:
     dropped_events: int = 0
     scope: str = ""  # the instrumentation library
     resource: Attributes = field(default_factory=dict)  # shared by the spans of one request
+    bulk: tuple[Pieces, ...] = ()  # its attributes and events, while it is folded
 
 
 @dataclass(slots=True, kw_only=True)
@@ -46,3 +48,4 @@ class LogRecord:
     attributes: Attributes = field(default_factory=dict)
     scope: str = ""
     resource: Attributes = field(default_factory=dict)
+    bulk: tuple[Pieces, ...] = ()  # its attributes and body, while it is folded

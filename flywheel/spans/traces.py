@@ -9,6 +9,7 @@ from flywheel.core import attributes as names
 from flywheel.core.identity import CONVERSATION_KEYS, USER_KEYS, first_id
 from flywheel.spans.agents import AGENT_KEYS, agent_named_by
 from flywheel.spans.dialect import AgentRun, Dialect, ModelCall, Reading, ToolRun, merge_calls, merge_runs
+from flywheel.spans.folding import unfolded
 from flywheel.spans.memo import Memo
 from flywheel.spans.owners import owners_of, parents_first, serves_several
 from flywheel.spans.records import Attributes, LogRecord, Span
@@ -75,10 +76,13 @@ class Trace:
             above = passed_down.get(span.parent_id, top)
             own = _inheritable(span.attributes)
             context = above.context | own if own else above.context
-            agent = agent_named_by(span) or above.agent
-            reading = _reading(span, logs.get((span.trace_id, span.span_id), ()), dialects, memo)
+            whole, own_logs = unfolded(span), logs.get((span.trace_id, span.span_id), ())
+            agent = agent_named_by(whole) or above.agent
+            reading = _reading(whole, [unfolded(log) for log in own_logs], dialects, memo)
             if isinstance(reading, ModelCall):
-                reading = settled(reading, span, above.run)
+                reading = settled(reading, whole, above.run)
+                if reading.history and (span.bulk or any(log.bulk for log in own_logs)):
+                    reading.history.value = memo.shared(reading.history.value)
                 model = ModelSpan(span, reading, context, above.model, agent)
                 passed_down[span.span_id] = _Above(context, agent, above.run, model=model)
                 yield model

@@ -1,20 +1,24 @@
 """The spool: a SQLite file of encrypted chunks that any number of receivers and workers share."""
 
 import json
+import math
 import sqlite3
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.files import sync_folder
 from flywheel.core.locks import locked
+from flywheel.store import spool_pieces
 from flywheel.store.refusals import Refusals, Standing, Subject, raise_to
+from flywheel.store.spool_pieces import Piece
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # Refusals on their way to the store's table of the same name.
 _FORMAT_2 = """
@@ -23,6 +27,11 @@ _FORMAT_2 = """
     ) WITHOUT ROWID;
     CREATE INDEX parcels_that_keep_out ON parcels (id) WHERE consent = 0;
     PRAGMA user_version = 2;
+"""
+_FORMAT_3 = f"""
+    {spool_pieces.TABLES}
+    CREATE TABLE IF NOT EXISTS over_limit (day TEXT PRIMARY KEY, records INTEGER NOT NULL) WITHOUT ROWID;
+    PRAGMA user_version = 3;
 """
 _PRAGMAS = """
     PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 4194304;
@@ -49,6 +58,7 @@ class Chunk:
     trace: str
     spans: int
     consent: bool | None  # False on an empty chunk, which keeps out what it is linked to
+    pieces: Sequence[Piece] = ()  # the text that it shares with its trace's other chunks, which `size` leaves out
 
 
 class Entry(NamedTuple):
@@ -81,6 +91,8 @@ class Spool:
                 sync_folder(home)
             if version < 2:
                 self._database.executescript(f"BEGIN; {_FORMAT_2} COMMIT;")
+            if version < 3:
+                self._database.executescript(f"BEGIN; {_FORMAT_3} COMMIT;")
         if version > FORMAT_VERSION:
             raise FlywheelError(
                 f"{self.path} has format version {version}, and this Flywheel reads up to {FORMAT_VERSION}. "
@@ -132,20 +144,32 @@ class Spool:
     def _number(self, query: str, *parameters: Any) -> int:
         return int(self.rows(query, *parameters)[0][0])
 
-    def add(self, chunk: Chunk, state: str, *, since: float | None = None, from_file: bool = False) -> None:
+    def add(
+        self, chunk: Chunk, state: str, *, since: float | None = None, from_file: bool = False, room: float = math.inf
+    ) -> bool:
+        """False, and nothing is added, if the chunk and those of its pieces that are new take more than `room`."""
+        known = spool_pieces.known_ids(self._database, chunk.pieces) if chunk.pieces else {}
+        size = chunk.size + sum(piece.size for piece in chunk.pieces if piece.digest not in known)
+        if size > room:
+            return False
         number = self._database.execute(
             "INSERT INTO parcels (state, since, trace, spans, size, consent, from_file) VALUES (?,?,?,?,?,?,?)",
-            (state, since or time.time(), chunk.trace, chunk.spans, chunk.size, chunk.consent, from_file),
+            (state, since or time.time(), chunk.trace, chunk.spans, size, chunk.consent, from_file),
         ).lastrowid
         assert number is not None
         self.rows("INSERT INTO bodies VALUES (?, ?)", number, chunk.sealed)
         self.add_links(number, chunk.links)
+        if chunk.pieces:
+            spool_pieces.use(self._database, number, chunk.trace, chunk.pieces, known)
+        return True
 
     def add_links(self, chunk: int, links: Iterable[Link]) -> None:
         self._database.executemany("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", [(chunk, *link) for link in links])
 
     def remove(self, ids: Collection[int]) -> None:
+        traces = spool_pieces.traces_with_pieces(self._database, ids)
         self.rows(f"DELETE FROM parcels WHERE id {_AMONG}", _listed(ids))
+        spool_pieces.delete_unused(self._database, traces)
 
     def set_aside(self, ids: Collection[int], problem: str) -> None:
         self.rows(f"UPDATE parcels SET state = 'aside', problem = ? WHERE id {_AMONG}", problem, _listed(ids))
@@ -161,10 +185,15 @@ class Spool:
     def ids(self) -> list[int]:
         return [number for (number,) in self.rows("SELECT id FROM parcels")]
 
-    def replace_body(self, number: int, chunk: Chunk) -> None:
-        """Its links and its state stay."""
-        self.rows("UPDATE bodies SET sealed = ? WHERE parcel = ?", chunk.sealed, number)
-        self.rows("UPDATE parcels SET spans = ?, size = ? WHERE id = ?", chunk.spans, chunk.size, number)
+    def replace_bodies(self, chunks: Mapping[int, Chunk]) -> None:
+        """With less than they held. Their links and states stay, and their sizes, which may count others' pieces."""
+        traces = spool_pieces.traces_with_pieces(self._database, chunks)
+        for number, chunk in chunks.items():
+            self.rows("UPDATE bodies SET sealed = ? WHERE parcel = ?", chunk.sealed, number)
+            self.rows("UPDATE parcels SET spans = ? WHERE id = ?", chunk.spans, number)
+            known = spool_pieces.known_ids(self._database, chunk.pieces)
+            spool_pieces.use(self._database, number, chunk.trace, chunk.pieces, known)
+        spool_pieces.delete_unused(self._database, traces)
 
     def status(self) -> dict[str, int]:
         """The backlog and the counts. Those that begin with `sdk_` are summed over the SDK's processes."""
@@ -214,9 +243,11 @@ class Spool:
         query = f"SELECT {', '.join(Entry._fields)} FROM parcels WHERE id {_AMONG} ORDER BY id"
         return [Entry(*row) for row in self.rows(query, _listed(ids))]
 
-    def sealed(self, ids: Collection[int]) -> list[bytes]:
-        query = f"SELECT sealed FROM bodies WHERE parcel {_AMONG} ORDER BY parcel"
-        return [sealed for (sealed,) in self.rows(query, _listed(ids))]
+    def bodies(self, ids: Collection[int]) -> dict[int, tuple[bytes, list[bytes]]]:
+        """Each chunk's sealed body and sealed pieces, oldest first."""
+        pieces = spool_pieces.sealed_pieces(self._database, ids)
+        query = f"SELECT parcel, sealed FROM bodies WHERE parcel {_AMONG} ORDER BY parcel"
+        return {number: (sealed, pieces.get(number, [])) for number, sealed in self.rows(query, _listed(ids))}
 
     def links(self, ids: Collection[int]) -> set[Link]:
         return {
@@ -261,6 +292,16 @@ class Spool:
             "INSERT INTO counts VALUES ('', ?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value",
             [item for item in increases.items() if item[1]],
         )
+
+    def note_over_limit(self, records: int) -> None:
+        if records:
+            query = "INSERT INTO over_limit VALUES (date(), ?) ON CONFLICT DO UPDATE SET records = records + ?"
+            self.rows(query, records, records)
+
+    def over_limit_between(self, since: date, until: date) -> int:
+        """How many spans and logs were refused on these days, in UTC, because their trace was too large."""
+        query = "SELECT total(records) FROM over_limit WHERE day BETWEEN ? AND ?"
+        return self._number(query, since.isoformat(), until.isoformat())
 
     def note_sdk_counts(self, totals: Mapping[tuple[str, str], int]) -> None:
         """Totals by sender and name. They only grow, so a resent or overtaken request changes nothing."""
