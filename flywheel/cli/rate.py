@@ -124,7 +124,7 @@ def rollout(options: Namespace) -> None:
     view, alerts = Insights(workspace).view(Filters(days=options.days, agent=options.agent)), read_alerts(workspace)
     if options.agent and options.agent not in view.choices["agent"]:
         say("No stored step is by that agent. `flywheel report` lists the agents.")
-    pairs = find_pairs(view, options.old, options.new, options.by)
+    pairs = find_pairs(view, options.old, options.new, by=options.by)
     if not pairs and (options.old or options.new):
         raise FlywheelError(
             "No service has such a pair of versions in this window. `flywheel rollout` lists the pairs."

@@ -3,7 +3,7 @@
 from typing import Any
 
 from flywheel.core.escaping import printable
-from flywheel.spans.producers import TOOLS_FILE, Producer, producer_of
+from flywheel.spans.producers import STREAMS, TOOLS_FILE, Producer, producer_of
 from flywheel.store.gaps import gaps_by_sender
 from flywheel.workspace import Workspace
 
@@ -49,6 +49,7 @@ def _describe(sender: dict[str, Any]) -> list[str]:
 def _problems(producer: Producer, sender: dict[str, Any]) -> dict[str, tuple[str, str]]:
     problems = {
         "content": ("lack messages or arguments, so their calls cannot be judged", producer.content),
+        "reply": ("lack the model's reply, and no later request shows it", f"{STREAMS} {producer.content}"),
         "cut": (
             f"have values cut at {sender['length_limit']} characters",
             "Unset or raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT.",

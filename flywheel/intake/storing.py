@@ -8,6 +8,7 @@ import duckdb
 
 from flywheel.core.errors import UnavailableError, describe_safely
 from flywheel.core.messages import Tool
+from flywheel.core.policy import passes_to_an_agent
 from flywheel.records import Gap, Step
 from flywheel.spans.tool_files import read_tools
 from flywheel.spans.tools import has_schema
@@ -36,6 +37,8 @@ def _filled(step: Step, tools: list[Tool], by_name: dict[str, Tool]) -> Step:
     """A recorded schema outranks the file's. The gap stays if the step shows a real tool that the file lacks."""
     recorded = {tool.name: tool for tool in step.tools or ()}
     worked = {call.name for call in step.calls if call.result and not call.result.is_error}
+    # A framework makes its own tools for hand-offs, and may leave their results out of the history.
+    worked |= {call.name for call in step.calls if not call.result and passes_to_an_agent(call.name, None)}
     is_whole = (recorded.keys() | worked) <= by_name.keys()
     if own := {name: tool for name, tool in recorded.items() if has_schema(tool.json) or name not in by_name}:
         tools = list((by_name | own).values())

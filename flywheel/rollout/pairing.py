@@ -72,7 +72,9 @@ class Release:
         return [number for name, number in self.others.items() if (name == old if old else number < self.number)]
 
 
-def find_pairs(view: View, old: str | None = None, new: str | None = None, by: Versioned | None = None) -> list[Pair]:
+def find_pairs(
+    view: View, old: str | None = None, new: str | None = None, *, by: Versioned | None = None
+) -> list[Pair]:
     """Each recent version beside the one that it challenges, newest first. Either may be named."""
     dimensions = (by,) if by else VERSIONED if old or new else RELEASED
     return [pair_of(view, release, old) for release in find_releases(view, old, new, dimensions)]

@@ -23,6 +23,15 @@ def agent_named_by(span: Span) -> str | None:
     return first_id(attributes, AGENT_KEYS) or _in_graph(attributes) or _of_agent_span(span)
 
 
+def only_marks_hand_off(span: Span) -> bool:
+    """OpenInference gives the OpenAI Agents SDK's hand-off a tool's span, though no tool has that name."""
+    return (
+        span.name.partition(" ")[0] == "handoff"
+        and "tool.name" not in span.attributes
+        and "openinference" in span.scope
+    )
+
+
 def _of_agent_span(span: Span) -> str | None:
     """On a span of another kind, these attributes name a task, a tool or a chain."""
     attributes = span.attributes

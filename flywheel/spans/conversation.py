@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from flywheel.core.attributes import FEEDBACK_NOT_BEFORE
@@ -13,6 +14,7 @@ from flywheel.spans.dialect import ModelCall, Recorded
 from flywheel.spans.memo import Sharing
 from flywheel.spans.messages import calls_made
 from flywheel.spans.pairing import OpenCall, Turn, pair_with_histories, pair_with_tool_spans
+from flywheel.spans.replies import mend_replies
 from flywheel.spans.steps import step_of
 from flywheel.spans.tools import has_schema
 from flywheel.spans.traces import ModelSpan, ToolSpan, Trace, as_number
@@ -34,7 +36,7 @@ class Conversation:
     def steps(self, sharing: Sharing) -> list[Step]:
         turns = _turns(self.decisions)
         starts = [decision.copies[0].span.start_ns for decision in self.decisions]
-        _pair_tool_spans(turns, self.tools)
+        _read_calls(turns, self.tools)
         # A request that the provider refused is no decision, but its history still holds results.
         failed = [(bisect_right(starts, model.span.start_ns), model) for model in self.failed_calls]
         histories = [(before, _history(model.call)) for before, model in failed]
@@ -46,20 +48,26 @@ class Conversation:
             min(before, len(turns) - 1) for before, model in failed if not (model.parent and model.parent.has_error)
         )
         feedback = self._feedback_by_trace(starts)
-        ran = Recorded(list(definitions.values()), is_whole=False) if definitions else None
+        ran = {agent: self._tools_run_by(agent) for agent in {decision.agent for decision in self.decisions}}
         return [
             step_of(
                 turn,
                 conversation_id=self.id,
                 index=index,
                 is_last=index == len(turns) - 1,
-                tools=_offered(turn, definitions) or ran,
+                tools=_offered(turn, definitions) or ran[turn.decision.agent],
                 feedback=feedback.get(turn.decision.copies[0].span.trace_id),
                 provider_errors=provider_errors[index],
                 sharing=sharing,
             )
             for index, turn in enumerate(turns)
         ]
+
+    def _tools_run_by(self, agent: str | None) -> Recorded[list[Json]] | None:
+        """Some of those that it was offered. Another agent's say nothing about that."""
+        own = (tool.run for tool in self.tools if tool.agent == agent or None in (tool.agent, agent))
+        definitions = {run.name: run.definition for run in own if run.definition}
+        return Recorded(list(definitions.values()), is_whole=False) if definitions else None
 
     def _feedback_by_trace(self, starts: list[int]) -> dict[str, float | None]:
         """Feedback is about its own trace or, if that has no step, about the trace of the last step before it."""
@@ -77,7 +85,21 @@ class Conversation:
         return feedback
 
 
-def _pair_tool_spans(turns: list[Turn], tools: list[ToolSpan]) -> None:
+def _read_calls(turns: list[Turn], tools: list[ToolSpan]) -> None:
+    """Give each turn its calls, and each call its tool span."""
+    scopes = list(_tools_after(turns, tools))
+    ran_after: dict[Turn, list[ToolSpan]] = defaultdict(list)
+    for nearby, tools_after in scopes:
+        for turn, ran in zip(nearby, tools_after, strict=True):
+            ran_after[turn] += ran
+    mend_replies(turns, ran_after)
+    for turn in turns:
+        turn.calls = [OpenCall(turn, *call) for call in calls_made(turn.reply.value)]
+    for nearby, tools_after in scopes:
+        pair_with_tool_spans(nearby, tools_after)
+
+
+def _tools_after(turns: list[Turn], tools: list[ToolSpan]) -> Iterator[tuple[list[Turn], list[list[ToolSpan]]]]:
     """Within each trace, since traces may run side by side. A trace of tools alone may answer any turn."""
     turns_of: dict[str | None, list[Turn]] = defaultdict(list, {None: turns})
     for turn in turns:
@@ -93,7 +115,7 @@ def _pair_tool_spans(turns: list[Turn], tools: list[ToolSpan]) -> None:
         for tool in tools_of[scope]:
             if before := _turns_before(tool, nearby, starts):
                 tools_after[before - 1].append(tool)
-        pair_with_tool_spans(nearby, tools_after)
+        yield nearby, tools_after
 
 
 def _turns_before(tool: ToolSpan, turns: list[Turn], starts: list[int]) -> int:
@@ -113,10 +135,6 @@ def _turns(decisions: list[Decision]) -> list[Turn]:
             history = _continued(by_response.get(call.previous_response_id), call.history or history)
         turns.append(Turn(decision, history, _reply(call, history)))
         by_response[call.response_id] = turns[-1]
-    for turn, following in zip(turns, [*turns[1:], None], strict=True):
-        if following and not turn.reply.is_whole:
-            turn.reply = _resent_reply(turn.history, following.history) or turn.reply
-        turn.calls = [OpenCall(turn, *call) for call in calls_made(turn.reply.value)]
     return turns
 
 
@@ -149,16 +167,6 @@ def _reply(call: ModelCall, history: Recorded[list[Json]]) -> Recorded[Json]:
     lacks_calls = (call.finish_reason or "").lower() in _ENDED_FOR_CALLS
     lacks_text = not text_of(message) and not history.is_whole
     return Recorded(message, call.reply.is_whole and not lacks_calls and not lacks_text)
-
-
-def _resent_reply(history: Recorded[list[Json]], following: Recorded[list[Json]]) -> Recorded[Json] | None:
-    """A reply that was not recorded is the next message in the next request, if that carries on from this one."""
-    count = len(history.value)
-    if history.is_whole and following.is_whole and following.value[:count] == history.value:
-        added = following.value[count:]
-        if added and added[0]["role"] == "assistant":
-            return Recorded(added[0])
-    return None
 
 
 def _offered(turn: Turn, definitions: dict[str, Json]) -> Recorded[list[Json]] | None:

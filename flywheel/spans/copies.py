@@ -29,6 +29,10 @@ class Decision:
     copies: list[ModelSpan]
     call: ModelCall
 
+    @property
+    def agent(self) -> str | None:
+        return next(filter(None, (copy.agent for copy in self.copies)), None)
+
 
 def decisions_from(models: list[ModelSpan]) -> list[Decision]:
     """In order of start time. In `models`, parents come before their children."""

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from flywheel.core.json_text import parse
 from flywheel.core.json_values import Json
-from flywheel.core.messages import ToolResult
+from flywheel.core.messages import INSTRUCTION_ROLES, ToolResult
 from flywheel.spans.copies import Decision
 from flywheel.spans.dialect import Recorded, merge_runs
 from flywheel.spans.messages import calls_made, pair_results, result_of
@@ -84,7 +84,9 @@ def pair_with_histories(turns: Sequence[Turn], histories: Sequence[tuple[int, Re
             waiting.add(turn.calls)
         added = turn_count
         messages = history.value
-        _take_answers(waiting, history, len(previous) if messages[: len(previous)] == previous else 0)
+        first = int(bool(previous) and previous[0]["role"] in INSTRUCTION_ROLES)  # which a clock or a hand-off changes
+        is_sequel = len(previous) > first and messages[first : len(previous)] == previous[first:]
+        _take_answers(waiting, history, len(previous) if is_sequel else 0)
         previous = messages
 
 

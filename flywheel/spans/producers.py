@@ -7,7 +7,12 @@ _OPT_IN = "OTEL_SEMCONV_STABILITY_OPT_IN"
 _SPAN_CONTENT = f"Set {_CAPTURE}=span_only and {_OPT_IN}=gen_ai_latest_experimental."
 _VERCEL_CONTENT = "Leave recordInputs and recordOutputs on in each call's telemetry settings."
 _OPENINFERENCE_CONTENT = "Unset the OPENINFERENCE_HIDE_* variables, and the hide_* options of TraceConfig."
+_OPENINFERENCE_SESSION = "Wrap each turn in openinference.instrumentation.using_session(...)."
 
+STREAMS = (
+    "If they were streamed, read each stream to its end and upgrade the instrumentation, or record the call with "
+    "flywheel.model_call. Otherwise:"
+)
 TOOLS_FILE = "Or set tools_file under [intake] in flywheel.toml to a file of the tools, in OpenAI or MCP form."
 
 
@@ -66,11 +71,19 @@ PRODUCERS = (
         'Pass config={"metadata": {"thread_id": ...}} to each invocation.',
     ),
     Producer(
+        ("openinference.instrumentation.openai_agents",),
+        "OpenInference for the OpenAI Agents SDK",
+        f"{_OPENINFERENCE_CONTENT} Leave trace_include_sensitive_data on in RunConfig.",
+        "It records none over Chat Completions. Install openinference-instrumentation-openai, and also call "
+        "OpenAIInstrumentor().instrument(): no step is doubled.",
+        _OPENINFERENCE_SESSION,
+    ),
+    Producer(
         ("openinference",),
         "OpenInference",
         _OPENINFERENCE_CONTENT,
         _OPENINFERENCE_CONTENT,
-        "Wrap each turn in openinference.instrumentation.using_session(...).",
+        _OPENINFERENCE_SESSION,
     ),
     Producer(
         ("pydantic-ai",),

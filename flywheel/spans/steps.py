@@ -78,7 +78,7 @@ def step_of(
         producer=next((copy.span for copy in decision.copies if copy.call.history), span).scope or None,
         service=service_of(span),
         prompt_version=first_id(context, PROMPT_VERSION_KEYS),
-        agent=next(filter(None, (copy.agent for copy in decision.copies)), None),
+        agent=decision.agent,
         user_id=first_id(context, USER_KEYS),
         feedback=feedback,
         metadata={key: value for key, value in metadata.items() if value},

@@ -7,7 +7,7 @@ from typing import Any
 
 from flywheel.core import attributes as names
 from flywheel.core.identity import CONVERSATION_KEYS, USER_KEYS, first_id
-from flywheel.spans.agents import AGENT_KEYS, agent_named_by
+from flywheel.spans.agents import AGENT_KEYS, agent_named_by, only_marks_hand_off
 from flywheel.spans.dialect import AgentRun, Dialect, ModelCall, Reading, ToolRun, merge_calls, merge_runs
 from flywheel.spans.folding import unfolded
 from flywheel.spans.memo import Memo
@@ -38,6 +38,8 @@ class ToolSpan:
     span: Span
     run: ToolRun
     context: Attributes
+    agent: str | None = None
+    is_nested: bool = False  # run by another tool, and not by an agent
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,12 +88,12 @@ class Trace:
                 model = ModelSpan(span, reading, context, above.model, agent)
                 passed_down[span.span_id] = _Above(context, agent, above.run, model=model)
                 yield model
-            elif isinstance(reading, ToolRun):
+            elif isinstance(reading, ToolRun) and not only_marks_hand_off(span):
                 if above.tool and _is_same_run(above.tool, span, reading):
                     tool = above.tool
                     tool.run = merge_runs([tool.run, reading])
                 else:
-                    yield (tool := ToolSpan(span, reading, context))
+                    yield (tool := ToolSpan(span, reading, context, agent, is_nested=above.tool is not None))
                 tool.run.has_failed |= span.is_error or "error.type" in span.attributes
                 passed_down[span.span_id] = _Above(context, agent, tool=tool)
             elif isinstance(reading, AgentRun):

@@ -21,13 +21,15 @@ examined AS (
     SELECT senders.*, gaps, metadata, tool_names, input_tokens, output_tokens,
            list_contains(gaps, '{Gap.MEDIA}') AS has_media,
            json_extract_string(metadata, '$.length_limit') AS length_limit,
+           list_contains(gaps, '{Gap.OUTPUT}') AND NOT list_contains(gaps, '{Gap.HISTORY}') AS no_reply,
            json_exists(metadata, '$.dropped_attributes') AS lost_attributes,
            json_exists(metadata, '$.dropped_events') AS lost_events,
            coalesce(length_limit IS NOT NULL OR lost_attributes OR lost_events, false) AS is_limited
     FROM senders JOIN steps ON steps.rowid = row_id)
 SELECT coalesce(producer, '') AS producer, service, steps, newest, count(*) AS examined,
        count(*) FILTER (len(tool_names) > 0) AS with_calls,
-       count(*) FILTER (list_has_any(gaps, {_CONTENT_GAPS}) AND NOT is_limited AND NOT has_media) AS content,
+       count(*) FILTER (list_has_any(gaps, {_CONTENT_GAPS}) AND NOT (is_limited OR has_media OR no_reply)) AS content,
+       count(*) FILTER (no_reply AND NOT is_limited) AS reply,
        count(*) FILTER (list_contains(gaps, '{Gap.TOOLS}') AND NOT is_limited) AS tools,
        count(*) FILTER (list_contains(gaps, '{Gap.RESULTS}') AND NOT list_has_any(gaps, {_CONTENT_GAPS})) AS results,
        count(length_limit) AS cut, max(try_cast(length_limit AS BIGINT)) AS length_limit,

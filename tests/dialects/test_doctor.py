@@ -44,6 +44,13 @@ def test_a_limit_is_not_blamed_on_the_content_setting(sections):
     assert "Nothing is missing." in sections["openinference-openai"]
 
 
+def test_a_streamed_agent_is_told_what_brings_its_replies_and_schemas(workspace):
+    producer = "openinference.instrumentation.openai_agents"
+    write_steps(workspace.store, [step(gaps=(Gap.TOOLS, Gap.OUTPUT), producer=producer)])
+    report = diagnose(workspace)
+    assert "OpenAIInstrumentor()" in report and "1 of 1 lack the model's reply" in report
+
+
 def test_every_recorded_producer_has_advice():
     assert all(producer_of(assemble(*recording(name))[0][0].producer) is not UNKNOWN for name in PRODUCERS)
 
