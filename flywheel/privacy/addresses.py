@@ -44,9 +44,10 @@ _LEADS_TO_STREET = (
     r"(?<=(?i:\b(?:li(?:ves?|ving)\ (?:at|on|in)|address(?:\ is|\ to|:)?|(?:ship|deliver|send|sent|move)\w{0,3}"
     r"(?:\ \w{2,5})?\ to|(?:vivo|abito|moro|habite|wohne)\ \w{1,2}(?:\ la|\ der)?))\s{1,2})"
 )
-_FOLLOWS_STREET = (
-    rf"(?=\.?,?\ (?i:apt|flat|unit|suite)\b|\.?(?:,?\ \p{{L}}{{2,20}}+){{0,4}},?\ (?:{LETTERED_POSTCODE}|\d{{5}})\b)"
-)
+_STATES = "al|ak|az|ar|ca|co|ct|dc|fl|ga|il|ks|ky|ma|md|mi|mn|mo|nc|nj|nm|nv|ny|pa|sc|tn|tx|ut|va|wa|wi"
+_FOLLOWS_STREET = rf"""(?=\.?,?\ (?i:apt|flat|unit|suite)\b
+    |\.?(?:,?\ \p{{L}}{{2,20}}+){{0,4}},?\ (?:{LETTERED_POSTCODE}|\d{{5}})\b
+    |,(?:\ {_LOWER}){{1,2}},?\ (?:{_STATES})\b)"""
 _CLEAR_TYPES_BEFORE = r"calle|carrer|avenida|avda|paseo|rua|travessa|praça|viale|vicolo|piazza|ulica|ul\.|av\.|jalan"
 _UNCASED_NAME = rf"(?:\ (?i:{_LINK}){{0,2}}(?!(?i:e?mail|sms|app|el|la|il|es|è)\b){_LOWER}){{1,3}},?\ (?:n[º°o]\.?\ ?)?"
 _UNCASED = rf"""{_LEADS_TO_STREET}{_NUMBERS}\ (?:{_LOWER}\ ){{1,3}}(?i:{_TYPES_AFTER})\b
@@ -64,7 +65,7 @@ _STREET = regex.compile(
       | (?<=(?i:at|to|is|on|address:?)\ ){_NUMBER}\ (?:{_LOWER}\ ){{1,2}}(?i:drive|dr|court|ct|place|circle)\b
       | {_NUMBERS},?\ (?=\p{{Lu}}|rue|av|ul|chemin|bou)(?i:{_TYPES_BEFORE})\.?
             (?:\ (?:{_LINK}){{0,2}}(?:[dl]['’])?{_NAME}){{1,4}}(?:,?\ {_NUMBER})?
-      | {_NUMBER},?\ (?:rue|chemin|impasse|allée|calle|rua)(?:\ (?:[dl]['’])?{_LOWER}){{1,4}}
+      | {_NUMBER},?\ (?:rue|chemin|impasse|allée|calle|rua|avenue|boulevard|quai)(?:\ (?:[dl]['’])?{_LOWER}){{1,4}}
       | (?=\p{{Lu}}|ul\.|rua|calle)(?i:{_TYPES_BEFORE})\.?(?:\ (?:{_LINK}){{0,2}}{_NAME}){{1,4}},?\ {_NUMBER}
       | (?:{_NUMBERS}\ )?(?:{_NO_GRAMMAR}{_NAME}\ ){{0,2}}
             (?:{_NAME}\ (?:{_TYPES_BETWEEN}|Stra(?:ß|ss)e|Str|Weg|Platz|Allee)

@@ -11,8 +11,9 @@ import regex
 from flywheel.core.errors import FlywheelError
 from flywheel.privacy import kinds
 from flywheel.privacy.kinds import Span
-from flywheel.privacy.patterns import PATTERN_GROUPS, PatternGroup, Shape
+from flywheel.privacy.patterns import PATTERN_GROUPS, PatternGroup
 from flywheel.privacy.settings import PrivacySettings
+from flywheel.privacy.shapes import Shape
 
 
 @contextmanager

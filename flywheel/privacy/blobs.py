@@ -14,7 +14,7 @@ _MARKER = re.compile(r"\[dropped [\w./+-]+, \d+ KB, [0-9a-f]{6}\]")
 _LETTER = r"(?:[A-Za-z0-9+/_-]++|\\++(?:/|u002[bB]))"
 _BREAK = r"(?:\r?\n|\\++(?:r\\++)?n)"
 _PADDING = r"(?:=|\\++u003[dD]){0,2}+"
-_START = re.compile(r"[A-Za-z0-9+/_-]{20}")
+_START = re.compile(r"[A-Za-z0-9+/_-]{14}")
 _LINE = re.compile(rf"{_LETTER}++{_PADDING}")
 _NEXT_LINE = re.compile(rf"(?P<break>{_BREAK} *+)(?P<line>{_LETTER}++{_PADDING})(?![^\r\n\\\"'<])")
 _ESCAPE = re.compile(r"\\+(?:u00(\w\w))?")
@@ -76,7 +76,7 @@ def holds_marker(text: str) -> bool:
 
 
 def encoded_in(text: str) -> tuple[list[Blob], list[EncodedText]]:
-    if len(text) < 20:
+    if len(text) < 14:
         return [], []
     found = [*_in_base64(text), *(_printed_bytes(text) if "\\x" in text else ()), *_listed_bytes(text)]
     blobs, texts, done = list[Blob](), list[EncodedText](), 0
@@ -177,7 +177,8 @@ def _kind_of(data: bytes) -> str | None:
 
 def _as_text(data: bytes) -> str | None:
     text = data.decode(errors="surrogateescape")
-    return None if _CONTROLS.search(text) or 10 * len(_UNDECODED.findall(text)) > len(text) else text
+    # A few bytes may be in another encoding, or cut from their character. In a short run they show that it is an id.
+    return None if _CONTROLS.search(text) or len(_UNDECODED.findall(text)) > len(text) // 16 else text
 
 
 def _printed_bytes(text: str) -> Iterator[Blob]:

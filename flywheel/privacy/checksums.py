@@ -36,6 +36,7 @@ NATIONAL_IDS = {
     r"\d{6}\ \d{5}": ("no.fodselsnummer",),
     r"\d{11}": ("pl.pesel", "no.fodselsnummer", "tr.tckimlik", "br.cpf", "de.idnr"),
     r"\d{6}\ ?\d{4}\ ?[01]8\d": ("za.idnr",),
+    r"[A-Z]{3}P[A-Z]\d{4}[A-Z]": ("in.pan",),
     r"[A-Za-z]{6}\d\d[A-Za-z]\d\d[A-Za-z]\d{3}[A-Za-z]": ("it.codicefiscale",),
 }
 _LAYOUTS = [(regex.compile(layout, regex.VERBOSE), modules) for layout, modules in NATIONAL_IDS.items()]

@@ -7,13 +7,15 @@ import regex
 from flywheel.privacy import kinds
 from flywheel.privacy.fields import is_placeholder
 from flywheel.privacy.kinds import Span
+from flywheel.privacy.words import GRAMMAR
 
 # What comes just before the password, for each family of programs.
 _OPTIONS = {
     "curl|https?|xh": r"(?:-[a-zA-Z]{0,4}[uU]|-a|--(?:proxy-)?user|--auth)[ =]?[\"']?[^\s:\"']{0,80}:",
     r"mysql\w*|mariadb[\w-]*|7za?|(?:un)?rar": "-p",
-    r"sshpass|mongo\w*|(?:docker|podman|helm registry|az|oc|cf|skopeo) login|cqlsh|cypher-shell|twine": "-p ?",
-    r"(?:redis|valkey)-cli": "-a ",
+    "(?:docker|podman|helm registry|az|oc|cf|skopeo) login": "-p ?",
+    r"sshpass|mongo\w*|cqlsh|cypher-shell|twine|useradd|usermod": "-p ?",
+    r"(?:redis|valkey)-cli": "-a |(?:AUTH|auth) ",
     r"sqlcmd|bcp|isql|mosquitto_[ps]ub|(?:un)?zip|ipmitool": "-P ?",
     r"ldap\w+": "-w ",
     "smbclient|rpcclient": r"-U ?[^\s%]{1,80}%",
@@ -24,6 +26,10 @@ _OPTIONS = {
     "net use": r"/user:\S{1,80} ",
 }
 _PASSWORD = r"""(?:'(?P<value>[^'\n]{3,100}+)'|"(?P<value>[^"\n]{3,100}+)"|(?P<value>[^\s"'`;|-][^\s"'`;|]{2,99}+))"""
+# A variable, or the next word of a sentence about the option.
+_NOT_A_PASSWORD = regex.compile(
+    rf"[$%<{{\[]|(?:flag|option|argument|parameter|switch|{'|'.join(sorted(GRAMMAR))})[.,:]?$"
+)
 _SAME_COMMAND = r"(?:[^\n;|&]|(?<=\\)\n|(?<![\s&])&(?!&)){0,400}?"
 _IN_COMMANDS = regex.compile(
     "|".join(
@@ -44,7 +50,7 @@ _IN_COMMANDS = regex.compile(
 # An option, a quoted password, a pipe or a login. Each is looked for from its punctuation, which is quick.
 MAY_HOLD_COMMAND = regex.compile(
     r"""[-'"|/_](?:(?<= -)[-a-zA-Z]|(?<=(?:BY|by|PASSWORD|String) .)|(?<=\|) ?[a-z]"""
-    r"""|user|password|(?<=(?:plus|dp) .{1,50}/))"""
+    r"""|user|password|(?<=s-)cli|(?<=(?:plus|dp) .{1,50}/))"""
 )
 _PROGRAM = regex.compile(
     rf"\b(?:{'|'.join(_OPTIONS)}|echo|sqlplus|expdp|impdp|IDENTIFIED|identified|PASSWORD)\b|-(?:store|key)?pass|SecureString"
@@ -58,5 +64,5 @@ def passwords_in_commands(text: str) -> Iterator[Span]:
         if program[0].startswith("-"):
             start = max(text.rfind(space, max(0, start - 16), start) for space in " \t\n") + 1
         match = _IN_COMMANDS.match(text, start, start + 800)
-        if match and not is_placeholder(match["value"]) and not match["value"].startswith(("$", "%", "<", "{")):
+        if match and not is_placeholder(match["value"]) and not _NOT_A_PASSWORD.match(match["value"]):
             yield Span(*match.span("value"), kinds.SECRET)

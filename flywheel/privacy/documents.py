@@ -17,7 +17,7 @@ from flywheel.privacy.json_tables import name_values
 from flywheel.privacy.locations import Location, Source
 from flywheel.privacy.markup import split_by_markup
 from flywheel.privacy.settings import FieldRule
-from flywheel.privacy.split_values import coordinates, split_dates
+from flywheel.privacy.split_values import coordinates, own_keys, split_dates
 
 
 class Treatment(Enum):
@@ -74,17 +74,19 @@ class FieldReader:
         if location.source is Source.TOOLS:
             return [_field_of_tools(leaf, location) for leaf in leaves if len(leaf.text) > 1]
         name_values(containers)
-        joined = self._joined_fields(leaves, location) if containers else {}
-        fields = []
+        parts: list[Leaf] = []
+        fields: dict[int, list[Field]] = {}  # by the id of a leaf
         for leaf in leaves:
-            if id(leaf) in joined:
-                fields += joined[id(leaf)]
-            elif len(leaf.text) > 1 or self._rules:
-                field = self._field(leaf, location)
-                parts = split_by_markup(leaf) if _may_hold_markup(field) else [leaf]
-                is_whole = len(parts) == 1
-                fields += [field] if is_whole else [self._field(part, location) for part in parts if part.text]
-        return fields
+            field = self._field(leaf, location) if len(leaf.text) > 1 or self._rules else None
+            own = split_by_markup(leaf) if field and _may_hold_markup(field) else [leaf]
+            parts += own
+            if len(own) > 1:
+                fields |= {id(part): [self._field(part, location)] for part in own if part.text}
+            elif field:
+                fields[id(leaf)] = [field]
+        if len(parts) > 1:
+            fields |= self._joined_fields(parts, location)
+        return [field for part in parts for field in fields.get(id(part), ())]
 
     def _joined_fields(self, leaves: list[Leaf], location: Location) -> dict[int, list[Field]]:
         """By a leaf's id, the fields that take its place."""
@@ -116,7 +118,11 @@ class FieldReader:
         meaning = _implied(schemas) or meaning_of_field(leaf.keys, leaf.siblings) or _described(schemas)
         if action == "scrub":
             return Field(leaf, location, Treatment.PROSE, kinds.CHOSEN_FIELD, schemas)
-        if meaning == BUSINESS and _NUMERIC.fullmatch(leaf.text) and _NUMBERED_THING.search(".".join(leaf.keys[-2:])):
+        if (
+            meaning == BUSINESS
+            and _NUMERIC.fullmatch(leaf.text)
+            and _NUMBERED_THING.search(".".join(own_keys(leaf)[-2:]))
+        ):
             return Field(leaf, location, Treatment.FIXED)  # however much it looks like a phone number or an IP address
         if meaning == BUSINESS:
             is_short = leaf.text.count(" ") < _LONGEST_BUSINESS_VALUE and len(leaf.text) < 200

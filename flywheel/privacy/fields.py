@@ -33,8 +33,8 @@ _KEYS = {
     kinds.PERSON: "(?:first|last|middle|given|family|full|sur|fore|nick|maiden|legal|real|preferred|[fl])_?name"
     "|^nombre|name_on_(?:card|account)",
     kinds.EMAIL: "e_?mail(?:_?(?:address|addresse|addr|id))?",
-    kinds.PHONE: f"(?:(?:tele|cell)?phone|mobile|cell|tel|fax|msisdn|whats_?app|telefono?){_NUMBER}|contact_number"
-    "|phone_e",
+    kinds.PHONE: f"(?:(?:tele|cell|mobile|home|work)?phone|mobile|cell|tel|fax|msisdn|whats_?app|telefono?){_NUMBER}"
+    "|contact_number|phone_e",
     kinds.BIRTH_DATE: "dob|date_?of_?birth|birth_?(?:date|day)|born(?:_on)?",
     kinds.MAC: "mac(?:_?(?:address|addr))?|bssid|hw_?addr",
     kinds.IP: "ip(?:_?v_?[46])?(?:_?(?:address|addr))?|remote_addr",
@@ -81,7 +81,7 @@ _VALUES = {"value", "values", "number"}
 _TEXTS = {"text", "content", "plain_text", "rich_text", "raw", "formatted", "display_value", "primary", "home", "work"}
 _DATES = {"date", "start", "iso"}
 _WRAPPERS = _VALUES | _TEXTS | _DATES
-_HAVE_ANY_SHAPE = (MAYBE_PERSON, kinds.SECRET, kinds.USER_ID)
+HAVE_ANY_SHAPE = (MAYBE_PERSON, kinds.SECRET, kinds.USER_ID)
 
 
 @lru_cache(maxsize=4096)
@@ -136,7 +136,7 @@ def _meaning_above_wrappers(keys: list[str]) -> str | None:
             meaning = _meaning_of_name(name)
             if meaning == kinds.BIRTH_DATE or wrappers <= _VALUES:
                 return None if meaning == BUSINESS else meaning
-            return meaning if meaning not in (BUSINESS, *_HAVE_ANY_SHAPE) and wrappers.isdisjoint(_DATES) else None
+            return meaning if meaning not in (BUSINESS, *HAVE_ANY_SHAPE) and wrappers.isdisjoint(_DATES) else None
         wrappers.add(name)
     return None
 

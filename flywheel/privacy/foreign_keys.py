@@ -41,7 +41,7 @@ _WORDS = {
         versichertennummer pasaporte cédula nif nie curp rut passeport sécuritésociale nir passaporte passaporto
         codicefiscale paspoort paspoortnummer bsn burgerservicenummer pesel personnummer fødselsnummer
         henkilötunnus tckimlik tckimlikno паспорт снилс инн 身份证 身份证号 身份证号码 身分證字號 护照号 护照号码
-        マイナンバー 旅券番号 주민등록번호 여권번호""",
+        マイナンバー 旅券番号 주민등록번호 여권번호 númerodocumento""",
     "password": """passwort kennwort contraseña motpasse mdp senha wachtwoord hasło lösenord adgangskode salasana
         şifre matkhau пароль 密码 密碼 パスワード 暗証番号 비밀번호""",
     "user_id": """benutzername kundennummer nombreusuario idcliente númerocliente nomutilisateur numéroclient

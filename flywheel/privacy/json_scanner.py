@@ -15,7 +15,8 @@ from flywheel.privacy.spoken_numbers import spoken_digits
 
 _OPENING = re.compile(
     r"""[{\[(]\s*+(?:[{\[(]\s*+){0,8}+(?:[bu]?["']|-?\d[\d.]*+["']?:)|\(\s*+\w{1,60}+=(?!=)
-      | \[\s*+[\[(](?:\s*+(?:-?\d[\d.]*+|null|None),){1,8}+\s*+["']  # rows that start with their id""",
+      | (?:\[\s*+\[|\()(?:\s*+(?:-?\d[\d.]*+|null|None|NULL),){1,8}+\s*+["']  # rows that start with their id
+      | \([\w\s,`]{1,1000}+\)\s*+(?:VALUES|values)  # the columns of an INSERT""",
     re.VERBOSE,
 )
 _ITEM = re.compile(

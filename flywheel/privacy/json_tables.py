@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
+from flywheel.privacy import kinds
 from flywheel.privacy.commands import passwords_in_commands
-from flywheel.privacy.fields import TYPE_TAGS, names_an_identifier
-from flywheel.privacy.json_scanner import Container, Leaf, Slot
+from flywheel.privacy.fields import HAVE_ANY_SHAPE, STREET_LINE, TYPE_TAGS, meaning_of_key, names_an_identifier
+from flywheel.privacy.json_scanner import ITEM, Container, Leaf, Slot
 
 _LISTS_COLUMNS = re.compile(r"(?i)col|field|head|row_?type|meta|keys|names|description|schema|labels")
 _LISTS_ONE_ROW = re.compile(r"(?i)row|values|data|record|result")
@@ -15,10 +17,12 @@ _NAMING_KEYS = (
     *("attribute", "property", "trait_type", "question", "header", "type", "kind", "system", "id"),
 )
 _HEADING_KEYS = (*_NAMING_KEYS, "varcharvalue", "formattedvalue", "value", "text", "v")
-_VALUE_KEYS = {
-    *("value", "Value", "values", "Values", "val", "answer", "display_value", "displayValue", "text_value"),
-    *("field_value", "fieldValue", "string_value", "stringValue", "StringValue"),
-}
+_NAMES_ITS_NEIGHBOUR = re.compile(rf"(?i)(?:{'|'.join(_NAMING_KEYS)})|\w{{1,20}}(?:name|key|label)")
+_HOLDS_A_VALUE = re.compile(r"(?i)\w{0,20}values?|val|answer")
+_HOLDS_ANYTHING = {"text", "content", "date", "number"}  # so it is named only where the value's shape must agree
+_OF_ANY_SHAPE = (*HAVE_ANY_SHAPE, kinds.PERSON, STREET_LINE)
+_MOST_NAMING_LEAVES = 8
+_IS_A_VALUE = re.compile(r"@|\d(?:\W?\d){6}")
 _MOST_TITLE_ROWS = 3
 _MOST_ARGUMENTS = 100
 
@@ -45,9 +49,8 @@ def name_values(containers: Sequence[Container]) -> None:
                 _name_cells(rows, headings)
             else:
                 _name_by_first_cells(rows)
-        elif (headings := by_width.get(len(container.slots), [])) and _LISTS_ONE_ROW.fullmatch(_last_key(container)):
-            if not _is_cell_list(container):
-                _name_cells([container], headings)
+        elif len(container.slots) in by_width and _is_lone_row(container):
+            _name_cells([container], by_width[len(container.slots)])
         elif 1 < len(container.slots) < _MOST_ARGUMENTS:
             _name_passwords(container)
 
@@ -60,9 +63,11 @@ def _last_key(container: Container) -> str:
     return "".join(container.path[-1:])
 
 
-def _is_cell_list(container: Container) -> bool:
-    """Whether the list around its object will name its cells."""
-    return _last_key(container) in _LISTS_CELLS and container.path[-2:-1] == ("*",)
+def _is_lone_row(container: Container) -> bool:
+    """A tuple, as after SQL's VALUES, or a list such as "row" that is not among other rows."""
+    if _is_outermost(container):
+        return not container.is_list
+    return bool(_LISTS_ONE_ROW.fullmatch(_last_key(container))) and container.path[-2:-1] != (ITEM,)
 
 
 def _row_of(item: Container) -> Container | None:
@@ -97,20 +102,20 @@ def _headings(container: Container) -> list[str]:
 
 
 def _are_headings(texts: list[str]) -> bool:
-    return any(map(names_an_identifier, texts)) and not any("@" in text or text[:3].isdigit() for text in texts)
+    return any(map(names_an_identifier, texts)) and not any(map(_IS_A_VALUE.search, texts))
 
 
 def _name_by_first_cells(rows: list[Container]) -> None:
     """Headings run along one of the first rows, or down the first column."""
     firsts = [_heading(row, row.slots[0]) if row.slots else "" for row in rows]
-    down = sum(map(names_an_identifier, set(firsts)))
     for number, row in enumerate(rows[: min(_MOST_TITLE_ROWS, len(rows) - 1)]):
         headings = _headings(row)
+        down = sum(map(names_an_identifier, set(firsts[number:])))
         is_title = len(headings) == 1 and len(rows[-1].slots) > 1
         if _are_headings(headings) and not is_title and sum(map(names_an_identifier, headings)) >= down:
             _name_cells(rows[number:], headings)
             return
-    if down and _are_headings(firsts):
+    if _are_headings(firsts):
         siblings = set(firsts)
         for row, heading in zip(rows, firsts, strict=True):
             for slot in row.slots:
@@ -131,11 +136,20 @@ def _name_by_neighbour(container: Container) -> None:
             if not slot.child:
                 for leaf in container.leaves[slot.start : slot.end]:
                     leaf.siblings = container.parent.keys
-    elif not _VALUE_KEYS.isdisjoint(container.keys):
-        name = next(filter(names_an_identifier, _members(container, _NAMING_KEYS)), "")
-        for slot in container.slots:
-            if slot.key in _VALUE_KEYS:
-                _name(container, slot, name, container.keys, replaced=1)
+    elif any(map(_holds_a_value, container.keys)):
+        naming = (slot for slot in container.slots if slot.key and _NAMES_ITS_NEIGHBOUR.fullmatch(slot.key))
+        leaves = (container.leaves[slot.start : min(slot.end, slot.start + _MOST_NAMING_LEAVES)] for slot in naming)
+        texts = (leaf.text for few in leaves for leaf in few if not leaf.is_key)
+        if name := next(filter(names_an_identifier, texts), ""):
+            is_loose = meaning_of_key(name) in _OF_ANY_SHAPE
+            for slot in container.slots:
+                if slot.key and _holds_a_value(slot.key) and not (is_loose and slot.key in _HOLDS_ANYTHING):
+                    _name(container, slot, name, container.keys, replaced=1)
+
+
+@lru_cache(maxsize=4096)
+def _holds_a_value(key: str) -> bool:
+    return key in _HOLDS_ANYTHING or bool(_HOLDS_A_VALUE.fullmatch(key))
 
 
 def _name(container: Container, slot: Slot, key: str, siblings: set[str], replaced: int = 0) -> None:

@@ -13,12 +13,14 @@ from flywheel.privacy.text_tables import cells_in
 _ELEMENT = re.compile(r"<(?P<key>[\w:-]{2,60}+)(?P<attributes> [^<>]{0,200}+)?>(?P<value>[^<>]{1,200}+)</(?P=key)>")
 _NAME_ATTRIBUTE = re.compile(r""" (?:name|key)=["']([^"']{2,60})""")
 _ENCODED = re.compile(
-    r"""(?:[?&]|(?<![^\s"'])(?=[\w.\[\]-]{1,60}+=[^\s&]{0,200}?(?:%[\dA-Fa-f]{2}|&)))
+    r"""(?:[?&;]|(?<![^\s"'])(?=[\w.\[\]-]{1,60}+=[^\s&]{0,200}?(?:%[\dA-Fa-f]{2}|&)))
         (?P<key>[\w.\[\]%-]{1,60}+)=(?P<value>[^\s&\#"'<>%+]*+[%+][^\s&\#"'<>]*+)
       | (?:(?<![\w-])(?P<before>[\w-]{2,40}+))?[/:]
         (?P<segment>[\w.~+,-]*+%[\dA-Fa-f]{2}[\w.~+,%-]*+)(?![@:])""",
     re.VERBOSE,
 )
+_BIRTH_PARAMETER = re.compile(r"[?&](?P<key>(?i:dob|birth)[\w\[\]]{3,12}+)=(?P<value>\d{1,4}+)(?![^\s&#\"'])")
+_TAG = re.compile(r"<(/?)([\w:-]{1,60}+)(?: [^<>]{0,200}+)?(?<!/)>")
 _ENCODED_CHARACTER = re.compile(r"%[0-7][\da-f]|%[c-f][\da-f](?:%[89ab][\da-f]){1,3}|.", re.IGNORECASE)
 _LABELLED_LINE = re.compile(
     r"^[ \t*|>-]{0,40}+(?P<key>\w[\w .-]{1,40}+)[* ]{0,3}+[:：|│][* ]{0,40}+"
@@ -39,6 +41,7 @@ def split_by_markup(whole: Leaf, encodings: int = 0) -> list[Leaf]:
         *((run.start, run.end, list[Leaf]()) for run in long_encoded_texts(text) if not encodings),
         *(_elements(whole) if "</" in text else ()),
         *(_encoded(whole, encodings) if "%" in text or ("+" in text and "=" in text) else ()),
+        *(_birth_parameters(whole) if "=" in text else ()),
         *(_labelled_lines(whole) if ":" in text or "|" in text or not text.isascii() else ()),
         *(_cells(whole) if "\n" in text or "</" in text else ()),
     ]
@@ -52,11 +55,13 @@ def split_by_markup(whole: Leaf, encodings: int = 0) -> list[Leaf]:
     return [*parts, whole.part(done, len(text))]
 
 
-def _keyed(whole: Leaf, start: int, end: int, key: str, siblings: set[str], *, is_sure: bool) -> Iterator[Keyed]:
+def _keyed(
+    whole: Leaf, start: int, end: int, key: str, siblings: set[str], parent: str = "", *, is_sure: bool
+) -> Iterator[Keyed]:
     """Only markup that is surely markup can shield a value as a business value."""
     value = whole.part(start, end)
     value.path, value.siblings = (*whole.path, key), siblings
-    value.named = whole.named and (*whole.named, key)
+    value.named = (*whole.keys, parent, key) if parent else (*whole.keys, key)
     meaning = meaning_of_field(value.keys, siblings)
     if is_sure if meaning == BUSINESS else meaning and value_in_field(meaning, value.text):
         yield start, end, [value]
@@ -65,10 +70,17 @@ def _keyed(whole: Leaf, start: int, end: int, key: str, siblings: set[str], *, i
 def _elements(whole: Leaf) -> Iterator[Keyed]:
     elements = list(_ELEMENT.finditer(whole.text))
     siblings = {element["key"] for element in elements}
+    parents, opened = dict[int, str](), list[str]()
+    for tag in _TAG.finditer(whole.text) if elements else ():
+        if not tag[1]:
+            parents[tag.start()] = "".join(opened[-1:])
+            opened.append(tag[2])
+        elif opened:
+            opened.pop()
     for element in elements:
         name = _NAME_ATTRIBUTE.search(element["attributes"] or "")
         key = name[1] if name and not meaning_of_key(element["key"]) else element["key"]
-        yield from _keyed(whole, *element.span("value"), key, siblings, is_sure=True)
+        yield from _keyed(whole, *element.span("value"), key, siblings, parents.get(element.start(), ""), is_sure=True)
 
 
 def _encoded(whole: Leaf, encodings: int) -> Iterator[Keyed]:
@@ -86,6 +98,11 @@ def _encoded(whole: Leaf, encodings: int) -> Iterator[Keyed]:
                 key = ""  # what follows /token/ or /orders/ need not be one
             leaves, _ = scan(Leaf(text, offsets, (*whole.path, unquote(key))))
             yield start, end, [part for leaf in leaves for part in split_by_markup(leaf, encodings + 1)]
+
+
+def _birth_parameters(whole: Leaf) -> Iterator[Keyed]:
+    for found in _BIRTH_PARAMETER.finditer(whole.text):
+        yield from _keyed(whole, *found.span("value"), found["key"], set(), is_sure=True)
 
 
 def _labelled_lines(whole: Leaf) -> Iterator[Keyed]:

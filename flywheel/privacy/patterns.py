@@ -10,44 +10,12 @@ from flywheel.privacy import kinds
 from flywheel.privacy.addresses import LETTERED_POSTCODE, MAY_HOLD_ADDRESS, find_addresses
 from flywheel.privacy.checksums import NATIONAL_IDS, find_ibans, iban_end, is_national_id
 from flywheel.privacy.commands import MAY_HOLD_COMMAND, passwords_in_commands
+from flywheel.privacy.credentials import ANNOUNCED_SECRETS, KEYS, LOGIN_PAIR, is_password, is_random
 from flywheel.privacy.dates import dates_in
-from flywheel.privacy.east_asian import find_east_asian, follows_a_thing, without_east_asian
+from flywheel.privacy.east_asian import find_east_asian
 from flywheel.privacy.fields import BUSINESS, MAYBE_PERSON, STREET_LINE, is_placeholder, meaning_of_key, value_in_field
 from flywheel.privacy.kinds import Span
-
-Matcher = Callable[[str], Iterator[Span]]
-_SECONDS_PER_SEARCH = 60
-
-
-@dataclass(frozen=True)
-class Shape:
-    """Finds a pattern, or its group `value`."""
-
-    kind: str
-    pattern: regex.Pattern[str]
-    is_valid: Callable[[str], bool] = bool
-    is_guess: bool = False
-
-    def __call__(self, text: str) -> Iterator[Span]:
-        group = "value" if "value" in self.pattern.groupindex else 0
-        # Presidio's own pattern recognizer carries on after a timeout, which would store the text unscrubbed.
-        for match in self.pattern.finditer(text, timeout=_SECONDS_PER_SEARCH):
-            if match[group] and self.is_valid(match[group]):
-                yield Span(*match.span(group), self.kind, self.is_guess)
-
-
-def _shape(kind: str, pattern: str, is_valid: Callable[[str], bool] = bool, *, is_guess: bool = False) -> Matcher:
-    return _in_any_script(Shape(kind, regex.compile(pattern, regex.VERBOSE), is_valid, is_guess))
-
-
-def _in_any_script(find: Matcher) -> Matcher:
-    def find_between_letters(text: str) -> Iterator[Span]:
-        if text.isascii():
-            return find(text)
-        spans = find(without_east_asian(text))
-        return (span for span in spans if not (span.is_guess and follows_a_thing(text, span.start)))
-
-    return find_between_letters
+from flywheel.privacy.shapes import ENDS, IS, Matcher, Shape, in_any_script, shape
 
 
 def passes_luhn(text: str) -> bool:
@@ -67,111 +35,64 @@ def _is_someones_ip(text: str) -> bool:
     return not (address.is_loopback or address.is_unspecified or text.startswith("255.")) and len(text) > 6
 
 
-def _is_random(text: str) -> bool:
-    return any(map(str.isdigit, text)) and not is_placeholder(text)
-
-
-def _is_password(text: str) -> bool:
-    return not is_placeholder(text) and not regex.fullmatch(r"\p{Lu}?[\p{Ll}'’-]+|\W+", text)
-
-
 _DATE_OR_DECIMAL = regex.compile(
     r"(?:19|20)\d\d[-./]\d\d?[-./]\d\d?(?: \d\d)?|\d\d?[-./]\d\d?[-./](?:19|20)\d\d|\d+\.\d+"
     r"|20[1-3]\d[01]\d[0-3]\d"
 )
-_ALONE, _ENDS = r"(?=[\d(+])(?<![\w#$€£-]|\d[.,])", r"(?![\w]|[-.,:]\d)"
+_ALONE = r"(?=[\d(+])(?<![\w#$€£-]|\d[.,])"
 _THING = (
     "(?i:order|invoice|tracking|parcel|item|product|ticket|case|booking|reservation|transaction|serial|ref|reference"
     "|isbn|sku|id)"
 )
 _NOT_OF_A_THING = rf"(?<!\b{_THING}s?(?i:\ (?:number|no\.?|id|is)){{0,2}}\W{{1,4}})"
+_NOT_OF_A_THING_BUT_AN_ID = rf"(?<!\b{_THING}(?<!(?i:id))s?(?i:\ (?:number|no\.?|id|is)){{0,2}}\W{{1,4}})"
 # Up to a few words, with no other number and no other noun that has a number, may part a cue from its value.
 _THEN = rf"\b(?:[^\w\n]{{1,4}}+(?!{_THING}(?<!(?i:id))\b)\p{{L}}{{1,12}}+){{0,4}}?[^\w(+]{{1,6}}+"
 _PHONE = r"(?:\+|\(\+?)?\d(?:[ ().-]{0,2}\d){5,16}+"
 _CODE = r"(?P<value>(?i:[A-Z]{0,5}+-?\d[A-Z\d]*+)(?:[-./][A-Z\d]++|\ \d{2,6}+\b){0,6}+)(?!\w)"
-_IS = r"""(?:\ (?:for|of|on)(?:\ [\w@.]++){1,3}?)?(?:\ (?:is|was|to|as)\b:?|\*{0,2}\ ?[:=]|(?=\ ["'`]))[\ *]{0,4}+"""
 
 SPOKEN_EMAIL = regex.compile(
     r"""(?<![\w.])[\w.]{1,40}+(?:\ [\[(]?(?:dot|underscore)[\])]?\ \w{1,40}+){0,3}\ ?(?:\ at\ |[\[(]at[\])])\ ?
         [\w-]{1,40}+(?:(?:\ dot\ |\ ?[\[(]dot[\])]\ ?)\p{L}{2,12}+){1,3}""",
     regex.VERBOSE | regex.IGNORECASE,
 )
-_EMAILS = _shape(
+_EMAILS = shape(
     kinds.EMAIL,
     r"""(?<![A-Za-z\d])(?<!://[^\s/@]{0,60}:[^\s/@]{0,60})[\p{Latin}\d](?:[\p{Latin}\d._%+-]|'(?=\p{L})){0,63}(?:@|%40)
         (?:[\p{L}\d-]{1,63}+\.){1,8}(?!(?:png|jpe?g|svg|gif)\b)[A-Za-z]{2,24}+(?!\d)""",
 )
-_LOGIN_PAIR = _shape(kinds.SECRET, r"@[\w.-]{3,80}+\ /\ (?P<value>[^\s@]{6,64})(?<![.,;)])(?![\w@])", _is_password)
-_KEYS = _shape(
-    kinds.SECRET,
-    r"""(?<![A-Za-z\d])(?:
-        (?:[spr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|whsec_|gsk_|AIza|ya29\.|SG\.)[\w.-]{16,}(?<!\.)
-      | A[KS]IA[A-Z\d]{16}\b
-      | eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+
-    )""",
-    lambda text: not regex.fullmatch(r"[a-z_.-]+", text),
-)
-_MORE_SECRETS = (
-    _shape(kinds.SECRET, r"PRIVATE\ KEY-----\s*+(?P<value>(?:[A-Za-z\d+/=\s]|\\n){20,}+)"),
-    _shape(kinds.SECRET, r"\b(?i:bearer|authorization:\ basic)\ (?P<value>[\w.~+/-]{8,})(?<!\.)", _is_password),
-    _shape(kinds.SECRET, r"://[^\s/:@]{0,60}+:(?P<value>[^\s/@]{3,100}+)@"),
-    _shape(
-        kinds.SECRET,
-        rf"""\b(?i:pass(?:word|code|phrase)|passwd|pwd?|contraseña|passwort|mot\ de\ passe|senha)(?:{_IS}|\ )
-            (?:["'`](?P<value>[^\n"'`]{{3,80}}+)["'`]|(?P<value>[^\s"'`]{{4,100}})(?<![.,;:)?*]))""",
-        _is_password,
-    ),
-    _shape(
-        kinds.SECRET,
-        r"""\b(?i:password)(?:\ is:?|:)?\ ["'`](?P<value>\p{L}{4,40}+)["'`]
-          | \b(?i:my\ password\ is)\ (?!\w+(?:ed|ing)\b|wrong|weak|correct|fine)(?P<value>\p{L}{5,40}+)(?=[.,]|$)""",
-        lambda text: not is_placeholder(text),
-    ),
-    _shape(
-        kinds.SECRET,
-        rf"""\b(?i:key|token|secret)(?:{_IS}|\ )["'`]?(?P<value>[\w.~+/-]{{12,}})(?<!\.)""",
-        lambda text: _is_random(text) and not text.startswith("0x"),
-    ),
-    _shape(
-        kinds.SECRET,
-        rf"""\b(?:PIN|(?i:cv[vc]2?|otp|pin\ (?:code|number)|my\ pin|code\ (?:you|u|i)(?:\ \p{{L}}++){{1,3}}?
-            |(?:security|verification|2fa|sms|one.time|door|gate)\ code
-            |last\ (?:4|four)(?:\ digits)?\ of\ (?:my\ )?(?:ssn|social(?:\ security)?)(?:\ number)?))
-            (?:{_IS}|\ are\ |\ )(?P<value>\d{{3,8}}[A-Z]?){_ENDS}""",
-    ),
-)
 _NUMBERS = (
-    _shape(
+    shape(
         kinds.CARD,
-        rf"{_ALONE}{_NOT_OF_A_THING}(?:[2-6]\d{{12,18}}+|[2-6]\d{{3}}(?:[ -]\d{{3,6}}+){{2,4}}){_ENDS}",
+        rf"{_ALONE}{_NOT_OF_A_THING}(?:[2-6]\d{{12,18}}+|[2-6]\d{{3}}(?:[ -]\d{{3,6}}+){{2,4}}){ENDS}",
         lambda text: _digits(13, 19)(text) and passes_luhn(text),
         is_guess=True,
     ),
-    _shape(kinds.SSN, rf"{_ALONE}{_NOT_OF_A_THING}\d{{3}}-\d\d-\d{{4}}{_ENDS}"),
-    _shape(kinds.PHONE, rf"(?<![\w+)])(?=\+[1-9]|\(\+)(?:{_PHONE})(?!\w|[.,]\d)", _digits(8, 15)),
-    _shape(
+    shape(kinds.SSN, rf"{_ALONE}{_NOT_OF_A_THING}\d{{3}}-\d\d-\d{{4}}{ENDS}"),
+    shape(kinds.PHONE, rf"(?<![\w+)])(?=\+[1-9]|\(\+)(?:{_PHONE})(?!\w|[.,]\d)", _digits(8, 15)),
+    shape(
         kinds.PHONE,
         rf"""{_ALONE}{_NOT_OF_A_THING}(?:(?:001|1)[ .-])?(?:\(\d{{3}}\)\ ?\d{{3}}[ .-]?|\d{{3}}([.-])\d{{3}}\1)\d{{4}}
-            (?:x\d{{1,5}})?{_ENDS}""",
+            (?:x\d{{1,5}})?{ENDS}""",
     ),
-    _shape(
+    shape(
         kinds.PHONE,
         rf"""{_ALONE}(?<!\d\ ){_NOT_OF_A_THING}(?:\(\d{{2,5}}\)\ ?\d{{2,4}}(?:[ -]\d{{2,4}}){{1,3}}
-            |0\d{{1,4}}([ .-])\d{{2,8}}(?:\1\d{{2,4}}){{0,3}}|[2-9]\d\d\ \d{{3}}\ \d{{4}}){_ENDS}(?!\ \d)""",
+            |0\d{{1,4}}([ .-])\d{{2,8}}(?:\1\d{{2,4}}){{0,3}}|[2-9]\d\d\ \d{{3}}\ \d{{4}}){ENDS}(?!\ \d)""",
         _digits(8, 13),
         is_guess=True,
     ),
 )
 _ANNOUNCED_NUMBERS = (
-    _shape(kinds.CARD, rf"\b(?i:card|cc|visa|mastercard|amex){_THEN}(?P<value>\d(?:[ -]?\d){{11,18}}+){_ENDS}"),
-    _shape(
+    shape(kinds.CARD, rf"\b(?i:card|cc|visa|mastercard|amex){_THEN}(?P<value>\d(?:[ -]?\d){{11,18}}+){ENDS}"),
+    shape(
         kinds.IBAN,
         rf"""\b(?i:iban){_THEN}(?P<value>[A-Z]{{2}}\d\d(?:\ ?[A-Z\d]{{4}}){{2,7}}(?:\ ?[A-Z\d]{{1,3}})?
             |[a-z]{{2}}\d\d\ ?[a-z\d]{{4}}(?:\ ?\d){{8,26}})\b""",
         lambda text: iban_end(text, 0) is None,  # a valid one is found by its checksum, which says where it ends
     ),
-    _shape(kinds.SSN, rf"\b(?i:ssn|social\ security){_THEN}(?P<value>\d{{3}}[ -]?\d\d[ -]?\d{{4}}){_ENDS}"),
-    _shape(
+    shape(kinds.SSN, rf"\b(?i:ssn|social\ security){_THEN}(?P<value>\d{{3}}[ -]?\d\d[ -]?\d{{4}}){ENDS}"),
+    shape(
         kinds.GOVERNMENT_ID,
         rf"""\b(?i:passport|licen[cs]e|(?:national|tax|taxpayer|voter|patient|state)\ (?:id|identification|number)
             |national\ insurance|id\ card|aadhaa?r|nhs|mrn|medical\ record|itin|ein|tin|dni|cpf|imei|iccid
@@ -181,39 +102,44 @@ _ANNOUNCED_NUMBERS = (
             |(?:policy|insurance)\ (?:number|no|id)){_THEN}{_CODE}""",
         lambda text: _digits(6 if text.isdigit() else 5, 20)(text),
     ),
-    _shape(
+    shape(
+        kinds.GOVERNMENT_ID,
+        r"(?<![\w-])(?P<value>[A-Z]{0,3}\d(?:[ -]?\d){5,17}+[A-Z]?)\ is\ my\ (?i:aadhaa?r|passport|ssn|national|tax)",
+    ),
+    shape(kinds.MAC, r"(?i)\bmac(?:\ address)?(?:\ is|:)?\ (?P<value>[\da-f]{12})\b"),
+    shape(
         kinds.BANK_NUMBER,
         rf"""\b(?:(?i:account\ (?:number|no|\#)|(?:bank|checking|savings)\ account|acct|routing|sort\ code){_THEN}
             |(?i:account)(?:\ is|:)?\ (?=\d)){_CODE}""",
         _digits(6, 20),
     ),
-    _shape(
+    shape(
         kinds.PHONE,
         rf"""\b(?i:(?:tele|cell)?phone|tel|tel[eé]fono?|téléphone|mobile|cell|fax|whatsapp|sms|dial|call(?:ed|ing)?
             |(?:text|reach|contact|ring)\ (?:me|us|him|her|them)
             |(?:my|his|her|contact|new|home|work)\ number){_THEN}(?P<value>{_PHONE})(?:x\d{{1,5}})?(?!\w|[.,:]\d)""",
         _digits(7, 15),
     ),
-    _shape(
+    shape(
         kinds.PHONE,
         rf"{_ALONE}(?P<value>{_PHONE})[ -]{{1,3}}\(?(?i:office|fax|mobile|cell|home|work)\b",
         _digits(7, 15),
     ),
-    _shape(
+    shape(
         kinds.POSTCODE,
         rf"""\b(?i:zip(?:\ ?code)?|post(?:al)?\ ?code){_THEN}
-            (?P<value>\d{{4,6}}(?:-\d{{3,4}})?|{LETTERED_POSTCODE}){_ENDS}""",
+            (?P<value>\d{{4,6}}(?:-\d{{3,4}})?|{LETTERED_POSTCODE}){ENDS}""",
     ),
 )
-_NATIONAL_IDS = _shape(
+_NATIONAL_IDS = shape(
     kinds.GOVERNMENT_ID,
-    rf"\b(?=[A-Za-z]{{0,6}}+-?\d)(?<![#$€£+-]|\d[., ]){_NOT_OF_A_THING}"
-    rf"(?:{'|'.join(f'{layout}{_ENDS}' for layout in NATIONAL_IDS)})(?!\ \d{{3}})",
+    rf"\b(?=[A-Za-z]{{0,6}}+-?\d)(?<![#$€£+-]|\d[., ]){_NOT_OF_A_THING_BUT_AN_ID}"
+    rf"(?:{'|'.join(f'{layout}{ENDS}' for layout in NATIONAL_IDS)})(?!\ \d{{3}})",
     is_national_id,
     is_guess=True,
 )
 _DATE_AND_TIME = regex.compile(r"\d\d-[01]\d-[0-3]\d-[0-2]\d-[0-5]\d-[0-5]\d")
-_MACS = _shape(
+_MACS = shape(
     kinds.MAC,
     r"""(?i)(?<![\w.-]|\b[\da-f]{2}:|md5:)
         (?:[\da-f]{2}([:-])[\da-f]{2}(?:\1[\da-f]{2}){4}|(?=[\d.]*[a-f])[\da-f]{4}\.[\da-f]{4}\.[\da-f]{4})
@@ -221,28 +147,30 @@ _MACS = _shape(
     lambda text: bool(text.strip("0:.-") and text.strip("fF:.-")) and not _DATE_AND_TIME.fullmatch(text),
 )
 _AT_HOME = regex.compile(
-    r"""(?i)\b(?:home|house|flat|apartment|address|residence|i\ live|we\ live|i['’]?m\ at|i\ am\ at
+    r"""(?i)(?<![\w-])(?:home|house|flat|apartment|address|residence|i\ live|we\ live|i['’]?m\ at|i\ am\ at
         |(?:my|our|customer['’]?s?|user['’]?s?)\ (?:current\ )?(?:location|position|coordinates|gps|place))\b""",
     regex.VERBOSE,
 )
 _DEGREES = r"""(?<![\d.])(\d{1,3}\.\d{3,}+|\d{1,3}°\ ?\d\d?['′]\ ?\d\d?(?:\.\d+)?)"""
-_POSITION = regex.compile(rf"{_DEGREES}[^\d\n$€£]{{1,20}}{_DEGREES}")
+_POSITION = regex.compile(
+    rf"{_DEGREES}(?:[^\d\n]{{0,4}}[,NS;/]|\W{{1,3}}(?:and )?(?i:lo?ng|lon)|(?= -))[^\d\n$€£]{{0,14}}{_DEGREES}"
+)
 _IPS = (
-    _shape(
+    shape(
         kinds.IP,
         r"(?<![\w.]|(?i:version|firmware|build|release|\bv|section)\W{1,3}|==)\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)",
         _is_someones_ip,
     ),
-    _shape(kinds.IP, r"(?<![\w:])[\da-fA-F]{1,4}+(?::[\da-fA-F]{0,4}+){2,7}(?![\w:])", _is_someones_ip),
+    shape(kinds.IP, r"(?<![\w:])[\da-fA-F]{1,4}+(?::[\da-fA-F]{0,4}+){2,7}(?![\w:])", _is_someones_ip),
 )
 _USER_IDS = (
-    _shape(
+    shape(
         kinds.USER_ID,
-        rf"""\b(?i:(?:user|customer|member|employee)\ ?id|user\ ?name|login)(?:{_IS}|\ )["'`]?
+        rf"""\b(?i:(?:user|customer|member|employee)\ ?id|user\ ?name|login)(?:{IS}|\ )["'`]?
             (?P<value>\w[\w.-]{{3,63}})(?<![.-])(?![\w@]|[\w.]*@)""",
-        lambda text: _is_random(text) or "_" in text or "." in text,
+        lambda text: is_random(text) or "_" in text or "." in text,
     ),
-    _shape(
+    shape(
         kinds.USER_ID,
         r"""(?i:user\ ?name)(?:\ is:?|:)?\ ["'`](?P<value>\w{3,40}+)["'`]
           | (?:/home/|/Users/|:\\{1,2}Users\\{1,2})(?!(?:ubuntu|runner|app|node|Shared|Public)\b)
@@ -283,7 +211,7 @@ def _find_assignments(text: str) -> Iterator[Span]:
         kind = kinds.USER_ID if match[0].lower().startswith("user=") else meaning_of_key(match["key"])
         if kind in (None, BUSINESS, MAYBE_PERSON):
             continue
-        is_plain_word = not match["quote"] and not _is_password(match["value"])
+        is_plain_word = not match["quote"] and not is_password(match["value"])
         is_cut_short = not match["quote"] and kind in _WRITTEN_WITH_SPACES
         if (is_plain_word or is_cut_short) and text[match.end("key")] != "=":
             continue
@@ -306,16 +234,16 @@ def _group(name: str, gate: str, *matchers: Matcher) -> PatternGroup:
 
 # Where two find the same text, the earlier one names its kind.
 PATTERN_GROUPS = (
-    _group("emails", "@|%40", _EMAILS, _LOGIN_PAIR),
+    _group("emails", "@|%40", _EMAILS, LOGIN_PAIR),
     _group("spoken emails", r"(?i)\bdot\b", Shape(kinds.EMAIL, SPOKEN_EMAIL)),
     _group("East Asian text", r"[\u0e00-\ud7ff]", find_east_asian),
     _group("commands", MAY_HOLD_COMMAND.pattern, passwords_in_commands),
     _group("IBANs", r"\d\d(?<=[A-Za-z]{2}..)(?:[ -]?[A-Za-z\d]){11}", find_ibans),
-    _group("keys", r"[-_.][\w.-]{16}|A[KS]IA|AIza|eyJ", _KEYS),
+    _group("keys", r"[-_.][\w.-]{16}|A[KS]IA|AIza|eyJ", KEYS),
     _group(
         "secrets",
         r"(?i)pass|pw|contraseña|senha|key|token|secret|bearer|basic |://|pin\b|cv[vc]|otp|code|last (?:4|four)",
-        *_MORE_SECRETS,
+        *ANNOUNCED_SECRETS,
     ),
     _group(
         "announced numbers",
@@ -323,12 +251,12 @@ PATTERN_GROUPS = (
         *_ANNOUNCED_NUMBERS,
     ),
     _group("numbers", r"\d(?:[ ().-]{0,2}\d){7}", *_NUMBERS),
-    _group("national ids", r"\d(?:(?:[ .-]?\d){5}|\d[A-Za-z]\d\d[A-Za-z])", _NATIONAL_IDS),
+    _group("national ids", r"\d(?:(?:[ .-]?\d){5}|\d[A-Za-z]\d\d[A-Za-z]|\d{3}[A-Z])", _NATIONAL_IDS),
     _group("MAC addresses", r"[:-]\w\w[:-]\w\w[:-]\w\w[:-]|\.\w{4}\.\w{4}", _MACS),
     _group("coordinates", r"\d\.\d{3}|°", _find_homes),
     _group("IP addresses", r"\d\.\d{1,3}\.\d|::|:\w{1,4}:\w{1,4}:", *_IPS),
     _group("birth dates", _BIRTH.pattern, _find_birth_dates),
     _group("user ids", r"(?i)(?:user|customer|member|employee) ?(?:id|name)|login|/home/|users[/\\]", *_USER_IDS),
-    _group("assignments", r"""=|: |["']:""", _in_any_script(_find_assignments)),
-    _group("addresses", MAY_HOLD_ADDRESS.pattern, _in_any_script(find_addresses)),
+    _group("assignments", r"""=|: |["']:""", in_any_script(_find_assignments)),
+    _group("addresses", MAY_HOLD_ADDRESS.pattern, in_any_script(find_addresses)),
 )

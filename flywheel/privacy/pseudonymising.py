@@ -18,16 +18,14 @@ from flywheel.privacy.addresses import STREET_WORDS
 from flywheel.privacy.conversations import Conversation
 from flywheel.privacy.dates import dates_in
 from flywheel.privacy.documents import Field, Treatment
-from flywheel.privacy.fields import names_an_identifier
 from flywheel.privacy.json_scanner import Leaf
-from flywheel.privacy.kinds import Span
 from flywheel.privacy.locations import NOTE, Location, Source
 from flywheel.privacy.names import NameRecognizer
+from flywheel.privacy.ordinary_words import OrdinaryWords
 from flywheel.privacy.replacing import Replacer
 from flywheel.privacy.stand_ins import StandIns
 from flywheel.privacy.tokens import WORD, bare, core, edited, fold, overlay, tokens_of
 from flywheel.privacy.vault import Entry, Vault, form_of
-from flywheel.privacy.word_names import POLICY, STARTS_SENTENCE
 from flywheel.privacy.words import MOSTLY_NOT_NAMES, NEVER_NAMES
 
 Value = tuple[str, str]  # a kind, and a raw value
@@ -36,7 +34,6 @@ Whole = tuple[str, str, Entry]  # a raw value, the letters and digits that a pie
 _MOST_ATTEMPTS = 100
 _MOST_VALUES_SEARCHED = 200
 _KNOWN_BY_LAST_FOUR = (kinds.CARD, kinds.IBAN, kinds.BANK_NUMBER, kinds.SSN, kinds.PHONE)
-_BANK_CODE = re.compile(r"\b(?:BIC|SWIFT)(?:/BIC| code)?\W{1,3}[A-Z]{6}[A-Z\d]{2,5}\Z")
 _LIMITS = ("minLength", "maxLength", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 
 
@@ -50,9 +47,13 @@ class Pseudonymiser:
         self._taken = {bare(entry.stand_in) for entry in vault.entries.values()}
 
     def assign_stand_ins(self, more: Iterable[Value] = ()) -> None:
-        found = self._conversation.found
+        found, words = self._conversation.found, OrdinaryWords(self._names, self._conversation)
         for field, spans in found.items():
-            found[field] = [span for span in spans if not self._is_wrong_guess(field, span)]
+            found[field] = [span for span in spans if not words.is_wrong_guess(field, span)]
+        overrule = self._conversation.business.overrule  # a row may be named after its order
+        more = [
+            (kind, value) for kind, value in more if kind != kinds.PHONE or not overrule(kind, value, is_guess=True)
+        ]
         in_trace = [*self._values_in(field for field in found if field.location != NOTE), *more]
         in_notes = list(self._values_in(field for field in found if field.location == NOTE))
         values = [*in_trace, *in_notes]
@@ -71,7 +72,7 @@ class Pseudonymiser:
                 and len(wholes) < _MOST_VALUES_SEARCHED
             ):
                 wholes.append((value, bare(value.partition("@")[0] if kind == kinds.EMAIL else value), entry))
-        self._mark_words(in_trace, in_notes)
+        words.mark(self._vault, self._before, in_trace, in_notes)
         arguments = [field for field in self._conversation.fields() if field.location.source is Source.ARGUMENTS]
         for field in arguments if forms else ():
             self._fit_to_schema(field)
@@ -85,38 +86,6 @@ class Pseudonymiser:
 
     def _replacer(self, vault: Vault) -> Replacer:
         return Replacer(vault, self._conversation.business, self._conversation.parser.index_of)
-
-    def _mark_words(self, in_trace: list[Value], in_notes: list[Value]) -> None:
-        """Rewriting has no model to ask which names are also words, so the vault says."""
-        vault = self._vault
-        for word in {fold(value) for kind, value in in_trace if kind == kinds.PERSON}:
-            is_new = not self._before.get(form_of(kinds.PERSON, word))
-            if (is_new and self._names.is_ordinary(word)) or vault.get(form_of(kinds.WORD_IN_NOTE, word)):
-                vault.add(kinds.WORD_OF_POLICY if word in self._words_of_policy else kinds.WORD, word, "")
-        for word in {fold(value) for kind, value in in_notes if kind == kinds.PERSON}:
-            is_new = not self._before.get(form_of(kinds.PERSON, word))
-            if is_new and (self._names.is_ordinary(word) or word in self._words_of_policy):
-                vault.add(kinds.WORD_IN_NOTE, word, "")
-
-    @cached_property
-    def _words_of_policy(self) -> set[str]:
-        fields = self._conversation.fields()
-        texts = {field.leaf.text for field in fields if field.location.source in POLICY}
-        return {fold(word) for text in texts for word in WORD.findall(text) if word.islower()}
-
-    def _is_wrong_guess(self, field: Field, span: Span) -> bool:
-        is_guessed_name = span.is_guess and span.kind == kinds.PERSON
-        return is_guessed_name and (_is_label(field.leaf.text, span) or self._is_word_of_policy(field, span))
-
-    def _is_word_of_policy(self, field: Field, span: Span) -> bool:
-        """As in "Grant no refund", in a policy that also speaks of a grant."""
-        text = field.leaf.text
-        return (
-            field.location.source in POLICY
-            and bool(STARTS_SENTENCE.search(text[max(0, span.start - 8) : span.start]))
-            and self._names.is_ordinary(word := fold(text[span.start : span.end]))
-            and word in self._words_of_policy
-        )
 
     def _values_in(self, fields: Iterable[Field]) -> Iterator[Value]:
         texts = {
@@ -259,13 +228,6 @@ class Pseudonymiser:
                 half = earlier.rewritten_field(Field(Leaf(value, ()), Location(Source.USER), Treatment.PROSE))
                 if not self._vault.get(form_of(kind, half)):
                     self._vault.add(kind, half, entry.stand_in)
-
-
-def _is_label(text: str, span: Span) -> bool:
-    """Whether a guess is only a heading, such as "dob" or "Geburtsdatum", or the code of a bank."""
-    guess = text[span.start : span.end]
-    is_heading = guess.isalpha() and (guess.islower() or len(guess) > 6) and names_an_identifier(guess)
-    return is_heading or bool(_BANK_CODE.search(text[max(0, span.start - 16) : span.end]))
 
 
 def national_number(text: str, has_plus: bool) -> str:

@@ -28,6 +28,7 @@ _HOME = re.compile(
     r"(?i)home|house|residen|addr|shipping|billing|delivery|drop_?off|pick_?up|customer|user|patient|member|person"
     r"|contact|profile|device|wohn|domicil"
 )
+_OF_A_PERSON = (kinds.ADDRESS, STREET_LINE, kinds.PERSON, kinds.USER_ID, kinds.BIRTH_DATE)
 _DEGREES = re.compile(r"(?<![\d.])\d{1,3}\.\d{3,}")
 
 
@@ -40,7 +41,7 @@ def _part_of_date(key: str) -> tuple[str, str] | None:
     return (parts[0], "_".join(token for token in tokens if token not in _PARTS)) if len(parts) == 1 else None
 
 
-def _own_keys(leaf: Leaf) -> Path:
+def own_keys(leaf: Leaf) -> Path:
     return tuple(key for key in leaf.keys if key not in TYPE_TAGS)
 
 
@@ -53,12 +54,12 @@ def split_dates(leaves: Sequence[Leaf]) -> Iterator[tuple[Leaf, list[Leaf], bool
             continue
         key = leaf.keys[-1]
         if key in TYPE_TAGS:
-            key = "".join(_own_keys(leaf)[-1:])
+            key = "".join(own_keys(leaf)[-1:])
         if key == ITEM and leaf.is_number and meaning_of_field(leaf.keys, ()) == kinds.BIRTH_DATE:
-            name = _own_keys(leaf)  # as in [1981, 3, 14]
+            name = own_keys(leaf)  # as in [1981, 3, 14]
             part = "year" if len(leaf.text) == 4 else "day" if "month" in latest.get(name, ()) else "month"
         elif found := _part_of_date(key):
-            part, name = found[0], (*_own_keys(leaf)[:-1], found[1])
+            part, name = found[0], (*own_keys(leaf)[:-1], found[1])
         else:
             continue
         if name not in latest or part in latest[name]:
@@ -85,23 +86,24 @@ def _is_coordinate_key(key: str) -> bool:
     return bool(_COORDINATE_KEY.search("_".join(tokens_of(key[-60:]))))
 
 
+def _is_personal(leaf: Leaf) -> bool:
+    """Whether the record that has this leaf is about a person or their home."""
+    return not leaf.is_key and (leaf.text.lower() == "home" or meaning_of_field(leaf.keys, ()) in _OF_A_PERSON)
+
+
 def coordinates(leaves: Sequence[Leaf]) -> Iterator[tuple[Leaf, list[Leaf], bool]]:
-    """Leaves with coordinates, their figures, and whether a key such as `home` or a street beside them says whose."""
+    """Leaves with coordinates, their figures, and whether a key such as `home` or their record says whose."""
     records: set[Path] | None = None
     for leaf in leaves:
         whole = leaf.decimal or leaf
         if "." not in whole.text or len(whole.text) > 60 or leaf.is_key:
             continue
-        keys = [key for key in _own_keys(leaf) if key != ITEM]
+        keys = [key for key in own_keys(leaf) if key != ITEM]
         if not keys or not _is_coordinate_key(keys[-1]) or any(map(str.isalpha, whole.text.strip("POINT"))):
             continue
         if records is None:
-            records = {
-                _own_keys(other)[:-1]
-                for other in leaves
-                if not other.is_key and meaning_of_field(other.keys, ()) in (kinds.ADDRESS, STREET_LINE)
-            }
-        path = _own_keys(leaf)
+            records = {own_keys(other)[:-1] for other in leaves if _is_personal(other)}
+        path = own_keys(leaf)
         is_home = any(map(_HOME.search, keys)) or any(path[:depth] in records for depth in range(len(path)))
         if figures := [whole.part(*degrees.span()) for degrees in _DEGREES.finditer(whole.text)]:
             yield leaf, figures, is_home

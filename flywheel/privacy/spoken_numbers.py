@@ -31,7 +31,9 @@ _UNIT = re.compile(
     rf"(?i)(?:(?P<repeat>double|triple) )?(?:(?P<tens>{'|'.join(_TENS)})[ -](?P<word>{'|'.join(_DIGITS[0][1:])})\b"
     rf"|(?P<alone>(?:{_WORDS})\b|[{_HAN}]))"
 )
-_RUN = re.compile(rf"(?i)\b(?:(?:double |triple )?(?:{_WORDS})\b(?:[ ,-]{{1,3}}+(?=\w))?){{3,}}+")
+_PAUSE = r"(?:[ ,.…-]{1,5}+(?:(?:uh|er|then|and then|dash)[ ,.]{1,4}+)?(?=\w))?"
+_RUN = re.compile(rf"(?i)\b(?:(?:double |triple )?(?:{_WORDS})\b{_PAUSE}){{3,}}+")
+_CARD_DIGITS = 16
 _PUNCTUATION = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 _DISTINCT_WORDS = {word.encode() for word in _VALUES.keys() - {"null", "oh", "un", "um", "een"}}
 
@@ -43,11 +45,17 @@ def spoken_digits(text: str) -> Iterator[list[tuple[str, int, int]]]:
     if len(_DISTINCT_WORDS.intersection(words)) > 1:
         runs += _RUN.finditer(text)
     for run in sorted(runs, key=re.Match.start):
-        digits = []
-        for unit in _UNIT.finditer(text, *run.span()):
+        units = list(_UNIT.finditer(text, *run.span()))
+        if any(unit[0].lower() in _DIGITS[0][1:] for unit in units):
+            units = [unit for unit in units if unit[0].lower() != "um"]  # a pause in English, and 1 in Portuguese
+        digits: list[tuple[str, int, int]] = []
+        for unit in units:
+            if len(digits) == _CARD_DIGITS and text[digits[-1][2]] in ",.":
+                yield digits  # what follows is its expiry, or "one moment"
+                digits = []
             said = _value(unit["alone"]) if unit["alone"] else _value(unit["tens"])[:1] + _value(unit["word"])
             digits += [(digit, *unit.span()) for digit in said * _REPEATS.get(str(unit["repeat"]).lower(), 1)]
-        if digits:
+        if len(digits) > 2:
             yield digits
 
 
@@ -63,4 +71,4 @@ def in_words(digits: str, like: str) -> str | None:
     words = max(_DIGITS, key=lambda words: sum(word in words for word in said))
     new = ("" if words[1] in _HAN else " ").join(words[int(digit)] for digit in digits)
     new = new.upper() if like.isupper() else new.capitalize() if like[0].isupper() else new
-    return new + like[len(like.rstrip(" ,，-")) :]
+    return new + like[len(like.rstrip(" ,.，-")) :]

@@ -1,26 +1,30 @@
 """The cells of tables in text, each with its column's heading: delimited, aligned by spaces, or in HTML."""
 
+import keyword
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from flywheel.privacy.fields import names_an_identifier
+from flywheel.privacy.words import GRAMMAR
 
 _LINE = re.compile(r"[^\r\n]+")
 _RULE = re.compile(r"[-=+|:\s\u2500-\u257f]{3,}")
-_BARS = "|│┃║"
+_BARS = "|│┃║┆"
 _DELIMITED = {
     mark: re.compile(rf'(?:^|[{marks}]) *+(?:"([^"]*+)"|([^{marks}]*+))')
     for marks in (_BARS, "\t", ";", ",")
     for mark in marks
 }
+_DASHES = re.compile(r"\r?\n( *+[-=]{2,}+(?: ++[-=]{2,}+)++) *+(?![^\r\n])")
 _WORD = re.compile(r"\S+")
 _PHRASE = re.compile(r"\S++(?: \S++)*+")
 _ALIGNED_HEADINGS = re.compile(r" *+[^\W\d][\w./#()-]*+(?: ++[^\W\d][\w./#()-]*+){1,60}+ *+")
 _HTML_CELL = re.compile(
     r"(?i)<(table|tr)\b|<t[dh]\b[^<>]{0,300}+>(?:\s*+<(?!/?t[dhr])[^<>]{1,300}+>){0,4}+\s*+([^<]*+)"
 )
+_NOT_HEADINGS = GRAMMAR.union(keyword.kwlist)  # of prose and code
 _LONGEST_HEADING = 4  # words
 
 Place = tuple[int, int]
@@ -38,7 +42,7 @@ def cells_in(text: str) -> Iterator[Cell]:
     if "\n" in text:
         lines = [line for line in _LINE.finditer(text) if not _RULE.fullmatch(line[0])]
         yield from _delimited(lines)
-        yield from _aligned(lines) if "  " in text else ()
+        yield from _aligned(lines) if "  " in text or "-- -" in text else ()
     if "</t" in text or "</T" in text:
         yield from _in_html(text)
 
@@ -63,20 +67,24 @@ def _delimited(lines: list[re.Match[str]]) -> Iterator[Cell]:
 
 def _aligned(lines: list[re.Match[str]]) -> Iterator[Cell]:
     """As pandas, kubectl and sqlite print. A table runs for as long as its lines follow each other and are padded."""
-    columns, headings, siblings = list[Place](), list[str](), set[str]()
+    columns, headings, siblings, is_ruled = list[Place](), list[str](), set[str](), False
     for line in lines:
         text = line[0]
-        if columns and ("  " in text.strip() or (len(text) > columns[-1][0] and "  " in text)):
+        if rule := _DASHES.match(line.string, line.end()):
+            found = [dashes.span() for dashes in _WORD.finditer(rule[1])]
+        elif columns and ("  " in text.strip() or (len(text) > columns[-1][0] and (is_ruled or "  " in text))):
             for number, (start, end) in _under(columns, text).items():
                 yield Cell(line.start() + start, line.start() + end, headings[number], siblings)
+            continue
         elif "  " in text.strip() and _ALIGNED_HEADINGS.fullmatch(text):
             # Where no heading has a capital, as in pandas, one space may part two of them.
-            found = list((_WORD if text.islower() or "_" in text else _PHRASE).finditer(text))
-            headings = [match[0] for match in found]
-            siblings = {heading.lower() for heading in headings}
-            columns = [match.span() for match in found] if any(map(names_an_identifier, headings)) else []
+            found = [match.span() for match in (_WORD if text.islower() or "_" in text else _PHRASE).finditer(text)]
         else:
-            columns = []
+            found = []
+        headings, is_ruled = [text[start:end].strip() for start, end in found], bool(rule)
+        siblings = {heading.lower() for heading in headings}
+        is_table = any(map(names_an_identifier, headings)) and (is_ruled or _NOT_HEADINGS.isdisjoint(headings))
+        columns = found if is_table else []
 
 
 def _under(columns: list[Place], line: str) -> dict[int, Place]:
