@@ -134,6 +134,9 @@ class Session:
             reply, offered = self._next_decision() if self._is_step else None, {tool.name for tool in self._tools}
             if reply and any(call.name not in offered or call.parsed_arguments() is None for call in reply.calls):
                 return reply
+            # A hand-over waits in no tool, so the next agent ran on, in what is no longer this step.
+            if reply and all(is_among(call.name, self._candidate.internal_tools) for call in reply.calls):
+                return reply
             raise
         return None
 

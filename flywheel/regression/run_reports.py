@@ -58,7 +58,9 @@ def run_line(run: RunHeader) -> str:
     asked = f"{summary['cases']} {cases} of {run.set_name} {run.set_version}, contract {run.contract.title}"
     if _is_outdated(run):
         return f"{run.id}: {asked}. It is of 0.1.0, so `flywheel runs show` must score it again."
-    return f"{run.id}: {percent(summary['pass_rate'])} pass on {asked}"
+    errors = sum(run.summary["provider_errors"].values())
+    unscored = f"; not scored: {errors} of {run.requests} tries" if errors else ""
+    return f"{run.id}: {percent(summary['pass_rate'])} pass on {asked}{unscored}"
 
 
 def _is_outdated(run: RunHeader) -> bool:

@@ -19,6 +19,7 @@ from flywheel.core.messages import Message, ToolResult, parse_tools
 from flywheel.regression.fingerprints import staleness
 from flywheel.regression.prompts import request_for
 from flywheel.regression.replay_server import answer_mcp, serving
+from flywheel.regression.run_reports import run_line
 from flywheel.regression.runner import run_candidate
 from flywheel.regression.runs import find_run
 from flywheel.regression.sets import load_set, save_set
@@ -102,6 +103,13 @@ def test_a_hand_over_is_scored_where_the_case_offers_it(project):
     assert [call.name for call in calls] == ["transfer_to_billing", "get_order", "transfer_to_billing", "refund_order"]
 
 
+def test_a_crash_after_a_hand_over_does_not_undo_the_routers_step(project):
+    cases = [{"user_query": "Please refund A-1.", "expected": [{"name": "transfer_to_billing", "arguments": {}}]}]
+    Path("router.json").write_text(json.dumps({"tools": [{"name": "transfer_to_billing"}], "cases": cases}))
+    api.import_set(project, "router.json", "router")
+    assert run(project, command("crashes"), "router")[1].header.summary["pass_rate"] == 1
+
+
 def test_a_failed_tool_raises_in_the_application(project):
     Path("declined.yaml").write_text(EPISODE.replace("result: {refunded: 35}", "error: The bank declined it."))
     api.import_set(project, "declined.yaml", "declined")
@@ -118,7 +126,9 @@ def test_one_agents_prompt_is_replaced(project):
 
 def test_an_unknown_tool_that_crashes_the_application_fails_its_step(project):
     add_step(project)
-    summary = run(project, command("invents"), "both")[1].header.summary
+    header = run(project, command("invents"), "both")[1].header
+    summary = header.summary
+    assert run_line(header).endswith("; not scored: 1 of 2 tries")
     assert (summary["pass_rate"], summary["classes"]["unknown_tool"]) == (0, 1)
     assert summary["provider_errors"] == {"the application ended in the middle of a turn": 1}
 
