@@ -13,7 +13,7 @@ NO_CALL_MADE = "did not call"  # among those words, if a call was required and t
 # Also as Anthropic and OpenAI number the calls that they run.
 PROVIDERS_ID = re.compile(rf"{PROVIDER_CALL}|(?:srv|mcp)toolu_|(?:ws|fs|ci|ig|mcp)_[0-9a-f]{{24}}")
 
-_MEDIA = re.compile(r"^\[(?:image|audio|file)\]$", re.MULTILINE)
+_MEDIA = re.compile(r"\[(?<![^\n]\[)(?:image|audio|file)\](?![^\n])")  # alone on its line; a leading ^ is far slower
 
 
 def is_summary(message: Message) -> bool:

@@ -35,7 +35,7 @@ _SAYS_SO = re.compile(
 )
 _GENERATION = re.compile(
     r"""failed_generation['"]?\s?[:=]\s?(?P<quoted>"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
-    r"|(?:Malformed function call|Model Output): {1,2}(?P<rest>.+)|raw='(?P<raw>.*)', err=",
+    r"|(?:Malformed function call|Model Output): {1,2}(?P<rest>.+)|raw='(?P<raw>.+)",
     re.DOTALL,
 )
 _TAGGED = re.compile(r"<function=([\w.-]{1,128})>?\s?(.*?)(?:</function>\s*)?$", re.DOTALL)
@@ -92,7 +92,7 @@ def _generation(text: str) -> str:
         return ""
     if found["quoted"]:
         return as_text((parse_loosely(f"[{found['quoted']}]") or [found["quoted"][1:-1]])[0])
-    return found["rest"] or found["raw"]
+    return found["rest"] or found["raw"].rpartition("', err=")[0]
 
 
 def _has_broken_call(message: Json) -> bool:
