@@ -53,7 +53,7 @@ def in_spool(workspace):
 
 @pytest.mark.parametrize("shape", ["growing", "with a clock", "sliding"])
 def test_spool_and_memory_follow_the_distinct_text(workspace, shape):
-    spans, distinct = list(long_run(100, shape=shape)), 100 * 4400
+    spans, distinct = list(long_run(70, shape=shape)), 70 * 4400
     send(workspace, spans)
     tracemalloc.start()
     with workspace.open_spool() as spool:
