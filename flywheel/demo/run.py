@@ -40,8 +40,9 @@ CANDIDATES = (
 )
 
 _CONVERSATIONS = 500
-_REVIEW_BUDGET = 520
-_LEFT_FOR_YOU = 12
+_REVIEWED_CONVERSATIONS = 40
+_REVIEWED_STEPS = 420
+_LEFT_FOR_YOU = 6  # steps of each draw, with the rest of their conversations' records
 _TEAMS_SERVICES = ("ARGILLA_API_URL", "PREFECT_API_URL", "FLYWHEEL_WEBHOOK_URL")
 _CANDIDATES_HEADING = "\n\n## The demo writes its simulated candidates from here on, anew each time it starts.\n"
 _POLICY = f"""\
@@ -74,7 +75,7 @@ def run_demo(workspace: Workspace, *, keep_serving: bool) -> None:
         judge_traffic(workspace)
         api.label(workspace)
 
-        say("4/6 A draw goes to Argilla, where the simulated reviewers answer.")
+        say("4/6 Drawn conversations and steps go to Argilla, where the simulated reviewers answer.")
         reviewer = open_reviewer(workspace)
         parts.enter_context(reviewer.running())
         _review(workspace, reviewer, planted)
@@ -135,12 +136,13 @@ def _traffic(workspace: Workspace, today: date) -> Planted:
 
 def _review(workspace: Workspace, reviewer: Reviewer, planted: Planted) -> None:
     if not workspace_status(workspace)["drawn"]:
-        api.draw(workspace, _REVIEW_BUDGET, seed=1)
+        api.draw(workspace, conversations=_REVIEWED_CONVERSATIONS, seed=1)
+        api.draw(workspace, _REVIEWED_STEPS, seed=1)
     sync.push(workspace)
     picks = api.to_arrow(workspace, "picks").to_pylist()
-    first_draw = min(pick["draw_id"] for pick in picks)
-    drawn = sorted(pick["step_id"] for pick in picks if pick["draw_id"] == first_draw)  # ids are hashes, so unordered
-    answer_records(workspace, reviewer, planted, drawn[:-_LEFT_FOR_YOU])
+    # Ids are hashes, so their order is random. Later draws are the daily flow's.
+    draws = [sorted(pick["step_id"] for pick in picks if pick["draw_id"] == draw_id) for draw_id in (1, 2)]
+    answer_records(workspace, reviewer, planted, [step_id for drawn in draws for step_id in drawn[:-_LEFT_FOR_YOU]])
     sync.pull(workspace)
 
 
