@@ -35,6 +35,7 @@ function mendPage() {
   // Saving
 
   function failureText(status) {
+    if (status === 401) return "Not saved: you are signed out. Reload and sign in. Your answer is kept in this tab.";
     if (status === 404) return "Not saved: this record was withdrawn. Press → for the next one.";
     if (status === 409) return "Not saved: an earlier try had arrived. Reload, and check the answer under Submitted.";
     const cause = status === 0 || status >= 500 ? "the server does not answer" : `the server refused it (${status})`;
@@ -91,10 +92,9 @@ function mendPage() {
     isLeaving = false;
     const unsaved = JSON.parse(sessionStorage.getItem(storageKey()));
     say(unsaved && "This answer of yours was not saved. Check it, and submit it again.");
-    for (const item of unsaved ? form().record.questions : []) item.answer.response({ value: unsaved[item.name] ?? "" });
-    // One form answers many records there, and one record's call is no correction of the others.
-    if (form().isBulkMode) question("correction")?.answer.clear();
-    else if (question("faulty_steps")) form().$watch(marked, onMarksChanged);
+    if (unsaved) form().record.questions.forEach((item) => item.answer.fill({ value: unsaved[item.name] }));
+    if (form().isBulkMode) return; // one record's call is no correction of the others
+    if (question("faulty_steps")) form().$watch(marked, onMarksChanged);
     else if (question("classes")) form().$watch(() => chosen("verdict")[0], offerCall);
   }
 
@@ -124,11 +124,13 @@ function mendPage() {
   function conversationProblem() {
     const steps = marked();
     const isFaulty = chosen("verdict")[0] === "error";
-    if (form().isBulkMode && (isFaulty || steps.length || chosen("unsure_steps").length)) return "Mark steps in the view of one record.";
+    const hasMarks = isFaulty || steps.length || chosen("unsure_steps").length;
+    if (form().isBulkMode && hasMarks) return "Mark steps in the view of one record.";
     if (isFaulty && !steps.length) return "Mark the steps that are faulty, or choose All fine.";
     if (!isFaulty && steps.length) return `Step ${steps[0]} is marked. Unmark it, or choose Faults.`;
     const heads = lines().map((line) => LINE.exec(line));
-    if (heads.length && !heads[0] && steps.length !== 1) return "Begin each right call with its step's number, as in 7: no call.";
+    const lacksNumber = heads.length && !heads[0] && steps.length !== 1;
+    if (lacksNumber) return "Begin each right call with its step's number, as in 7: no call.";
     const stray = heads.find((head) => head && !steps.includes(head[1]));
     if (stray) return `Step ${stray[1]} has a right call but is not marked. Mark it, or delete its line.`;
     const known = options("classes").map((option) => option.text);
@@ -139,17 +141,17 @@ function mendPage() {
 
   // Which of several classes goes with which of several steps is not for us to guess.
   function askForClassesOfEachStep(heads) {
-    const classes = options("classes").filter((option) => option.isSelected).map((option) => option.text);
+    const classes = chosen("classes").map((name) => name.replaceAll("_", " "));
     const headOf = (number) => heads.find((head) => head?.[1] === number);
     const steps = chosen("faulty_steps");
     const unclear = steps.filter((number) => headOf(number)?.[2] === undefined);
     if (steps.length < 2 || classes.length < 2 || !unclear.length) return null;
-    const withClasses = (number, call) => `${number} (${classes.join(", ")}):${call}`;
-    question("correction").answer.value = [
-      ...lines().map((line, place) => (unclear.includes(heads[place]?.[1]) ? withClasses(heads[place][1], heads[place][3]) : line)),
-      ...unclear.filter((number) => !headOf(number)).map((number) => withClasses(number, "")),
-    ].join("\n");
-    return "Each step's line under Right calls now lists the classes. Delete those that do not fit it, and submit again.";
+    const withClasses = (number) => `${number} (${classes.join(", ")}):${headOf(number)?.[3] ?? ""}`;
+    const numbers = heads.map((head) => head?.[1]);
+    const old = lines().map((line, place) => (unclear.includes(numbers[place]) ? withClasses(numbers[place]) : line));
+    const added = unclear.filter((number) => !headOf(number)).map(withClasses);
+    question("correction").answer.value = [...old, ...added].join("\n");
+    return "Under Right calls, each step now lists the classes. Delete those that do not fit it, and submit again.";
   }
 
   // Keys
@@ -173,9 +175,11 @@ function mendPage() {
   }
 
   function onDigit(event) {
+    say(failure);
     const names = form().record.questions.map((item) => item.name);
     const focused = names[form().autofocusPosition] ?? "";
-    if (focused === "unsure_steps" || (MARKS.includes(focused) && chosen("verdict")[0] === "error")) return onStepDigit(focused, event);
+    const isMarking = MARKS.includes(focused) && chosen("verdict")[0] === "error";
+    if (isMarking || focused === "unsure_steps") return onStepDigit(focused, event);
     const verdict = options("verdict")[event.key - 1]?.value;
     if (!verdict) return;
     choose(verdict);
@@ -188,7 +192,7 @@ function mendPage() {
     watchForForms();
     const isDigit = /^\d$/.test(event.key);
     const isAction = ["Enter", "Backspace"].includes(event.key) && !event.shiftKey;
-    const isComma = event.key === ",";
+    const isComma = event.key === ","; // between steps' numbers
     if (!isDigit) lastDigit = null;
     if (!isDigit && !isAction && !isComma) return;
     event.preventDefault();
@@ -200,7 +204,7 @@ function mendPage() {
     }
     // Else Enter would submit the suggestion in place of the verdict that was typed.
     if (missedKey && event.key === "Enter") say("Your key came before this record did. Choose the verdict again.");
-    else if (isDigit) say(failure), onDigit(event);
+    else if (isDigit) onDigit(event);
     else if (event.key === "Enter") form().onSubmit();
     else form().onDiscard();
     missedKey = false;

@@ -15,6 +15,7 @@ from flywheel.records import Prelabel, Step
 _MAX_VALUES = 30
 _VALUE_LENGTHS = range(2, 81)  # a shorter value is found anywhere, and a longer one is prose
 _MAX_SENTENCES = 2
+_MIN_SHARE_OF_BEST = 0.7
 _MIN_SHARED_WORDS = 2
 _MIN_SENTENCE_WORDS = 5
 _QUOTE_CHARACTERS = 40
@@ -79,7 +80,8 @@ def _relevant_sentences(step: Step, evidence: str) -> list[str]:
         for sentence, stems in indexed.items()
         if len(shared := sorted(stems & weights.keys())) >= _MIN_SHARED_WORDS
     }
-    return sorted(scores, key=scores.__getitem__, reverse=True)[:_MAX_SENTENCES]
+    best = sorted(scores, key=scores.__getitem__, reverse=True)[:_MAX_SENTENCES]
+    return [sentence for sentence in best if scores[sentence] >= _MIN_SHARE_OF_BEST * scores[best[0]]]
 
 
 @lru_cache(maxsize=16)

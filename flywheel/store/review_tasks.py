@@ -5,6 +5,12 @@ from typing import NamedTuple
 
 from flywheel.store.database import Connection, column, given, insert_rows, rows_for
 
+# The record of a whole conversation also shows steps that it does not ask about, so it changes with any of them.
+_SHOWN_REVISIONS = """
+SELECT step_id, if(unit = 'conversations', max(revision) OVER (PARTITION BY conversation_id), revision) AS revision
+FROM steps LEFT JOIN picks USING (step_id) LEFT JOIN draws USING (draw_id)
+WHERE conversation_id IN (SELECT conversation_id FROM steps SEMI JOIN {asked} USING (step_id))"""
+
 
 class SentTask(NamedTuple):
     step_id: str
@@ -56,12 +62,13 @@ def forget_sent_tasks(connection: Connection, but_in_datasets: Collection[str] =
 
 
 def step_revisions(connection: Connection, step_ids: Collection[str]) -> dict[str, int]:
-    query = "SELECT step_id, revision FROM steps WHERE step_id IN (FROM wanted)"
+    query = f"FROM ({_SHOWN_REVISIONS.format(asked='wanted')}) WHERE step_id IN (FROM wanted)"
     return dict(rows_for(connection, query, step_id=step_ids))
 
 
 def steps_changed_since_sent(connection: Connection) -> set[str]:
-    query = "SELECT step_id FROM review_tasks t JOIN steps s USING (step_id) WHERE t.revision != s.revision"
+    shown = _SHOWN_REVISIONS.format(asked="review_tasks")
+    query = f"SELECT step_id FROM review_tasks t JOIN ({shown}) s USING (step_id) WHERE t.revision != s.revision"
     return set(column(connection, query))
 
 

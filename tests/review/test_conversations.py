@@ -39,9 +39,9 @@ def test_an_answer_labels_the_steps_that_were_shown_and_no_later_one(workspace, 
     assert chat["suggestions"] == audit["suggestions"] == []
     assert "hints" not in audit["fields"]["history"] and audit["metadata"].keys() == {"tool", "model", "steps"}
 
-    write_steps(workspace.store, [replace(steps[0], text="One moment."), steps[3]])
+    write_steps(workspace.store, steps[3:])
     assert push(workspace) == Pushed(sent=0, refreshed=1)
-    assert all(text in by_first_step(argilla)["chat-1"]["fields"]["history"] for text in ("One moment.", "parcel 4"))
+    assert "parcel 4" in by_first_step(argilla)["chat-1"]["fields"]["history"]
     respond(argilla, workspace, chat, verdict="ok")
     assert pull(workspace).labels == 3
     assert verdicts(workspace) == {"chat-1": "ok", "chat-2": "ok", "chat-3": "ok"}
