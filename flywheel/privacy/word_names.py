@@ -27,7 +27,9 @@ def means_the_person(field: Field, start: int, end: int, mark: str) -> bool:
     if mark == kinds.WORD_IN_NOTE:
         if field.location == NOTE:
             return word.istitle()
-        return word.istitle() and not is_policy and bool(_IN_SENTENCE.search(before)) and not _IN_HEADING.match(after)
+        if not word.istitle():
+            return not is_policy and bool(_AFTER_CUE.search(before)) and after[:1] in ".,!?\n"
+        return not is_policy and bool(_IN_SENTENCE.search(before)) and not _IN_HEADING.match(after)
     if not word.islower():
         return not (is_policy and STARTS_SENTENCE.search(before) and not before.rstrip("* ").endswith(":"))
     if mark == kinds.WORD_OF_POLICY:

@@ -64,6 +64,20 @@ def test_scrubbing_what_is_scrubbed_changes_nothing(scrubber, seed):
     assert rescrubber.steps(first.steps) == first.steps
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_json_stays_json_whatever_pieces_it_holds(scrub_step, seed):
+    rng = random.Random(seed)
+
+    def piece():
+        text = unmarked(rng.choice(SHAPES)["text"])
+        return text[rng.randrange(len(text) // 2) * rng.randrange(2) : rng.randrange(len(text) * 2)]
+
+    for _ in range(15):
+        value = {"note": piece() + piece(), "whole": parse(unmarked(rng.choice(SHAPES)["text"])), "phone": piece()}
+        text = json.dumps(value, ensure_ascii=rng.random() < 0.5)
+        assert types(result_of(scrub_step, text)) == types(text)
+
+
 IDENTIFIERS = {
     "My zip code is {}.": ("zip", "12345"),
     "My postcode is {}.": ("postcode", "560001"),

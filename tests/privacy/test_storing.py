@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from flywheel.core.errors import UnavailableError
+from flywheel.erasure.stage import erase
 from flywheel.export.steps import exported_steps
 from flywheel.intake.rescrubbing import rescrubber_for
 from flywheel.intake.scrubbing import scrub_and_store, scrub_labels
@@ -154,3 +155,19 @@ def test_a_name_in_a_note_leaves_the_words_that_are_spelled_like_it(workspace):
         assert stored["messages"][0]["content"] == policy and stored["calls"] == before["calls"]
         said = stored["messages"][1]["content"]
         assert said.startswith(request.partition("karen")[0]) and "karen" not in said and "price told" not in said
+
+
+def test_a_name_first_seen_in_a_note_leaves_the_stored_steps(workspace):
+    scrub_and_store(workspace, [[FIRST]])
+    scrub_labels(workspace, [label(workspace, note="The customer is Mr Table.")])
+    assert "table" not in everything_stored(workspace)
+
+
+def test_a_row_id_that_was_scrubbed_still_finds_its_conversation(workspace):
+    first = step("first", source_id="4158675309", conversation_id="4158675309")
+    scrub_and_store(workspace, [[first]])
+    scrub_and_store(workspace, [[replace(first, id="second", index=1)]])
+    assert len({(stored["source_id"], stored["conversation_id"]) for stored in exported_steps(workspace)}) == 1
+    assert "8675309" not in everything_stored(workspace)
+    erase(workspace, conversations=["4158675309"])
+    assert requests(workspace) == []
