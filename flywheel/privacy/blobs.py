@@ -14,7 +14,7 @@ _MARKER = re.compile(r"\[dropped [\w./+-]+, \d+ KB, [0-9a-f]{6}\]")
 _LETTER = r"(?:[A-Za-z0-9+/_-]++|\\++(?:/|u002[bB]))"
 _BREAK = r"(?:\r?\n|\\++(?:r\\++)?n)"
 _PADDING = r"(?:=|\\++u003[dD]){0,2}+"
-_START = re.compile(r"[A-Za-z0-9+/_-]{14}")
+_START = re.compile(r"[A-Za-z0-9+/_-]{14,}+")
 _LINE = re.compile(rf"{_LETTER}++{_PADDING}")
 _NEXT_LINE = re.compile(rf"(?P<break>{_BREAK} *+)(?P<line>{_LETTER}++{_PADDING})(?![^\r\n\\\"'<])")
 _ESCAPE = re.compile(r"\\+(?:u00(\w\w))?")
@@ -106,6 +106,9 @@ def _in_base64(text: str) -> Iterator[Blob | EncodedText]:
     end = 0
     while opening := _START.search(text, end):
         start = opening.start()
+        if opening.end() - start < _SHORTEST_LINE and opening[0].islower():  # most are names in snake case
+            end = opening.end()
+            continue
         if start and text[start - 1] == "\\" and text[start] in "nrt":
             start += 1
         while text.endswith("\\", 0, start) and text[start] == "/" and (before := _before_slash(text, start, end)):

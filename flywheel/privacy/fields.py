@@ -108,7 +108,16 @@ def names_an_identifier(text: str) -> bool:
     return is_short and meaning_of_key(text) not in (None, BUSINESS)
 
 
+@lru_cache(maxsize=4096)
+def _meaning_by_itself(key: str) -> str | None:
+    """That of a key whose meaning never depends on the keys around it."""
+    name = _in_snake_case(key)
+    return None if key in TYPE_TAGS or name in _WRAPPERS or name == "nombre" else _meaning_of_name(name)
+
+
 def meaning_of_field(path: Path, siblings: Collection[str]) -> str | None:
+    if path and (meaning := _meaning_by_itself(path[-1][-60:])):
+        return meaning
     keys = [key for key in path if key != ITEM and key not in TYPE_TAGS and not key.isdigit()]
     if not keys:
         return None

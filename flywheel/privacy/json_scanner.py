@@ -80,7 +80,8 @@ class Container:
     is_list: bool
     keys: set[str]
     leaves: list[Leaf]  # of the whole structure
-    parent: "Container | None" = None
+    # Of the container around it, if any. A reference to that would make a cycle, and keep raw text until collected.
+    outer_keys: set[str] | None = None
     slots: list[Slot] = field(default_factory=list)
     # Of the slot that is being read:
     key: str | None = None
@@ -164,7 +165,8 @@ def _structure(whole: Leaf, start: int, quoting: int, containers: list[Container
     for item in _ITEM.finditer(whole.text, start):
         top, previous, group = stack[-1], group, item.lastgroup
         if group == "open":
-            top.child = Container(top.child_path(), item[0] == "[", set(), found, top, start=len(found))
+            outer_keys = top.keys if len(stack) > 1 else None
+            top.child = Container(top.child_path(), item[0] == "[", set(), found, outer_keys, start=len(found))
             stack.append(top.child)
         elif group == "close":
             close(is_filled=previous not in ("open", "comma"))

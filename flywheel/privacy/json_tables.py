@@ -56,7 +56,7 @@ def name_values(containers: Sequence[Container]) -> None:
 
 
 def _is_outermost(container: Container) -> bool:
-    return not (container.parent and container.parent.parent)
+    return container.outer_keys is None
 
 
 def _last_key(container: Container) -> str:
@@ -131,11 +131,11 @@ def _name_cells(rows: list[Container], headings: list[str]) -> None:
 
 def _name_by_neighbour(container: Container) -> None:
     """As in {"name": "phone", "value": ...}."""
-    if container.parent and container.keys <= TYPE_TAGS:
+    if container.outer_keys is not None and container.keys <= TYPE_TAGS:
         for slot in container.slots:
             if not slot.child:
                 for leaf in container.leaves[slot.start : slot.end]:
-                    leaf.siblings = container.parent.keys
+                    leaf.siblings = container.outer_keys
     elif any(map(_holds_a_value, container.keys)):
         naming = (slot for slot in container.slots if slot.key and _NAMES_ITS_NEIGHBOUR.fullmatch(slot.key))
         leaves = (container.leaves[slot.start : min(slot.end, slot.start + _MOST_NAMING_LEAVES)] for slot in naming)
