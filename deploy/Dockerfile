@@ -6,7 +6,7 @@ FROM base AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/source/requirements-dev.txt
 WORKDIR /source
 COPY requirements-dev.txt ./
-# PyTorch only converts the two models, and its usual build brings gigabytes of CUDA.
+# PyTorch only converts the models, and its usual build brings gigabytes of CUDA.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN python -m venv /opt/flywheel && /opt/flywheel/bin/pip install --no-deps --index-url "$TORCH_INDEX" torch
 COPY . .

@@ -97,13 +97,13 @@ def ingest(
     A bad row is counted in `refused` and described to `on_refusal` or standard error, and the rest is kept.
     """
     require_extra("server")
-    from flywheel.erasure.stage import finish_erasures
+    from flywheel.erasure.waiting import finish_any_erasures
     from flywheel.intake.ingest import ingest_files
 
     _refuse_frame(source)
     sources = [source] if isinstance(source, str | PathLike | Mapping) else source
     counts = ingest_files(workspace, sources, on_refusal or say)
-    finish_erasures(workspace)  # of values that were recognised late, and of withdrawn consent
+    finish_any_erasures(workspace)  # of values that were recognised late, and of withdrawn consent
     return counts
 
 

@@ -1,6 +1,8 @@
 """The `flywheel` command. Data goes to standard output; progress and messages go to standard error."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -26,6 +28,8 @@ from flywheel.cli.common import BAD_INPUT
 from flywheel.core.errors import describe_safely
 from flywheel.core.extras import require_extra
 from flywheel.core.telemetry import turn_off_telemetry
+
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -56,6 +60,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is ours
+        # Imports and batches make many objects that stay. Python would search them all for cycles, and again at exit.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     options = build_parser().parse_args(arguments)
     turn_off_telemetry()
     exempt_loopback()

@@ -68,7 +68,7 @@ def receive(options: Namespace) -> None:
 
 def ingest(options: Namespace) -> int:
     """Scrub and store OTLP files and chat rows. With no path, empty the spool."""
-    from flywheel.erasure.stage import finish_erasures
+    from flywheel.erasure.waiting import finish_any_erasures
     from flywheel.intake.ingest import drain_spool
 
     refusals = 0
@@ -88,7 +88,7 @@ def ingest(options: Namespace) -> int:
         counts = api.ingest(workspace, options.paths, on_refusal=tell)
     else:
         counts = drain_spool(workspace, only_idle=False, retry=options.retry)
-        finish_erasures(workspace)  # of values that were recognised late, and of withdrawn consent
+        finish_any_erasures(workspace)  # of values that were recognised late, and of withdrawn consent
     numbers = asdict(counts)
     if options.json:
         print_json(numbers)

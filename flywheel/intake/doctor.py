@@ -1,13 +1,20 @@
-"""What each producer sends, what its steps lack, and the setting that mends it."""
+"""What each producer sends, what its steps lack, the setting that mends it, and the languages of the traffic."""
 
+from collections import Counter
 from typing import Any
 
 from flywheel.core.escaping import printable
+from flywheel.privacy.languages import LANGUAGE_NAMES, WELL_COVERED, languages_in
+from flywheel.records import Step
 from flywheel.spans.producers import STREAMS, TOOLS_FILE, Producer, producer_of
-from flywheel.store.gaps import gaps_by_sender
+from flywheel.store.gaps import gaps_by_sender, newest_conversations
+from flywheel.store.steps import read_conversations
 from flywheel.workspace import Workspace
 
 MAX_SENDERS = 30
+CONVERSATIONS_EXAMINED = 200
+_POORLY_COVERED = """  In a poorly covered language, more names stay, and so do streets and local numbers in prose.
+    Try `flywheel scrub` on a sample. Add privacy.recognizers, or set privacy.multilingual_model (docs/privacy.md)."""
 
 _NOTHING_YET = """Producers
   No steps are stored yet. If spans are waiting, `flywheel ingest` stores them now.
@@ -18,12 +25,29 @@ _NOTHING_YET = """Producers
 def diagnose(workspace: Workspace) -> str:
     with workspace.store.reading() as connection:
         senders = gaps_by_sender(connection)
+        conversations = read_conversations(connection, newest_conversations(connection, CONVERSATIONS_EXAMINED))
     if not senders:
         return _NOTHING_YET.format(url=f"http://{workspace.settings.intake.host}:{workspace.settings.intake.port}")
     lines = [line for sender in senders[:MAX_SENDERS] for line in _describe(sender)]
     if len(senders) > MAX_SENDERS:
         lines.append(f"{len(senders) - MAX_SENDERS:,} smaller senders are not shown.")
-    return "\n".join(["Producers", *(f"  {line}" for line in lines)])
+    return "\n".join(["Producers", *(f"  {line}" for line in lines), *_languages(list(conversations.values()))])
+
+
+def _languages(conversations: list[list[Step]]) -> list[str]:
+    counts = Counter(
+        language
+        for steps in conversations
+        for language in languages_in(message.text for message in steps[-1].messages if message.role == "user")
+    )
+    lines = [
+        f"  {LANGUAGE_NAMES.get(language, language)}: {count} of the last {len(conversations)} conversations"
+        + ("." if language in WELL_COVERED else ", poorly covered.")
+        for language, count in counts.most_common()
+    ]
+    if not WELL_COVERED.issuperset(counts):
+        lines.append(_POORLY_COVERED)
+    return ["Languages", *lines] if lines else []
 
 
 def _describe(sender: dict[str, Any]) -> list[str]:

@@ -16,9 +16,9 @@ from flywheel.privacy.vault import Entry
 from flywheel.records import Label, Step
 from flywheel.store.contents import delete_unused_contents
 from flywheel.store.database import Connection
-from flywheel.store.rescrubbing import conversations_by_step
+from flywheel.store.rescrubbing import conversations_by_step, has_text_only_in
 from flywheel.store.steps import StepBatch, read_conversations
-from flywheel.store.vaults import read_vaults
+from flywheel.store.vaults import add_vault_entries, read_vaults
 from flywheel.workers import map_for
 from flywheel.workspace import Workspace
 
@@ -32,8 +32,21 @@ _WORKER_TURN = threading.Lock()  # a Dask worker may have several threads, and a
 
 def load_scrubber(workspace: Workspace) -> "Scrubber":
     """One for each process, so that the model is loaded once and a sentence is read once."""
-    settings = workspace.settings.privacy.model_dump_json()
+    settings = _settings_of(workspace).model_dump_json()
     return _scrubber(workspace.key, settings, converted_model("name", workspace.name_model))
+
+
+def _settings_of(workspace: Workspace) -> PrivacySettings:
+    """With whole paths, since a scrubber knows no workspace."""
+    settings, home = workspace.settings.privacy, workspace.home.resolve()
+
+    def resolved(entry: str) -> str:
+        path = home / Path(entry).expanduser()
+        return str(path) if path.exists() else entry
+
+    recognizers = list(map(resolved, settings.presidio_recognizers))
+    model = resolved(settings.multilingual_model)
+    return settings.model_copy(update={"multilingual_model": model, "presidio_recognizers": recognizers})
 
 
 @lru_cache(maxsize=2)
@@ -60,7 +73,7 @@ def scrub_and_store(workspace: Workspace, conversations: Iterable[Sequence[Step]
         allowed = without_erased(workspace, joined)
         with workspace.store.reading() as connection:
             vaults = read_vaults(connection, [key.pseudonym("conversation", raw) for raw in joined])
-        scrub = partial(_scrub, key, workspace.settings.privacy, vaults)
+        scrub = partial(_scrub, key, _settings_of(workspace), vaults)
         return store_scrubbed(workspace, map_for(workspace)(scrub, model, allowed))
 
 
@@ -76,7 +89,16 @@ def store_scrubbed(workspace: Workspace, results: Sequence["Scrubbed"]) -> int:
     batch = StepBatch(step for result in results for step in result.steps)
     resent = {step.id for result in results for step in result.steps}
     with workspace.store.writing() as connection:
-        rewritten = add_discoveries(workspace, connection, {item.conversation_id: item.discoveries for item in results})
+        # Reading a long conversation again is spared where nothing stored of it can hold what was discovered.
+        spared = {
+            item.conversation_id: item.discoveries
+            for item in results
+            if item.unaffected and has_text_only_in(connection, item.conversation_id, item.unaffected)
+        }
+        if spared:
+            add_vault_entries(connection, spared)
+        late = {item.conversation_id: item.discoveries for item in results if item.conversation_id not in spared}
+        rewritten = add_discoveries(workspace, connection, late)
         count = batch.store(connection)
         if rewritten:
             _store_rewritten(connection, [step for step in rewritten if step.id not in resent])

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 from typing import Literal
 
@@ -10,22 +11,24 @@ from flywheel.core.errors import UnavailableError
 from flywheel.core.files import cache_folder
 from flywheel.core.locks import locked
 from flywheel.core.progress import say
-from flywheel.models.sources import ModelSource
+from flywheel.models.sources import NAME_HEAD_FILE, ModelSource
 
-Task = Literal["name", "embedding"]
+Task = Literal["name", "multilingual", "embedding"]
 
 # Raise this when export.py changes what it writes, so that cached models are converted again.
 FORMAT_VERSION = 2
 
 _ADVICE: dict[Task, str] = {
     "name": "privacy.name_model to a token-classification model",
+    "multilingual": "privacy.multilingual_model to multilingual BERT or a token-classification model",
     "embedding": "labelling.embedding_model to a sentence-transformers model",
 }
 
 
 def converted_model(task: Task, source: ModelSource) -> Path:
     """The folder of the converted model. A process of its own converts it, so that this one never imports PyTorch."""
-    folder = cache_folder(f"{task}-models") / f"{source.key}-v{FORMAT_VERSION}"
+    head = f"-{zlib.crc32(NAME_HEAD_FILE.read_bytes()):x}" if task == "multilingual" else ""
+    folder = cache_folder(f"{task}-models") / f"{source.key}{head}-v{FORMAT_VERSION}"
     if not folder.exists():
         with locked(folder.with_name(f"{folder.name}.lock")):
             if not folder.exists():

@@ -9,6 +9,7 @@ from typing import Any
 import onnx
 import torch
 
+from flywheel.models import name_head
 from flywheel.models.encoder import NETWORK_FILE, TOKENIZER_FILE, Encoder
 from flywheel.models.name_model import MAX_TOKENS, VOCABULARY_FILE
 from flywheel.models.quantisation import quantise
@@ -26,6 +27,43 @@ def export_name_model(name: str, revision: str | None, folder: Path) -> None:
     tokenizer = AutoTokenizer.from_pretrained(name, revision=revision).backend_tokenizer
     _write(model, lambda ids: model(ids).logits.softmax(-1)[..., people].sum(-1), tokenizer, folder)
     (folder / VOCABULARY_FILE).write_text(json.dumps(_vocabulary(tokenizer, Encoder(folder, MAX_TOKENS))))
+
+
+def export_multilingual_model(name: str, revision: str | None, folder: Path) -> None:
+    """Multilingual BERT gets our head. Any other model must have its own."""
+    from transformers import AutoConfig, AutoTokenizer
+
+    config = AutoConfig.from_pretrained(name, revision=revision)
+    if config.vocab_size != name_head.VOCABULARY_SIZE or config.architectures != ["BertForMaskedLM"]:
+        export_name_model(name, revision, folder)
+        return
+    layers, head = name_head.lower_layers(name, revision), name_head.fitted_head()
+    layers.embeddings.word_embeddings = _Int8Embedding(layers.embeddings.word_embeddings.weight.detach())
+    tokenizer = AutoTokenizer.from_pretrained(name, revision=revision).backend_tokenizer
+
+    def score(ids: Any) -> Any:
+        return head(layers(ids).last_hidden_state.transpose(1, 2))[:, 0].sigmoid()
+
+    _write(torch.nn.ModuleList([layers, head]), score, tokenizer, folder)
+    words = [word for word in sorted(tokenizer.get_vocab()) if word.isalpha()]
+    vocabulary = {
+        "words": [word for word in words if word.islower()],
+        "names": [],
+        "proper_nouns": [word.lower() for word in words if word.istitle()],
+    }
+    (folder / VOCABULARY_FILE).write_text(json.dumps(vocabulary))
+
+
+class _Int8Embedding(torch.nn.Module):  # type: ignore[misc]
+    """The words of a hundred languages take 370 MB as floats."""
+
+    def __init__(self, weights: Any) -> None:
+        super().__init__()
+        self.register_buffer("scales", weights.abs().amax(1, keepdim=True) / 127)
+        self.register_buffer("table", (weights / self.scales).round().to(torch.int8))
+
+    def forward(self, ids: Any) -> Any:
+        return self.table[ids].float() * self.scales[ids]
 
 
 def export_embedding_model(name: str, revision: str | None, folder: Path) -> None:
@@ -80,4 +118,9 @@ def _vocabulary(tokenizer: Any, encoder: Encoder) -> dict[str, list[str]]:
 
 if __name__ == "__main__":
     task, name, revision, folder = sys.argv[1:]
-    {"name": export_name_model, "embedding": export_embedding_model}[task](name, revision or None, Path(folder))
+    exports = {
+        "name": export_name_model,
+        "multilingual": export_multilingual_model,
+        "embedding": export_embedding_model,
+    }
+    exports[task](name, revision or None, Path(folder))

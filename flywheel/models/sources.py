@@ -4,9 +4,13 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
+MULTILINGUAL_BERT = "google-bert/bert-base-multilingual-cased"
+NAME_HEAD_FILE = Path(__file__).with_name("name_head.json")  # fitted on that model by benchmarks/name_head/fit.py
+
 # The default models. A new revision would change what is scrubbed and how steps are scored.
 _PINNED_REVISIONS = {
     "dslim/distilbert-NER": "dfa2838a127384aabb82ed7719e16dab84c42a2a",
+    MULTILINGUAL_BERT: "3f076fdb1ab68d5b2880cb87a0886f315b8146f8",
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
     "Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9",
 }

@@ -1,6 +1,7 @@
 """The business values that a conversation shows by its keys and schemas, which its prose then keeps too."""
 
 import re
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
@@ -15,7 +16,16 @@ _MOST_VALUES_COMPARED = 50
 
 class BusinessValues:
     def __init__(self, values: Iterable[str], fixed: Iterable[str]) -> None:
-        self._values, self._fixed = values, fixed
+        self._values, self._fixed = set(values), set(fixed)
+
+    def extend(self, values: set[str], fixed: set[str]) -> None:
+        """Take in a later turn's values, at a cost that does not depend on the earlier ones."""
+        for value in (values | fixed) - self._values - self._fixed:
+            for token in {*tokens_of(value), bare(value)}:
+                insort(self._by_token[token], value, key=lambda value: (len(value), value))
+        self._folded_fixed.update(map(fold, fixed))
+        self._values |= values
+        self._fixed |= fixed
 
     @cached_property
     def _by_token(self) -> dict[str, list[str]]:

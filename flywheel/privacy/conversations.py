@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from flywheel.privacy.business import BusinessValues
@@ -10,6 +10,7 @@ from flywheel.privacy.documents import Field, FieldReader, Treatment
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.locations import Location, Source
 from flywheel.privacy.settings import FieldRule
+from flywheel.privacy.source_code import is_code_or_log
 from flywheel.privacy.tokens import Index
 from flywheel.records import Step
 
@@ -23,6 +24,7 @@ class Document:
     fields: list[Field]  # those that may change
     values: set[str]
     fixed: set[str]
+    is_code: bool = False
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Conversation:
     tools_json: str
     documents: dict[tuple[str, Location], Document] = field(default_factory=dict)
     found: dict[Field, list[Span]] = field(default_factory=dict)
+    explained: set[str] = field(default_factory=set)  # words that are known to be names, or known not to be
 
     def read(self, text: str, location: Location) -> str:
         """Take in a text. Returns it unchanged, so that a TextMapper can call this."""
@@ -76,7 +79,7 @@ class BatchParser:
         def document(text: str, location: Location, tools_json: str) -> Document:
             if tool_lists and location.source is Source.TOOLS:
                 return tool_lists.document(text)
-            return _document(reader_for(tools_json).fields(text, location))
+            return replace(_document(reader_for(tools_json).fields(text, location)), is_code=is_code_or_log(text))
 
         self.index_of: Callable[[str], Index] = cache(Index)
         self.document: Callable[[str, Location, str], Document] = cache(document)

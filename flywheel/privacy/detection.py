@@ -5,21 +5,28 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
-from flywheel.models.name_model import NameModel
+from flywheel.models.conversion import converted_model
+from flywheel.models.name_model import NameModel, load_name_model
+from flywheel.models.sources import model_source
 from flywheel.privacy import kinds
 from flywheel.privacy.analyzer import Analyzer
+from flywheel.privacy.announced_names import announced_names
+from flywheel.privacy.answers import find_answers
 from flywheel.privacy.conversations import Conversation, Document
 from flywheel.privacy.documents import Field, Treatment
 from flywheel.privacy.fields import MAYBE_PERSON, value_in_field
+from flywheel.privacy.foreign_names import foreign_names
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.locations import Source
 from flywheel.privacy.names import NameRecognizer, Sentence
 from flywheel.privacy.replacing import Match
-from flywheel.privacy.settings import PrivacySettings
+from flywheel.privacy.settings import ENGLISH_MODEL, PrivacySettings
+from flywheel.privacy.source_code import is_code_or_log
 from flywheel.privacy.tokens import WORD, core, fold, tokens_of
 
 Result = TypeVar("Result")
@@ -67,7 +74,9 @@ class _Analysis:
 
 class EntityDetector:
     def __init__(self, settings: PrivacySettings, name_model: NameModel, *, screens: bool = True) -> None:
-        self.names = NameRecognizer(name_model, settings.language, screens=screens)
+        language = "en" if settings.name_model == ENGLISH_MODEL else settings.language
+        self.names = NameRecognizer(name_model, language, screens=screens)
+        self._multilingual_setting = settings.multilingual_model
         self._analyzer = Analyzer(settings)
         self._threads = settings.threads
         self._in_texts: _ResultCache[tuple[Span, ...]] = _ResultCache()
@@ -79,9 +88,13 @@ class EntityDetector:
         documents = {document for conversation in conversations for document in conversation.documents.values()}
         analyses = self._analyses
         new = [document for document in documents if document not in analyses]
-        texts = {field.leaf.text for document in new for field in document.fields}
+        texts = {self._with_key(field) for document in new for field in document.fields}
         by_pattern = self._in_texts.for_all(texts, lambda missing: map(self._by_pattern, missing))
-        sentences_of = cache(lambda text, is_typed: list(self.names.sentences(text, is_typed=is_typed)))
+
+        @cache
+        def sentences_of(text: str, is_typed: bool, is_code: bool) -> list[Sentence]:
+            return list(self.names.sentences(text, is_typed=is_typed, is_code=is_code or is_code_or_log(text)))
+
         analyses.update({document: self._analyse(document, by_pattern, sentences_of) for document in new})
         for conversation in conversations:
             for document in conversation.documents.values():
@@ -93,9 +106,15 @@ class EntityDetector:
             for conversation, pairs in wanted:
                 _record_names(conversation, [(field, sentence, names[_as_read(sentence)]) for field, sentence in pairs])
 
-    def _by_pattern(self, text: str) -> tuple[Span, ...]:
-        spans = self._analyzer.find(text)
-        announced = list(self.names.announced(text))
+    def _with_key(self, field: Field) -> str:
+        """All that the patterns read of a field. Only the user's recognizers take its key for context."""
+        key = " ".join(field.leaf.path[-2:]).replace("\0", "") if self._analyzer.reads_keys else ""
+        return f"{key}\0{field.leaf.text}"
+
+    def _by_pattern(self, text_with_key: str) -> tuple[Span, ...]:
+        key, _, text = text_with_key.partition("\0")
+        spans = self._analyzer.find(text, key)
+        announced = list(announced_names(self.names, text))
         names = words_outside(text, spans, (span for span in announced if span.kind == kinds.PERSON))
         return (*spans, *names, *_outside(spans, (span for span in announced if span.kind != kinds.PERSON)))
 
@@ -103,14 +122,17 @@ class EntityDetector:
         self,
         document: Document,
         by_pattern: dict[str, tuple[Span, ...]],
-        sentences_of: Callable[[str, bool], list[Sentence]],
+        sentences_of: Callable[[str, bool, bool], list[Sentence]],
     ) -> _Analysis:
         analysis = _Analysis({}, [], {word.lower() for value in document.values for word in WORD.findall(value)})
         for field in document.fields:
             text, source = field.leaf.text, field.location.source
-            whole = self._by_key(field, by_pattern[text]) if field.kind else None
+            patterns = by_pattern[self._with_key(field)]
+            whole = self._by_key(field, patterns) if field.kind else None
             spans = [whole] if whole else []
-            spans += _outside(spans, (span for span in by_pattern[text] if _counts_in(field, span)))
+            spans += _outside(spans, (span for span in patterns if _counts_in(field, span)))
+            if field.location.question and not field.leaf.path:
+                spans += _outside(spans, find_answers(text, field.location.question, self.names))
             if spans:
                 analysis.found[field] = spans
             if (
@@ -118,7 +140,7 @@ class EntityDetector:
                 and not field.leaf.is_number
                 and not (whole and whole.end == len(text))
             ):
-                sentences = sentences_of(text, source is Source.USER and not field.leaf.is_key)
+                sentences = sentences_of(text, source is Source.USER and not field.leaf.is_key, document.is_code)
                 analysis.sentences.extend((field, one) for one in sentences if not self._is_heading(field, one))
             if source is Source.TOOLS:
                 analysis.vocabulary.update(word for word in WORD.findall(text) if word.islower())
@@ -176,7 +198,8 @@ class EntityDetector:
         pairs = [pair for location, analysis in own if location.source in sources for pair in analysis.sentences]
         if not pairs or not self.names.screens:
             return pairs
-        known = set[str]().union(*(analysis.vocabulary for _, analysis in own))
+        known = conversation.explained
+        known.update(*(analysis.vocabulary for _, analysis in own))
         for field, spans in conversation.found.items():
             for span in spans:
                 if span.kind == kinds.PERSON:
@@ -195,14 +218,24 @@ class EntityDetector:
 
         def run(missing: list[str]) -> Iterable[tuple[Span, ...]]:
             chosen = [distinct[name] for name in missing]
-            scores = self.names.model.score([sentence.text for sentence in chosen], self._threads)
-            return (tuple(self.names.spans(*pair)) for pair in zip(chosen, scores, strict=True))
+            found: dict[Sentence, list[Span]] = {}
+            if own := [sentence for sentence in chosen if not sentence.is_foreign]:
+                scores = self.names.model.score([sentence.text for sentence in own], self._threads)
+                found.update(zip(own, map(self.names.spans, own, scores), strict=True))
+            if foreign := [sentence for sentence in chosen if sentence.is_foreign]:
+                texts = [sentence.text for sentence in foreign]
+                found.update(zip(foreign, foreign_names(self._multilingual_model, texts, self._threads), strict=True))
+            return (tuple(found[sentence]) for sentence in chosen)
 
         return self._in_sentences.for_all(distinct, run)
 
+    @cached_property
+    def _multilingual_model(self) -> NameModel:
+        return load_name_model(converted_model("multilingual", model_source(self._multilingual_setting, Path.cwd())))
+
 
 def _as_read(sentence: Sentence) -> str:
-    return f"{sorted(sentence.recased)}{sentence.text}"
+    return f"{sentence.is_foreign}{sorted(sentence.recased)}{sentence.text}"
 
 
 def _counts_in(field: Field, span: Span) -> bool:

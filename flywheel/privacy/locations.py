@@ -40,6 +40,7 @@ _PARTS = ("text", "refusal", "image_url", "image", "input_audio", "file", "docum
 _MEDIA_KEYS = ("data", "file_data", "bytes")
 _BRIEF = 80
 _DEEPEST_ENCODING = 4
+_LONGEST_ANSWER = 300
 _NAME = Location(Source.NAME)
 ROW_ID = Location(Source.NAME, "source_id")
 NOTE = Location(Source.USER, "note")
@@ -131,7 +132,7 @@ class TextMapper:
         location = Location(source)
         if source is Source.RESULT:
             location = Location(source, self._tool_of_call.get(message.call_id, str(message.json.get("name"))))
-        elif source is Source.USER and isinstance(content, str) and len(content) <= _BRIEF:
+        elif source is Source.USER and isinstance(content, str) and len(content) <= _LONGEST_ANSWER:
             location = Location(source, question=self._question)
         self._question = content[-_BRIEF * 2 :] if source is Source.ASSISTANT and isinstance(content, str) else ""
         markers = self._markers

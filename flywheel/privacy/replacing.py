@@ -129,10 +129,10 @@ class Replacer:
 
     def _find(self, text: str) -> Iterator[Match]:
         vault, index = self._vault, self._index_of(text)
-        for head, starts in index.starts.items():
+        for head in index.heads:
             for length in vault.lengths(head):
-                for position, start, is_inside_number in starts:
-                    if (end := index.end_at.get(position + length)) is None:
+                for position, start, is_inside_number in index.starts(head):
+                    if (end := index.end_at(position + length)) is None:
                         continue
                     entry = vault.get(f"={fold(text[start:end])}")
                     is_loose = length >= SHORTEST_LOOSE_VALUE and end - start <= 2 * length + 2

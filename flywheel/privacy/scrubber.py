@@ -7,7 +7,7 @@ run on any machine that has the key and the settings.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from flywheel.access.keys import Key
 from flywheel.models.name_model import load_name_model
@@ -16,6 +16,7 @@ from flywheel.privacy.conversations import BatchParser, Conversation, ToolListCa
 from flywheel.privacy.detection import EntityDetector, words_outside
 from flywheel.privacy.documents import Field
 from flywheel.privacy.fields import value_in_field
+from flywheel.privacy.history import Excerpt, Histories, History, WatchedVault, history_after
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.locations import Location, Source, TextMapper
 from flywheel.privacy.pseudonymising import Pseudonymiser, Value
@@ -28,6 +29,9 @@ from flywheel.records import Label, Step
 
 Vaults = Mapping[str, Sequence[Entry]]  # by the conversation's stored id
 _SHORTEST_OPAQUE_ID = 8
+# A larger batch is an import, whose conversations seldom go on. What their next turn needs is left until it comes.
+_MOST_LIVE_CONVERSATIONS = 8
+_LONG = 40  # messages
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,16 @@ class Scrubbed:
     conversation_id: str
     steps: list[Step]
     discoveries: list[Entry]  # the entries that the vault lacked
+    unaffected: frozenset[str] = frozenset()  # earlier steps that are known to hold none of them
+
+
+class _Turn(NamedTuple):
+    conversation_id: str
+    steps: Sequence[Step]
+    entries: Sequence[Entry]
+    conversation: Conversation
+    history: History | None
+    excerpt: Excerpt | None
 
 
 class Scrubber:
@@ -44,23 +58,45 @@ class Scrubber:
         self._key, self._rules = key, settings.fields
         self._detector = EntityDetector(settings, load_name_model(name_model), screens=screens)
         self._tool_lists = ToolListCache()
+        self._histories = Histories()
 
     def conversations(self, raw: Sequence[Sequence[Step]], vaults: Vaults) -> list[Scrubbed]:
         """Scrub whole conversations, each of at least one step, and turn their ids into pseudonyms."""
         parser = BatchParser(self._rules, self._tool_lists)
-        conversations = [parser.conversation(steps) for steps in raw]
-        for steps, conversation in zip(raw, conversations, strict=True):
-            TextMapper(conversation.read).steps(steps)
-        self._detector.find(conversations)
-        results = []
-        for steps, conversation in zip(raw, conversations, strict=True):
-            conversation_id = self._key.pseudonym("conversation", steps[0].conversation_id)
-            vault = Vault(self._key, conversation_id, vaults.get(conversation_id, ()))
-            discoveries = self._add_to_vault(conversation, vault, list(self._raw_ids(steps)))
-            rewritten = TextMapper(Rewriter(conversation, vault).text).steps(steps)
-            scrubbed = [self._with_pseudonyms(step, conversation_id) for step in rewritten]
-            results.append(Scrubbed(conversation_id, scrubbed, discoveries))
-        return results
+        ids = [self._key.pseudonym("conversation", steps[0].conversation_id) for steps in raw]
+        turns = [self._turn(parser, steps, name, vaults.get(name, ())) for steps, name in zip(raw, ids, strict=True)]
+        self._detector.find([turn.conversation for turn in turns])
+        return [self._finish(turn, is_live=len(raw) <= _MOST_LIVE_CONVERSATIONS) for turn in turns]
+
+    def _turn(self, parser: BatchParser, steps: Sequence[Step], name: str, entries: Sequence[Entry]) -> _Turn:
+        history = self._histories.take(name, entries)
+        excerpt = history.excerpt(steps, entries) if history else None
+        conversation = _read(parser, excerpt.steps if excerpt else steps)
+        if excerpt:
+            excerpt.inform(conversation)
+        return _Turn(name, steps, entries, conversation, history, excerpt)
+
+    def _finish(self, turn: _Turn, *, is_live: bool) -> Scrubbed:
+        name, steps, entries, conversation, history, excerpt = turn
+        vault, parser = WatchedVault(self._key, name, entries), conversation.parser
+        if excerpt:
+            excerpt.recall(conversation)
+        discoveries = self._add_to_vault(conversation, vault, list(self._raw_ids(steps)))
+        is_all_new = history is not None and history.seen.lacks(vault, parser)
+        if excerpt and (not is_all_new or excerpt.changes_meaning(conversation, vault)):
+            whole = _read(parser, steps)
+            self._detector.find([whole])
+            return self._finish(turn._replace(conversation=whole, excerpt=None), is_live=is_live)
+        rewritten = TextMapper(Rewriter(conversation, vault).text).steps(excerpt.steps if excerpt else steps)
+        scrubbed = [self._with_pseudonyms(excerpt.whole(step) if excerpt else step, name) for step in rewritten]
+        after = history_after(steps, scrubbed, conversation, vault, history)
+        unaffected = frozenset(after.seen.step_ids if is_all_new and discoveries else ())
+        after.seen.step_ids.update(step.id for step in scrubbed)
+        after.seen.unread += rewritten
+        if is_live and (history or len(steps[-1].messages) > _LONG):
+            after.seen.catch_up(parser)
+        self._histories.put(name, after)
+        return Scrubbed(name, scrubbed, discoveries, unaffected)
 
     def labels(
         self, labels: Sequence[Label], conversation_id: str, stored: Sequence[Step], entries: Sequence[Entry]
@@ -118,6 +154,12 @@ class Scrubber:
     def _with_pseudonyms(self, step: Step, conversation_id: str) -> Step:
         ids: dict[str, Any] = {"id": self._key.pseudonym("step", step.id), "conversation_id": conversation_id}
         return replace(step, user_id=step.user_id and self._key.pseudonym("user", step.user_id), **ids)
+
+
+def _read(parser: BatchParser, steps: Sequence[Step]) -> Conversation:
+    conversation = parser.conversation(steps)
+    TextMapper(conversation.read).steps(steps)
+    return conversation
 
 
 def _not_stand_ins(guard: Replacer, field: Field, spans: list[Span]) -> list[Span]:

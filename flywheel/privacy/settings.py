@@ -5,6 +5,8 @@ from pydantic import AfterValidator, Field
 
 from flywheel.core.section import Section
 
+ENGLISH_MODEL = "dslim/distilbert-NER"
+
 
 def _compiles(pattern: str) -> str:
     try:
@@ -28,16 +30,18 @@ class FieldRule(Section):
 class PrivacySettings(Section):
     """What is scrubbed, and how long data is kept."""
 
-    name_model: str = Field(default="dslim/distilbert-NER", min_length=1)
+    name_model: str = Field(default=ENGLISH_MODEL, min_length=1)
     """The token-classification model that finds names: a Hugging Face id, or a folder (relative to the workspace)."""
+    multilingual_model: str = Field(default="google-bert/bert-base-multilingual-cased", min_length=1)
+    """The same for text that is not English. It is fetched when such text first comes."""
     language: str = Field(default="en", pattern=r"^[a-z]{2,3}$")
-    """The language of the traces. With any but "en", every sentence goes to the name model, unscreened."""
+    """The language of a `name_model` of your own. With any but "en", that model reads every sentence."""
     recognizers: list[Recognizer] = Field(
         default=[], examples=[[{"type": "MEMBER_NUMBER", "pattern": r"\bMBR-(?P<value>\d{8})\b"}]]
     )
     """More identifiers to find, as regular expressions. A group named `value` narrows what is replaced."""
-    presidio_recognizers: list[str] = Field(default=[], examples=[["UkNhsRecognizer", "InPanRecognizer"]])
-    """More of Presidio's predefined pattern recognizers to run, by class name."""
+    presidio_recognizers: list[str] = Field(default=[], examples=[["UkNhsRecognizer", "recognizers.yaml"]])
+    """More Presidio recognizers: a predefined one's class name, `module:name`, or a YAML file of Presidio's."""
     fields: list[FieldRule] = Field(
         default=[], examples=[[{"tool": "search_*", "path": "results.*.author", "action": "keep"}]]
     )

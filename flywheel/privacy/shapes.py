@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import regex
 
@@ -33,7 +34,8 @@ class Shape:
 
 
 def shape(kind: str, pattern: str, is_valid: Callable[[str], bool] = bool, *, is_guess: bool = False) -> Matcher:
-    return in_any_script(Shape(kind, regex.compile(pattern, regex.VERBOSE), is_valid, is_guess))
+    compiled = cache(lambda: Shape(kind, regex.compile(pattern, regex.VERBOSE), is_valid, is_guess))  # most never run
+    return in_any_script(lambda text: compiled()(text))
 
 
 def in_any_script(find: Matcher) -> Matcher:

@@ -11,7 +11,9 @@ from itertools import product
 from flywheel.access.keys import Key
 from flywheel.privacy import kinds
 from flywheel.privacy.addresses import STREET_WORDS
+from flywheel.privacy.foreign_addresses import FOREIGN_STREET_WORDS
 from flywheel.privacy.patterns import passes_luhn
+from flywheel.privacy.scripts import NOT_LATIN, invented_word
 from flywheel.privacy.tokens import TOKEN, bare, fold
 from flywheel.privacy.words import ID_PREFIXES
 
@@ -31,6 +33,7 @@ _KEY_PREFIX = re.compile(
     r"(?:[spr]k[-_](?:(?:proj|ant|live|test)[-_])?|gh[pousr]_|xox[a-z]-|hf_|a[ks]ia|aiza)(?=.{12})"
 )
 _DOCUMENTATION_NETWORKS = ("192.0.2", "198.51.100", "203.0.113")
+_STREET_WORDS = STREET_WORDS | FOREIGN_STREET_WORDS
 _REALISTIC_ATTEMPTS = 6  # after these, the realistic stand-ins are taken, and any of the right shape will do
 
 
@@ -56,7 +59,7 @@ class StandIns:
         if kind == kinds.PERSON:
             return self._name(value, attempt)
         if kind in (kinds.USER_ID, kinds.ADDRESS, kinds.CHOSEN_FIELD):
-            return self._compound(value, attempt, STREET_WORDS if kind == kinds.ADDRESS else ID_PREFIXES)
+            return self._compound(value, attempt, _STREET_WORDS if kind == kinds.ADDRESS else ID_PREFIXES)
         if kind == kinds.EMAIL:
             return self._email(value, attempt)
         rng = self.rng(value if kind in (kinds.IP, kinds.SECRET) else bare(value), attempt)
@@ -70,6 +73,8 @@ class StandIns:
         return random.Random(hmac.digest(self._secret, f"{attempt}\0{value}".encode(errors="surrogatepass"), "sha256"))
 
     def _name(self, word: str, attempt: int) -> str:
+        if NOT_LATIN.search(word):
+            return invented_word(word, lambda piece: self.rng(piece, attempt))
         rng, names = self.rng(word, attempt), _names_by_length().get(len(word))
         if names and attempt < _REALISTIC_ATTEMPTS:
             return _pick(rng, names)

@@ -1,8 +1,10 @@
 """Text as runs of letters and digits, so that a value is recognised whatever its case, accents or punctuation."""
 
+import re
 import unicodedata
-from collections import defaultdict
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import accumulate
 
 import regex
@@ -13,6 +15,8 @@ TOKEN = regex.compile(
     rf"|(?:(?![{UNSPACED}])[\p{{Lo}}\p{{Lm}}\p{{M}}])++"
 )
 WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*+")
+_AT_TOKENS = regex.compile(f"({TOKEN.pattern})")
+_AT_ASCII_TOKENS = re.compile(r"([A-Z]*+[a-z]++|[0-9]++|[A-Z]++)")  # the same, several times as fast
 
 Edit = tuple[int, int, str]
 
@@ -41,23 +45,54 @@ def core(text: str) -> tuple[int, int]:
 class Index:
     """Where in a text a value may start, by its first two letters or digits."""
 
-    __slots__ = ("bare", "end_at", "starts", "tokens")
-
     def __init__(self, text: str) -> None:
-        found = list(TOKEN.finditer(text))
-        self.tokens = [fold(token[0]) for token in found]
+        self._is_ascii = text.isascii()
+        self._pieces: list[str] = (_AT_ASCII_TOKENS if self._is_ascii else _AT_TOKENS).split(text)
+        self.tokens = list(map(str.lower if self._is_ascii else fold, self._pieces[1::2]))
         self.bare = "".join(self.tokens)
-        positions = list(accumulate(map(len, self.tokens), initial=0))
-        self.end_at = {position: token.end() for position, token in zip(positions[1:], found, strict=True)}
-        # Each start is its place in `bare`, its place in the text, and whether it is inside a number.
-        self.starts: dict[str, list[tuple[int, int, bool]]] = defaultdict(list)
-        for position, token, folded in zip(positions, found, self.tokens, strict=False):
-            self.starts[self.bare[position : position + 2]].append((position, token.start(), False))
-            if folded.isdigit() and (len(folded) > 7 or folded[0] == "0"):
-                # A phone number may follow a country code or a trunk zero without a break.
-                for skip in range(1, min(len(folded), 6 if len(folded) > 7 else 2)):
-                    head = self.bare[position + skip : position + skip + 2]
-                    self.starts[head].append((position + skip, token.start() + skip, True))
+        self._positions = list(accumulate(map(len, self.tokens), initial=0))  # of the tokens in `bare`
+
+    @cached_property
+    def heads(self) -> set[str]:
+        bare = self.bare
+        return {bare[position : position + 2] for position in (*self._positions[:-1], *self._inside_numbers)}
+
+    def starts(self, head: str) -> Iterator[tuple[int, int, bool]]:
+        """Each start is its place in `bare`, its place in the text, and whether it is inside a number."""
+        position = -1
+        while (position := self.bare.find(head, position + 1)) >= 0:
+            number = bisect_right(self._positions, position) - 1
+            skip = position - self._positions[number]
+            if (not skip or position in self._inside_numbers) and self.bare[position : position + 2] == head:
+                yield position, self._offsets[2 * number] + skip, skip > 0
+
+    def end_at(self, position: int) -> int | None:
+        """Where in the text a value ends, if it can end at this place in `bare`."""
+        number = bisect_left(self._positions, position) - 1
+        if number >= len(self.tokens):
+            return None
+        if self._positions[number + 1] == position:
+            return self._offsets[2 * number + 1]
+        token = self._pieces[2 * number + 1]
+        if "가" <= token[0] <= "힣":  # a Korean name runs into its particle
+            ends = list(accumulate(map(len, map(fold, token)), initial=self._positions[number]))
+            return self._offsets[2 * number] + ends.index(position) if position in ends else None
+        return None
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        """Where each token starts and ends in the text."""
+        return list(accumulate(map(len, self._pieces)))
+
+    @cached_property
+    def _inside_numbers(self) -> set[int]:
+        """A phone number may follow a country code or a trunk zero without a break."""
+        return {
+            position + skip
+            for position, token in zip(self._positions, self.tokens, strict=False)
+            if token.isdigit() and (len(token) > 7 or token[0] == "0")
+            for skip in range(1, min(len(token), 6 if len(token) > 7 else 2))
+        }
 
 
 def overlay(text: str, start: int, end: int, stand_in: str) -> Iterator[Edit]:
@@ -71,7 +106,7 @@ def overlay(text: str, start: int, end: int, stand_in: str) -> Iterator[Edit]:
             new = new.upper()
         elif not old.islower():
             new = "".join(char.upper() if old[at : at + 1].isupper() else char for at, char in enumerate(new))
-        yield token.start(), token.end(), new
+        yield token.start(), token.end(), unicodedata.normalize("NFC", new)  # folding takes Hangul apart
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:

@@ -22,6 +22,15 @@ GRAMMAR = _words(
 )
 PARTICLES = _words("al bin binti da das de del della den der des di dos du el ibn la las le los ten ter van von")
 TITLES = _words("mr mrs ms miss mx dr prof sir madam jr sr md phd dds dvm ii iii iv herr frau mme")
+FOREIGN_TITLES = _words(
+    """herrn dra doctora doutor doutora dott dottor senor senora sr sra srta dona senhor senhora signor signora madame
+    monsieur mlle meneer mevrouw dhr mevr pani pana panu hanım bey"""
+)
+# Verbs that open a request, where their capital makes them look like a first name.
+REQUESTS = _words(
+    """ask tell call email mail text message ping phone ring contact meet invite add remove pay refund charge send
+    remind notify inform assign forward include copy find check book give help try welcome follow update"""
+)
 # Words that stay a word in most sentences even when somebody bears them as a name.
 MOSTLY_NOT_NAMES = GRAMMAR | PARTICLES | CALENDAR
 

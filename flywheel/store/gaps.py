@@ -50,6 +50,11 @@ class StoredCopy(NamedTuple):
     lacks_ids: list[bool]  # of the conversation, the user, the prompt's version and the agent
 
 
+def newest_conversations(connection: Connection, count: int) -> list[str]:
+    query = "SELECT conversation_id FROM steps GROUP BY 1 ORDER BY max(revision) DESC, max(time) DESC, 1 LIMIT ?"
+    return [name for (name,) in connection.execute(query, [count]).fetchall()]
+
+
 def gaps_by_sender(connection: Connection) -> list[dict[str, Any]]:
     """For each producer and service, largest first: how many of its newest steps have each gap."""
     return dict_rows(connection, _BY_SENDER)

@@ -21,6 +21,14 @@ def conversations_by_step(connection: Connection, step_ids: Collection[str]) -> 
     return dict(rows_for(connection, query, step_id=step_ids))
 
 
+def has_text_only_in(connection: Connection, conversation_id: str, step_ids: Collection[str]) -> bool:
+    """Whether a conversation has no steps but these, and no label with a note or a correction."""
+    query = """SELECT step_id, note IS NOT NULL OR correction IS NOT NULL
+               FROM steps LEFT JOIN labels USING (step_id) WHERE steps.conversation_id = ?"""
+    rows = connection.execute(query, [conversation_id]).fetchall()
+    return all(step_id in step_ids and not has_text for step_id, has_text in rows)
+
+
 def at_stored_positions(connection: Connection, conversation_id: str, steps: list[Step]) -> list[Step]:
     """Reading renumbers steps, and writing those numbers back would reorder them among the others."""
     query = "SELECT step_id, position FROM steps WHERE conversation_id = ?"

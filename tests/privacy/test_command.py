@@ -73,6 +73,8 @@ def test_users_add_their_own_recognizers_and_presidios(preview, workspace):
     [
         ('recognizers = [{type = "X", pattern = "("}]', "not a regular expression"),
         ('presidio_recognizers = ["Nothing"]', "no pattern recognizer named Nothing"),
+        ('presidio_recognizers = ["gone.yaml"]', "gone.yaml cannot be loaded"),
+        ('presidio_recognizers = ["os:sep"]', "holds no Presidio recognizer"),
     ],
 )
 def test_a_bad_setting_is_explained(preview, workspace, setting, message):
@@ -81,6 +83,36 @@ def test_a_bad_setting_is_explained(preview, workspace, setting, message):
     assert outcome.code == 2 and message in outcome.err and rows == []
 
 
-def test_in_another_language_every_sentence_reaches_the_model(preview, workspace):
+def test_the_language_setting_does_not_turn_the_default_models_off(preview, workspace):
     configured(workspace, '[privacy]\nlanguage = "de"')
     assert "Schneider" not in preview({"text": "Bitte an Anna Schneider senden."})[1][0]["text"]
+
+
+RECOGNIZERS = r"""
+recognizers:
+  - name: Members
+    supported_entity: MEMBER
+    patterns: [{name: digits, regex: '\bK\d{6}\b', score: 0.1}]
+    supported_languages: [{language: de, context: [mitglied]}, {language: en, context: [member]}]
+"""
+MODULE = """
+from presidio_analyzer import PatternRecognizer
+def codenames():
+    return PatternRecognizer("CODENAME", deny_list=["bluefin"], supported_language="fr")
+"""
+
+
+def test_a_users_own_presidio_recognizers_run_with_their_context_words(preview, workspace, tmp_path, monkeypatch):
+    (workspace.home / "recognizers.yaml").write_text(RECOGNIZERS)
+    (tmp_path / "our_recognizers.py").write_text(MODULE)
+    monkeypatch.syspath_prepend(tmp_path)
+    configured(workspace, '[privacy]\npresidio_recognizers = ["recognizers.yaml", "our_recognizers:codenames"]')
+    texts = [
+        "Mitgliedsnummer K204177",
+        "member K204177",
+        '{"member_ref_text": "K204177"}',
+        "shelf K204177",
+        "a bluefin",
+    ]
+    _, rows = preview(*({"text": text} for text in texts))
+    assert [[span["type"] for span in row["spans"]] for row in rows] == [*[["MEMBER"]] * 3, [], ["CODENAME"]]
