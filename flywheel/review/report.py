@@ -12,7 +12,8 @@ from flywheel.core.clock import now
 from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.review.detector_quality import detector_rows
 from flywheel.review.snapshot import take_snapshot
-from flywheel.statistics.intervals import CONFIDENCE, class_rates, conversation_rate, step_rate
+from flywheel.statistics.conversations import conversation_rate
+from flywheel.statistics.intervals import CONFIDENCE, class_rates, step_rate
 from flywheel.statistics.population import Integers, Outcome
 from flywheel.statistics.verdict import judge, judge_window, without_newest
 from flywheel.statistics.weights import Weights, weigh

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from flywheel.statistics.population import (
+    LEAST_LENGTH,
+    Cohorts,
     Draw,
     Floats,
     Integers,
@@ -14,6 +16,7 @@ from flywheel.statistics.population import (
     Population,
     Unit,
     cohorts_of,
+    part_played,
     ratio,
     starts_of,
     unpicked,
@@ -54,17 +57,25 @@ def choose(
         return None
     starts = starts_of(population.conversation[frame]) if unit == "conversations" else np.arange(len(frame))
     lengths = np.diff(starts, append=len(frame))
-    weight, p_error = population.weight[frame], hints.p_error[frame]
-    mass, predicted = (np.add.reduceat(values, starts) for values in (weight, weight * np.nan_to_num(p_error)))
+    cohorts, weight, p_error = (
+        cohorts_of(population, draws),
+        population.weight[frame],
+        np.nan_to_num(hints.p_error[frame]),
+    )
     # A conversation is taken to be like its most suspect step.
-    leads = frame[_greatest_of_each(np.nan_to_num(p_error), starts)]
+    leads = frame[_greatest_of_each(p_error, starts)]
     if budget >= len(starts):
         level, audit, targeted = 1.0, np.ones(len(starts)), np.zeros(len(starts))
     else:
-        mean_p_error = np.where(np.isnan(hints.p_error[leads]), np.nan, predicted / mass)
+        mass = np.add.reduceat(weight, starts)
+        mean_p_error = np.where(
+            np.isnan(hints.p_error[leads]), np.nan, np.add.reduceat(weight * p_error, starts) / mass
+        )
         targeted = _targeted_chances(mass, mean_p_error, hints, leads, free, budget, audit_share)
-        level, audit = _audit_chances(population, draws, frame, starts, targeted, budget)
+        level, audit = _audit_chances(cohorts, frame, starts, targeted, budget)
     probability = audit + targeted * (1 - audit)
+    part = part_played(cohorts.audited[-1], cohorts.chances(level))[cohorts.of_step[frame]]
+    predicted = np.add.reduceat(weight * p_error * part, starts)
 
     # Neighbours in this order compete for one pick, which stratifies the draw.
     if unit == "conversations":
@@ -86,7 +97,7 @@ def choose(
         is_audit=np.repeat(is_audit, lengths[picked]),
         p_error=hints.p_error[steps],
         unit=unit,
-        steps_per_unit=float(np.average(lengths, weights=probability)),
+        steps_per_unit=float(lengths.mean()),
         prediction_gap=float(predicted.sum() - predicted[picked] @ (1 / probability[picked])),
     )
 
@@ -135,20 +146,18 @@ def _scaled_to_sum(priority: Floats, ceiling: Floats, total: float) -> Floats:
 
 
 def _audit_chances(
-    population: Population, draws: Sequence[Draw], frame: Integers, starts: Integers, targeted: Floats, budget: int
+    cohorts: Cohorts, frame: Integers, starts: Integers, targeted: Floats, budget: int
 ) -> tuple[float, Floats]:
     """Spend the rest on raising the least audited cohorts to one level, since the thinnest sets the upper bound.
 
     A conversation's chance is the sum of its steps' chances, so a long one stands for no more steps than a short one.
     """
-    cohorts = cohorts_of(population, draws)
     before, cohort = cohorts.audited[-1], cohorts.of_step[frame]
-
-    def of_cohorts(level: float) -> Floats:
-        return ratio(np.clip(level * cohorts.size, before, 1) - before, 1 - before)
+    lengths = np.diff(starts, append=len(frame))
+    raised = np.maximum(1, LEAST_LENGTH * lengths.mean() / lengths)
 
     def chances(level: float) -> Floats:
-        return np.minimum(1, np.add.reduceat(of_cohorts(level)[cohort], starts))
+        return np.minimum(1, np.add.reduceat(cohorts.chances(level)[cohort], starts) * raised)
 
     left = budget - targeted.sum()
     if len(starts) < len(frame):
@@ -158,7 +167,7 @@ def _audit_chances(
         # The cost is linear in the level between the points at which a cohort starts to rise or is used up.
         untargeted = np.bincount(cohort, 1 - targeted, minlength=len(before))
         levels = np.unique(np.concatenate([before / cohorts.size, 1 / cohorts.size]))
-        level = np.interp(left, [untargeted @ of_cohorts(level) for level in levels], levels)
+        level = np.interp(left, [untargeted @ cohorts.chances(level) for level in levels], levels)
     return float(level), chances(level)
 
 

@@ -1,7 +1,8 @@
 """The error rate of any set of steps, with a 95% interval."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaincinv
@@ -13,10 +14,11 @@ from flywheel.statistics.population import (
     Mask,
     Outcome,
     Population,
-    cluster_effect_of,
     ratio,
+    starts_of,
 )
-from flywheel.statistics.weights import Weights
+from flywheel.statistics.prediction import Fit, Predictions
+from flywheel.statistics.weights import SUSPECT_P_ERROR, Weights
 
 CONFIDENCE = 0.95
 TAIL = (1 - CONFIDENCE) / 2
@@ -32,7 +34,7 @@ class Rate:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class _Units:
+class Units:
     """Steps, or whole conversations."""
 
     weight: Floats
@@ -51,6 +53,9 @@ class _Units:
     guess: Floats  # the share of faults among like picks, for where there is no verdict
     if_found: Floats  # the expansion that it has, or would have had in an audit
     dropped_weight: float  # the weight that a unit which traffic sampling dropped would have had
+    record: Integers  # its place in `predictions`, or -1
+    predictions: Predictions
+    faulty_conversation: float = 0  # the faults that a reviewed conversation stands for if all its calls are wrong
 
 
 def step_rate(
@@ -61,116 +66,36 @@ def step_rate(
     A small group may hold only steps that keep rules saved, so `dropped_weight` tells it that others were sampled.
     """
     units = _steps(population, weights, steps, dropped_weight)
-    return _rate(units, units.is_fault, caution)
+    return rate_of(units, units.is_fault, caution)
 
 
 def class_rates(population: Population, weights: Weights, steps: Integers, classes: Sequence[Integers]) -> list[Rate]:
     """For each set of faults, the rate among `steps` of those faults alone."""
     units = _steps(population, weights, steps)
-    return [_rate(units, np.isin(steps, faults)) for faults in classes]
+    return [rate_of(units, np.isin(steps, faults)) for faults in classes]
 
 
-def conversation_rate(population: Population, weights: Weights, steps: Integers, weight: Floats) -> Rate:
-    """The share of conversations with a fault. `weight` gives each of `steps` the weight of its conversation.
-
-    The upper bound counts a conversation as much as the likeliest of its faults that was found, which is too much on
-    average if it has others. The lower bound counts each fault's share of its conversation's steps, which is never
-    too much. The estimate counts each fault's share of the faults that its conversation is expected to have.
-    """
-    if not len(steps):
-        return Rate()
-    units = _steps(population, weights, steps)
-    starts = _starts(units.conversation)
-
-    def any_of(values: Mask) -> Mask:
-        return np.logical_or.reduceat(values, starts)
-
-    def least(among: Mask) -> Floats:
-        found = np.minimum.reduceat(np.where(among, units.expansion, np.inf), starts)
-        return np.where(np.isfinite(found), found, 0)
-
-    is_fault, may_be_fault = any_of(units.is_fault), any_of(units.may_be_fault)
-    is_open = any_of(units.is_open) & ~is_fault
-    lengths = np.diff(starts, append=len(steps))
-    expansion = np.where(is_fault, least(units.is_fault), least(units.may_be_fault))
-    shares = np.add.reduceat(units.expansion * units.is_fault, starts) / lengths
-    conversations = _Units(
-        weight=weight[starts],
-        mass=weight[starts],
-        cluster_effect=cluster_effect_of(weight[starts], any_of(units.made_call), np.arange(len(starts))),
-        conversation=np.arange(len(starts)),
-        made_call=any_of(units.made_call),
-        is_reached=any_of(units.is_reached),
-        is_open=is_open,
-        answered=any_of(units.answered),
-        is_fault=is_fault,
-        may_be_fault=may_be_fault,
-        expansion=expansion,
-        sure_expansion=np.minimum(expansion, shares),
-        unrepresented=np.maximum.reduceat(units.unrepresented, starts) * ~may_be_fault,
-        guess=np.maximum.reduceat(units.guess * (units.may_be_fault | (units.unrepresented > 0)), starts),
-        if_found=np.maximum.reduceat(units.if_found, starts),
-        dropped_weight=float(weight.max()),
-    )
-    rate = _rate(_with_thin_ones_given_up(conversations), is_fault)
-    if rate.estimate is None or not units.is_open.any():
-        return rate
-    likely = np.where(is_fault, _shares_of_faults(units, starts), expansion)
-    estimate = _estimate(replace(conversations, expansion=likely), is_fault)
-    return replace(rate, estimate=float(np.clip(estimate or 0, rate.low, rate.high)))
-
-
-def _shares_of_faults(units: _Units, starts: Integers) -> Floats:
-    """For each conversation, the expansions of its faults, each divided by the number of faults that it has.
-
-    Its unlabelled steps are taken to be faulty as often as the reviewed neighbours of faults show them to be.
-    """
-
-    def total(values: Floats | Mask) -> Floats:
-        return np.add.reduceat(values.astype(float), starts)
-
-    found, others = units.expansion * units.is_fault, np.maximum(units.expansion - 1, 0) * ~units.is_open
-    own = found @ others
-    neighbours = total(found) @ total(others) - own
-    chance = (total(found) @ total(others * units.is_fault) - own) / neighbours if neighbours > 1e-6 else 0
-    # The reciprocal of the mean of 1 / (1 + B), where B is the binomial number of faults among the open steps.
-    trials = total(units.is_open) + 1
-    with_hidden = ratio(trials * chance, 1 - (1 - np.clip(chance, 0, 1)) ** trials, 1)
-    return ratio(total(found), total(units.is_fault) - 1 + with_hidden)
-
-
-def _with_thin_ones_given_up(units: _Units) -> _Units:
-    """Audits seldom take a step that a keep rule saved, so one more fault there would weigh a great deal.
-
-    If its conversation is one of few, it costs the upper bound less to count them all as faulty.
-    """
-    usual = np.median(units.if_found)
-    thin = units.if_found > 2 * usual
-    given_up = thin & units.is_open & ~units.may_be_fault
-    if units.weight @ given_up >= 3 * (units.weight * (units.if_found - usual)).max():
-        return units
-    unrepresented, if_found = np.maximum(units.unrepresented, given_up), np.where(thin, usual, units.if_found)
-    return replace(units, unrepresented=unrepresented, if_found=if_found)
-
-
-def _steps(population: Population, weights: Weights, steps: Integers, dropped_weight: float = 1) -> _Units:
-    outcome, weight, expansion = population.outcome[steps], population.weight[steps], weights.expansion[steps]
+def _steps(population: Population, weights: Weights, steps: Integers, dropped_weight: float = 1) -> Units:
+    outcome, weight, expansion = weights.outcome[steps], population.weight[steps], weights.expansion[steps]
     unlabelled, is_fault = outcome == Outcome.NONE, outcome == Outcome.FAULT
-    cannot_tell = outcome == Outcome.CANNOT_TELL
-    audited, suspect = weights.audited[steps], weights.suspect[steps]
+    cannot_tell, if_found = outcome == Outcome.CANNOT_TELL, weights.if_found[steps]
     if not unlabelled.any():
-        expansion = np.ones(len(steps))
+        expansion = if_found = np.ones(len(steps))
     answered = ~unlabelled & ~cannot_tell & ~population.by_rule[steps]
-    stood_for = weight * expansion * answered
-    faults, total = (np.bincount(suspect, part, minlength=2) for part in (stood_for * is_fault, stood_for))
-    guesses = ratio(faults.astype(float), total.astype(float), faults.sum() / total.sum() if total.any() else 0)
-    return _Units(
+    record, made_call, p_error = weights.record[steps], population.made_call[steps], weights.p_error[steps]
+    picks = np.flatnonzero(record >= 0)
+    spread = spread_of(weight[picks], expansion[picks])
+    # What each reviewed conversation would have stood for if all its calls had been wrong.
+    if_all_wrong = np.bincount(
+        record[picks], spread * (made_call | is_fault)[picks] * weights.with_conversation[steps[picks]]
+    )
+    return Units(
         weight=weight,
         mass=population.mass(steps),
         cluster_effect=population.cluster_effect(steps),
         conversation=population.conversation[steps],
-        made_call=population.made_call[steps],
-        is_reached=audited > 0,
+        made_call=made_call,
+        is_reached=weights.audited[steps] > 0,
         is_open=unlabelled | cannot_tell,
         answered=answered,
         is_fault=is_fault,
@@ -178,13 +103,28 @@ def _steps(population: Population, weights: Weights, steps: Integers, dropped_we
         expansion=expansion,
         sure_expansion=expansion,
         unrepresented=weights.unrepresented[steps],
-        guess=np.where(suspect, guesses[1], guesses[0]),
-        if_found=np.where(unlabelled, ratio(np.ones(1), audited, 1), expansion),
+        guess=guesses(p_error >= SUSPECT_P_ERROR, weight * expansion * answered, is_fault),
+        if_found=if_found,
         dropped_weight=float(weight.max(initial=dropped_weight)),
+        record=record,
+        predictions=weights.predictions.scaled_to(record[picks], spread * p_error[picks]),
+        faulty_conversation=float(if_all_wrong @ if_all_wrong / if_all_wrong.sum()) if if_all_wrong.any() else 0,
     )
 
 
-def _rate(units: _Units, counted: Mask, caution: float = 1) -> Rate:
+def guesses(suspect: Mask, stood_for: Floats, is_fault: Mask) -> Floats:
+    """For each step, the share of faults among the answered picks that were as suspect as it, or as little."""
+    faults, total = (np.bincount(suspect, part, minlength=2) for part in (stood_for * is_fault, stood_for))
+    shares = ratio(faults.astype(float), total.astype(float), faults.sum() / total.sum() if total.any() else 0)
+    return np.where(suspect, shares[1], shares[0])
+
+
+def spread_of(weight: Floats, expansion: Floats) -> Floats:
+    """What a fault adds to the standard error from review. Those of one record add up before they are squared."""
+    return np.asarray(weight * np.sqrt(expansion * np.maximum(expansion - 1, 0)))
+
+
+def rate_of(units: Units, counted: Mask, caution: float = 1) -> Rate:
     calls = units.mass * units.made_call
     # A step that made no call joins the denominator only by being a fault.
     silent_faults = units.weight * (units.is_fault & ~units.made_call)
@@ -209,19 +149,19 @@ def _rate(units: _Units, counted: Mask, caution: float = 1) -> Rate:
         ceiling = (known + undecided) / (least + open_and_silent)
         high = min(max(high, known / least), ceiling)
         low = min(low, high) if undecided else high
-    estimate = _estimate(units, counted) if undecided else known / least
+    estimate = estimate_of(units, counted) if undecided else known / least
     high = max(low, high)
     return Rate(None if estimate is None else float(np.clip(estimate, low, high)), float(low), float(high))
 
 
-def _denominator(units: _Units, faults: float) -> float:
+def _denominator(units: Units, faults: float) -> float:
     """The denominator if there are this many faults, and as large a part of them made no call as of those found."""
     found = units.weight * np.maximum(units.expansion, 1) * units.is_fault
     silent_part = found @ ~units.made_call / found.sum() if found.any() else 0
     return float(units.mass @ units.made_call + faults * silent_part)
 
 
-def _most_calls(units: _Units, likely: float) -> float:
+def _most_calls(units: Units, likely: float) -> float:
     """An upper bound on the denominator, which allows for one more sampled call than was seen."""
     extra = units.dropped_weight - 1
     dropped = float(units.mass * (1 - 1 / units.weight) @ units.made_call)
@@ -229,7 +169,7 @@ def _most_calls(units: _Units, likely: float) -> float:
     return float(likely - dropped + _gamma_quantile(dropped + extra, variance, 1 - TAIL))
 
 
-def _estimate(units: _Units, counted: Mask) -> float | None:
+def estimate_of(units: Units, counted: Mask) -> float | None:
     """The rate among the steps that audits reached. Picks with no verdict count as like picks turned out."""
     if not (units.answered & units.is_reached).any():
         return None
@@ -238,51 +178,72 @@ def _estimate(units: _Units, counted: Mask) -> float | None:
     no_verdict = units.expansion * (units.may_be_fault & ~units.is_fault) + units.unrepresented
     guessed = weight * no_verdict * units.guess
     faults = found @ counted * (1 + guessed.sum() / found.sum()) if found.any() else 0
+    faults += _unseen(units, counted, units.expansion, 0).fit.correction
     denominator = weight @ units.made_call + (found + guessed) @ ~units.made_call
     return float(faults / denominator) if denominator else None
 
 
-def _fewest_faults(units: _Units, faults: Mask, denominator_noise: float, caution: float) -> float:
-    unseen, from_review, from_traffic = _unseen_faults(units, faults, units.sure_expansion, denominator_noise)
-    return int(faults.sum()) + _gamma_quantile(unseen, from_review + caution * from_traffic, TAIL)
+class _Unseen(NamedTuple):
+    """The traffic's faults beyond those in hand."""
+
+    faults: float
+    plain_variance: float  # from review, with no use of predictions
+    fit: Fit
+    traffic_variance: float
 
 
-def _most_faults(units: _Units, faults: Mask, denominator_noise: float, caution: float) -> float:
+def _fewest_faults(units: Units, faults: Mask, denominator_noise: float, caution: float) -> float:
+    """With predictions, allow for one more false alarm than was seen, and take no credit for their correction."""
+    unseen, plain_variance, fit, from_traffic = _unseen(units, faults, units.sure_expansion, denominator_noise)
+    plain = _gamma_quantile(unseen, plain_variance + caution * from_traffic, TAIL)
+    fewer = unseen + min(fit.correction, 0) - fit.false_alarm
+    fitted = _gamma_quantile(fewer, fit.variance + fit.false_alarm**2 + caution * from_traffic, TAIL)
+    # Faults come in whole records, so a bound that leaves room for only a part of one proves none.
+    is_sampled = faults & (units.record >= 0) & (units.sure_expansion > 1)
+    one_record = np.bincount(units.record[is_sampled]).max(initial=0)
+    return int(faults.sum()) + max(0, max(plain, fitted) - float(one_record))
+
+
+def _most_faults(units: Units, faults: Mask, denominator_noise: float, caution: float) -> float:
     """As in the exact Poisson bound, allow for one more than was seen: a fault, or a conversation full of them."""
-    unseen, from_review, from_traffic = _unseen_faults(units, faults, units.expansion, denominator_noise)
+    unseen, _, fit, from_traffic = _unseen(units, faults, units.expansion, denominator_noise)
     dropped = units.weight - 1  # the steps of the traffic that each stands for besides itself
-    seen_together = np.add.reduceat(dropped * faults, _starts(units.conversation)).max()
+    seen_together = np.add.reduceat(dropped * faults, starts_of(units.conversation)).max()
     supposed_together = min(dropped.max() * _FAULTS_TOGETHER, units.cluster_effect.most_dropped)
     together = float(max(seen_together, supposed_together))
-    heaviest = max(float((units.weight * units.if_found).max()), together, units.dropped_weight)
+    one_step = float((units.weight * units.if_found).max())
+    heaviest = max(one_step, units.faulty_conversation, together, units.dropped_weight)
     extra = heaviest if heaviest > 1 else 0
-    variance = from_review + caution * from_traffic + extra**2 + (caution - 1) * together**2
-    bound = _gamma_quantile(max(unseen, 0) + extra, variance, 1 - TAIL)
-    return int(faults.sum()) + bound + float(units.mass @ units.unrepresented)
+    unseen = max(unseen + max(fit.correction, 0), 0)
+    variance = fit.variance + caution * from_traffic + extra**2 + (caution - 1) * together**2
+    # However well the faults in hand were predicted, as many may hide as behind an audit that found none.
+    bound = max(_gamma_quantile(unseen + extra, variance, 1 - TAIL), unseen - np.log(TAIL) * extra)
+    return int(faults.sum()) + float(bound + units.mass @ units.unrepresented)
 
 
-def _unseen_faults(
-    units: _Units, faults: Mask, expansion: Floats, denominator_noise: float
-) -> tuple[float, float, float]:
-    """The traffic's faults beyond those in hand, and that estimate's variance from review and from traffic sampling."""
+def _unseen(units: Units, faults: Mask, expansion: Floats, denominator_noise: float) -> _Unseen:
     weight, conversation, expansion = units.weight[faults], units.conversation[faults], expansion[faults]
     if not len(weight):
-        return 0, 0, 0
-    stands_for = weight * expansion
-    from_review = (weight * stands_for) @ np.maximum(expansion - 1, 0)
-    # Reviews pick steps one by one, but traffic sampling keeps a conversation's faults together.
+        return _Unseen(0, 0, Fit(0, 0, 0), 0)
+    stands_for, spread, record = weight * expansion, spread_of(weight, expansion), units.record[faults]
+    alone = float(spread**2 @ (record < 0))
+    record, spread, kept_apart = record[record >= 0], spread[record >= 0], np.sqrt(1 - 1 / weight[record >= 0])
+
+    def by_record(amount: Floats) -> float:
+        return float(np.square(np.bincount(record, amount)).sum())
+
+    fit = units.predictions.fit(record, spread)
+    # Traffic sampling keeps a conversation's faults together. Review has counted some of those pairs already.
     pairs = _traffic_variance(stands_for, weight, conversation) - stands_for**2 @ (1 - 1 / weight)
+    pairs -= by_record(spread * kept_apart) - np.square(spread * kept_apart).sum()
     from_traffic = stands_for @ (weight - 1) + pairs + denominator_noise * stands_for.sum() ** 2
-    return float(stands_for.sum() - len(weight)), float(from_review), float(from_traffic)
+    fit = fit._replace(variance=fit.variance + alone)
+    return _Unseen(float(stands_for.sum() - len(weight)), by_record(spread) + alone, fit, float(from_traffic))
 
 
 def _traffic_variance(amount: Floats, weight: Floats, conversation: Integers) -> float:
     """Of the sum of `amount`, if a conversation's steps were kept or dropped as closely together as they can be."""
-    return float(np.square(np.add.reduceat(amount * np.sqrt(1 - 1 / weight), _starts(conversation))).sum())
-
-
-def _starts(conversation: Integers) -> Integers:
-    return np.flatnonzero(np.concatenate([[True], conversation[1:] != conversation[:-1]]))
+    return float(np.square(np.add.reduceat(amount * np.sqrt(1 - 1 / weight), starts_of(conversation))).sum())
 
 
 def _gamma_quantile(mean: float, variance: float, level: float) -> float:

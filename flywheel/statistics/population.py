@@ -15,6 +15,8 @@ Unit = Literal["steps", "conversations"]
 
 # Weights within about 3% of each other share a cohort, so that cohorts stay few whatever the sampler sent.
 _SIZES_PER_E_FOLD = 32
+# A conversation is audited as if it had at least this part of the mean length, or a short one would stand for too many.
+LEAST_LENGTH = 0.75
 
 
 class Outcome(IntEnum):
@@ -86,7 +88,7 @@ class Draw:
     is_audit: Mask
     p_error: Floats
     unit: Unit = "steps"
-    steps_per_unit: float = 1
+    steps_per_unit: float = 1  # the mean, in all that it could pick
     prediction_gap: float | None = None  # the faults predicted in all it could pick, less its picks' estimate of that
 
     def only(self, picks: Mask) -> "Draw":
@@ -102,6 +104,11 @@ class Cohorts:
     size: Floats
     round: Integers  # how many draws came before its steps were stored
     audited: Floats  # [t, cohort]: the chance that one of the first t draws audits a step, if nothing else takes it
+
+    def chances(self, level: float) -> Floats:
+        """Of being audited by a further draw that raises the audits to `level`."""
+        before = self.audited[-1]
+        return ratio(np.clip(level * self.size, before, 1) - before, 1 - before)
 
 
 def cohorts_of(population: Population, draws: Sequence[Draw]) -> Cohorts:
@@ -121,6 +128,11 @@ def cohorts_of(population: Population, draws: Sequence[Draw]) -> Cohorts:
     levels = np.array([draw.audit_level for draw in draws])[:, None] * in_frame
     reached = np.maximum.accumulate(np.vstack([np.zeros(len(keys)), levels]))
     return Cohorts(of_step, size, rounds[member], np.minimum(1, reached * size))
+
+
+def part_played(before: Floats, chance: Floats) -> Floats:
+    """How much a draw that audits a step with `chance` counts beside earlier draws, which did so with `before`."""
+    return ratio(chance, before + chance * (1 - before))
 
 
 def unpicked(population: Population, draws: Sequence[Draw]) -> Mask:

@@ -40,11 +40,7 @@ def audit_sample(population: Population, draws: Sequence[Draw]) -> AuditSample:
 
     It keeps the weight that later audits owe it. Without that, they would miss the very steps that detectors flag.
     """
-    blind = [
-        replace(draw, audit_probability=draw.probability * draw.is_audit, p_error=draw.p_error * ~draw.is_audit)
-        for draw in draws
-    ]
-    weights = weigh(population, blind)
+    weights = weigh(population, draws, blind=True)
     is_audit = np.zeros(len(population.weight), bool)
     for draw in draws:
         is_audit[draw.steps[draw.is_audit]] = True

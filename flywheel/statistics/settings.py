@@ -10,5 +10,5 @@ class RateSettings(Section):
     """The error rate to stay under, as a fraction: 0.01 is 1%."""
     window_days: int = Field(default=30, ge=1, le=36500)
     """Reports and draws cover this many days, up to the newest step."""
-    audit_share: float = Field(default=0.6, ge=0.1, le=1)
+    audit_share: float = Field(default=0.8, ge=0.1, le=1)
     """The least part of each draw that is a random audit. More narrows the interval, and less finds more faults."""

@@ -67,7 +67,7 @@ def _side(rate: Rate, target: float) -> Verdict:
 
 def _evidence_of_few(population: Population, weights: Weights, steps: Integers, target: float) -> float:
     """The log of the least wealth that a bettor on clean audits has, if the rate is at the target or above."""
-    outcome = population.outcome[steps]
+    outcome = weights.outcome[steps]
     found = steps[(outcome == Outcome.FAULT) | (outcome == Outcome.CANNOT_TELL)]
     hidden = steps[outcome == Outcome.NONE]
     weight, audited = population.mass(hidden), weights.audited[hidden] * population.copies(hidden)
@@ -76,13 +76,13 @@ def _evidence_of_few(population: Population, weights: Weights, steps: Integers, 
         return np.inf
     needed -= weight @ (weights.unrepresented[hidden] * (audited > 0))
     escaped = _audit_chance_of(needed, weight, audited, np.argsort(audited / weight, kind="stable"))
-    lost = np.log1p(-np.outer(_BETS_ON_FEW, weights.stake[found])).sum(axis=1)
+    lost = np.log1p(-np.outer(_BETS_ON_FEW, _stakes(weights, found))).sum(axis=1)
     return _log_mean_exp(_BETS_ON_FEW * (escaped + weights.credit[found].sum()) + lost)
 
 
 def _evidence_of_many(population: Population, weights: Weights, steps: Integers, target: float) -> float:
     """The log of the least wealth that a bettor on faulty audits has, if the rate is at the target or below."""
-    outcome = population.outcome[steps]
+    outcome = weights.outcome[steps]
     found = steps[outcome == Outcome.FAULT]
     hidden = steps[(outcome == Outcome.NONE) | (outcome == Outcome.CANNOT_TELL)]
     weight, audited = population.mass(hidden), weights.audited[hidden] * population.copies(hidden)
@@ -90,8 +90,15 @@ def _evidence_of_many(population: Population, weights: Weights, steps: Integers,
     if allowed < 0:
         return np.inf
     escaped = _audit_chance_of(allowed, weight, audited, np.argsort(-audited / weight, kind="stable"))
-    won = np.log1p(np.outer(_BETS_ON_MANY, weights.stake[found])).sum(axis=1)
+    won = np.log1p(np.outer(_BETS_ON_MANY, _stakes(weights, found))).sum(axis=1)
     return _log_mean_exp(won - _BETS_ON_MANY * (escaped + weights.credit[found].sum()))
+
+
+def _stakes(weights: Weights, found: Integers) -> Floats:
+    """The faults of one record were picked together, so they are one bet."""
+    picked = found[weights.record[found] >= 0]
+    stakes = np.bincount(weights.record[picked], weights.stake[picked])
+    return np.minimum(1.0, stakes[stakes > 0])
 
 
 def _room(population: Population, steps: Integers, found: Integers, target: float) -> float:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from flywheel.statistics.intervals import conversation_rate
+from flywheel.statistics.conversations import conversation_rate
 from flywheel.statistics.population import Outcome, unpicked
 from flywheel.statistics.weights import weigh
 from tests.statistics.arrays import answer, draw, first, look, population
