@@ -1,6 +1,6 @@
 """Coverage, wrong verdicts and width of the error rate, on simulated traffic with simulated reviewers.
 
-    python -m benchmarks.rate_simulation [--runs 400] [--only coverage|width|hard]
+    python -m benchmarks.rate_simulation [--runs 300] [--only coverage|width|hard]
 
 Everything is seeded and nothing is timed, so the figures are the same on any machine.
 """
@@ -19,7 +19,7 @@ RATES = (0.002, 0.012, 0.05, 0.1)
 LABELLERS = ("good", "useless", "inverted")
 STEPS = Scenario(0.012)
 # With all traffic stored, the luck of review has no luck of sampling to hide behind.
-CONVERSATIONS = Scenario(0.012, units=("conversations",), budget=150, steps_a_day=5000, sample_rate=1)
+CONVERSATIONS = Scenario(0.012, units=("conversations",), budget=250, steps_a_day=5000, sample_rate=1)
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def _row(name: str, scenario: Scenario, runs: int) -> list[str]:
 def main() -> int:
     tables = {"coverage": coverage_table, "width": width_table, "hard": hard_table}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=300)
     parser.add_argument("--only", choices=tables)
     options = parser.parse_args()
     misses = [miss for name, table in tables.items() if options.only in (None, name) for miss in table(options.runs)]

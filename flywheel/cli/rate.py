@@ -78,7 +78,7 @@ def draw(options: Namespace) -> None:
 def plan(options: Namespace) -> None:
     """Say how many more labels would settle the verdict, and from where."""
     from flywheel.review.drawing import plan_review
-    from flywheel.review.wording import plan_text
+    from flywheel.review.plan_wording import plan_text
 
     workspace = api.open_workspace()
     planned = plan_review(workspace, days=options.days)

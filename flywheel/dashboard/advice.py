@@ -12,6 +12,8 @@ from flywheel.dashboard.problems import find_problems
 from flywheel.dashboard.view import Visit
 from flywheel.insights.faults import ClusterRow
 from flywheel.regression.outbox import read_alerts
+from flywheel.review.plan_wording import plan_caveats
+from flywheel.review.wording import verdict_text
 
 _FRESH = timedelta(days=7)
 
@@ -49,7 +51,7 @@ def _on_health(visit: Visit) -> Iterator[Advice]:
 
 
 def _on_evidence(visit: Visit, summary: dict[str, Any]) -> Iterator[Advice]:
-    counts, filters = summary["counts"], visit.data.filters
+    counts, target, filters = summary["counts"], summary["target"], visit.data.filters
     if counts["unanswered"]:
         title = f"Answer {count(counts['unanswered'], 'drawn step')}"
         yield Advice(title, "The interval stays wider until they are reviewed.", visit.url("/health"))
@@ -59,10 +61,15 @@ def _on_evidence(visit: Visit, summary: dict[str, Any]) -> Iterator[Advice]:
     if plan is None:
         yield Advice("Review more steps", "The number is still being worked out.", command="flywheel review plan")
     elif plan.labels_needed is None:
-        yield Advice("Store more traffic, or choose a longer time", "Reviewing all these steps would not settle it.")
+        text = " ".join(["Reviewing all these steps is not expected to settle it.", *plan_caveats(plan, target)])
+        yield Advice("Store more traffic, or choose a longer time", text)
     elif plan.budget:
-        hope = ", if audits find no new fault" * plan.assumes_clean_audits
-        title, text = f"Review about {count(plan.budget, 'more step')}", f"That should settle the verdict{hope}."
+        whole = f", or {count(plan.conversations, 'whole conversation')}," if plan.conversations else ""
+        outcome = f"These{whole} should show that the rate {verdict_text(plan.expected_verdict, target)}."
+        title, text = (
+            f"Review about {count(plan.budget, 'more step')}",
+            " ".join([outcome, *plan_caveats(plan, target)]),
+        )
         if filters.has_names or filters.since or filters.until:
             yield Advice(title, f"{text} They must come from the filtered traffic, and a draw takes from all of it.")
         else:

@@ -33,7 +33,10 @@ class StepIndex:
         self.names = {name: Names(steps[name]) for name in (*DIMENSIONS, "tool")}
         self.choices = {name: names.busiest_first() for name, names in self.names.items()}
         self.steps_of_tool = self.names["tool"].split(np.flatnonzero(self.made_call))
-        self.span = Window(*(time_at(self.time[end] if self.size else 0) for end in (0, -1)))
+        has_wrong_clock: Mask = array(steps["has_wrong_clock"])
+        self.wrong_clocks = int(has_wrong_clock.sum())
+        times = self.time[~has_wrong_clock] if 0 < self.wrong_clocks < self.size else self.time
+        self.span = Window(time_at(self.time[0] if self.size else 0), time_at(times[-1] if self.size else 0))
         conversations = steps["conversation"].combine_chunks().dictionary_encode()
         self.conversation: Integers = np.asarray(conversations.indices, np.int64)
         self.conversations = len(conversations.dictionary)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from flywheel.insights.view import View
-from flywheel.review.report import Report, group_row, worst_first
+from flywheel.review.report import Report, conversation_row, group_row, worst_first
+from flywheel.statistics.condensed import Condensed
 from flywheel.statistics.population import Integers
 
 Row = dict[str, Any]
@@ -17,6 +18,19 @@ MOST_GROUPS = 100
 def summary(view: View) -> Report:
     """The report's `error_rate`, `left_out`, `target`, `window`, `counts` and `audited_rate`."""
     return view.summary[0]
+
+
+def conversations(view: View) -> Row:
+    """The report's `conversation_rate`."""
+    index, population = view.index, view.snapshot.population
+    assert isinstance(population, Condensed)
+    is_covered = np.zeros(len(population.weight), bool)
+    is_covered[view.summary[1]] = True
+    kept = is_covered.take(population.element_of_step)
+    elements, conversation = population.element_of_step[kept], population.conversation_of_step[kept]
+    return conversation_row(
+        population, index.weights, elements, conversation, index.conversation_weight.take(conversation)
+    )
 
 
 def trend(view: View) -> list[Row]:

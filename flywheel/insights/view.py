@@ -31,8 +31,11 @@ class View:
         until = datetime.combine(filters.until, time.max, UTC) if filters.until else index.span.until
         days = min(filters.days or workspace.settings.rate.window_days, until.toordinal() - 1)
         since = datetime.combine(filters.since, time.min, UTC) if filters.since else None
-        self.window = Window(since, until) if since else Window.ending(until, days)
-        start, end = np.searchsorted(index.time, [microseconds(self.window.since), microseconds(until) + 1])
+        is_latest = not filters.until
+        self.window = window = (
+            Window(since, until, is_latest) if since else Window.ending(until, days, is_latest=is_latest)
+        )
+        start, end = np.searchsorted(index.time, [microseconds(window.since), microseconds(window.last_time) + 1])
         self._range = slice(start, max(start, end))
 
         first, last = (int(index.time[start]), int(index.time[end - 1])) if start < end else (0, -1)
@@ -103,7 +106,14 @@ class View:
         index = self.index
         steps = steps[index.is_complete.take(steps)]
         population = Condensed.of(index.elements.population, index.element.take(steps), index.conversation.take(steps))
-        return replace(index.elements, window=self.window, population=population, in_window=population.counts > 0)
+        return replace(
+            index.elements,
+            window=self.window,
+            population=population,
+            in_window=population.counts > 0,
+            steps_outside=int(self.stored - (self._range.stop - self._range.start)),
+            wrong_clocks=index.wrong_clocks,
+        )
 
     @cached_property
     def snapshot(self) -> Snapshot:

@@ -11,7 +11,7 @@ from flywheel.review.snapshot import take_snapshot
 from flywheel.statistics.design import choose
 from flywheel.statistics.planning import Plan, plan
 from flywheel.statistics.population import Unit
-from flywheel.store.draws import is_draw_due, microseconds, record_draw, unanswered_picks
+from flywheel.store.draws import is_draw_due, microseconds, record_draw, unanswered_records
 from flywheel.workspace import Workspace
 
 
@@ -57,7 +57,7 @@ def draw_for_today(workspace: Workspace) -> int:
     with workspace.store.reading() as connection:
         is_due = is_draw_due(connection, now() - timedelta(days=1))
         # Older picks may never be answered, and must not shrink every later draw.
-        budget = workspace.settings.review.daily_budget - unanswered_picks(connection, now() - timedelta(days=7))
+        budget = workspace.settings.review.daily_budget - unanswered_records(connection, now() - timedelta(days=7))
     return len(draw(workspace, budget)) if is_due and budget > 0 else 0
 
 

@@ -14,8 +14,8 @@ from flywheel.review.detector_quality import detector_rows
 from flywheel.review.snapshot import take_snapshot
 from flywheel.statistics.conversations import conversation_rate
 from flywheel.statistics.intervals import CONFIDENCE, class_rates, step_rate
-from flywheel.statistics.population import Integers, Outcome
-from flywheel.statistics.verdict import judge, judge_window, without_newest
+from flywheel.statistics.population import Floats, Integers, Outcome, Population
+from flywheel.statistics.verdict import fewest_calls, judge, judge_window, without_newest
 from flywheel.statistics.weights import Weights, weigh
 from flywheel.store.draws import Snapshot, codes_of, time_at
 from flywheel.workspace import Workspace
@@ -67,6 +67,9 @@ def summarise(snapshot: Snapshot, weights: Weights, target: float) -> tuple[Repo
             "days": (window.until - window.since).days + 1,
             "since": window.since.isoformat() if len(steps) else None,
             "until": window.until.isoformat() if len(steps) else None,
+            "steps_outside": snapshot.steps_outside,
+            "wrong_clocks": snapshot.wrong_clocks,
+            "fewest_calls": fewest_calls(target),
         },
         "counts": _counts(snapshot, weights, steps),
         "audited_rate": _audited_rate(snapshot, weights, headline.steps, target),
@@ -122,8 +125,16 @@ def _conversations(snapshot: Snapshot, weights: Weights, steps: Integers) -> dic
     weight = snapshot.column("conversation_weight")
     conversation = snapshot.population.conversation
     # One step that only a keep rule saved shows that the hash did not keep its conversation.
-    whole = steps[np.bincount(conversation, weight == 0)[conversation[steps]] == 0]
-    rate = conversation_rate(snapshot.population, weights, whole, weight[whole])
+    is_whole = np.bincount(conversation, weight == 0)[conversation[steps]] == 0
+    return conversation_row(snapshot.population, weights, steps, conversation[steps], weight[steps] * is_whole)
+
+
+def conversation_row(
+    population: Population, weights: Weights, steps: Integers, conversation: Integers, weight: Floats
+) -> dict[str, Any]:
+    """`conversation` and its `weight` are of each of `steps`. The weight is 0 unless the hash kept it whole."""
+    whole = weight > 0
+    rate = conversation_rate(population, weights, steps[whole], weight[whole], conversation[whole])
     return asdict(rate) | {"conversations": int(np.count_nonzero(np.bincount(conversation[whole])))}
 
 

@@ -10,11 +10,11 @@ from flywheel.core.tables import table_lines
 
 if TYPE_CHECKING:
     from flywheel.review.report import Report
-    from flywheel.statistics.planning import Plan
 
 _WIDTH = 100
 _ROWS_IN_TERMINAL = 8
 _LONGEST_NAME = 60
+_MUCH_MORE = 20  # stored traffic outside the window, as a multiple of that within
 
 _VERDICTS = {
     "meets_target": "meets the target of under {target}",
@@ -45,26 +45,56 @@ def headline(report: "Report") -> list[str]:
         return ["No steps to report on. Run `flywheel ingest`, or send traces to `flywheel serve`."]
     left_out = report["left_out"]
     scope = f", for the traffic stored up to {_time(left_out['stored_after'])}" if left_out else ""
-    return [f"Error rate: {_rate(report['error_rate'])}", f"Verdict: {_verdict(report['error_rate'], report)}{scope}."]
+    return [
+        f"Error rate: {_rate(report['error_rate'])}",
+        f"Conversations with a fault: {_rate(report['conversation_rate'])}",
+        f"Verdict: {_verdict(report['error_rate'], report)}{scope}.",
+        *(_wrapped("", warning) for warning in window_warnings(report)),
+    ]
+
+
+def window_warnings(report: "Report") -> list[str]:
+    """Why the window may not be the traffic that the reader has in mind."""
+    window, counts, said = report["window"], report["counts"], []
+    if _is_thin(report):
+        said.append(
+            f"The window has only {counted(counts['steps_with_calls'], 'step')} with a call, and it takes "
+            f"{window['fewest_calls']:,} to say that the agent meets the target."
+        )
+    if window["steps_outside"] and (_is_thin(report) or window["steps_outside"] > _MUCH_MORE * counts["steps"]):
+        said.append(
+            f"The window leaves out {counted(window['steps_outside'], 'stored step')}. A longer one takes in more."
+        )
+    if window["wrong_clocks"]:
+        said.append(
+            f"Stored with a wrong clock, in the future or before 2015: {counted(window['wrong_clocks'], 'step')}. "
+            "Such a step takes the time of its import and moves no window. Check the sender's clock and time unit."
+        )
+    return said
+
+
+def _is_thin(report: "Report") -> bool:
+    is_open = report["error_rate"]["verdict"] == "insufficient_evidence"
+    return bool(is_open and report["counts"]["steps_with_calls"] < report["window"]["fewest_calls"])
 
 
 def facts(report: "Report") -> dict[str, str]:
     counts, window, apart = report["counts"], report["window"], report["apart"]
-    conversations = report["conversation_rate"]
     set_apart = (
-        f"{_count(apart['tool_errors'], 'step')} with a tool error, {_count(apart['outages'], 'labelled outage')}, "
-        f"{_count(apart['incomplete_steps'], 'step')} recorded too poorly to judge"
+        f"{counted(apart['tool_errors'], 'step')} with a tool error, {counted(apart['outages'], 'labelled outage')}, "
+        f"{counted(apart['incomplete_steps'], 'step')} recorded too poorly to judge"
     )
     if not counts["steps"]:
         return {"Counted apart": set_apart} if apart["incomplete_steps"] else {}
     traffic = f", standing for {counts['traffic_steps']:,}" * (counts["traffic_steps"] > counts["steps"])
+    outside = f", which leave out {counted(window['steps_outside'], 'stored step')}" * bool(window["steps_outside"])
     by_rule = f", {counts['faults_by_rule']:,} of them by rule" * bool(counts["faults_by_rule"])
     return {
         "Measures": f"faulty steps over {report['denominator']}",
-        "Window": f"the {_count(window['days'], 'day')} up to {_time(window['until'])}",
-        "Traffic": f"{_count(counts['steps'], 'step')} stored{traffic}; {counts['steps_with_calls']:,} made a call",
-        "Evidence": f"{counts['reviewed']:,} reviewed; {_count(counts['faults'], 'fault')} found{by_rule}",
-        "Conversations": f"with a fault: {_rate(conversations)}, of {conversations['conversations']:,} kept whole",
+        "Window": f"the {counted(window['days'], 'day')} up to {_time(window['until'])}{outside}",
+        "Traffic": f"{counted(counts['steps'], 'step')} stored{traffic}; {counts['steps_with_calls']:,} made a call",
+        "Evidence": f"{counts['reviewed']:,} reviewed; {counted(counts['faults'], 'fault')} found{by_rule}",
+        "Conversations": f"{report['conversation_rate']['conversations']:,} kept whole",
         "Counted apart": set_apart,
     }
 
@@ -80,21 +110,23 @@ def notes(report: "Report") -> list[str]:
         )
     if left_out := report["left_out"]:
         said.append(
-            f"Left out until their audit is answered: the newest {_count(left_out['steps'], 'step')}, "
-            f"{percent(left_out['share'])} of the window's traffic, with {_count(left_out['faults'], 'fault')} found "
+            f"Left out until their audit is answered: the newest {counted(left_out['steps'], 'step')}, "
+            f"{percent(left_out['share'])} of the window's traffic, with {counted(left_out['faults'], 'fault')} found "
             f"so far. With them, the upper bound would be {percent(left_out['high_with_them'])}."
         )
     if audited:
         said.append(
-            f"No answered audit has reached {_count(counts['not_reached'], 'step')}, so the upper bound counts them as "
-            f"faults. The {audited['steps']:,} that audits did reach: {_rate(audited)}; {_verdict(audited, report)}."
+            f"No answered audit has reached {counted(counts['not_reached'], 'step')}, so the upper bound counts them "
+            f"as faults. The {audited['steps']:,} that audits did reach: {_rate(audited)}; "
+            f"{_verdict(audited, report)}."
         )
     elif counts["not_reached"] and not left_out:
         said.append("No audit has been answered yet, so the upper bound counts every step without a label as a fault.")
     if counts["unanswered"]:
         said.append(
             f"Drawn but not answered: {counts['unanswered']:,} of {counts['drawn']:,}. Answered picks of the same kind "
-            "stand in for them; where there are none, the upper bound counts them as faults."
+            "stand in for them. Where there are none, or where the rest of their conversation is answered, the upper "
+            "bound counts them as faults."
         )
     if counts["cannot_tell"]:
         said.append(
@@ -105,8 +137,14 @@ def notes(report: "Report") -> list[str]:
         said.append(
             f"Reviewed but never drawn: {counts['reviewed_outside_draws']:,}. They say nothing about other steps."
         )
+    conversations = report["conversation_rate"]
+    if rate["estimate"] is not None and conversations["estimate"] is None and conversations["low"] is not None:
+        said.append(
+            "Single steps give only bounds for the conversations with a fault. For an estimate, draw whole ones with "
+            "`flywheel review draw --conversations N`."
+        )
     if rate["verdict"] == "insufficient_evidence" and counts["steps"]:
-        if rate["low"] is not None and not rate["low"] <= report["target"] <= rate["high"]:
+        if rate["low"] is not None and not rate["low"] <= report["target"] <= rate["high"] and not _is_thin(report):
             said.append("The interval clears the target, but a verdict needs more, since it must survive daily looks.")
         said.append("`flywheel review plan` says how many more labels would settle it.")
     return said
@@ -120,13 +158,13 @@ def tables(report: "Report") -> list[Table]:
         if not any(row["estimate"] is not None or row["faults"] for row in rows):
             continue
         if len(rows) > 1 or (rows[0]["name"] and key != "by_day"):
-            counted = [column for column in ("faults", "reviewed", "steps") if column in rows[0]]
+            columns = [column for column in ("faults", "reviewed", "steps") if column in rows[0]]
             cells = [
                 [_name(row["name"] or unnamed), percent(row["estimate"]), _interval(row)]
-                + [f"{row[column]:,}" for column in counted]
+                + [f"{row[column]:,}" for column in columns]
                 for row in rows
             ]
-            made.append(Table([title, "Rate", "95% interval", *map(str.capitalize, counted)], cells, key == "by_day"))
+            made.append(Table([title, "Rate", "95% interval", *map(str.capitalize, columns)], cells, key == "by_day"))
     return made
 
 
@@ -159,7 +197,7 @@ def judge_notes(rows: list[dict[str, Any]]) -> list[str]:
         said.append("No answered audit is in a conversation that the judge read at random, so its quality is unknown.")
     if row["unusable"]:
         said.append(
-            f"The judge gave no usable answer on {row['unusable']:,} of {_count(row['audited'], 'audited step')}. "
+            f"The judge gave no usable answer on {row['unusable']:,} of {counted(row['audited'], 'audited step')}. "
             "They count as not flagged."
         )
     if row["weight"] == 0:
@@ -183,32 +221,6 @@ def report_text(report: "Report") -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def plan_text(plan: "Plan", target: float, draw_options: str = "") -> str:
-    outcome = _VERDICTS[plan.expected_verdict].format(target=_target(target))
-    if plan.labels_needed == 0:
-        return f"No more labels are needed: the rate {outcome}."
-    if plan.labels_needed is None:
-        return (
-            "Reviewing every stored step is not expected to settle it. Store more traffic, by ingesting more or "
-            "raising the sample rate, or widen the window with --days."
-        )
-    lines = [f"About {_count(plan.labels_needed, 'more label')} should show that the rate {outcome}:"]
-    if plan.unanswered:
-        lines.append(f"{plan.unanswered:8,}  drawn already, and waiting for an answer")
-    if plan.cannot_tell:
-        lines.append(f'{plan.cannot_tell:8,}  answered "cannot tell" or disputed, to be decided')
-    if plan.budget:
-        lines.append(f"{plan.budget:8,}  from `flywheel review draw --budget {plan.budget}{draw_options}`:")
-        lines.append(f"{'':10}{plan.audit:,} at random and {plan.targeted:,} that the labeller doubts")
-    if 0 < plan.from_not_reached < plan.budget:
-        lines.append(f"{'':10}{plan.from_not_reached:,} of them from steps that no answered audit has reached")
-    if plan.assumes_clean_audits:
-        lines.append("This is the best case: it assumes that audits find no fault that the labeller missed.")
-    else:
-        lines.append("This assumes that answers go on as they have so far, so there is about an even chance of more.")
-    return "\n".join(lines)
-
-
 def percent(rate: float | None) -> str:
     if rate is None:
         return "unknown"
@@ -220,12 +232,16 @@ def _time(text: str) -> str:
     return f"{text[:16].replace('T', ' ')} UTC"
 
 
-def _target(target: float) -> str:
+def target_text(target: float) -> str:
     return f"{100 * target:g}%"
 
 
 def _verdict(rate: dict[str, Any], report: "Report") -> str:
-    return _VERDICTS[rate["verdict"]].format(target=_target(report["target"]))
+    return verdict_text(rate["verdict"], report["target"])
+
+
+def verdict_text(verdict: str, target: float) -> str:
+    return _VERDICTS[verdict].format(target=target_text(target))
 
 
 def _rate(rate: dict[str, Any]) -> str:
@@ -243,7 +259,7 @@ def _share(rate: dict[str, Any]) -> str:
     return f"{rate['estimate']:.0%} ({math.floor(100 * rate['low'])}-{math.ceil(100 * rate['high'])}%)"
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 

@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 
 from flywheel.statistics.design import Hints, choose
-from flywheel.statistics.population import Draw, Floats, Integers, Mask, Outcome, Population, unpicked
+from flywheel.statistics.population import Draw, Floats, Integers, Mask, Outcome, Population, Unit, starts_of, unpicked
 from flywheel.statistics.settings import RateSettings
-from flywheel.statistics.verdict import Verdict, judge_window
+from flywheel.statistics.verdict import Verdict, clean_audits_needed, judge_window
 from flywheel.statistics.weights import SUSPECT_P_ERROR, Weights, weigh
 
 _FIRST_BUDGET = 25
@@ -27,7 +27,11 @@ class Plan:
     audit: int = 0
     targeted: int = 0
     from_not_reached: int = 0
-    assumes_clean_audits: bool = False  # no audit has shown a fault yet, so the true need can only be greater
+    assumes_clean_audits: bool = False  # no audit has shown a fault yet
+    trusts_labeller: bool = False  # no suspect has been answered yet, so they are taken to be as faulty as p_error says
+    conversations: int | None = None  # of a draw of conversations that would do in place of `budget`
+    labels_to_meet: int | None = None  # to show the target if no further fault is found; None if these steps cannot
+    clean_audits_to_meet: int | None = None  # the least that would show the target in much more traffic
 
 
 def plan(
@@ -49,40 +53,61 @@ def plan(
     if verdict != "insufficient_evidence" or not len(steps):
         return Plan(verdict=verdict, expected_verdict=verdict, labels_needed=0 if len(steps) else None)
 
-    chances = _fault_chances(population, weights, hints)
+    expected, is_trusted = _fault_chances(population, weights, hints)
     free, outcome = unpicked(population, draws)[steps], population.outcome[steps]
     unanswered, cannot_tell = steps[(outcome == Outcome.NONE) & ~free], steps[outcome == Outcome.CANNOT_TELL]
-    caught_up = _answered(population, np.concatenate([unanswered, cannot_tell]), chances)
+    waiting = np.concatenate([unanswered, cannot_tell])
 
     @cache
-    def simulate(budget: int) -> Plan:
-        state, history, picked, audit = caught_up, list(draws), steps[:0], 0
-        random = np.random.default_rng(0)
-        share = settings.audit_share
-        if budget and (
-            draw := choose(state, draws, hints, budget=budget, since=since, audit_share=share, random=random)
-        ):
-            picked, audit = draw.steps, int(draw.is_audit.sum())
-            state, history = _answered(state, picked, chances), [*draws, draw]
-        return Plan(
-            verdict=verdict,
-            expected_verdict=verdict_of(state, weigh(state, history)),
-            labels_needed=len(unanswered) + len(cannot_tell) + len(picked),
-            unanswered=len(unanswered),
-            cannot_tell=len(cannot_tell),
-            budget=len(picked),
-            audit=audit,
-            targeted=len(picked) - audit,
-            from_not_reached=int((weights.audited[picked] == 0).sum()),
-            assumes_clean_audits=not chances[~(hints.p_error >= SUSPECT_P_ERROR)].any(),
-        )
+    def simulate(budget: int, unit: Unit, is_clean: bool) -> tuple[Verdict, Draw | None]:
+        chances = np.zeros(len(expected)) if is_clean else expected
+        state, draw = _answered(population, waiting, chances), None
+        if budget:
+            share, random = settings.audit_share, np.random.default_rng(0)
+            draw = choose(state, draws, hints, budget=budget, since=since, audit_share=share, random=random, unit=unit)
+        if draw:
+            state = _answered(state, draw.steps, chances)
+        return verdict_of(state, weigh(state, [*draws, draw] if draw else draws)), draw
 
-    budget = _least(lambda budget: simulate(budget).expected_verdict != verdict, int(free.sum()))
-    return Plan(verdict=verdict, expected_verdict=verdict, labels_needed=None) if budget is None else simulate(budget)
+    most, is_clean = int(free.sum()), not expected[steps].any()
+    budget = _least(lambda budget: simulate(budget, "steps", is_clean)[0] != verdict, most)
+    to_meet = _least(lambda budget: simulate(budget, "steps", True)[0] == "meets_target", most)
+    unsettled = Plan(
+        verdict=verdict,
+        expected_verdict=verdict,
+        labels_needed=None,
+        labels_to_meet=None if to_meet is None else len(waiting) + to_meet,
+        clean_audits_to_meet=clean_audits_needed(settings.target),
+    )
+    if budget is None:
+        return unsettled
+    expected_verdict, draw = simulate(budget, "steps", is_clean)
+    picked, audit = (draw.steps, int(draw.is_audit.sum())) if draw else (steps[:0], 0)
+    conversations = _least(
+        lambda budget: simulate(budget, "conversations", is_clean)[0] == expected_verdict,
+        len(starts_of(population.conversation[steps[free]])),
+    )
+    return replace(
+        unsettled,
+        expected_verdict=expected_verdict,
+        labels_needed=len(waiting) + len(picked),
+        unanswered=len(unanswered),
+        cannot_tell=len(cannot_tell),
+        budget=len(picked),
+        audit=audit,
+        targeted=len(picked) - audit,
+        from_not_reached=int((weights.audited[picked] == 0).sum()),
+        assumes_clean_audits=not expected[~(hints.p_error >= SUSPECT_P_ERROR)].any(),
+        trusts_labeller=is_trusted and bool((hints.p_error[np.append(waiting, picked)] >= SUSPECT_P_ERROR).any()),
+        conversations=conversations,
+    )
 
 
-def _fault_chances(population: Population, weights: Weights, hints: Hints) -> Floats:
-    """Suspects and other steps each go on as their answers have gone. Until then only suspects are doubted."""
+def _fault_chances(population: Population, weights: Weights, hints: Hints) -> tuple[Floats, bool]:
+    """Suspects and other steps each go on as their answers have gone. Until then only suspects are doubted.
+
+    Also says whether no suspect has an answer yet.
+    """
     suspect = hints.p_error >= SUSPECT_P_ERROR
     is_fault = population.outcome == Outcome.FAULT
     decided = (is_fault | (population.outcome == Outcome.OK)) & ~population.by_rule
@@ -91,7 +116,7 @@ def _fault_chances(population: Population, weights: Weights, hints: Hints) -> Fl
     for kind in (suspect, ~suspect):
         if total := stood_for @ kind:
             chances[kind] = stood_for @ (kind & is_fault) / total
-    return chances
+    return chances, not stood_for @ suspect
 
 
 def _answered(population: Population, steps: Integers, chances: Floats) -> Population:

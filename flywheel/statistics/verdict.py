@@ -1,8 +1,10 @@
 """The verdict against the target, by a test that holds however often people look. docs/statistics.md has the proof."""
 
+import math
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.special import bdtrc
 
 from flywheel.statistics.intervals import CONFIDENCE, Rate, step_rate
 from flywheel.statistics.population import Floats, Integers, Outcome, Population
@@ -18,6 +20,7 @@ _BETS_ON_MANY = np.geomspace(0.1, 10, 20)
 _CAUTION = 2
 # Review always runs behind live traffic. Past this share, a verdict on the rest would no longer describe the window.
 MOST_LEFT_OUT = 0.2
+_HANDFUL = 30
 
 
 class Judged(NamedTuple):
@@ -51,12 +54,34 @@ def without_newest(population: Population, weights: Weights, steps: Integers) ->
 
 def judge(population: Population, weights: Weights, steps: Integers, rate: Rate, target: float) -> Verdict:
     """`rate` is that of `steps`. The bets cover the stored steps; the interval adds the luck of which were stored."""
-    if _side(rate, target) == "insufficient_evidence":
+    if _side(rate, target) == "insufficient_evidence" or _are_too_few(population, steps, target):
         return "insufficient_evidence"
     is_sampled = (population.weight[steps] > 1).any()
     side = _side(step_rate(population, weights, steps, caution=_CAUTION) if is_sampled else rate, target)
     evidence = _evidence_of_few if side == "meets_target" else _evidence_of_many
     return side if evidence(population, weights, steps, target) >= _NEEDED else "insufficient_evidence"
+
+
+def fewest_calls(target: float) -> int:
+    """Among fewer, an agent at the target is expected to make not even one fault."""
+    return max(_HANDFUL, math.ceil(1 / target - 1e-9))
+
+
+def clean_audits_needed(target: float) -> int:
+    """How many audited calls with no fault show the target, in traffic of which they are a small part."""
+    won = np.linspace(_NEEDED, 2 * _NEEDED, 500)
+    wealth = [_log_mean_exp(_BETS_ON_FEW * each) for each in won]
+    return math.ceil(np.interp(_NEEDED, wealth, won) / target)
+
+
+def _are_too_few(population: Population, steps: Integers, target: float) -> bool:
+    """A handful of steps says nothing of the agent, unless it has more faults than bad luck explains."""
+    calls = round(population.copies(steps) @ population.made_call[steps])
+    if calls >= fewest_calls(target):
+        return False
+    faults = steps[population.outcome[steps] == Outcome.FAULT]
+    missed_calls = int((~population.made_call[faults]).sum())
+    return len(faults) < 2 or bool(bdtrc(len(faults) - 1, calls + missed_calls, target) >= 1 - CONFIDENCE)
 
 
 def _side(rate: Rate, target: float) -> Verdict:

@@ -1,7 +1,7 @@
 """Recording draws, and reading steps, labels and draws as the arrays that the statistics work on."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -23,7 +23,7 @@ _IS_INCOMPLETE = f"list_has_any(gaps, ['{Gap.OUTPUT}', '{Gap.ARGUMENTS}'])"
 STEP_COLUMNS = f"""
     step_id, hash(conversation_id) AS conversation, epoch_us(time) AS time, epoch_us(stored_at) AS stored_at,
     1 / probability AS weight, coalesce(1 / conversation_probability, 0) AS conversation_weight,
-    len(tool_names) > 0 AS made_call, {_IS_INCOMPLETE} AS is_incomplete"""
+    len(tool_names) > 0 AS made_call, {_IS_INCOMPLETE} AS is_incomplete, has_wrong_clock"""
 
 # A row for each step that was picked, or that a person or a rule has labelled.
 ANSWERS = f"""
@@ -79,10 +79,15 @@ _GROUP_COLUMNS = "tool_names, model, prompt_version, agent, classes"
 class Window:
     since: datetime
     until: datetime
+    is_latest: bool = False  # it ends at the newest step whose clock is right, and takes in any that were stored later
 
     @classmethod
-    def ending(cls, until: datetime, days: int) -> "Window":
-        return cls(until - timedelta(days=days, microseconds=-1), until)
+    def ending(cls, until: datetime, days: int, *, is_latest: bool = False) -> "Window":
+        return cls(until - timedelta(days=days, microseconds=-1), until, is_latest)
+
+    @property
+    def last_time(self) -> datetime:
+        return datetime.max.replace(tzinfo=UTC) if self.is_latest else self.until
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +109,8 @@ class Snapshot:
     in_window: Mask
     incomplete_steps: int
     last_label: int
+    steps_outside: int = 0  # this and the next count all stored steps
+    wrong_clocks: int = 0
     table: pyarrow.Table  # a row for each step of the population
 
     def column(self, name: str) -> Any:
@@ -133,16 +140,25 @@ def time_at(microseconds: int) -> datetime:
 
 
 def window_of(connection: Connection, days: int, until: datetime | None = None) -> Window:
-    """The days up to `until`, or up to the newest step."""
-    until = until or time_at(scalar(connection, "SELECT coalesce(epoch_us(max(time)), 0) FROM steps"))
-    return Window.ending(until, days)
+    """The days up to `until`, or up to the newest step whose clock is right."""
+    if until:
+        return Window.ending(until, days)
+    query = "SELECT coalesce(epoch_us(max(time) FILTER (NOT has_wrong_clock)), epoch_us(max(time)), 0) FROM steps"
+    return Window.ending(time_at(scalar(connection, query)), days, is_latest=True)
 
 
 def read_snapshot(connection: Connection, window: Window, excused: Sequence[str], *, hints: bool = False) -> Snapshot:
     """`excused` names the classes that are not the model's fault. The table has the hints, or else the breakdowns."""
     query = _STEPS.format(columns=_HINT_COLUMNS if hints else _GROUP_COLUMNS, joins=_HINT_JOINS if hints else "")
-    parameters = {"since": to_column(window.since), "until": to_column(window.until), "excused": list(excused)}
-    return snapshot_of(connection.sql(query, params=parameters).to_arrow_table(), window, read_history(connection))
+    parameters = {"since": to_column(window.since), "until": to_column(window.last_time), "excused": list(excused)}
+    table = connection.sql(query, params=parameters).to_arrow_table()
+    [(stored, wrong_clocks)] = connection.sql(
+        "SELECT count(*), count(*) FILTER (has_wrong_clock) FROM steps"
+    ).fetchall()
+    outside = stored - int(table["in_window"].to_numpy().sum())
+    return replace(
+        snapshot_of(table, window, read_history(connection)), steps_outside=outside, wrong_clocks=wrong_clocks
+    )
 
 
 def read_history(connection: Connection) -> History:
@@ -245,7 +261,10 @@ def is_draw_due(connection: Connection, since: datetime) -> bool:
     return bool(scalar(connection, query, [to_column(since)]))
 
 
-def unanswered_picks(connection: Connection, since: datetime) -> int:
-    query = """SELECT count(*) FROM picks JOIN draws USING (draw_id)
-               WHERE created_at > ? AND step_id NOT IN (SELECT step_id FROM labels WHERE source = 'person')"""
+def unanswered_records(connection: Connection, since: datetime) -> int:
+    """Of the draws after `since`, the steps and the whole conversations that nobody has begun to answer."""
+    query = """SELECT count(*) FROM (
+                   SELECT 1 FROM picks JOIN draws USING (draw_id) JOIN steps USING (step_id) WHERE created_at > ?
+                   GROUP BY draw_id, if(unit = 'conversations', conversation_id, step_id)
+                   HAVING NOT bool_or(step_id IN (SELECT step_id FROM labels WHERE source = 'person')))"""
     return int(scalar(connection, query, [to_column(since)]))

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from flywheel.core.clock import now
+from flywheel.core.clock import is_plausible, now
 from flywheel.core.messages import Call, Message, ToolResult, parse_tools
 from flywheel.records import Gap, Step, Usage
 from flywheel.store.contents import ContentBatch, delete_unused_contents, encode, read_contents
@@ -83,11 +83,14 @@ class StepBatch:
         revision = scalar(connection, "SELECT nextval('revisions')")
         for item in changed:
             stored_at = first_stored.get(item.row["step_id"], time)
+            started_at = from_column(item.row["started_at"])
+            has_wrong_clock = started_at is not None and not is_plausible(started_at)
             item.row |= {
                 "tools": ids[item.tools] if item.tools else None,
                 "output": ids[item.output],
                 "stored_at": stored_at,
-                "time": item.row["started_at"] or stored_at,
+                "time": stored_at if has_wrong_clock else item.row["started_at"] or stored_at,
+                "has_wrong_clock": has_wrong_clock,
                 "revision": revision,
             }
         _store_threads(connection, changed, ids)

@@ -41,6 +41,7 @@ def test_rates_are_those_of_the_report(simulated, insights, days, until):
     view = insights.view(Filters(days=days, until=until))
     for name, part in rates.summary(view).items():
         assert same(part, report[name]), name
+    assert same(rates.conversations(view), report["conversation_rate"])
     assert same(rates.trend(view), report["by_day"])
     for dimension in ("tool", "model", "prompt_version"):
         assert same(rates.breakdown(view, dimension), report[f"by_{dimension}"])
@@ -65,7 +66,7 @@ def test_filtered_rates_and_verdicts_are_those_of_the_steps_one_by_one(own_copy)
 
 
 def test_labels_still_needed_are_those_of_the_plan(own_copy):
-    workspace = configured(own_copy, "[rate]\ntarget = 0.04")
+    workspace = configured(own_copy, "[rate]\ntarget = 0.034")
     insights = Insights(workspace)
     plan = insights.plan(insights.view())
     assert plan.budget

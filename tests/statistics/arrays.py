@@ -25,12 +25,12 @@ def first(steps, size):
     return Population(**{name: getattr(steps, name)[:size] for name in Population.__slots__})
 
 
-def draw(steps, draws, budget, seed=0, audit_share=0.5, **hints):
+def draw(steps, draws, budget, seed=0, audit_share=0.5, unit="steps", **hints):
     size = len(steps.weight)
     codes = {name: np.zeros(size, dtype=np.int64) for name in ("cluster", "tool", "duplicate")}
     hints = Hints(**{"p_error": np.full(size, np.nan)} | codes | hints)
     random = np.random.default_rng([seed, len(draws)])
-    draws.append(choose(steps, draws, hints, budget=budget, since=0, audit_share=audit_share, random=random))
+    draws.append(choose(steps, draws, hints, budget=budget, since=0, audit_share=audit_share, random=random, unit=unit))
     return draws[-1]
 
 

@@ -118,15 +118,14 @@ def test_a_conversation_counts_once_however_many_faults_it_has():
     assert (rate.estimate, rate.low, rate.high) == (0.02, 0.02, 0.02)
 
 
-def test_a_conversation_is_not_counted_again_for_the_faults_that_review_missed():
+def test_single_steps_give_bounds_for_the_conversations_with_a_fault_and_no_estimate():
     number = np.arange(8000)
-    is_fault, estimates = number % 40 < 3, []
-    for seed in range(10):
-        steps, draws = population(8000, conversation=number // 4), []
-        shuffled = np.random.default_rng(seed).integers(0, 1000, 8000)
-        answer(steps, draw(steps, draws, 2000, seed, cluster=shuffled).steps, is_fault)
-        estimates.append(conversation_rate(steps, weigh(steps, draws), number, np.ones(8000)).estimate)
-    assert np.mean(estimates) == pytest.approx(0.1, rel=0.15)
+    steps, draws = population(8000, conversation=number // 4), []
+    shuffled = np.random.default_rng(0).integers(0, 1000, 8000)
+    answer(steps, draw(steps, draws, 2000, cluster=shuffled).steps, number % 40 < 3)
+    rate = conversation_rate(steps, weigh(steps, draws), number, np.ones(8000))
+    assert rate.estimate is None
+    assert 0.05 < rate.low < 0.1 < rate.high
 
 
 @given(
@@ -137,15 +136,16 @@ def test_a_conversation_is_not_counted_again_for_the_faults_that_review_missed()
     ),
     budget=st.integers(1, 12),
     is_sampled=st.booleans(),
+    units=st.lists(st.sampled_from(["steps", "conversations"]), min_size=2, max_size=2),
 )
-def test_figures_are_ordered_fractions_or_null(rows, budget, is_sampled):
+def test_figures_are_ordered_fractions_or_null(rows, budget, is_sampled, units):
     weight, made_call, outcome, p_error = map(np.array, zip(*rows, strict=True))
     number = np.arange(len(rows))
     weight = weight if is_sampled else np.ones(len(rows))
     steps, draws = population(len(rows), weight=weight, made_call=made_call, conversation=number // 3), []
-    for _ in range(2):
+    for unit in units:
         if unpicked(steps, draws).any():
-            picked = draw(steps, draws, budget, p_error=p_error).steps
+            picked = draw(steps, draws, budget, unit=unit, p_error=p_error).steps
             steps.outcome[picked] = outcome[picked]
     for rate in (look(steps, draws)[0], conversation_rate(steps, weigh(steps, draws), number, weight)):
         figures = [figure for figure in (0, rate.low, rate.estimate, rate.high, 1) if figure is not None]

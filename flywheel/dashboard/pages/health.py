@@ -3,7 +3,7 @@
 from flywheel.dashboard.problems import find_problems
 from flywheel.dashboard.view import Page, View, Visit
 from flywheel.intake.health import left_out
-from flywheel.review.wording import plan_text
+from flywheel.review.plan_wording import plan_caveats, plan_headline
 from flywheel.status.flow_runs import last_runs
 from flywheel.status.parts import part_states
 
@@ -37,7 +37,8 @@ def review_and_health(visit: Visit) -> View:
             "agreement": data.index.tables.agreement,
             "double_share": workspace.settings.review.double_share,
             "plan": plan,
-            "plan_lines": plan_text(plan, workspace.settings.rate.target).splitlines() if plan else [],
+            "plan_headline": plan and plan_headline(plan, workspace.settings.rate.target),
+            "plan_caveats": plan and " ".join(plan_caveats(plan, workspace.settings.rate.target)),
             "capacity": workspace.settings.intake.spool_megabytes * 2**20,
             "drops": [(text, value, name in _BY_DESIGN) for name, (text, value) in left_out(counts).items()],
             "flows": [(name, run, getattr(workspace.settings.schedules, name)) for name, run in runs.items()],

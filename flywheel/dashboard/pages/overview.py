@@ -27,9 +27,11 @@ def overview(visit: Visit) -> View:
     data = visit.data
     if not data.size:
         return no_traffic(visit, "Overview")
-    summary, clusters = rates.summary(data), faults.clusters(data, is_shared=visit.is_shared)
+    summary = rates.summary(data) | {"conversation_rate": rates.conversations(data)}
+    clusters = faults.clusters(data, is_shared=visit.is_shared)
     context = {
         "summary": summary,
+        "warnings": wording.window_warnings(summary),
         "notes": wording.notes(summary),
         "advice": next_steps(visit, summary, clusters),
         "trend": _trend(data),
