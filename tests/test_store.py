@@ -86,10 +86,15 @@ def test_a_persons_label_outranks_a_later_rule(workspace):
         assert replace(current_labels(connection)["s"], created_at=None) == person
 
 
+def insert_without_clock_flags(connection, table, rows):
+    database.insert_rows(connection, table, [{k: v for k, v in row.items() if k != "has_wrong_clock"} for row in rows])
+
+
 def test_an_older_store_is_migrated_and_keeps_its_steps(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(database, "MIGRATIONS", {7: database.MIGRATIONS[7]})
         patch.setattr("flywheel.store.steps._TEXT_FIELDS", ("model",))  # format 7 lacks some of today's
+        patch.setattr("flywheel.store.steps.insert_rows", insert_without_clock_flags)
         write_steps(Store(tmp_path / "store.duckdb"), conversation(2))
     store = Store(tmp_path / "store.duckdb")
     assert (count(store, "steps"), count(store, "migrations")) == (2, len(database.MIGRATIONS))

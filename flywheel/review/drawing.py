@@ -54,11 +54,12 @@ def draw(
 
 def draw_for_today(workspace: Workspace) -> int:
     """Once in 24 hours, draw the daily budget, less what is unanswered of the last week's draws. Counts the picks."""
+    settings = workspace.settings.review
     with workspace.store.reading() as connection:
         is_due = is_draw_due(connection, now() - timedelta(days=1))
         # Older picks may never be answered, and must not shrink every later draw.
-        budget = workspace.settings.review.daily_budget - unanswered_records(connection, now() - timedelta(days=7))
-    return len(draw(workspace, budget)) if is_due and budget > 0 else 0
+        budget = settings.daily_budget - unanswered_records(connection, now() - timedelta(days=7))
+    return len(draw(workspace, budget, unit=settings.daily_unit)) if is_due and budget > 0 else 0
 
 
 def plan_review(workspace: Workspace, *, days: int | None = None) -> Plan:

@@ -1,7 +1,7 @@
 """The short sections of flywheel.toml."""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, HttpUrl
 
@@ -33,7 +33,9 @@ class ReviewSettings(Section):
     """Draws and review in Argilla. ARGILLA_API_URL and ARGILLA_API_KEY name a server of your own."""
 
     daily_budget: int = Field(default=100, ge=0)
-    """How many steps the review flow draws a day. 0 leaves drawing to `flywheel review draw`."""
+    """How many records the review flow draws a day. 0 leaves drawing to `flywheel review draw`."""
+    daily_unit: Literal["conversations", "steps"] = "conversations"
+    """What each of those records asks about: a whole conversation, or a single step."""
     double_share: float = Field(default=0.1, ge=0, le=1)
     """The share of drawn steps that two people review, to measure their agreement."""
     port: int = Field(default=6900, ge=0, le=65535)

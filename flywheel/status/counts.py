@@ -59,7 +59,7 @@ def _next_step(status: dict[str, int]) -> str:
         (status["spans_waiting"], "`flywheel ingest` stores what waits in the spool."),
         (not status["steps"], "`flywheel serve` receives an agent's traffic, and `flywheel ingest FILE` reads a file."),
         (status["prelabelled"] < status["steps"], "`flywheel label` pre-labels the new steps."),
-        (not status["drawn"], "`flywheel review draw --budget 100` picks steps for review."),
+        (not status["drawn"], "`flywheel review draw --conversations 30` picks some for review."),
         (
             status["awaiting_review"],
             "`flywheel review push`, answer in Argilla (`flywheel review serve`), then `flywheel review pull`.",

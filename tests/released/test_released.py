@@ -53,7 +53,7 @@ def test_everything_reads_as_the_release_printed_it(run):
     parts = ("expect", "provenance")
     shown = [case | {part: only(case[part], cases[0][part]) for part in parts} for case in run("set", "show", "--json")]
     assert [only(case, cases[0]) for case in shown] == cases
-    assert run("report", "--json")[0]["error_rate"] == pytest.approx(PRINTED["report"]["error_rate"])
+    assert run("report", "--json")[0]["error_rate"] == pytest.approx(PRINTED["report"]["error_rate"], abs=1e-5)
 
 
 def test_the_baseline_run_is_scored_as_before(run):

@@ -1,8 +1,12 @@
+import pytest
+
 from flywheel.records import Label
 from flywheel.review.drawing import draw_for_today
-from flywheel.store.database import insert_rows
+from flywheel.store.database import column, insert_rows
 from flywheel.store.labels import append_labels
 from tests.builders import configured, step, write_steps
+from tests.review.test_conversation_draws import store_conversations
+from tests.review.test_rate_commands import label, prelabel
 
 
 def let_days_pass(workspace, days):
@@ -26,3 +30,16 @@ def test_the_queue_is_filled_once_a_day_and_old_leftovers_do_not_count(workspace
     assert draw_for_today(workspace) == 6
     let_days_pass(workspace, 8)
     assert draw_for_today(workspace) == 10
+
+
+@pytest.mark.parametrize(("setting", "picks"), [("", 30), ('daily_unit = "steps"', 10)])
+def test_the_daily_budget_counts_whole_conversations_unless_steps_are_asked_for(workspace, setting, picks):
+    workspace = configured(workspace, f"[review]\ndaily_budget = 10\n{setting}")
+    store_conversations(workspace, [3] * 40)
+    prelabel(workspace, {"c0-0": 0.1})
+    assert draw_for_today(workspace) == picks
+    with workspace.store.reading() as connection:
+        answered = column(connection, "SELECT step_id FROM picks ORDER BY position")[: picks // 2]
+    label(workspace, answered)
+    let_days_pass(workspace, 1)
+    assert draw_for_today(workspace) == picks // 2

@@ -43,6 +43,7 @@ idle_seconds = 0
 [review]
 port = 0
 daily_budget = 40
+daily_unit = "steps"
 [schedules]
 prefect_port = 0
 ingest = ""
