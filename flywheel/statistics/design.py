@@ -157,7 +157,7 @@ def _audit_chances(
     raised = np.maximum(1, LEAST_LENGTH * lengths.mean() / lengths)
 
     def chances(level: float) -> Floats:
-        return np.minimum(1, np.add.reduceat(cohorts.chances(level)[cohort], starts) * raised)
+        return np.asarray(np.minimum(1, np.add.reduceat(cohorts.chances(level)[cohort], starts) * raised))
 
     left = budget - targeted.sum()
     if len(starts) < len(frame):

@@ -44,7 +44,7 @@ class Predictions:
 
     def fit(self, record: Integers, faults: Floats) -> Fit:
         """`faults` is what each fault in hand stands for, on the scale of `predicted`."""
-        found = np.bincount(record, faults, len(self.draw))
+        found = np.bincount(record, faults, len(self.draw)).astype(float)
         plain = Fit(0, float(found @ found), 0)
         if np.count_nonzero(found) < _FEWEST_TO_FIT:
             return plain

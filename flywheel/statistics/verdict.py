@@ -71,12 +71,12 @@ def clean_audits_needed(target: float) -> int:
     """How many audited calls with no fault show the target, in traffic of which they are a small part."""
     won = np.linspace(_NEEDED, 2 * _NEEDED, 500)
     wealth = [_log_mean_exp(_BETS_ON_FEW * each) for each in won]
-    return math.ceil(np.interp(_NEEDED, wealth, won) / target)
+    return math.ceil(float(np.interp(_NEEDED, wealth, won)) / target)
 
 
 def _are_too_few(population: Population, steps: Integers, target: float) -> bool:
     """A handful of steps says nothing of the agent, unless it has more faults than bad luck explains."""
-    calls = round(population.copies(steps) @ population.made_call[steps])
+    calls = round(float(population.copies(steps) @ population.made_call[steps]))
     if calls >= fewest_calls(target):
         return False
     faults = steps[population.outcome[steps] == Outcome.FAULT]
