@@ -33,6 +33,7 @@ def label(options: Namespace) -> None:
 def clusters(options: Namespace) -> None:
     """Show the clusters of faults and how to fix each, ranked by conversations affected and severity."""
     from flywheel.insights.cluster_list import list_clusters
+    from flywheel.review.wording import rounded
 
     found = list_clusters(api.open_workspace(), options.days)
     if options.json:
@@ -43,11 +44,12 @@ def clusters(options: Namespace) -> None:
         trend = "no clear trend" if cluster.trend == "steady" else cluster.trend
         weight = cluster.severity if cluster.fault == "model" else f"the {cluster.fault}'s fault"
         notes = [cluster.error_class, weight, "NEW" if cluster.is_new else trend]
-        estimate = f"{cluster.estimated_conversations:,.0f}" if cluster.estimated_conversations > 0.5 else "<1"
+        conversations, faults = map(rounded, (cluster.estimated_conversations, cluster.estimated_faults))
         lines = [
             f"{cluster.name} [{', '.join(filter(None, notes))}]",
-            f"  {cluster.id}. Conversations: {estimate} estimated, {cluster.conversations:,} stored. "
-            f"Steps: {cluster.confirmed:,} confirmed, {cluster.by_rule:,} by rule, {cluster.guessed:,} guessed.",
+            f"  {cluster.id}. Estimated conversations: {conversations}. Estimated faults: {faults}.",
+            f"  Stored conversations: {cluster.conversations:,}. "
+            f"Stored steps: {cluster.confirmed:,} confirmed, {cluster.by_rule:,} by rule, {cluster.guessed:,} guessed.",
         ]
         lines += [f"  {example.step_id}: {example.evidence or 'no finding'}" for example in cluster.examples]
         lines += [f"  Fix: {cluster.lever}"] if cluster.lever else []

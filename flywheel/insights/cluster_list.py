@@ -43,8 +43,7 @@ class Cluster:
     confirmed: int
     by_rule: int
     guessed: int
-    weighted_size: float
-    expected_faults: float
+    estimated_faults: float
     is_new: bool
     trend: Trend | None
     daily: dict[str, float]
@@ -61,7 +60,7 @@ def list_clusters(workspace: Workspace, days: int | None = None) -> list[Cluster
 def _cluster(view: View, row: faults.ClusterRow, members: Integers) -> Cluster:
     steps = view.index.faults.step[members]
     days, day_of = np.unique(view.index.time[steps] // DAY, return_inverse=True)
-    daily = np.bincount(day_of, view.index.weight[steps]).tolist()
+    daily = np.bincount(day_of, view.index.weight[steps] * view.index.faults.p_error[members]).tolist()
     return Cluster(
         id=row.id,
         name=row.about.name,
@@ -78,8 +77,7 @@ def _cluster(view: View, row: faults.ClusterRow, members: Integers) -> Cluster:
         confirmed=row.tally.by_people,
         by_rule=row.tally.by_rule,
         guessed=row.tally.suspected,
-        weighted_size=sum(daily),
-        expected_faults=row.tally.expected_faults,
+        estimated_faults=row.tally.expected_faults,
         is_new=row.is_new,
         trend=row.trend,
         daily={time_at(day * DAY).date().isoformat(): size for day, size in zip(days.tolist(), daily, strict=True)},

@@ -71,8 +71,8 @@ class ClusterRow:
     tally: Tally
     conversations: int  # stored
     estimated_conversations: float  # in the real traffic, each counted once, by the p_error of its surest step
-    first_seen: datetime  # this, is_new and `about` ignore the filters
-    is_new: bool
+    first_seen: datetime  # this and `about` ignore the filters
+    is_new: bool  # at the end of the window
     trend: Trend | None
     series: list[float]
 
@@ -162,7 +162,7 @@ def clusters(view: View, scope: Scope = _EVERY_FAULT, *, is_shared: bool = False
                     conversations=conversations[code],
                     estimated_conversations=estimated[code],
                     first_seen=first_seen,
-                    is_new=is_new(first_seen, index.span.since, index.span.until),
+                    is_new=is_new(first_seen, index.span.since, min(view.window.until, index.span.until)),
                     trend=trends[code],
                     series=series[code],
                 )

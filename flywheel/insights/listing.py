@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from flywheel.core.errors import FlywheelError
+from flywheel.core.json_values import Json, as_name
 from flywheel.core.messages import text_of
 from flywheel.insights.columns import array
 from flywheel.insights.filters import Scope
@@ -22,7 +23,6 @@ from flywheel.store.database import Connection
 from flywheel.store.draws import time_at
 
 LONGEST_SEARCH = 200
-_EXCERPT = 300
 _ROWS_PER_READ = 1000
 
 
@@ -36,8 +36,10 @@ class StepRow:
     prompt_version: str
     agent: str
     tools: tuple[str, ...]
-    request: str  # the start of the message that opened its turn
-    reply: str  # the start of what it said and called
+    request: str  # the message that opened its turn
+    last_message: str  # the one just before the step, unless that is the request
+    reply: str  # what it said and called
+    results: str  # of its calls, a line for each
     verdict: Verdict | None
     source: LabelSource | None  # of the verdict, which is never the model's
     classes: tuple[str, ...]  # the verdict's, or else the one that the labeller suspects
@@ -72,8 +74,7 @@ def steps(
         contents = requests, _contents(view, _first_of_turn(view, shown))[0], outputs
         bodies = search.bodies(connection, np.concatenate(contents)) if len(shown) else {}
     latest, opening, replies = ([json.loads(bodies.get(number, "{}")) for number in ids] for ids in contents)
-    asked = [own if own.get("role") == "user" else first for own, first in zip(latest, opening, strict=True)]
-    rows = _rows(view, shown, asked, replies)
+    rows = _rows(view, shown, map(_texts, latest, opening, replies))
     last = shown[-1] if len(found) > limit else older[read - 1] if read < len(older) else None
     return StepPage(
         rows,
@@ -137,23 +138,33 @@ def _first_of_turn(view: View, steps: Integers) -> Integers:
     return np.array([first[step] for step in steps], np.int64)
 
 
-def _rows(view: View, steps: Integers, requests: list[Any], outputs: list[Any]) -> list[StepRow]:
+def _texts(latest: Json, opening: Json, output: Json) -> dict[str, Any]:
+    """Whole, and with all that a search reads, so that a page can show where it matched."""
+    request, calls = latest if latest.get("role") == "user" else opening, output.get("calls", ())
+    last_message = ": ".join(filter(None, [as_name(latest.get("name")), text_of(latest)]))
+    return {
+        "request": text_of(request),
+        "last_message": "" if latest == request else last_message,
+        "reply": " ".join(filter(None, [output.get("text"), *(f"{c['name']}({c['arguments']})" for c in calls)])),
+        "results": "\n".join(call["result"]["content"] for call in calls if call.get("result")),
+    }
+
+
+def _rows(view: View, steps: Integers, texts: Iterable[dict[str, Any]]) -> list[StepRow]:
     index = view.index
     ids = index.tables.steps.select(["step_id", "conversation_id"]).take(steps).to_pylist()
     answers = index.answers(steps).select(["verdict", "source", "classes"]).to_pylist()
     notes = index.notes(steps).select(["error_class", "cluster_id", "findings"]).to_pylist()
     rows = []
-    for step, names, answer, note, request, output in zip(steps, ids, answers, notes, requests, outputs, strict=True):
+    for step, names, answer, note, text in zip(steps, ids, answers, notes, texts, strict=True):
         classes = answer["classes"] if answer["verdict"] else filter(None, [note["error_class"]])
-        calls = (f"{call['name']}({call['arguments']})" for call in output.get("calls", ()))
         rows.append(
             StepRow(
                 **names,
+                **text,
                 **{name: index.names[name].of(step)[0] for name in DIMENSIONS},
                 time=time_at(index.time[step]),
                 tools=tuple(name for name in index.names["tool"].of(step) if name != NONE),
-                request=text_of(request)[:_EXCERPT],
-                reply=" ".join(filter(None, [output.get("text"), *calls]))[:_EXCERPT],
                 verdict=answer["verdict"],
                 source=answer["source"],
                 classes=tuple(map(view.taxonomy.current_name, classes)),

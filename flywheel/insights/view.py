@@ -68,6 +68,11 @@ class View:
         return int(np.count_nonzero(self.holds))
 
     @cached_property
+    def unexamined(self) -> int:
+        """How many of its steps `flywheel label` has not reached."""
+        return int(np.count_nonzero(np.isnan(self.index.p_error) & self.holds))
+
+    @cached_property
     def fault_rows(self) -> Integers:
         step = self.index.faults.step
         rows = np.arange(*np.searchsorted(step, [self._range.start, self._range.stop]))

@@ -23,6 +23,7 @@ from flywheel.workspace import Workspace
 FORMAT = 1
 DENOMINATOR = "steps that made a call or should have"
 DAY = 86_400_000_000  # in microseconds
+_FEW_FAULTS, _FEW_REVIEWED = 3, 10
 
 Report = dict[str, Any]
 
@@ -211,6 +212,15 @@ def group_row(
     }
 
 
+def is_anecdote(row: dict[str, Any]) -> bool:
+    """Whether a group's rate rests on so few steps that it says little of the next ones, such as 100% from one."""
+    return bool(row["faults"] < _FEW_FAULTS and row.get("reviewed", _FEW_REVIEWED) < _FEW_REVIEWED)
+
+
 def worst_first(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """By the lower bound, so that one fault in a rare group does not outrank a proven problem."""
-    return sorted(rows, key=lambda row: (-(row["low"] or 0), -row.get("steps", 0), row["name"] or ""))
+    """By the lower bound, and anecdotes last, so that one fault in a rare group does not outrank a proven problem."""
+
+    def rank(row: dict[str, Any]) -> tuple[float, int, str]:
+        return 1 if is_anecdote(row) else -(row["low"] or 0), -row.get("steps", 0), row["name"] or ""
+
+    return sorted(rows, key=rank)

@@ -228,6 +228,11 @@ def percent(rate: float | None) -> str:
     return "<0.01%" if 0 < rate < 0.00005 else f"{rate:.{1 if rate >= 0.1 else 2}%}".replace("100.0", "100")
 
 
+def rounded(estimate: float) -> str:
+    """An estimated count. One above zero must not be shown as none."""
+    return "<1" if 0 < estimate <= 0.5 else f"{estimate:,.0f}"
+
+
 def _time(text: str) -> str:
     return f"{text[:16].replace('T', ' ')} UTC"
 

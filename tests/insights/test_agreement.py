@@ -79,8 +79,9 @@ def test_clusters_are_those_of_the_command(simulated, insights):
     listed, rows = list_clusters(simulated), faults.clusters(insights.view())
     assert [row.id for row in rows] == [cluster.id for cluster in listed] != []
     for row, cluster in zip(rows, listed, strict=True):
-        assert sum(row.series) == pytest.approx(cluster.expected_faults)
-        assert cluster.estimated_conversations <= cluster.expected_faults + 1e-9 <= cluster.weighted_size + 2e-9
+        assert sum(row.series) == pytest.approx(cluster.estimated_faults)
+        assert [size for size in row.series if size] == pytest.approx(list(cluster.daily.values()))
+        assert cluster.estimated_conversations <= cluster.estimated_faults + 1e-9
 
 
 def test_health_has_the_counts_of_status(simulated, insights):

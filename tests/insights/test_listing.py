@@ -82,3 +82,16 @@ def test_a_search_that_stops_says_where_and_goes_on_from_there(simulated, monkey
     rows = list(listing.all_steps(view, text="yes, please"))
     assert sorted(row.step_id for row in rows) == sorted(expected)
     assert [row.time for row in rows] == sorted((row.time for row in rows), reverse=True)
+
+
+def test_a_row_has_whole_every_text_that_a_search_reads(workspace):
+    long = "word " * 200
+    looked_up = [{"role": "user", "content": long}, {"role": "tool", "name": "get_order", "content": f"{long}seen"}]
+    calls = (call("get_order", result=f"{long}returned"),)
+    first = step("first", long, conversation_id="c", index=0)
+    second = step("second", conversation_id="c", index=1, messages=looked_up, text=f"{long}said", calls=calls)
+    write_steps(workspace.store, [first, second])
+    second, first = listing.steps(Insights(workspace).view()).rows
+    assert (first.request, first.last_message, second.request) == (long, "", long)
+    assert (second.last_message, second.results) == (f"get_order: {long}seen", f"{long}returned")
+    assert second.reply == f"{long}said get_order({{}})"

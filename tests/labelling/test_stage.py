@@ -87,7 +87,7 @@ def test_faults_rank_first_and_only_two_rules_label(workspace):
     assert verdicts(workspace, "rule") == {"json-0": "error", "unknown-0": "error"}
     assert found["down0-0"].error_class == "tool_outage"
     [outage] = [cluster for cluster in list_clusters(workspace, days=36_500) if cluster.fault == "tool"]
-    assert (outage.error_class, outage.estimated_conversations, outage.expected_faults) == ("tool_outage", 1, 1)
+    assert (outage.error_class, outage.estimated_conversations, outage.estimated_faults) == ("tool_outage", 1, 1)
 
 
 def test_a_wrong_tool_is_found_after_a_confirmation(workspace):
@@ -208,8 +208,12 @@ def test_clusters_keep_their_ids_and_a_new_kind_is_marked(workspace):
     after = labelled(workspace, look_ups("later", 20, day=10, slip=1), new_kind)
     assert before["slip0-0"].cluster_id == after["slip0-0"].cluster_id == after["later0-0"].cluster_id
     old, new = list_clusters(workspace)
-    assert (old.name, old.steps, old.weighted_size) == ("A value copied wrongly: get_order.order_id", 22, 24)
-    assert (old.is_new, old.trend, old.daily) == (False, "rising", {"2025-03-03": 4, "2025-03-13": 20})
+    assert (old.name, old.steps) == ("A value copied wrongly: get_order.order_id", 22)
+    assert (old.is_new, old.trend) == (False, "rising")
+    slips = sum(after[f"slip{n}-0"].p_error for n in range(2))
+    later = sum(after[f"later{n}-0"].p_error for n in range(20))
+    daily = {"2025-03-03": 2 * slips, "2025-03-13": later}
+    assert (old.daily, old.estimated_faults) == (pytest.approx(daily), pytest.approx(sum(daily.values())))
     assert len(old.examples) == 3
     assert old.lever
     assert (new.error_class, new.is_new) == ("unknown_tool", True)
