@@ -116,7 +116,7 @@ def guesses(suspect: Mask, stood_for: Floats, is_fault: Mask) -> Floats:
     """For each step, the share of faults among the answered picks that were as suspect as it, or as little."""
     faults, total = (np.bincount(suspect, part, minlength=2) for part in (stood_for * is_fault, stood_for))
     shares = ratio(faults.astype(float), total.astype(float), faults.sum() / total.sum() if total.any() else 0)
-    return shares[suspect.astype(int)]
+    return np.asarray(shares[suspect.astype(int)])
 
 
 def spread_of(weight: Floats, expansion: Floats) -> Floats:
