@@ -17,7 +17,8 @@ def progress(description: str, unit: str, items: Iterable[Any] | None = None, to
 
     options: dict[str, Any] = {"delay": 2, "mininterval": 0.2}
     if not sys.stderr.isatty():
-        options = {"delay": 10, "mininterval": 10, "file": _Lines(), "ascii": True}
+        # At any other position, a bar inside another would write cursor movements.
+        options = {"delay": 10, "mininterval": 10, "file": _Lines(), "ascii": True, "position": 0}
     return tqdm(items, desc=description, unit=f" {unit}", total=total, leave=False, **options)
 
 
