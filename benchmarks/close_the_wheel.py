@@ -1,6 +1,8 @@
 """The whole wheel on a real model: traffic, labels, a set, then a prompt edit and a LoRA run, gated on unseen cases.
 
-Run the stages in order, on one FOLDER. docs/fixing.md has the commands and the result.
+Run the stages in order, on one FOLDER. docs/benchmarks.md has the result. MODEL is HuggingFaceTB/SmolLM2-135M-Instruct,
+and URL is http://127.0.0.1:8471/v1, from `python benchmarks/local_model.py 8471 current=MODEL tuned=FOLDER/tuned`.
+The proposals are model-written, from the brief alone.
 
     traffic FOLDER URL       the model answers simulated customers; labels, a set, a baseline and a brief follow
     edit FOLDER              `flywheel fix` on the largest cluster, with close_the_wheel_edits.json as the proposals

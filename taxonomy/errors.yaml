@@ -1,4 +1,4 @@
-# The error classes. Add your own in taxonomy.yaml in the workspace; docs/taxonomy.md explains the fields.
+# The error classes. Add your own in taxonomy.yaml in the workspace; docs/labelling.md explains the fields.
 format: 1
 version: "2"
 classes:

@@ -26,7 +26,7 @@ class Example:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Cluster:
-    """docs/clusters.md explains the fields."""
+    """docs/labelling.md explains the fields."""
 
     id: str
     name: str

@@ -29,7 +29,7 @@ Report = dict[str, Any]
 
 
 def build_report(workspace: Workspace, *, days: int | None = None, until: datetime | None = None) -> Report:
-    """What `flywheel report --json` prints. docs/statistics.md describes each field."""
+    """What `flywheel report --json` prints. docs/reference.md describes each field."""
     snapshot = take_snapshot(workspace, days, until)
     steps, weights = np.flatnonzero(snapshot.in_window), weigh(snapshot.population, snapshot.draws)
     summary, covered = summarise(snapshot, weights, workspace.settings.rate.target)

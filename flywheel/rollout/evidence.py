@@ -1,4 +1,4 @@
-"""Two rates and their difference, with bounds that hold however often they are looked at. See docs/rollout.md."""
+"""Two rates and their difference, with bounds that hold however often they are read. See docs/statistics.md."""
 
 import math
 from dataclasses import dataclass

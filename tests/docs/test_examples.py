@@ -60,7 +60,7 @@ def test_the_readmes_api_example_runs_in_a_fresh_process(workspace):
 
 def test_a_notebook_does_the_whole_job_with_the_api(workspace, monkeypatch, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    (tmp_path / "notebook_candidate.py").write_text(*examples("providers", "python"))
+    (tmp_path / "notebook_candidate.py").write_text(examples("candidates", "python")[0])
     monkeypatch.chdir(tmp_path)
     candidate = '[regression.candidates.{}]\nprovider = "python"\nmodel = "notebook_candidate:answer"\n'
     configured(workspace, candidate.format("current") + candidate.format("next"))
@@ -111,7 +111,7 @@ def test_the_chat_row_is_ingested_with_the_tools_file(workspace, cli, tmp_path):
 
 def test_the_policy_the_taxonomy_and_the_rule_take_effect(workspace, cli):
     (workspace.home / "policy.yaml").write_text(examples("policy", "yaml")[0])
-    (workspace.home / "taxonomy.yaml").write_text(*examples("taxonomy", "yaml"))
+    (workspace.home / "taxonomy.yaml").write_text(*examples("labelling", "yaml"))
     (workspace.home / "rules").mkdir()
     (workspace.home / "rules" / "limit.py").write_text(*examples("labelling", "python"))
     write_steps(workspace.store, [step(calls=(call("refund_order", order_id="A-1042", amount=900, reason="late"),))])
@@ -141,7 +141,7 @@ def test_the_expectation_takes_a_near_amount_and_no_other(workspace):
 
 def test_the_python_candidate_goes_through_the_gate_and_through_ci(workspace, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "manual_candidate.py").write_text(*examples("providers", "python"))
+    (tmp_path / "manual_candidate.py").write_text(examples("candidates", "python")[0])
     candidate = '[regression.candidates.{}]\nprovider = "python"\nmodel = "manual_candidate:answer"\n'
     configured(workspace, candidate.format("current") + candidate.format("next"))
     steps = [
