@@ -11,6 +11,7 @@ import yaml
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import MAX_NESTING, Refuse, json_records, open_bytes, refusing_unreadable, stop_at_refusal
 from flywheel.core.section import Model, validated
+from flywheel.core.table_files import is_table, table_records
 
 MAX_JSON_CHARACTERS = 256 * 2**20  # benchmarks come as one large array
 MAX_YAML_BYTES = 16 * 2**20
@@ -20,6 +21,7 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,400})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _LOOSE_NUMBER = re.compile(r"[-+]?([0-9]{1,400}|[0-9]{0,30}\.[0-9]+)")
 _BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+_COLUMNS = ("id", "name", "task_id", "input", "user_input", "query", "user_query", "prompt")
 _UNQUOTED = "!unquoted"
 
 
@@ -32,13 +34,16 @@ def is_yaml(path: Path) -> bool:
 
 
 def records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[tuple[str, Any]]:
-    """Yield (place, value) from JSON or YAML: each document, or each item of a document that is a list."""
+    """Yield (place, value) from JSON, YAML or a table: each document, or each item of a document that is a list."""
     for place, record in unresolved_records(path, refuse):
         yield place, resolved(record) if is_yaml(path) else record
 
 
 def unresolved_records(path: Path, refuse: Refuse = stop_at_refusal) -> Iterator[tuple[str, Any]]:
     """The same, with YAML's bare scalars left as `Unquoted`."""
+    if is_table(path):
+        yield from table_records(path, refuse, *_COLUMNS)
+        return
     if not is_yaml(path):
         yield from json_records(path, refuse, MAX_JSON_CHARACTERS)
         return

@@ -1,7 +1,5 @@
 """Reading answers from JSON lines, from CSV as spreadsheets save it, and from Label Studio's and Prodigy's exports."""
 
-import csv
-import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -14,8 +12,9 @@ from pydantic import TypeAdapter
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import restored_cell
-from flywheel.core.files import MAX_RECORD_CHARACTERS, Refuse, json_records, open_text, refusing_unreadable
+from flywheel.core.files import Refuse, json_records
 from flywheel.core.rows import row_records
+from flywheel.core.table_files import csv_records
 from flywheel.records import Verdict
 from flywheel.review import label_studio, prodigy
 from flywheel.review.reviewer import Reply
@@ -23,7 +22,6 @@ from flywheel.review.reviewer import Reply
 _VERDICTS: dict[str, Verdict] = {"ok": "ok", "error": "error", "cannot_tell": "cannot_tell"}
 _SYNONYMS = {"class": "classes", "notes": "note", "author": "annotator"}
 ANSWER_COLUMNS = ("step_id", "verdict", "classes", "correction", "note", "annotator")
-_TITLE_LINES = 20
 _TIME = TypeAdapter(datetime)
 
 Tool = Literal["Label Studio", "Prodigy"]
@@ -56,36 +54,13 @@ def read_rows(source: Path | Iterable[object], refuse: Refuse) -> Iterator[Row]:
 
 
 def _csv_records(path: Path, refuse: Refuse) -> Iterator[tuple[str, Any]]:
-    csv.field_size_limit(MAX_RECORD_CHARACTERS)
-    line = 1
-    try:
-        with refusing_unreadable(path, refuse), open_text(path) as file:
-            header_line, delimiter, names = _find_header(path, file)
-            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
-            line = header_line + 1
-            for cells in reader:
-                if any(cell.strip() for cell in cells[len(names) :]):
-                    refuse(f"{path}, line {line}: more cells than the header has. Quote cells that hold a separator.")
-                elif any(cell.strip() for cell in cells) and list(map(_name, cells)) != names:
-                    yield f"{path}, line {line}", dict(zip(names, map(restored_cell, cells), strict=False))
-                line = header_line + reader.line_num + 1
-    except csv.Error:
-        refuse(f"{path}, line {line}: a quote is misplaced or never closed, so reading stopped there. Mend that row.")
+    for place, row in csv_records(path, refuse, _header, "the columns step_id and verdict", ANSWER_COLUMNS):
+        yield place, {name: restored_cell(cell) for name, cell in row.items()}
 
 
-def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
-    """The header also tells the separator, which depends on the spreadsheet's language."""
-    for number, text in enumerate(itertools.islice(lines, _TITLE_LINES), start=1):
-        for delimiter in ",;\t|":
-            names = [_name(cell) for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])]
-            if {"step_id", "verdict"} <= set(names):
-                if twice := [name for name in ANSWER_COLUMNS if names.count(name) > 1]:
-                    raise FlywheelError(f"{path}, line {number}: two columns are named {twice[0]}. Rename one.")
-                return number, delimiter, names
-    raise FlywheelError(
-        f"{path}: no header row with the columns step_id and verdict. "
-        "Save it as CSV in UTF-8, or end its name with .jsonl if it is JSON."
-    )
+def _header(cells: list[str]) -> list[str] | None:
+    names = list(map(_name, cells))
+    return names if {"step_id", "verdict"} <= set(names) else None
 
 
 def _rows_in(place: str, value: Any) -> list[Row]:
