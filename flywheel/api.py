@@ -91,9 +91,12 @@ def ingest(
     source: str | Path | Row | Iterable[str | Path | Row],
     *,
     on_refusal: Callable[[str], None] | None = None,
+    feedback: Iterable[str] = (),
+    labels: Iterable[str] = (),
 ) -> IngestCounts:
-    """Scrub and store chat rows or OTLP requests: a file, a row in memory, or any number of either.
+    """Scrub and store chat rows, OTLP requests or other tools' exports: files, folders, or rows in memory.
 
+    `feedback` and `labels` name the other tool's annotations that are to be taken as such.
     A bad row is counted in `refused` and described to `on_refusal` or standard error, and the rest is kept.
     """
     require_extra("server")
@@ -102,7 +105,7 @@ def ingest(
 
     _refuse_frame(source)
     sources = [source] if isinstance(source, str | PathLike | Mapping) else source
-    counts = ingest_files(workspace, sources, on_refusal or say)
+    counts = ingest_files(workspace, sources, on_refusal or say, feedback=_listed(feedback), labels=_listed(labels))
     finish_any_erasures(workspace)  # of values that were recognised late, and of withdrawn consent
     return counts
 
@@ -351,6 +354,10 @@ def cluster_outcome(
 
 def _run_reference(run: str | Path | RunHeader) -> str | Path:
     return run if isinstance(run, str | Path) else run.id
+
+
+def _listed(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _refuse_frame(source: object) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from flywheel.core.messages import Call, Message, Tool
 
 Verdict = Literal["ok", "error", "cannot_tell"]
-LabelSource = Literal["rule", "model", "person"]
+LabelSource = Literal["rule", "model", "person", "imported"]  # the last is another tool's annotation
 
 
 class Gap(StrEnum):

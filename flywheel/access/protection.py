@@ -15,7 +15,7 @@ DIGEST = "[0-9a-f]" * 20  # a glob for the name of a case, a tool list or an unf
 DATA = (
     *("store.duckdb*", "store.new*", "store.rewritten*", "spool.sqlite*", "sets", "runs", "baselines"),
     *("argilla", "prefect", "logs", "flow_runs", "alerts.jsonl", "demo.json", "backups.txt", "key.fingerprint"),
-    *("locks", RESTORING, BACKING_UP, ".*.part", "*.erasures"),
+    *("locks", RESTORING, BACKING_UP, ".*.part", "*.erasures", "*.bookmark"),
 )
 # A project may have folders of these names too. What Flywheel writes there tells them apart.
 _OWN_FILES = {

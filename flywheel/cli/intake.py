@@ -25,6 +25,10 @@ _NOTES = {
     "conversations_erased": "Stored conversations erased for a refusal of consent",
     "anonymous_refusals": "Stored conversations with an anonymous refusal (`flywheel erase --refused` erases them)",
     "copies_without_sdk": "Other exporters' copies of spans that the SDK had not sent",
+    "feedback": "Annotations taken as users' feedback",
+    "labels": "Labels stored from annotations, which make cases and are not in the rate",
+    "annotations_without_step": "Annotations that name no single step, or none that was read with them",
+    "annotations_by_machines": "Annotations left out because a model or a program gave them",
     "traces_set_aside": "Traces set aside until `flywheel ingest --retry`",
     "refused": "Refused, while the rest was kept",
 }
@@ -39,7 +43,18 @@ def register(commands: Commands) -> None:
     parser.add_argument("--grpc-port", type=port_number, help="the gRPC port, 0 for any")
 
     parser = command(commands, "ingest", ingest, json_flag=True)
-    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="JSON lines or .pb, gzipped or not")
+    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="JSON, CSV, Parquet or .pb, or a folder")
+    parser.add_argument("--from", nargs=2, dest="server", metavar=("TOOL", "URL"), help="read a running phoenix")
+    parser.add_argument("--project", metavar="NAME", help="the project to read there (default: default)")
+    parser.add_argument("--again", action="store_true", help="read it from the start again")
+    for option, use in (("--feedback", "users' feedback"), ("--labels", "labels")):
+        parser.add_argument(
+            option,
+            action="append",
+            default=[],
+            metavar="NAME",
+            help=f"take this annotation of another tool as {use}; 'NAME<3' or NAME=A,B says which values are bad",
+        )
     parser.add_argument("--retry", action="store_true", help="also try the traces that were set aside")
 
     command(commands, "doctor", doctor)
@@ -67,9 +82,9 @@ def receive(options: Namespace) -> None:
 
 
 def ingest(options: Namespace) -> int:
-    """Scrub and store OTLP files and chat rows. With no path, empty the spool."""
+    """Scrub and store OTLP files, chat rows and other tools' traces. With no path, empty the spool."""
     from flywheel.erasure.waiting import finish_any_erasures
-    from flywheel.intake.ingest import drain_spool
+    from flywheel.intake.ingest import drain_spool, ingest_server
 
     refusals = 0
 
@@ -81,11 +96,22 @@ def ingest(options: Namespace) -> int:
         elif refusals == _REFUSALS_SHOWN + 1:
             say("Further refusals are only counted.")
 
-    if options.paths and options.retry:
+    if (options.paths or options.server) and options.retry:
         raise FlywheelError("--retry works on the spool. Run it without a path.")
+    if options.server and options.paths:
+        raise FlywheelError("--from reads a server. Give the files in a command of their own.")
+    if not options.server and (options.project or options.again):
+        raise FlywheelError("--project and --again are about a server. Add --from phoenix URL.")
+    if (options.feedback or options.labels) and not (options.paths or options.server):
+        raise FlywheelError("--feedback and --labels are about another tool's traces. Give its export, or --from.")
+    chosen = {"feedback": options.feedback, "labels": options.labels}
     workspace = api.open_workspace()
     if options.paths:
-        counts = api.ingest(workspace, options.paths, on_refusal=tell)
+        counts = api.ingest(workspace, options.paths, on_refusal=tell, **chosen)
+    elif options.server:
+        name, url = options.server
+        counts = ingest_server(workspace, name, url, options.project, again=options.again, on_refusal=tell, **chosen)
+        finish_any_erasures(workspace)
     else:
         counts = drain_spool(workspace, only_idle=False, retry=options.retry)
         finish_any_erasures(workspace)  # of values that were recognised late, and of withdrawn consent

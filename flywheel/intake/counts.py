@@ -19,4 +19,8 @@ class IngestCounts:
     copies_without_sdk: int = 0
     conversations_erased: int = 0  # for a refusal, in whole or in part
     anonymous_refusals: int = 0  # stored conversations that have one, whenever it came
+    feedback: int = 0  # from other tools' annotations
+    labels: int = 0  # the same, new or changed
+    annotations_without_step: int = 0
+    annotations_by_machines: int = 0
     conversations_waiting: int = 0  # until they are idle

@@ -38,6 +38,20 @@ UNKNOWN = Producer(
 PRODUCERS = (
     Producer(("chat file",), "", "Write the whole conversation into each row.", "Add a tools list to each row."),
     Producer(
+        ("Langfuse export",),
+        "",
+        "Export the observations with their input and output, and log each generation's whole messages and reply.",
+        'Log each generation\'s input as {"messages": ..., "tools": ...}.',
+        "Ingest the export of the traces together with that of the observations, and give each trace a session.",
+    ),
+    Producer(
+        ("LangSmith export",),
+        "",
+        "Export the runs with their inputs and outputs.",
+        "Export the runs with `extra`, and pass the tools to each traced model call.",
+        "Export the runs with `extra`, and set thread_id in each trace's metadata.",
+    ),
+    Producer(
         ("flywheel",),
         "Flywheel's SDK",
         "Pass the messages to flywheel.model_call, and the reply to its record method.",

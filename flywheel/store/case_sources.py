@@ -7,9 +7,10 @@ from flywheel.store.tool_usage import offered_tool_lists
 
 
 def conversations_of_labelled_steps(connection: Connection) -> dict[str, str]:
-    """By step id, for the steps that a person judged or a rule proved faulty."""
+    """By step id, for the steps that a person judged, here or in another tool, or a rule proved faulty."""
     query = """SELECT step_id, conversation_id FROM steps JOIN current_labels USING (step_id)
-               WHERE (source = 'person' AND verdict = 'ok') OR (source != 'model' AND verdict = 'error')"""
+               WHERE (source IN ('person', 'imported') AND verdict = 'ok')
+                  OR (source != 'model' AND verdict = 'error')"""
     return dict(connection.execute(query).fetchall())
 
 

@@ -27,7 +27,7 @@ STEP_COLUMNS = f"""
 
 # A row for each step that was picked, or that a person or a rule has labelled.
 ANSWERS = f"""
-WITH settled AS (FROM current_labels WHERE source != 'model'),
+WITH settled AS (FROM current_labels WHERE source IN ('person', 'rule')),
 ruled AS (SELECT DISTINCT step_id, true AS by_rule FROM standing_labels WHERE source = 'rule'),
 earliest AS (SELECT step_id, min(number) AS first_label FROM labels WHERE source = 'person' GROUP BY step_id)
 SELECT
