@@ -26,6 +26,10 @@ def has_fields(record: Any, *names: str) -> bool:
     return isinstance(record, dict) and all(name in record for name in names)
 
 
+def without_empty_cells(record: Any) -> Any:
+    return {key: value for key, value in record.items() if value not in (None, "")} if has_fields(record) else record
+
+
 def stem(path: Path) -> str:
     return Path(path.name.removesuffix(".gz")).stem
 

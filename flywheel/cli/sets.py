@@ -25,6 +25,13 @@ def register(commands: Commands) -> None:
     parser.add_argument("--tools", type=Path, metavar="FILE", help="today's tools (default: those of the newest steps)")
     parser = command(sets, "export", export, extra="gate")
     parser.add_argument("folder", type=Path, help="a new folder, or an earlier export")
+    parser.add_argument(
+        "--format",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also write it for deepeval, ragas, inspect, langsmith or phoenix; may be repeated",
+    )
     parser.add_argument("--set", help=SET_HELP)
     parser = command(sets, "import", import_file, json_flag=True, extra="gate")
     parser.add_argument("path", type=Path, help="a file of cases, or a folder of such files")
@@ -142,10 +149,20 @@ def coverage(options: Namespace) -> None:
 
 def export(options: Namespace) -> None:
     """Write a version to a folder that can be committed and run in CI."""
-    from flywheel.regression.sets import export_set
+    from flywheel.regression.other_formats import path_of
+    from flywheel.regression.sets import export_as, export_set
 
-    manifest = export_set(api.open_workspace(), options.set, options.folder)
+    workspace = api.open_workspace()
+    paths = {name: path_of(options.folder, name) for name in options.format}
+    manifest = export_set(workspace, options.set, options.folder)
     say(f"Exported {len(manifest.live)} cases of {manifest.name} {manifest.version} to {options.folder}.")
+    for name, path in paths.items():
+        written = export_as(workspace, options.folder, name)
+        say(f"{path}: {written.cases:,} cases.")
+        for reason, count in written.left_out.items():
+            say(f"  Left out {count:,}: {reason}.")
+        for loss, count in written.losses.items():
+            say(f"  In {count:,}, it cannot hold {loss}.")
 
 
 def finetuning(options: Namespace) -> None:

@@ -15,6 +15,7 @@ from flywheel.core.progress import progress, say
 from flywheel.regression.cases import Case, digest
 from flywheel.regression.fix_files import forget_fixes
 from flywheel.regression.holdout import TrainingLedger
+from flywheel.regression.other_formats import rewrite_formats
 from flywheel.regression.runs import Attempt, Run, baselines_folder, read_run, runs_folder, write_run
 from flywheel.regression.sets import (
     EXPORTED_MANIFEST,
@@ -146,6 +147,9 @@ def _erase_cases(sets: _Sets, erased: dict[str, Case], wanted: set[str]) -> None
         if any(entry.hash in erased for entry in manifest.live):
             entries = [tombstone(entry) if entry.hash in erased else entry for entry in manifest.cases]
             write_manifest(path, manifest.with_cases(entries))
+    if sets.manifests == [sets.files.folder / EXPORTED_MANIFEST] and not erased.keys().isdisjoint(sets.cases):
+        live = read_manifest(sets.manifests[0]).live
+        rewrite_formats(sets.files.folder, [sets.cases[entry.hash] for entry in live if entry.hash in sets.cases])
     sets.files.keep_only(sets.cases.keys() - erased.keys())
 
 

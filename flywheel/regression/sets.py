@@ -18,6 +18,7 @@ from flywheel.core.messages import Tool, parse_tools, to_json_list
 from flywheel.core.progress import progress
 from flywheel.core.section import Section, validated
 from flywheel.regression.cases import Case, digest, hash_fraction
+from flywheel.regression.other_formats import Written, rewrite_formats, write_format
 from flywheel.settings.regression import NAME_PATTERN, Name
 from flywheel.workspace import Workspace
 
@@ -259,7 +260,7 @@ def export_set(workspace: Workspace, reference: str | None, folder: Path) -> Man
         is_in_use = folder.is_file() or (folder.exists() and any(not p.name.startswith(".") for p in folder.iterdir()))
         if is_in_use and not (folder / EXPORTED_MANIFEST).exists():
             raise FlywheelError(f"{folder} holds other files. Export to a new folder, or over an earlier export.")
-        source.load(manifest)
+        version = source.load(manifest)
         note_export(workspace, folder)
         write_manifest(folder / EXPORTED_MANIFEST, manifest)
         cases = {entry.hash for entry in manifest.live}
@@ -267,8 +268,15 @@ def export_set(workspace: Workspace, reference: str | None, folder: Path) -> Man
         for kind, names in (("cases", cases), ("tools", tools)):
             for name in names:
                 write_atomically(target.path(kind, name), source.path(kind, name).read_bytes())
+        rewrite_formats(folder, version.cases)  # while the earlier cases can still lead an erasure here
         target.keep_only(cases)
     return manifest
+
+
+def export_as(workspace: Workspace, folder: Path, name: str) -> Written:
+    """Add another tool's format to an export."""
+    with workspace.exclusively("sets"):
+        return write_format(folder, name, load_set(workspace, folder).cases)
 
 
 def diff_sets(old: SetVersion, new: SetVersion) -> dict[str, Any]:
