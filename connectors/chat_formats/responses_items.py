@@ -2,6 +2,7 @@
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.json_values import Json, as_dict, as_list, as_name, first, to_json
+from flywheel.core.messages import with_calls
 from flywheel.spans.messages import BUILT_IN, note, provider_run, tool_call, tool_message
 from flywheel.spans.provider_tools import is_run_by_the_application
 
@@ -38,7 +39,7 @@ def read_item(item: Json) -> list[Json]:
 
 
 def _calling(call: Json) -> list[Json]:
-    return [{"role": "assistant", "content": None, "tool_calls": [call]}]
+    return [with_calls({"role": "assistant", "content": None}, [call])]
 
 
 def _built_in_call(name: str, item: Json) -> list[Json]:

@@ -131,7 +131,7 @@ class Tool:
         return [name for name in as_list(self.parameters.get("required")) if isinstance(name, str)]
 
     def with_fields(self, **fields: Any) -> Self:
-        return self.from_json(self.json | {"function": self.definition | fields})
+        return self.from_json(with_function(self.json, self.definition | fields))
 
     def to_request(self) -> Json:
         """Without the keys beside the function, which providers refuse."""
@@ -180,6 +180,11 @@ def function_of(entry: Json) -> Json:
     """The fields of a call or a tool, with or without their wrapper."""
     function: Any = entry.get("function")
     return function if isinstance(function, (dict, Mapping)) else entry  # type: ignore[return-value]
+
+
+def with_function(entry: Json, function: Json) -> Json:
+    """A call or a tool in its wrapper, with other fields."""
+    return entry | {"function": function}
 
 
 def text_of(message: Json) -> str:

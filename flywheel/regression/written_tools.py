@@ -6,7 +6,7 @@ from typing import Any
 from flywheel.core.errors import FlywheelError
 from flywheel.core.json_text import parse_loosely
 from flywheel.core.json_values import as_dict, as_list, first
-from flywheel.core.messages import Tool, function_of
+from flywheel.core.messages import Tool, function_of, with_function
 from flywheel.core.schemas import violations
 from flywheel.core.yaml_records import Unquoted, resolved, unresolved_records
 from flywheel.regression.python_types import says_optional, schema_of_type
@@ -61,7 +61,7 @@ def _tools(definition: Any, place: str) -> list[Tool]:
         definition = fields = {"name": name} | {key: item for key, item in fields.items() if key != "function"}
     plain = resolved(definition, {"properties": {"name": _TEXT, "description": _TEXT}})
     if fields:
-        own = plain["function"] if fields is not definition else plain
+        own = function_of(plain)
         for key in (*_PARAMETER_KEYS, "required"):
             own.pop(key, None)
         if own.get("type") == "object":  # a schema that was filed under the tool's name
@@ -72,10 +72,10 @@ def _tools(definition: Any, place: str) -> list[Tool]:
         raise FlywheelError(f"{place}: {error}.") from None
     tools = []
     for tool in found:
-        function = {key: value for key, value in tool["function"].items() if value is not None}
+        function = {key: value for key, value in function_of(tool).items() if value is not None}
         own_schema = function.get("parameters") if written is None else written
         parameters = _parameters(own_schema, fields.get("required"), f"{place}.parameters")
-        tools.append(Tool.from_json(tool | {"function": function | {"parameters": parameters}}))
+        tools.append(Tool.from_json(with_function(tool, function | {"parameters": parameters})))
     return tools
 
 

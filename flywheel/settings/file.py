@@ -60,7 +60,7 @@ def _section_lines(name: str, section: Section) -> list[str]:
             continue
         is_example = bool(spec.examples) and not value
         shown = spec.examples[0] if spec.examples and is_example else value
-        description = f"{spec.description}{' None by default. An example:' if is_example else ''}"
+        description = f"{spec.description}{' Not set by default. An example:' if is_example else ''}"
         lines += ["", *_comment(description), f"# {key} = {_toml(to_jsonable_python(shown))}"]
     return lines + subsections
 

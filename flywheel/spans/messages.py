@@ -49,7 +49,7 @@ def provider_run(call_id: Any, name: Any, arguments: Any, result: str | None) ->
     call_id = PROVIDER_CALL + (as_name(call_id) or as_name(name))
     call = tool_call(call_id, name, {} if arguments is None else arguments)
     answer = tool_message(call_id, NOT_RECORDED if result is None else result)
-    return [{"role": "assistant", "content": None, "tool_calls": [call]}, answer]
+    return [with_calls({"role": "assistant", "content": None}, [call]), answer]
 
 
 def is_by_provider(message: Json) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.json_values import Json, as_name
-from flywheel.core.messages import Call, Tool, calls_of, function_of, with_calls
+from flywheel.core.messages import Call, Tool, calls_of, function_of, with_calls, with_function
 from flywheel.core.schemas import best_fitting
 from flywheel.spans.messages import calls_made, provider_run
 from flywheel.spans.tools import BRINGS_MORE, HOSTED, MARKS, NAMESPACE, marked_tools_from, unmarked
@@ -30,7 +30,7 @@ class Offer:
         for (namespace, name), tool in own.items():
             tool, qualified = unmarked(tool), f"{namespace}.{name}"
             if namespace and counts[name] > 1:
-                tool = tool | {"function": tool["function"] | {"name": qualified}}
+                tool = with_function(tool, function_of(tool) | {"name": qualified})
             self.tools.append(tool)
             if namespace:
                 self._meanings[qualified].append(tool)
@@ -58,7 +58,7 @@ class Offer:
             return call
         # Many instrumentors leave the namespace out, and then the arguments tell.
         meant = best_fitting([Tool.from_json(tool) for tool in tools], Call.of(name, function["arguments"]))
-        return call | {"function": function | {"name": meant.name}}
+        return with_function(call, function | {"name": meant.name})
 
     def split(self, reply: Json) -> tuple[list[Json], Json]:
         """The calls to the provider's tools, as messages of the history, and the reply without them."""
