@@ -26,6 +26,8 @@ from flywheel.statistics.population import (
 # measure again what the labeller already shows; the least keeps every chance above zero.
 _MOST_LIFT = 25
 _LEAST_LIFT = 0.01
+# An audited conversation stands for at most this many times the calls of a usual one.
+_MOST_CALLS = 1.25
 _TINY = 1e-12
 
 
@@ -72,7 +74,8 @@ def choose(
             np.isnan(hints.p_error[leads]), np.nan, np.add.reduceat(weight * p_error, starts) / mass
         )
         targeted = _targeted_chances(mass, mean_p_error, hints, leads, free, budget, audit_share)
-        level, audit = _audit_chances(cohorts, frame, starts, targeted, budget)
+        raised = _raised(weight, population.made_call[frame], starts)
+        level, audit = _audit_chances(cohorts, frame, starts, raised, targeted, budget)
     probability = audit + targeted * (1 - audit)
     part = part_played(cohorts.audited[-1], cohorts.chances(level))[cohorts.of_step[frame]]
     predicted = np.add.reduceat(weight * p_error * part, starts)
@@ -145,16 +148,28 @@ def _scaled_to_sum(priority: Floats, ceiling: Floats, total: float) -> Floats:
         capped |= scaled > ceiling
 
 
+def _raised(weight: Floats, made_call: Mask, starts: Integers) -> Floats:
+    """By how much to multiply each conversation's chance of audit, so that none stands for far more than the others.
+
+    The upper bound allows for a usual conversation full of faults. An agent that loops makes a call in every step, and
+    could hide more faults than that.
+    """
+    if len(starts) == len(weight):
+        return np.ones(len(starts))
+    lengths = np.diff(starts, append=len(weight))
+    mass, calls = np.add.reduceat(weight, starts), np.add.reduceat(weight * made_call, starts)
+    by_calls = ratio(calls, mass * (_MOST_CALLS * calls.sum() / mass.sum()))
+    return np.maximum(1, np.maximum(LEAST_LENGTH * lengths.mean() / lengths, by_calls))
+
+
 def _audit_chances(
-    cohorts: Cohorts, frame: Integers, starts: Integers, targeted: Floats, budget: int
+    cohorts: Cohorts, frame: Integers, starts: Integers, raised: Floats, targeted: Floats, budget: int
 ) -> tuple[float, Floats]:
     """Spend the rest on raising the least audited cohorts to one level, since the thinnest sets the upper bound.
 
     A conversation's chance is the sum of its steps' chances, so a long one stands for no more steps than a short one.
     """
     before, cohort = cohorts.audited[-1], cohorts.of_step[frame]
-    lengths = np.diff(starts, append=len(frame))
-    raised = np.maximum(1, LEAST_LENGTH * lengths.mean() / lengths)
 
     def chances(level: float) -> Floats:
         return np.asarray(np.minimum(1, np.add.reduceat(cohorts.chances(level)[cohort], starts) * raised))
