@@ -71,14 +71,16 @@ def flywheel(home, *arguments):
     return subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
 
 
-def drawn_workspace(folder):
+def draw_workspaces(folder):
     chats = [json.loads(line) for line in (ROOT / "examples" / "chats.jsonl").read_text().splitlines()[:3]]
     for chat in chats:
         chat["messages"][0]["content"] += f"\n{MARKUP}"
     (folder / "chats.jsonl").write_text("\n".join(map(json.dumps, chats)))
-    for command in (["ingest", folder / "chats.jsonl"], ["label"], ["review", "draw", "--budget", 4, "--seed", 1]):
-        flywheel(folder / "drawn", *command)
-    return folder / "drawn"
+    for command in (["ingest", folder / "chats.jsonl"], ["label"]):
+        flywheel(folder / "steps", *command)
+    shutil.copytree(folder / "steps", folder / "conversations")
+    flywheel(folder / "steps", "review", "draw", "--budget", 4, "--seed", 1)
+    flywheel(folder / "conversations", "review", "draw", "--conversations", 2, "--seed", 1)
 
 
 def project_with(client, interface, name, content):
@@ -98,7 +100,7 @@ def annotate(client, task, verdict, classes=(), correction=None, note=None, **mo
     client.post(f"/api/tasks/{task['id']}/annotations", json={"result": result} | more).raise_for_status()
 
 
-def annotate_in_browser(client, project, task, folder):
+def annotate_in_browser(client, project, task, folder, ticks=("wrong_value", "wrong_tool")):
     url = str(client.base_url).rstrip("/")
     with sync_playwright() as playwright:
         arguments = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
@@ -112,10 +114,10 @@ def annotate_in_browser(client, project, task, folder):
         page.context.add_cookies([{"name": name, "value": value, "url": url} for name, value in client.cookies.items()])
         page.goto(f"{url}/projects/{project}/data?task={task['id']}")
         page.locator("input[name=error]").click()
-        for name in ("wrong_value", "wrong_tool"):
-            page.locator(f"input[name={name}]").click()
+        for name in ticks:
+            page.locator(f"input[name='{name}']").click()
         page.locator("textarea[name=correction]").fill("no call")
-        page.screenshot(path=folder / "task.png")
+        page.screenshot(path=folder / f"task-{project}.png")
         expect(page.locator(".lsf-htx-richtext")).to_contain_text(MARKUP)
         assert page.evaluate("window.ran") is None, "trace text ran as script"
         with page.expect_response(lambda reply: "/annotations" in reply.url and reply.request.method == "POST"):
@@ -148,6 +150,17 @@ def answered_project(ana, ben, name, content, folder):
     }
 
 
+def answered_conversations(ana, content, folder):
+    interface = (ROOT / "deploy" / "label-studio.xml").read_text()
+    project, (first, second) = project_with(ana, interface, "conversations.json", content)
+    annotate_in_browser(ana, project, first, folder, ticks=("step 2", "wrong_value"))
+    annotate(ana, second, "ok")
+    step_ids = f"{first['data']['step_id']} {second['data']['step_id']}".split()
+    faulty = step_ids.pop(1)
+    sound = {(step_id, "ana", "ok", (), None, None) for step_id in step_ids}
+    return project, sound | {(faulty, "ana", "error", ("wrong_value",), "no call", None)}
+
+
 def stored(home):
     with Workspace(home).store.reading() as connection:
         labels = [label for votes in labels_by_people(connection).values() for label in votes]
@@ -159,20 +172,27 @@ def stored(home):
 
 def run(venv, folder):
     os.environ["FLYWHEEL_KEY_FILE"] = str(folder / "key")
-    drawn, wrong = drawn_workspace(folder), 0
+    draw_workspaces(folder)
+    wrong = 0
     with label_studio(venv, folder) as url:
         ana, ben = signed_up(url, "ana"), signed_up(url, "ben")
-        for export_format, name in (("label-studio", "tasks.json"), ("csv", "tasks.csv")):
+        for unit, export_format in (("steps", "label-studio"), ("steps", "csv"), ("conversations", "label-studio")):
+            drawn, name = folder / unit, "tasks.csv" if export_format == "csv" else "tasks.json"
             content = flywheel(drawn, "review", "export", "--format", export_format)
-            project, expected = answered_project(ana, ben, name, content, folder)
+            if unit == "steps":
+                project, expected = answered_project(ana, ben, name, content, folder)
+            else:
+                project, expected = answered_conversations(ana, content, folder)
             for kind, file_name in EXPORTS.items():
                 reply = ana.get(f"/api/projects/{project}/export", params={"exportType": kind}).raise_for_status()
-                (path := folder / f"{export_format}-{file_name}").write_bytes(reply.content)
-                home = shutil.copytree(drawn, folder / f"{export_format}-{kind}")
+                (path := folder / f"{project}-{file_name}").write_bytes(reply.content)
+                home = shutil.copytree(drawn, folder / f"{project}-{kind}")
                 flywheel(home, "labels", "import", path, "--json", *NAMING)
                 differences = stored(home) ^ expected
                 wrong += len(differences)
-                print(f"{export_format} out, {kind} back: {sorted(differences, key=str) or 'right'}", flush=True)
+                print(
+                    f"{unit} out as {export_format}, {kind} back: {sorted(differences, key=str) or 'right'}", flush=True
+                )
     return wrong
 
 

@@ -9,6 +9,7 @@
       <Choice value="cannot_tell"/>
     </Choices>
     <View visibleWhen="choice-selected" whenTagName="verdict" whenChoiceValue="error">
+      <Choices name="faulty_steps" toName="step" choice="multiple" showInline="true" value="$step_options"/>
       <Choices name="classes" toName="step" choice="multiple" showInline="true" value="$class_options"/>
       <TextArea name="correction" toName="step" rows="4" maxSubmissions="1" editable="true"
                 placeholder="The right call, or: no call"/>

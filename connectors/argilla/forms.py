@@ -8,10 +8,11 @@ from typing import Any
 
 from flywheel.core.escaping import spelled_out
 from flywheel.core.taxonomy import Taxonomy
+from flywheel.review import marks
 from flywheel.review.presentation import FILTER_TITLES
-from flywheel.review.reviewer import Queue, Reply, Task
+from flywheel.review.reviewer import MAX_STEPS_TOGETHER, Queue, Reply, Task
 
-from . import marks, markup
+from . import markup
 
 _GUIDELINES_CHARACTERS = 10_000  # Argilla's limit
 # The classes that people most often need, since the checks find faults of form. The others are a click away.
@@ -46,11 +47,11 @@ def question_definitions(queue: Queue, is_whole: bool, taxonomy: Taxonomy) -> li
         advice = f'A line for each step, as in "7: no call" or "7 (wrong value): ...". {_CALL_FORMAT}'
         return [
             _verdict("Was every numbered step right?", ok="All fine", error="Faults", cannot_tell="Cannot tell"),
-            marks.step_question("faulty_steps"),
+            _step_question("faulty_steps"),
             _classes("Their classes", taxonomy),
-            marks.step_question("missed_steps"),
+            _step_question("missed_steps"),
             _correction("Right calls, if you know them", advice),
-            marks.step_question("unsure_steps"),
+            _step_question("unsure_steps"),
             _NOTE,
         ]
     if queue is Queue.ALTERNATIVE:
@@ -60,6 +61,12 @@ def question_definitions(queue: Queue, is_whole: bool, taxonomy: Taxonomy) -> li
         return [correction | {"required": True}, _NOTE]
     verdict = _verdict("Was this step right?", ok="Ok", error="Error", cannot_tell="Cannot tell")
     return [verdict, _classes("If it is an error, of which classes?", taxonomy), correction, _NOTE]
+
+
+def _step_question(name: str) -> dict[str, Any]:
+    options = [{"value": str(number), "text": str(number)} for number in range(1, MAX_STEPS_TOGETHER + 1)]
+    settings = {"type": "multi_label_selection", "options": options}
+    return {"name": name, "title": marks.MARK_TITLES[name], "settings": settings}
 
 
 def _correction(title: str, description: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 from typing import IO
 
@@ -18,10 +19,11 @@ from flywheel.review import label_studio, prodigy
 from flywheel.review.annotators import ANONYMOUS, name_rows
 from flywheel.review.answers import Submission, check_submissions, store_checked
 from flywheel.review.label_files import ANSWER_COLUMNS, Row, read_rows
+from flywheel.review.plain_chat import text_before, whole_text
 from flywheel.review.presentation import SECTION_TITLES
 from flywheel.review.reviewer import Queue, Reply, Task
 from flywheel.review.scrubbing import scrub_replies
-from flywheel.review.tasks import OpenTask, open_tasks, task_batches
+from flywheel.review.tasks import OpenTask, in_records, open_tasks, task_batches
 from flywheel.store.answers import imported_times, set_imported_times
 from flywheel.store.labels import labels_by_people
 from flywheel.store.steps import stored_among
@@ -55,7 +57,7 @@ def import_labels(
     `annotator` is the author of rows that name none, and `names` says who the annotators of other rows are.
     """
     taxonomy = load_taxonomy(workspace.home)
-    rows = list(read_rows(source, refuse))
+    rows = list(read_rows(source, refuse, taxonomy.classes))
     answered = [row for row in rows if row.reply.verdict]
     with workspace.store.reading() as connection:
         known = stored_among(connection, [row.step_id for row in answered])
@@ -139,12 +141,12 @@ def _newest(rows: list[Row]) -> Row | None:
 
 def export_csv(workspace: Workspace, output: IO[str], *, answered: bool = False) -> int:
     """Write the steps that wait for a person, or else people's answers, as `import_labels` reads them."""
-    writer = csv.DictWriter(output, ANSWER_COLUMNS + _SHOWN_COLUMNS, extrasaction="ignore")
+    writer = csv.DictWriter(output, (*ANSWER_COLUMNS, *_SHOWN_COLUMNS, "conversation"), extrasaction="ignore")
     output.write("\ufeff")  # without it Excel does not read UTF-8
     writer.writeheader()
     count = 0
     for task, label in _answered(workspace) if answered else _waiting(workspace):
-        row = {"step_id": task.step_id} | (_answer_cells(label) if label else {}) | _fitted(task.sections)
+        row = {"step_id": task.step_id} | (_answer_cells(label) if label else {}) | _fitted(_cells(task))
         writer.writerow({name: inert_cell(text) for name, text in row.items()})
         count += 1
     return count
@@ -152,8 +154,8 @@ def export_csv(workspace: Workspace, output: IO[str], *, answered: bool = False)
 
 def export_prodigy(workspace: Workspace, output: IO[str], *, answered: bool = False) -> int:
     taxonomy, count = load_taxonomy(workspace.home), 0
-    for task, label in _answered(workspace) if answered else _waiting(workspace):
-        record = prodigy.task_of(task.step_id, _as_text(task), taxonomy) | (prodigy.answer_of(label) if label else {})
+    for task, label in _answered(workspace) if answered else _waiting_records(workspace):
+        record = prodigy.task_of(*_ids_and_text(task), taxonomy) | (prodigy.answer_of(label) if label else {})
         output.write(json.dumps(record) + "\n")
         count += 1
     return count
@@ -163,7 +165,7 @@ def export_label_studio(workspace: Workspace, output: IO[str], *, answered: bool
     if answered:
         raise FlywheelError("Label Studio takes answers only from its own users. Export them as csv or prodigy.")
     taxonomy = load_taxonomy(workspace.home)
-    tasks = [label_studio.task_of(task.step_id, _as_text(task), taxonomy) for task, _ in _waiting(workspace)]
+    tasks = [label_studio.task_of(*_ids_and_text(task), taxonomy) for task, _ in _waiting_records(workspace)]
     output.write(json.dumps(tasks) + "\n")
     return len(tasks)
 
@@ -174,8 +176,14 @@ EXPORTS = {"csv": export_csv, "label-studio": export_label_studio, "prodigy": ex
 def _waiting(workspace: Workspace) -> Iterator[tuple[Task, Label | None]]:
     with workspace.store.reading() as connection:
         wanted = [item for item in open_tasks(connection) if item.queue is not Queue.ALTERNATIVE]
-    for tasks, _ in task_batches(workspace, wanted):
+    for tasks, _ in task_batches(workspace, in_records(wanted)):
         yield from ((task, None) for task in tasks)
+
+
+def _waiting_records(workspace: Workspace) -> Iterator[tuple[Task, Label | None]]:
+    """One task stands for all the steps that are together."""
+    for _, record in groupby(_waiting(workspace), key=lambda item: item[0].together or (item[0].queue, item[0].key)):
+        yield next(record)
 
 
 def _answered(workspace: Workspace) -> Iterator[tuple[Task, Label | None]]:
@@ -197,10 +205,23 @@ def _answer_cells(label: Label) -> dict[str, str]:
     return {name: spelled_out(cell or "") for name, cell in zip(ANSWER_COLUMNS, cells, strict=True)}
 
 
-def _as_text(task: Task) -> str:
+def _cells(task: Task) -> dict[str, str]:
+    """A conversation's rows read from top to bottom, so each shows only what the rows above it do not."""
+    if not task.together:
+        return task.sections
+    number = task.together.index(task.step_id) + 1
+    repeated = ("history",) if number == 1 else ("history", "tools", "instructions")
+    cells = {name: text for name, text in task.sections.items() if name not in repeated}
+    place = f"{task.together[0]}: step {number} of {len(task.together)}"
+    return cells | {"request": text_before(task.chat, number), "conversation": place}
+
+
+def _ids_and_text(task: Task) -> tuple[tuple[str, ...], str]:
     """For a tool that shows one plain text."""
+    if len(task.together) > 1:
+        return task.together, whole_text(task.chat)
     shown = [name for name in _SHOWN_COLUMNS if name in task.sections]
-    return "\n\n".join(f"{SECTION_TITLES[name].upper()}\n{task.sections[name]}" for name in shown)
+    return (task.step_id,), "\n\n".join(f"{SECTION_TITLES[name].upper()}\n{task.sections[name]}" for name in shown)
 
 
 def _fitted(sections: dict[str, str]) -> dict[str, str]:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from flywheel.core.rows import row_records
 from flywheel.core.table_files import csv_records
 from flywheel.records import Verdict
 from flywheel.review import label_studio, prodigy
+from flywheel.review.marks import replies_of
 from flywheel.review.reviewer import Reply
 
 _VERDICTS: dict[str, Verdict] = {"ok": "ok", "error": "error", "cannot_tell": "cannot_tell"}
@@ -39,8 +40,11 @@ class Row:
     claims_order: bool  # it has a time or a number, readable or not
 
 
-def read_rows(source: Path | Iterable[object], refuse: Refuse) -> Iterator[Row]:
-    """Each row of a file or in memory. One that cannot be read goes to `refuse`, and the rest are kept."""
+def read_rows(source: Path | Iterable[object], refuse: Refuse, known_classes: Collection[str] = ()) -> Iterator[Row]:
+    """Each row of a file or in memory. One that cannot be read goes to `refuse`, and the rest are kept.
+
+    The answer on a whole conversation gives a row for each of its steps.
+    """
     if isinstance(source, Path):
         is_json = not {".json", ".jsonl", ".ndjson"}.isdisjoint(suffix.lower() for suffix in source.suffixes[-2:])
         records = (json_records if is_json else _csv_records)(source, refuse)
@@ -48,7 +52,8 @@ def read_rows(source: Path | Iterable[object], refuse: Refuse) -> Iterator[Row]:
         records = (record for number, row in enumerate(source, start=1) for record in row_records(number, row, refuse))
     for place, value in records:
         try:
-            yield from _rows_in(place, value)
+            answers, tool = _answers_in(value)
+            yield from [row for fields in answers for row in _rows(place, fields, tool, known_classes)]
         except FlywheelError as error:
             refuse(f"{place}: {error}")
 
@@ -63,18 +68,33 @@ def _header(cells: list[str]) -> list[str] | None:
     return names if {"step_id", "verdict"} <= set(names) else None
 
 
-def _rows_in(place: str, value: Any) -> list[Row]:
+def _answers_in(value: Any) -> tuple[list[dict[str, Any]], Tool | None]:
     if not isinstance(value, dict):
         raise FlywheelError('not an object. Write {"step_id": "...", "verdict": "ok"}.')
     if label_studio.is_task(value):
-        return [_row(place, fields) for fields in label_studio.answers_in(value)]
+        return label_studio.answers_in(value), None
     if "verdict" not in map(_name, map(str, value)) and prodigy.is_task(value):
-        return [_row(place, prodigy.answer_in(value) | {"annotator": prodigy.session_in(value)}, "Prodigy")]
-    return [_row(place, value)]
+        return [prodigy.answer_in(value) | {"annotator": prodigy.session_in(value)}], "Prodigy"
+    return [value], None
 
 
-def _row(place: str, fields: dict[str, Any], tool: Tool | None = None) -> Row:
+def _rows(place: str, fields: dict[str, Any], tool: Tool | None, known_classes: Collection[str]) -> list[Row]:
     fields = {_name(name): value for name, value in fields.items()}
+    row = _row(place, fields, tool)
+    step_ids, reply = row.step_id.split(), row.reply
+    if len(step_ids) == 1 or reply.verdict is None:
+        return [row]
+    faulty = [_number(text) or 0 for text in re.findall(r"\d+(?:\.0+)?", _text(fields.get("faulty_steps")))]
+    if bool(faulty) != (reply.verdict == "error") or not all(1 <= number <= len(step_ids) for number in faulty):
+        raise FlywheelError(
+            f"this is a conversation, with steps 1 to {len(step_ids)}. Choose error and tick the faulty steps, "
+            "or choose another verdict and tick none."
+        )
+    replies = replies_of(asdict(reply) | {"faulty_steps": faulty}, len(step_ids), known_classes)
+    return [replace(row, step_id=step_id, reply=each) for step_id, each in zip(step_ids, replies, strict=True)]
+
+
+def _row(place: str, fields: dict[str, Any], tool: Tool | None) -> Row:
     step_id, verdict = _text(fields.get("step_id")), _name(_text(fields.get("verdict")))
     classes = [name for text in _texts(fields.get("classes")) for name in re.split(r"[,;|\n]", text) if name.strip()]
     reply = Reply(

@@ -1,14 +1,17 @@
 """Label Studio's tasks, for the interface in deploy/label-studio.xml, and the answers in its full JSON export."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.taxonomy import Taxonomy
+from flywheel.review.marks import step_names
 
 
-def task_of(step_id: str, text: str, taxonomy: Taxonomy) -> dict[str, Any]:
+def task_of(step_ids: Sequence[str], text: str, taxonomy: Taxonomy) -> dict[str, Any]:
     options = [{"value": name, "hint": entry.definition} for name, entry in taxonomy.classes.items()]
-    return {"data": {"step_id": step_id, "text": text, "class_options": options}}
+    steps = [{"value": name} for name in step_names(step_ids)]
+    return {"data": {"step_id": " ".join(step_ids), "text": text, "class_options": options, "step_options": steps}}
 
 
 def is_task(record: dict[str, Any]) -> bool:

@@ -87,7 +87,7 @@ def _request(turns: list[tuple[str, str]]) -> str:
     if len(asked) == 1 or len(turns[last][1]) > _BRIEF_CHARACTERS:
         return cut(turns[last][1], _RECENT_CHARACTERS)
     shown = [turns[number] for number in sorted({asked[-2], last - 1, last})]
-    return "\n".join(_turn(role, cut(text, 2 * _EARLIER_CHARACTERS)) for role, text in shown)
+    return "\n".join(indented_turn(role, cut(text, 2 * _EARLIER_CHARACTERS)) for role, text in shown)
 
 
 def about(steps: Sequence[Step]) -> str:
@@ -120,11 +120,11 @@ def _history(turns: list[tuple[str, str]], step: Step) -> str:
         shown = cut(text, limit)
         places = [text.index(value) for value in values if value in text and value not in shown][:5]
         excerpts = [f"[from the part left out] ...{text[max(place - 80, 0) : place + 120]}..." for place in places]
-        lines.append(_turn(role, "\n".join([shown, *excerpts])))
+        lines.append(indented_turn(role, "\n".join([shown, *excerpts])))
     return "\n\n".join(lines)
 
 
-def _turn(role: str, text: str) -> str:
+def indented_turn(role: str, text: str) -> str:
     # Indented, so that a message cannot pass for the start of another, or for the marker.
     return f"{role.upper()}: " + text.replace("\n", "\n    ")
 

@@ -1,6 +1,7 @@
 """Prodigy's JSONL: tasks with options to tick, and the same tasks with an `answer`, as `prodigy db-out` prints them."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ from flywheel.core.errors import FlywheelError
 from flywheel.core.json_values import as_dict
 from flywheel.core.taxonomy import Taxonomy
 from flywheel.records import Label
+from flywheel.review.marks import step_names
 from flywheel.review.reviewer import Reply
 
 _VERDICTS = ("ok", "error", "cannot_tell")
@@ -18,9 +20,10 @@ _TIME = TypeAdapter(datetime)  # also reads milliseconds, as pandas writes them
 _UNNAMED_SESSION = re.compile(r"(.*-)?(\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d|default)")
 
 
-def task_of(step_id: str, text: str, taxonomy: Taxonomy) -> dict[str, Any]:
-    """A task has one list of options, so verdicts and classes share it."""
-    options = [{"id": name, "text": name.replace("_", " ")} for name in (*_VERDICTS, *taxonomy.classes)]
+def task_of(step_ids: Sequence[str], text: str, taxonomy: Taxonomy) -> dict[str, Any]:
+    """A task has one list of options, so verdicts, a conversation's steps and classes share it."""
+    step_id, names = " ".join(step_ids), (*_VERDICTS, *step_names(step_ids), *taxonomy.classes)
+    options = [{"id": name, "text": name.replace("_", " ")} for name in names]
     # Prodigy drops a task whose text it has seen, and two steps can read alike.
     return {"text": f"{text}\n\nStep {step_id}", "options": options, "meta": {"step_id": step_id}}
 
@@ -48,11 +51,12 @@ def answer_in(task: dict[str, Any]) -> dict[str, Any]:
     if answer not in ("accept", "reject"):
         raise FlywheelError("the answer must be accept, reject or ignore.")
     ticked = _ticked(task, is_accepted=answer == "accept")
-    classes = [name for name in ticked if name not in _VERDICTS]
-    verdicts = {name for name in ticked if name in _VERDICTS} | ({"error"} if classes else set())
+    steps = [name for name in ticked if name.startswith("step ")]
+    classes = [name for name in ticked if name not in (*_VERDICTS, *steps)]
+    verdicts = {name for name in ticked if name in _VERDICTS} | ({"error"} if classes or steps else set())
     if len(verdicts) > 1:
         raise FlywheelError("options that contradict each other are ticked. Keep ok, cannot_tell, or the faults.")
-    row |= {"verdict": list(verdicts), "classes": classes, "correction": task.get("correction")}
+    row |= {"verdict": list(verdicts), "faulty_steps": steps, "classes": classes, "correction": task.get("correction")}
     return row | {"note": task.get("note") or task.get("user_input"), "updated_at": _time(task.get("_timestamp"))}
 
 

@@ -4,11 +4,11 @@ import json
 from dataclasses import replace
 
 import pytest
-from flywheel.connectors.argilla.marks import replies_of, values_of, with_texts
 from hypothesis import given
 from hypothesis import strategies as st
 
 from flywheel.core.errors import FlywheelError
+from flywheel.review.marks import replies_of, values_of, with_texts
 from flywheel.review.reviewer import Reply, open_reviewer
 from flywheel.review.sync import Pulled, Pushed, pull, push
 from flywheel.store.labels import append_labels

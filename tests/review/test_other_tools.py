@@ -1,5 +1,6 @@
 """Label Studio's user numbers, and Prodigy's JSONL. benchmarks/label_studio_exchange.py runs the real Label Studio."""
 
+import csv
 import json
 
 import pytest
@@ -10,7 +11,7 @@ from flywheel.review.label_files import read_rows
 from flywheel.store.answers import AnswerKey, replace_pulled_digests
 from flywheel.store.labels import append_labels, labels_by_people
 from tests.builders import step, write_lines
-from tests.review.support import drawn, said, standing
+from tests.review.support import conversation, drawn, said, standing, verdicts
 
 FIX = '{"name": "get_order", "arguments": {"order_id": "A-1043"}}'
 
@@ -152,3 +153,61 @@ def test_any_task_gives_a_row_or_a_refusal(task):
     found = []
     found += read_rows([{"answer": "accept", "meta": {"step_id": "a"}} | task], found.append)
     assert len(found) == 1
+
+
+@pytest.fixture
+def chats(workspace):
+    steps = [*conversation(), *conversation("audit", 2)]
+    return drawn(workspace, steps, suspects={"chat-2", "audit-1"}, audits={"audit-1", "audit-2"}, whole=True)
+
+
+def in_label_studio(task, verdict, **more):
+    values = {"verdict": {"choices": [verdict]}} | more
+    return task | {"annotations": [{"result": [{"from_name": name, "value": v} for name, v in values.items()]}]}
+
+
+@pytest.mark.parametrize("tool", ["label-studio", "prodigy"])
+def test_a_conversation_is_one_task_and_its_answer_labels_each_step(chats, cli, tmp_path, tool):
+    printed, typed = cli("review", "export", "--format", tool).out, f"2: {FIX}\n3 (unneeded call): no call"
+    if tool == "prodigy":
+        chat, audit = map(json.loads, printed.splitlines())
+        texts, options = [chat["text"], audit["text"]], [option["id"] for option in chat["options"]]
+        ticked = {"accept": ["step 2", "step 3", "wrong_value"], "correction": typed}
+        answers = [chat | ticked | {"answer": "accept"}, audit | {"accept": ["ok"], "answer": "accept"}]
+    else:
+        chat, audit = json.loads(printed)
+        texts, options = (
+            [chat["data"]["text"], audit["data"]["text"]],
+            [o["value"] for o in chat["data"]["step_options"]],
+        )
+        ticked = {"faulty_steps": {"choices": ["step 2", "step 3"]}, "classes": {"choices": ["wrong_value"]}}
+        answers = [in_label_studio(chat, "error", **ticked, correction={"text": [typed]}), in_label_studio(audit, "ok")]
+    assert [name for name in options if name.startswith("step")] == ["step 1", "step 2", "step 3"]
+    assert [texts[0].count(text) for text in ("And order B-2?", "parcel 1 has", "STEP 3,", "does not occur")] == [1] * 4
+    assert "suspected" not in texts[1]
+
+    assert cli("labels", "import", write_lines(tmp_path / "answers.jsonl", answers)).code == 0
+    labels = standing(chats)
+    assert {name for name, label in labels.items() if label.verdict == "ok"} == {"chat-1", "audit-1", "audit-2"}
+    assert (labels["chat-2"].classes, labels["chat-2"].correction[0].name) == (("wrong_value",), "get_order")
+    assert (labels["chat-3"].classes, labels["chat-3"].correction) == (("unneeded_call",), ())
+
+
+@pytest.mark.parametrize(("verdict", "steps"), [("error", ""), ("error", "step 4"), ("error", "0"), ("ok", "step 1")])
+def test_a_conversations_answer_that_contradicts_itself_is_refused_whole(chats, cli, tmp_path, verdict, steps):
+    (path := tmp_path / "answers.csv").write_text(
+        f"step_id,verdict,faulty_steps\nchat-1 chat-2 chat-3,{verdict},{steps}"
+    )
+    assert "line 2: this is a conversation, with steps 1 to 3" in cli("labels", "import", path).err
+    assert verdicts(chats) == {}
+
+
+def test_a_conversations_rows_in_a_spreadsheet_show_each_message_once(chats, cli):
+    printed = cli("review", "export").out.removeprefix("\ufeff")
+    rows = list(csv.DictReader(printed.splitlines(keepends=True)))
+    assert [(row["step_id"], row["request"], row["conversation"]) for row in rows[:3]] == [
+        ("chat-1", "USER: Where is order A-1042?", "chat-1: step 1 of 3"),
+        ("chat-2", "USER: And order B-2?", "chat-1: step 2 of 3"),
+        ("chat-3", "USER: And order B-3?", "chat-1: step 3 of 3"),
+    ]
+    assert [printed.count(text) for text in ("And order B-2?", "parcel 1 has", "only when")] == [2] * 3

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from flywheel.core.escaping import spelled_out
 from flywheel.records import Verdict
-from flywheel.review.reviewer import MAX_STEPS_TOGETHER, Reply
+from flywheel.review.reviewer import Reply
 
 Values = dict[str, Any]  # by the name of the question
 
-_TITLES = {
+MARK_TITLES = {
     "faulty_steps": "Faulty steps",
     "missed_steps": "Steps at which a call was due and never made",
     "unsure_steps": "Steps that you cannot judge",
@@ -25,14 +25,14 @@ class _Entry(NamedTuple):
     text: str
 
 
-def step_question(name: str) -> dict[str, Any]:
-    options = [{"value": str(number), "text": str(number)} for number in range(1, MAX_STEPS_TOGETHER + 1)]
-    return {"name": name, "title": _TITLES[name], "settings": {"type": "multi_label_selection", "options": options}}
+def step_names(step_ids: Sequence[str]) -> list[str]:
+    """The options to tick in another tool's task. A task about one step has none."""
+    return [f"step {number}" for number in range(1, len(step_ids) + 1)] if len(step_ids) > 1 else []
 
 
 def replies_of(values: Values, count: int, known_classes: Collection[str]) -> list[Reply]:
     """One for each step. All typed text is in some reply, so that it is scrubbed, whether it counts or not."""
-    faulty, missed, unsure = (_numbers(values, name, count) for name in _TITLES)
+    faulty, missed, unsure = (_numbers(values, name, count) for name in MARK_TITLES)
     errors = faulty | missed
     entries, stray = _entries(values, count, known_classes)
     note = "\n".join(filter(None, [values.get("note"), stray])) or None
