@@ -159,7 +159,7 @@ def _raised(weight: Floats, made_call: Mask, starts: Integers) -> Floats:
     lengths = np.diff(starts, append=len(weight))
     mass, calls = np.add.reduceat(weight, starts), np.add.reduceat(weight * made_call, starts)
     by_calls = ratio(calls, mass * (_MOST_CALLS * calls.sum() / mass.sum()))
-    return np.maximum(1, np.maximum(LEAST_LENGTH * lengths.mean() / lengths, by_calls))
+    return np.asarray(np.maximum(LEAST_LENGTH * lengths.mean() / lengths, by_calls).clip(min=1))
 
 
 def _audit_chances(
