@@ -10,21 +10,25 @@ _QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-compone
 
 @contextmanager
 def signed_in(login, outside):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET)
+        yield page_of(browser, login, outside)
+        browser.close()
+
+
+def page_of(browser, login, outside):
     """A page that reaches only Argilla. The addresses of other requests are added to `outside`."""
 
     def block(route):
         outside.append(route.request.url)
         route.abort()
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET)
-        page = browser.new_page(viewport={"width": 1440, "height": 1000}, locale="en-US")
-        page.set_default_timeout(90_000)
-        page.route(lambda url: not url.startswith(f"{login.url}/"), block)
-        page.goto(f"{login.url}/sign-in")
-        page.fill("input[name=Username]", login.user)
-        page.fill("input[name=Password]", login.password)
-        page.click("button[type=submit]")
-        page.wait_for_url(lambda url: "sign-in" not in url)
-        yield page
-        browser.close()
+    page = browser.new_page(viewport={"width": 1440, "height": 1000}, locale="en-US")
+    page.set_default_timeout(90_000)
+    page.route(lambda url: not url.startswith(f"{login.url}/"), block)
+    page.goto(f"{login.url}/sign-in")
+    page.fill("input[name=Username]", login.user)
+    page.fill("input[name=Password]", login.password)
+    page.click("button[type=submit]")
+    page.wait_for_url(lambda url: "sign-in" not in url)
+    return page

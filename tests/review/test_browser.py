@@ -8,12 +8,12 @@ from playwright.sync_api import expect
 from flywheel.core.messages import Call
 from flywheel.regression.promote import promote
 from flywheel.regression.sets import load_set
-from flywheel.review.reviewer import Login
+from flywheel.review.reviewer import Login, open_reviewer
 from flywheel.review.status import record_links
 from flywheel.review.sync import pull, push
 from tests.argilla_server import shared_server
 from tests.builders import call, step, tool
-from tests.review.browser import signed_in
+from tests.review.browser import page_of, signed_in
 from tests.review.support import conversation, dataset_id, drawn, respond, shown, standing, verdicts
 
 expect.set_options(timeout=90_000)
@@ -69,6 +69,7 @@ def test_a_mended_call_becomes_a_case_and_its_answer_can_still_be_edited(workspa
     )
     pull(workspace)
     open_queue(page, argilla, "correction")
+    expect(page.get_by_text("cannot be used.")).to_contain_text("Type }} at its end.")
     page.locator(".content__text", has_text="get_order").click()
     page.keyboard.press("Control+End")
     page.keyboard.type("}}")
@@ -113,6 +114,16 @@ def test_two_readers_of_a_conversation_differ_and_the_tie_break_decides_all_of_t
     pull(workspace)
     label = standing(workspace)["chat-2"]
     assert (label.author, label.verdict, label.classes, label.correction) == ("owner", "error", ("wrong_value",), None)
+
+
+def test_another_spelling_of_a_name_cannot_give_the_second_opinion(workspace, argilla, page):
+    workspace = drawn(workspace, [step("a"), step("b")], double_share=1)
+    push(workspace)
+    respond(argilla, workspace, shown(argilla, "double-review")["a"], "ana", verdict="ok")
+    with page_of(page.context.browser, open_reviewer(workspace).add_annotator("Ana"), []) as hers:
+        open_queue(hers, argilla, "double-review")
+        expect(hers.locator(".fields")).to_contain_text("step b")
+        expect(hers.get_by_text("1 of 1")).to_be_visible()
 
 
 def press(page, *keys):
