@@ -183,3 +183,8 @@ def _count(value: Any) -> int | None:
 
 def name_in(fields: Attributes, *keys: str) -> str | None:
     return next(filter(None, (as_name(fields.get(key)) for key in keys)), None)
+
+
+def sums_up_calls(tool_name: Any) -> bool:
+    """Google ADK sums up parallel calls in one more span, of the tool "(merged tools)"."""
+    return as_name(tool_name).startswith("(")

@@ -21,6 +21,7 @@ from .content import (
     name_in,
     reply_in,
     rewritten,
+    sums_up_calls,
     tools_in,
     usage_in,
     verbatim,
@@ -71,8 +72,7 @@ def is_model_call(span: Span) -> bool:
 def is_tool_run(span: Span) -> bool:
     attributes = span.attributes
     operation = attributes.get("gen_ai.operation.name")
-    # Google ADK sums up parallel calls in one more span, of the tool "(merged tools)".
-    is_summary = as_name(attributes.get("gen_ai.tool.name")).startswith("(")
+    is_summary = sums_up_calls(attributes.get("gen_ai.tool.name"))
     return (operation == "execute_tool" or (not operation and "gen_ai.tool.name" in attributes)) and not is_summary
 
 

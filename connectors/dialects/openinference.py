@@ -18,6 +18,7 @@ from .content import (
     name_in,
     reply_in,
     rewritten,
+    sums_up_calls,
     tools_in,
     usage_in,
     with_reasoning,
@@ -34,7 +35,7 @@ def read(span: Span, logs: Sequence[LogRecord], memo: Memo) -> Reading | None:
     attributes = span.attributes
     kind = as_name(attributes.get("openinference.span.kind")).upper()
     if kind == "TOOL":
-        return _tool_run(span)
+        return None if sums_up_calls(attributes.get("tool.name")) else _tool_run(span)
     # The kind is written last, so the limit on attributes may have dropped it.
     if kind != "LLM" and (kind or f"{_INPUTS}0.message.role" not in attributes):
         return None

@@ -29,6 +29,15 @@ def model_attributes(given: Any, answer: Any, tools: Any, model: Any, tokens: tu
     )
 
 
+def with_instructions(given: Any, instructions: Any) -> Any:
+    """OpenTelemetry records them apart from the messages, and only some versions of a tool put them back."""
+    messages = as_list(unpacked(given)) if instructions else []
+    if not messages or as_dict(messages[0]).get("role") == "system":
+        return given
+    parts = as_list(unpacked(instructions)) or [{"type": "text", "content": instructions}]
+    return [{"role": "system", "parts": parts}, *messages]
+
+
 def tool_attributes(name: str, given: Any, result: Any, call_id: Any) -> Attributes:
     given = unpacked(given)
     if as_dict(given).keys() == {"args", "kwargs"}:  # of a decorated function; positions have no names

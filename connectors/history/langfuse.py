@@ -13,7 +13,8 @@ from flywheel.spans.history import Annotation
 from flywheel.spans.records import Attributes, Span
 from flywheel.spans.traces import as_number
 
-from .exchanges import model_attributes, tool_attributes
+from ..dialects.flat import numbered
+from .exchanges import model_attributes, tool_attributes, with_instructions
 from .fields import filled, hex_id, listed, name_of, object_in, required_id, said_in, times_of, unpacked
 
 _TOOL, _SCOPE = "Langfuse", "Langfuse export"
@@ -60,6 +61,11 @@ def _unquoted(value: Any) -> Any:
     return text if is_quoted and isinstance(text := parse(value), str) else value
 
 
+def _metadata(fields: Json) -> Json:
+    """The SDK sends each value as JSON."""
+    return {key: _unquoted(value) for key, value in object_in(fields.get("metadata")).items()}
+
+
 def _kind_of(record: Json) -> str | None:
     keys = set(map(_snake_case, record))
     if keys >= {"id", "trace_id", "type", "start_time"}:
@@ -81,7 +87,7 @@ def _root_id(trace_id: str) -> str:
 
 
 def _context(fields: Json) -> Attributes:
-    metadata = object_in(fields.get("metadata"))
+    metadata = _metadata(fields)
     sent = object_in(metadata.get("resourceAttributes")) | object_in(metadata.get("attributes"))
     prompt = name_of(fields.get("prompt_name"))
     return filled(
@@ -95,16 +101,21 @@ def _context(fields: Json) -> Attributes:
 
 
 def _observation(fields: Json) -> Span:
-    attributes, metadata = _context(fields), object_in(fields.get("metadata"))
+    attributes, metadata = _context(fields), _metadata(fields)
     kind, name = name_of(fields.get("type")).lower(), name_of(fields.get("name"))
     given, answer = fields.get("input"), fields.get("output")
     # A call that is still running is read from a later export.
     if kind == "generation" and ("end_time" in fields or answer is not None):
         model = name_of(first(fields, "model", "provided_model_name"))
         tokens = _tokens(fields, "input", "prompt_tokens"), _tokens(fields, "output", "completion_tokens")
+        given = with_instructions(given, object_in(metadata.get("attributes")).get("gen_ai.system_instructions"))
         attributes |= model_attributes(given, answer, _tools(fields, metadata), model, tokens)
     elif kind == "tool":
-        attributes |= tool_attributes(name, given, answer, name_of(metadata.get("tool_call_id")))
+        # Another library's span has a name such as "execute_tool get_order".
+        sent = object_in(metadata.get("attributes"))
+        tool = name_of(first(sent, "gen_ai.tool.name", "tool.name", "ai.toolCall.name")) or name
+        call_id = name_of(first(metadata | sent, "tool_call_id", "gen_ai.tool.call.id", "tool.id", "ai.toolCall.id"))
+        attributes |= tool_attributes(tool, given, answer, call_id)
     elif kind == "agent":
         attributes["langfuse.observation.type"] = kind
     trace_id, (start, end) = required_id(fields, "trace_id", 32), times_of(fields, attributes)
@@ -130,6 +141,7 @@ def _tools(fields: Json, metadata: Json) -> list[Any] | None:
         object_in(fields.get("model_parameters")).get("tools"),
         metadata.get("tools"),
         first(sent, "gen_ai.tool.definitions", "ai.prompt.tools"),
+        [unpacked(tool.get("tool.json_schema")) for tool in numbered(sent, "llm.tools.").values()],
     ):
         if tools := as_list(unpacked(written)):
             return tools

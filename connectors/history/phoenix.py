@@ -85,7 +85,8 @@ def _value(value: Json) -> Any:
 
 def _span(fields: Json) -> Span:
     ids = {name: fields.get(f"context.{name}") for name in ("trace_id", "span_id")} | object_in(fields.get("context"))
-    attributes = _attributes(fields)
+    flat = _flat_attributes(fields)
+    attributes = _as_sent(flat, name_of(fields.get("span_kind")))
     is_full = len(attributes) == _ATTRIBUTE_LIMIT and f"{_HISTORY}0.message.role" in attributes
     is_cut = is_full and not attributes.keys() >= _OF_EVERY_CALL
     if is_cut:
@@ -109,26 +110,40 @@ def _span(fields: Json) -> Span:
         is_error=fields.get("status_code") == "ERROR",
         status_message=name_of(fields.get("status_message")),
         dropped_attributes=int(is_cut),
-        scope=_SCOPE,
+        scope=_scope_of(flat),
     )
 
 
-def _attributes(fields: Json) -> Attributes:
-    """As they were sent, as far as that can be told."""
+def _scope_of(flat: Attributes) -> str:
+    """Phoenix keeps no instrumentation's name. Two that recorded the same call are told apart by what they write."""
+    if "gen_ai.operation.name" in flat or "gen_ai.request.model" in flat:
+        return f"{_SCOPE}.gen_ai"
+    if "ai.operationId" in flat:
+        return f"{_SCOPE}.ai"
+    return f"{_SCOPE}.openinference" + ".langchain" * ("metadata.ls_provider" in flat)
+
+
+def _flat_attributes(fields: Json) -> Attributes:
     nested = dict(object_in(fields.get("attributes")))
     for key, value in fields.items():
         if key.startswith("attributes."):  # a data frame's column, whose lists and objects CSV has as text
             name = key.removeprefix("attributes.")
             is_nested = "." not in name or name.endswith(("_messages", ".tools", ".annotations"))
             nested[name] = (parse_loosely(value) or value) if is_nested else value
-    flat = dict(_flattened(nested, ""))
+    return dict(_flattened(nested, ""))
+
+
+def _as_sent(flat: Attributes, kind: str) -> Attributes:
+    """As far as that can be told."""
     metadata = {key.removeprefix("metadata."): value for key, value in flat.items() if key.startswith("metadata.")}
     # Phoenix takes a tool's schema apart, and loses its empty objects.
     unwanted: tuple[str, ...] = ("metadata.", "tool.parameters.")
     if "gen_ai.input.messages" in flat:  # from which Phoenix made these
         unwanted += (_HISTORY, "llm.output_messages.", _TOOLS, "input.", "output.")
+    if "gen_ai.response.model" in flat:  # Phoenix copies the requested one, which may be an alias
+        unwanted += ("llm.model_name",)
     attributes = {key: value for key, value in flat.items() if not key.startswith(unwanted)}
-    if (kind := name_of(fields.get("span_kind"))) not in ("", "UNKNOWN"):
+    if kind not in ("", "UNKNOWN"):
         attributes[_KIND] = kind
     for key in attributes.keys() & {"session.id", "user.id"}:
         attributes[key] = name_of(attributes[key])

@@ -157,9 +157,10 @@ def _read(number: int, source: object, refuse: Refuse) -> Iterator[tuple[str, An
 
 
 def _files_below(folder: Path) -> list[Path]:
-    """Without hidden files, and the manifests in which Langfuse lists the others."""
+    """Without what is hidden, such as a workspace, and the manifests in which Langfuse lists the others."""
     found = (path for path in folder.rglob("*") if path.is_file() and _DATA_FILE.fullmatch(path.name))
-    return sorted(path for path in found if path.parent.name != "manifests")
+    visible = (path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+    return sorted(path for path in visible if path.parent.name != "manifests")
 
 
 def _decoded(place: str, value: Any, refuse: Refuse) -> Contents | Objection | tuple[list[Step], bool] | None:

@@ -37,6 +37,8 @@ def test_a_folder_is_scrubbed_once_and_labelled_only_on_request(cli, workspace, 
     (folder := tmp_path / "export" / "day=1").mkdir(parents=True)
     for path in DATA.glob(names):
         shutil.copy(path, folder)
+    (folder / ".cache").mkdir()
+    (folder / ".cache" / "other.json").write_text('{"not": "a trace"}')
     outcome = cli("ingest", folder.parent)
     assert (outcome.code, labelled(workspace)) == (0, [])
     assert "Steps stored: 4." in outcome.err

@@ -24,6 +24,7 @@ from flywheel.spans.records import Span
 
 DATA = Path(__file__).parents[1] / "data" / "peers"
 ORDER = {"order_id": "4417"}
+USER = [{"role": "user", "content": "Hi"}]
 FILES = [
     *("langfuse_observations.json", "langsmith_runs.jsonl", "langsmith_runs.csv", "phoenix_spans.jsonl"),
     *("phoenix_otlp.json", "phoenix_frame.jsonl", "phoenix_frame.csv", "phoenix_frame.parquet"),
@@ -118,6 +119,20 @@ def test_a_trace_gives_its_observations_their_session():
     assert_is_the_conversation([record for value in downloads for record in reversed(reader.records_in(value))])
 
 
+@pytest.mark.parametrize("is_put_back", [False, True])
+def test_what_langfuse_leaves_in_the_metadata_of_another_librarys_span(is_put_back):
+    system = {"role": "system", "parts": [{"type": "text", "content": "Be brief."}]}
+    sent = {
+        "gen_ai.system_instructions": json.dumps(system["parts"]),
+        "llm.tools.0.tool.json_schema": json.dumps({"name": "get_order", "parameters": {"type": "object"}}),
+    }
+    row = next(row for row in observations() if row["type"] == "GENERATION")
+    row |= {"input": [system] * is_put_back + USER, "metadata": {"attributes": sent, "lc_agent_name": '"shop"'}}
+    [[step]] = assemble(read([row]))
+    assert [message.text for message in step.messages] == ["Be brief.", "Hi"]
+    assert ([tool.name for tool in step.tools], step.agent) == (["get_order"], "shop")
+
+
 def test_phoenixs_download_has_annotations_among_the_attributes():
     spans = values_in(DATA / "phoenix_otlp.json")[0]["data"]
     call = next(span for span in spans if span["name"] == "chat")
@@ -132,6 +147,30 @@ def test_phoenixs_download_has_annotations_among_the_attributes():
     ]
 
 
+def phoenix_span(number, kind, attributes, name="", trace=1):
+    ids = {"trace_id": f"{trace:032x}", "span_id": f"{number:016x}"}
+    times = {"start_time": f"2026-01-01T00:00:0{number // 10}Z", "end_time": f"2026-01-01T00:00:0{number // 10}.5Z"}
+    return {"context": ids, "name": name, "span_kind": kind, "attributes": attributes, **times}
+
+
+def test_what_phoenix_adds_to_a_span_makes_no_call_and_hides_no_model():
+    def run(number, tool):
+        attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool, "tool.name": tool}
+        return phoenix_span(number, "TOOL", attributes)
+
+    names = {"gen_ai.operation.name": "chat", "gen_ai.response.model": "shop-1-june", "llm.model_name": "shop-1"}
+    spans = [phoenix_span(1, "LLM", names), run(11, "get_order"), run(12, "(merged tools)")]
+    [[step]] = assemble(read([*spans, phoenix_span(13, "TOOL", {}, "handoff to billing")]))
+    assert (step.model, [call.name for call in step.calls]) == ("shop-1-june", ["get_order"])
+
+
+def test_a_call_that_two_libraries_sent_to_phoenix_is_one_step():
+    reply = {"id": "chatcmpl-7f3a91c04be2d865", "choices": [{"message": {"role": "assistant", "content": "Hello"}}]}
+    said = {"input.value": json.dumps({"messages": USER}), "output.value": json.dumps(reply)}
+    copies = [phoenix_span(1, "LLM", said | {"metadata.ls_provider": "openai"}), phoenix_span(2, "LLM", said, trace=2)]
+    assert [step.text for steps in assemble(read(copies)) for step in steps] == ["Hello"]
+
+
 def test_a_span_that_reached_phoenix_at_the_limit_of_attributes_is_not_taken_for_whole():
     spans = values_in(DATA / "phoenix_spans.jsonl")
     span = next(one for one in spans if (one["span_kind"], one["attributes"]["session.id"]) == ("LLM", "chat-plain"))
@@ -140,9 +179,6 @@ def test_a_span_that_reached_phoenix_at_the_limit_of_attributes_is_not_taken_for
     span["attributes"]["other.last"] = 1
     [[step]] = assemble(read([span | {"span_kind": "UNKNOWN"}]))
     assert {Gap.HISTORY, Gap.TOOLS} <= set(step.gaps)
-
-
-USER = [{"role": "user", "content": "Hi"}]
 
 
 def step_of(given, answer):
