@@ -11,11 +11,11 @@ from flywheel.core.errors import FlywheelError
 from flywheel.core.section import validated
 from flywheel.core.yaml_records import records
 from flywheel.regression.cases import Case
-from flywheel.sandbox.cases import Text, case_of
+from flywheel.sandbox.cases import case_of
 from flywheel.sandbox.completion import parsed
 from flywheel.sandbox.tasks import File, Task
 
-from .rows import Embedded, Row, has_fields, without_empty_cells
+from .rows import Embedded, Row, Text, has_fields, without_empty_cells
 
 _SOLUTION, _TEST = "solution.py", "test_solution.py"
 _TIMEOUT_SECONDS = 20

@@ -27,7 +27,7 @@ def parse_loosely(value: Any) -> Any:
     """The value behind JSON text or the repr of a list or dict, else None. Anything but text is returned as it is."""
     if not isinstance(value, str):
         return value
-    if (parsed := parse(value)) is not None or (printed := from_repr(value)) is None:
+    if (parsed := parse(value)) is not None or (printed := from_repr(value.strip())) is None:
         return parsed
     try:
         return parse(to_json(printed))

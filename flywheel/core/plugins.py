@@ -7,6 +7,10 @@ from typing import Any
 from flywheel.core.errors import FlywheelError
 
 
+def names_in(group: str) -> list[str]:
+    return sorted(entry_points(group=f"flywheel.{group}").names)
+
+
 def load_named(group: str, name: str) -> Any:
     found = entry_points(group=f"flywheel.{group}")
     if name not in found.names:

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from flywheel.core.errors import FlywheelError
 from flywheel.core.files import write_atomically
 from flywheel.core.json_values import Json
-from flywheel.core.plugins import load_named
+from flywheel.core.plugins import load_named, names_in
 from flywheel.regression.cases import STEP, Case
 
 _FOLDER = "formats"
@@ -59,13 +58,9 @@ def write_format(export: Path, name: str, cases: Sequence[Case]) -> Written:
 
 
 def rewrite_formats(export: Path, cases: Sequence[Case]) -> None:
-    """Any other file there is deleted, since it may hold a case that is gone."""
-    for path in sorted(filter(Path.is_file, (export / _FOLDER).glob("*"))):
-        try:
-            is_ours = path == path_of(export, path.stem)
-        except FlywheelError:  # its connector was uninstalled, or a write was killed
-            is_ours = False
-        if is_ours:
-            write_format(export, path.stem, cases)
-        else:
-            path.unlink()
+    """Those that were written before. A file of the user's own beside them stays."""
+    for name in names_in("set_writers"):
+        if path_of(export, name).exists():
+            write_format(export, name, cases)
+    for unfinished in (export / _FOLDER).glob(".*.part"):  # of a write that was killed; it may hold a case that is gone
+        unfinished.unlink()

@@ -35,6 +35,12 @@ def test_a_ragas_conversation_is_a_case_for_each_decision(cli, workspace, suffix
     assert cases["2"].expect.answers == [[]]
 
 
+def test_a_table_as_people_save_it_gives_the_same_cases(cli, workspace, tmp_path):
+    text = (DATA / "ragas.csv").read_text().replace('"[', '" [').replace("\n", "\r\n,\r\n")
+    (saved := tmp_path / "saved.csv").write_bytes(f"\ufeffOur cases\r\n{text}".encode())
+    assert imported(cli, workspace, saved)[0] == imported(cli, workspace, DATA / "ragas.csv")[0]
+
+
 def test_mbpp_shows_one_assertion_and_takes_only_the_solutions_names(cli, workspace, tmp_path):
     checks = ["assert math.isclose(area(1), 3.1416, rel_tol=0.001)", "assert area(0) == 0"]
     code = "import math\r\ndef area(r):\r\n\treturn math.pi * r * r"
@@ -83,10 +89,13 @@ def test_erasure_and_a_later_export_reach_every_format(cli, workspace, tmp_path,
         return sum(text in path.read_text() for path in (tmp_path / "out" / "formats").iterdir())
 
     assert holding("mira@example.com") == 5
+    (own := tmp_path / "out" / "formats" / "upload.py").write_text("print()")
+    own.with_name(".killed.part").write_text("mira@example.com")
     assert cli("erase", "--conversation", "a").code == 0
     assert (holding("mira@example.com"), holding("Thanks")) == (0, 5)
     api.import_set(workspace, DATA / "deepeval.json", "other")
     assert cli("set", "export", tmp_path / "out", "--set", "other").code == 0
     assert (holding("Thanks"), holding("Where is 4417?")) == (0, 5)
+    assert own.read_text() == "print()"
     assert "Use one of: deepeval" in cli("set", "export", tmp_path / "new", "--format", "excel").err
     assert not (tmp_path / "new").exists()
