@@ -11,11 +11,12 @@ import json
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from flywheel.connectors.history import phoenix_server
 from flywheel import api
 from flywheel.cli import main as flywheel
 from flywheel.intake.ingest import ingest_server
+from flywheel.records import Step
 from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
 
@@ -95,7 +97,7 @@ def phoenix(work, scratch):
         server.wait()
 
 
-def send(url, project, rows):
+def send(url, scratch, project, rows):
     """Half of the conversations in each dialect. Returns the requests, once Phoenix has stored them."""
     dialects = itertools.cycle(("openinference", "genai"))
     spans = [span for row, dialect in zip(rows, dialects, strict=False) for span in spans_of(row, dialect)]
@@ -104,9 +106,9 @@ def send(url, project, rows):
         headers = PROTOBUF | {"x-project-name": project}
         while httpx.post(f"{url}/v1/traces", content=body, headers=headers, timeout=600).status_code == 503:
             time.sleep(1)
-    last = {"span_id": spans[-1].span_id.hex()}
-    while not httpx.get(f"{url}/v1/projects/{project}/spans", params=last, timeout=600).text.startswith('{"data":[{'):
-        time.sleep(1)
+    with closing(sqlite3.connect(scratch / "phoenix" / "phoenix.db", timeout=600)) as database:
+        while database.execute("SELECT count(*) FROM spans").fetchall() != [(len(spans),)]:
+            time.sleep(1)
     return bodies
 
 
@@ -125,7 +127,7 @@ def history(work, scratch, options):
     with options.path.open() as file:
         rows = list(map(json.loads, itertools.islice(file, options.limit)))
     with phoenix(work, scratch) as url:
-        bodies = send(url, "support", rows)
+        bodies = send(url, scratch, "support", rows)
         read = steps_in(scratch, "through Phoenix", lambda home: ingest_server(home, "phoenix", url, "support"))
         steps_in(scratch, "through Phoenix", lambda home: ingest_server(home, "phoenix", url, "support"))
     for number, body in enumerate(bodies):
@@ -134,7 +136,9 @@ def history(work, scratch, options):
     differing = [id for id in read.keys() | direct.keys() if read.get(id) != direct.get(id)]
     print(f"{len(rows)} conversations, {len(direct)} steps, {len(differing)} differ")
     for id in differing[:5]:
-        print(id, [name for name in direct[id].__slots__ if getattr(direct[id], name) != getattr(read[id], name)])
+        print(
+            id, [name for name in Step.__slots__ if getattr(direct.get(id), name, 0) != getattr(read.get(id), name, 0)]
+        )
     return bool(differing)
 
 
@@ -163,7 +167,7 @@ def record(work, scratch, options):
         return response
 
     with phoenix(work, scratch) as url:
-        send(url, "shop", [SHOP | {"id": "chat-plain"}, SHOP | {"id": "chat-chain"}])
+        send(url, scratch, "shop", [SHOP | {"id": "chat-plain"}, SHOP | {"id": "chat-chain"}])
         run(work, scratch, "phoenix", "use_phoenix.py", "save", url, "shop", options.path)
         (options.path / "phoenix_otlp.json").write_text(httpx.get(f"{url}/v1/projects/shop/spans/otlpv1").text + "\n")
         httpx.Client.send, phoenix_server.PAGE_SIZE = noting, 4

@@ -36,7 +36,7 @@ def load(url, path):
     from phoenix.client import Client
 
     rows = list(map(json.loads, Path(path).read_text().splitlines()))
-    examples = Client(base_url=url).datasets.create_dataset(name="exported", examples=rows).examples
+    examples = Client(base_url=url).datasets.create_dataset(name="exported", examples=rows, timeout=600).examples
     assert [{key: example[key] for key in rows[0]} for example in examples] == rows
     print(f"Phoenix stores {len(rows)} cases, and gives them back unchanged")
 
