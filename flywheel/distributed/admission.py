@@ -1,4 +1,4 @@
-"""Which workers may have our batches: those with a safe link, our versions and our model."""
+"""Which workers may have our batches: those with a safe link, our versions and our models."""
 
 import hashlib
 import secrets
@@ -23,8 +23,15 @@ class Session:
 
     def __init__(self, client: Any, settings: DaskSettings, model: Path | None) -> None:
         self.id, self.secret = secrets.token_hex(8), secrets.token_bytes(32)
-        self._client, self._settings, self._model = client, settings, model
-        self.model_digest = _digest(model) if model else None
+        self._client, self._settings = client, settings
+        self._models = {_digest(model): model} if model else {}
+
+    def add_model(self, model: Path) -> str:
+        """See that every worker has it, and give the digest by which they know it."""
+        if (digest := _digest(model)) not in self._models:
+            self._models[digest] = model
+            self.admit_workers()
+        return digest
 
     def workers(self) -> list[str]:
         """The addresses of those that take work. If there are none, it waits a while for one."""
@@ -44,7 +51,7 @@ class Session:
             time.sleep(0.2)
 
     def admit_workers(self) -> list[str]:
-        introductions = self._ask(self.workers(), worker.introduce, self.model_digest)
+        introductions = self._ask(self.workers(), worker.introduce, list(self._models))
         for address, (theirs, listens_at, _) in introductions.items():
             check_links(self._settings, [listens_at])
             differences = [
@@ -57,12 +64,17 @@ class Session:
                     f"The Dask worker {address} could give other results: {', '.join(differences)}. "
                     f"{SAME_INSTALL} {NOTHING_LOST}"
                 )
-        ready = [address for address, (*_, lacks_model) in introductions.items() if not lacks_model]
-        if self._model and (lacking := introductions.keys() - ready):
-            files = _files(self._model)
-            for address in lacking:  # one at a time, or the scheduler would hold a copy for each
-                ready += self._ask([address], worker.install, self.model_digest, files, seconds=_INSTALL_SECONDS)
+        # One at a time, or the scheduler would hold a copy for each.
+        ready = [
+            address
+            for address, (*_, lacking) in introductions.items()
+            if all(self._install(address, digest) for digest in lacking)
+        ]
         return list(self._ask(ready, worker.admit, self.id, self.secret))
+
+    def _install(self, address: str, digest: str) -> bool:
+        files = _files(self._models[digest])
+        return bool(self._ask([address], worker.install, digest, files, seconds=_INSTALL_SECONDS))
 
     def _ask(self, workers: list[str], function: Callable[..., Any], *arguments: Any, seconds: float = 0) -> Any:
         """Each worker's answer by its address, without those that have just died."""

@@ -16,6 +16,8 @@ from flywheel.distributed import worker
 from flywheel.distributed.admission import NOTHING_LOST, SAME_INSTALL, Session
 from flywheel.distributed.client import open_client
 from flywheel.distributed.encryption import decrypt, encrypt
+from flywheel.models.conversion import converted_model
+from flywheel.models.sources import model_source
 from flywheel.workers import Item, Result, Work
 from flywheel.workspace import Workspace
 
@@ -29,26 +31,42 @@ _say_once = cache(say)
 def map_on_cluster(workspace: Workspace, work: Work[Item, Result], model: Path, items: Sequence[Item]) -> list[Result]:
     """What `work(model, items)` would give here. Each worker gets a copy of the model's folder, and some of the items.
 
+    A batch that needs a further model is run again once the workers have that too.
     Raises UnavailableError if the cluster is at fault, and FlywheelError if an item is.
     """
     if not items:
         return []
     with Cluster(workspace, model) as cluster:
-        on_worker = partial(_with_model, work, cluster.session.model_digest)
+        further: dict[worker.Wanted, str] = {}
+        on_worker = partial(worker.with_models, work, cluster.send_model(model), further)
         size = -(-len(items) // (_BATCHES_PER_WORKER * cluster.size))
+        waiting = list(range(0, len(items), size))
+        batches: dict[int, Any] = {}
+        while waiting:
+            batches |= dict(
+                zip(waiting, _run(cluster, on_worker, [items[at : at + size] for at in waiting]), strict=True)
+            )
+            waiting = [at for at in waiting if isinstance(batches[at], worker.Wanted)]
+            for wanted in {batches[at] for at in waiting}:
+                further[wanted] = cluster.send_model(_converted_here(wanted))
+    return [result for batch in batches.values() for result in batch]
+
+
+def _run(cluster: "Cluster", on_worker: Callable[[Any], Any], batches: Sequence[Any]) -> list[Any]:
+    try:
+        return cluster.run([partial(on_worker, batch) for batch in batches])
+    except WorkersDiedError:
         try:
-            batches = cluster.run([partial(on_worker, items[at : at + size]) for at in range(0, len(items), size)])
-        except WorkersDiedError:
-            try:
-                cluster.run([partial(on_worker, [])])
-            except WorkersDiedError as error:  # of the model alone, so no item is to blame
-                raise UnavailableError(f"{error} {NOTHING_LOST}") from None
-            raise
-    return [result for batch in batches for result in batch]
+            cluster.run([partial(on_worker, [])])
+        except WorkersDiedError as error:  # of the model alone, so no item is to blame
+            raise UnavailableError(f"{error} {NOTHING_LOST}") from None
+        raise
 
 
-def _with_model(work: Callable[[Path, Any], Any], digest: Any, items: Any) -> Any:
-    return work(worker.received_model(digest), items)
+def _converted_here(wanted: worker.Wanted) -> Path:
+    """A folder is this machine's, so the worker could not tell its revision."""
+    source = wanted.source
+    return converted_model(wanted.task, model_source(source.name, Path.cwd()) if source.is_folder else source)
 
 
 class WorkersDiedError(FlywheelError):
@@ -67,6 +85,11 @@ class Cluster(ExitStack):
             self.size = max(1, len(self.session.admit_workers()))
             self.push(connecting.pop_all())
         _say_once(f"Working on the Dask cluster at {self._settings.address}. Workers: {self.size}.")
+
+    def send_model(self, model: Path) -> str:
+        """Its digest. Workers that have it are not sent it again."""
+        with self._naming_outages():
+            return self.session.add_model(model)
 
     def run(self, calls: Sequence[Callable[[], Result]]) -> list[Result]:
         """Make each call on some worker. Dask makes it again on another if that one dies."""

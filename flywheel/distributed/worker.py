@@ -3,6 +3,8 @@
 import hashlib
 import platform
 import tempfile
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +15,8 @@ from flywheel.core.files import cache_folder, write_atomically
 from flywheel.core.locks import locked
 from flywheel.core.telemetry import turn_off_telemetry
 from flywheel.distributed.encryption import decrypt, encrypt
+from flywheel.models.conversion import Task, models_from
+from flywheel.models.sources import ModelSource
 
 # What a result depends on, besides the model and the settings, which are sent.
 _LIBRARIES = "trace-flywheel onnxruntime phonenumbers presidio-analyzer regex tokenizers".split()
@@ -38,9 +42,36 @@ def received_model(digest: str) -> Path:
     return cache_folder("received-models") / digest
 
 
-def introduce(model: str | None, dask_worker: Any) -> tuple[dict[str, str], str, bool]:
-    """This worker's versions, where it listens, and whether it lacks the model. Dask supplies `dask_worker`."""
-    return versions(), dask_worker.listen_address, model is not None and not received_model(model).exists()
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """A further model that a batch turned out to need, as text in another language does."""
+
+    task: Task
+    source: ModelSource
+
+
+class _NotSentError(Exception):
+    """Holds what is Wanted."""
+
+
+def with_models(work: Callable[[Path, Any], Any], model: str, further: Mapping[Wanted, str], items: Any) -> Any:
+    """The work's result, or else what is Wanted for it. Models are given by their digests."""
+
+    def supply(task: Task, source: ModelSource) -> Path:
+        if (wanted := Wanted(task, source)) not in further:
+            raise _NotSentError(wanted)
+        return received_model(further[wanted])
+
+    try:
+        with models_from(supply):
+            return work(received_model(model), items)
+    except _NotSentError as error:
+        return error.args[0]
+
+
+def introduce(models: Collection[str], dask_worker: Any) -> tuple[dict[str, str], str, list[str]]:
+    """This worker's versions, where it listens, and the models that it lacks. Dask supplies `dask_worker`."""
+    return versions(), dask_worker.listen_address, [model for model in models if not received_model(model).exists()]
 
 
 def install(model: str, files: dict[str, bytes]) -> None:

@@ -4,6 +4,9 @@ import subprocess
 import sys
 import tempfile
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Literal
 
@@ -24,9 +27,23 @@ _ADVICE: dict[Task, str] = {
     "embedding": "labelling.embedding_model to a sentence-transformers model",
 }
 
+_supplier: ContextVar[Callable[[Task, ModelSource], Path] | None] = ContextVar("supplier", default=None)
+
+
+@contextmanager
+def models_from(supplier: Callable[[Task, ModelSource], Path]) -> Iterator[None]:
+    """For a Dask worker, which is sent converted models and downloads none."""
+    token = _supplier.set(supplier)
+    try:
+        yield
+    finally:
+        _supplier.reset(token)
+
 
 def converted_model(task: Task, source: ModelSource) -> Path:
     """The folder of the converted model. A process of its own converts it, so that this one never imports PyTorch."""
+    if supplier := _supplier.get():
+        return supplier(task, source)
     head = f"-{zlib.crc32(NAME_HEAD_FILE.read_bytes()):x}" if task == "multilingual" else ""
     folder = cache_folder(f"{task}-models") / f"{source.key}{head}-v{FORMAT_VERSION}"
     if not folder.exists():

@@ -33,6 +33,8 @@ def turn(number, request):
 FIRST = [turn(number, f"This is {NAMES[number % 4]}, about {number + 2} parcels.") for number in range(24)]
 # Only what was remembered of the first turn shows that this is a name.
 LATER = [turn(number, f"ref {NAMES[number % 4].split()[1].lower()}_{number}") for number in range(24)]
+# The workers, which can download nothing, need a third model for this.
+LATER[0] = turn(0, "Guten Tag, meine Schwester Marisol Quintero hat ihre Bestellung leider noch nicht erhalten.")
 
 
 def contents(workspace):
@@ -93,7 +95,7 @@ def test_two_workers_give_the_store_of_one_machine_though_one_is_killed(stack, t
     assert contents(workspace) == contents(local)
     assert all(contents(local).values()) and len(stored(workspace)) == 48
     assert intake_status(workspace)["spans_waiting"] == 0
-    assert len(list(workers[0].folder.glob("cache/received-models/*/model.onnx"))) == 2
+    assert len(list(workers[0].folder.glob("cache/received-models/*/model.onnx"))) == 3
     assert last_runs(workspace)["ingest"].state == "succeeded"
 
     assert not web.get(url(8765, "/")).is_success
