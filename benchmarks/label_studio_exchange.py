@@ -8,6 +8,7 @@ Run: python benchmarks/label_studio_exchange.py VENV [--keep FOLDER]
 import argparse
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -33,6 +34,7 @@ MARKUP = '<img src="/planted.png" onerror="window.ran = 1">'
 QUIET = {"COLLECT_ANALYTICS": "false", "LATEST_VERSION_CHECK": "false", "SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": ""}
 EXPORTS = {"JSON": "full.json", "JSON_MIN": "min.json", "CSV": "export.csv", "TSV": "export.tsv"}
 FIX = '{"name": "get_order", "arguments": {"order_id": "A-6892"}}'
+OTHER_FIX = FIX.replace("A-6892", "A-1")
 NOTE = 'The log is cut, "mid-word";\nask again'
 NAMING = ("--annotator", "1=ana", "--annotator", "2=ben")
 
@@ -116,7 +118,7 @@ def annotate_in_browser(client, project, task, folder, ticks=("wrong_value", "wr
         page.locator("input[name=error]").click()
         for name in ticks:
             page.locator(f"input[name='{name}']").click()
-        page.locator("textarea[name=correction]").fill("no call")
+        page.locator("textarea[name=correction]").fill(OTHER_FIX)
         page.screenshot(path=folder / f"task-{project}.png")
         expect(page.locator(".lsf-htx-richtext")).to_contain_text(MARKUP)
         assert page.evaluate("window.ran") is None, "trace text ran as script"
@@ -130,10 +132,11 @@ def answered_project(ana, ben, name, content, folder):
     interface = (ROOT / "deploy" / "label-studio.xml").read_text()
     if name.endswith(".csv"):  # a spreadsheet has a column for each section, and no list of classes
         classes = '><Choice value="wrong_tool"/><Choice value="wrong_value"/></Choices>'
+        interface = re.sub(r'<Choices name="faulty_steps".*/>', "", interface)
         interface = interface.replace("$text", "$request").replace(' value="$class_options"/>', classes)
     project, (first, second, third, _) = project_with(ana, interface, name, content)
     if name.endswith(".csv"):
-        annotate(ana, first, "error", ["wrong_value", "wrong_tool"], "no call")
+        annotate(ana, first, "error", ["wrong_value", "wrong_tool"], OTHER_FIX)
     else:
         annotate_in_browser(ana, project, first, folder)
     annotate(ben, first, "error", ["wrong_tool"], FIX)
@@ -143,7 +146,7 @@ def answered_project(ana, ben, name, content, folder):
     annotate(ben, third, "ok", was_cancelled=True)
     first, second = first["data"]["step_id"], second["data"]["step_id"]
     return project, {
-        (first, "ana", "error", ("wrong_tool", "wrong_value"), "no call", None),
+        (first, "ana", "error", ("wrong_tool", "wrong_value"), OTHER_FIX, None),
         (first, "ben", "error", ("wrong_tool",), FIX, None),
         (second, "ana", "ok", (), None, None),
         (second, "ben", "cannot_tell", (), None, NOTE),
@@ -158,7 +161,7 @@ def answered_conversations(ana, content, folder):
     step_ids = f"{first['data']['step_id']} {second['data']['step_id']}".split()
     faulty = step_ids.pop(1)
     sound = {(step_id, "ana", "ok", (), None, None) for step_id in step_ids}
-    return project, sound | {(faulty, "ana", "error", ("wrong_value",), "no call", None)}
+    return project, sound | {(faulty, "ana", "error", ("wrong_value",), OTHER_FIX, None)}
 
 
 def stored(home):
