@@ -23,7 +23,7 @@ class ModelSettings(Section):
     model: str
     """The model's name, or "module:function" for the python provider."""
     provider: str = "openai"
-    """openai (any compatible server), openai_responses, anthropic, python, command, http, or an installed connector."""
+    """openai (any compatible server), openai_responses, anthropic, python, or an installed connector."""
     base_url: Annotated[str, StringConstraints(pattern=r"^https?://")] | None = Field(
         default=None, examples=["http://127.0.0.1:8000/v1"]
     )

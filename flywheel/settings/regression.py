@@ -24,6 +24,8 @@ class Edit(Section):
 class Candidate(ModelSettings):
     """A model with a prompt and parameters, or an application, to replay sets against."""
 
+    provider: str = "openai"
+    """openai (any compatible server), openai_responses, anthropic, python, command, http, or an installed connector."""
     mode: Literal["native", "prompt"] = "native"
     """Native tool calls, or tools described in the prompt and calls written as JSON."""
     system_prompt: str | None = None
