@@ -8,6 +8,8 @@ from flywheel.insights.filters import Filters
 
 CHOSEN = {"service": "Service", "model": "Model", "prompt_version": "Prompt", "agent": "Agent", "tool": "Tool"}
 FILTER_NAMES = ("days", "since", "until", *CHOSEN)
+# Selects as `tool` does, but on one page only. Links use it, so that no filter follows a reader who chose none.
+ONLY_TOOL = "only_tool"
 
 _MOST_DAYS = 36_500
 
@@ -17,7 +19,7 @@ def read_filters(query: Mapping[str, str]) -> Filters:
     if since and until and since > until:
         raise FlywheelError(f"The first day, {since}, comes after the last, {until}. Swap them.")
     days = whole_number(query, "days", _MOST_DAYS)
-    chosen = {name: query.get(name) for name in CHOSEN}
+    chosen = {name: query.get(name) for name in CHOSEN} | {"tool": query.get(ONLY_TOOL) or query.get("tool")}
     return Filters(days=None if since else days, since=since, until=until, **chosen)
 
 

@@ -27,6 +27,10 @@ def number(value: float | None, digits: int = 0) -> str:
     return UNDEFINED if value is None else f"{value:,.{digits}f}"
 
 
+def rounded(estimate: float) -> str:
+    return wording.rounded(estimate)
+
+
 def count(value: float, noun: str) -> str:
     return f"{value:,.0f} {noun if round(value) == 1 else noun + 's'}"
 
@@ -95,5 +99,10 @@ def href(url: str | None) -> Markup:
 
 FILTERS = {
     each.__name__: each
-    for each in (percent, share, number, count, day, moment, span, ago, words, named, shortened, schedule, prose, href)
+    for kind in (
+        (percent, share, number, rounded, count),
+        (day, moment, span, ago, schedule),
+        (words, named, shortened, prose, href),
+    )
+    for each in kind
 }

@@ -6,10 +6,14 @@ from flywheel.dashboard.pages import (
     clusters,
     conversation,
     detectors,
+    fixes,
     health,
+    judge,
     overview,
+    policy,
     regression,
     regression_run,
+    reviews,
     rollout,
     search,
     taxonomy,
@@ -30,10 +34,35 @@ SIDEBAR = {
         Entry("Clusters", "/clusters", "cluster"),
         Entry("Search", "/search", "search"),
     ],
-    "Releases": [Entry("Regression", "/regression", "shield"), Entry("Rollout", "/rollout", "split")],
-    "Operations": [Entry("Detectors", "/detectors", "spark"), Entry("Review and health", "/health", "pulse")],
+    "Evidence": [
+        Entry("Reviews", "/reviews", "person"),
+        Entry("Judge", "/judge", "spark"),
+        Entry("Policy", "/policy", "rule"),
+        Entry("Detectors", "/detectors", "check"),
+    ],
+    "Releases": [
+        Entry("Fixes", "/fixes", "lever"),
+        Entry("Regression", "/regression", "shield"),
+        Entry("Rollout", "/rollout", "split"),
+    ],
+    "Operations": [Entry("Review and health", "/health", "pulse")],
 }
 
 
-_MODULES = (clusters, conversation, detectors, health, overview, regression, regression_run, rollout, search, taxonomy)
+_MODULES = (
+    clusters,
+    conversation,
+    detectors,
+    fixes,
+    health,
+    judge,
+    overview,
+    policy,
+    regression,
+    regression_run,
+    reviews,
+    rollout,
+    search,
+    taxonomy,
+)
 PAGES: dict[str, Page] = {page.path: page for module in _MODULES for page in module.PAGES}

@@ -8,10 +8,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from flywheel.core.escaping import spelled_out
-from flywheel.dashboard import charts, formats, gauges, transcript
+from flywheel.dashboard import charts, formats, gauges, matches, transcript
 from flywheel.dashboard.filters import CHOSEN, FILTER_NAMES
 from flywheel.dashboard.navigation import SIDEBAR
 from flywheel.dashboard.view import View, Visit
+from flywheel.review.report import is_anecdote
 
 STATIC = Path(__file__).with_name("static")
 
@@ -40,8 +41,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(formats.FILTERS)
+    environment.tests["anecdote"] = is_anecdote
     environment.globals.update(charts=charts, gauges=gauges, transcript=transcript, sidebar=SIDEBAR, zip=zip)
-    environment.globals.update(filter_names=FILTER_NAMES, chosen_filters=CHOSEN)
+    environment.globals.update(filter_names=FILTER_NAMES, chosen_filters=CHOSEN, matches=matches)
     for name in ("icons", "ui", "chat", "faults", "by_tool"):
         environment.globals[name] = environment.get_template(f"macros/{name}.html").module
     return environment

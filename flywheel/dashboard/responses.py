@@ -2,9 +2,11 @@
 
 import csv
 import io
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, Response, StreamingResponse
 
 from flywheel.core.errors import FlywheelError, UnavailableError, describe_safely
 from flywheel.core.escaping import inert_cell
@@ -13,6 +15,7 @@ from flywheel.dashboard.filters import read_filters
 from flywheel.dashboard.rendering import content_of, render
 from flywheel.dashboard.view import Download, NotFoundError, Page, View, Visit
 
+_CHUNK_CHARACTERS = 2**20
 _PROBLEMS = [
     (NotFoundError, 404, "Not found"),
     (UnavailableError, 503, "Not available just now"),
@@ -50,8 +53,26 @@ def respond(page: Page, visit: Visit) -> Response:
 
 
 def _csv(download: Download) -> Response:
+    """Streamed, since whole texts can be large. A problem in the first chunk still gets a page of its own."""
+    chunks = _chunks(download)
+    headers = {"Content-Disposition": f'attachment; filename="{download.name}"'}
+    return StreamingResponse(chain([next(chunks)], _described_safely(chunks)), 200, headers, "text/csv")
+
+
+def _chunks(download: Download) -> Iterator[bytes]:
     text = io.StringIO()
-    for row in (download.header, *download.rows):
+    text.write("\ufeff")  # without the mark, Excel does not read UTF-8
+    for row in chain([download.header], download.rows):
         csv.writer(text).writerow([inert_cell(cell) if isinstance(cell, str) else cell for cell in row])
-    body = text.getvalue().encode("utf-8-sig", "backslashreplace")  # without the mark, Excel does not read UTF-8
-    return Response(body, 200, {"Content-Disposition": f'attachment; filename="{download.name}"'}, "text/csv")
+        if text.tell() > _CHUNK_CHARACTERS:
+            yield text.getvalue().encode(errors="backslashreplace")
+            text = io.StringIO()
+    yield text.getvalue().encode(errors="backslashreplace")
+
+
+def _described_safely(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The server logs an error, and breaks the download off so that it does not pass for whole."""
+    try:
+        yield from chunks
+    except Exception as error:
+        raise FlywheelError(describe_safely(error)) from None

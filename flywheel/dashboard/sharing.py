@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from flywheel.core.clock import now
-from flywheel.dashboard.filters import FILTER_NAMES, read_filters
+from flywheel.dashboard.filters import FILTER_NAMES, ONLY_TOOL, read_filters
 from flywheel.dashboard.navigation import PAGES
 from flywheel.dashboard.rendering import content_of, render, stylesheet
 from flywheel.dashboard.view import SharedCopy, View, Visit
@@ -17,7 +17,7 @@ def shared_copy(workspace: Workspace, filters: dict[str, str], facts: dict[str, 
     """Starts at the overview, which ends with the report's `facts`, and follows the links, the nearest first."""
 
     def place_of(path: str, query: dict[str, str]) -> str | None:
-        is_same_traffic = all(query.get(name) == filters.get(name) for name in FILTER_NAMES)
+        is_same_traffic = all(query.get(name) == filters.get(name) for name in (*FILTER_NAMES, ONLY_TOOL))
         if not (is_same_traffic and path in PAGES and PAGES[path].is_shared):
             return None
         if (path, query) not in wanted:

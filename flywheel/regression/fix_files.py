@@ -24,6 +24,10 @@ def note_split(
     return path.parent
 
 
+def fix_folders(workspace: Workspace) -> list[Path]:
+    return [path.parent for path in runs_folder(workspace).glob(f"fixes/*/{_SPLIT}")]
+
+
 def forget_fixes(workspace: Workspace, conversation_ids: Collection[str]) -> None:
     for path in list(runs_folder(workspace).glob(f"fixes/*/{_SPLIT}")):
         if any(id in conversation_ids for id in read_document(path)["conversations"]):

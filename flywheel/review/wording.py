@@ -202,10 +202,12 @@ def judge_notes(rows: list[dict[str, Any]]) -> list[str]:
         )
     if row["weight"] == 0:
         said.append(
-            "Audits do not bear the judge out, so it has no weight in p_error. Try a stronger model in [judge]."
+            "Audits do not bear the judge out, so it has no weight in pre-labels. Try a stronger model in [judge]."
         )
     elif row["weight"] is not None:
-        said.append(f"The judge has {row['weight']:.0%} of a strong model's weight in p_error, and none in the rate.")
+        said.append(
+            f"The judge has {row['weight']:.0%} of a strong model's weight in pre-labels. It has none in the rate."
+        )
     return said
 
 

@@ -69,6 +69,10 @@ def test_hostile_text_stays_text_and_every_page_fits_a_phone(shop, serve, browse
         "/taxonomy/class": {"name": "wrong_tool"},
         "/taxonomy/pair": {"called": HOSTILE, "due": "refund_order"},
         "/clusters": {},
+        "/fixes": {},
+        "/judge": {},
+        "/policy": {"only_tool": HOSTILE},
+        "/reviews": {},
         "/search": {"q": HOSTILE[:60]},
         "/conversation": {"id": f"hostile/?&#{HOSTILE}"},
     }

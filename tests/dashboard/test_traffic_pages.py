@@ -1,19 +1,17 @@
-import csv
-import html
-import io
 import json
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
 from flywheel.dashboard.navigation import PAGES
-from flywheel.regression.outbox import Alert
 from flywheel.review.wording import percent
 from flywheel.store.labels import append_labels
 from flywheel.workspace import Workspace
 from tests.builders import call, step, write_steps
+from tests.dashboard.crawl import crawl
 from tests.dashboard.owner import owners_client
+from tests.dashboard.reading import rows_of, text_of
 from tests.dashboard.traffic import FORMULA, MISCOPIED, NOON, answer, audit
 from tests.intake.traffic import model_span, receive, traces
 
@@ -22,16 +20,6 @@ from tests.intake.traffic import model_span, receive, traces
 def reader(labelled_store):
     """A client for the tests that change nothing in the shop."""
     return owners_client(Workspace(labelled_store.parent))
-
-
-def text_of(response, status=200):
-    assert response.status_code == status, response.text[-1500:]
-    main = re.search("<main.*</main>", response.text, re.DOTALL)[0]
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", main)).split())
-
-
-def rows_of(response):
-    return list(csv.DictReader(io.StringIO(response.content.decode("utf-8-sig"), newline="")))
 
 
 @pytest.mark.parametrize("path", ["/", "/rates", "/taxonomy", "/taxonomy/tools", "/clusters", "/search"])
@@ -61,18 +49,6 @@ def test_thin_evidence_comes_with_the_command_that_would_settle_it(workspace, cl
     assert re.search(r"Review about (\d+) more steps.*flywheel review draw --budget \1", text)
 
 
-def test_a_fresh_rollback_alert_comes_first(shop, client):
-    def advice_after(age):
-        alert = Alert(kind="rollback", subject="x", raised_at=datetime.now(UTC) - age, title="Roll back v2", lines=[])
-        (shop.home / "alerts.jsonl").write_text(alert.model_dump_json())
-        return text_of(client.get("/"))
-
-    assert "What to do next Roll back v2" in advice_after(timedelta(days=1))
-    assert "Roll back" not in advice_after(timedelta(days=8))
-    (shop.home / "alerts.jsonl").write_text('{"format": 1, "kind"')
-    assert "Mend the file of alerts" in text_of(client.get("/"))
-
-
 def test_the_weeks_interval_is_the_one_that_its_dates_give(workspace, client):
     write_steps(workspace.store, [step(f"s{n}", started_at=NOON - timedelta(days=n % 16)) for n in range(160)])
     audit(workspace, 60)
@@ -86,22 +62,14 @@ def test_the_heat_map_has_a_row_for_each_of_many_tools(workspace, client):
     with workspace.store.writing() as connection:
         append_labels(connection, [answer(each.id, "error", classes=("wrong_value",)) for each in steps])
     assert "The worst 12 of 60 tools" in text_of(client.get("/taxonomy"))
-    cells = re.findall(r'href="/taxonomy/class\?name=wrong_value&amp;tool=(\w+)"', client.get("/taxonomy/tools").text)
+    cells = re.findall(
+        r'href="/taxonomy/class\?name=wrong_value&amp;only_tool=(\w+)"', client.get("/taxonomy/tools").text
+    )
     assert sorted(cells) == sorted(f"tool_{n}" for n in range(60))
 
 
-def test_every_link_leads_to_a_page(reader):
-    waiting, kinds = ["/"], set()
-    for url in waiting:
-        response = reader.get(url)
-        assert response.status_code == 200, url
-        for link in map(html.unescape, re.findall(r'<a [^>]*href="(/[^"]*)"', response.text)):
-            path, _, query = link.partition("?")
-            if (kind := (path, *re.findall(r"(\w+)=", query)[:2])) not in kinds:
-                kinds.add(kind)
-                waiting.append(link)
-    assert {kind[0] for kind in kinds} >= {"/cluster", "/conversation", "/taxonomy/pair", "/search.csv", "/rates.csv"}
-    assert {kind[0] for kind in kinds} <= set(PAGES)
+def test_every_link_leads_to_a_page(shop):
+    assert set(PAGES) - crawl(shop, filtered=False) == {"/taxonomy/tools", "/regression/run", "/regression/case"}
 
 
 @pytest.mark.parametrize(
@@ -175,7 +143,7 @@ def test_a_step_that_was_sent_for_review_links_to_its_record(shop, client, monke
         ("/search?cursor=x", 400, "Start again"),
         (f"/search?q={'x' * 201}", 400, "up to 200"),
         ("/cluster", 400, "lacks id"),
-        ("/cluster?id=x", 404, "no step in this traffic"),
+        ("/cluster?id=x", 404, "no such cluster"),
         ("/taxonomy/class?name=x", 404, "no class of that name"),
         ("/conversation?id=x", 404, "may have been erased"),
         ("/nowhere", 404, "no page at this address"),

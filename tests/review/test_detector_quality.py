@@ -117,7 +117,7 @@ def test_audits_stay_blind_and_an_inverted_judge_loses_its_weight(workspace, cli
     assert report["error_rate"]["low"] < 0.05 < report["error_rate"]["high"]
     [row] = report["detectors"]
     assert (row["precision"]["estimate"], row["recall"]["estimate"], row["audited"]) == (0, 0, len(audits))
-    assert "it has no weight in p_error" in cli("report").out
+    assert "it has no weight in pre-labels" in cli("report").out
 
 
 def test_a_good_judges_finds_do_not_raise_the_risk_of_what_it_has_not_read(workspace):

@@ -13,10 +13,13 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from flywheel.dashboard.navigation import PAGES
 from flywheel.demo.customers import LAST_NAMES
 from flywheel.intake.health import intake_status
 from flywheel.intake.receiver import receiving
+from flywheel.workspace import Workspace
 from tests.builders import GET_ORDER, configured
+from tests.dashboard.crawl import crawl
 from tests.fake_model import FakeModel
 from tests.regression.shop import with_candidates, wrong_on
 
@@ -156,5 +159,6 @@ def test_the_demo_turns_the_whole_wheel_from_a_built_wheel(wheel, workspace, tmp
         4,
         0,
     )  # production and three candidates
+    assert crawl(Workspace(workspace.home)) == set(PAGES)
     stored = succeed(programs / "flywheel", "export", "steps", folder=tmp_path)
     assert not re.search(rf"\w+\.({'|'.join(LAST_NAMES)})\d\d@", stored, re.IGNORECASE)

@@ -1,7 +1,10 @@
 """Faults that share a cause, and so a fix."""
 
+from flywheel.dashboard.filters import FILTER_NAMES
+from flywheel.dashboard.fixes import Fixes
 from flywheel.dashboard.formats import words
 from flywheel.dashboard.no_traffic import no_traffic
+from flywheel.dashboard.pages.search import export_button
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.insights import faults, listing
 from flywheel.insights.filters import Scope
@@ -23,16 +26,14 @@ def clusters(visit: Visit) -> View:
 def cluster(visit: Visit) -> View:
     scope = Scope(cluster_id=visit.required("id"))
     if not (found := faults.clusters(visit.data, scope, is_shared=visit.is_shared)):
-        raise NotFoundError(
-            "That cluster has no step in this traffic. The filters may leave them all out, "
-            "or its steps may have been erased or found sound."
-        )
+        return _elsewhere(visit, scope)
     row = found[0]
     context = {
         "cluster": row,
         "releases": releases(visit.data, row.id),
         "steps": None if visit.is_shared else listing.steps(visit.data, scope, limit=_STEPS_SHOWN),
-        "all_steps": visit.url("/search", cluster=row.id),
+        "all_steps": visit.narrowed("/search", cluster=row.id),
+        "progress": Fixes(visit).progress(row),
     }
     its_class = (words(row.error_class), visit.url("/taxonomy/class", name=row.error_class))
     return View(
@@ -41,8 +42,18 @@ def cluster(visit: Visit) -> View:
         context,
         lead=row.about.detail,
         trail=[("Clusters", visit.url("/clusters")), its_class],
-        actions=[("Export CSV", visit.url("/search.csv", cluster=row.id))],
+        actions=[export_button(visit, row.tally.steps, {"cluster": row.id})],
     )
+
+
+def _elsewhere(visit: Visit, scope: Scope) -> View:
+    if not (found := faults.clusters(visit.all_data, scope, is_shared=visit.is_shared)):
+        raise NotFoundError("There is no such cluster. Its steps may have been erased, found sound or examined anew.")
+    row = found[0]
+    filters = dict.fromkeys(FILTER_NAMES) | {"since": row.first_seen.date()}
+    context = {"cluster": row, "everywhere": visit.url("/cluster", id=row.id, **filters)}
+    trail = [("Clusters", visit.url("/clusters"))]
+    return View("cluster_elsewhere.html", row.about.title, context, lead=row.about.detail, trail=trail)
 
 
 PAGES = [

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from flywheel.core.messages import Message
 from flywheel.dashboard.formats import count, moment
+from flywheel.dashboard.matches import whole_words
 from flywheel.dashboard.transcript import marks_of, new_messages
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.detectors.checks import FLAGGED
@@ -11,10 +12,11 @@ from flywheel.detectors.judge import JUDGE
 from flywheel.insights import conversations
 from flywheel.insights.conversations import ReviewedStep
 from flywheel.insights.listing import LONGEST_SEARCH
-from flywheel.records import Finding
+from flywheel.records import Finding, Step
 
 _STEPS_AROUND = 30
 _MESSAGES_A_STEP = 200
+_SPELLINGS = 20  # of the phrase that was searched for
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,7 @@ def conversation(visit: Visit) -> View:
     evidence = [
         *marks_of(_checks_findings(steps[chosen])),
         *_quotes(steps[chosen]),
-        visit.query.get("q", "")[:LONGEST_SEARCH],
+        *whole_words(visit.query.get("q", "")[:LONGEST_SEARCH], _searched_texts(steps[chosen].step))[:_SPELLINGS],
     ]
     turns, has_user_replied = [], False
     for n in range(max(chosen - _STEPS_AROUND, 0), min(chosen + _STEPS_AROUND + 1, len(steps))):
@@ -57,14 +59,29 @@ def conversation(visit: Visit) -> View:
     classes = label.classes if label else (prelabel.error_class,) if prelabel and prelabel.error_class else ()
     names = [visit.data.taxonomy.current_name(name) for name in classes]
     first = steps[0].step
+    when = f" from {moment(first.started_at)}" if first.started_at else f", stored on {moment(first.stored_at)}"
     return View(
         "conversation.html",
         "Conversation",
         {"steps": steps, "turns": turns, "focus": focus, "classes": names, "flagged": FLAGGED},
-        lead=f"{count(len(steps), 'step')} from {moment(first.started_at or first.stored_at)} UTC. "
-        "Personal details are stand-ins.",
+        lead=f"{count(len(steps), 'step')}{when} UTC. {_review_of(steps)} Personal details are stand-ins.",
         trail=[("Search", visit.url("/search"))],
     )
+
+
+def _review_of(steps: list[ReviewedStep]) -> str:
+    verdicts = [each.label.verdict for each in steps if each.label and each.label.source == "person"]
+    if not verdicts:
+        return "Nobody has reviewed it."
+    part = "it whole" if len(verdicts) == len(steps) else f"{len(verdicts):,} of them"
+    faults, undecided = verdicts.count("error"), verdicts.count("cannot_tell")
+    found = count(faults, "fault") if faults else "no fault"
+    return f"People reviewed {part}, and found {found}{f', with {undecided:,} undecided' if undecided else ''}."
+
+
+def _searched_texts(step: Step) -> list[str]:
+    calls = [text for call in step.calls for text in (call.name, call.arguments, call.result and call.result.content)]
+    return [text for text in (*(message.text for message in step.messages[-1:]), step.text, *calls) if text]
 
 
 def _checks_findings(step: ReviewedStep) -> list[Finding]:

@@ -34,13 +34,14 @@ def overview(visit: Visit) -> View:
         "warnings": wording.window_warnings(summary),
         "notes": wording.notes(summary),
         "advice": next_steps(visit, summary, clusters),
-        "trend": _trend(data),
+        "trend": _trend(data) if visit.has_rate else [],
         "classes": faults.classes(data),
         "clusters": clusters,
         "guesses": sum(each.tally.suspected for each in clusters if data.taxonomy.blames_model(each.error_class)),
         "tools": rates.breakdown(data, "tool"),
+        "agents": rates.breakdown(data, "agent") if visit.has_rate and data.choices["agent"][1:] else [],
     }
-    return View("overview.html", "Overview", context, actions=[("Detector quality", visit.url("/detectors"))])
+    return View("overview.html", "Overview", context)
 
 
 def _trend(data: Data) -> list[charts.Series]:
@@ -71,7 +72,7 @@ def breakdown(visit: Visit) -> View:
         {"by": by, "titles": _BREAKDOWNS, "rows": rows},
         lead="Weighted to the real traffic, from reviewed steps and certain rules. The model’s guesses do not count.",
         trail=[("Overview", visit.url("/"))],
-        actions=[("Export CSV", visit.url("/rates.csv", by=by))],
+        actions=[("Export CSV", visit.narrowed("/rates.csv", by=by) if rows else None)],
     )
 
 
@@ -84,6 +85,8 @@ def _rows(visit: Visit) -> tuple[str, list[rates.Row]]:
     by = visit.query.get("by", "tool")
     if by not in _BREAKDOWNS:
         raise FlywheelError(f"In the address, `by` must be one of {', '.join(_BREAKDOWNS)}.")
+    if not visit.has_rate:
+        return by, []
     return by, rates.trend(visit.data)[::-1] if by == "day" else rates.breakdown(visit.data, by)
 
 

@@ -1,11 +1,13 @@
 """Two model or prompt versions in live traffic side by side, and the alerts that were raised."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from flywheel.core.errors import FlywheelError
 from flywheel.dashboard import formats
+from flywheel.dashboard.alerts import alerts_in_view
 from flywheel.dashboard.charts import Series
 from flywheel.dashboard.view import Page, View, Visit
 from flywheel.insights.view import View as Data
@@ -15,6 +17,7 @@ from flywheel.rollout.comparison import Counts, compare, counts_of, deciding
 from flywheel.rollout.pairing import MOST_PAIRS, Pair, Release, find_releases, pair_of
 from flywheel.statistics.population import Floats, Integers
 from flywheel.store.bulk_reads import NONE
+from flywheel.store.live_versions import has_gone
 
 _LEAD = "A new model or prompt beside the old one, in live traffic."
 _MOST_ALERTS = 10
@@ -22,7 +25,8 @@ _TONES = "neutral", "accent"
 
 
 def rollout(visit: Visit) -> View:
-    data, query = visit.data, visit.query
+    # Which tools a conversation calls is an outcome of its version, so selecting by it would bias every measure.
+    data, query = visit.data.under(replace(visit.data.filters, tool=None), visit.data.as_of), visit.query
     releases = find_releases(data)
     context: dict[str, Any] = {"wording": wording, "has_steps": data.stored > 0, **_alerts(visit)}
     named = [
@@ -40,8 +44,12 @@ def rollout(visit: Visit) -> View:
     comparison = compare(data, pair.with_all_traffic() if query.get("traffic") == "all" else pair, counts)
     rivals = [] if visit.is_shared else dict.fromkeys([*list(release.others)[-MOST_PAIRS:], pair.old])
     has_services = len({each.service for each in releases}) > 1
+    with visit.workspace.store.reading() as connection:
+        is_over = pair.footing != "undated" and has_gone(connection, pair.dimension, pair.service, pair.new)
     context |= {
         "comparison": comparison,
+        "headline": wording.headline(replace(comparison, can_alert=False) if is_over else comparison),
+        "has_gone": is_over,
         "deciding": deciding(comparison.measures),
         "tabs": [_tab(visit, each, release, has_services) for each in releases],
         "rivals": [(formats.shortened(name), _url(visit, release, old=name), name == pair.old) for name in rivals],
@@ -60,9 +68,11 @@ def rollout(visit: Visit) -> View:
 
 def _alerts(visit: Visit) -> dict[str, Any]:
     try:
-        return {"alerts": read_alerts(visit.workspace)[::-1][:_MOST_ALERTS], "alerts_problem": None}
+        raised = read_alerts(visit.workspace)
     except FlywheelError as error:
-        return {"alerts": [], "alerts_problem": str(error)}
+        return {"alerts": [], "other_alerts": 0, "alerts_problem": str(error)}
+    shown = alerts_in_view(visit, raised)
+    return {"alerts": shown[:_MOST_ALERTS], "other_alerts": len(raised) - len(shown), "alerts_problem": None}
 
 
 def _url(visit: Visit, release: Release, **more: str) -> str | None:

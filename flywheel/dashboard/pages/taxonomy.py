@@ -4,6 +4,7 @@ from typing import Any
 
 from flywheel.dashboard.formats import words
 from flywheel.dashboard.no_traffic import no_traffic
+from flywheel.dashboard.pages.search import export_button
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.insights import faults, listing
 from flywheel.insights.filters import Scope
@@ -34,7 +35,7 @@ def error_class(visit: Visit) -> View:
     name = data.taxonomy.current_name(visit.required("name"))
     row = next((row for row in faults.classes(data) if row.name == name), None)
     entry, scope = data.taxonomy.classes.get(name), Scope(error_class=name)
-    if not (row or entry or name == NONE):
+    if not (row or entry or name == NONE or any(each.name == name for each in faults.classes(visit.all_data))):
         raise NotFoundError("The taxonomy has no class of that name.")
     by_tool = [(tool, tally) for (tool, found), tally in faults.matrix(data).cells.items() if found == name]
     context = {"row": row, "entry": entry, "name": name, "tools": by_tool}
@@ -44,7 +45,7 @@ def error_class(visit: Visit) -> View:
         context | _members(visit, scope, {"class": name}),
         lead=entry.definition if entry else "Faults that were given no class of today’s taxonomy.",
         trail=[("Taxonomy", visit.url("/taxonomy"))],
-        actions=[("Export CSV", visit.url("/search.csv", **{"class": name}))],
+        actions=[export_button(visit, row.tally.steps, {"class": name})] if row else [],
     )
 
 
@@ -58,7 +59,7 @@ def pair(visit: Visit) -> View:
         context | _members(visit, Scope(pair=(called, due)), {"called": called, "due": due}),
         lead="The agent called the first tool where the second was due.",
         trail=[("Taxonomy", visit.url("/taxonomy"))],
-        actions=[("Export CSV", visit.url("/search.csv", called=called, due=due))],
+        actions=[export_button(visit, found.tally.steps, {"called": called, "due": due})] if found else [],
     )
 
 
@@ -66,7 +67,7 @@ def _members(visit: Visit, scope: Scope, in_search: dict[str, str]) -> dict[str,
     return {
         "clusters": faults.clusters(visit.data, scope, is_shared=visit.is_shared),
         "steps": None if visit.is_shared else listing.steps(visit.data, scope, limit=_STEPS_SHOWN),
-        "all_steps": visit.url("/search", **in_search),
+        "all_steps": visit.narrowed("/search", **in_search),
     }
 
 
