@@ -1,4 +1,4 @@
-"""The pages of the judge, the policy, reviews and agents."""
+"""The pages of the judge, the policy, reviews, agents and fixes."""
 
 import re
 from datetime import timedelta
@@ -7,8 +7,11 @@ import pytest
 
 from flywheel.core.business_rules import BusinessRule
 from flywheel.dashboard.sharing import shared_copy
+from flywheel.fixing.results import EditTest, SearchResult, save_result
 from flywheel.labelling.stage import label_steps
 from flywheel.records import Judgement, Mark
+from flywheel.regression.fix_files import note_split
+from flywheel.regression.sets import save_set
 from flywheel.review.drawing import draw
 from flywheel.store.judgements import save_judgements
 from flywheel.store.labels import append_labels
@@ -16,7 +19,9 @@ from flywheel.store.rule_drafts import add_drafts
 from tests.builders import call, step, write_steps
 from tests.dashboard.reading import text_of
 from tests.dashboard.traffic import HOSTILE, NOON, answer, audit
+from tests.regression.shop import order_case
 from tests.review.support import conversation
+from tests.rollout.traffic import served, store
 
 POLICY = """
 tools:
@@ -116,3 +121,32 @@ def test_several_agents_are_told_apart(workspace, client):
     assert re.search(r"Error rate by agent .* billing 25.0% .* \(not recorded\) 0.00%", text_of(client.get("/")))
     assert text_of(client.get("/search")).count("By billing") == 12
     assert "Agent billing Step 1" in text_of(client.get("/conversation?id=b0"))
+
+
+def test_a_cluster_says_what_its_fix_needs_next(workspace, client):
+    def cluster_page():
+        return text_of(client.get("/cluster?id=ids"))
+
+    faulty, *_ = store(workspace, served("v1", [0], 5, flagged=2, cluster="ids"))
+    assert "Needs review flywheel review draw" in text_of(client.get("/fixes"))
+    with workspace.store.writing() as connection:
+        append_labels(connection, [answer(faulty.id, "error", classes=("wrong_value",))])
+    assert re.search("Needs cases .* flywheel promote", cluster_page())
+    save_set(workspace, "production", [order_case(0)])
+    assert re.search("Fix the top cluster.* flywheel fix ids", text_of(client.get("/")))
+    folder = note_split(workspace, "ids", "version", [], [], set())
+    assert re.search("Brief written .* flywheel run CANDIDATE --cluster ids", cluster_page())
+    save_result(folder, SearchResult(baseline="earlier", edits_tried=3))
+    assert "No edit helped Of 3 edits" in cluster_page()
+
+    figures = {"unseen_cases": 9, "right_before": 1, "right": 9, "broken": 0, "p_value": 0.01}
+    test = EditTest(run="deleted", verdict="pass", is_proven=True, **figures)
+    save_result(folder, SearchResult(baseline="earlier", edits_tried=3, test=test))
+    (folder / "edit.diff").write_text(f"+Secret {HOSTILE}\n")
+    response = client.get("/fixes")
+    assert re.search("Out of date With the edit, 9 of 9 unseen cases are right, against 1 .*Secret", text_of(response))
+    assert ("<img" in response.text, "See the run" in response.text) == (False, False)
+    assert "Secret" not in shared_copy(workspace, {}, {})
+    (folder / "result.json").write_text("{")
+    assert "The fixes cannot be read" in text_of(client.get("/fixes"))
+    assert "flywheel fix ids" in cluster_page()

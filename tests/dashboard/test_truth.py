@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 
 from flywheel.core.clock import now
+from flywheel.core.messages import Call, ToolResult
 from flywheel.dashboard.navigation import PAGES
 from flywheel.regression.outbox import read_alerts
 from flywheel.regression.sets import save_set
@@ -173,6 +174,31 @@ def test_a_rate_from_one_step_heads_no_table(workspace, client, cli):
     assert re.search(r"Steps\nget_order.*\nrare_tool", cli("report").out)
     rows = [{"name": str(n), "low": 1.0, "faults": n, "reviewed": 0, "steps": n} for n in (1, 3)]
     assert [row["name"] for row in worst_first(rows)] == ["3", "1"]  # a few faults in as many steps are a problem
+
+
+def test_every_hit_shows_where_it_matched_and_the_export_has_it_whole(workspace, client):
+    long, escaped = "so " * 200, json.dumps({"note": f"{'x' * 400} Zoë’s\n😀 REFUNDED"})
+    phrase = "zoë’s 😀 refund"
+    tool_message = {"role": "tool", "tool_call_id": "1", "content": escaped}
+    steps = {
+        "": step("request", f"{long}Zoë’s  😀\nrefund"),
+        "Reply: ": step("arguments", calls=(Call("get_order", escaped),)),
+        "Result: ": step("result", calls=(Call("get_order", "{}", "1", ToolResult(escaped)),)),
+        "Message before it: ": step(
+            "seen", conversation_id="c", index=1, messages=[{"role": "user", "content": "Hi"}, tool_message]
+        ),
+    }
+    others = [step("asks", "Hi", conversation_id="c", index=0), step("said", calls=(), text=f"{long}refunded")]
+    write_steps(workspace.store, [*others, *steps.values()])
+    response = client.get("/search", params={"q": phrase})
+    assert response.text.count("<mark>") == response.text.count('href="/conversation?') == 4
+    for place in steps:
+        assert re.search(f"{place}….{{,30}}Zoë’s 😀 (refund|REFUND)", text_of(response)), place
+    rows = {row["step_id"]: row for row in rows_of(client.get("/search.csv?q=refund"))}
+    assert (rows["request"]["request"], rows["said"]["reply"]) == (steps[""].messages[0].text, f"{long}refunded")
+    assert rows["result"]["results"] == rows["seen"]["last_message"] == escaped
+    assert "<mark>refunded</mark>" in client.get("/conversation?id=said&q=refund").text
+    assert "Matched by an id" in text_of(client.get("/search?q=conversation-of-said"))
 
 
 def test_a_large_export_arrives_whole(workspace, client, monkeypatch):
