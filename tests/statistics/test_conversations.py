@@ -113,7 +113,7 @@ def test_a_good_predictor_narrows_even_a_plain_audit_and_an_inverted_one_changes
 def test_conversations_that_loop_cannot_hide_more_faults_than_the_upper_bound_allows():
     """Others make a call in one step of four. The loops make one in every step, and all of those are wrong."""
     conversation = np.arange(8000) // 8
-    is_fault, held = conversation < 12, []
+    is_fault, held = conversation < 20, []
     for seed in range(60):
         steps, draws = population(8000, conversation=conversation, made_call=is_fault | (np.arange(8000) % 4 == 0)), []
         p_error = np.random.default_rng(seed).random(8000) / 50
