@@ -1,5 +1,6 @@
 """An annotator at work in Argilla's real UI."""
 
+import html
 import re
 
 import pytest
@@ -9,10 +10,10 @@ from flywheel.core.messages import Call
 from flywheel.regression.promote import promote
 from flywheel.regression.sets import load_set
 from flywheel.review.reviewer import Login, open_reviewer
-from flywheel.review.status import record_links
 from flywheel.review.sync import pull, push
 from tests.argilla_server import shared_server
 from tests.builders import call, step, tool
+from tests.dashboard.owner import owners_client
 from tests.review.browser import page_of, signed_in
 from tests.review.support import conversation, dataset_id, drawn, respond, shown, standing, verdicts
 
@@ -35,7 +36,9 @@ def page():
 
 
 def open_record(page, workspace, step_id):
-    page.goto(record_links(workspace, [step_id])[step_id])
+    """By the link on the step's page in the dashboard."""
+    shown = owners_client(workspace).get("/conversation", params={"id": step_id}).text
+    page.goto(html.unescape(re.search(r'href="([^"]*)">Open in Argilla', shown)[1]))
     expect(page.locator(".fields")).to_contain_text(f"step {step_id}")
     expect(page.locator("#flywheel-message")).to_be_attached()
 
