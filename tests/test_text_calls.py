@@ -76,3 +76,16 @@ def test_naming_a_tool_is_no_call(text):
 @given(st.text("abc .,!?'\n", max_size=30), st.text("abc .,!?'\n", max_size=30))
 def test_prose_is_never_a_call(before, after):
     assert not looks_like_a_call(f"{before}track{after}", TOOLS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<|channel|>commentary to=track <|message|>{"id": "A-1"}',
+        "✿FUNCTION✿: track\n✿ARGS✿: A-1",
+        '<track id="A-1" speed="fast"></track>',
+        "&lt;tool_call&gt;track A-1&lt;/tool_call&gt;",
+    ],
+)
+def test_a_call_is_known_without_its_namespace_as_an_element_and_escaped(text):
+    assert looks_like_a_call(text, ["track"])

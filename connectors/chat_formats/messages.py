@@ -27,6 +27,8 @@ def read_message(item: Any) -> list[Json]:
     """A message that is already in OpenAI's chat format is returned as it is. Pass a list of them to `join_replies`."""
     if not isinstance(item, dict):
         raise FlywheelError("a message must be an object with a role and content")
+    if (audio := as_dict(item.get("audio"))) and not item.get("content"):  # a spoken reply
+        item = item | {"content": as_name(audio.get("transcript")) or "[audio]"}
     if _is_openai(item):
         return [item]
     if "role" not in item:

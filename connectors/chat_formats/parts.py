@@ -1,5 +1,6 @@
 """The parts that a message's content is made of, as each provider and framework writes them."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -61,14 +62,24 @@ def read_parts(parts: list[Any]) -> Content:
             content.results.append(_RESULTS[kind](part))
         elif kind in _MEDIA:
             content.texts.append(f"[{_MEDIA[kind]}]")
-        elif kind == "search_result":
-            content.texts.append(result_text(part.get("content") or ""))
+        elif kind in _WRAPPED_TEXTS:
+            content.texts.append(_wrapped_text(part))
         elif kind == "compaction":
             content.before += compacted(part)
         elif kind == "tool_addition":
             content.before += _added_tools([part])
+        elif found := _OTHER_MEDIA.search(kind):
+            content.texts.append(f"[{_MEDIA.get(found[0].lower(), 'file')}]")
         # What remains is reasoning and cache marks: no part of the decision.
     return content
+
+
+def _wrapped_text(part: Json) -> str:
+    """What holds no text holds a picture or a file."""
+    inner = first(part, "content", "resource", "text") or ""
+    if isinstance(inner, dict):
+        return as_text(inner.get("text") or "[file]")
+    return result_text(inner) if inner or "image" not in part else "[image]"
 
 
 def _is_providers_result(kind: str, part: Json, content: Content) -> bool:
@@ -188,6 +199,9 @@ _MEDIA = {
     **dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData"), "file"),
     **dict.fromkeys(("document-url", "video-url", "text-plain", "container_upload"), "file"),
 }
+# Providers keep adding kinds, such as video_url and document_url. The model saw something that the step lacks.
+_OTHER_MEDIA = re.compile("image|audio|video|document|file|media|pdf|resource", re.IGNORECASE)
+_WRAPPED_TEXTS = frozenset(("search_result", "searchResult", "citationsContent", "guardContent", "resource"))
 _CALLS = frozenset(("tool_call", "tool_use", "tool-call", "toolUse", "function_call", "functionCall"))
 _RESULTS: dict[str, Callable[[Json], Json]] = {
     "tool_call_response": _genai_result,
@@ -198,4 +212,4 @@ _RESULTS: dict[str, Callable[[Json], Json]] = {
     "functionResponse": _gemini_result,
 }
 _PROVIDERS_CALLS = provider_runs.CALLS | provider_runs.ITEMS
-_KEYS_OF_OBJECTS = _CALLS | _RESULTS.keys() | provider_runs.CALLS | provider_runs.RESULTS
+_KEYS_OF_OBJECTS = _CALLS | _RESULTS.keys() | provider_runs.CALLS | provider_runs.RESULTS | _WRAPPED_TEXTS

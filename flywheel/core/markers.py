@@ -10,6 +10,8 @@ NOT_RECORDED = "[not recorded]"  # ends the result of such a call, if the model 
 SUMMARY = "[summary of the earlier conversation]"  # the first line of a user's message that nobody typed
 REJECTION = "provider_rejection"  # in a step's metadata: the words in which the provider turned the reply down
 NO_CALL_MADE = "did not call"  # among those words, if a call was required and the model made none
+# The schema that is given to a tool whose input is any text.
+FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 # Also as Anthropic and OpenAI number the calls that they run.
 PROVIDERS_ID = re.compile(rf"{PROVIDER_CALL}|(?:srv|mcp)toolu_|(?:ws|fs|ci|ig|mcp)_[0-9a-f]{{24}}")
 

@@ -8,10 +8,10 @@ from flywheel.core.messages import Call
 
 # Each model family has its own markup, and most build it from the same few words.
 _MARKUP = re.compile(
-    r"""<[\w:|｜▁]{0,30}?(?:(?:tool|function)s?[_▁-]?(?:call|use)|python_tag|start_action|action_start|tools_prefix)
+    r"""(?:<|&lt;)[\w:|｜▁]{0,30}?(?:(?:tool|function)s?[_▁-]?(?:call|use)|python_tag|start_action|action_start|tools_prefix)
       | <[|｜](?:DSML|tool[_▁]sep|plugin|call[|｜])
       | <(?:\w{1,20}:)?(?:function=|(?:invoke|function|tool)\ name=|invoke\ |use_mcp_tool>|tool_code>|arg_key>)
-      | \[TOOL_(?:CALLS?|REQUEST)\] | \bfunctools\[ | \bto=functions\.\w | ```tool_(?:code|call)""",
+      | \[TOOL_(?:CALLS?|REQUEST)\] | \bfunctools\[ | \bto=functions\.\w | ```tool_(?:code|call) | ✿FUNCTION✿""",
     re.IGNORECASE | re.VERBOSE,
 )
 _JSON_NAME = re.compile(
@@ -26,7 +26,8 @@ _NAME_IN_A_CALL = [
         r"""(?<!`)NAME\(\s{0,20}(?:\w{1,128} ?= ?["'\d\[{TFtf-]|\{\s{0,20}["'\w]|\)\])""",  # the same after prose
         r"""NAME(?:\[ARGS\]|:\d{1,4}\s?<|[ \n]{0,2}(?:```json\s{0,20})?\{\s{0,20}"[^"\n]{1,128}"\s?:)""",
         r"""(?:[|｜]>|\bcall:|<(?:\w{1,20}_)?name>|<(?:tool|function)>|\b(?:name|tool)=["'])\s?NAME""",
-        r"""<NAME(?:>\s{0,20}(?:\{|<\w{1,128}>[^<]{1,500}</)| \w{1,128}="[^"\n]{0,500}" ?/>)""",
+        r"""<NAME(?:>\s{0,20}(?:\{|<\w{1,128}>[^<]{1,500}</)|(?: \w{1,128}="[^"\n]{0,500}"){1,20} ?(?:/>|></))""",
+        r"\b(?:commentary|analysis|assistant) to=NAME",  # gpt-oss, without the namespace
         r"""\{\s{0,20}"NAME"\s?:\s?\{""",
         r"(?i)\b(?:action|tool|function|name)\W{0,2}:[ *`]{0,4}NAME[\s*`]{1,20}"  # ReAct, and YAML
         r"(?:action[ _])?(?:input|arg|param)\w{0,7}\W{0,2}:",

@@ -13,7 +13,7 @@ from flywheel.detectors.similarity import fit_of, texts_of, tool_texts
 from flywheel.models.embedder import Vectors
 
 # Raise this when a finding or a signal changes, also through core/. tests/detectors/test_version.py checks it.
-VERSION = 4
+VERSION = 5
 
 RULES = (
     *form_checks.RULES,

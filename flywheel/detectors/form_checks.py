@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from flywheel.core.json_values import as_name, decoded
-from flywheel.core.markers import NO_CALL_MADE, PROVIDERS_ID, REJECTION
-from flywheel.core.messages import Call
+from flywheel.core.markers import FREE_TEXT, NO_CALL_MADE, PROVIDERS_ID, REJECTION
+from flywheel.core.messages import Call, Tool
 from flywheel.core.outcomes import has_failed
 from flywheel.core.schemas import violations
 from flywheel.core.text import quote
@@ -70,7 +70,7 @@ def callable_at_all(context: StepContext) -> Iterator[Finding]:
             continue
         if arguments is None:
             evidence = f"the arguments are not a JSON object: {quote(call.arguments)}"
-            doubt = _doubt_that_it_is_malformed(step, call)
+            doubt = _doubt_that_it_is_malformed(step, call, tool)
             yield Finding("malformed_call", evidence + doubt, "doubtful_form" if doubt else "invalid_json", call.name)
         elif tool and context.sees_tools:
             for violation in violations(tool, arguments):
@@ -102,7 +102,9 @@ def _doubt_that_it_is_unknown(context: StepContext, call: Call) -> str:
     return ", but the provider may have run it" if is_providers else ""
 
 
-def _doubt_that_it_is_malformed(step: Step, call: Call) -> str:
+def _doubt_that_it_is_malformed(step: Step, call: Call, tool: Tool | None) -> str:
+    if tool and tool.parameters == FREE_TEXT and not has_failed(call.result) and call.arguments.lstrip()[:1] != "{":
+        return ", though the tool may take free text"
     if _worked(call):
         return ", though the tool ran"
     return ", but a limit cut the reply" if early_end_of(_finish_reason(step)) in (CUT_OFF, CONTEXT_FULL) else ""

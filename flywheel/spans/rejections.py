@@ -25,6 +25,7 @@ _SAYS_SO = re.compile(
             "failed to call a function|tool call validation failed",  # Groq, where a client drops the code
             "tool choice is (?:none, but model called|required, but model did not call) a tool",
             "invalid sequence as part of tooluse",  # Amazon Nova
+            "hallucinated_all_tool_calls|invalid[_ ]tool[_ ]generation",  # Cohere
             "error parsing tool call",  # Ollama
             "failed to generate (?:a )?tool[ _]call",  # LM Studio
             "unexpected tokens remaining in message header(?=[^\n]{0,80}to=)",  # gpt-oss on vLLM

@@ -7,6 +7,7 @@ from flywheel.core.errors import FlywheelError
 from flywheel.core.files import MAX_NESTING, nesting_exceeds
 from flywheel.core.json_text import parse_loosely
 from flywheel.core.json_values import Json, as_dict, as_name, first
+from flywheel.core.markers import FREE_TEXT
 from flywheel.core.schema_dialects import rewritten, with_standard_words
 from flywheel.spans.provider_tools import brings_more_tools, function_for, is_run_by_the_application, kind_of
 
@@ -16,7 +17,6 @@ MARKS = frozenset((NAMESPACE, HOSTED, BRINGS_MORE))
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 _GROUP_KEYS = ("function_declarations", "functionDeclarations", "tools")
-_FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 _OWN_KINDS = ("", "function", "object", "custom", "tool", "dynamic")
 _HOSTED_KINDS = re.compile(
     "web_?(search|fetch)|file_search|code_(execution|interpreter)|image_generation|google_|url_context|x_search|advisor"
@@ -51,7 +51,7 @@ def marked_tools_from(definition: Any) -> list[Json]:
         raise FlywheelError("a tool has no name. Give it one, as text")
     schema = _schema(fields)
     if schema is None and kind == "custom":
-        schema = _FREE_TEXT
+        schema = FREE_TEXT
     if kind == "function" and fields is definition.get("function") and schema is fields.get("parameters"):
         return [definition]
     function = {"name": name, "description": fields.get("description"), "parameters": schema}

@@ -36,6 +36,8 @@ def groq(generation, message="Failed to call a function."):
         ("ModelErrorException: Model produced invalid sequence as part of ToolUse.", []),
         ('HarmonyError: unexpected tokens remaining in message header: Some("to=functions.x")', []),
         (LLAMA_CPP, []),
+        ("status_code: 422, body: {'error_type': 'HALLUCINATED_ALL_TOOL_CALLS'}", []),
+        ("your request resulted in an invalid tool generation. Try updating the messages or tool definitions", []),
     ],
 )
 def test_a_call_that_the_provider_rejects_is_a_faulty_step(error, calls):

@@ -14,6 +14,7 @@ from flywheel.spans.chat_rows import steps_of_row
 from tests.builders import GET_ORDER
 from tests.dialects.spans import ASK, calling, chat, run, span, steps_of
 from tests.dialects.test_reports import accusations, names, read
+from tests.labelling.dialogues import findings
 
 ORDER = {"order_id": "A-7731"}
 FOUND = "Your order is A-7731."
@@ -231,3 +232,35 @@ def test_an_agents_instructions_reach_only_its_own_calls_that_record_none():
     own = [{"role": "system", "content": "Be brief."}, ASK]
     steps = steps_of(agent, chat(1, parent=agent), chat(2, history=own, parent=agent), tool, chat(4, parent=tool))
     assert [step.messages[0].text for step in steps] == [FOUND, "Be brief.", ASK["content"]]
+
+
+@pytest.mark.parametrize(
+    ("part", "text"),
+    [
+        ({"guardContent": {"text": {"text": "Order A-7731"}}}, "Order A-7731"),
+        ({"searchResult": {"title": "Orders", "content": [{"text": "Order A-7731"}]}}, "Order A-7731"),
+        ({"citationsContent": {"content": [{"text": "Order A-7731"}], "citations": []}}, "Order A-7731"),
+        ({"type": "resource", "resource": {"uri": "shop://1", "text": "Order A-7731"}}, "Order A-7731"),
+        ({"type": "resource", "resource": {"uri": "shop://1", "blob": "AAAA"}}, "[file]"),
+        ({"guardContent": {"image": {"format": "png"}}}, "[image]"),
+        ({"type": "audio_url", "audio_url": {"url": "call.mp3"}}, "[audio]"),
+        ({"type": "video_url", "video_url": {"url": "box.mp4"}}, "[file]"),
+        ({"type": "document_url", "document_url": "bill.pdf"}, "[file]"),
+        ({"type": "media", "mime_type": "application/pdf", "data": "AAAA"}, "[file]"),
+    ],
+)
+def test_no_part_that_the_model_saw_is_dropped(part, text):
+    asked = {"role": "user", "content": [part, {"type": "text", "text": "Where is it?"}]}
+    for step in both_ways([asked, parts(OWN)]):
+        assert (step.messages[-1].text, accusations([step])) == (f"{text}\nWhere is it?", [{}])
+
+
+def test_a_spoken_reply_is_its_transcript():
+    spoken = {"role": "assistant", "content": None, "audio": {"id": "audio_1", "transcript": "It has shipped."}}
+    assert {step.text for step in both_ways([ASK, spoken])} == {"It has shipped."}
+
+
+@pytest.mark.parametrize(("written", "check"), [("select 1", "doubtful_form"), ('{"input": "sel', "invalid_json")])
+def test_free_text_that_was_recorded_as_arguments_is_no_certain_fault(written, check):
+    for step in both_ways([ASK, calling(("c1", "run_sql", written))], [{"type": "custom", "name": "run_sql"}]):
+        assert {"doubtful_form", "invalid_json"} & findings([step])[0].keys() == {check}
