@@ -23,11 +23,13 @@ def main() -> None:
     with ExitStack() as stack:
         shared_url = os.environ.get("PREFECT_API_URL", "")
         listener = None if shared_url else stack.enter_context(local_listener(workspace))
+        from .pruning import end_abandoned_runs
         from .schedules import check_schedules, run_schedules  # Prefect reads its environment when it is imported
 
         check_schedules(workspace)
         if listener:
             address = stack.enter_context(local_server(workspace, listener))
+            end_abandoned_runs()
         else:
             address = str(httpx.URL(shared_url).copy_with(userinfo=b"")).rstrip("/").removesuffix("/api")
         asyncio.run(run_schedules(workspace, address, is_shared=bool(shared_url)))

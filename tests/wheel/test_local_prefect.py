@@ -85,6 +85,15 @@ def test_flows_run_with_no_outside_setting_and_no_proxy(served):
     assert served.login.partition(":")[2] not in " ".join(arguments) + (served.folder / "log").read_text()
 
 
+def test_a_run_that_died_with_its_server_is_ended_so_that_prefect_deletes_it(served, tmp_path):
+    flow = ask(served.api, "POST", "/flows/", json={"name": "killed"})
+    run = ask(served.api, "POST", "/flow_runs/", json={"flow_id": flow["id"], "state": {"type": "RUNNING"}})
+    reach = {"PREFECT_API_URL": f"{served.address}/api", "PREFECT_API_AUTH_STRING": served.login}
+    script = "from flywheel.flows.pruning import end_abandoned_runs; end_abandoned_runs()"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | reach | {"PREFECT_HOME": str(tmp_path)}, check=True)
+    assert ask(served.api, "GET", f"/flow_runs/{run['id']}")["state_type"] == "CRASHED"
+
+
 def test_it_needs_the_login_and_answers_no_other_site(served):
     deployment = ask(served.api, "GET", "/deployments/name/flywheel-erase/default")
     pause = f"/deployments/{deployment['id']}/pause_deployment"
