@@ -20,6 +20,7 @@ _MIN_OF_EACH_VERDICT = 10
 _FOLDS = 5
 _SIGNAL_RIDGE, _CHECK_RIDGE, _NEIGHBOUR_RIDGE = 75.0, 1.0, 3.0
 _NEAR = 0.6  # the cosine from which a reviewed step counts as a neighbour
+_COMPARED_TOGETHER = 256  # steps, each with every reviewed one
 
 
 @dataclass(frozen=True)
@@ -59,13 +60,18 @@ def base_logit(
     # Each conversation has one vote, or a few endless loops would raise the risk of every other step.
     sizes = Counter(conversations)
     votes = np.array([1 / sizes[name] for name in conversations])
+    return labelled_base(unlabelled_base(call_scores, votes), reviewed_scores, is_error)
 
+
+def unlabelled_base(call_scores: Floats, votes: Floats) -> float:
     def unlabelled_loss(base: float) -> float:
         prior = _PRIOR_STEPS * (_PRIOR_RATE * log_expit(base) + (1 - _PRIOR_RATE) * log_expit(-base))
         return -float(votes @ np.logaddexp(log_expit(-base), log_expit(base) + call_scores) + prior)
 
-    guess = minimize_scalar(unlabelled_loss, bounds=logit(_BASE_RATES)).x
+    return float(minimize_scalar(unlabelled_loss, bounds=logit(_BASE_RATES)).x)
 
+
+def labelled_base(guess: float, reviewed_scores: Floats, is_error: NDArray[np.bool_]) -> float:
     def labelled_loss(base: float) -> float:
         return float(_losses(reviewed_scores + base, is_error).sum() + _TRUST_IN_UNLABELLED / 2 * (base - guess) ** 2)
 
@@ -75,29 +81,33 @@ def base_logit(
 class Refit:
     """A ridge correction to the shipped score, from the signals, the checks and the labels of similar steps."""
 
-    def __init__(self, reviewed: Evidence, is_error: NDArray[np.bool_], base: float) -> None:
+    def __init__(
+        self, reviewed: Evidence, is_error: NDArray[np.bool_], base: float, weights: Floats | None = None
+    ) -> None:
+        """`weights` are those of an earlier refit to the same steps."""
         self._reviewed, self._base = reviewed, base
         self._checks = sorted(frozenset().union(*reviewed.checks))
         self._mean, self._spread = reviewed.signals.mean(axis=0), reviewed.signals.std(axis=0) + 0.1
         p = expit(reviewed.scores + base)
         self._residuals, self._variances = is_error - p, p * (1 - p)
-        design = self._design(reviewed)
         ridge = np.array(
             [_TRUST_IN_UNLABELLED, 10, _NEIGHBOUR_RIDGE]
             + [_SIGNAL_RIDGE] * len(self._mean)
             + [_CHECK_RIDGE] * len(self._checks)
         )
-        self._weights = ridge_logistic(design, is_error, reviewed.scores + base, ridge)
+        if weights is None:
+            weights = ridge_logistic(self._design(reviewed), is_error, reviewed.scores + base, ridge)
+        self.weights = weights
 
     def logits(self, steps: Evidence) -> Floats:
-        return np.asarray(steps.scores + self._base + self._design(steps) @ self._weights)
+        return np.asarray(steps.scores + self._base + self._design(steps) @ self.weights)
 
     def _design(self, steps: Evidence) -> Floats:
         raised = np.array([[name in names for name in self._checks] for names in steps.checks], float)
         standard = ((steps.signals - self._mean) / self._spread).clip(-4, 4)
-        return np.column_stack(
-            [np.ones(len(raised)), steps.scores.clip(-5, 5), self._neighbours(steps), standard, raised]
-        )
+        parts = np.array_split(np.arange(len(raised)), 1 + len(raised) // _COMPARED_TOGETHER)
+        neighbours = np.concatenate([self._neighbours(steps[rows]) for rows in parts])
+        return np.column_stack([np.ones(len(raised)), steps.scores.clip(-5, 5), neighbours, standard, raised])
 
     def _neighbours(self, steps: Evidence) -> Floats:
         """By how much, in log odds, similar reviewed steps of other conversations were worse than expected."""

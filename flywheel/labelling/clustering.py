@@ -130,10 +130,6 @@ class Consensus:
     reviewed: int
     error_class: str | None
 
-    def applied_to(self, p_error: float) -> float:
-        """The step's own p_error counts as two more reviews."""
-        return (self.errors + 2 * p_error) / (self.reviewed + 2)
-
 
 def consensus_of(answers: Sequence[tuple[bool, Sequence[str]]]) -> Consensus | None:
     """What a cluster's reviewed members say of the rest, if enough agree. An answer is (is a fault, its classes)."""

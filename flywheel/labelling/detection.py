@@ -1,6 +1,8 @@
 """The first half of the stage: running the detectors on what is new or changed, and scoring what they saw."""
 
 import hashlib
+import json
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,13 +20,13 @@ from flywheel.detectors.model import WEIGHTS, load_model
 from flywheel.detectors.policy_rules import PolicyRules
 from flywheel.detectors.user_rules import user_rules
 from flywheel.labelling.caches import DetectorCache, cached_vectors, embedding_version, quantised
-from flywheel.records import Finding, Judgement, Label
+from flywheel.records import Finding, Judgement, Label, Step
 from flywheel.store import judgements, prelabels
 from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
 
 # Raise this when the same detections would give other scores, causes, p_errors or clusters. No detector runs again.
-SCORING_VERSION = 4
+SCORING_VERSION = 5
 
 
 def detectors_of(workspace: Workspace, taxonomy: Taxonomy) -> list[Detector]:
@@ -79,7 +81,7 @@ def score_changes(workspace: Workspace, detectors: Sequence[Detector], taxonomy:
                 for cache in caches:
                     cache.save(connection)
                 prelabels.replace_scores(connection, rows)
-                prelabels.keep_labels(connection, "rule", labels, among=[step.step.id for step in steps])
+                prelabels.keep_rule_labels(connection, labels, among=[step.step.id for step in steps])
             count += len(steps)
             bar.update(len(conversations))
     return count
@@ -95,6 +97,7 @@ def _rows(steps: list[DetectedStep], taxonomy: Taxonomy) -> list[dict[str, Any]]
         sorted({finding.check for finding in step.findings if taxonomy.blames_model(finding.error_class)} - {JUDGE})
         for step in steps
     ]
+    calls = Counter(step.step.conversation_id for step in steps if step.step.calls)
     columns = steps, checks, model.scores(signals, checks), model.all_signals(signals), causes_of(steps, model)
     return [
         {
@@ -102,6 +105,8 @@ def _rows(steps: list[DetectedStep], taxonomy: Taxonomy) -> list[dict[str, Any]]
             "conversation_id": step.step.conversation_id,
             "score": score,
             "makes_call": bool(step.step.calls),
+            "vote": 1 / calls[step.step.conversation_id] if step.step.calls else 0.0,
+            "request": _request_hash(step.step),
             "checks": raised,
             "findings": [stored(finding) for finding in strongest_first(step.findings)],
             "hunch": stored(cause) if cause.check == SCORE_ONLY else None,
@@ -117,6 +122,16 @@ def _rows(steps: list[DetectedStep], taxonomy: Taxonomy) -> list[dict[str, Any]]
         }
         for step, raised, score, values, cause in zip(*columns, strict=True)
     ]
+
+
+def _request_hash(step: Step) -> int | None:
+    """Equal for steps that call the same tools, and whose last messages differ only in case, digits and punctuation."""
+    if not step.messages:
+        return None
+    content = step.messages[-1].content or ""
+    text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+    request = [call.name for call in step.calls], "".join(filter(str.isalpha, text.lower()))
+    return int.from_bytes(hashlib.sha256(ascii(request).encode()).digest()[:8], signed=True)
 
 
 def _rule_label(detected: DetectedStep, taxonomy: Taxonomy) -> Label | None:

@@ -60,7 +60,7 @@ def _choose(connection: Connection, taxonomy: Taxonomy) -> list[str]:
     """Each from another conversation, and of another kind of mistake."""
     candidates = judge_examples.reviewed_judged_steps(connection)
     labels = current_labels(connection, [step_id for step_id, _, _ in candidates])
-    opinions = newest_opinions(connection, taxonomy)
+    opinions = newest_opinions(connection, taxonomy, labels)
     chosen: dict[bool, list[str]] = {False: [], True: []}
     taken: set[object] = set()
     for step_id, conversation_id, tool in candidates:

@@ -5,8 +5,8 @@ import json
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 from flywheel.core.taxonomy import load_taxonomy
 from flywheel.detectors.judge_prompt import PROMPT_VERSION, Example
@@ -19,10 +19,13 @@ from flywheel.records import Step, Usage
 from flywheel.settings.judge import JudgeSettings
 from flywheel.store import judge_requests
 from flywheel.store.database import Connection
-from flywheel.store.judge_requests import UNNAMED, Backlog, Waiting
+from flywheel.store.judge_requests import UNNAMED, Backlog
 from flywheel.store.steps import read_conversations
 from flywheel.workspace import Workspace
 
+Found = TypeVar("Found")
+
+_FIRST_DEPTH = 1000  # steps; a budget seldom reaches past the conversations of so many
 _READ_TOGETHER = 50  # conversations; as many are sampled to estimate what one costs
 
 
@@ -85,18 +88,21 @@ class Queue:
         with workspace.store.reading() as connection:
             self.budget = Budget.of(connection, self._settings, self.version, max_tokens)
 
-    def waiting(self) -> list[Waiting]:
+    def _read(self, query: Callable[[Connection], Found]) -> Found:
         with self._workspace.store.reading() as connection:
-            return self._backlog.conversations(connection)
+            return query(connection)
+
+    def waiting(self) -> int:
+        return self._read(self._backlog.size)
 
     def estimate(self, job: Job) -> Usage:
         return Usage(job.question.tokens, self.budget.output_tokens)
 
     def all_jobs(self) -> Iterator[Job]:
-        waiting = self.waiting()
-        undrawn = [each for each in waiting if each.is_picked is None]
+        waiting = self._read(self._backlog.conversations)
+        undrawn = self._read(self._backlog.undrawn)
         self._draw(undrawn, len(undrawn))
-        return self._jobs(waiting)
+        return self._jobs(list(dict.fromkeys(waiting + undrawn)))
 
     def within_budget(self, make_room: Callable[[Job], None] = lambda job: None) -> Iterator[Job]:
         """The caller charges each job before it takes the next. `make_room` may free some of the budget first."""
@@ -113,17 +119,20 @@ class Queue:
 
         A pick that the budget does not reach comes first in the next run, and the draw is sized by what is left then.
         """
-        waiting = self.waiting()
-        yield from self._jobs([each for each in waiting if each.is_picked])
-        undrawn = [each for each in waiting if each.is_picked is None]
-        if undrawn and not (size := self._draw_size(undrawn)):
-            return  # what is left would not buy one pick, and doubt must not take their turn
-        picked = self._draw(undrawn, size) if undrawn else []
-        yield from self._jobs(picked)
-        taken = {each.conversation_id for each in picked}
-        yield from self._jobs([each for each in waiting if not each.is_picked and each.conversation_id not in taken])
+        yield from self._jobs(self._read(self._backlog.picked))
+        if undrawn := self._read(self._backlog.undrawn):
+            if not (size := self._draw_size(undrawn)):
+                return  # what is left would not buy one pick, and doubt must not take their turn
+            yield from self._jobs(self._draw(undrawn, size))
+        taken: set[str] = set()
+        depth, is_all = _FIRST_DEPTH, False
+        while not is_all:
+            names, is_all = self._read(partial(self._backlog.passed_over, depth=depth))
+            yield from self._jobs([name for name in names if name not in taken])
+            taken.update(names)
+            depth *= 8
 
-    def _draw_size(self, undrawn: list[Waiting]) -> int:
+    def _draw_size(self, undrawn: list[str]) -> int:
         sample = random.sample(undrawn, min(len(undrawn), _READ_TOGETHER))
         costs = [self.estimate(job) for job in self._jobs(sample)]
         if not costs:
@@ -135,10 +144,10 @@ class Queue:
         # A conversation that costs more than a day's budget is still read, a few windows a day.
         return max(int(affordable * self._settings.random_share), max(map(self.budget.affords, costs)) >= 1)
 
-    def _draw(self, undrawn: list[Waiting], size: int) -> list[Waiting]:
+    def _draw(self, undrawn: list[str], size: int) -> list[str]:
         picked = random.sample(undrawn, size)
         if undrawn:
-            outcomes = {each.conversation_id: False for each in undrawn} | {p.conversation_id: True for p in picked}
+            outcomes = dict.fromkeys(undrawn, False) | dict.fromkeys(picked, True)
             with self._workspace.store.writing() as connection:
                 judge_requests.record_draw(connection, self.version, outcomes, size / len(undrawn))
         return picked
@@ -147,12 +156,12 @@ class Queue:
     def _examples(self) -> Sequence[Example]:
         return examples_for(self._workspace)
 
-    def _jobs(self, waiting: list[Waiting]) -> Iterator[Job]:
+    def _jobs(self, waiting: list[str]) -> Iterator[Job]:
         window = self._settings.window_tokens
         for start in range(0, len(waiting), _READ_TOGETHER):
             if start and self._examples:
                 del self._examples  # one may have been erased during a long run
-            names = [each.conversation_id for each in waiting[start : start + _READ_TOGETHER]]
+            names = waiting[start : start + _READ_TOGETHER]
             with self._workspace.store.reading() as connection:
                 stored, unread = read_conversations(connection, names), self._backlog.steps(connection, names)
                 revisions = judge_requests.revisions_of(connection, names)
@@ -166,4 +175,4 @@ def count_backlog(workspace: Workspace, counts: JudgeCounts) -> None:
     backlog = Backlog(judge_version(workspace.settings.judge), BLINDING_GAPS, again=False)
     with workspace.store.reading() as connection:
         counts.pending = len(judge_requests.pending_requests(connection))
-        counts.waiting = len(backlog.conversations(connection))
+        counts.waiting = backlog.size(connection)

@@ -26,12 +26,17 @@ class WeightedJudge:
 
     @classmethod
     def measured(
-        cls, opinions: Mapping[str, Opinion], audits: Sequence[str], logits: Floats, is_error: NDArray[np.bool_]
+        cls,
+        opinions: Mapping[str, Opinion],
+        audits: Sequence[str],
+        logits: Floats,
+        is_error: NDArray[np.bool_],
+        all_versions: Sequence[str],
     ) -> "WeightedJudge":
         """`audits` are ids of judged steps, and `logits` what the other detectors make of them."""
         versions = np.array([opinions[step_id].version for step_id in audits], object)
         confidences = np.array([opinions[step_id].confidence for step_id in audits])
-        own = {version: versions == version for version in sorted({each.version for each in opinions.values()})}
+        own = {version: versions == version for version in sorted({*all_versions, *versions})}
         return cls(
             opinions, {name: audited_weight(logits[at], confidences[at], is_error[at]) for name, at in own.items()}
         )

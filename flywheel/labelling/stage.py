@@ -4,7 +4,6 @@ import hashlib
 from dataclasses import asdict, dataclass, field, replace
 
 from flywheel.core.taxonomy import load_taxonomy
-from flywheel.detectors.checks import FLAGGED
 from flywheel.labelling.caches import embedding_version
 from flywheel.labelling.detection import detectors_of, score_changes, scores_version
 from flywheel.store import detections, prelabels
@@ -32,27 +31,17 @@ def label_steps(workspace: Workspace) -> LabelCounts:
         version = scores_version(detectors, taxonomy)
         with workspace.store.reading() as connection:
             inputs = version, workspace.settings.labelling, prelabels.input_counts(connection)
-        state = hashlib.sha256(repr(inputs).encode()).hexdigest()
-        labelled = score_changes(workspace, detectors, taxonomy, version)
+        own_inputs = [sorted(detector.input_versions.items()) for detector in detectors]
+        state = hashlib.sha256(repr((inputs, own_inputs)).encode()).hexdigest()
         with workspace.store.reading() as connection:
             if summary := prelabels.read_summary(connection, state):
                 return LabelCounts(**summary)
+        labelled = score_changes(workspace, detectors, taxonomy, version)
 
         from flywheel.labelling.estimation import estimate  # scipy is slow to import
 
-        estimates = estimate(workspace, taxonomy)
-        counts = LabelCounts(
-            steps=len(estimates.steps),
-            flagged=sum(step.p_error >= FLAGGED for step in estimates.steps),
-            clusters=estimates.clusters,
-            base_rate=estimates.base_rate,
-            is_refitted=estimates.is_refitted,
-            accepted_above=estimates.accepted_above,
-            judge_weights=estimates.judge_weights,
-        )
+        counts = LabelCounts(labelled=labelled, **estimate(workspace, taxonomy, version))
         with workspace.store.writing() as connection:
             detections.delete_unused(connection, [each.name for each in detectors], embedding_version(workspace))
-            prelabels.replace_prelabels(connection, estimates.steps)
-            prelabels.keep_labels(connection, "model", estimates.model_labels)
-            prelabels.write_summary(connection, state, asdict(counts))
-        return replace(counts, labelled=labelled, new_clusters=estimates.new_clusters)
+            prelabels.write_summary(connection, state, asdict(replace(counts, labelled=0, new_clusters=0)))
+        return counts

@@ -1,6 +1,6 @@
 """What was exported for fine-tuning, recorded so that no later set tests a model on it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 
@@ -38,15 +38,16 @@ class TrainingLedger:
     def untrained(self, cases: Sequence[Case]) -> list[Case]:
         if not self._signatures:
             return list(cases)
+        is_trained = self.trained_test()
+        return [case for case in cases if not is_trained(case.conversation_id, leak_signature(case.messages))]
+
+    def trained_test(self) -> Callable[[str, bytes], bool]:
+        """Of a case's conversation id and its `leak_signature`."""
         trained = NearDuplicates()
         for signatures in self._signatures.values():
             for text in signatures:
                 trained.add(bytes.fromhex(text))
-        return [
-            case
-            for case in cases
-            if case.conversation_id not in self._signatures and leak_signature(case.messages) not in trained
-        ]
+        return lambda name, own: bool(self._signatures) and (name in self._signatures or own in trained)
 
     def remember(self, signatures: dict[str, set[bytes]], files: Mapping[Path, Sequence[tuple[str, bytes]]]) -> None:
         """`files` holds each exported file's lines, as (conversation id, line)."""

@@ -1,6 +1,6 @@
 """The labelled steps that sets and fine-tuning data are made from."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import takewhile
 
 from flywheel.core.markers import lacks_result
@@ -12,10 +12,10 @@ from flywheel.store.steps import conversation_batches
 from flywheel.workspace import Workspace
 
 
-def labelled_steps(workspace: Workspace) -> Iterator[tuple[Step, Label]]:
+def labelled_steps(workspace: Workspace, among: Collection[str] | None = None) -> Iterator[tuple[Step, Label]]:
     """Steps that a person judged, or that a rule proved faulty. The model's guesses are not among them."""
     with workspace.store.reading() as connection:
-        conversations = conversations_of_labelled_steps(connection)
+        conversations = conversations_of_labelled_steps(connection, among)
         labels = current_labels(connection, conversations)
     with progress("Reading labelled steps", "steps", total=len(labels)) as bar:
         for batch in conversation_batches(workspace.store, set(conversations.values())):

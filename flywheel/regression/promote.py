@@ -1,21 +1,22 @@
 """Turning labelled steps into a set version."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from flywheel.core.messages import Message
 from flywheel.core.policy import load_policy
 from flywheel.core.taxonomy import load_taxonomy
 from flywheel.records import Label, Step
 from flywheel.regression.cases import Case, Provenance, digest, hash_fraction
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.labelled import cannot_replay, labelled_steps
-from flywheel.regression.near_duplicates import NearDuplicates, signature
+from flywheel.regression.near_duplicates import NearDuplicates
+from flywheel.regression.outlines import Outline
 from flywheel.regression.sets import PROMOTED, current_versions, find_set, save_set, stored_cases
 from flywheel.review import alternatives
 from flywheel.scoring.expectation import Answer, Expectation, answer_of
+from flywheel.store.case_sources import labelled_step_versions, read_outlines, replace_outlines
 from flywheel.workspace import Workspace
 
 GIVEN = "given"  # the origin of a case whose expectations came with its trace. Those are never thinned out.
@@ -24,6 +25,9 @@ GIVEN = "given"  # the origin of a case whose expectations came with its trace. 
 _TOOL_CHOICE_FAULTS = frozenset({"wrong_tool", "unknown_tool", "unneeded_call", "wrong_refusal"})
 _SPOKEN_FAULTS = frozenset({"false_success", "false_statement"})
 _ORIGINS_BY_PRIORITY = ("corrected", "confirmed", "fault")
+_OUTLINE_VERSION = 1  # raise this when the same step and label would give another outline
+
+_Verdicts = dict[str, list[alternatives.Alternative]]  # by step id
 
 
 @dataclass(frozen=True)
@@ -39,20 +43,39 @@ def promote(workspace: Workspace) -> Promotion:
     """Cut a version of the production set. If nothing has changed, it is the same version."""
     with workspace.exclusively("sets"):
         left_out: Counter[str] = Counter()
-        return cut_version(workspace, PROMOTED, _labelled_cases(workspace, left_out), left_out)
+        verdicts: _Verdicts = defaultdict(list)
+        for verdict in alternatives.verdicts(workspace):
+            if verdict.accepted is not None:
+                verdicts[verdict.step_id].append(verdict)
+        outlines = _outlines(workspace, verdicts, left_out)
+        chosen = _chosen(workspace, PROMOTED, list(outlines.values()), left_out)
+        made = _labelled_cases(workspace, [name for name, one in outlines.items() if one.id in chosen], verdicts)
+        return _save(workspace, PROMOTED, [case for _, case in made if isinstance(case, Case)], left_out)
 
 
 def cut_version(workspace: Workspace, name: str, cases: list[Case], left_out: Counter[str]) -> Promotion:
     """Call it under `workspace.exclusively("sets")`."""
-    kept = TrainingLedger(workspace).untrained(_without_training_share(workspace, cases))
+    chosen = _chosen(workspace, name, list(map(Outline.of, cases)), left_out)
+    return _save(workspace, name, [case for case in cases if case.id in chosen], left_out)
+
+
+def _chosen(workspace: Workspace, name: str, cases: list[Outline], left_out: Counter[str]) -> set[str]:
+    is_trained = TrainingLedger(workspace).trained_test()
+    kept = _without_training_share(workspace, cases)
+    kept = [case for case in kept if not is_trained(case.conversation_id, case.leak_signature)]
     left_out["kept for fine-tuning"] = len(cases) - len(kept)
+    members = (
+        {entry.id for entry in find_set(workspace, name)[0].live} if name in current_versions(workspace) else set()
+    )
+    labelled = [case for case in kept if case.origin != GIVEN]
+    balanced = _balanced(labelled, members, workspace.settings.regression.sets.cases_per_group, left_out)
+    return {case.id for case in kept if case.origin == GIVEN} | {case.id for case in balanced}
+
+
+def _save(workspace: Workspace, name: str, cases: list[Case], left_out: Counter[str]) -> Promotion:
     previous = current_versions(workspace).get(name)
-    members = {entry.id for entry in find_set(workspace, name)[0].live} if previous else set()
-    cases = [case for case in kept if case.provenance.origin == GIVEN]
-    labelled = [case for case in kept if case.provenance.origin != GIVEN]
-    cases += _balanced(labelled, members, workspace.settings.regression.sets.cases_per_group, left_out)
     version = save_set(workspace, name, cases).version if cases or previous else None
-    origins = Counter(case.provenance.origin for case in cases)
+    origins = Counter(sorted(case.provenance.origin for case in cases))
     return Promotion(version, version != previous, len(cases), dict(origins), dict(+left_out))
 
 
@@ -61,7 +84,7 @@ def is_critical(workspace: Workspace, names: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
-def _without_training_share(workspace: Workspace, cases: list[Case]) -> list[Case]:
+def _without_training_share(workspace: Workspace, cases: list[Outline]) -> list[Outline]:
     """A conversation that a set has ever held cannot be trained on, so holding it back would only lose its cases."""
     if not (share := workspace.settings.regression.sets.training_share):
         return cases
@@ -70,27 +93,48 @@ def _without_training_share(workspace: Workspace, cases: list[Case]) -> list[Cas
     return [case for case in cases if case.conversation_id in tested or hash_fraction(case.conversation_id) >= share]
 
 
-def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
+def _outlines(workspace: Workspace, verdicts: _Verdicts, left_out: Counter[str]) -> dict[str, Outline]:
+    """By step id. Only a step that is newly labelled, or has changed, is read for this."""
+    critical = workspace.settings.regression.sets.critical
+    recipe = digest([_OUTLINE_VERSION, load_taxonomy(workspace.home).version, critical])
+    with workspace.store.reading() as connection:
+        keys = {
+            step_id: f"{version} {recipe} {digest(ascii(verdicts[step_id])) if step_id in verdicts else ''}"
+            for step_id, version in labelled_step_versions(connection).items()
+        }
+        known = read_outlines(connection, keys)
+    new = {
+        step_id: (Outline.of(case).to_text(), None) if isinstance(case, Case) else (None, case)
+        for step_id, case in _labelled_cases(workspace, keys.keys() - known.keys(), verdicts)
+    }
+    if new:
+        rows = [{"step_id": id, "key": keys[id], "outline": text, "left_out": why} for id, (text, why) in new.items()]
+        with workspace.store.writing() as connection:
+            replace_outlines(connection, rows)
+    found = known | new
+    left_out.update(sorted(why for _, why in found.values() if why))
+    return {step_id: Outline.from_text(text) for step_id, (text, _) in found.items() if text}
+
+
+def _labelled_cases(
+    workspace: Workspace, step_ids: Collection[str], verdicts: _Verdicts
+) -> Iterator[tuple[str, Case | str]]:
+    """Each step's id, with its case or why it makes none."""
     taxonomy, policy = load_taxonomy(workspace.home), load_policy(workspace.home)
-    judged: dict[str, list[alternatives.Alternative]] = defaultdict(list)
-    for verdict in alternatives.verdicts(workspace):
-        if verdict.accepted is not None:
-            judged[verdict.step_id].append(verdict)
-    cases = []
-    for step, label in labelled_steps(workspace):
+    for step, label in labelled_steps(workspace, step_ids) if step_ids else ():
         is_fault = label.verdict == "error"
         classes = sorted({taxonomy.current_name(name) for name in label.classes if is_fault})
         faults = tuple(filter(taxonomy.blames_model, classes))
         if cannot_replay(step, label):
-            left_out["gaps prevent replay"] += 1
+            yield step.id, "gaps prevent replay"
         elif not step.tools:
-            left_out["no tools were offered"] += 1
+            yield step.id, "no tools were offered"
         elif classes and not faults:
-            left_out["not the model's fault"] += 1
+            yield step.id, "not the model's fault"
         elif not (expect := _expectation(step, label, faults)):
-            left_out["no call to expect or forbid"] += 1
+            yield step.id, "no call to expect or forbid"
         else:
-            _add_verdicts(expect, judged[step.id], is_ordered="order_swap" in faults)
+            _add_verdicts(expect, verdicts.get(step.id, []), is_ordered="order_swap" in faults)
             names = [step.id, *faults, *(call.name for a in expect.answers + expect.forbidden for call in a)]
             tools = {tool.name: tool for tool in step.tools}
             case = Case(
@@ -105,8 +149,7 @@ def _labelled_cases(workspace: Workspace, left_out: Counter[str]) -> list[Case]:
                 tools=step.tools,
                 writes=tuple(name for name, tool in tools.items() if policy.writes(name, tool)),
             )
-            cases.append(case)
-    return cases
+            yield step.id, case
 
 
 def _add_verdicts(expect: Expectation, verdicts: list[alternatives.Alternative], *, is_ordered: bool) -> None:
@@ -161,14 +204,14 @@ def _provenance(step: Step, label: Label) -> Provenance:
     )
 
 
-def _balanced(cases: list[Case], members: set[str], limit: int, left_out: Counter[str]) -> list[Case]:
+def _balanced(cases: list[Outline], members: set[str], limit: int, left_out: Counter[str]) -> list[Outline]:
     """Cases of the last version keep their place, so that a baseline stays useful.
 
     Every conversation gives a case before any gives a second, since the gate's power grows with conversations.
     """
 
-    def merit(case: Case) -> tuple[bool, bool, int, float]:
-        rank = _ORIGINS_BY_PRIORITY.index(case.provenance.origin)
+    def merit(case: Outline) -> tuple[bool, bool, int, float]:
+        rank = _ORIGINS_BY_PRIORITY.index(case.origin)
         return not case.critical, case.id not in members, rank, hash_fraction(case.id)
 
     taken: Counter[str] = Counter()
@@ -177,7 +220,7 @@ def _balanced(cases: list[Case], members: set[str], limit: int, left_out: Counte
         turns[case.id] = taken[case.conversation_id]
         taken[case.conversation_id] += 1
 
-    def priority(case: Case) -> tuple[float, ...]:
+    def priority(case: Outline) -> tuple[float, ...]:
         is_ordinary, is_new, *rest = merit(case)
         return is_ordinary, is_new, turns[case.id], *rest
 
@@ -188,7 +231,7 @@ def _balanced(cases: list[Case], members: set[str], limit: int, left_out: Counte
         if sizes[case.group] >= limit and not case.critical:
             left_out["its tool and class have enough cases"] += 1
             continue
-        alike, question = seen[case.tool_names, bool(case.expect.answers)], signature(_user_request(case))
+        alike, question = seen[case.tool_names, case.has_answers], case.signature
         if question in alike:
             left_out["near-duplicate"] += 1
             continue
@@ -196,11 +239,3 @@ def _balanced(cases: list[Case], members: set[str], limit: int, left_out: Counte
         sizes[case.group] += 1
         kept.append(case)
     return kept
-
-
-def _user_request(case: Case) -> list[Message]:
-    """The messages that near-duplicates are found by. Episodes often open alike, so all their user turns count."""
-    if not (turns := case.task.get("user")):
-        return case.messages
-    said = [str(case.messages[-1].content), *(turn["says"] for turn in turns)]
-    return [Message.of("user", "\n".join(said))]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from flywheel.core.taxonomy import Taxonomy
 from flywheel.store.database import Connection, column, rows_for, scalar
-from flywheel.store.judgements import marks_from_column
+from flywheel.store.judgements import NEWEST, marks_from_column
 
 # Each step that a version answered for, with the edition of examples that was in force when it was asked.
 _READINGS = """
@@ -57,14 +57,24 @@ def checks_ever_raised(connection: Connection) -> list[str]:
     return column(connection, "SELECT DISTINCT unnest(checks) FROM examinations ORDER BY 1")
 
 
-def newest_opinions(connection: Connection, taxonomy: Taxonomy) -> dict[str, Opinion]:
-    """The judge's, of each step that it has read."""
-    query = """SELECT step_id, version, marks FROM judgements
-               QUALIFY row_number() OVER (PARTITION BY step_id ORDER BY judged_at DESC, version) = 1"""
+def newest_opinions(
+    connection: Connection, taxonomy: Taxonomy, step_ids: Collection[str], until: int | None = None
+) -> dict[str, Opinion]:
+    """The judge's, of each of these steps that it has read, or had read by a time in microseconds."""
+    query = f"""SELECT step_id, version, marks FROM judgements SEMI JOIN wanted USING (step_id)
+                WHERE coalesce(epoch_us(judged_at) <= ?, true) {NEWEST}"""
     return {
         step_id: Opinion(version, _confidence(marks, taxonomy), marks != "[]")
-        for step_id, version, marks in connection.execute(query).fetchall()
+        for step_id, version, marks in rows_for(connection, query, [until], step_id=step_ids)
     }
+
+
+def versions_in_force(connection: Connection) -> list[str]:
+    """Those whose opinion of some step is the newest."""
+    versions = column(connection, "SELECT DISTINCT version FROM judgements")
+    if len(versions) < 2:
+        return versions
+    return column(connection, f"SELECT DISTINCT version FROM (SELECT version FROM judgements {NEWEST})")
 
 
 def fair_readings(connection: Connection, step_ids: Collection[str], taxonomy: Taxonomy) -> list[Reading]:

@@ -41,11 +41,6 @@ def add_vectors(
 
 
 def delete_unused(connection: Connection, detectors: Collection[str], model: str) -> None:
-    """Drop what belongs to deleted steps, to other detectors than these, or to another embedding model."""
-    connection.execute(
-        "DELETE FROM detections WHERE step_id NOT IN (SELECT step_id FROM steps) OR NOT list_contains(?, detector)",
-        [list(detectors)],
-    )
-    connection.execute(
-        "DELETE FROM embeddings WHERE conversation_id NOT IN (SELECT conversation_id FROM steps) OR model != ?", [model]
-    )
+    """Drop what belongs to other detectors than these, or to another embedding model."""
+    connection.execute("DELETE FROM detections WHERE NOT list_contains(?, detector)", [list(detectors)])
+    connection.execute("DELETE FROM embeddings WHERE model != ?", [model])

@@ -52,25 +52,30 @@ ANSWER_COLUMNS = (*_WITHOUT_ANSWER, "classes")
 
 # Picks from outside the window come too: they tell how much of each draw was answered.
 _STEPS = f"""
-SELECT
-    steps.rowid AS row, {STEP_COLUMNS}, has_tool_error, time BETWEEN $since AND $until AS in_window,
-    {", ".join(_WITHOUT_ANSWER)}, {{columns}}
-FROM steps LEFT JOIN ({ANSWERS}) USING (step_id) {{joins}}
-WHERE time BETWEEN $since AND $until OR draw_id IS NOT NULL
+WITH answers AS MATERIALIZED ({ANSWERS}),
+taken AS MATERIALIZED (
+    SELECT
+        rowid AS row, {STEP_COLUMNS}, has_tool_error, time BETWEEN $since AND $until AS in_window,
+        tool_names, model, prompt_version, agent
+    FROM steps WHERE time BETWEEN $since AND $until OR step_id IN (SELECT step_id FROM picks)
+)
+SELECT taken.* EXCLUDE (tool_names, model, prompt_version, agent), {", ".join(_WITHOUT_ANSWER)}, {{columns}}
+FROM taken LEFT JOIN answers USING (step_id) {{joins}}
 """
 
 # Suspects are near-duplicates if their last message, tools and evidence differ only in case, digits and punctuation.
 LIKENESS = r"hash(tool_names, regexp_replace(lower(concat(try(body ->> 'content'), findings)), '[^\pL]+', '', 'g'))"
 SUSPECT_LIFT = 2  # over the average p_error
-_HINT_JOINS = f"""
-LEFT JOIN prelabels USING (step_id)
+_HINT_JOINS = rf"""
 LEFT JOIN (
-    SELECT step_id, {LIKENESS} AS likeness
-    FROM (SELECT * FROM prelabels WHERE p_error > {SUSPECT_LIFT} * (SELECT avg(p_error) FROM prelabels))
-    JOIN steps USING (step_id) JOIN threads USING (thread) JOIN contents ON id = messages[message_count]
+    SELECT step_id, p_error, cluster_id, CASE
+        WHEN request IS NOT NULL AND p_error > {SUSPECT_LIFT} * (SELECT avg(p_error) FROM prelabels)
+        THEN hash(request, regexp_replace(lower(findings), '[^\pL]+', '', 'g'))
+    END AS likeness
+    FROM prelabels SEMI JOIN taken USING (step_id)
 ) USING (step_id)
 """
-_HINT_COLUMNS = "prelabels.p_error, cluster_id, tool_names[1] AS tool, likeness"
+_HINT_COLUMNS = "p_error, cluster_id, tool_names[1] AS tool, likeness"
 _DRAW_COLUMNS = ("audit_level", "unit", "steps_per_unit", "prediction_gap")
 _GROUP_COLUMNS = "tool_names, model, prompt_version, agent, classes"
 

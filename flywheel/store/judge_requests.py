@@ -14,23 +14,21 @@ UNNAMED = "batch/"
 PENDING_TIME = timedelta(days=3)
 
 # An unnamed batch may have been answered by any model, so it counts for each, and each counts for it.
-_UNREAD_STEPS = """
-    SELECT step_id, conversation_id, time FROM steps ANTI JOIN (
-        SELECT unnest(step_ids) AS step_id FROM judge_requests
-        WHERE (version = $version OR starts_with(version, $unnamed) OR starts_with($version, $unnamed))
-          AND CASE WHEN state IN ('unreadable', 'cut') THEN NOT $again
-                   WHEN state IN ('exported', 'refused') THEN NOT $again AND asked_at > $since
-                   ELSE state = 'answered' END
-    ) USING (step_id)
-    WHERE NOT list_has_any(gaps, $gaps)"""
+_READ_STEPS = """
+    SELECT unnest(step_ids) AS step_id FROM judge_requests
+    WHERE (version = $version OR starts_with(version, $unnamed) OR starts_with($version, $unnamed))
+      AND CASE WHEN state IN ('unreadable', 'cut') THEN NOT $again
+               WHEN state IN ('exported', 'refused') THEN NOT $again AND asked_at > $since
+               ELSE state = 'answered' END"""
+_UNANSWERED = "FROM prelabels ANTI JOIN (FROM labels WHERE source = 'person') USING (step_id)"
+_DOUBT = "p_error * (1 - p_error)"
+_DRAWN = "SELECT conversation_id FROM judge_draws WHERE version = $version"
 
 
-@dataclass(frozen=True, slots=True)
-class Waiting:
-    """A conversation with steps that the judge has yet to read."""
-
-    conversation_id: str
-    is_picked: bool | None  # by its random draw; None if it has been in none
+def _unread_steps(condition: str = "true") -> str:
+    """Of the conversations that meet the condition."""
+    return f"""SELECT step_id, conversation_id, time FROM (FROM steps WHERE {condition})
+               ANTI JOIN ({_READ_STEPS} AND {condition}) USING (step_id) WHERE NOT list_has_any(gaps, $gaps)"""
 
 
 def _pending_since() -> datetime | None:
@@ -45,17 +43,48 @@ class Backlog:
     blinding_gaps: Collection[str]  # a step with one of these is never judged
     again: bool  # only a readable answer counts as having read a step
 
-    def conversations(self, connection: Connection) -> list[Waiting]:
-        """The most doubtful first, then the newest."""
+    def size(self, connection: Connection) -> int:
+        """In conversations."""
+        query = f"SELECT count(DISTINCT conversation_id) FROM ({_unread_steps()})"
+        return int(connection.execute(query, self._values()).fetchall()[0][0])
+
+    def conversations(self, connection: Connection) -> list[str]:
+        """This and the next three give the most doubtful first, then the newest."""
+        return self._in_order(connection, "true")
+
+    def undrawn(self, connection: Connection) -> list[str]:
+        return self._in_order(connection, f"conversation_id NOT IN ({_DRAWN})")
+
+    def picked(self, connection: Connection) -> list[str]:
+        return self._in_order(connection, f"conversation_id IN ({_DRAWN} AND is_picked)")
+
+    def passed_over(self, connection: Connection, depth: int) -> tuple[list[str], bool]:
+        """Of those that their draw did not pick, the ones with any of the `depth` most doubtful steps. Is that all?"""
+        condition = f"conversation_id IN ({_DRAWN} AND NOT is_picked)"
+        query = f"""SELECT min(doubt), count(*) FROM (
+                        SELECT {_DOUBT} AS doubt FROM ({_UNANSWERED}) ANTI JOIN ({_READ_STEPS}) USING (step_id)
+                        ORDER BY doubt DESC LIMIT {depth})"""
+        values = {name: value for name, value in self._values().items() if name != "gaps"}
+        [(least, count)] = connection.execute(query, values).fetchall()
+        if count < depth:
+            return self._in_order(connection, condition), True
+        doubtful = f"""SELECT conversation_id FROM steps SEMI JOIN (
+                           FROM ({_UNANSWERED}) ANTI JOIN ({_READ_STEPS}) USING (step_id) WHERE {_DOUBT} >= $least
+                       ) USING (step_id)"""
+        condition += f" AND conversation_id IN ({doubtful})"
+        return self._in_order(connection, condition, f"max({_DOUBT}) >= $least", least=least), False
+
+    def _in_order(self, connection: Connection, condition: str, having: str = "true", **values: float) -> list[str]:
         query = f"""
-            SELECT conversation_id, any_value(is_picked) FROM ({_UNREAD_STEPS})
-            LEFT JOIN (FROM prelabels ANTI JOIN (FROM labels WHERE source = 'person') USING (step_id)) USING (step_id)
-            LEFT JOIN (FROM judge_draws WHERE version = $version) USING (conversation_id)
-            GROUP BY 1 ORDER BY max(p_error * (1 - p_error)) DESC NULLS LAST, max(time) DESC, conversation_id"""
-        return [Waiting(*row) for row in connection.execute(query, self._values()).fetchall()]
+            WITH chosen AS MATERIALIZED (SELECT DISTINCT conversation_id FROM steps WHERE {condition}),
+            unread AS MATERIALIZED ({_unread_steps("conversation_id IN (FROM chosen)")})
+            SELECT conversation_id FROM unread
+            LEFT JOIN (FROM ({_UNANSWERED}) SEMI JOIN unread USING (step_id)) USING (step_id)
+            GROUP BY 1 HAVING {having} ORDER BY max({_DOUBT}) DESC NULLS LAST, max(time) DESC, conversation_id"""
+        return [name for (name,) in connection.execute(query, self._values() | values).fetchall()]
 
     def steps(self, connection: Connection, conversation_ids: Collection[str]) -> set[str]:
-        query = f"SELECT step_id FROM ({_UNREAD_STEPS}) SEMI JOIN wanted USING (conversation_id)"
+        query = f"SELECT step_id FROM ({_unread_steps('conversation_id IN (FROM wanted)')})"
         with given(connection, "wanted", conversation_id=list(conversation_ids)):
             return {step_id for (step_id,) in connection.execute(query, self._values()).fetchall()}
 

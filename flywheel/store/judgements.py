@@ -10,7 +10,7 @@ from flywheel.core.messages import Call
 from flywheel.records import Judgement, Mark
 from flywheel.store.database import Connection, insert_rows, rows_for, to_column
 
-_NEWEST = "QUALIFY row_number() OVER (PARTITION BY step_id ORDER BY judged_at DESC, version) = 1"
+NEWEST = "QUALIFY row_number() OVER (PARTITION BY step_id ORDER BY judged_at DESC, version) = 1"
 
 
 def save_judgements(connection: Connection, judgements: Sequence[Judgement]) -> None:
@@ -39,7 +39,7 @@ def save_judgements(connection: Connection, judgements: Sequence[Judgement]) -> 
 
 def read_judgements(connection: Connection, conversation_ids: Collection[str]) -> dict[str, Judgement]:
     """By step id, the newest judgement of each step of these conversations."""
-    query = f"SELECT step_id, marks, version FROM judgements SEMI JOIN wanted USING (conversation_id) {_NEWEST}"
+    query = f"SELECT step_id, marks, version FROM judgements SEMI JOIN wanted USING (conversation_id) {NEWEST}"
     rows = rows_for(connection, query, conversation_id=conversation_ids)
     return {step_id: Judgement(step_id, marks_from_column(marks), version) for step_id, marks, version in rows}
 

@@ -72,8 +72,9 @@ def _rescrubbed_mark(mark: Mark, rescrubber: Rescrubber) -> Mark:
 def rewrite_evidence(connection: Connection, conversation_id: str, rescrubber: Rescrubber) -> None:
     # The labelling stage examines the rewritten steps again.
     connection.execute("DELETE FROM examinations WHERE conversation_id = ?", [conversation_id])
+    connection.execute("UPDATE labeller SET state = ''")
     connection.execute("DELETE FROM detections WHERE conversation_id = ?", [conversation_id])
-    connection.execute(f"UPDATE prelabels SET cause = NULL WHERE {_OF_CONVERSATION}", [conversation_id])
+    connection.execute(f"UPDATE prelabels SET cause = NULL, request = NULL WHERE {_OF_CONVERSATION}", [conversation_id])
     query = f"SELECT step_id, findings FROM prelabels WHERE {_OF_CONVERSATION}"
     for step_id, text in connection.execute(query, [conversation_id]).fetchall():
         old = json.loads(text)
@@ -85,6 +86,7 @@ def rewrite_evidence(connection: Connection, conversation_id: str, rescrubber: R
 def rewrite_derived_rows(connection: Connection, conversation_id: str, rescrubber: Rescrubber) -> None:
     """The rows, other than labels and evidence, that hold text from the steps."""
     connection.execute("DELETE FROM embeddings WHERE conversation_id = ?", [conversation_id])
+    connection.execute(f"DELETE FROM case_outlines WHERE {_OF_CONVERSATION}", [conversation_id])
     query = "SELECT rule_id, rule FROM rule_drafts WHERE conversation_id = ?"
     drafts = connection.execute(query, [conversation_id]).fetchall()
     delete_drafts(connection, [rule_id for rule_id, rule in drafts if rescrubber.text(rule) != rule])

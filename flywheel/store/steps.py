@@ -135,8 +135,13 @@ def set_probabilities(connection: Connection, steps: Mapping[str, Step]) -> None
 
 def delete_steps(connection: Connection, step_ids: Collection[str]) -> None:
     """Take steps back, with their pre-labels. Their bytes stay in the file until an erasure rewrites it."""
-    delete_rows(connection, "prelabels", "step_id", step_ids)
+    query = """UPDATE examinations SET recipe = ''  -- so that the rest of the conversation is scored again
+               WHERE conversation_id IN (SELECT conversation_id FROM steps SEMI JOIN wanted USING (step_id))"""
+    rows_for(connection, query, step_id=step_ids)
     if delete_rows(connection, "steps", "step_id", step_ids):
+        for table in ("prelabels", "examinations", "detections"):
+            delete_rows(connection, table, "step_id", step_ids)
+        connection.execute("DELETE FROM embeddings WHERE conversation_id NOT IN (SELECT conversation_id FROM steps)")
         delete_unused_threads(connection)
         delete_unused_contents(connection)
 
@@ -225,15 +230,17 @@ def conversation_batches(
 ) -> Iterator[list[list[Step]]]:
     """Whole conversations in order of arrival, a batch at a time. The store is free between batches."""
     with store.reading() as connection:
-        query = "SELECT conversation_id, count(*) FROM steps GROUP BY 1 ORDER BY min(revision), min(rowid)"
-        sizes = connection.execute(query).fetchall()
-    wanted = None if conversation_ids is None else set(conversation_ids)
+        query = "SELECT conversation_id, count(*) FROM steps {} GROUP BY 1 ORDER BY min(revision), min(steps.rowid)"
+        if conversation_ids is None:
+            sizes = connection.execute(query.format("")).fetchall()
+        else:
+            query = query.format("SEMI JOIN wanted USING (conversation_id)")
+            sizes = rows_for(connection, query, conversation_id=conversation_ids)
     batches: dict[int, list[str]] = defaultdict(list)
     total = 0
     for conversation_id, size in sizes:
-        if wanted is None or conversation_id in wanted:
-            batches[total // steps_per_batch].append(conversation_id)
-            total += size
+        batches[total // steps_per_batch].append(conversation_id)
+        total += size
     for batch in batches.values():
         with store.reading() as connection:
             conversations = read_conversations(connection, batch)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.messages import Call, to_json_list
 from flywheel.records import Gap
+from flywheel.regression import promote as promotion
 from flywheel.regression.erasure import Erased, erase_conversations
 from flywheel.regression.health import regression_status
 from flywheel.regression.promote import promote
@@ -266,3 +268,23 @@ def test_erasure_reaches_every_version_run_and_baseline_and_leaves_them_comparab
     report = json.loads(cli("gate", finished, "--json").out)["gates"][0]
     assert (report["compared"], report["erased"]) == (4, 1)
     assert erase_conversations(workspace, [mine.conversation_id]) == Erased(0, 0)
+
+
+def test_promotion_reads_only_new_and_chosen_steps_and_gives_what_reading_all_does(workspace, monkeypatch):
+    workspace = configured(workspace, "[regression.sets]\ncases_per_group = 2")
+    words = "kettle ladder violin saddle anchor pillow".split()
+    steps = [step(word, f"{word} " * 9, calls=(call("get_order", order_id=word),)) for word in words]
+    store(workspace, steps, list(map(label, steps)))
+    promote(workspace)
+    spare = [each for each in steps if each.id not in by_step(workspace)]
+    read, original = [], promotion.cannot_replay
+    monkeypatch.setattr(promotion, "cannot_replay", lambda *given: read.append(given[0].id) or original(*given))
+    store(workspace, [replace(spare[0], gaps=(Gap.HISTORY,))], [label(spare[1], "error", classes=("wrong_value",))])
+    result = promote(workspace)
+    assert set(read) == {spare[0].id, *by_step(workspace)}
+    assert result.left_out == {"gaps prevent replay": 1, "its tool and class have enough cases": 2}
+    with workspace.store.writing() as connection:
+        connection.execute("DELETE FROM case_outlines")
+    assert promote(workspace) == replace(result, is_new=False)
+    promote(configured(workspace, '[regression.sets]\ncases_per_group = 2\ncritical = ["get_*"]'))
+    assert len(by_step(workspace)) == 5

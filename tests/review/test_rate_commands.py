@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from flywheel.labelling.stage import label_steps
 from flywheel.records import Gap, Label
 from flywheel.review.drawing import draw
 from flywheel.review.report import build_report
@@ -235,7 +236,9 @@ def test_requests_that_differ_only_in_their_numbers_are_near_duplicates(workspac
     distinct.append(step("distinct-half-an-emoji", "Thanks \ud83d"))
     write_steps(workspace.store, alike + distinct)
     plain = store(workspace, 600, started_at=None)
-    prelabel(workspace, dict.fromkeys(plain, 0.001) | {each.id: 0.9 for each in alike + distinct})
+    label_steps(workspace)
+    with workspace.store.writing() as connection:
+        connection.execute("UPDATE prelabels SET p_error = if(list_contains(?, step_id), 0.001, 0.9)", [plain])
     picks = drawn(workspace, 40)
     assert {each.id for each in distinct} <= set(picks)
     assert sum(id.startswith("alike") for id in picks) <= 4
