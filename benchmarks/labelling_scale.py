@@ -22,16 +22,19 @@ from flywheel.spans.chat_rows import steps_of_row
 from flywheel.workspace import Workspace
 
 
+def shuffled_messages(row, seed):
+    digits = str.maketrans("0123456789", "".join(random.Random(seed).sample("0123456789", 10)))
+
+    def shuffled(match):
+        return match[0] if match[0].startswith("\\") else match[0].translate(digits)
+
+    # Dates, escapes and numbers outside identifiers stay valid, since only long runs that follow a letter change.
+    return json.loads(re.sub(r"\\u\w{4}|(?<=[A-Za-z_])\d{3,}", shuffled, json.dumps(row["messages"])))
+
+
 def copies(rows):
     for number, row in enumerate(itertools.cycle(rows)):
-        digits = str.maketrans("0123456789", "".join(random.Random(number).sample("0123456789", 10)))
-
-        def shuffled(match, digits=digits):
-            return match[0] if match[0].startswith("\\") else match[0].translate(digits)
-
-        # Dates, escapes and numbers outside identifiers stay valid, since only long runs that follow a letter change.
-        text = re.sub(r"\\u\w{4}|(?<=[A-Za-z_])\d{3,}", shuffled, json.dumps(row["messages"]))
-        yield from steps_of_row(row | {"id": f"copy-{number}", "messages": json.loads(text)}, "a copy")
+        yield from steps_of_row(row | {"id": f"copy-{number}", "messages": shuffled_messages(row, number)}, "a copy")
 
 
 def timed_label(workspace):
