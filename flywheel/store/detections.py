@@ -4,14 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from flywheel.store.database import Connection, dict_rows, given, insert_rows, rows_for
+from flywheel.store.lookups import matching
 from flywheel.store.steps import stored_among
 
 
 def read_detections(connection: Connection, detector: str, keys: Mapping[str, str]) -> list[dict[str, Any]]:
     """The detector's rows for these conversations, where they were stored under the conversation's key."""
-    query = "FROM detections SEMI JOIN wanted USING (conversation_id, key) WHERE detector = ?"
-    with given(connection, "wanted", conversation_id=list(keys), key=list(keys.values())):
-        return dict_rows(connection, query, [detector])
+    with given(connection, "wanted", conversation_id=list(keys)):
+        rows = dict_rows(connection, f"FROM {matching('detections', 'conversation_id')}")
+    return [row for row in rows if (row["detector"], row["key"]) == (detector, keys[row["conversation_id"]])]
 
 
 def replace_detections(

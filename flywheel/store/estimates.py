@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from flywheel.store.database import Connection, column, delete_rows, dict_rows, given, insert_rows, rows_for, scalar
+from flywheel.store.lookups import matching
 
 _ANSWERS = """
 SELECT *, (hash(verdict, classes, note) >> 1)::BIGINT AS answer
@@ -92,7 +93,7 @@ def read_call_scores(connection: Connection, decimals: int) -> list[tuple[float,
 
 def read_evidence(connection: Connection, step_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
     with given(connection, "wanted", step_id=step_ids):
-        query = "SELECT step_id, signals, checks, vector FROM examinations SEMI JOIN wanted USING (step_id)"
+        query = f"SELECT step_id, signals, checks, vector FROM {matching('examinations', 'step_id')}"
         return {row["step_id"]: row for row in dict_rows(connection, query)}
 
 
@@ -134,10 +135,10 @@ def next_due(connection: Connection, most: int) -> list[str]:
 
 def read_estimates(connection: Connection, step_ids: Collection[str]) -> list[StepEstimate]:
     """Those of the steps that are scored, oldest first."""
-    query = """
+    query = f"""
         SELECT step_id, epoch_us(time), score, e.conversation_id, e.error_class, e.check_name, subject, e.cause,
                is_policy, is_evident, coalesce(p.check_name = e.check_name, false)
-        FROM (FROM examinations SEMI JOIN wanted USING (step_id)) e
+        FROM {matching("examinations", "step_id")} e
         JOIN (SELECT step_id, time FROM steps SEMI JOIN wanted USING (step_id)) USING (step_id)
         LEFT JOIN (FROM prelabels SEMI JOIN wanted USING (step_id)) p USING (step_id)
         ORDER BY time, step_id"""
@@ -178,7 +179,7 @@ def replace_prelabels(connection: Connection, due: Collection[str], steps: Seque
                     if(cluster_id IS NULL, NULL, estimates.error_class) AS error_class,
                     if(cluster_id IS NULL, NULL, estimates.check_name) AS check_name,
                     if(cluster_id IS NULL, NULL, estimates.cause) AS cause
-                FROM estimates JOIN examinations e USING (step_id) LEFT JOIN (
+                FROM estimates JOIN {matching("examinations", "step_id", "estimates")} e USING (step_id) LEFT JOIN (
                     SELECT step_id, max(if(is_picked, probability, 0)) AS judge_chance
                     FROM (FROM judgements SEMI JOIN estimates USING (step_id))
                     LEFT JOIN judge_draws USING (conversation_id, version) GROUP BY 1
@@ -214,6 +215,8 @@ def spread_consensus(connection: Connection, agreed: Sequence[Mapping[str, Any]]
         WHERE p.consensus IS DISTINCT FROM digest"""
     with given(connection, "agreed", **{name: [row[name] for row in agreed] for name in names}):
         connection.execute(f"CREATE OR REPLACE TEMP TABLE changed AS {changed}")
+    if not scalar(connection, "SELECT count(*) FROM changed"):
+        return
     connection.execute(
         f"""UPDATE prelabels SET
                 p_error = coalesce((errors::INT + 2 * c.own_p_error) / (reviewed::INT + 2), c.own_p_error),

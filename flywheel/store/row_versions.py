@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from flywheel.store.database import Connection, delete_rows, insert_rows, rows_for
+from flywheel.store.lookups import matching
 
 
 class RowVersion(NamedTuple):
@@ -16,7 +17,7 @@ class RowVersion(NamedTuple):
 
 
 def read_row_versions(connection: Connection, conversation_ids: Collection[str]) -> dict[str, RowVersion]:
-    query = "FROM chat_rows SEMI JOIN wanted USING (conversation_id)"
+    query = f"FROM {matching('chat_rows', 'conversation_id')}"
     rows = rows_for(connection, query, conversation_id=conversation_ids)
     return {conversation_id: RowVersion(*hashes) for conversation_id, *hashes in rows}
 

@@ -24,6 +24,7 @@ from flywheel.store.database import (
     scalar,
     to_column,
 )
+from flywheel.store.lookups import matching
 
 _TEXT_FIELDS = ("source_id", "model", "trace_id", "producer", "service", "prompt_version", "agent", "user_id")
 _NUMBER_FIELDS = ("duration_ms", "feedback", "probability", "conversation_probability")
@@ -179,9 +180,9 @@ def calls_from_column(text: str) -> tuple[Call, ...]:
 def read_conversations(connection: Connection, conversation_ids: Collection[str]) -> dict[str, list[Step]]:
     """Each stored conversation's steps, in order. Equal messages and tool lists are one shared object."""
     with given(connection, "wanted", conversation_id=list(conversation_ids)):
-        wanted = "SEMI JOIN wanted USING (conversation_id)"
-        rows = dict_rows(connection, f"SELECT * FROM steps {wanted} ORDER BY started_at, position, step_id")
-        thread_ids = dict(connection.execute(f"SELECT thread, messages FROM threads {wanted}").fetchall())
+        own_steps, own_threads = matching("steps", "conversation_id"), matching("threads", "conversation_id")
+        rows = dict_rows(connection, f"FROM {own_steps} ORDER BY started_at, position, step_id")
+        thread_ids = dict(connection.execute(f"SELECT thread, messages FROM {own_threads}").fetchall())
     message_ids = {number for numbers in thread_ids.values() for number in numbers}
     tool_ids = {row["tools"] for row in rows} - {None}
     contents = read_contents(connection, message_ids | tool_ids | {row["output"] for row in rows})

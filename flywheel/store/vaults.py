@@ -6,11 +6,12 @@ from dataclasses import asdict
 
 from flywheel.privacy.vault import Entry
 from flywheel.store.database import Connection, insert_rows, rows_for
+from flywheel.store.lookups import matching
 
 
 def read_vaults(connection: Connection, conversation_ids: Collection[str]) -> dict[str, list[Entry]]:
-    query = """SELECT conversation_id, digest, head, length, kind, stand_in
-               FROM remembered_values SEMI JOIN wanted USING (conversation_id) ORDER BY digest"""
+    query = f"""SELECT conversation_id, digest, head, length, kind, stand_in
+               FROM {matching("remembered_values", "conversation_id")} ORDER BY digest"""
     rows = rows_for(connection, query, conversation_id=conversation_ids)
     vaults = defaultdict(list)
     for conversation_id, *columns in rows:
