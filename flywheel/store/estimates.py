@@ -99,7 +99,7 @@ def read_evidence(connection: Connection, step_ids: Sequence[str]) -> dict[str, 
 
 def read_fit(connection: Connection, digest: str) -> dict[str, Any] | None:
     stored = scalar(connection, "SELECT fit FROM labeller_fit WHERE digest = ?", [digest])
-    return stored and json.loads(stored)
+    return dict(json.loads(stored)) if stored else None
 
 
 def write_fit(connection: Connection, digest: str, fit: Mapping[str, Any]) -> None:
@@ -192,7 +192,7 @@ def read_answered_members(connection: Connection) -> dict[str, tuple[Peers, str,
     query = """SELECT step_id, found_cluster, is_marked, check_name, error_class FROM prelabels
                WHERE answer IS NOT NULL AND found_cluster IS NOT NULL"""
     rows = connection.execute(query).fetchall()
-    return {step_id: (Peers(cluster, is_marked), *rest) for step_id, cluster, is_marked, *rest in rows}
+    return {step_id: (Peers(cluster, marked), check, name) for step_id, cluster, marked, check, name in rows}
 
 
 def marked_among_answered(connection: Connection) -> set[str]:
