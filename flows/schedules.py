@@ -16,9 +16,10 @@ from flywheel.core.errors import FlywheelError
 from flywheel.core.progress import say
 from flywheel.workspace import Workspace
 
-from .wheel import erase, ingest, label, promote, regression, review
+from .hangs import beat_while_polling, end_hung_flows
+from .wheel import erase, ingest, judge, label, promote, regression, review
 
-_FLOWS = (ingest, label, review, promote, regression, erase)
+_FLOWS = (ingest, label, judge, review, promote, regression, erase)
 # Each run picks up all that is left to do, so one that comes due during another has nothing to add.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
 _OWNER_TAG = "flywheel-workspace:"
@@ -45,6 +46,7 @@ async def run_schedules(workspace: Workspace, address: str, *, is_shared: bool) 
     schedules = workspace.settings.schedules
     runner = Runner(limit=len(_FLOWS), query_seconds=3)
     tag = _OWNER_TAG + workspace.key.fingerprint
+    deployments = {}
     try:
         if is_shared:
             await _refuse_others_deployments(workspace, tag)
@@ -56,14 +58,19 @@ async def run_schedules(workspace: Workspace, address: str, *, is_shared: bool) 
                 concurrency_limit=_ONE_AT_A_TIME,
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )
-            await _free_slot(await runner.aadd_deployment(deployment))
+            deployments[flow.fn.__name__] = deployment_id = await runner.aadd_deployment(deployment)
+            await _free_slot(deployment_id)
     except httpx.HTTPError as error:
         raise FlywheelError(
             f"The Prefect server did not take the flows ({type(error).__name__}). "
             "Check PREFECT_API_URL and its credentials, or unset it to use a local server."
         ) from None
     say(f"Flows: {address}")  # `flywheel serve` waits for this line
-    await runner.start()
+    watchers = asyncio.gather(beat_while_polling(runner, is_shared=is_shared), end_hung_flows(workspace, deployments))
+    try:
+        await runner.start()
+    finally:
+        watchers.cancel()
 
 
 async def _refuse_others_deployments(workspace: Workspace, own_tag: str) -> None:

@@ -9,6 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import State
 
 from flywheel.core.errors import FlywheelError, UnavailableError, describe_safely
+from flywheel.core.starting_over import starting_over
 from flywheel.workspace import Workspace
 
 from .settings_isolation import in_users_folder
@@ -26,7 +27,7 @@ def stage_task(stage: Callable[Concatenate[Workspace, Arguments], Counts]) -> Ca
     def guarded(*arguments: Any, **options: Any) -> Counts:
         try:
             with in_users_folder():
-                counts = stage(Workspace(), *arguments, **options)
+                counts = starting_over(lambda: stage(Workspace(), *arguments, **options))
         except Exception as error:
             kind = UnavailableError if isinstance(error, UnavailableError) else FlywheelError
             failure = kind(describe_safely(error))

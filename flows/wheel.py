@@ -9,7 +9,8 @@ from prefect.artifacts import create_markdown_artifact
 from flywheel import api
 from flywheel.core.errors import FlywheelError
 from flywheel.episodes.daily import due_runs, promote_daily_episodes
-from flywheel.erasure.stage import apply_retention, finish_erasures
+from flywheel.erasure.stage import apply_retention
+from flywheel.erasure.waiting import finish_any_erasures
 from flywheel.intake.ingest import drain_spool
 from flywheel.regression import alerts
 from flywheel.regression.baseline import has_baseline
@@ -28,17 +29,21 @@ from .stage_task import stage_task
 def ingest() -> None:
     """Scrub and store the conversations that have gone idle in the spool."""
     stage_task(drain_spool)(only_idle=True)
-    stage_task(finish_erasures)()  # of values that were recognised late, and of withdrawn consent
+    stage_task(finish_any_erasures)()  # of values that were recognised late, and of withdrawn consent
 
 
 @recorded_flow
 def label() -> None:
-    """Pre-label and cluster new steps, alert on a rollout that goes wrong or a new cluster, and ask the judge."""
+    """Pre-label and cluster new steps, alert on a rollout that goes wrong or a new cluster."""
     _offer_alerts()  # those that wait must not depend on the stages below
     stage_task(api.label)()
     alerts.alert_idle_gates(Workspace())  # here, since the daily flow cannot report that it does not run
     stage_task(raise_alerts)()
-    # Last, since the judge picks by the pre-labels, and its outage must not hold up an alert.
+
+
+@recorded_flow
+def judge() -> None:
+    """Ask the judge, if one is set. It may take hours, so it holds up neither pre-labels nor alerts."""
     if Workspace().settings.judge.model and stage_task(api.judge)().steps:
         stage_task(api.label)()
 
@@ -87,7 +92,7 @@ def regression() -> dict[str, str]:
         job = f"{candidate} on {set_name}"
         try:
             run = stage_task(replay)(candidate, set_name)
-            verdicts[job] = stage_task(judge)(run)
+            verdicts[job] = stage_task(gate)(run)
         except FlywheelError as error:  # one candidate's outage does not stop the others
             note_failure(job, error)
         _offer_alerts()  # the next run may take hours
@@ -116,7 +121,7 @@ def replay(workspace: Workspace, candidate: str, set_name: str) -> FinishedRun:
     return FinishedRun(api.run(workspace, candidate, cases=set_name).id, set_name)
 
 
-def judge(workspace: Workspace, run: FinishedRun) -> str:
+def gate(workspace: Workspace, run: FinishedRun) -> str:
     if not has_baseline(workspace, run.set_name):
         return f"not gated: name a baseline with `flywheel baseline set CANDIDATE --set {run.set_name}`"
     result = api.gate(workspace, run.id)

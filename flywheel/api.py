@@ -15,6 +15,7 @@ from flywheel.access.proxies import exempt_loopback
 from flywheel.core.errors import FlywheelError
 from flywheel.core.extras import require_extra
 from flywheel.core.progress import say
+from flywheel.core.starting_over import starting_over
 from flywheel.core.telemetry import turn_off_telemetry
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ def label(workspace: Workspace) -> LabelCounts:
     require_extra("server")
     from flywheel.labelling.stage import label_steps
 
-    return label_steps(workspace)
+    return starting_over(lambda: label_steps(workspace))
 
 
 def judge(
@@ -185,9 +186,9 @@ def draw(
 
     _require_positive(days=days)
     if budget is not None and conversations is None:
-        return drawing.draw(workspace, budget, seed, days=days)
+        return starting_over(lambda: drawing.draw(workspace, budget, seed, days=days))
     if conversations is not None and budget is None:
-        return drawing.draw(workspace, conversations, seed, days=days, unit="conversations")
+        return starting_over(lambda: drawing.draw(workspace, conversations, seed, days=days, unit="conversations"))
     raise FlywheelError("give either budget, a number of steps, or conversations: draw(workspace, conversations=20).")
 
 
@@ -209,8 +210,14 @@ def add_labels(
     from flywheel.review.exchange import import_labels
 
     _refuse_frame(source)
-    rows = Path(source) if isinstance(source, str | PathLike) else [source] if isinstance(source, Mapping) else source
-    return import_labels(workspace, rows, annotator, on_refusal or stop_at_refusal, names)
+    rows = (
+        Path(source)
+        if isinstance(source, str | PathLike)
+        else [source]
+        if isinstance(source, Mapping)
+        else list(source)
+    )
+    return starting_over(lambda: import_labels(workspace, rows, annotator, on_refusal or stop_at_refusal, names))
 
 
 def error_rate(workspace: Workspace, *, days: int | None = None, until: datetime | None = None) -> ErrorRate:
@@ -230,7 +237,7 @@ def promote(workspace: Workspace) -> Promotion:
     require_extra("server")
     from flywheel.regression.promote import promote
 
-    return promote(workspace)
+    return starting_over(lambda: promote(workspace))
 
 
 def import_set(workspace: Workspace, path: str | Path, name: str, *, tools: str | Path | None = None) -> Import:

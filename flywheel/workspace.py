@@ -1,18 +1,22 @@
 """The workspace: one folder with the settings, the store, the spool, sets and runs."""
 
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
 from flywheel.access.keys import Key, load_key
 from flywheel.access.protection import protect
 from flywheel.core.files import write_atomically
-from flywheel.core.locks import locked
+from flywheel.core.locks import locked_in_turn
 from flywheel.models.sources import ModelSource, model_source
 from flywheel.settings.file import Settings, commented_defaults, read_settings
 from flywheel.store.database import Store
 from flywheel.store.spool import Spool
+
+# These write about steps that they read earlier, and may take long. An erasure makes them start over.
+YIELDING_STAGES = ("label", "draw", "review", "sets")
 
 
 def workspace_home(home: Path | None = None) -> Path:
@@ -45,6 +49,14 @@ class Workspace:
     def open_spool(self) -> Spool:
         return Spool(self.home, self.settings.intake.late_seconds)
 
-    def exclusively(self, stage: str) -> AbstractContextManager[None]:
+    def lock_path(self, name: str) -> Path:
+        return self.home / "locks" / name
+
+    @contextmanager
+    def exclusively(self, stage: str) -> Iterator[None]:
         """Wait until no other process is in this stage, so that a command and a flow never do one job twice."""
-        return locked(self.home / "locks" / stage)
+        with (
+            locked_in_turn(self.lock_path(stage)),
+            self.store.until_erasure() if stage in YIELDING_STAGES else nullcontext(),
+        ):
+            yield

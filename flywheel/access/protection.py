@@ -10,12 +10,13 @@ from flywheel.core.locks import locked
 GITIGNORE = ".gitignore"
 SPILL = "store.duckdb.tmp"  # where DuckDB puts what does not fit in memory
 RESTORING, BACKING_UP = ".restoring", ".backing-up"  # scratch folders
+RECEIPTS = "erasure_receipts"
 DIGEST = "[0-9a-f]" * 20  # a glob for the name of a case, a tool list or an unfinished run
 # What the stages write. Everything else is the user's, and may be committed.
 DATA = (
     *("store.duckdb*", "store.new*", "store.rewritten*", "spool.sqlite*", "sets", "runs", "baselines"),
     *("argilla", "prefect", "logs", "flow_runs", "alerts.jsonl", "demo.json", "backups.txt", "key.fingerprint"),
-    *("locks", RESTORING, BACKING_UP, ".*.part", "*.erasures", "*.bookmark"),
+    *("locks", RECEIPTS, RESTORING, BACKING_UP, ".*.part", "*.erasures", "*.bookmark"),
 )
 # A project may have folders of these names too. What Flywheel writes there tells them apart.
 _OWN_FILES = {

@@ -10,10 +10,11 @@ import duckdb
 
 from flywheel.access.keys import fingerprint_of
 from flywheel.backup.archive import Archive, opened_archive
-from flywheel.backup.create import SPOOL, STORE
+from flywheel.backup.checking import SPOOL, STORE
 from flywheel.core.errors import FlywheelError
 from flywheel.erasure.record import Erasures, read_erasures, read_record, record_path
 from flywheel.store.backups import lineage_of, refusals_in_spool
+from flywheel.store.damage import DamagedError
 from flywheel.store.database import Connection, Store, connected_to_read
 
 
@@ -83,10 +84,10 @@ class LaterErasures:
         if fingerprint_of(home) != self._fingerprint or not (home / STORE).exists():
             yield None
             return
-        with lock, suppress(duckdb.Error), ExitStack() as stack:
+        with lock, suppress(duckdb.Error, DamagedError), ExitStack() as stack:
             try:
                 connection = stack.enter_context(connected_to_read(home / STORE))
-            except duckdb.Error:
+            except (duckdb.Error, DamagedError):
                 connection = None
             yield connection
 

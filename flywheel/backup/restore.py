@@ -4,13 +4,15 @@ import fcntl
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from flywheel.access.protection import DIGEST, GITIGNORE, RESTORING, SPILL, protect
 from flywheel.backup.archive import Archive, in_megabytes, opened_archive
-from flywheel.backup.create import ARGILLA, SPOOL, STORE, scratch_folder
+from flywheel.backup.checking import ARGILLA, SPOOL, STORE, damage_in_copies, damage_in_files
+from flywheel.backup.create import scratch_folder
 from flywheel.backup.later_erasures import LaterErasures
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import sync_folder
@@ -18,6 +20,7 @@ from flywheel.core.locks import locked
 from flywheel.core.progress import progress, say
 from flywheel.erasure import stage
 from flywheel.erasure.record import request_again
+from flywheel.store.damage import remember_damage
 from flywheel.store.database import Store
 from flywheel.store.erasures import pending_count
 from flywheel.workspace import Workspace
@@ -25,7 +28,16 @@ from flywheel.workspace import Workspace
 # What the stages wrote goes even if the backup has none. Other files go only if the backup has them.
 # A project may have a `runs` or `sets` folder too, so these name files, and never a whole folder of that kind.
 _STATE = (
-    *(f"{STORE}.wal", "store.new", "store.new.wal", "store.rewritten*", SPOOL, f"{SPOOL}-wal", f"{SPOOL}-shm"),
+    *(
+        f"{STORE}.wal",
+        f"{STORE}.damaged",
+        "store.new",
+        "store.new.wal",
+        "store.rewritten*",
+        SPOOL,
+        f"{SPOOL}-wal",
+        f"{SPOOL}-shm",
+    ),
     *(f"{ARGILLA}*", "argilla/server.log", "argilla/url", "argilla/scratch"),
     *(f"sets/cases/{DIGEST}.json", f"sets/tools/{DIGEST}.json", f"sets/versions/{'[0-9a-f]' * 12}.json"),
     *(f"runs/{DIGEST}.partial", "sets/**/.*.part", "runs/.*.part", "baselines/.*.part"),
@@ -41,6 +53,13 @@ _SETTINGS = "flywheel.toml"
 def check(path: Path, *, without_key: bool = False) -> None:
     with opened_archive(path) as archive:
         _verify(archive, without_key)
+        with tempfile.TemporaryDirectory() as folder:
+            _unpack(archive, Path(folder))
+            damage = [*damage_in_copies(Path(folder), "its ").values(), *damage_in_files(Path(folder), Path())]
+        if damage:
+            raise FlywheelError(
+                "\n".join([f"{path} was made from a damaged workspace. Use an earlier backup.", *damage])
+            )
         say(f"{path} is whole: {_describe(archive)}.")
 
 
@@ -77,6 +96,12 @@ def restore(
             has_own_gitignore = (home / GITIGNORE).exists()
             protect(home)
             _unpack(archive, unpacked)
+            damage = damage_in_copies(unpacked, "its ")
+            if damage and (home / STORE).exists():
+                raise FlywheelError(
+                    f"{path} was made from a damaged workspace: {' '.join(damage.values())} Nothing was changed. Use "
+                    "an earlier backup, or restore this one to a new folder to save what can be read."
+                )
             # Written down first, so that the restored workspace never exists without them.
             if later.found:
                 with Store(unpacked / STORE).writing() as connection:
@@ -92,6 +117,11 @@ def restore(
             _swap(unpacked, home)
             _place_settings(unpacked / _SETTINGS, home / _SETTINGS, replace)
         say(f"Restored {_describe(archive)}, to {home}.")
+    if damage:
+        remember_damage(home / STORE, damage.get(STORE, "").replace("its ", f"{home}/", 1))
+        raise FlywheelError(
+            f"{path} was made from a damaged workspace: {' '.join(damage.values())} Use an earlier one."
+        )
     _finish_erasures(Workspace(home), has_key=bool(archive.key))
 
 
@@ -119,7 +149,7 @@ def _drop_what_needs_the_key(unpacked: Path) -> None:
 def _finish_erasures(workspace: Workspace, *, has_key: bool) -> None:
     """Those since the backup, any that was not finished when it was taken, and those that retention has made since."""
     try:
-        receipt = stage.apply_retention(workspace)
+        receipt = stage.apply_retention(workspace, for_a_person=True)
     except FlywheelError as error:
         if has_key:
             raise

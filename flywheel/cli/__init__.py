@@ -27,6 +27,7 @@ from flywheel.cli import (
 from flywheel.cli.common import BAD_INPUT
 from flywheel.core.errors import describe_safely
 from flywheel.core.extras import require_extra
+from flywheel.core.starting_over import starting_over
 from flywheel.core.telemetry import turn_off_telemetry
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
@@ -71,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         require_extra(options.extra)
-        code: int = options.handler(options) or 0
+        code: int = starting_over(lambda: options.handler(options)) or 0
         sys.stdout.flush()
     except KeyboardInterrupt:
         print("flywheel: interrupted. Run the command again to carry on.", file=sys.stderr)

@@ -41,7 +41,7 @@ def erase(options: Namespace) -> None:
     if is_named := options.user or options.conversation:
         receipt = stage.erase(workspace, users=options.user, conversations=options.conversation, force=options.force)
     else:
-        receipt = stage.apply_retention(workspace)
+        receipt = stage.apply_retention(workspace, for_a_person=True)
     counts, time = asdict(receipt), datetime.now(UTC).isoformat(timespec="seconds")
     if options.json:
         print_json({"time": time, **counts})

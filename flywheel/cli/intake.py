@@ -125,12 +125,13 @@ def ingest(options: Namespace) -> int:
 
 
 def doctor(options: Namespace) -> None:
-    """Say what is arriving, what it lacks, and which setting mends that."""
+    """Look for damage in the workspace. Then say what is arriving, what it lacks, and which setting mends that."""
     from flywheel.intake.doctor import diagnose
     from flywheel.intake.health import describe_intake
+    from flywheel.status.checkup import check_workspace
 
     workspace = api.open_workspace()
-    print(describe_intake(workspace), diagnose(workspace), sep="\n\n")
+    print(check_workspace(workspace), describe_intake(workspace), diagnose(workspace), sep="\n\n")
 
 
 def scrub(options: Namespace) -> int:

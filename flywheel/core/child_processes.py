@@ -14,6 +14,8 @@ import httpx
 from flywheel.core import watchdog
 
 STOP_SECONDS = 30.0  # between SIGTERM and SIGKILL
+HEARTBEAT = "FLYWHEEL_HEARTBEAT"  # the variable with which a parent asks for it, and the line that it then gets
+HEARTBEAT_SECONDS = 5.0
 
 
 def start_child(command: Sequence[object], users_lock: Path, **options: Any) -> subprocess.Popen[bytes]:
@@ -35,10 +37,16 @@ def wait_for_exit(child: subprocess.Popen[bytes]) -> None:
     child.wait()
 
 
-def is_healthy(url: str) -> bool:
+def beat() -> None:
+    """Tell a parent that watches us that we still work."""
+    if os.environ.get(HEARTBEAT):
+        print(HEARTBEAT, flush=True)
+
+
+def is_healthy(url: str, seconds: float = 5) -> bool:
     """Whether a child's server on loopback answers."""
     try:
         # Plain HTTP: loading certificates would take longer than the request.
-        return httpx.get(url, trust_env=False, verify=False).is_success
+        return httpx.get(url, trust_env=False, verify=False, timeout=seconds).is_success
     except httpx.TransportError:
         return False

@@ -7,6 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
+from flywheel.core.clock import now
 from flywheel.core.errors import describe_safely
 from flywheel.core.progress import say
 from flywheel.dashboard.gating import standings
@@ -18,6 +19,7 @@ from flywheel.intake.health import intake_status
 from flywheel.regression.decision import Verdict as GateVerdict
 from flywheel.sdk.counts import DROP_REASONS
 from flywheel.statistics.verdict import Verdict as RateVerdict
+from flywheel.status.alarms import key_problem, store_problem
 from flywheel.status.flow_runs import last_runs
 from flywheel.status.parts import part_states
 from flywheel.workspace import Workspace
@@ -107,17 +109,29 @@ class Metrics(Collector):
         yield _by("run_pass_rate", "Of that run, on its set. It is not the production rate.", "candidate set", passed)
 
     def _serve(self) -> Iterator[Metric]:
+        yield _one("key_missing", "1 while the workspace's key cannot be read.", bool(key_problem(self._workspace)))
+        yield _one(
+            "store_damaged", "1 once a command has met damage in the store.", bool(store_problem(self._workspace))
+        )
         runs = {flow: run for flow, run in last_runs(self._workspace).items() if run}
         started = {flow: run.started.timestamp() for flow, run in runs.items()}
         yield _by("flow_last_run_timestamp_seconds", "When the flow last started.", "flow", started)
         succeeded = {flow: run.last_success.timestamp() if run.last_success else 0 for flow, run in runs.items()}
         yield _by("flow_last_success_timestamp_seconds", "When it last ended well, or 0.", "flow", succeeded)
-        failed = {flow: run.state in ("failed", "interrupted") for flow, run in runs.items()}
-        yield _by("flow_last_run_failed", "1 if its last run failed or was interrupted.", "flow", failed)
+        failed = {flow: run.state in ("failed", "interrupted", "hung") for flow, run in runs.items()}
+        yield _by("flow_last_run_failed", "1 if its last run failed, hung or was interrupted.", "flow", failed)
+        hangs = {flow: run.hangs for flow, run in runs.items()}
+        yield _by("flow_hangs_total", "How often it was ended for making no progress.", "flow", hangs)
+        waits = {
+            flow: (now() - run.waiting_since).total_seconds() if run.waiting_since else 0 for flow, run in runs.items()
+        }
+        yield _by("flow_waiting_seconds", "How long it has been waiting for another process.", "flow", waits)
         parts = part_states(self._workspace)
         yield _by("part_up", "1 while this part of serve is up.", "part", {n: p.is_up for n, p in parts.items()})
         restarts = {name: part.restarts for name, part in parts.items()}
         yield _by("part_restarts_total", "How often serve has started it again.", "part", restarts)
+        hangs = {name: part.hangs for name, part in parts.items()}
+        yield _by("part_hangs_total", "How often that was because it had stopped answering.", "part", hangs)
 
 
 def _one(name: str, words: str, value: Value) -> Metric:

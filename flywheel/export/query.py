@@ -11,6 +11,7 @@ from flywheel.core.errors import FlywheelError
 from flywheel.core.escaping import printable
 from flywheel.core.progress import say
 from flywheel.export.views import opened_views
+from flywheel.store.damage import damage_shown_by
 from flywheel.store.views import VIEWS, run_select
 from flywheel.workspace import Workspace
 
@@ -34,6 +35,8 @@ def querying(workspace: Workspace, query: str) -> Iterator[tuple[list[str], Iter
         except duckdb.PermissionException:
             raise FlywheelError("a query can read only the views, and no file. See `flywheel sql --help`.") from None
         except duckdb.Error as error:
+            if damage_shown_by(error):
+                raise
             # It can quote only the query and what the query may read, which is scrubbed but still untrusted.
             words = "\n".join(printable(line[:300]) for line in str(error).splitlines()[:12])
             hint = f"\nThe views are {', '.join(VIEWS)}." if isinstance(error, duckdb.CatalogException) else ""

@@ -1,6 +1,7 @@
 """Trying proposals as candidates. The search is handed the seen part, and no other case."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass, field
 
@@ -35,6 +36,11 @@ class Runner:
     cluster: str
     base: Candidate
     set_version: str
+    intact: Callable[[], AbstractContextManager[None]]  # raises once an erasure has taken a case of the set
+
+    def check_intact(self) -> None:
+        with self.intact():
+            pass
 
     def run(self, proposal: Proposal, cases: Sequence[Case] = ()) -> Run:
         """On these cases, or else on the whole set."""
@@ -45,8 +51,10 @@ class Runner:
         workspace.settings = settings.model_copy(update={"regression": regression})
         selection = Selection(case_ids={case.id for case in cases})
         # Most trials are thrown away, so their replies are not worth people's time.
+        self.check_intact()
         header = run_candidate(workspace, name, self.set_version, selection, ask_for_review=not cases)
-        return load_run(workspace, header)
+        with self.intact():
+            return load_run(workspace, header)
 
 
 def name_prefix(cluster: str, *, is_trial: bool = False) -> str:

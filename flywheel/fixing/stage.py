@@ -1,13 +1,14 @@
 """`flywheel fix`: a brief, a search on the seen part, and one test of the best edit on the whole set."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import write_atomically
-from flywheel.core.locks import locked
 from flywheel.fixing.brief import Brief, write_brief
 from flywheel.fixing.changes import Outcome, outcome_of, results_of
 from flywheel.fixing.proposals import Proposal, diff_of, question, read_proposals, setting_of
@@ -16,12 +17,13 @@ from flywheel.fixing.split import Split, split_cluster
 from flywheel.models.completions import ask, read_batch_output, write_batch
 from flywheel.models.llm import ProviderError
 from flywheel.regression.baseline import has_baseline, load_baseline
+from flywheel.regression.erasure_notices import Notices, erasure_notices
 from flywheel.regression.fingerprints import staleness
 from flywheel.regression.fix_files import note_split
 from flywheel.regression.gate import gate_run
 from flywheel.regression.prompts import with_prompt_read
 from flywheel.regression.runs import Run, list_runs
-from flywheel.regression.sets import load_set
+from flywheel.regression.sets import SetVersion, load_set
 from flywheel.settings.regression import Candidate
 from flywheel.workspace import Workspace
 
@@ -55,9 +57,11 @@ class Fix:
 def fix_cluster(
     workspace: Workspace, cluster: str, *, budget: int | None, export: bool, answers: Path | None, refuse: Refuse
 ) -> Fix:
-    # An erasure waits for this lock, so nothing is written here after it.
-    with locked(workspace.home / "locks" / "runs", shared=True), workspace.exclusively("fix"):
-        split = split_cluster(workspace, cluster, cases := load_set(workspace))
+    with workspace.exclusively("fix"), erasure_notices(workspace) as notices:
+        with notices.between_erasures():
+            cases = load_set(workspace)
+        intact = partial(_intact, notices, cases)
+        split = split_cluster(workspace, cluster, cases)
         if not split.seen.members:
             raise FlywheelError(
                 f"All {len(split.members)} cases of cluster {cluster} are in the unseen part, so there is none to "
@@ -69,7 +73,8 @@ def fix_cluster(
         base = with_prompt_read(known, workspace.home) if known else Candidate(model="")
         before = results_of(workspace, baseline, split.seen.members + split.seen.others) if baseline else {}
         brief = write_brief(workspace, split.seen, base, before)
-        folder = _write_brief(workspace, split, brief)
+        with intact():
+            folder = _write_brief(workspace, split, brief)
         fix = Fix(cluster, str(folder), len(split.seen.members), len(split.unseen.members), _lacking(workspace, split))
         if export or not (answers or workspace.settings.judge.model):
             return fix
@@ -82,16 +87,26 @@ def fix_cluster(
         baseline = _current_baseline(workspace, split)
         last_run = len(cases.cases) * workspace.settings.regression.repeats
         budget = budget or last_run + TRIAL_REQUESTS
-        search = Search(Runner(workspace, cluster, base, cases.version), split.seen, before, budget - last_run)
+        search = Search(Runner(workspace, cluster, base, cases.version, intact), split.seen, before, budget - last_run)
         _check_worth_searching(search, budget, last_run)
         if answers:
             search.try_all(_proposals_in(answers, cluster, brief, refuse))
         else:
             _search_live(workspace, search, brief, refuse)
-        for name in (_DIFF, _SETTING):
-            (folder / name).unlink(missing_ok=True)
+        with intact():
+            for name in (_DIFF, _SETTING):
+                (folder / name).unlink(missing_ok=True)
         fix = replace(fix, is_searched=True, trials=search.trials, requests=budget - last_run - search.budget)
         return _tested(fix, search.runner, search.best.edits, split, brief, baseline) if search.best else fix
+
+
+@contextmanager
+def _intact(notices: Notices, cases: SetVersion) -> Iterator[None]:
+    """The brief and the edits may quote any case, and the trials are compared case by case."""
+    with notices.between_erasures():
+        if any(map(notices.took, cases.cases)):
+            raise FlywheelError("An erasure took cases that this fix was working with. Run the same command again.")
+        yield
 
 
 def _lacking(workspace: Workspace, split: Split) -> int:
@@ -155,6 +170,7 @@ def _proposals_in(path: Path, cluster: str, brief: Brief, refuse: Refuse) -> lis
 def _search_live(workspace: Workspace, search: Search, brief: Brief, refuse: Refuse) -> None:
     refused: list[str] = []
     for _ in range(_ROUNDS):
+        search.runner.check_intact()
         try:
             answer = ask(workspace.settings.judge, question(brief, [*map(str, search.trials), *refused]))
         except ProviderError as error:
@@ -174,8 +190,9 @@ def _search_live(workspace: Workspace, search: Search, brief: Brief, refuse: Ref
 
 def _tested(fix: Fix, runner: Runner, proposal: Proposal, split: Split, brief: Brief, baseline: Run) -> Fix:
     workspace, diff = runner.workspace, diff_of(proposal, brief)
-    for name, text in ((_DIFF, diff), (_SETTING, setting_of([*runner.base.edits, *proposal]))):
-        write_atomically(Path(fix.folder) / name, text.encode(errors="replace"))
+    with runner.intact():
+        for name, text in ((_DIFF, diff), (_SETTING, setting_of([*runner.base.edits, *proposal]))):
+            write_atomically(Path(fix.folder) / name, text.encode(errors="replace"))
     run = runner.run(proposal)
     outcome, gated = outcome_of(workspace, split, run.header.id), gate_run(workspace, run, baseline, split.cases)
     tests = sum(header.candidate.startswith(name_prefix(fix.cluster)) for header in list_runs(workspace))

@@ -4,6 +4,7 @@ import random
 import threading
 import time
 
+from flywheel.core.activity import note_progress
 from flywheel.models.llm import Model, ModelSettings, ProviderError, Reply, Request
 
 _FIRST_BACKOFF_SECONDS = 0.5
@@ -40,6 +41,7 @@ class RetryingClient:
                 if error.retry_after is not None:
                     with self._lock:  # the limit is the account's, so every thread waits
                         self._next_start = max(self._next_start, time.monotonic() + error.retry_after)
+                note_progress()  # a timeout that is tried again is no hang
                 if not error.is_transient or retries == self._settings.retries:
                     raise
                 if error.retry_after is None:

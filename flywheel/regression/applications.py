@@ -25,10 +25,11 @@ from flywheel.models.llm import Model, ProviderError, Reply, Request
 from flywheel.regression.candidate_inputs import ALL_VARIABLES, file_digest, is_library, variable_digests
 from flywheel.regression.cases import STEP, Case
 from flywheel.regression.fingerprints import files_matching, listing_digest
+from flywheel.regression.journal import Journal
 from flywheel.regression.kinds import World
 from flywheel.regression.replay_server import serving
 from flywheel.regression.replay_session import Session, is_among
-from flywheel.regression.runs import Fingerprint, Run, write_run
+from flywheel.regression.runs import Fingerprint
 from flywheel.sdk.replay import PORT_VARIABLE, TOKEN_VARIABLE
 from flywheel.settings.regression import Candidate
 
@@ -36,19 +37,20 @@ _OUTPUT_BYTES = 4000
 
 
 @contextmanager
-def replaying(candidate: Candidate, cases: Sequence[Case], run: Run, journal: Path, home: Path) -> Iterator[Model]:
+def replaying(candidate: Candidate, cases: Sequence[Case], journal: Journal, home: Path) -> Iterator[Model]:
     """The application as a `Model`. What it loads goes into the run's fingerprint."""
+    run = journal.run
     fingerprint, is_resumed = cast(Fingerprint, run.header.fingerprint), bool(run.attempts)
     fingerprint.project = os.path.relpath(Path.cwd(), home)
     application = Application(candidate, cases, fingerprint)
     # If we are killed, the journal will not say what the application loaded, and so must not be resumed.
-    write_run(journal, Run(run.header.model_copy(update={"fingerprint": None}), run.attempts))
+    journal.save(run.header.model_copy(update={"fingerprint": None}))
     try:
         yield application
     finally:
         if candidate.provider == "command":  # it has our environment
             fingerprint.variables |= variable_digests([ALL_VARIABLES], map(Path, fingerprint.files))
-        write_run(journal, run)
+        journal.save()
     problem = None
     if not fingerprint.files:
         problem = "No file of the application is known, so a change could not be noticed. Set the candidate's sources."
@@ -56,7 +58,7 @@ def replaying(candidate: Candidate, cases: Sequence[Case], run: Run, journal: Pa
         name = printable(min(unused))
         problem = f'The application never asked for the prompt {name}. Call flywheel.prompt("{name}", ...) in a turn.'
     if problem:
-        journal.unlink()
+        journal.delete()
         raise FlywheelError(problem)
 
 

@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 _OUTAGE_THRESHOLD = 5
 
 
+class _ErasedError(Exception):
+    """Ends a task between two of its turns."""
+
+
 class _PaidReply(NamedTuple):
     reply: Reply
     latency_ms: float
@@ -35,7 +39,13 @@ class _PaidReply(NamedTuple):
 
 class Dispatcher:
     def __init__(
-        self, workspace: Workspace, name: str, candidate: Candidate, model: Model, record: Callable[[Attempt], None]
+        self,
+        workspace: Workspace,
+        name: str,
+        candidate: Candidate,
+        model: Model,
+        record: Callable[[Attempt], None],
+        is_erased: Callable[[Case], bool],
     ) -> None:
         self._workspace = workspace
         self._name = name
@@ -43,6 +53,7 @@ class Dispatcher:
         self._client = RetryingClient(model, candidate)
         self._model = model
         self._record = record
+        self._is_erased = is_erased
         self._lock = threading.Lock()
         self._replies = 0
         self._failures_in_a_row = 0
@@ -70,7 +81,8 @@ class Dispatcher:
                     if not queue:
                         return
                     case, repeat = queue.popleft()
-                self._attempt(case, repeat)
+                if not self._is_erased(case):
+                    self._attempt(case, repeat)
         except Stopped:
             return
         except BaseException:
@@ -84,6 +96,8 @@ class Dispatcher:
 
         def ask(messages: list[Message]) -> tuple[Reply, float]:
             nonlocal replies_before
+            if paid and self._is_erased(case):
+                raise _ErasedError
             replies_before = self._replies
             paid.append(self._ask(request_for(case, messages, self._candidate)))
             return paid[-1].reply, paid[-1].latency_ms
@@ -96,6 +110,8 @@ class Dispatcher:
                     with closing(kind_of(case).open(self._workspace, case)) as world:
                         transcript = play(case, overheard(world), ask)
                     fields.update(transcript=transcript, reply=_combined_reply(paid), latency_ms=transcript.latency_ms)
+        except _ErasedError:
+            pass
         except ProviderError as error:
             fields.update(error=str(error), error_body=error.raw)
             self._count_failure(error, case, replies_before)

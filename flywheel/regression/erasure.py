@@ -5,18 +5,21 @@ their hashes.
 """
 
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from flywheel.core.errors import FlywheelError
+from flywheel.core.locks import locked
 from flywheel.core.progress import progress, say
 from flywheel.regression.cases import Case, digest
+from flywheel.regression.erasure_notices import give_notice, is_selected, question_selector, reply_selector
 from flywheel.regression.fix_files import forget_fixes
 from flywheel.regression.holdout import TrainingLedger
 from flywheel.regression.other_formats import rewrite_formats
-from flywheel.regression.runs import Attempt, Run, baselines_folder, read_run, runs_folder, write_run
+from flywheel.regression.runs import Run, baselines_folder, read_run, runs_folder, write_run
 from flywheel.regression.sets import (
     EXPORTED_MANIFEST,
     CaseFiles,
@@ -29,7 +32,7 @@ from flywheel.regression.sets import (
 )
 from flywheel.workspace import Workspace
 
-_CASE, _ID, _REPLY = "case:", "id:", "reply:"
+_CASE, _ID = "case:", "id:"
 
 
 @dataclass(frozen=True)
@@ -68,11 +71,14 @@ def find_mentions(workspace: Workspace, is_mentioned_in: Callable[[Any], bool]) 
             conversations |= {written[name].conversation_id for name in found}
             selectors |= {_ID + name for name in found if is_mentioned_in(written[name].id)}
             selectors |= {_CASE + name for name in _with_their_conversations(sets, found)}
+    # Journals first, so that a run which ends meanwhile is seen. Only they need the runs to hold still.
     with workspace.exclusively("runs"):
-        for _, run in _all_runs(workspace):
+        journals = list(_read_runs(workspace, _journals(workspace)))
+    with locked(workspace.lock_path("runs"), shared=True):
+        for _, run in chain(journals, _read_runs(workspace, _finished_runs(workspace))):
             for attempt in run.attempts:
                 if is_mentioned_in(attempt.line().decode(errors="replace")):
-                    selectors.add(_reply_selector(run, attempt))
+                    selectors.add(reply_selector(run, attempt))
                     conversations.add(attempt.conversation_id)
     return Mentions(selectors, len(conversations - scrubbed))
 
@@ -106,19 +112,18 @@ def erased_contents(workspace: Workspace) -> set[str]:
 
 
 def erase_conversations(
-    workspace: Workspace, selectors: Collection[str], only: Callable[[Case], bool] | None = None
+    workspace: Workspace,
+    selectors: Collection[str],
+    only: Callable[[Case], bool] | None = None,
+    note: Callable[..., None] = lambda **counts: None,
 ) -> Erased:
     """Call it after the conversations have left the store, or a promotion could bring them back.
 
     With `only`, the conversations stay, and just their replies and the cases that it picks go.
-    It waits for runs in progress.
+    `note` is told of cases and replies before they go. Runs in progress carry on without them.
     """
     wanted = set(selectors)
-    with workspace.exclusively("runs"), workspace.exclusively("sets"), workspace.exclusively("baselines"):
-        for folder in (sets_folder(workspace), runs_folder(workspace), baselines_folder(workspace)):
-            for leftover in folder.rglob(".*.part"):  # of a write that was killed
-                leftover.unlink()
-        forget_fixes(workspace, wanted)
+    with workspace.exclusively("sets"), workspace.exclusively("baselines"):
         if only is None:
             TrainingLedger(workspace).forget(wanted)
         all_sets = list(_all_sets(workspace))
@@ -128,11 +133,22 @@ def erase_conversations(
             for name, case in sets.cases.items()
             if _CASE + name in wanted or (case.conversation_id in wanted and (only is None or only(case)))
         }
+        if erased:
+            note(cases={digest(case.id): 1 for case in erased.values()})
         # Replies first, since only the cases' files say which they are.
-        asked = {(case.id, case.question) for case in erased.values()}
-        replies = sum(_erase_from_run(path, run, wanted, asked) for path, run in _all_runs(workspace))
-        for sets in all_sets:
-            _erase_cases(sets, erased, wanted)
+        selected = wanted | {question_selector(case.id, case.question) for case in erased.values()}
+        finished = _finished_runs(workspace)
+        replies = _erase_replies(workspace, finished, selected, note)
+        with workspace.exclusively("runs"):  # as briefly as can be, since runs pause for it
+            give_notice(workspace, selected)
+            for folder in (sets_folder(workspace), runs_folder(workspace), baselines_folder(workspace)):
+                for leftover in folder.rglob(".*.part"):  # of a write that was killed
+                    leftover.unlink()
+            forget_fixes(workspace, wanted | {case.conversation_id for case in erased.values()})
+            newer = (_finished_runs(workspace) - finished) | _journals(workspace)
+            replies += _erase_replies(workspace, newer, selected, note)
+            for sets in all_sets:
+                _erase_cases(sets, erased, wanted)
         return Erased(len({case.id for case in erased.values()}), replies)
 
 
@@ -153,21 +169,17 @@ def _erase_cases(sets: _Sets, erased: dict[str, Case], wanted: set[str]) -> None
     sets.files.keep_only(sets.cases.keys() - erased.keys())
 
 
-def _erase_from_run(path: Path, run: Run, wanted: set[str], asked: set[tuple[str, str]]) -> int:
-    kept = [
-        attempt
-        for attempt in run.attempts
-        if wanted.isdisjoint((attempt.conversation_id, _reply_selector(run, attempt)))
-        and (attempt.case_id, attempt.question) not in asked
-    ]
-    # An unfinished run may end in half a line, which could be anybody's.
-    if len(kept) < len(run.attempts) or not run.header.finished_at:
-        write_run(path, Run(run.header, kept))
-    return len(run.attempts) - len(kept)
-
-
-def _reply_selector(run: Run, attempt: Attempt) -> str:
-    return _REPLY + digest([run.header.id, attempt.case_id, attempt.question, attempt.repeat])
+def _erase_replies(workspace: Workspace, paths: set[Path], selected: set[str], note: Callable[..., None]) -> int:
+    count = 0
+    for path, run in _read_runs(workspace, paths):
+        kept = [attempt for attempt in run.attempts if not is_selected(run, attempt, selected)]
+        if gone := len(run.attempts) - len(kept):
+            note(replies={digest([str(path), run.header.id, len(run.attempts)]): gone})
+            count += gone
+        # An unfinished run may end in half a line, which could be anybody's.
+        if gone or not run.header.finished_at:
+            write_run(path, Run(run.header, kept))
+    return count
 
 
 def _all_sets(workspace: Workspace) -> Iterator[_Sets]:
@@ -187,15 +199,22 @@ def _read_sets(folder: Path, manifests: list[Path]) -> _Sets:
     return _Sets(files, manifests, {name: files.read(name) for name in sorted(files.names("cases"))})
 
 
-def _all_runs(workspace: Workspace) -> Iterator[tuple[Path, Run]]:
-    runs = runs_folder(workspace)
-    paths = [*runs.glob("*.jsonl"), *runs.glob("*.partial"), *baselines_folder(workspace).glob("*.jsonl")]
-    for path in progress("Reading runs", "runs", paths):
-        yield path, read_run(path)
-    for path in filter(Path.is_file, exports(workspace)):
+def _journals(workspace: Workspace) -> set[Path]:
+    return set(runs_folder(workspace).glob("*.partial"))
+
+
+def _finished_runs(workspace: Workspace) -> set[Path]:
+    own = {*runs_folder(workspace).glob("*.jsonl"), *baselines_folder(workspace).glob("*.jsonl")}
+    return own | set(filter(Path.is_file, exports(workspace)))
+
+
+def _read_runs(workspace: Workspace, paths: Iterable[Path]) -> Iterator[tuple[Path, Run]]:
+    for path in progress("Reading runs", "runs", sorted(paths)):
         try:
             yield path, read_run(path)
         except FlywheelError:
+            if path.parent in (runs_folder(workspace), baselines_folder(workspace)):
+                raise
             _say_unreadable(path)
 
 

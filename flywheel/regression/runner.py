@@ -14,14 +14,15 @@ from urllib.parse import urlsplit
 
 from flywheel.core.clock import now
 from flywheel.core.errors import FlywheelError, UnavailableError
-from flywheel.core.locks import locked
 from flywheel.core.plugins import load_named
 from flywheel.core.progress import progress, say
 from flywheel.models.llm import Model, open_connector
 from flywheel.regression.candidate_inputs import watching
 from flywheel.regression.cases import STEP, Case, digest, hash_fraction
 from flywheel.regression.dispatch import Dispatcher
+from flywheel.regression.erasure_notices import erasure_notices
 from flywheel.regression.fingerprints import add_inputs, changed_input, fingerprint_of
+from flywheel.regression.journal import Journal
 from flywheel.regression.kinds import kind_of
 from flywheel.regression.prompts import check_changes, check_edits, check_tool_descriptions, with_prompt_read
 from flywheel.regression.results import contract_for, score_run, scorer_for, summarise_run
@@ -100,8 +101,9 @@ def run_candidate(
         raise FlywheelError(f"'{name}' is not a candidate in {workspace.settings_path}. Use: {', '.join(names)}.")
     candidate = with_prompt_read(settings.candidates[name], workspace.home)
     rules = contract_for(workspace, contract)
-    with locked(workspace.home / "locks" / "runs", shared=True), workspace.exclusively(f"run-{name}"):
-        cases = load_set(workspace, set_reference)
+    with workspace.exclusively(f"run-{name}"), erasure_notices(workspace) as notices:
+        with notices.between_erasures():
+            cases = load_set(workspace, set_reference)
         check_tool_descriptions(workspace, name, cases)
         check_changes(candidate, cases)
         check_edits(workspace, name, candidate, cases)
@@ -125,32 +127,32 @@ def run_candidate(
             started_at=now(),
         )
         job = [name, cases.name, subset, fingerprint_of(candidate).model_dump()]
-        journal = runs_folder(workspace) / f"{digest(job)}.partial"
-        run, failed_before = _resumed(workspace, journal, header, chosen)
+        path = runs_folder(workspace) / f"{digest(job)}.partial"
+        with notices.between_erasures():
+            run, failed_before = _resumed(workspace, path, header, chosen)
+        journal = Journal(path, run, notices)
+        journal.save()
         with (
-            _recording_inputs(workspace, candidate, run, journal) as note,
-            _opened(workspace, candidate, cases, run, journal) as model,
+            _recording_inputs(workspace, candidate, journal) as note,
+            _opened(workspace, candidate, cases, journal) as model,
         ):
             note()
-            _ask_remaining(workspace, run, journal, candidate, model, chosen, failed_before)
-        _finish(workspace, run, chosen, ask_for_review)
-        journal.unlink()
+            _ask_remaining(workspace, journal, candidate, model, chosen, failed_before)
+        _finish(workspace, journal, chosen, ask_for_review)
     return run.header
 
 
 @contextmanager
-def _recording_inputs(
-    workspace: Workspace, candidate: Candidate, run: Run, journal: Path
-) -> Iterator[Callable[[], None]]:
+def _recording_inputs(workspace: Workspace, candidate: Candidate, journal: Journal) -> Iterator[Callable[[], None]]:
     """Write what a Python candidate has loaded into the journal, when asked and at the end."""
-    if candidate.provider != "python" or not (fingerprint := run.header.fingerprint):
+    if candidate.provider != "python" or not (fingerprint := journal.run.header.fingerprint):
         yield lambda: None
         return
     with watching(candidate.model) as inputs:
 
         def note() -> None:
             add_inputs(fingerprint, inputs, workspace.home)
-            write_run(journal, run)
+            journal.save()
 
         try:
             yield note
@@ -172,7 +174,6 @@ def _resumed(workspace: Workspace, journal: Path, header: RunHeader, cases: Sequ
             header.fingerprint = earlier.header.fingerprint
             failed_before = {attempt.case_id for attempt in earlier.attempts if attempt.error}
             say(f"Resuming the run of {header.candidate}, which has {len(run.attempts)} replies.")
-    write_run(journal, run)
     return run, failed_before
 
 
@@ -183,54 +184,61 @@ def _can_resume(workspace: Workspace, header: RunHeader) -> bool:
 
 def _ask_remaining(
     workspace: Workspace,
-    run: Run,
-    journal: Path,
+    journal: Journal,
     candidate: Candidate,
     model: Model,
     cases: Sequence[Case],
     failed_before: set[str],
 ) -> None:
+    run = journal.run
     name, repeats = run.header.candidate, run.header.repeats
     done = {(attempt.case_id, attempt.repeat) for attempt in run.attempts}
     jobs = [(case, repeat) for repeat in range(repeats) for case in cases if (case.id, repeat) not in done]
-    with journal.open("ab") as file, progress(name, "attempts", total=len(jobs)) as bar:
+    with progress(name, "attempts", total=len(jobs)) as bar:
 
         def record(attempt: Attempt) -> None:
-            file.write(attempt.line())
-            file.flush()
-            run.attempts.append(attempt)
+            journal.append(attempt)
             bar.update()
 
         spent = run.header.abandoned_cost + sum(attempt.cost or 0 for attempt in run.attempts)
-        Dispatcher(workspace, name, candidate, model, record).ask_all(jobs, spent, failed_before)
-    if not any(attempt.reply for attempt in run.attempts):
+        Dispatcher(workspace, name, candidate, model, record, journal.notices.took).ask_all(jobs, spent, failed_before)
+    if run.attempts and not any(attempt.reply for attempt in run.attempts):
         advice = "Check the candidate's parameters, or try --max-characters if its context is small."
         raise UnavailableError(
             f"The candidate {name} answered no request: {run.attempts[0].error}. "
             + (
-                f"Any output of a crash is in {journal}."
+                f"Any output of a crash is in {journal.path}."
                 if candidate.is_application
-                else f"The server's own words are in {journal}. {advice}"
+                else f"The server's own words are in {journal.path}. {advice}"
             )
         )
 
 
-def _finish(workspace: Workspace, run: Run, cases: Sequence[Case], ask_for_review: bool) -> None:
-    header = run.header
+def _finish(workspace: Workspace, journal: Journal, cases: Sequence[Case], ask_for_review: bool) -> None:
+    run, header = journal.run, journal.run.header
     run.attempts.sort(key=lambda attempt: (attempt.case_id, attempt.repeat))
     scorer = scorer_for(workspace, header.contract)
-    results = score_run(run, cases, scorer)
-    baseline = baseline_results(workspace, header.set_name, results, scorer)
-    if ask_judge(workspace, results, baseline):
-        results = score_run(run, cases, scorer)
-    header.summary = summarise_run(list(results.values()), header.contract, header.repeats)
-    if header.abandoned_cost:
-        header.summary["cost"] = header.abandoned_cost + (header.summary["cost"] or 0)
-    header.versions["served_models"] = sorted({a.reply.model for a in run.attempts if a.reply and a.reply.model})
-    header.finished_at, header.requests = now(), len(run.attempts)
-    if ask_for_review and has_version(workspace, header.set_version):  # an exported set has no steps here to review
-        ask_people(workspace, header.candidate, results, baseline)
-    write_run(runs_folder(workspace) / f"{header.id}.jsonl", run)
+    results, erased_before = score_run(run, cases, scorer), journal.erased_replies
+    with journal.notices.between_erasures():
+        baseline = baseline_results(workspace, header.set_name, results, scorer)
+    has_opinions = ask_judge(workspace, results, baseline, journal.notices.took)
+    with journal.up_to_date():
+        if not run.attempts:
+            journal.path.unlink()
+            raise FlywheelError(f"Every case of this run of {header.candidate} was erased meanwhile. Run it again.")
+        if has_opinions or journal.erased_replies > erased_before:
+            results = score_run(run, cases, scorer)
+        header.summary = summarise_run(list(results.values()), header.contract, header.repeats)
+        if header.abandoned_cost:
+            header.summary["cost"] = header.abandoned_cost + (header.summary["cost"] or 0)
+        header.versions["served_models"] = sorted({a.reply.model for a in run.attempts if a.reply and a.reply.model})
+        header.finished_at, header.requests = now(), len(run.attempts)
+        if ask_for_review and has_version(workspace, header.set_version):  # an exported set has no steps here to review
+            ask_people(workspace, header.candidate, results, baseline)
+        write_run(runs_folder(workspace) / f"{header.id}.jsonl", run)
+        journal.path.unlink()
+    if erased := sum(map(journal.notices.took, cases)):
+        say(f"Cases that an erasure took out of this run: {erased:,}.")
 
 
 def _settings_to_store(candidate: Candidate) -> dict[str, Any]:
@@ -257,13 +265,13 @@ def _versions(candidate: Candidate, cases: Sequence[Case]) -> dict[str, Any]:
 
 
 def _opened(
-    workspace: Workspace, candidate: Candidate, cases: SetVersion, run: Run, journal: Path
+    workspace: Workspace, candidate: Candidate, cases: SetVersion, journal: Journal
 ) -> AbstractContextManager[Model]:
     if not candidate.is_application:
         return closing(_open_model(workspace, candidate))
     from flywheel.regression.applications import replaying  # which loads OpenTelemetry
 
-    return replaying(candidate, cases.cases, run, journal, workspace.home)
+    return replaying(candidate, cases.cases, journal, workspace.home)
 
 
 def _open_model(workspace: Workspace, candidate: Candidate) -> Model:

@@ -1,6 +1,6 @@
 """Getting a run's unjudged replies settled: by the judge at once, and by people at the next review."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -16,7 +16,7 @@ from flywheel.models.completions import Completion
 from flywheel.models.llm import ProviderError, Reply, Request, open_connector
 from flywheel.models.retries import RetryingClient
 from flywheel.records import Step, Usage
-from flywheel.regression.cases import STEP, digest
+from flywheel.regression.cases import STEP, Case, digest
 from flywheel.regression.open_replies import as_step
 from flywheel.regression.results import CaseResult, score_run
 from flywheel.regression.runs import Attempt, Opinion, Run, baselines_folder, read_run
@@ -64,7 +64,7 @@ def ask_people(workspace: Workspace, candidate: str, results: Results, baseline:
         say(f"Valid but different answers of {candidate} that the next review push will ask people about: {asked}")
 
 
-def ask_judge(workspace: Workspace, results: Results, baseline: Results) -> bool:
+def ask_judge(workspace: Workspace, results: Results, baseline: Results, is_erased: Callable[[Case], bool]) -> bool:
     """Save the judge's opinion in each unjudged attempt, within its daily budget. Says whether any was added."""
     if not workspace.settings.judge.model:
         return False
@@ -72,14 +72,15 @@ def ask_judge(workspace: Workspace, results: Results, baseline: Results) -> bool
     known = {_key(a, a.reply): a.opinion for old in baseline.values() for a in old.attempts if a.reply and a.opinion}
     waiting: list[tuple[str, Attempt]] = []
     steps: dict[str, Step] = {}
+    cases: dict[str, Case] = {}
     for result in sorted(results.values(), key=lambda result: urgency(result, baseline)):
         for attempt, score in result.answered if result.case.kind == STEP else ():
             if score.outcome == UNJUDGED and (reply := attempt.reply) and not (reply.early_end or attempt.opinion):
                 waiting.append((key := _key(attempt, reply), attempt))
                 if key not in known:
-                    steps[key] = as_step(result.case, reply.text, reply.calls)
+                    steps[key], cases[key] = as_step(result.case, reply.text, reply.calls), result.case
     try:
-        known |= _opinions(workspace, steps) if steps else {}
+        known |= _opinions(workspace, steps, lambda key: is_erased(cases[key])) if steps else {}
     except FlywheelError as error:  # such as a missing key. The run stands without the judge.
         say(f"The judge could not be asked: {error}")
     for key, attempt in waiting:
@@ -93,7 +94,7 @@ def _key(attempt: Attempt, reply: Reply) -> str:
     return digest([attempt.question, reply.text, canonical(reply.calls)])
 
 
-def _opinions(workspace: Workspace, steps: Mapping[str, Step]) -> dict[str, Opinion]:
+def _opinions(workspace: Workspace, steps: Mapping[str, Step], is_erased: Callable[[str], bool]) -> dict[str, Opinion]:
     settings, taxonomy = workspace.settings.judge, load_taxonomy(workspace.home)
     asked = [
         (key, question)
@@ -108,7 +109,7 @@ def _opinions(workspace: Workspace, steps: Mapping[str, Step]) -> dict[str, Opin
     ):
         ask = partial(_answer, RetryingClient(model, settings), settings.parameters)
         for start in range(0, len(asked), settings.concurrency):
-            batch = asked[start : start + settings.concurrency]
+            batch = [each for each in asked[start : start + settings.concurrency] if not is_erased(each[0])]
             estimates = _charge(workspace, [question for _, question in batch])
             paid = batch[: len(estimates)]
             answers = list(pool.map(ask, [question for _, question in paid]))
@@ -117,7 +118,7 @@ def _opinions(workspace: Workspace, steps: Mapping[str, Step]) -> dict[str, Opin
                 if answer and (opinion := _read(answer, steps[key], question, taxonomy, settings.model)):
                     found[key] = opinion
             bar.update(len(batch))
-            if len(paid) < len(batch) or not any(answers):
+            if len(paid) < len(batch) or (batch and not any(answers)):
                 break
     return found
 

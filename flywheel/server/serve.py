@@ -10,8 +10,8 @@ from flywheel.review.reviewer import Reviewer
 from flywheel.server.supervisor import Part, Supervisor
 from flywheel.workspace import Workspace
 
-_DASHBOARD = Part("dashboard", ["-m", "flywheel", "dashboard"], "Dashboard: ")
-_RECEIVER = Part("receiver", ["-m", "flywheel", "receive"], "Receiving OTLP on ")
+_DASHBOARD = Part("dashboard", ["-m", "flywheel", "dashboard"], "Dashboard: ", health_path="/healthz")
+_RECEIVER = Part("receiver", ["-m", "flywheel", "receive"], "Receiving OTLP on ", health_path="/healthz")
 _REVIEWER = Part("reviewer", ["-m", "flywheel.server.reviewer_part"], "Review: ")
 _SCHEDULER = Part("scheduler", ["-m", "flywheel.flows"], "Flows: ", log_only=True)
 

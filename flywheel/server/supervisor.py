@@ -1,20 +1,22 @@
 """Keeps each part of `flywheel serve` alive as a process of its own."""
 
-import fcntl
 import logging
 import os
+import re
+import signal
 import subprocess
 import sys
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from logging.handlers import RotatingFileHandler
 from typing import IO, Self
 
-from flywheel.core.child_processes import start_child, wait_for_exit
+from flywheel.core.child_processes import HEARTBEAT, HEARTBEAT_SECONDS, is_healthy, start_child, wait_for_exit
 from flywheel.core.errors import FlywheelError
-from flywheel.core.locks import locked
+from flywheel.core.locks import locked, take_lock
 from flywheel.core.progress import say
 from flywheel.status.parts import PartState, parts_lock, write_part_states
 from flywheel.workspace import Workspace
@@ -22,6 +24,7 @@ from flywheel.workspace import Workspace
 LOG_BYTES = 5 * 2**20
 FIRST_PAUSE_SECONDS = 1
 LONGEST_PAUSE_SECONDS = 60
+HANG_SECONDS = 120  # without a sign of life
 _STEADY_SECONDS = 60  # a part that was up this long starts again after the first pause
 _START_SECONDS = 900  # the first start installs Argilla
 _LINE_BYTES = 2**14
@@ -35,6 +38,7 @@ class Part:
     arguments: list[str]  # for Python
     ready_prefix: str  # the start of the line in which it says that it is up, and where
     log_only: bool = False  # its output is not shown in the terminal
+    health_path: str = ""  # asked at the first address of its ready line. With none, it must call `beat`.
 
 
 class Supervisor:
@@ -47,7 +51,7 @@ class Supervisor:
         parts_lock(workspace).parent.mkdir(exist_ok=True)
         # The parts inherit this lock, so we wait for those of a killed supervisor, which may still hold their ports.
         self._lock = parts_lock(workspace).open("a")
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        take_lock(self._lock.fileno(), parts_lock(workspace))
         self._publish({})
 
     def __enter__(self) -> Self:
@@ -60,7 +64,10 @@ class Supervisor:
 
     @property
     def states(self) -> dict[str, PartState]:
-        return {running.part.name: PartState(running.is_up, running.restarts) for running in self._running}
+        return {
+            running.part.name: PartState(running.is_up, running.restarts, running.hangs, running.last_hang)
+            for running in self._running
+        }
 
     def start(self, *parts: Part) -> None:
         """Start them together, and print each one's ready line in this order. Parts started earlier are kept alive."""
@@ -95,7 +102,9 @@ class _PartProcess:
         self.part, self._workspace, self._lock_descriptor = part, workspace, lock_descriptor
         self._cleanup = ExitStack()
         self.ready_line = ""
-        self.restarts = 0
+        self.restarts = self.hangs = 0
+        self.last_hang: datetime | None = None
+        self._polled = time.monotonic()
         self._log = workspace.home / "logs" / f"{part.name}.log"
         self._pause = 0.0
         self._start()
@@ -106,20 +115,32 @@ class _PartProcess:
 
     def poll(self) -> None:
         now = time.monotonic()
+        # A long pause between polls is ours, as when another part was being stopped, or the machine slept.
+        self._silence += min(now - self._polled, 1) if self.is_up else 0
+        self._polled = now
         if self._due is not None:
             if now >= self._due:
                 self.restarts += 1
                 self._start()
-        elif self._process.poll() is not None or (not self.is_up and now > self._started + _START_SECONDS):
-            is_late = self._process.returncode is None
+        elif self._process.poll() is not None or self._overdue(now):
+            problem = None if self._process.returncode is not None else self._overdue(now)
+            if problem and self.is_up:
+                self.hangs, self.last_hang = self.hangs + 1, datetime.now(UTC)
+                with suppress(ProcessLookupError, PermissionError):  # it would not hear a request to stop
+                    os.killpg(self._process.pid, signal.SIGKILL)
             self.stop()
-            cause = f"{f'it took over {_START_SECONDS} s' if is_late else self._last_line} (see {self._log})"
+            cause = f"{problem or self._last_line} (see {self._log})"
             if not self.ready_line:
                 raise FlywheelError(f"the {self.part.name} did not start: {cause}")
             was_steady = self._up_since is not None and now > self._up_since + _STEADY_SECONDS
             self._pause = min(max(0 if was_steady else 2 * self._pause, FIRST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS)
             self._due = now + self._pause
             say(f"The {self.part.name} stopped, and starts again in {self._pause:g} s: {cause}")
+
+    def _overdue(self, now: float) -> str | None:
+        if self.is_up:
+            return f"it hung, with no sign of life for {HANG_SECONDS:g} s" if self._silence > HANG_SECONDS else None
+        return f"it took over {_START_SECONDS} s" if now > self._started + _START_SECONDS else None
 
     def stop(self) -> None:
         """Release the users' lock, which tells the watchdog to end the part, and wait for that."""
@@ -128,13 +149,14 @@ class _PartProcess:
     def _start(self) -> None:
         self._started, self._last_line = time.monotonic(), "it gave no reason."
         self._up_since = self._due = None
+        self._silence = 0.0
         users_lock = self._workspace.home / "locks" / f"part-{self.part.name}"
         with ExitStack() as using:
             using.enter_context(locked(users_lock, shared=True))
             self._process = start_child(
                 [sys.executable, "-P", *self.part.arguments],
                 users_lock,
-                env=os.environ | {"FLYWHEEL_HOME": str(self._workspace.home), "PYTHONUNBUFFERED": "1"},
+                env=os.environ | {"FLYWHEEL_HOME": str(self._workspace.home), "PYTHONUNBUFFERED": "1", HEARTBEAT: "1"},
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=[self._lock_descriptor],
@@ -144,6 +166,14 @@ class _PartProcess:
             self._cleanup.callback(reader.join, 5)
             self._cleanup.callback(wait_for_exit, self._process)
             self._cleanup.push(using.pop_all())
+
+    def _probe(self, ready_line: str, process: subprocess.Popen[bytes]) -> None:
+        origin = re.findall(r"http://[^/?\s]+", ready_line)[0]
+        url = origin.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:") + self.part.health_path
+        while process.returncode is None:
+            if is_healthy(url, HANG_SECONDS / 2):
+                self._silence = 0.0
+            time.sleep(min(HEARTBEAT_SECONDS, HANG_SECONDS / 4))
 
     def _read(self, output: IO[bytes]) -> None:
         self._log.parent.mkdir(exist_ok=True)
@@ -155,8 +185,12 @@ class _PartProcess:
                 if self._up_since is None and line.startswith(self.part.ready_prefix):
                     # Not logged, since it may hold a password.
                     self._up_since, self.ready_line = time.monotonic(), line
+                    if self.part.health_path:
+                        threading.Thread(target=self._probe, args=(line, self._process), daemon=True).start()
                     if self.restarts:
                         say(line)
+                elif line.endswith(HEARTBEAT):
+                    self._silence = 0.0
                 elif line:
                     log.handle(logging.makeLogRecord({"msg": line}))
                     self._last_line = line.removeprefix(_ERROR_PREFIX)[:_REASON_CHARACTERS]

@@ -106,6 +106,8 @@ class ScheduleSettings(Section):
     """Scrub and store the conversations that have gone idle in the spool."""
     label: str = "5,35 * * * *"
     """Pre-label and cluster new steps."""
+    judge: str = "15,45 * * * *"
+    """Ask the judge about new conversations, if [judge] names a model."""
     review: str = "*/15 * * * *"
     """Take answers from Argilla, and send it new draws."""
     promote: str = ""
@@ -114,6 +116,8 @@ class ScheduleSettings(Section):
     """Promote, replay the set against every candidate, and gate."""
     erase: str = "20 * * * *"
     """Apply privacy.retention_days, and finish erasures that wait for Argilla."""
+    hang_minutes: float = Field(default=30, gt=0)
+    """A flow that neither makes progress nor waits for another process for this long is ended and started again."""
     deployment: str = Field(default="default", pattern=r"^[\w-]+$")
     """The name of the flows' deployments. Give each workspace its own when they share a Prefect server."""
     prefect_port: int = Field(default=4200, ge=0, le=65535)

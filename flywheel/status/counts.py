@@ -4,6 +4,7 @@ from flywheel.core.errors import FlywheelError
 from flywheel.insights.counts import file_counts, store_counts
 from flywheel.intake.health import ANONYMOUS_REFUSALS, NOT_UNDERSTOOD
 from flywheel.regression.outbox import waiting_alerts
+from flywheel.status.alarms import alarms, key_problem, store_problem
 from flywheel.workspace import Workspace
 
 _WORDS = {
@@ -31,17 +32,24 @@ _JUDGE_WORDS = {
 
 
 def workspace_status(workspace: Workspace) -> dict[str, int]:
-    return store_counts(workspace) | file_counts(workspace)
+    problems = {"key_missing": key_problem(workspace), "store_damaged": store_problem(workspace)}
+    return (
+        {name: int(bool(words)) for name, words in problems.items()} | store_counts(workspace) | file_counts(workspace)
+    )
 
 
 def describe_status(workspace: Workspace) -> str:
-    status = workspace_status(workspace)
+    try:
+        status = workspace_status(workspace)
+    except FlywheelError as error:
+        raise FlywheelError("\n".join(filter(None, (key_problem(workspace), str(error))))) from None
     shown = _WORDS | {name: words for name, words in _JUDGE_WORDS.items() if status[name]}
     counts = [f"  {words:<28}{status[name]:>9,}" for name, words in shown.items()]
     not_understood = status["consent_not_understood"] + status.get("sdk_consent_not_understood", 0)
     consent = {NOT_UNDERSTOOD: not_understood, ANONYMOUS_REFUSALS: status["anonymous_refusals"]}
     counts += [f"{words}: {count:,}." for words, count in consent.items() if count]
-    return "\n".join([f"Workspace {workspace.home}", *counts, *_undelivered(workspace), f"Next: {_next_step(status)}"])
+    lines = [f"Workspace {workspace.home}", *counts, *_undelivered(workspace), f"Next: {_next_step(status)}"]
+    return "\n".join([*alarms(workspace), *lines])
 
 
 def _undelivered(workspace: Workspace) -> list[str]:
@@ -55,6 +63,8 @@ def _undelivered(workspace: Workspace) -> list[str]:
 
 def _next_step(status: dict[str, int]) -> str:
     advice = [
+        (status["key_missing"], "put the key back, as said above."),
+        (status["store_damaged"], "restore a backup, as said above."),
         (status["erasures_pending"], "`flywheel erase` finishes an erasure that has not reached every copy."),
         (status["spans_waiting"], "`flywheel ingest` stores what waits in the spool."),
         (not status["steps"], "`flywheel serve` receives an agent's traffic, and `flywheel ingest FILE` reads a file."),

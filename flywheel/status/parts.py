@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -15,6 +16,8 @@ from flywheel.workspace import Workspace
 class PartState:
     is_up: bool
     restarts: int
+    hangs: int = 0
+    last_hang: datetime | None = None
 
 
 _STATES = TypeAdapter(dict[str, PartState])

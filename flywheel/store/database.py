@@ -2,9 +2,10 @@
 
 import os
 import runpy
+import secrets
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +17,10 @@ from flywheel.access.protection import close_to_others
 from flywheel.core.clock import now
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import sync_folder
-from flywheel.core.locks import locked
+from flywheel.core.locks import locked_in_turn
+from flywheel.core.starting_over import ErasedMeanwhileError
+from flywheel.store.damage import WAY_BACK, DamagedError, naming_damage
+from flywheel.store.other_programs import once_free
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -32,6 +36,7 @@ DUCKDB_CONFIG: dict[str, Any] = {
 }
 
 _held = threading.local()
+_watching = threading.local()
 
 
 class Store:
@@ -39,67 +44,119 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._locks = path.parent / "locks"
+        self._was_made = self._locks / "store-made"
         self._is_migrated = False
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         self._migrate()
-        with self.lock(shared=True), connected_to_read(self.path) as connection:
+        with once_free(self.path, self._opened_to_read) as connection:
+            self._stop_if_erased()
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """One transaction: all of it is stored, or none."""
         self._migrate()
-        with self.without_writers(), self.lock(), connected_to_write(self.path) as connection:
+        with once_free(self.path, self._opened_to_write) as connection:
+            self._stop_if_erased()
             connection.begin()
             yield connection
             connection.commit()
 
+    def frozen(self) -> AbstractContextManager[Connection]:
+        """The file and its log do not change, so they can be copied. Readers carry on."""
+
+        @contextmanager
+        def opened() -> Iterator[Connection]:
+            with self.without_writers(), self._opened_to_read() as connection:
+                yield connection
+
+        self._migrate()
+        return once_free(self.path, opened)
+
     def without_writers(self) -> AbstractContextManager[None]:
         """Other writers wait here, where they are not in the readers' way."""
         self._refuse_nesting()
-        return locked(self.path.parent / "locks" / "store-writer")
-
-    def _refuse_nesting(self) -> None:
-        if getattr(_held, "path", None) == self.path:
-            raise RuntimeError("This thread already holds the store. Pass the open connection instead.")
+        return locked_in_turn(self._locks / "store-writer")
 
     @contextmanager
     def lock(self, *, shared: bool = False) -> Iterator[None]:
         self._refuse_nesting()
-        locks = self.path.parent / "locks"
-        with ExitStack() as stack:
-            # A waiting writer holds the queue, so that a stream of readers cannot starve it.
-            with locked(locks / "store-queue"):
-                stack.enter_context(locked(locks / "store", shared=shared))
+        with locked_in_turn(self._locks / "store", shared=shared):
             _held.path = self.path
             try:
                 yield
             finally:
                 _held.path = None
 
+    @contextmanager
+    def until_erasure(self) -> Iterator[None]:
+        """After an erasure, this thread can no longer open the store, so it writes nothing about what has gone."""
+        outer = getattr(_watching, "since", {})
+        _watching.since = {self.path: self._last_erasure()} | outer
+        try:
+            yield
+        finally:
+            _watching.since = outer
+
+    def note_erasure(self) -> None:
+        """Call it in the transaction that deletes."""
+        (self._locks / "last-erasure").write_text(secrets.token_hex(8))
+
+    def _last_erasure(self) -> str:
+        with suppress(FileNotFoundError):
+            return (self._locks / "last-erasure").read_text()
+        return ""
+
+    def _stop_if_erased(self) -> None:
+        since = getattr(_watching, "since", {}).get(self.path)
+        if since is not None and since != self._last_erasure():
+            raise ErasedMeanwhileError(self._locks / "erasure")
+
+    def _refuse_nesting(self) -> None:
+        if getattr(_held, "path", None) == self.path:
+            raise RuntimeError("This thread already holds the store. Pass the open connection instead.")
+
+    @contextmanager
+    def _opened_to_read(self) -> Iterator[Connection]:
+        with self.lock(shared=True), connected_to_read(self.path) as connection:
+            yield connection
+
+    @contextmanager
+    def _opened_to_write(self) -> Iterator[Connection]:
+        with self.without_writers(), self.lock(), connected_to_write(self.path) as connection:
+            yield connection
+
     def _migrate(self) -> None:
-        self._is_migrated = self._is_migrated or self._is_up_to_date()
         if self._is_migrated:
             return
-        with self.without_writers(), self.lock():
-            if self.path.exists():
-                _apply_migrations(self.path)
-            else:
-                # Built aside, since DuckDB cannot open a file that was killed before its header was written.
-                part = self.path.with_suffix(".new")
-                for leftover in (part, part.with_suffix(".new.wal")):
-                    leftover.unlink(missing_ok=True)
-                _apply_migrations(part)
-                part.replace(self.path)
-                sync_folder(self.path.parent)
+        if not self._is_up_to_date():
+            with self.without_writers(), self.lock():
+                if not self.path.exists():
+                    self._create()
+            if not self._is_up_to_date():
+                _apply_migrations(self.path, once_free(self.path, self._opened_to_write))
+        if not self._was_made.exists():
+            self._was_made.touch()
         self._is_migrated = True
+
+    def _create(self) -> None:
+        if self._was_made.exists():  # an empty store would pass every check, and be backed up night after night
+            raise DamagedError(f"{self.path} is missing.", f"{WAY_BACK} To start empty, delete {self._was_made}.")
+        # Built aside, since DuckDB cannot open a file that was killed before its header was written.
+        part = self.path.with_suffix(".new")
+        for leftover in (part, part.with_suffix(".new.wal")):
+            leftover.unlink(missing_ok=True)
+        _apply_migrations(part, connected_to_write(part))
+        part.replace(self.path)
+        sync_folder(self.path.parent)
 
     def _is_up_to_date(self) -> bool:
         """Asked as a reader, so that a command which only reads never queues behind writers."""
         try:
-            with self.lock(shared=True), connected_to_read(self.path) as connection:
+            with once_free(self.path, self._opened_to_read) as connection:
                 return _format_of(connection) == STORE_FORMAT
         except duckdb.Error:  # not there yet, or a fault that migrating explains
             return False
@@ -109,7 +166,7 @@ class Store:
 def connected_to_read(path: Path) -> Iterator[Connection]:
     """With no lock and no migration. Attaching the file to an idle DuckDB costs a sixth of starting one."""
     idle = _idle_instances(path, os.getpid())
-    with ExitStack() as on_error:
+    with naming_damage(path), ExitStack() as on_error:
         try:
             instance = idle.pop()
         except IndexError:
@@ -134,7 +191,7 @@ def _idle_instances(path: Path, process: int) -> list[Connection]:
 def connected_to_write(path: Path) -> Iterator[Connection]:
     """DuckDB would make the file and its log readable by all, so they are closed before anything is written."""
     log = path.with_name(f"{path.name}.wal")
-    with duckdb.connect(path, config=DUCKDB_CONFIG) as connection:
+    with naming_damage(path), duckdb.connect(path, config=DUCKDB_CONFIG) as connection:
         close_to_others(path)
         log.touch(mode=0o600)
         yield connection
@@ -142,14 +199,12 @@ def connected_to_write(path: Path) -> Iterator[Connection]:
         log.unlink()
 
 
-def _apply_migrations(path: Path) -> None:
+def _apply_migrations(path: Path, opening: AbstractContextManager[Connection]) -> None:
     with ExitStack() as stack:
         try:
-            connection = stack.enter_context(connected_to_write(path))
+            connection = stack.enter_context(opening)
         except duckdb.IOException as error:
-            raise FlywheelError(
-                f"{path} cannot be opened. Close other programs that use it. DuckDB says: {error}"
-            ) from None
+            raise FlywheelError(f"{path} cannot be opened. DuckDB says: {error}") from None
         connection.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, applied_at TIMESTAMP)")
         version = _format_of(connection)
         if version > STORE_FORMAT:

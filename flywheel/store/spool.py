@@ -15,6 +15,7 @@ from flywheel.core.errors import FlywheelError, UnavailableError
 from flywheel.core.files import sync_folder
 from flywheel.core.locks import locked
 from flywheel.store import spool_pieces
+from flywheel.store.damage import SPOOL_WAY_BACK, DamagedError, is_sqlite_damage
 from flywheel.store.refusals import Refusals, Standing, Subject, raise_to
 from flywheel.store.spool_pieces import Piece
 
@@ -114,6 +115,8 @@ class Spool:
             with locked(self._lock):
                 yield
         except sqlite3.DatabaseError as error:
+            if is_sqlite_damage(error):
+                raise DamagedError(f"{self.path} is damaged: {error}.", SPOOL_WAY_BACK) from None
             raise UnavailableError(f"{self.path}: {error}. Check the disk, and free some space on it.") from None
 
     @contextmanager

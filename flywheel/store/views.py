@@ -8,6 +8,7 @@ from pathlib import Path
 import duckdb
 
 from flywheel.core.errors import FlywheelError
+from flywheel.store.damage import naming_damage
 from flywheel.store.database import DUCKDB_CONFIG, Connection, Store, scalar
 
 VIEWS = ("steps", "conversations", "replies", "messages", "calls", "findings", "labels", "clusters", "picks", "runs")
@@ -17,9 +18,9 @@ VIEWS = ("steps", "conversations", "replies", "messages", "calls", "findings", "
 def connected_to_views(store: Store, runs: Sequence[tuple[str, bool]]) -> Iterator[Connection]:
     """`runs` has each run's header as JSON, and whether the run is a baseline."""
     # What DuckDB spilled to disk would be a copy of trace text that erasure does not know of.
-    with duckdb.connect(config=DUCKDB_CONFIG | {"temp_directory": ""}) as connection:
+    with naming_damage(store.path), duckdb.connect(config=DUCKDB_CONFIG | {"temp_directory": ""}) as connection:
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        _attach_copy(store, connection)
+        attach_copy(store, connection)
         connection.execute(Path(__file__).with_suffix(".sql").read_text())
         if runs:
             connection.executemany("INSERT INTO files.run_headers VALUES (?, ?)", runs)
@@ -43,14 +44,12 @@ def write_parquet(connection: Connection, view: str, path: Path) -> int:
     return int(scalar(connection, query, [str(path)]))
 
 
-def _attach_copy(store: Store, connection: Connection) -> None:
+def attach_copy(store: Store, connection: Connection) -> None:
     """The copy loses its name once it is open, so it is gone when this process is, however that ends."""
-    with store.reading():  # makes or migrates it
-        pass
     # Should we be killed while copying, the next erasure deletes whatever has a name like its own rewrite's.
     copy = store.path.with_suffix(".rewritten-for-sql")
     log, copied_log = Path(f"{store.path}.wal"), Path(f"{copy}.wal")
-    with store.without_writers():
+    with store.frozen():
         try:
             copied_log.unlink(missing_ok=True)
             copy.touch(mode=0o600)

@@ -110,7 +110,8 @@ def test_it_finishes_later_if_argilla_is_down(workspace, argilla, echo, cli, mon
     assert workspace_status(workspace)["erasures_pending"] == 1
     assert len(records(workspace)) == 3
 
-    assert json.loads(cli("erase", "--json").out)["review_records"] == 1
+    receipt = json.loads(cli("erase", "--json").out)
+    assert (receipt["conversations"], receipt["cases"], receipt["review_records"]) == (1, 1, 1)
     assert GOES not in argilla_text(argilla)
     assert workspace_status(workspace)["erasures_pending"] == 0
 
@@ -218,7 +219,8 @@ def test_an_interrupted_erasure_is_finished_by_the_next(uncompressed, workspace,
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(stage, victim, interrupt)
         stage.erase(workspace, users=["leaver"])
-    stage.apply_retention(workspace)
+    receipt = stage.apply_retention(workspace, for_a_person=True)
+    assert (receipt.conversations, receipt.steps, receipt.spans_in_spool) == (1, 1, 1)
     assert files_with(workspace.home, GOES) == []
     assert len(stored(workspace)) == 2
 

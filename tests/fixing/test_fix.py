@@ -106,6 +106,19 @@ def test_the_best_edit_is_proven_and_only_its_last_run_meets_unseen_cases(shop):
     assert not shop.folder.exists()
 
 
+def test_an_erasure_does_not_wait_for_a_fix_which_then_stops_and_writes_nothing(shop):
+    number, answer = next(n for n in FAULTS if not is_hidden(n)), shop.server.answer
+
+    def erase_while_proposing(body):
+        erase_conversations(shop.workspace, [order_step(number).conversation_id])
+        return answer(body)
+
+    shop.server.answer = erase_while_proposing
+    with pytest.raises(api.FlywheelError, match="An erasure took cases"):
+        shop.fix(RULE)
+    assert (len(shop.server.requests), shop.folder.exists()) == (1, False)
+
+
 def test_an_edit_that_only_fits_the_seen_part_is_not_proven_and_the_budget_holds(shop, cli):
     shop.proposals = proposing("Memorise")
     done = cli("fix", shop.cluster, "--json")

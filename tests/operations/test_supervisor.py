@@ -8,15 +8,19 @@ import pytest
 
 from flywheel.core import child_processes
 from flywheel.core.errors import FlywheelError
+from flywheel.dashboard.problems import find_problems
 from flywheel.server import supervisor
 from flywheel.server.supervisor import Part, Supervisor
+from flywheel.status.counts import workspace_status
 from flywheel.status.parts import PartState, part_states
 from tests.builders import configured
 from tests.operations.watching import still_running, until
 
 
-def part(program):
-    return Part("toy", ["-S", "-c", f"import os, signal, subprocess, sys, time\n{program}"], "Up: ", log_only=True)
+def part(program, **options):
+    return Part(
+        "toy", ["-S", "-c", f"import os, signal, subprocess, sys, time\n{program}"], "Up: ", log_only=True, **options
+    )
 
 
 def poll_until(parts, condition):
@@ -35,6 +39,34 @@ def test_pauses_grow_while_a_part_keeps_dying(workspace, monkeypatch, capsys):
     said = capsys.readouterr().err
     assert [line.split()[7] for line in said.splitlines() if "stopped" in line][:4] == ["0.01", "0.02", "0.04", "0.04"]
     assert "ended by signal 9" in said
+
+
+SERVER = """
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+server = HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler)
+print(f"Up: http://127.0.0.1:{server.server_port}/?login=x", os.getpid())
+server.serve_forever()"""
+BEATING = f"""
+print("Up:", os.getpid())
+while True: print("{child_processes.HEARTBEAT}"); time.sleep(0.1)"""
+
+
+@pytest.mark.parametrize("toy", [part(SERVER, health_path="/"), part(BEATING)], ids=["asked", "beating"])
+def test_a_part_that_hangs_is_ended_and_started_again(workspace, monkeypatch, capsys, toy):
+    monkeypatch.setattr(supervisor, "HANG_SECONDS", 1.5)
+    monkeypatch.setattr(supervisor, "FIRST_PAUSE_SECONDS", 0.01)
+    with Supervisor(workspace) as parts:
+        parts.start(toy)
+        process = psutil.Process(int(capsys.readouterr().err.split()[-1]))
+        for _ in range(20):
+            parts.poll()
+        assert parts.states["toy"].restarts == 0
+        process.suspend()
+        poll_until(parts, lambda: parts.states["toy"].restarts and parts.states["toy"].is_up)
+        assert part_states(workspace)["toy"].hangs == 1
+        assert "The toy stopped answering" in next(find_problems(workspace, workspace_status(workspace)))
+    assert "it hung" in capsys.readouterr().err
+    assert not still_running([process])
 
 
 def test_a_part_that_cannot_start_is_named_with_its_reason(workspace):

@@ -17,13 +17,14 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from flywheel.access.logins import prefect_login
+from flywheel.status.flow_runs import FLOWS, last_runs
 from flywheel.workspace import Workspace
 from tests.builders import configured
 from tests.operations.watching import ask, last_state, start_flow, until
 from tests.recording_proxy import recording_proxy
 
 SCHEDULER = [sys.executable, "-m", "flywheel.flows"]
-SETTINGS = '[schedules]\nprefect_port = 0\ningest = ""\nlabel = ""\nreview = ""\nerase = ""\nregression = ""\n'
+SETTINGS = "[schedules]\nprefect_port = 0\nhang_minutes = 0.3\n" + "".join(f'{flow} = ""\n' for flow in FLOWS)
 
 
 @dataclass
@@ -139,3 +140,17 @@ def test_a_stage_runs_in_the_folder_where_serving_began(workspace, tmp_path, mon
     monkeypatch.setenv("FLYWHEEL_STARTED_IN", str(tmp_path))
     monkeypatch.setattr(stage_task, "get_run_logger", logging.getLogger)
     assert stage_task.stage_task(lambda workspace: Path.cwd()).fn() == tmp_path != Path.cwd()
+
+
+def test_a_flow_that_hangs_is_ended_and_started_again(served):
+    workspace, marker = Workspace(served.folder / ".flywheel"), served.folder / "hangs"
+    marker.touch()
+    (workspace.home / "rules").mkdir()
+    rule = (
+        f"import os, time\nif os.path.exists({str(marker)!r}):\n    os.unlink({str(marker)!r})\n    time.sleep(3600)\n"
+    )
+    (workspace.home / "rules" / "slow.py").write_text(rule)
+    assert last_state(served.api, start_flow(served.api, "label"))["type"] == "CRASHED"
+    until(lambda: last_runs(workspace)["label"].state in ("succeeded", "failed"))
+    run = last_runs(workspace)["label"]
+    assert (run.state, run.hangs) == ("succeeded", 1)

@@ -48,6 +48,7 @@ daily_unit = "steps"
 prefect_port = 0
 ingest = ""
 label = ""
+judge = ""
 review = ""
 erase = ""
 regression = "0 3 29 2 *"

@@ -1,11 +1,14 @@
 """How review is going, and whether the pipeline runs. It asks neither Argilla nor Prefect, so works without them."""
 
+from flywheel.core.errors import UnavailableError
 from flywheel.dashboard.problems import find_problems
 from flywheel.dashboard.view import Page, View, Visit
 from flywheel.intake.health import left_out
 from flywheel.review.plan_wording import plan_caveats, plan_headline
+from flywheel.status.alarms import key_problem
 from flywheel.status.flow_runs import last_runs
 from flywheel.status.parts import part_states
+from flywheel.store.damage import DamagedError
 
 # Counts of what the settings or a user's refusal left out. Any other is a loss.
 _BY_DESIGN = {
@@ -25,9 +28,14 @@ _QUEUES = {
 
 
 def review_and_health(visit: Visit) -> View:
-    workspace, data = visit.workspace, visit.insights.view()
+    workspace = visit.workspace
+    try:
+        data = visit.insights.view()
+        counts = data.counts()
+    except DamagedError as error:
+        raise UnavailableError(" ".join(filter(None, (key_problem(workspace), str(error))))) from None
     plan = visit.insights.plan(data)
-    counts, runs, parts = data.counts(), last_runs(workspace), part_states(workspace)
+    runs, parts = last_runs(workspace), part_states(workspace)
     return View(
         "health.html",
         "Review and health",
