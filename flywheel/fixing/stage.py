@@ -12,6 +12,7 @@ from flywheel.core.files import write_atomically
 from flywheel.fixing.brief import Brief, write_brief
 from flywheel.fixing.changes import Outcome, outcome_of, results_of
 from flywheel.fixing.proposals import Proposal, diff_of, question, read_proposals, setting_of
+from flywheel.fixing.results import DIFF, RESULT, EditTest, SearchResult, save_result
 from flywheel.fixing.search import Runner, Search, Trial, name_prefix
 from flywheel.fixing.split import Split, split_cluster
 from flywheel.models.completions import ask, read_batch_output, write_batch
@@ -29,7 +30,7 @@ from flywheel.workspace import Workspace
 
 TRIAL_REQUESTS = 500  # by default, beside the last run
 _ROUNDS = 3
-_DIFF, _SETTING = "edit.diff", "edit.toml"
+_SETTING = "edit.toml"
 Refuse = Callable[[str], None]
 
 
@@ -94,10 +95,30 @@ def fix_cluster(
         else:
             _search_live(workspace, search, brief, refuse)
         with intact():
-            for name in (_DIFF, _SETTING):
+            for name in (RESULT, DIFF, _SETTING):
                 (folder / name).unlink(missing_ok=True)
         fix = replace(fix, is_searched=True, trials=search.trials, requests=budget - last_run - search.budget)
-        return _tested(fix, search.runner, search.best.edits, split, brief, baseline) if search.best else fix
+        if search.best:
+            fix = _tested(fix, search.runner, search.best.edits, split, brief, baseline)
+        result = SearchResult(baseline=baseline.header.id, edits_tried=len(fix.trials), test=_test_of(fix))
+        with intact():
+            save_result(folder, result)
+        return fix
+
+
+def _test_of(fix: Fix) -> EditTest | None:
+    if fix.outcome is None or fix.p_value is None or fix.verdict is None:
+        return None
+    return EditTest(
+        run=fix.outcome.run,
+        unseen_cases=fix.outcome.unseen.cases,
+        right_before=fix.outcome.unseen.right_before,
+        right=fix.outcome.unseen.right,
+        broken=len(fix.outcome.whole.broken),
+        p_value=fix.p_value,
+        verdict=fix.verdict,
+        is_proven=fix.is_proven,
+    )
 
 
 @contextmanager
@@ -191,7 +212,7 @@ def _search_live(workspace: Workspace, search: Search, brief: Brief, refuse: Ref
 def _tested(fix: Fix, runner: Runner, proposal: Proposal, split: Split, brief: Brief, baseline: Run) -> Fix:
     workspace, diff = runner.workspace, diff_of(proposal, brief)
     with runner.intact():
-        for name, text in ((_DIFF, diff), (_SETTING, setting_of([*runner.base.edits, *proposal]))):
+        for name, text in ((DIFF, diff), (_SETTING, setting_of([*runner.base.edits, *proposal]))):
             write_atomically(Path(fix.folder) / name, text.encode(errors="replace"))
     run = runner.run(proposal)
     outcome, gated = outcome_of(workspace, split, run.header.id), gate_run(workspace, run, baseline, split.cases)

@@ -12,6 +12,8 @@ from flywheel.regression.erasure import erase_conversations
 from flywheel.regression.holdout import is_unseen
 from flywheel.settings.regression import Candidate, Edit
 from tests.builders import call, configured, write_lines
+from tests.dashboard.owner import owners_client
+from tests.dashboard.reading import text_of
 from tests.fake_model import FakeModel, completion
 from tests.regression.shop import label, order_number, order_step, right_answer, store, with_candidates
 
@@ -94,6 +96,11 @@ def test_the_best_edit_is_proven_and_only_its_last_run_meets_unseen_cases(shop):
     assert [n for n in (*FAULTS, *SOUND) if is_hidden(n) and str(n) in json.dumps(search)] == []
     assert {body["messages"][0]["content"] for body in last} == {f"Serve desk {n}.\n{RULE}" for n in range(3)}
     assert [path.read_bytes() for path in untouched] == before
+    client, unseen = owners_client(shop.workspace), done.unseen_cases
+    assert "Ship the proven fix" in text_of(client.get("/"))
+    page = text_of(client.get("/fixes"))
+    assert f"Proven With the edit, {unseen} of {unseen} unseen cases are right, against 0 without it" in page
+    assert ("See the run" in page, f"-Be brief. +{RULE}" in page) == (True, True)
 
     again = shop.fix({"tool": "get_order", "new": RULE})
     assert "description of get_order" in again.diff

@@ -1,5 +1,6 @@
 """`flywheel serve` with its real dashboard, receiver, Argilla and Prefect server."""
 
+import html
 import json
 import random
 import re
@@ -28,6 +29,7 @@ from flywheel.status.flow_runs import last_runs
 from flywheel.status.parts import PartState, part_states
 from flywheel.workspace import Workspace
 from tests.builders import configured, free_port
+from tests.dashboard.reading import text_of
 from tests.erasure.places import files_with
 from tests.fake_model import FakeModel, Response, completion
 from tests.operations.scraping import samples
@@ -73,6 +75,11 @@ def start_serving(spawn, log, words="Serving."):
 
 def address_of(part, log):
     return re.findall(rf"^{part}.*? (http://[^/\s]+)", log.read_text(), re.MULTILINE)[-1]
+
+
+def dashboard_page(cli, log, path):
+    headers = {"Authorization": f"Bearer {cli('token', 'dashboard').out.strip()}"}
+    return httpx.get(address_of("Dashboard", log) + path, headers=headers, timeout=60)
 
 
 def run_flow(prefect, name):
@@ -122,6 +129,13 @@ def test_the_wheel_turns_though_every_part_is_killed(workspace, spawn, cli, webh
         for name in ("ingest", "label", "review"):
             assert run_flow(prefect, name)["type"] == "COMPLETED"
         reviewer = open_reviewer(workspace)
+        health = text_of(dashboard_page(cli, log, "/health"))
+        assert "Waiting for people 40" in health
+        assert len(re.findall("is up, 1 restart", health)) == 4
+        step_page = dashboard_page(cli, log, f"/conversation?id={reviewer.records()[0].step_id}").text
+        link = html.unescape(re.search('href="([^"]*)">Open in Argilla', step_page)[1])
+        assert link.startswith(f"{address_of('Review', log)}/dataset/")  # its port has changed with the restart
+        assert httpx.get(link, timeout=60).status_code == 200
         answer_records(workspace, reviewer, planted, [record.step_id for record in reviewer.records()])
         assert cli("backup", tmp_path / "backup.zip").code == 0
         assert "is being served" in cli("restore", "--replace", tmp_path / "backup.zip").err
@@ -159,6 +173,11 @@ def test_the_wheel_turns_though_every_part_is_killed(workspace, spawn, cli, webh
         "part_up scheduler": 1,
     }
     assert wanted.items() <= scrape().items()
+    health = text_of(dashboard_page(cli, log, "/health"))
+    assert re.search(
+        "The regression flow failed .* Scrubs and stores Succeeded .* Failed .*keyless on production", health
+    )
+    assert "in Flywheel itself" in text_of(dashboard_page(cli, log, "/"))
 
     emails = [Customer(random.Random(f"chat-{number}"), date.today()).email for number in range(40)]
     assert "prefect/prefect.db" in " ".join(files_with(workspace.home, "flywheel-regression"))
