@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from flywheel.core.attributes import FEEDBACK
+from flywheel.core.garbage import less_garbage_collection
 from flywheel.core.identity import identity_of
 from flywheel.core.progress import progress, say
 from flywheel.intake import scrubbing
@@ -93,6 +94,7 @@ class Drain:
         self._counts.traces_set_aside += 1
         say(f"A trace was set aside: {problem}")
 
+    @less_garbage_collection()
     def _store(self, batch: list[list[Entry]]) -> None:
         workspace, spool, key = self._workspace, self._spool, self._workspace.key
         groups, assembled = self._assemble([entry.id for entries in batch for entry in entries])

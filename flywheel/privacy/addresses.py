@@ -1,5 +1,6 @@
 """Street addresses: a street with its number, the unit, the postcode, and the rest of a postal label."""
 
+import re
 from collections.abc import Iterator
 
 import regex
@@ -99,11 +100,27 @@ _NEXT_POSTCODE = regex.compile(
     regex.VERBOSE,
 )
 _LINE = regex.compile(r"\p{L}[^\n,]+(?<=\p{L})")
-MAY_HOLD_ADDRESS = regex.compile(r"\d[A-Za-z]?,? \p{L}|\p{L}\.?,? #?\d")
+MAY_HOLD_ADDRESS = regex.compile(r"\d(?:[A-Za-z]?,? \p{L}|(?<=\p{L}\.?,? #?\d))")
+# _STREET is slow. In lower case, whatever it finds has one of these words, endings or phrases.
+_TELLING_WORDS = STREET_TYPES.union("box postfach psc apo dpo fpo".split())
+_TELLING_ENDINGS = tuple(_ENDINGS.split("|"))
+_TELLING_PHRASE = re.compile(
+    r"(?:address(?: is|:)|li(?:ves?|ving) (?:at|on)|located at|(?:ship|deliver|sen[dt]|moved?)(?: it)? to)\s|, \d{5} "
+)
+_WORD = re.compile(r"[^\W\d]+")
+
+
+def _may_hold_street(text: str) -> bool:
+    if not MAY_HOLD_ADDRESS.search(text):
+        return False
+    words = set(_WORD.findall(lowered := text.lower()))
+    if not _TELLING_WORDS.isdisjoint(words) or any(word.endswith(_TELLING_ENDINGS) for word in words):
+        return True
+    return bool(_TELLING_PHRASE.search(lowered))
 
 
 def find_addresses(text: str) -> Iterator[Span]:
-    if not MAY_HOLD_ADDRESS.search(text):
+    if not _may_hold_street(text):
         return
     end = 0
     while street := _STREET.search(text, end):

@@ -69,7 +69,7 @@ class Analyzer:
         """The identifiers that patterns find, in order. Of two that overlap, the first or longer one counts."""
         matchers: list[Matcher] = [
             *self._shapes,
-            *(matcher for group in PATTERN_GROUPS if group.gate.search(text) for matcher in group.matchers),
+            *(matcher for group in PATTERN_GROUPS if group.gate(text) for matcher in group.matchers),
             find_cued_numbers,
             find_foreign_addresses,
             _find_documents,

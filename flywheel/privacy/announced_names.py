@@ -1,5 +1,6 @@
 """Names that the words round them announce."""
 
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -7,7 +8,7 @@ import regex
 
 from flywheel.privacy.kinds import PERSON, USER_ID, Span
 from flywheel.privacy.names import BETWEEN_NAMES, NameRecognizer
-from flywheel.privacy.tokens import UNSPACED, WORD, fold
+from flywheel.privacy.tokens import UNSPACED, WORD, fold, has_only_ascii_letters
 from flywheel.privacy.words import GRAMMAR, ID_PREFIXES, NEVER_NAMES, PARTICLES, TITLES
 
 _NAME_WORD = r"\p{L}[\p{L}\p{M}'’-]{0,30}+"
@@ -26,6 +27,11 @@ _INTRODUCTION = regex.compile(
       | (?:我叫|我的名字是|姓名[:：]\ ?|名前は)(?P<unspaced>[{UNSPACED}--\p{{Hiragana}}]{{2,4}})""",
     regex.VERBOSE | regex.VERSION1,
 )
+# For text in lower case. Each pattern is slow, and can match only where its quick test does.
+_MAY_INTRODUCE = re.compile(
+    r"na(?:a?m|mn|zw)|nom|llam|chi?am|appelle|apellido|he(?:iss|et|ter|d[dt]er)|soyad"
+    r"|m(?:rs?|s|x|me)(?<!\w{4})\.? |dr\.|prof\.? |herr|frau"
+)
 # What follows these is a name if it is no known word. The name model misses many such names, above all in lower case.
 _HINT = regex.compile(
     rf"""\b(?i:(?:hi|hey|hello)(?:\ there)?[,!.]?\ (?:this\ is|it['’]?s|i['’]?m)|dr|doctor|attn:?|c/o
@@ -39,22 +45,30 @@ _HINT = regex.compile(
       | ^(?i:(?:hi|hey|hello),?\ )?(?P<name>{_NAME_WORD}(?:\ {_NAME_WORD})??)\ here[,.!]""",
     regex.VERBOSE,
 )
+_MAY_HINT = re.compile(
+    r"this is|it['’]?s(?<!\w{4})\s|i(?<!\wi)(?:['’]?| a)m\s|dr\s|doctor|attn|c/o|thanks|cheers|regards|wife|husband|son\b"
+    r"|daughter|(?:mo|fa|bro)ther|m[ou]m|dad|sister|friend|colleague|neighbo|landlord|driver|courier|nurse|technician"
+    r"|(?:transfer|send|pay|wire) \W?\d|todo|fixme| here[,.!]"
+)
 # With a space after it, "@" usually means "at", so what follows must be spelled as only handles are.
 _HANDLE = regex.compile(
     r"(?<![\w.@]|^[ \t]+)@(?: (?=\w*?(?:[\d_]|\p{Ll}\p{Lu})))?(?P<handle>\p{L}\w{2,29}+)(?![(/@]|[.-]\w)",
     regex.MULTILINE,
 )
+_MAY_BE_COMPOUND = re.compile(r"[_.][^\W\d]{2}")
 _COMPOUND = regex.compile(r"(?<![\w.@/-])(\p{L}{2,20}+)([_.])(\p{L}{2,20}+)(?:\2?\d{1,8}+)?(?![\w@(]|\.\w)")
 
 
 def announced_names(names: NameRecognizer, text: str) -> Iterator[Span]:
     """Names that need no model: after an introduction or a title, in a handle, or joined into an id."""
-    for match in _INTRODUCTION.finditer(text):
+    lowered = text.lower()
+    may_introduce = not has_only_ascii_letters(text) or _MAY_INTRODUCE.search(lowered)
+    for match in _INTRODUCTION.finditer(text) if may_introduce else ():
         if match["unspaced"]:
             yield Span(*match.span("unspaced"), PERSON)
         elif end := _end_of_name(names, text, *match.span("name")):
             yield Span(match.start("name"), end, PERSON)
-    for match in _HINT.finditer(text) if names.knows_words else ():
+    for match in _HINT.finditer(text) if names.knows_words and _MAY_HINT.search(lowered) else ():
         words = takewhile(lambda word: names.is_unfamiliar(fold(word[0])), WORD.finditer(text, *match.span("name")))
         name = list(words)
         if len(name) > bool(match["needs_two_words"]):
@@ -63,7 +77,7 @@ def announced_names(names: NameRecognizer, text: str) -> Iterator[Span]:
         for match in _HANDLE.finditer(text):
             if names.could_be_name(fold(match["handle"])):
                 yield Span(*match.span("handle"), USER_ID, is_guess=True)
-    for match in _COMPOUND.finditer(text):
+    for match in _COMPOUND.finditer(text) if _MAY_BE_COMPOUND.search(text) else ():
         first, last = fold(match[1]), fold(match[3])
         is_numbered = match[0][-1].isdigit()
         is_known = names.is_plainly_name(first) and last in names.model.names

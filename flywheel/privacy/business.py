@@ -14,6 +14,11 @@ _WORDS_ONLY = re.compile(r"[^\d_@/]+|[^_@/]* [^_@/]*")  # not an id, which may b
 _MOST_VALUES_COMPARED = 50
 
 
+def _tokens_and_whole(value: str) -> set[str]:
+    tokens = tokens_of(value)
+    return {*tokens, "".join(tokens)}
+
+
 class BusinessValues:
     def __init__(self, values: Iterable[str], fixed: Iterable[str]) -> None:
         self._values, self._fixed = set(values), set(fixed)
@@ -21,7 +26,7 @@ class BusinessValues:
     def extend(self, values: set[str], fixed: set[str]) -> None:
         """Take in a later turn's values, at a cost that does not depend on the earlier ones."""
         for value in (values | fixed) - self._values - self._fixed:
-            for token in {*tokens_of(value), bare(value)}:
+            for token in _tokens_and_whole(value):
                 insort(self._by_token[token], value, key=lambda value: (len(value), value))
         self._folded_fixed.update(map(fold, fixed))
         self._values |= values
@@ -30,8 +35,8 @@ class BusinessValues:
     @cached_property
     def _by_token(self) -> dict[str, list[str]]:
         by_token = defaultdict(list)
-        for value in sorted({*self._values, *self._fixed}, key=lambda value: (len(value), value)):
-            for token in {*tokens_of(value), bare(value)}:
+        for value in sorted(sorted({*self._values, *self._fixed}), key=len):
+            for token in _tokens_and_whole(value):
                 by_token[token].append(value)
         return by_token
 

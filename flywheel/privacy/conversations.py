@@ -1,6 +1,5 @@
 """Parses each distinct text of a batch once: its fields, its business values, and what is found in it."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -8,7 +7,7 @@ from functools import cache, cached_property
 from flywheel.privacy.business import BusinessValues
 from flywheel.privacy.documents import Field, FieldReader, Treatment
 from flywheel.privacy.kinds import Span
-from flywheel.privacy.locations import Location, Source
+from flywheel.privacy.locations import Location, SharedTexts, Source
 from flywheel.privacy.settings import FieldRule
 from flywheel.privacy.source_code import is_code_or_log
 from flywheel.privacy.tokens import Index
@@ -81,13 +80,14 @@ class BatchParser:
                 return tool_lists.document(text)
             return replace(_document(reader_for(tools_json).fields(text, location)), is_code=is_code_or_log(text))
 
+        self.shared = SharedTexts()
         self.index_of: Callable[[str], Index] = cache(Index)
         self.document: Callable[[str, Location, str], Document] = cache(document)
 
     def conversation(self, steps: Sequence[Step]) -> Conversation:
         lists = {id(step.tools): step.tools for step in steps if step.tools}
-        tools = {tool.name: tool.json for tools in lists.values() for tool in tools}
-        return Conversation(self, json.dumps(list(tools.values()), default=str))
+        tools = {tool.name: tool for tools in lists.values() for tool in tools}
+        return Conversation(self, self.shared.json_of(list(tools.values())))
 
 
 def _document(fields: list[Field]) -> Document:

@@ -66,13 +66,15 @@ def languages_in(texts: Iterable[str]) -> set[str]:
     return {_WRITTEN_AS.get(language, language) for language, probability in guesses if probability > 0.6} - {"zxx"}
 
 
-def is_english(words: Sequence[str], is_ordinary: Callable[[str], bool], *, is_code: bool = False) -> bool | None:
+def is_english(
+    words: Sequence[str], is_ordinary: Callable[[str], bool], *, is_technical: Callable[[], bool] = bool
+) -> bool | None:
     """Whether a sentence in Latin script is English, or None if its words do not tell."""
     lowered = [word.lower() for word in words]
     is_shouted = len(words) >= _FEWEST_WORDS and all(map(str.isupper, words))
     # A capital may be a name's, which belongs to no language.
     plain = [low for at, low in enumerate(lowered) if not at or is_shouted or words[at].islower()]
-    english, foreign = sum(word in _ENGLISH for word in plain), sum(word in FOREIGN_GRAMMAR for word in plain)
+    english, foreign = sum(map(_ENGLISH.__contains__, plain)), sum(map(FOREIGN_GRAMMAR.__contains__, plain))
     unknown = sum(word in _ARTICLES or not is_ordinary(word) for word in plain)
     if foreign > english:
         return False
@@ -81,7 +83,8 @@ def is_english(words: Sequence[str], is_ordinary: Callable[[str], bool], *, is_c
     if not unknown and len(plain) >= _FEWEST_WORDS - 1:
         return True
     long_ones = {word for word in lowered if (len(word) > 3 or not word.isascii()) and not is_ordinary(word)}
-    if is_code or len(long_ones) < 2 or unknown < 2 or 5 * unknown <= 2 * len(plain) or len(words) < _FEWEST_WORDS - 1:
+    is_unclear = len(long_ones) < 2 or unknown < 2 or 5 * unknown <= 2 * len(plain) or len(words) < _FEWEST_WORDS - 1
+    if is_unclear or is_technical():
         return None
     language, probability = language_of(" ".join(words))
     if language in ("en", "pcm", "zxx"):  # Nigerian Pidgin is what slang is taken for, and zxx is no language

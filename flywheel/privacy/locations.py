@@ -3,7 +3,8 @@
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from enum import Enum, auto
+from enum import IntEnum, auto
+from functools import cache
 from typing import Any, NamedTuple
 
 from flywheel.core.json_values import as_name
@@ -13,7 +14,7 @@ from flywheel.privacy.tokens import edited
 from flywheel.records import Gap, Label, Step
 
 
-class Source(Enum):
+class Source(IntEnum):  # which is hashed much faster than an Enum
     USER = auto()
     INSTRUCTIONS = auto()
     ASSISTANT = auto()
@@ -47,11 +48,28 @@ NOTE = Location(Source.USER, "note")
 DECODED = Location(Source.RESULT)  # text that was in base64
 
 
+class SharedTexts:
+    """What passes over one batch have in common: the encoded data in each text, and each list of tools as JSON."""
+
+    def __init__(self) -> None:
+        self.encoded_in = cache(encoded_in)
+        self._tool_lists: dict[tuple[int, ...], tuple[list[Tool], str]] = {}  # the tools are held to keep their ids
+
+    def json_of(self, tools: list[Tool]) -> str:
+        if (ids := tuple(map(id, tools))) not in self._tool_lists:
+            self._tool_lists[ids] = tools, _as_json(to_json_list(tools))
+        return self._tool_lists[ids][1]
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
 class TextMapper:
     """One pass over a conversation. Its steps share messages and tools, and each is visited once."""
 
-    def __init__(self, visit: Visit) -> None:
-        self._visit = visit
+    def __init__(self, visit: Visit, shared: SharedTexts | None = None) -> None:
+        self._visit, self._shared = visit, shared or SharedTexts()
         self._markers = 0  # how many visited texts held one
         self._with_markers: set[int] = set()  # messages
         self._done: dict[int, Any] = {}
@@ -65,8 +83,8 @@ class TextMapper:
         """Visit a text without its blobs, and then each text that it holds in base64."""
         if location.source is Source.NAME:
             return self._visit(text, location)
-        blobs, encoded = encoded_in(text)
-        new = self._visit(edited(text, blobs), location)
+        blobs, encoded = self._shared.encoded_in(text)
+        new = self._visit(edited(text, blobs) if blobs else text, location)
         self._markers += holds_marker(new)
         if not encoded:
             return new
@@ -118,12 +136,12 @@ class TextMapper:
 
     def _tools(self, tools: list[Tool]) -> Any:
         if id(tools) not in self._done:
-            new = self._json(recorded := to_json_list(tools), Location(Source.TOOLS))
-            self._done[id(tools)] = tools if new is recorded else parse_tools(new)
+            new = self.text(text := self._shared.json_of(tools), Location(Source.TOOLS))
+            self._done[id(tools)] = tools if new == text else parse_tools(json.loads(new))
         return self._done[id(tools)]
 
     def _json(self, value: Any, location: Location) -> Any:
-        text = json.dumps(value, ensure_ascii=False, default=str)
+        text = _as_json(value)
         new = self.text(text, location)
         return value if new == text else json.loads(new)
 

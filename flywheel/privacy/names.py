@@ -71,6 +71,7 @@ class NameRecognizer:
         self.knows_words = language == "en" and bool(model.words)
         self._is_english_model = language == "en"
         self.screens = screens and self.knows_words
+        self._only_words = model.words - model.names
 
     def is_ordinary(self, word: str) -> bool:
         """Whether a folded word is in common use in lower case."""
@@ -117,7 +118,8 @@ class NameRecognizer:
         if _has_other_script(text):
             latin = [match[0] for match in words if not _has_other_script(match[0])]
             return 2 * len(latin) > len(words) and bool(is_english(latin, self.is_ordinary))
-        return is_english([match[0] for match in words], self.is_ordinary, is_code=is_code or is_technical(text))
+        plain = [match[0] for match in words]
+        return is_english(plain, self.is_ordinary, is_technical=lambda: is_code or is_technical(text))
 
     def _is_name_in_code(self, word: str) -> bool:
         return self.is_plainly_name(fold(word))
@@ -131,8 +133,7 @@ class NameRecognizer:
         is_uncased = is_typed and self.knows_words and not _HAS_CAPITALS.search(text) and self._is_english(words)
         suspects, recased = set(), []
         for number, match in enumerate(words):
-            word = fold(match[0])
-            if word in NEVER_NAMES:
+            if match[0] in self._only_words or (word := fold(match[0])) in NEVER_NAMES:
                 continue
             if word in CALENDAR and any(map(str.isdigit, text[max(0, match.start() - 5) : match.end() + 3])):
                 continue

@@ -1,6 +1,7 @@
 """Our recognizers of identifiers that have a shape, or that the words before them announce."""
 
 import ipaddress
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -178,11 +179,12 @@ _USER_IDS = (
         lambda text: not is_placeholder(text),
     ),
 )
-_BIRTH = regex.compile(
-    r"(?i)\b(?:born|birth|dob|d\.o\.b|bday|nac[ií]|nasc[ií]|naissance|née? le|nat[oa] il|geboren|geburts|geboorte)"
-    r"|生日|出生|生年月日|생년월일|생일"
-)
+_BIRTH_WORDS = r"born|birth|dob|d\.o\.b|bday|nac[ií]|nasc[ií]|naissance|née? le|nat[oa] il|geboren|geburts|geboorte"
+_BIRTH_SIGNS = "生日|出生|生年月日|생년월일|생일"
+_BIRTH = regex.compile(rf"(?i)\b(?:{_BIRTH_WORDS})|{_BIRTH_SIGNS}")
 _ANOTHER_EVENT = regex.compile(r"(?i)\d{4}|\b(?:party|gift|dinner|book|flight|depart|died|deliver|celebrat|reserv)")
+_HAS_CODE = re.compile(r"\d(?:(?:[ ().-]{0,2}\d){3}|[A-Za-z]? ?\d[A-Za-z]|[A-Za-z]\d)")
+_HAS_WORD = re.compile(r"[^\W\d_]{2}")
 _WRITTEN_WITH_SPACES = (kinds.ADDRESS, STREET_LINE, kinds.PHONE, kinds.IBAN, kinds.BANK_NUMBER)
 _ASSIGNMENT = regex.compile(
     r"""(?<![\w-])(?P<key>[\w-]{2,40}+)\\?["']?(?:=|:\ |\ =\ |(?<=["']):)
@@ -224,39 +226,45 @@ class PatternGroup:
     """Matchers, and a cheap test without which none of them can match."""
 
     name: str
-    gate: regex.Pattern[str]
+    gate: Callable[[str], object]
     matchers: tuple[Matcher, ...]
 
 
 def _group(name: str, gate: str, *matchers: Matcher) -> PatternGroup:
-    return PatternGroup(name, regex.compile(gate), matchers)
+    return PatternGroup(name, re.compile(gate).search, matchers)
+
+
+def _caseless_group(name: str, gate: str, *matchers: Matcher) -> PatternGroup:
+    """Lowering the text is several times as fast as ignoring its case."""
+    search = re.compile(gate).search
+    return PatternGroup(name, lambda text: search(text.lower()), matchers)
+
+
+def _may_announce_number(text: str) -> bool:
+    return bool(_HAS_CODE.search(text) and _HAS_WORD.search(text))
 
 
 # Where two find the same text, the earlier one names its kind.
 PATTERN_GROUPS = (
     _group("emails", "@|%40", _EMAILS, LOGIN_PAIR),
-    _group("spoken emails", r"(?i)\bdot\b", Shape(kinds.EMAIL, SPOKEN_EMAIL)),
+    _caseless_group("spoken emails", r"dot\b", Shape(kinds.EMAIL, SPOKEN_EMAIL)),
     _group("East Asian text", r"[\u0e00-\ud7ff]", find_east_asian),
-    _group("commands", MAY_HOLD_COMMAND.pattern, passwords_in_commands),
+    PatternGroup("commands", MAY_HOLD_COMMAND.search, (passwords_in_commands,)),
     _group("IBANs", r"\d\d(?<=[A-Za-z]{2}..)(?:[ -]?[A-Za-z\d]){11}", find_ibans),
     _group("keys", r"[-_.][\w.-]{16}|A[KS]IA|AIza|eyJ", KEYS),
-    _group(
+    _caseless_group(
         "secrets",
-        r"(?i)pass|pw|contraseña|senha|key|token|secret|bearer|basic |://|pin\b|cv[vc]|otp|code|last (?:4|four)",
+        r"pass|pw|contraseña|senha|key|token|secret|bearer|basic |://|pin\b|cv[vc]|otp|code|last (?:4|four)",
         *ANNOUNCED_SECRETS,
     ),
-    _group(
-        "announced numbers",
-        r"(?si)^(?=.*?\p{L}{2})(?=.*?\d(?:(?:[ ().-]{0,2}\d){3}|[A-Z]? ?\d[A-Z]|[A-Z]\d))",
-        *_ANNOUNCED_NUMBERS,
-    ),
+    PatternGroup("announced numbers", _may_announce_number, _ANNOUNCED_NUMBERS),
     _group("numbers", r"\d(?:[ ().-]{0,2}\d){7}", *_NUMBERS),
     _group("national ids", r"\d(?:(?:[ .-]?\d){5}|\d[A-Za-z]\d\d[A-Za-z]|\d{3}[A-Z])", _NATIONAL_IDS),
     _group("MAC addresses", r"[:-]\w\w[:-]\w\w[:-]\w\w[:-]|\.\w{4}\.\w{4}", _MACS),
     _group("coordinates", r"\d\.\d{3}|°", _find_homes),
     _group("IP addresses", r"\d\.\d{1,3}\.\d|::|:\w{1,4}:\w{1,4}:", *_IPS),
-    _group("birth dates", _BIRTH.pattern, _find_birth_dates),
-    _group("user ids", r"(?i)(?:user|customer|member|employee) ?(?:id|name)|login|/home/|users[/\\]", *_USER_IDS),
+    _caseless_group("birth dates", f"{_BIRTH_WORDS}|{_BIRTH_SIGNS}", _find_birth_dates),
+    _caseless_group("user ids", r"(?:user|customer|member|employee) ?(?:id|name)|login|/home/|users[/\\]", *_USER_IDS),
     _group("assignments", r"""=|: |["']:""", in_any_script(_find_assignments)),
-    _group("addresses", MAY_HOLD_ADDRESS.pattern, in_any_script(find_addresses)),
+    PatternGroup("addresses", MAY_HOLD_ADDRESS.search, (in_any_script(find_addresses),)),
 )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import quote
@@ -58,12 +59,19 @@ class Replacer:
     def __init__(self, vault: Vault, business: BusinessValues, index_of: Callable[[str], Index]) -> None:
         self._vault, self._business, self._index_of = vault, business, index_of
         self._candidates: dict[str, list[Match]] = {}
+        births = (entry for entry in vault.entries.values() if entry.kind == kinds.BIRTH_DATE)
+        self._birth_years = {entry.stand_in[:2] for entry in births}
+        self._entry_of = cache(vault.get)
+        self._unused_heads: set[str] = set()  # with which no value of the vault begins
 
     def rewritten(self, text: str, fields: Sequence[Field], found: Mapping[Field, Sequence[Span]]) -> str:
         """A whole text, given its fields and what was found in each."""
         edits = []
+        has_parts = kinds.PART in self._vault.kinds
         for field in fields:
             leaf = field.leaf
+            if not (has_parts or self._candidates_in(leaf.text)):
+                continue
             for start, end, new in self._edits(field, found.get(field, ())):
                 first, last = leaf.offsets[start], leaf.offsets[end]
                 is_as_read = text[first:last] == leaf.text[start:end]
@@ -86,9 +94,7 @@ class Replacer:
         if field.treatment not in (Treatment.PROSE, Treatment.BUSINESS):
             return []
         text = field.leaf.text
-        if text not in self._candidates:
-            self._candidates[text] = sorted(self._find(text), key=lambda match: (match.start, -match.end))
-        candidates = self._candidates[text]
+        candidates = self._candidates_in(text)
         if not candidates:
             return self._part(field)
         certain = {position for span in found for position in range(span.start, span.end)}
@@ -113,6 +119,12 @@ class Replacer:
                 chosen.append(match)
         return chosen or self._part(field)
 
+    def _candidates_in(self, text: str) -> list[Match]:
+        if (candidates := self._candidates.get(text)) is None:
+            candidates = self._candidates[text] = list(self._find(text))
+            candidates.sort(key=lambda match: (match.start, -match.end))
+        return candidates
+
     def _mark_of(self, word: str) -> str | None:
         """What the vault says of a name that is also a word."""
         vault = self._vault
@@ -129,18 +141,18 @@ class Replacer:
 
     def _find(self, text: str) -> Iterator[Match]:
         vault, index = self._vault, self._index_of(text)
-        for head in index.heads:
-            for length in vault.lengths(head):
-                for position, start, is_inside_number in index.starts(head):
-                    if (end := index.end_at(position + length)) is None:
-                        continue
-                    entry = vault.get(f"={fold(text[start:end])}")
+        for head in index.heads - self._unused_heads:
+            if not (lengths := vault.lengths(head)):
+                self._unused_heads.add(head)
+            for length in lengths:
+                for start, end, letters, is_inside_number in index.places(head, length):
+                    entry = self._entry_of(f"={fold(text[start:end])}")
                     is_loose = length >= SHORTEST_LOOSE_VALUE and end - start <= 2 * length + 2
                     if not entry and is_loose and not _AMOUNT.fullmatch(text, start, end):
-                        entry = vault.get(f"~{index.bare[position : position + length]}")
+                        entry = self._entry_of(f"~{letters}")
                     if entry and (not is_inside_number or entry.kind == kinds.PHONE):
                         yield Match(start, end, entry)
-        if kinds.BIRTH_DATE in vault.kinds and _MAY_HOLD_DATE.search(text):
+        if self._birth_years and self._may_hold_birth_year(index) and _MAY_HOLD_DATE.search(text):
             for date in dates_in(text):
                 if entry := vault.get(form_of(kinds.BIRTH_DATE, date.value)):
                     yield Match(*date.match.span(), entry, date)
@@ -148,6 +160,10 @@ class Replacer:
             for digits in _FOUR_DIGITS.finditer(text):
                 if entry := vault.get(form_of(kinds.LAST_FOUR, digits[0])):
                     yield Match(*digits.span(), entry)
+
+    def _may_hold_birth_year(self, index: Index) -> bool:
+        """A stand-in keeps the last two digits of its year, and most dates are of other years."""
+        return not index.bare.isascii() or any(year in index.bare for year in self._birth_years)
 
     def _part(self, field: Field) -> list[Match]:
         if kinds.PART not in self._vault.kinds or field.location.source is not Source.ARGUMENTS:

@@ -87,7 +87,8 @@ class Scrubber:
             whole = _read(parser, steps)
             self._detector.find([whole])
             return self._finish(turn._replace(conversation=whole, excerpt=None), is_live=is_live)
-        rewritten = TextMapper(Rewriter(conversation, vault).text).steps(excerpt.steps if excerpt else steps)
+        mapper = TextMapper(Rewriter(conversation, vault).text, parser.shared)
+        rewritten = mapper.steps(excerpt.steps if excerpt else steps)
         scrubbed = [self._with_pseudonyms(excerpt.whole(step) if excerpt else step, name) for step in rewritten]
         after = history_after(steps, scrubbed, conversation, vault, history)
         unaffected = frozenset(after.seen.step_ids if is_all_new and discoveries else ())
@@ -158,7 +159,7 @@ class Scrubber:
 
 def _read(parser: BatchParser, steps: Sequence[Step]) -> Conversation:
     conversation = parser.conversation(steps)
-    TextMapper(conversation.read).steps(steps)
+    TextMapper(conversation.read, parser.shared).steps(steps)
     return conversation
 
 

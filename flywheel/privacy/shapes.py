@@ -8,6 +8,7 @@ import regex
 
 from flywheel.privacy.east_asian import follows_a_thing, without_east_asian
 from flywheel.privacy.kinds import Span
+from flywheel.privacy.tokens import has_only_ascii_letters
 
 ENDS = r"(?![\w]|[-.,:]\d)"
 IS = r"""(?:\ (?:for|of|on)(?:\ [\w@.]++){1,3}?)?(?:\ (?:is|was|to|as)\b:?|\*{0,2}\ ?[:=]|(?=\ ["'`]))[\ *]{0,4}+"""
@@ -40,7 +41,7 @@ def shape(kind: str, pattern: str, is_valid: Callable[[str], bool] = bool, *, is
 
 def in_any_script(find: Matcher) -> Matcher:
     def find_between_letters(text: str) -> Iterator[Span]:
-        if text.isascii():
+        if has_only_ascii_letters(text):
             return find(text)
         spans = find(without_east_asian(text))
         return (span for span in spans if not (span.is_guess and follows_a_thing(text, span.start)))

@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
 import regex
 
@@ -18,7 +19,13 @@ WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*+")
 _AT_TOKENS = regex.compile(f"({TOKEN.pattern})")
 _AT_ASCII_TOKENS = re.compile(r"([A-Z]*+[a-z]++|[0-9]++|[A-Z]++)")  # the same, several times as fast
 
+_OTHER_LETTER = re.compile(r"[^\x00-\x7f\u2010-\u2027\u2190-\u21ff]")  # than ASCII, dashes, quotes and arrows
+
 Edit = tuple[int, int, str]
+
+
+def has_only_ascii_letters(text: str) -> bool:
+    return text.isascii() or not _OTHER_LETTER.search(text)
 
 
 def fold(text: str) -> str:
@@ -28,12 +35,14 @@ def fold(text: str) -> str:
 
 
 def tokens_of(text: str) -> list[str]:
+    if text.isascii():
+        return list(map(str.lower, _AT_ASCII_TOKENS.findall(text)))
     return [fold(token) for token in TOKEN.findall(text)]
 
 
 def bare(text: str) -> str:
     """Only the letters and digits, folded."""
-    return "".join(tokens_of(text))
+    return text.lower() if text.isascii() and text.isalnum() else "".join(tokens_of(text))
 
 
 def core(text: str) -> tuple[int, int]:
@@ -42,20 +51,42 @@ def core(text: str) -> tuple[int, int]:
     return (offsets[0][0], offsets[-1][1]) if offsets else (0, 0)
 
 
+class Place(NamedTuple):
+    start: int
+    end: int
+    letters: str
+    is_inside_number: bool
+
+
 class Index:
     """Where in a text a value may start, by its first two letters or digits."""
 
     def __init__(self, text: str) -> None:
-        self._is_ascii = text.isascii()
-        self._pieces: list[str] = (_AT_ASCII_TOKENS if self._is_ascii else _AT_TOKENS).split(text)
-        self.tokens = list(map(str.lower if self._is_ascii else fold, self._pieces[1::2]))
+        is_ascii = has_only_ascii_letters(text)
+        self._pieces: list[str] = (_AT_ASCII_TOKENS if is_ascii else _AT_TOKENS).split(text)
+        self.tokens = list(map(str.lower if is_ascii else fold, self._pieces[1::2]))
         self.bare = "".join(self.tokens)
         self._positions = list(accumulate(map(len, self.tokens), initial=0))  # of the tokens in `bare`
+        # A phone number may follow a country code or a trunk zero without a break.
+        self._inside_numbers = {
+            position + skip
+            for position, token in zip(self._positions, self.tokens, strict=False)
+            if token.isdigit() and (len(token) > 7 or token[0] == "0")
+            for skip in range(1, min(len(token), 6 if len(token) > 7 else 2))
+        }
+        letters = self.bare
+        self.heads = {letters[position : position + 2] for position in (*self._positions[:-1], *self._inside_numbers)}
+        self._places: dict[tuple[str, int], list[Place]] = {}
 
-    @cached_property
-    def heads(self) -> set[str]:
-        bare = self.bare
-        return {bare[position : position + 2] for position in (*self._positions[:-1], *self._inside_numbers)}
+    def places(self, head: str, length: int) -> list[Place]:
+        """Where a value with this head and length may be. They are kept, since conversations share instructions."""
+        if (head, length) not in self._places:
+            self._places[head, length] = [
+                Place(start, end, self.bare[position : position + length], is_inside_number)
+                for position, start, is_inside_number in self.starts(head)
+                if (end := self.end_at(position + length)) is not None
+            ]
+        return self._places[head, length]
 
     def starts(self, head: str) -> Iterator[tuple[int, int, bool]]:
         """Each start is its place in `bare`, its place in the text, and whether it is inside a number."""
@@ -83,16 +114,6 @@ class Index:
     def _offsets(self) -> list[int]:
         """Where each token starts and ends in the text."""
         return list(accumulate(map(len, self._pieces)))
-
-    @cached_property
-    def _inside_numbers(self) -> set[int]:
-        """A phone number may follow a country code or a trunk zero without a break."""
-        return {
-            position + skip
-            for position, token in zip(self._positions, self.tokens, strict=False)
-            if token.isdigit() and (len(token) > 7 or token[0] == "0")
-            for skip in range(1, min(len(token), 6 if len(token) > 7 else 2))
-        }
 
 
 def overlay(text: str, start: int, end: int, stand_in: str) -> Iterator[Edit]:
