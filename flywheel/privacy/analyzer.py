@@ -9,7 +9,7 @@ import regex
 
 from flywheel.core.errors import FlywheelError
 from flywheel.privacy import kinds
-from flywheel.privacy.cued_numbers import find_cued_numbers
+from flywheel.privacy.cued_numbers import find_cued_numbers, is_number_of_a_thing
 from flywheel.privacy.foreign_addresses import find_foreign_addresses
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.patterns import PATTERN_GROUPS
@@ -54,6 +54,10 @@ def _find_documents(text: str) -> Iterator[Span]:
         yield from (span._replace(kind=kinds.GOVERNMENT_ID) for one in wanted for span in _predefined(one).find(text))
 
 
+def _is_mistaken_phone(text: str, span: Span) -> bool:
+    return span.kind == kinds.PHONE and span.is_guess and is_number_of_a_thing(text, span.start)
+
+
 class Analyzer:
     def __init__(self, settings: PrivacySettings) -> None:
         self._shapes = [Shape(item.type, regex.compile(item.pattern)) for item in settings.recognizers]
@@ -81,6 +85,7 @@ class Analyzer:
                 "A recognizer took over a minute on one text, so nothing was stored. "
                 "Look in privacy.recognizers for a pattern that backtracks."
             ) from None
+        found = [span for span in found if not _is_mistaken_phone(text, span)]
         if self._registry:
             found = [*self._registry.find(text, key), *found]
         spans: list[Span] = []

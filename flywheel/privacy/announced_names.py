@@ -12,6 +12,7 @@ from flywheel.privacy.tokens import UNSPACED, WORD, fold, has_only_ascii_letters
 from flywheel.privacy.words import GRAMMAR, ID_PREFIXES, NEVER_NAMES, PARTICLES, TITLES
 
 _NAME_WORD = r"\p{L}[\p{L}\p{M}'’-]{0,30}+"
+_KOREAN_SURNAMES = "김이박최정강조윤장임한오서신권황안송류전홍고문양손배백허유남심노하곽성차주우구민"
 _INTRODUCTION = regex.compile(
     rf"""(?:\b(?i:(?:my|his|her|their|your|first|last|full|middle|maiden|family|given|(?:customer|passenger|patient
                 |wife|husband|son|daughter|friend)(?:['’]s)?)\ (?:sur)?name(?:\ is|['’]s|\ was|\*{{0,2}}[:?])
@@ -21,10 +22,12 @@ _INTRODUCTION = regex.compile(
             |(?:nombre|apellidos?|(?:pré)?nom|(?:cog|sobre)?nome|(?:vor|nach)name|(?:voor|achter)?naam|(?:för|efter)?namn
                 |imię|nazwisko|soyadı?|имя|фамилия|фио)\ ?:(?=\ +(?-i:\p{{Lu}}\p{{Ll}}))
             |mam\ na\ imię|benim\ adım
-            |меня\ зовут|tên\ tôi\ là|اسمي|मेरा\ नाम|제\ 이름은)
+            |меня\ зовут|tên\ tôi\ là|اسمي|मेरा\ नाम)
           |\b(?:[Mm]rs?|Ms|(?<!\d\ )ms\.|Mx|[Dd]r\.(?<!\d\ [\w\ ]{{1,30}}\.)|Prof|Herr|Frau|Mme|Señora?)\.?(?=\ )
         )[\ *"']{{1,4}}+(?P<name>{_NAME_WORD}(?:\.?\ {_NAME_WORD}){{0,4}})
-      | (?:我叫|我的名字是|姓名[:：]\ ?|名前は)(?P<unspaced>[{UNSPACED}--\p{{Hiragana}}]{{2,4}})""",
+      | (?:我叫|我的名字是|姓名[:：]\ ?|名前は)(?P<unspaced>[{UNSPACED}--\p{{Hiragana}}]{{2,4}})
+      | (?:[제내]\ 이름은|성함은)\ (?P<unspaced>[가-힣]{{2,4}}?)(?=이?(?:에요|예요|고|라고|며|야)\b|입니다|$|[.,!])
+      | \b(?P<unspaced>[{_KOREAN_SURNAMES}][가-힣]{{2}})(?<!자)(?=\ (?:고객)?님|\ ?씨[가는의에께를도]?\b)""",
     regex.VERBOSE | regex.VERSION1,
 )
 # For text in lower case. Each pattern is slow, and can match only where its quick test does.

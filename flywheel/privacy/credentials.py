@@ -15,6 +15,13 @@ def is_password(text: str) -> bool:
     return not is_placeholder(text) and not regex.fullmatch(r"\p{Lu}?[\p{Ll}'’-]+|\W+", text)
 
 
+FOREIGN_PASSWORD = (
+    "contraseña|passwort|kennwort|mot de passe|mdp|senha|palavra-passe|wachtwoord|hasło|lösenord(?:et)?|adgangskode"
+    "|passord(?:et)?|şifrem?|пароль"
+)
+_FOREIGN_CUE = FOREIGN_PASSWORD.replace(" ", r"\ ")
+_FOREIGN_IS = r"ist|lautet|war|est|c['’]est|était|es|era|é|è|är|er|это|(?<=ło\ )to|(?<=пароль\ )[-–—]"
+
 LOGIN_PAIR = shape(kinds.SECRET, r"@[\w.-]{3,80}+\ /\ (?P<value>[^\s@]{6,64})(?<![.,;)])(?![\w@])", is_password)
 KEYS = shape(
     kinds.SECRET,
@@ -31,7 +38,8 @@ ANNOUNCED_SECRETS = (
     shape(kinds.SECRET, r"://[^\s/:@]{0,60}+:(?P<value>[^\s/@]{3,100}+)@"),
     shape(
         kinds.SECRET,
-        rf"""\b(?i:pass(?:word|code|phrase)|passwd|pwd?|contraseña|passwort|mot\ de\ passe|senha)(?:{IS}|\ )
+        rf"""\b(?:(?i:(?:password|{_FOREIGN_CUE})(?:\ \p{{L}}{{1,12}}+){{0,3}}?\ (?:{_FOREIGN_IS}))\ ?:?\ 
+                |(?i:pass(?:word|code|phrase)|passwd|pwd?|{_FOREIGN_CUE})(?:{IS}|\ ))
             (?:["'`](?P<value>[^\n"'`]{{3,80}}+)["'`]|(?P<value>[^\s"'`]{{4,100}})(?<![.,;:)?*]))""",
         is_password,
     ),

@@ -26,6 +26,7 @@ _CUES = {
         anruf* ruckruf* rufen erreich* appel* rappel* joindre joignable llam* ligar ligue liguem chiam* richiam* bellen
         bel bereikbaar ring ringa zadzwon* komork* numaram* arayin puhelin* телефон* тел позвон* звонит* перезвон*
         моб""",
+    kinds.CARD: "carte tarjeta cartao carta karte kartennummer kreditkarte* kaart* creditcard kort* kart* карт*",
     kinds.SECRET: "pin pincode pinkod* geheimzahl пин",
     kinds.BANK_NUMBER: """account acct konto kontonummer* kontonr compte cuenta conta conto rekening* rachun* konta
         hesap* счет счета""",
@@ -41,8 +42,10 @@ _STEMS = {word[:-1]: kind for kind, words in _CUES.items() for word in words.spl
 _WEAK_PHONE_CUES = frozenset(
     "message messages text texts texting reach contact number numero nummer numer numara номер answer calls".split()
 )
+_ALSO_OF_A_PHONE = ("line", "id", "room", "code")
 _DIGITS = {
     kinds.PHONE: range(7, 16),
+    kinds.CARD: range(15, 20),
     kinds.SECRET: range(4, 7),
     kinds.BANK_NUMBER: range(7, 27),
     kinds.GOVERNMENT_ID: range(6, 16),
@@ -56,9 +59,10 @@ _AMOUNT = re.compile(r"\d+\.\d+|\d{1,3}(?:[. ]\d{3})*[. ]000|(?:19|20)\d\d ?[-/]
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _PAIRS = re.compile(r"\d\d([.-])\d\d(?:\1\d\d){2,3}")
 _NAMED_AFTER = re.compile(r"(?i) (?:is|was) (?:my|the) (\w+)")
+_SAME_CLAUSE = re.compile(r"[\d,.!?;\n]")
 _WORD = re.compile(r"[^\W\d_]+")
 _CLAUSE_END = re.compile(r".*(?:\n|[^\W\d]{6}[.!?] )", re.DOTALL)
-_REACH = {kinds.POSTCODE: 1, kinds.GOVERNMENT_ID: 3, kinds.BANK_NUMBER: 4, kinds.BIRTH_DATE: 3}  # in words
+_REACH = {kinds.CARD: 3, kinds.POSTCODE: 1, kinds.GOVERNMENT_ID: 3, kinds.BANK_NUMBER: 4, kinds.BIRTH_DATE: 3}  # in words
 _FURTHEST = 7
 
 
@@ -72,6 +76,13 @@ def asked_for(question: str) -> list[str]:
     """The kinds of number that the last sentence of a message asks for."""
     cues = [_cue(word) for word in _WORD.findall(fold(re.split(r"[.!?] (?=\w)", question)[-1]))]
     return [] if _THING in cues else [cue for cue in cues if cue]
+
+
+def is_number_of_a_thing(text: str, start: int) -> bool:
+    """Whether the word just before a number calls it an order's or a parcel's."""
+    words = _WORD.findall(fold(_SAME_CLAUSE.split(text[max(0, start - 40) : start])[-1]))[::-1]
+    is_next = bool(words) and _cue(words[0]) == _THING and words[0] not in _ALSO_OF_A_PHONE
+    return is_next and all(_cue(word) in (None, _THING) for word in words)
 
 
 def find_cued_numbers(text: str, asked: Sequence[str] = ()) -> Iterator[Span]:

@@ -17,7 +17,14 @@ _CALENDARS = (
     "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
     "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
     "januari februari maart april mei juni juli augustus september oktober november december",
+    "januari februari mars april maj juni juli augusti september oktober november december",
+    "januar februar marts april maj juni juli august september oktober november december",
+    "januar februar mars april mai juni juli august september oktober november desember",
+    "stycznia lutego marca kwietnia maja czerwca lipca sierpnia września października listopada grudnia",
+    "ocak şubat mart nisan mayıs haziran temmuz ağustos eylül ekim kasım aralık",
+    "января февраля марта апреля мая июня июля августа сентября октября ноября декабря",
 )
+_SPANISH, _GERMAN, _ITALIAN = (_CALENDARS[number].split() for number in (2, 4, 6))
 # A month's name gives its number and the names of the others, in the first language that has it.
 _MONTHS = {
     name: (number, calendar.split())
@@ -26,7 +33,7 @@ _MONTHS = {
 }
 _MONTHS["sept"] = _MONTHS["sep"]
 _MONTH = "|".join(_MONTHS)
-_DAY = r"(?P<day>\d\d?)(?P<ordinal>st|nd|rd|th)?"
+_DAY = r"(?P<day>\d\d?)(?:(?P<ordinal>st|nd|rd|th)|(?P<first>er|º|°))?"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _DATE = regex.compile(
     rf"""(?<![\p{{Ll}}\p{{Lu}}\d])(?:
@@ -64,11 +71,22 @@ class WrittenDate:
         is_padded = (old_month.isdigit() and len(old_month) == len(old_day) == 2) or old_day.startswith("0")
         new = {"month": f"{month:0{1 + is_padded}}", "day": f"{day:0{1 + is_padded}}"}
         if not old_month.isdigit():
-            name = _MONTHS[old_month.lower()][1][month - 1]
+            name = self._calendar()[month - 1]
             new["month"] = name.upper() if old_month.isupper() else name if old_month.islower() else name.title()
         if self.match["ordinal"]:
             new["ordinal"] = "th" if 10 < day < 14 else {1: "st", 2: "nd", 3: "rd"}.get(day % 10, "th")
+        if self.match["first"] and day > 1:
+            new["first"] = ""
         yield from sorted((*self.match.span(group), text) for group, text in new.items())
+
+    def _calendar(self) -> list[str]:
+        """Languages share some months' names, but only German has "3. Mai", and Italian has no "de"."""
+        name, written = self.match["month"].lower(), self.match[0].lower()
+        if name in _GERMAN and written.startswith(f"{self.match['day']}."):
+            return _GERMAN
+        if name in _SPANISH and name in _ITALIAN and " de " not in written:
+            return _ITALIAN
+        return _MONTHS[name][1]
 
 
 def date_value(year: int, first: int, second: int) -> str:

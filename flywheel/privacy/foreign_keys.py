@@ -50,6 +50,12 @@ _WORDS = {
         commande facture ordine 订单号 订单编号 注文番号 주문번호""",
     "price": "preis betrag precio importe prix montant preço prezzo prijs cena цена 价格 金额 価格 金額 가격",
     "product": "produkt artikel producto produit produto prodotto товар 商品 商品名 상품",
+    "color": "farbe couleur colore cor kleur kolor färg цвет 颜色 色 색상",
+    "size": "größe taille talla tamaño taglia tamanho maat rozmiar размер 尺寸 サイズ 사이즈",
+    "brand": "marke marque marca merk marka бренд 品牌 ブランド 브랜드",
+    "status": "statut estado stato статус 状态 상태",
+    "category": "kategorie catégorie categoría categorie kategoria категория 类别 カテゴリ",
+    "country": "land pays país paese kraj страна 国家 국가",
     "city": "stadt wohnort ciudad ville cidade città stad woonplaats miasto город 城市",
 }
 _LINKS = {"de", "del", "du", "da", "do", "di", "la", "d"}

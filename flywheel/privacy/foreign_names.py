@@ -9,7 +9,7 @@ from flywheel.models.name_model import NameModel, TokenScore
 from flywheel.privacy.kinds import PERSON, Span
 from flywheel.privacy.languages import FOREIGN_GRAMMAR
 from flywheel.privacy.tokens import UNSPACED, WORD, edited, fold
-from flywheel.privacy.words import FOREIGN_TITLES, NEVER_NAMES, PARTICLES
+from flywheel.privacy.words import FOREIGN_OPENERS, FOREIGN_TITLES, NEVER_NAMES, PARTICLES
 
 # A name has a word that is sure, and takes in the neighbours that are likely.
 _LIKELY, _SURE_WITH_CAPITAL, _SURE, _SURE_IN_LOWER_CASE = 0.15, 0.35, 0.5, 0.7
@@ -22,7 +22,7 @@ _UNIT = regex.compile(
 _GAP = regex.compile(rf"[-'’·・•=＝]?| (?:\p{{Lu}}\.? |(?:{'|'.join(sorted(PARTICLES))}|y|e) ){{0,2}}")
 _HONORIFIC = regex.compile(
     r"(?<=..)(?:先生|女士|小姐|さん|さま|ちゃん|くん|[様氏殿のはがを님씨]"
-    r"|입니다|에게|한테|께서|[는를의가와과]|(?<=[가-힣]{3})[이은을])$"
+    r"|입니다|에게|한테|께서|[는를의가와과]|(?<=[가-힣]{3})(?:[이은을예]|예요|이에요?|이고|이?라고))$"
 )
 _KOREAN_ENDING = regex.compile(r"[가-힣]{2,3} ")
 _HAS_CAPITALS = regex.compile(r"(?<=\w\W+)\p{Lu}\p{Ll}")
@@ -66,6 +66,8 @@ def _names(text: str, scores: list[TokenScore]) -> Iterator[Span]:
         pieces = [score for start, _, score in scores[first : bisect_left(ends, unit.end()) + 1] if start < unit.end()]
         has_case = word.lower() != word.upper()
         if not pieces or (has_case and (len(word) < 2 or _is_never_a_name(word))):
+            continue
+        if not unit.start() and fold(word) in FOREIGN_OPENERS:
             continue
         score = sum(pieces) / len(pieces)
         if word.islower():

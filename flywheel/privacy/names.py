@@ -15,6 +15,7 @@ from flywheel.privacy.source_code import is_technical, lines_worth_reading
 from flywheel.privacy.tokens import fold
 from flywheel.privacy.words import (
     CALENDAR,
+    FOREIGN_OPENERS,
     GRAMMAR,
     MOSTLY_NOT_NAMES,
     NEVER_NAMES,
@@ -239,7 +240,7 @@ class NameRecognizer:
         rest = [match[0] for match in words[1:3]]
         is_before_name = len(rest) == 2 and all(map(str.istitle, rest)) and self.is_plainly_name(fold(rest[0]))
         is_verb = not self.could_be_name(word) or (len(word) > 6 and word.endswith(("ate", "ify", "ize", "ect", "ign")))
-        return word in REQUESTS or (is_before_name and is_verb)
+        return word in REQUESTS or word in FOREIGN_OPENERS or (is_before_name and is_verb)
 
     def _is_unfamiliar_pair(self, left: Word, right: Word) -> bool:
         pair = fold(left[0]), fold(right[0])

@@ -7,7 +7,7 @@ from functools import cached_property
 from flywheel.privacy import kinds
 from flywheel.privacy.conversations import Conversation
 from flywheel.privacy.documents import Field
-from flywheel.privacy.fields import names_an_identifier
+from flywheel.privacy.fields import BUSINESS, meaning_of_key, names_an_identifier
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.names import NameRecognizer
 from flywheel.privacy.tokens import WORD, fold
@@ -15,6 +15,7 @@ from flywheel.privacy.vault import Vault, form_of
 from flywheel.privacy.word_names import POLICY, STARTS_SENTENCE
 
 _BANK_CODE = re.compile(r"\b(?:BIC|SWIFT)(?:/BIC| code)?\W{1,3}[A-Z]{6}[A-Z\d]{2,5}\Z")
+_TWO_WORDS = re.compile(r"([A-Za-z]+) [A-Za-z]+")
 
 Values = Iterable[tuple[str, str]]
 
@@ -27,6 +28,18 @@ class OrdinaryWords:
     def _of_policy(self) -> set[str]:
         texts = {field.leaf.text for field in self._conversation.fields() if field.location.source in POLICY}
         return {fold(word) for text in texts for word in WORD.findall(text) if word.islower()}
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        keys = (field.leaf.text for field in self._conversation.fields() if field.leaf.is_key)
+        return {key.replace("_", " ") for key in keys if key.islower()}
+
+    def _is_in_key(self, text: str, span: Span) -> bool:
+        """As "Kit" in "Kit Size: Basic", where a tool's result has the key "kit size"."""
+        words = _TWO_WORDS.match(text, span.start)
+        if not words or words.end() < span.end or meaning_of_key(words[0]) != BUSINESS:
+            return False
+        return self._names.is_ordinary(words[1].lower()) and words[0].lower() in self._keys
 
     def mark(self, vault: Vault, before: Vault, in_trace: Values, in_notes: Values) -> None:
         """Rewriting has no model to ask, so the vault says. A name that it already held keeps its treatment."""
@@ -49,4 +62,4 @@ class OrdinaryWords:
             return True
         if field.location.source in POLICY and STARTS_SENTENCE.search(before) and not before.rstrip("* ").endswith(":"):
             return self._names.is_ordinary(fold(guess)) and fold(guess) in self._of_policy
-        return bool(_BANK_CODE.search(before + guess))
+        return bool(_BANK_CODE.search(before + guess)) or self._is_in_key(text, span)

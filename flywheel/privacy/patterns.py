@@ -11,7 +11,7 @@ from flywheel.privacy import kinds
 from flywheel.privacy.addresses import LETTERED_POSTCODE, MAY_HOLD_ADDRESS, find_addresses
 from flywheel.privacy.checksums import NATIONAL_IDS, find_ibans, iban_end, is_national_id
 from flywheel.privacy.commands import MAY_HOLD_COMMAND, passwords_in_commands
-from flywheel.privacy.credentials import ANNOUNCED_SECRETS, KEYS, LOGIN_PAIR, is_password, is_random
+from flywheel.privacy.credentials import ANNOUNCED_SECRETS, FOREIGN_PASSWORD, KEYS, LOGIN_PAIR, is_password, is_random
 from flywheel.privacy.dates import dates_in
 from flywheel.privacy.east_asian import find_east_asian
 from flywheel.privacy.fields import BUSINESS, MAYBE_PERSON, STREET_LINE, is_placeholder, meaning_of_key, value_in_field
@@ -129,7 +129,7 @@ _ANNOUNCED_NUMBERS = (
     shape(
         kinds.POSTCODE,
         rf"""\b(?i:zip(?:\ ?code)?|post(?:al)?\ ?code){_THEN}
-            (?P<value>\d{{4,6}}(?:-\d{{3,4}})?|{LETTERED_POSTCODE}){ENDS}""",
+            (?P<value>\d{{4}}\ ?[A-Z]{{2}}|\d{{4,6}}(?:-\d{{3,4}})?|{LETTERED_POSTCODE}){ENDS}""",
     ),
 )
 _NATIONAL_IDS = shape(
@@ -179,7 +179,10 @@ _USER_IDS = (
         lambda text: not is_placeholder(text),
     ),
 )
-_BIRTH_WORDS = r"born|birth|dob|d\.o\.b|bday|nac[ií]|nasc[ií]|naissance|née? le|nat[oa] il|geboren|geburts|geboorte"
+_BIRTH_WORDS = (
+    r"born|birth|dob|d\.o\.b|bday|nac[ií]|nasc[ií]|naissance|née? le|nat[oa] (?:il|l['’])|geboren|geburts|geboorte"
+    "|urodz|född|födelse|født|fødsels|doğum|родил|рожден"
+)
 _BIRTH_SIGNS = "生日|出生|生年月日|생년월일|생일"
 _BIRTH = regex.compile(rf"(?i)\b(?:{_BIRTH_WORDS})|{_BIRTH_SIGNS}")
 _ANOTHER_EVENT = regex.compile(r"(?i)\d{4}|\b(?:party|gift|dinner|book|flight|depart|died|deliver|celebrat|reserv)")
@@ -254,7 +257,7 @@ PATTERN_GROUPS = (
     _group("keys", r"[-_.][\w.-]{16}|A[KS]IA|AIza|eyJ", KEYS),
     _caseless_group(
         "secrets",
-        r"pass|pw|contraseña|senha|key|token|secret|bearer|basic |://|pin\b|cv[vc]|otp|code|last (?:4|four)",
+        rf"pass|pw|key|token|secret|bearer|basic |://|pin\b|cv[vc]|otp|code|last (?:4|four)|{FOREIGN_PASSWORD}",
         *ANNOUNCED_SECRETS,
     ),
     PatternGroup("announced numbers", _may_announce_number, _ANNOUNCED_NUMBERS),

@@ -58,7 +58,8 @@ class Rewriter:
             spans = [span for span in found if not replaced.isdisjoint(range(span.start, span.end))]
             spans += [Span(match.start, match.end, match.entry.kind) for match in matches]
             for span in sorted(spans, key=lambda span: (span.start, -span.end)):
-                start, end = field.leaf.offsets[span.start], field.leaf.offsets[span.end]
+                offsets = field.leaf.offsets[span.start : span.end + 1]  # a split date's may be out of order
+                start, end = min(offsets), max(offsets)
                 if merged and start < merged[-1].end:
                     merged[-1] = merged[-1]._replace(end=max(end, merged[-1].end))
                 else:

@@ -51,6 +51,13 @@ def core(text: str) -> tuple[int, int]:
     return (offsets[0][0], offsets[-1][1]) if offsets else (0, 0)
 
 
+def _longest_prefix(digits: str, before: str) -> int:
+    """How many of a number's first digits may be a country code or a trunk prefix."""
+    if len(digits) > 7 or digits.startswith("00") or before.endswith(("+", "+(", "+ ")):
+        return 5
+    return digits[0] in "01"
+
+
 class Place(NamedTuple):
     start: int
     end: int
@@ -70,9 +77,9 @@ class Index:
         # A phone number may follow a country code or a trunk zero without a break.
         self._inside_numbers = {
             position + skip
-            for position, token in zip(self._positions, self.tokens, strict=False)
-            if token.isdigit() and (len(token) > 7 or token[0] == "0")
-            for skip in range(1, min(len(token), 6 if len(token) > 7 else 2))
+            for position, token, before in zip(self._positions, self.tokens, self._pieces[::2], strict=False)
+            if token.isdigit()
+            for skip in range(1, min(len(token), _longest_prefix(token, before) + 1))
         }
         letters = self.bare
         self.heads = {letters[position : position + 2] for position in (*self._positions[:-1], *self._inside_numbers)}
@@ -123,7 +130,9 @@ def overlay(text: str, start: int, end: int, stand_in: str) -> Iterator[Edit]:
         old = token[0]
         new = stand_in[position : position + len(fold(old))]
         position += len(new)
-        if old.isupper():
+        if new == fold(old):
+            new = old  # a word that stays, such as "allée", keeps its accents
+        elif old.isupper():
             new = new.upper()
         elif not old.islower():
             new = "".join(char.upper() if old[at : at + 1].isupper() else char for at, char in enumerate(new))

@@ -34,6 +34,6 @@ def means_the_person(field: Field, start: int, end: int, mark: str) -> bool:
         return not (is_policy and STARTS_SENTENCE.search(before) and not before.rstrip("* ").endswith(":"))
     if mark == kinds.WORD_OF_POLICY:
         return bool(_IN_USER_NAME.match(after) or (_AFTER_CUE.search(before) and not is_policy))
-    if _IN_COMPOUND.match(after) or _IN_COMPOUND.match(before[::-1]) or word == text:
+    if field.leaf.is_key or _IN_COMPOUND.match(after) or _IN_COMPOUND.match(before[::-1]) or word == text:
         return not field.leaf.is_key
     return not is_policy and not _AFTER_DETERMINER.search(before)

@@ -26,6 +26,14 @@ FOREIGN_TITLES = _words(
     """herrn dra doctora doutor doutora dott dottor senor senora sr sra srta dona senhor senhora signor signora madame
     monsieur mlle meneer mevrouw dhr mevr pani pana panu hanım bey"""
 )
+# Greetings, farewells and first words of a request in other languages, which the model takes for names by their capital.
+FOREIGN_OPENERS = _words(
+    """groetjes groeten groet hoi doei goedemorgen goedemiddag goedenavond geachte adres woon stuur vraag
+    salut bonsoir coucou bises amities chere habite envoyez demandez salve buonasera saluti cordiali abito
+    chiedi spedite ola oi abracos abraco atenciosamente cumprimentos prezado prezada saludos estimado estimada vivo
+    servus moin gruss grusse danke wohne halsningar hilsen hejsan czesc witam pozdrawiam selam
+    привет здравствуите спасибо уважаемыи уважаемая"""
+)
 # Verbs that open a request, where their capital makes them look like a first name.
 REQUESTS = _words(
     """ask tell call email mail text message ping phone ring contact meet invite add remove pay refund charge send

@@ -283,3 +283,12 @@ def test_a_tool_keeps_its_own_word_when_the_customer_bears_it(scrub_step):
     scrubbed = scrub_step(step(request="My name is Bill Okafor.", tools=[GET_BILL], calls=()))
     assert "Bill" not in scrubbed.messages[0].text
     assert scrubbed.tools[0].description.startswith("Get a bill.")
+
+
+@pytest.mark.parametrize("request_", ["Which are left?", "My name is Kit Harper."])
+def test_a_key_keeps_a_word_that_is_also_a_name(scrub_step, request_):
+    result = json.dumps({"options": {"skin tone": "dark", "kit size": "basic"}})
+    reply = "Dark Skin Tone, Professional Kit Size, Brand C\n- Kit Size: Basic"
+    new = scrub_step(step(request=request_, text=reply, calls=(call("find", result=result),)))
+    assert new.calls[0].result.content == result
+    assert "Kit" not in new.messages[-1].text and (new.text == reply or "Kit" in request_)

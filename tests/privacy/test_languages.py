@@ -53,6 +53,22 @@ def test_identifiers_go_and_the_rest_stays_with_no_setting(scrubber, language):
         "My account was charged 12500000 credits for order 84318931431.",
         "Die Rechnung 2024 1187 33 ist am 12.03.2024 gekommen.",
         "Book the Plaza Hotel in Boston for 3 nights.",
+        "Mon mot de passe actuel c'est [azerty123], merci.",
+        "Mein Passwort lautet [Sommer2021] und gilt nicht mehr.",
+        "La mia password è [Gatto#77x].",
+        "Мой пароль [Zima2024], и он не подходит.",
+        "Moje hasło to [Kotek123].",
+        "Le mot de passe est incorrect.",
+        "Ik heb mijn wachtwoord 3x verkeerd ingevoerd.",
+        "Né le [1er mars 1979] à Toulouse.",
+        "Я родилась [15 марта 1988] года.",
+        "Jag är född [12 maj 1984].",
+        "J'ai payé avec la carte [4970 1012 3456 7890].",
+        "Mijn postcode is [3511 AB].",
+        "Номер заказа 0123-456789.",
+        "Groetjes, [Joris]",
+        "제 이름은 [최지우]예요.",
+        "[정하늘] 님의 주문입니다.",
     ],
 )
 def test_exactly_the_marked_parts_go(scrubber, text):
@@ -104,6 +120,36 @@ def test_what_f200524_scrubbed_in_other_languages_keeps_its_stand_ins(scrubber, 
     steps = steps_of_row({"id": old["id"], "messages": turn * 2}, "row")
     (result,) = scrubber.conversations([steps], {KEY.pseudonym("conversation", steps[0].conversation_id): entries})
     assert [message.text for message in result.steps[-1].messages[::2]] == [old["scrubbed"]] * 2
+
+
+@pytest.mark.parametrize(
+    "number", ["(11) 98765-4321", "138 2468 5679", "159-8765-4321", "+5511 98765-4321", "+4930 1234567", "004930 7654321"]
+)
+def test_a_phone_number_goes_where_its_first_group_holds_a_prefix(scrub, number):
+    new = json.loads(scrub(json.dumps({"phone": number})))["phone"]
+    assert new[-9:-4] != number[-9:-4] and new[-4:] != number[-4:]
+
+
+@pytest.mark.parametrize(
+    ("text", "months"),
+    [
+        ("Ich bin geboren am 3. Mai 1981", "januar februar märz april mai juni juli august september oktober"),
+        ("Sono nata il 9 marzo 1992", "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre"),
+    ],
+)
+def test_a_month_that_two_languages_share_stays_in_its_own(scrub, text, months):
+    for year in range(1970, 1980):
+        new = scrub(f"{text[:-4]}{year}").split()[-2].lower()
+        assert new in months.split() or new in ("november", "dezember", "novembre", "dicembre")
+
+
+def test_a_word_that_stays_in_a_street_keeps_its_accent(scrub):
+    assert re.fullmatch(r"\d allée des (?!Tilleuls)\w+", scrub("3 allée des Tilleuls"))
+
+
+def test_the_span_of_a_date_in_three_fields_runs_forwards(scrubber):
+    text = '{"naissance":{"jour":23,"mois":7,"annee":1984}}'
+    assert [text[start:end] for start, end, *_ in scrubber.texts([text])[0][1]] == ['23,"mois":7']
 
 
 def test_code_keeps_its_words_and_loses_its_people(scrub_step):
