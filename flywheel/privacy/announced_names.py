@@ -49,9 +49,9 @@ _HINT = regex.compile(
     regex.VERBOSE,
 )
 _MAY_HINT = re.compile(
-    r"this is|it['’]?s(?<!\w{4})\s|i(?<!\wi)(?:['’]?| a)m\s|dr\s|doctor|attn|c/o|thanks|cheers|regards|wife|husband|son\b"
-    r"|daughter|(?:mo|fa|bro)ther|m[ou]m|dad|sister|friend|colleague|neighbo|landlord|driver|courier|nurse|technician"
-    r"|(?:transfer|send|pay|wire) \W?\d|todo|fixme| here[,.!]"
+    r"this is|it['’]?s(?<!\w{4})\s|i(?<!\wi)(?:['’]?| a)m\s|dr\s|doctor|attn|c/o|thanks|cheers|regards|wife|husband"
+    r"|son\b|daughter|(?:mo|fa|bro)ther|m[ou]m|dad|sister|friend|colleague|neighbo|landlord|driver|courier|nurse"
+    r"|technician|(?:transfer|send|pay|wire) \W?\d|todo|fixme| here[,.!]"
 )
 # With a space after it, "@" usually means "at", so what follows must be spelled as only handles are.
 _HANDLE = regex.compile(

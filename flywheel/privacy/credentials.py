@@ -38,7 +38,7 @@ ANNOUNCED_SECRETS = (
     shape(kinds.SECRET, r"://[^\s/:@]{0,60}+:(?P<value>[^\s/@]{3,100}+)@"),
     shape(
         kinds.SECRET,
-        rf"""\b(?:(?i:(?:password|{_FOREIGN_CUE})(?:\ \p{{L}}{{1,12}}+){{0,3}}?\ (?:{_FOREIGN_IS}))\ ?:?\ 
+        rf"""\b(?:(?i:(?:password|{_FOREIGN_CUE})(?:\ \p{{L}}{{1,12}}+){{0,3}}?\ (?:{_FOREIGN_IS}))\ ?:?[ ]
                 |(?i:pass(?:word|code|phrase)|passwd|pwd?|{_FOREIGN_CUE})(?:{IS}|\ ))
             (?:["'`](?P<value>[^\n"'`]{{3,80}}+)["'`]|(?P<value>[^\s"'`]{{4,100}})(?<![.,;:)?*]))""",
         is_password,

@@ -62,7 +62,13 @@ _NAMED_AFTER = re.compile(r"(?i) (?:is|was) (?:my|the) (\w+)")
 _SAME_CLAUSE = re.compile(r"[\d,.!?;\n]")
 _WORD = re.compile(r"[^\W\d_]+")
 _CLAUSE_END = re.compile(r".*(?:\n|[^\W\d]{6}[.!?] )", re.DOTALL)
-_REACH = {kinds.CARD: 3, kinds.POSTCODE: 1, kinds.GOVERNMENT_ID: 3, kinds.BANK_NUMBER: 4, kinds.BIRTH_DATE: 3}  # in words
+_REACH = {
+    kinds.CARD: 3,
+    kinds.POSTCODE: 1,
+    kinds.GOVERNMENT_ID: 3,
+    kinds.BANK_NUMBER: 4,
+    kinds.BIRTH_DATE: 3,
+}  # in words
 _FURTHEST = 7
 
 

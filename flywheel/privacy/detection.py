@@ -23,6 +23,7 @@ from flywheel.privacy.fields import MAYBE_PERSON, value_in_field
 from flywheel.privacy.foreign_names import foreign_names
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.locations import Source
+from flywheel.privacy.name_phrases import could_be_people, doubtful_phrases
 from flywheel.privacy.names import NameRecognizer, Sentence
 from flywheel.privacy.replacing import Match
 from flywheel.privacy.settings import ENGLISH_MODEL, PrivacySettings
@@ -30,6 +31,7 @@ from flywheel.privacy.source_code import is_code_or_log
 from flywheel.privacy.tokens import WORD, core, fold, tokens_of
 
 Result = TypeVar("Result")
+_Wanted = list[tuple[Conversation, list[tuple[Field, Sentence]]]]
 
 # The model reads what others said first. An assistant mostly repeats the names found there.
 _ROUNDS = (
@@ -82,6 +84,7 @@ class EntityDetector:
         self._in_texts: _ResultCache[tuple[Span, ...]] = _ResultCache()
         self._analyses: WeakKeyDictionary[Document, _Analysis] = WeakKeyDictionary()
         self._in_sentences: _ResultCache[tuple[Span, ...]] = _ResultCache()
+        self._phrases: _ResultCache[bool] = _ResultCache()
 
     def find(self, conversations: Sequence[Conversation]) -> None:
         """Fill in each conversation's `found`. What is found in one never depends on the others."""
@@ -101,7 +104,7 @@ class EntityDetector:
                 for field, spans in analyses[document].found.items():
                     _record(conversation, field, spans)
         for sources in _ROUNDS:
-            wanted = [(item, self._unexplained(item, sources)) for item in conversations]
+            wanted = self._worth_reading([(item, self._unexplained(item, sources)) for item in conversations])
             names = self._by_model(sentence for _, pairs in wanted for _, sentence in pairs)
             for conversation, pairs in wanted:
                 _record_names(conversation, [(field, sentence, names[_as_read(sentence)]) for field, sentence in pairs])
@@ -211,6 +214,18 @@ class EntityDetector:
             for field, sentence in pairs
             if not sentence.suspects <= known
             and (field.location.source is not Source.TOOLS or not sentence.suspects.isdisjoint(self.names.model.names))
+        ]
+
+    def _worth_reading(self, wanted: _Wanted) -> _Wanted:
+        """Without the sentences whose phrases the model rules out by themselves."""
+        phrases = [[doubtful_phrases(self.names, one, item.explained) for _, one in pairs] for item, pairs in wanted]
+        may_be_person = self._phrases.for_all(
+            (phrase for of_conversation in phrases for of_sentence in of_conversation for phrase in of_sentence),
+            lambda missing: could_be_people(self.names.model, missing, self._threads),
+        )
+        return [
+            (item, [pair for pair, own in zip(pairs, held, strict=True) if not own or any(map(may_be_person.get, own))])
+            for (item, pairs), held in zip(wanted, phrases, strict=True)
         ]
 
     def _by_model(self, sentences: Iterable[Sentence]) -> dict[str, tuple[Span, ...]]:

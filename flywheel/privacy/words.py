@@ -26,7 +26,7 @@ FOREIGN_TITLES = _words(
     """herrn dra doctora doutor doutora dott dottor senor senora sr sra srta dona senhor senhora signor signora madame
     monsieur mlle meneer mevrouw dhr mevr pani pana panu hanım bey"""
 )
-# Greetings, farewells and first words of a request in other languages, which the model takes for names by their capital.
+# Greetings and first words of a request in other languages, which the model takes for names by their capital.
 FOREIGN_OPENERS = _words(
     """groetjes groeten groet hoi doei goedemorgen goedemiddag goedenavond geachte adres woon stuur vraag
     salut bonsoir coucou bises amities chere habite envoyez demandez salve buonasera saluti cordiali abito

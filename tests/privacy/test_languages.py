@@ -123,7 +123,8 @@ def test_what_f200524_scrubbed_in_other_languages_keeps_its_stand_ins(scrubber, 
 
 
 @pytest.mark.parametrize(
-    "number", ["(11) 98765-4321", "138 2468 5679", "159-8765-4321", "+5511 98765-4321", "+4930 1234567", "004930 7654321"]
+    "number",
+    ["(11) 98765-4321", "138 2468 5679", "159-8765-4321", "+5511 98765-4321", "+4930 1234567", "004930 7654321"],
 )
 def test_a_phone_number_goes_where_its_first_group_holds_a_prefix(scrub, number):
     new = json.loads(scrub(json.dumps({"phone": number})))["phone"]
