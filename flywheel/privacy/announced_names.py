@@ -32,7 +32,8 @@ _INTRODUCTION = regex.compile(
 )
 # For text in lower case. Each pattern is slow, and can match only where its quick test does.
 _MAY_INTRODUCE = re.compile(
-    r"na(?:a?m|mn|zw)|nom|llam|chi?am|appelle|apellido|he(?:iss|et|ter|d[dt]er)|soyad"
+    r"name(?: i|['’]s| was|\*{0,2} ?[:?])|na(?:am|mn|zw)|nom(?:e|bre)?(?: ?:| es)|llam|chi?am|"
+    r"appelle|apellido|he(?:iss|et|ter|d[dt]er)|soyad"
     r"|m(?:rs?|s|x|me)(?<!\w{4})\.? |dr\.|prof\.? |herr|frau"
 )
 # What follows these is a name if it is no known word. The name model misses many such names, above all in lower case.
@@ -49,9 +50,9 @@ _HINT = regex.compile(
     regex.VERBOSE,
 )
 _MAY_HINT = re.compile(
-    r"this is|it['’]?s(?<!\w{4})\s|i(?<!\wi)(?:['’]?| a)m\s|dr\s|doctor|attn|c/o|thanks|cheers|regards|wife|husband"
-    r"|son\b|daughter|(?:mo|fa|bro)ther|m[ou]m|dad|sister|friend|colleague|neighbo|landlord|driver|courier|nurse"
-    r"|technician|(?:transfer|send|pay|wire) \W?\d|todo|fixme| here[,.!]"
+    r"h(?:i|ey|ello)(?: there)?[,!.]? (?:this|it)|i(?<!\wi)(?:['’]?| a)m\s|dr\s|doctor|attn|c/o|thanks|cheers|regards"
+    r"|wife|husband|son\b|daughter|(?:mo|fa|bro)ther|m[ou]m|dad|sister|friend|colleague|neighbo|landlord|driver"
+    r"|courier|nurse|technician|(?:transfer|send|pay|wire) \W?\d|todo|fixme| here[,.!]"
 )
 # With a space after it, "@" usually means "at", so what follows must be spelled as only handles are.
 _HANDLE = regex.compile(

@@ -1,7 +1,7 @@
 """Parses each distinct text of a batch once: its fields, its business values, and what is found in it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 from flywheel.privacy.business import BusinessValues
@@ -78,7 +78,7 @@ class BatchParser:
         def document(text: str, location: Location, tools_json: str) -> Document:
             if tool_lists and location.source is Source.TOOLS:
                 return tool_lists.document(text)
-            return replace(_document(reader_for(tools_json).fields(text, location)), is_code=is_code_or_log(text))
+            return _document(reader_for(tools_json).fields(text, location), is_code=is_code_or_log(text))
 
         self.shared = SharedTexts()
         self.index_of: Callable[[str], Index] = cache(Index)
@@ -90,8 +90,8 @@ class BatchParser:
         return Conversation(self, self.shared.json_of(list(tools.values())))
 
 
-def _document(fields: list[Field]) -> Document:
-    document = Document([], set(), set())
+def _document(fields: list[Field], *, is_code: bool = False) -> Document:
+    document = Document([], set(), set(), is_code)
     for item in fields:
         text, source = item.leaf.text, item.location.source
         if item.treatment in (Treatment.PROSE, Treatment.BUSINESS):

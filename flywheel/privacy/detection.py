@@ -127,13 +127,14 @@ class EntityDetector:
         by_pattern: dict[str, tuple[Span, ...]],
         sentences_of: Callable[[str, bool, bool], list[Sentence]],
     ) -> _Analysis:
-        analysis = _Analysis({}, [], {word.lower() for value in document.values for word in WORD.findall(value)})
+        analysis = _Analysis({}, [], set(map(str.lower, WORD.findall(" ".join(document.values)))))
         for field in document.fields:
             text, source = field.leaf.text, field.location.source
             patterns = by_pattern[self._with_key(field)]
             whole = self._by_key(field, patterns) if field.kind else None
             spans = [whole] if whole else []
-            spans += _outside(spans, (span for span in patterns if _counts_in(field, span)))
+            if patterns:
+                spans += _outside(spans, (span for span in patterns if _counts_in(field, span)))
             if field.location.question and not field.leaf.path:
                 spans += _outside(spans, find_answers(text, field.location.question, self.names))
             if spans:
@@ -144,7 +145,8 @@ class EntityDetector:
                 and not (whole and whole.end == len(text))
             ):
                 sentences = sentences_of(text, source is Source.USER and not field.leaf.is_key, document.is_code)
-                analysis.sentences.extend((field, one) for one in sentences if not self._is_heading(field, one))
+                if sentences:
+                    analysis.sentences += [(field, one) for one in sentences if not self._is_heading(field, one)]
             if source is Source.TOOLS:
                 analysis.vocabulary.update(word for word in WORD.findall(text) if word.islower())
         analysis.vocabulary.difference_update(analysis.vocabulary & self.names.model.names)
@@ -203,16 +205,19 @@ class EntityDetector:
             return pairs
         known = conversation.explained
         known.update(*(analysis.vocabulary for _, analysis in own))
+        streets: dict[Field, set[int]] = {}
         for field, spans in conversation.found.items():
             for span in spans:
                 if span.kind == kinds.PERSON:
                     known.update(tokens_of(field.leaf.text[span.start : span.end]))
                 elif span.kind == kinds.ADDRESS:
+                    streets.setdefault(field, set()).update(range(span.start, span.end))
                     known.update(set(tokens_of(field.leaf.text[span.start : span.end])) - self.names.model.names)
         return [
             (field, sentence)
             for field, sentence in pairs
             if not sentence.suspects <= known
+            and not sentence.suspects - known <= _only_in_streets(field, sentence, streets.get(field, set()))
             and (field.location.source is not Source.TOOLS or not sentence.suspects.isdisjoint(self.names.model.names))
         ]
 
@@ -251,6 +256,14 @@ class EntityDetector:
 
 def _as_read(sentence: Sentence) -> str:
     return f"{sentence.is_foreign}{sorted(sentence.recased)}{sentence.text}"
+
+
+def _only_in_streets(field: Field, sentence: Sentence, streets: set[int]) -> set[str]:
+    """The words that a sentence has only within addresses, where they go whatever the model says."""
+    if not streets:
+        return set()
+    words = list(WORD.finditer(field.leaf.text, sentence.start, sentence.start + len(sentence.text)))
+    return {fold(word[0]) for word in words} - {fold(word[0]) for word in words if word.start() not in streets}
 
 
 def _counts_in(field: Field, span: Span) -> bool:

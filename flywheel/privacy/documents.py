@@ -105,7 +105,7 @@ class FieldReader:
         root = self._schemas.get(location.tool) if location.source is Source.ARGUMENTS else None
         schemas = _schemas_at(root, leaf.path) if root else []
         if leaf.is_key:
-            is_declared = any(leaf.text in as_dict(schema.get("properties")) for schema in schemas)
+            is_declared = bool(schemas) and any(leaf.text in as_dict(schema.get("properties")) for schema in schemas)
             if is_declared or not (leaf.text.isidentifier() and meaning_of_key(leaf.text)):
                 return Field(leaf, location, Treatment.SYNTAX if is_declared else Treatment.PROSE)
             # A long label may hold a full name, as mia_li_email does.
@@ -113,9 +113,11 @@ class FieldReader:
         action = self._action(location, leaf.path)
         if action == "keep":
             return Field(leaf, location, Treatment.FIXED)
-        if any(_is_choice(leaf.text, schema) for schema in schemas):
+        if schemas and any(_is_choice(leaf.text, schema) for schema in schemas):
             return _choice(leaf, location)
-        meaning = _implied(schemas) or meaning_of_field(leaf.keys, leaf.siblings) or _described(schemas)
+        meaning = meaning_of_field(leaf.keys, leaf.siblings)
+        if schemas:
+            meaning = _implied(schemas) or meaning or _described(schemas)
         if action == "scrub":
             return Field(leaf, location, Treatment.PROSE, kinds.CHOSEN_FIELD, schemas)
         if (
@@ -129,12 +131,12 @@ class FieldReader:
             return Field(leaf, location, Treatment.BUSINESS if is_short else Treatment.PROSE, None, schemas)
         if meaning == kinds.SECRET and "".join(leaf.keys).lower().endswith("token") and _COIN.fullmatch(leaf.text):
             meaning = None
-        if any(str(schema.get("default")) == leaf.text for schema in schemas):
+        if schemas and any(str(schema.get("default")) == leaf.text for schema in schemas):
             meaning = None  # a default such as "anyone" is nobody's identifier
         return Field(leaf, location, Treatment.PROSE, meaning or _asked(location.question), schemas)
 
     def _action(self, location: Location, path: Path) -> str | None:
-        if location.source not in (Source.ARGUMENTS, Source.RESULT, Source.METADATA):
+        if not self._rules or location.source not in (Source.ARGUMENTS, Source.RESULT, Source.METADATA):
             return None
         for rule in self._rules:
             dotted = ".".join(path)
@@ -216,5 +218,7 @@ def _described(schemas: Sequence[dict[str, Any]]) -> str | None:
 
 def _asked(question: str) -> str | None:
     """The one identifier that a question asks for."""
+    if not question:
+        return None
     asked = {match.lower() or "name" for match in _ASKED.findall(question)}
     return meaning_of_key("full name" if asked == {"name"} else asked.pop()) if len(asked) == 1 else None

@@ -1,9 +1,13 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 
-AGENT_STRINGS = [json.loads(line) for line in Path(__file__).with_name("agent_strings.jsonl").read_text().splitlines()]
+from flywheel.privacy import addresses, announced_names
+
+HERE = Path(__file__).parent
+AGENT_STRINGS = [json.loads(line) for line in (HERE / "agent_strings.jsonl").read_text().splitlines()]
 
 
 @pytest.mark.parametrize("row", AGENT_STRINGS, ids=lambda row: row["id"])
@@ -159,3 +163,34 @@ def test_keys_in_markup_and_layouts_of_addresses_are_read(scrub, text, gone, kep
 def test_a_name_that_runs_into_an_address_is_still_found(scrub):
     text = scrub("Mrs. Barbara Yudina Apt. 675")
     assert "Barbara" not in text and "Yudina" not in text and "675" not in text
+
+
+def test_the_quick_tests_hide_nothing_that_their_patterns_find(scrubber, monkeypatch):
+    lines = [line for name in ("languages.txt", "shapes.jsonl") for line in (HERE / name).read_text().splitlines()]
+    lines += [
+        *("My first name was Ada", "**Your name**: Ada", "Surname: Ada", "Nombre : Ada", "mon nom est Ada", "Mx Ada"),
+        *("mein name ist Ada", "Efternamn: Ada", "jeg hedder Ada", "Prof. Ada", "Mme Ada", "me chamo Ada"),
+        *("hey there, it's zorvan", "hello this is zorvan", "i am zorvan kelt", "c/o zorvan", "my son, zorvan"),
+        *("pay $20 to zorvan kelt", "TODO(zorvan)", "zorvan here.", "zorvan.kelt77", "the nurse, zorvan"),
+        *("located at 12 Zorvan", "moved to Zorvan 12, Kelt", "Zorvan 12, 12345 Kelt", "P.O. Box 12", "Apt 12"),
+        *("USS Zorvan FPO AP 12345", "Zorvanstraat 12", "address is Zorvan 12", "12 zorvan dr, kelt ca"),
+    ]
+
+    def found():
+        names = scrubber._detector.names
+        return [[*addresses.find_addresses(line), *announced_names.announced_names(names, line)] for line in lines]
+
+    gated = found()
+    for name in ("_MAY_INTRODUCE", "_MAY_HINT", "_MAY_BE_COMPOUND"):
+        monkeypatch.setattr(announced_names, name, re.compile(""))
+    monkeypatch.setattr(addresses, "_TELLING_PHRASE", re.compile(""))
+    assert gated == found()
+
+
+def test_a_sentence_is_read_only_if_a_phrase_of_it_could_be_a_person(scrubber, monkeypatch):
+    model, read = scrubber._detector.names.model, []
+    score = model.score
+    monkeypatch.setattr(model, "score", lambda texts, threads: read.extend(texts) or score(texts, threads))
+    texts = ["We fly from Lisbon to Frankfurt.", "Is Lisbon far from Frankfurt?", "I gave it to Niskanen in Lisbon."]
+    assert "Niskanen" not in scrubber.texts(texts)[2][0]
+    assert [text for text in read if text in texts] == texts[2:] and read.count("Lisbon said") == 1
