@@ -79,8 +79,8 @@ def _cue(word: str) -> str | None:
 
 
 def asked_for(question: str) -> list[str]:
-    """The kinds of number that the last sentence of a message asks for."""
-    cues = [_cue(word) for word in _WORD.findall(fold(re.split(r"[.!?] (?=\w)", question)[-1]))]
+    """The kinds of number that a question asks for."""
+    cues = [_cue(word) for word in _WORD.findall(fold(question))]
     return [] if _THING in cues else [cue for cue in cues if cue]
 
 

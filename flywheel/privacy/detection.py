@@ -146,7 +146,7 @@ class EntityDetector:
             ):
                 sentences = sentences_of(text, source is Source.USER and not field.leaf.is_key, document.is_code)
                 if sentences:
-                    analysis.sentences += [(field, one) for one in sentences if not self._is_heading(field, one)]
+                    analysis.sentences.extend((field, one) for one in sentences if not self._is_heading(field, one))
             if source is Source.TOOLS:
                 analysis.vocabulary.update(word for word in WORD.findall(text) if word.islower())
         analysis.vocabulary.difference_update(analysis.vocabulary & self.names.model.names)

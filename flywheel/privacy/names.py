@@ -45,6 +45,7 @@ _MAY_FOLLOW_A_NAME = regex.compile(
 )
 _LIKE_AN_ADJECTIVE = regex.compile(r"...(?:ing|ed|ly|[^aeiou]y|[ai]ble|ous|ive|ful|less|ic|[ae]nt|ish|[ei]st)$")
 BETWEEN_NAMES = regex.compile(rf"[-'’]| (?:\p{{L}}\.? |(?:{'|'.join(sorted(PARTICLES))}) ){{0,2}}")
+_OBJECT = regex.compile(r" (?:the|an?|my|your|our|them|me|us) (?=\p{Ll})")
 _HAS_VOWEL = regex.compile("[aeiouy]|[^a-z]")
 _ENDINGS = ("s", "es", "ed", "d", "ing", "ly", "able")
 
@@ -236,11 +237,12 @@ class NameRecognizer:
         ]
 
     def _opens_a_request(self, word: str, words: list[Word]) -> bool:
-        """As in "Ask Peter Jones": a verb that is known, or a common word before a whole name."""
+        """As in "Ask Peter Jones": a verb that is known, or a common word before an object or a whole name."""
         rest = [match[0] for match in words[1:3]]
         is_before_name = len(rest) == 2 and all(map(str.istitle, rest)) and self.is_plainly_name(fold(rest[0]))
         is_verb = not self.could_be_name(word) or (len(word) > 6 and word.endswith(("ate", "ify", "ize", "ect", "ign")))
-        return word in REQUESTS or word in FOREIGN_OPENERS or (is_before_name and is_verb)
+        has_object = self.is_ordinary(word) and bool(_OBJECT.match(words[0].string, words[0].end()))
+        return word in REQUESTS or word in FOREIGN_OPENERS or has_object or (is_before_name and is_verb)
 
     def _is_unfamiliar_pair(self, left: Word, right: Word) -> bool:
         pair = fold(left[0]), fold(right[0])

@@ -184,8 +184,8 @@ _BIRTH_WORDS = (
     "|urodz|född|födelse|født|fødsels|doğum|родил|рожден"
 )
 _BIRTH_SIGNS = "生日|出生|生年月日|생년월일|생일"
-_BIRTH = regex.compile(rf"(?i)\b(?:{_BIRTH_WORDS})|{_BIRTH_SIGNS}")
-_ANOTHER_EVENT = regex.compile(r"(?i)\d{4}|\b(?:party|gift|dinner|book|flight|depart|died|deliver|celebrat|reserv)")
+BIRTH = regex.compile(rf"(?i)\b(?:{_BIRTH_WORDS})|{_BIRTH_SIGNS}")
+ANOTHER_EVENT = regex.compile(r"(?i)\d{4}|\b(?:party|gift|dinner|book|flight|depart|died|deliver|celebrat|reserv)")
 _HAS_CODE = re.compile(r"\d(?:(?:[ ().-]{0,2}\d){3}|[A-Za-z]? ?\d[A-Za-z]|[A-Za-z]\d)")
 _HAS_WORD = re.compile(r"[^\W\d_]{2}")
 _WRITTEN_WITH_SPACES = (kinds.ADDRESS, STREET_LINE, kinds.PHONE, kinds.IBAN, kinds.BANK_NUMBER)
@@ -197,10 +197,10 @@ _ASSIGNMENT = regex.compile(
 
 
 def _find_birth_dates(text: str) -> Iterator[Span]:
-    for cue in _BIRTH.finditer(text):
+    for cue in BIRTH.finditer(text):
         after = text[cue.end() : cue.end() + 80]
         date = next(dates_in(after), None)
-        if date and date.match.start() < 50 and not _ANOTHER_EVENT.search(after, 0, date.match.start()):
+        if date and date.match.start() < 50 and not ANOTHER_EVENT.search(after, 0, date.match.start()):
             yield Span(cue.end() + date.match.start(), cue.end() + date.match.end(), kinds.BIRTH_DATE)
 
 

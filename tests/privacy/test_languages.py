@@ -66,6 +66,7 @@ def test_identifiers_go_and_the_rest_stays_with_no_setting(scrubber, language):
         "J'ai payé avec la carte [4970 1012 3456 7890].",
         "Mijn postcode is [3511 AB].",
         "Номер заказа 0123-456789.",
+        "Page the cook if the rice is late.",
         "Groetjes, [Joris]",
         "제 이름은 [최지우]예요.",
         "[정하늘] 님의 주문입니다.",
@@ -86,6 +87,13 @@ def test_exactly_the_marked_parts_go(scrubber, text):
         ),
         ("May I have your name?", "it's mark", "mark"),
         ("What was the name of your first pet?", "Nemo", "Nemo"),
+        ("Quelle est votre date de naissance ?", "le 12/04/1981", "12/04/1981"),
+        ("생년월일을 알려주세요.", "1988.02.19", "1988.02.19"),
+        ("Et votre mot de passe ?", "Tournesol42", "Tournesol42"),
+        ("Please give me your date of birth and your password.", "05/25/1970 and Tiger123", "05/25/1970"),
+        ("Please give me your date of birth and your password.", "05/25/1970 and Tiger123", "Tiger123"),
+        ("Wat is uw postcode en huisnummer?", "2513 AA 14", "2513 AA"),
+        ("Ваш адрес?", "Ленина 12, кв 4", "Ленина"),
         ("Wie lautet Ihre Telefonnummer?", "Das ist die 15123456789.", "15123456789"),
     ],
 )
@@ -93,6 +101,20 @@ def test_a_question_shows_what_its_answer_is(scrub_step, question, answer, value
     messages = [{"role": "assistant", "content": question}, {"role": "user", "content": answer}]
     new = scrub_step(step(messages=messages)).messages[1].text
     assert value not in new and len(new) == len(answer)
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ("What is your date of birth?", "First move my flight to 05/25/2025."),
+        ("When is the birthday party?", "05/25/2025"),
+        ("Your password is reset. Anything else?", "Yes, cancel ZFA04Y."),
+        ("Quel est votre code postal ?", "Je cherche la commande 48213."),
+    ],
+)
+def test_a_reply_about_something_else_stays(scrub_step, question, answer):
+    messages = [{"role": "assistant", "content": question}, {"role": "user", "content": answer}]
+    assert scrub_step(step(messages=messages)).messages[1].text == answer
 
 
 @pytest.mark.parametrize(
