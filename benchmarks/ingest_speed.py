@@ -197,7 +197,7 @@ def main():
     parser.add_argument("--phoenix", type=Path, metavar="VENV", help="without it, Flywheel runs alone")
     parser.add_argument("--dialect", choices=DIALECTS, default="genai")
     parser.add_argument("--episodes", type=int, help="to compare on (default: all)")
-    parser.add_argument("--scrubbed", type=int, default=40, help="episodes for the run with scrubbing, 0 for none")
+    parser.add_argument("--scrubbed", action=argparse.BooleanOptionalAction, default=True, help="also as it ships")
     parser.add_argument("--scaled", type=int, default=120, help="episodes to send once and tenfold, 0 for none")
     options = parser.parse_args()
     everything = read_episodes(options.data)
@@ -212,10 +212,9 @@ def main():
         targets.append(("Spans per CPU-second, to Phoenix's", ours.speed / peer.speed, ">=", 10))
         targets.append(("Disk, to Phoenix's", ours.disk / peer.disk, "<=", 0.1))
     if options.scrubbed:
-        some = Load.of(spread(everything, options.scrubbed), options.dialect)
-        scrubbed = run_flywheel("Flywheel, with scrubbing", warm_up, some, scrubbing=True)
+        scrubbed = run_flywheel("Flywheel, with scrubbing", warm_up, load, scrubbing=True)
         if peer:
-            print(f"With scrubbing: {scrubbed.speed / peer.speed:.2f} times Phoenix's spans per CPU-second")
+            targets.append(("With scrubbing: spans per CPU-second, to Phoenix's", scrubbed.speed / peer.speed, ">=", 5))
     if options.scaled:
         base = spread(everything, options.scaled)
         small, large = (
