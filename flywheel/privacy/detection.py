@@ -23,9 +23,9 @@ from flywheel.privacy.fields import MAYBE_PERSON, value_in_field
 from flywheel.privacy.foreign_names import foreign_names
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.locations import Source
-from flywheel.privacy.name_phrases import could_be_people, doubtful_phrases
 from flywheel.privacy.names import NameRecognizer, Sentence
 from flywheel.privacy.replacing import Match
+from flywheel.privacy.screening import could_be_people, doubtful_phrases, only_in_streets, without_repeats
 from flywheel.privacy.settings import ENGLISH_MODEL, PrivacySettings
 from flywheel.privacy.source_code import is_code_or_log
 from flywheel.privacy.tokens import WORD, core, fold, tokens_of
@@ -117,7 +117,8 @@ class EntityDetector:
     def _by_pattern(self, text_with_key: str) -> tuple[Span, ...]:
         key, _, text = text_with_key.partition("\0")
         spans = self._analyzer.find(text, key)
-        announced = list(announced_names(self.names, text))
+        if not (announced := list(announced_names(self.names, text))):
+            return tuple(spans)
         names = words_outside(text, spans, (span for span in announced if span.kind == kinds.PERSON))
         return (*spans, *names, *_outside(spans, (span for span in announced if span.kind != kinds.PERSON)))
 
@@ -213,13 +214,14 @@ class EntityDetector:
                 elif span.kind == kinds.ADDRESS:
                     streets.setdefault(field, set()).update(range(span.start, span.end))
                     known.update(set(tokens_of(field.leaf.text[span.start : span.end])) - self.names.model.names)
-        return [
+        unexplained = (
             (field, sentence)
             for field, sentence in pairs
             if not sentence.suspects <= known
-            and not sentence.suspects - known <= _only_in_streets(field, sentence, streets.get(field, set()))
+            and not sentence.suspects - known <= only_in_streets(field, sentence, streets.get(field, set()))
             and (field.location.source is not Source.TOOLS or not sentence.suspects.isdisjoint(self.names.model.names))
-        ]
+        )
+        return list(without_repeats(unexplained, known))
 
     def _worth_reading(self, wanted: _Wanted) -> _Wanted:
         """Without the sentences whose phrases the model rules out by themselves."""
@@ -256,14 +258,6 @@ class EntityDetector:
 
 def _as_read(sentence: Sentence) -> str:
     return f"{sentence.is_foreign}{sorted(sentence.recased)}{sentence.text}"
-
-
-def _only_in_streets(field: Field, sentence: Sentence, streets: set[int]) -> set[str]:
-    """The words that a sentence has only within addresses, where they go whatever the model says."""
-    if not streets:
-        return set()
-    words = list(WORD.finditer(field.leaf.text, sentence.start, sentence.start + len(sentence.text)))
-    return {fold(word[0]) for word in words} - {fold(word[0]) for word in words if word.start() not in streets}
 
 
 def _counts_in(field: Field, span: Span) -> bool:

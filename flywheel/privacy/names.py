@@ -46,6 +46,7 @@ _MAY_FOLLOW_A_NAME = regex.compile(
 _LIKE_AN_ADJECTIVE = regex.compile(r"...(?:ing|ed|ly|[^aeiou]y|[ai]ble|ous|ive|ful|less|ic|[ae]nt|ish|[ei]st)$")
 BETWEEN_NAMES = regex.compile(rf"[-'’]| (?:\p{{L}}\.? |(?:{'|'.join(sorted(PARTICLES))}) ){{0,2}}")
 _OBJECT = regex.compile(r" (?:the|an?|my|your|our|them|me|us) (?=\p{Ll})")
+_TWO_LETTERS = regex.compile(r"(?<![A-Za-z\d_])[A-Za-z]{2,}+(?![\d_])")
 _HAS_VOWEL = regex.compile("[aeiouy]|[^a-z]")
 _ENDINGS = ("s", "es", "ed", "d", "ing", "ly", "able")
 
@@ -91,6 +92,8 @@ class NameRecognizer:
         parts: Iterable[tuple[int, int]] = [(0, len(text))]
         if is_code and self.screens:
             parts = lines_worth_reading(text, self._is_name_in_code, self._may_be_name_in_code, has_prose=is_typed)
+        elif self.screens and text.isascii() and (text in self._only_words or not _TWO_LETTERS.search(text)):
+            return  # as most values of a record are
         found = [sentence for part in parts for sentence in _SENTENCE.finditer(text, *part)]
         words_of = [[match for match in _WHOLE_WORD.finditer(one[0]) if len(match[0]) > 1] for one in found]
         verdicts = [self._is_in_own_language(*pair, is_code) for pair in zip(found, words_of, strict=True)]
