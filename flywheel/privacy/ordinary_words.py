@@ -7,7 +7,7 @@ from functools import cached_property
 from flywheel.privacy import kinds
 from flywheel.privacy.conversations import Conversation
 from flywheel.privacy.documents import Field
-from flywheel.privacy.fields import BUSINESS, meaning_of_key, names_an_identifier
+from flywheel.privacy.fields import names_an_identifier
 from flywheel.privacy.kinds import Span
 from flywheel.privacy.names import NameRecognizer
 from flywheel.privacy.tokens import WORD, fold
@@ -15,7 +15,7 @@ from flywheel.privacy.vault import Vault, form_of
 from flywheel.privacy.word_names import POLICY, STARTS_SENTENCE
 
 _BANK_CODE = re.compile(r"\b(?:BIC|SWIFT)(?:/BIC| code)?\W{1,3}[A-Z]{6}[A-Z\d]{2,5}\Z")
-_TWO_WORDS = re.compile(r"([A-Za-z]+) [A-Za-z]+")
+_TWO_WORDS = re.compile(r"[A-Za-z]+ [A-Za-z]+")
 
 Values = Iterable[tuple[str, str]]
 
@@ -35,11 +35,12 @@ class OrdinaryWords:
         return {key.replace("_", " ") for key in keys if key.islower()}
 
     def _is_in_key(self, text: str, span: Span) -> bool:
-        """As "Kit" in "Kit Size: Basic", where a tool's result has the key "kit size"."""
-        words = _TWO_WORDS.match(text, span.start)
-        if not words or words.end() < span.end or meaning_of_key(words[0]) != BUSINESS:
-            return False
-        return self._names.is_ordinary(words[1].lower()) and words[0].lower() in self._keys
+        """As "Professional Kit" in "Professional Kit Size", where a tool's result has the key "kit size"."""
+        words = list(WORD.finditer(text, span.start, span.end))
+        pairs = (pair[0].lower() for word in words if (pair := _TWO_WORDS.match(text, word.start())))
+        return all(self._names.is_ordinary(fold(word[0])) for word in words) and any(
+            pair in self._keys and not self._names.model.names.issuperset(pair.split()) for pair in pairs
+        )
 
     def mark(self, vault: Vault, before: Vault, in_trace: Values, in_notes: Values) -> None:
         """Rewriting has no model to ask, so the vault says. A name that it already held keeps its treatment."""

@@ -106,7 +106,7 @@ def test_a_question_shows_what_its_answer_is(scrub_step, question, answer, value
 @pytest.mark.parametrize(
     ("question", "answer"),
     [
-        ("What is your date of birth?", "First move my flight to 05/25/2025."),
+        ("I need your date of birth and your password.", "First move my flight to 05/25/2025."),
         ("When is the birthday party?", "05/25/2025"),
         ("Your password is reset. Anything else?", "Yes, cancel ZFA04Y."),
         ("Quel est votre code postal ?", "Je cherche la commande 48213."),
