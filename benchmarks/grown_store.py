@@ -52,7 +52,7 @@ INSERT INTO detections SELECT * REPLACE (
     {_STEP}, {_CONVERSATION}, regexp_replace(key, ' \\d+ (\\d+ \\S*)$', ' ' || ({{copy}} + 1) || ' \\1') AS key
 ) FROM seed.detections;
 INSERT INTO examinations SELECT * REPLACE ({_STEP}, {_CONVERSATION}, {{copy}} + 1 AS revision) FROM seed.examinations;
-INSERT INTO prelabels SELECT * REPLACE ({_STEP}) FROM seed.prelabels;
+INSERT INTO prelabels BY NAME SELECT * EXCLUDE (change) REPLACE ({_STEP}) FROM seed.prelabels;
 INSERT INTO labels BY NAME SELECT * EXCLUDE (number) REPLACE ({_STEP}) FROM seed.labels WHERE source = 'rule';
 INSERT INTO truths SELECT {_STEP}, hash(step_id) / 2 ** 64 < p_error FROM seed.prelabels;
 """
@@ -113,6 +113,8 @@ def grow(seed: Workspace, target: Path, steps: int, days: float) -> Workspace:
         connection.execute(_REVIEW.format(start=start, days=days, daily=daily, suspects=suspects * copies / days))
         column(connection, f"SELECT nextval('revisions') FROM range({copies})")
     _keep_prelabels(workspace)
+    with workspace.store.writing():  # summarises it
+        pass
     return workspace
 
 

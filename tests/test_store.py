@@ -93,6 +93,7 @@ def insert_without_clock_flags(connection, table, rows):
 def test_an_older_store_is_migrated_and_keeps_its_steps(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(database, "MIGRATIONS", {7: database.MIGRATIONS[7]})
+        patch.setattr(database, "update_summaries", lambda connection: None)
         patch.setattr("flywheel.store.steps._TEXT_FIELDS", ("model",))  # format 7 lacks some of today's
         patch.setattr("flywheel.store.steps.insert_rows", insert_without_clock_flags)
         write_steps(Store(tmp_path / "store.duckdb"), conversation(2))

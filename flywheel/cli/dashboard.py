@@ -19,6 +19,8 @@ def register(commands: Commands) -> None:
 
 def dashboard(options: Namespace) -> None:
     """Serve the dashboard alone."""
+    # Pages make thousands of short dot products, for each of which more threads would only wait for one another.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from flywheel.dashboard.server import serve_dashboard
 
     workspace = api.open_workspace()

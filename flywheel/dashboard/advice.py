@@ -72,7 +72,7 @@ def _on_evidence(visit: Visit, summary: dict[str, Any]) -> Iterator[Advice]:
         return
     plan = visit.insights.plan(visit.data)
     if plan is None:
-        yield Advice("Review more steps", "The number is still being worked out.", command="flywheel review plan")
+        yield Advice("Review more steps", "This command works out how many.", command="flywheel review plan")
     elif plan.labels_needed is None:
         text = " ".join(["Reviewing all these steps is not expected to settle it.", *plan_caveats(plan, target)])
         yield Advice("Store more traffic, or choose a longer time", text)

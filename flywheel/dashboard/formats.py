@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from flywheel.core.clock import now
 from flywheel.review import wording
-from flywheel.store.bulk_reads import NONE
+from flywheel.store.summaries import NONE
 
 UNDEFINED = "–"
 

@@ -12,8 +12,8 @@ from flywheel.dashboard.filters import CHOSEN, FILTER_NAMES, ONLY_TOOL, read_fil
 from flywheel.insights.filters import Filters
 from flywheel.insights.live import Insights
 from flywheel.insights.view import View as Data
-from flywheel.store.bulk_reads import NONE
 from flywheel.store.selection import Selection
+from flywheel.store.summaries import NONE
 from flywheel.workspace import Workspace
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class Visit:
     @property
     def all_data(self) -> Data:
         """All stored traffic, to tell what the filters leave out from what does not exist."""
-        return self.data.under(_ALL_TRAFFIC, self.data.as_of)
+        return self.data.under(_ALL_TRAFFIC)
 
     @property
     def selection(self) -> Selection:

@@ -1,18 +1,16 @@
 """The clusters as `flywheel clusters` gives them. The figures are the dashboard's."""
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass
-
-import numpy as np
 
 from flywheel.insights import faults
 from flywheel.insights.filters import Filters
-from flywheel.insights.live import Insights
 from flywheel.insights.view import View
 from flywheel.labelling.cluster_report import Trend
 from flywheel.review.report import DAY
-from flywheel.statistics.population import Integers
 from flywheel.store.draws import time_at
+from flywheel.store.faults import Row, read_examples
 from flywheel.workspace import Workspace
 
 _EXAMPLES = 3
@@ -52,15 +50,15 @@ class Cluster:
 
 def list_clusters(workspace: Workspace, days: int | None = None) -> list[Cluster]:
     """The most pressing first."""
-    view = Insights(workspace).view(Filters(days=days))
-    members = view.index.faults.clusters.split(view.fault_rows)
-    return [_cluster(view, row, members[row.id]) for row in faults.clusters(view)]
+    view = View(workspace, Filters(days=days))
+    examples = defaultdict(list)
+    with view.reading() as connection:
+        for found in read_examples(connection, view.faults, _EXAMPLES):
+            examples[found["cluster_id"]].append(_example(found))
+    return [_cluster(row, examples[row.id]) for row in faults.clusters(view)]
 
 
-def _cluster(view: View, row: faults.ClusterRow, members: Integers) -> Cluster:
-    steps = view.index.faults.step[members]
-    days, day_of = np.unique(view.index.time[steps] // DAY, return_inverse=True)
-    daily = np.bincount(day_of, view.index.weight[steps] * view.index.faults.p_error[members]).tolist()
+def _cluster(row: faults.ClusterRow, examples: list[Example]) -> Cluster:
     return Cluster(
         id=row.id,
         name=row.about.name,
@@ -80,21 +78,13 @@ def _cluster(view: View, row: faults.ClusterRow, members: Integers) -> Cluster:
         estimated_faults=row.tally.expected_faults,
         is_new=row.is_new,
         trend=row.trend,
-        daily={time_at(day * DAY).date().isoformat(): size for day, size in zip(days.tolist(), daily, strict=True)},
-        examples=_examples(view, members),
+        daily={time_at(day * DAY).date().isoformat(): size for day, size in row.daily.items()},
+        examples=examples,
     )
 
 
-def _examples(view: View, members: Integers) -> list[Example]:
-    """The surest steps, each from another conversation."""
-    index = view.index
-    steps = index.faults.step[members[np.argsort(-index.faults.p_error[members], kind="stable")]]
-    steps = steps[np.sort(np.unique(index.conversation[steps], return_index=True)[1])[:_EXAMPLES]]
-    examples = []
-    ids = index.tables.steps["step_id"].take(steps).to_pylist()
-    for step_id, note in zip(ids, index.notes(steps).to_pylist(), strict=True):
-        findings = json.loads(note["findings"])
-        own = [finding["evidence"] for finding in findings if finding["check"] == note["check_name"]]
-        evidence = [*own, note["cause"], *(finding["evidence"] for finding in findings)]
-        examples.append(Example(step_id, next(filter(None, evidence), None)))
-    return examples
+def _example(found: Row) -> Example:
+    findings = json.loads(found["findings"])
+    own = [finding["evidence"] for finding in findings if finding["check"] == found["check_name"]]
+    evidence = [*own, found["cause"], *(finding["evidence"] for finding in findings)]
+    return Example(found["step_id"], next(filter(None, evidence), None))

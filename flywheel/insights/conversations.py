@@ -1,17 +1,14 @@
 """One conversation, with all that has been said of its steps."""
 
-import json
 from dataclasses import dataclass
 
-import numpy as np
-
-from flywheel.insights.columns import array
 from flywheel.insights.view import View
-from flywheel.records import Finding, Judgement, Label, Prelabel, Step
+from flywheel.records import Judgement, Label, Prelabel, Step
 from flywheel.review.status import record_links
-from flywheel.store.bulk_reads import key_of
 from flywheel.store.judgements import read_judgements
 from flywheel.store.labels import current_labels, labels_by_people
+from flywheel.store.listing import conversation_of
+from flywheel.store.prelabels import read_prelabels
 from flywheel.store.steps import read_conversations
 
 
@@ -26,36 +23,16 @@ class ReviewedStep:
 
 
 def conversation(view: View, name: str) -> list[ReviewedStep]:
-    """By its own id or by one of its steps', whatever the filters. Steps and labels come straight from the store."""
-    table = view.index.tables.steps
-    with view.workspace.store.reading() as connection:
-        key = key_of(connection, name)
-        named = np.flatnonzero(array(table["key"]) == key)
-        if len(named):
-            name, key = table["conversation_id"][named[0]].as_py(), table["conversation"][named[0]].as_py()
+    """By its own id or by one of its steps', whatever the filters."""
+    with view.reading() as connection:
+        name = conversation_of(connection, name) or name
         steps = read_conversations(connection, [name]).get(name)
         if not steps:
             return []
         ids = [step.id for step in steps]
         labels, votes = current_labels(connection, ids), labels_by_people(connection, ids)
         judgements = read_judgements(connection, [name])
-    places = np.flatnonzero(array(table["conversation"]) == key)
-    prelabels = {
-        step_id: Prelabel(
-            step_id,
-            p_error,
-            tuple(Finding(**finding) for finding in json.loads(note["findings"] or "[]")),
-            note["error_class"],
-            note["cluster_id"],
-        )
-        for step_id, p_error, note in zip(
-            table["step_id"].take(places).to_pylist(),
-            view.index.p_error[places].tolist(),
-            view.index.notes(places).to_pylist(),
-            strict=True,
-        )
-        if not np.isnan(p_error)
-    }
+        prelabels = read_prelabels(connection, ids)
     links = record_links(view.workspace, ids)
     return [
         ReviewedStep(

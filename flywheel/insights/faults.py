@@ -1,22 +1,18 @@
 """Faults by class, tool, pair of tools and cluster. Every count says who found them."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-import numpy as np
-
 from flywheel.core.taxonomy import ErrorClass, Taxonomy
-from flywheel.insights.fault_table import SOURCES, pair_of
 from flywheel.insights.filters import Scope
 from flywheel.insights.view import View
-from flywheel.labelling.cluster_report import WEEK, Description, Members, Trend, describe, is_new, priority_of, trend_of
+from flywheel.labelling.cluster_report import Description, Members, Trend, describe, is_new, priority_of, trend_of
 from flywheel.review.report import class_rows
 from flywheel.statistics.intervals import Rate
-from flywheel.statistics.population import Floats, Integers
-from flywheel.store.bulk_reads import NONE
-from flywheel.store.draws import time_at
+from flywheel.store.faults import Key, Row, read_courses, read_daily, read_tallies
+from flywheel.store.summaries import NONE
 
 _EVERY_FAULT = Scope()
 
@@ -75,6 +71,7 @@ class ClusterRow:
     is_new: bool  # at the end of the window
     trend: Trend | None
     series: list[float]
+    daily: dict[int, float]  # expected faults on each day since 1970 that has some
 
     @property
     def entry(self) -> ErrorClass | None:
@@ -91,14 +88,12 @@ class ClusterRow:
 
 def classes(view: View) -> list[ErrorClassRow]:
     """Those with the most expected faults first."""
-    table, taxonomy, (summary, covered) = view.index.faults, view.taxonomy, view.summary
-    reviewed = {row["name"] or NONE: row for row in class_rows(view.snapshot, view.index.weights, covered, taxonomy)}
-    rows, codes = table.classes.spread(view.fault_rows)
-    names, tallies = table.classes.names, _tallies(view, rows, codes)
-    trends, series = _trends_and_series(view, rows, codes)
-    blamed = sum(tally.expected_faults for code, tally in tallies.items() if taxonomy.blames_model(names[code]))
+    taxonomy, (summary, covered) = view.taxonomy, view.summary
+    reviewed = {row["name"] or NONE: row for row in class_rows(view, covered)}
+    courses = _courses(view, _EVERY_FAULT, "class")
+    blamed = sum(course["expected_faults"] for course in courses if taxonomy.blames_model(course["name"]))
 
-    def row(code: int, name: str) -> ErrorClassRow:
+    def row(name: str, course: Row) -> ErrorClassRow:
         rate = Rate(*(reviewed[name][part] for part in ("estimate", "low", "high"))) if name in reviewed else Rate()
         whole = summary["error_rate"]["estimate"]
         return ErrorClassRow(
@@ -106,122 +101,86 @@ def classes(view: View) -> list[ErrorClassRow]:
             entry=taxonomy.classes.get(name),
             rate=rate,
             reviewed_share=min(1, rate.estimate / whole) if whole and rate.estimate is not None else None,
-            expected_share=tallies[code].expected_faults / blamed if blamed and taxonomy.blames_model(name) else None,
-            tally=tallies[code],
-            trend=trends[code],
-            series=series[code],
+            expected_share=course["expected_faults"] / blamed if blamed and taxonomy.blames_model(name) else None,
+            tally=_tally(course),
+            trend=_trend(view, course),
+            series=_series(view, course),
         )
 
-    return [row(code, names[code]) for code in tallies]
+    return [row(course["name"], course) for course in courses]
 
 
 def matrix(view: View) -> Matrix:
     """A step counts under each tool that it called, or under NONE."""
-    table, tools = view.index.faults, view.index.names["tool"]
-    rows, class_codes = table.classes.spread(view.fault_rows)
-    repeats, tool_codes = tools.spread(table.step[rows], np.arange(len(rows)))
-    width = len(table.classes.names)
-    cells = _tallies(view, rows[repeats], tool_codes * width + class_codes[repeats])
-    return Matrix(
-        [tools.names[code] for code in _tallies(view, rows[repeats], tool_codes)],
-        [table.classes.names[code] for code in _tallies(view, rows, class_codes)],
-        {(tools.names[code // width], table.classes.names[code % width]): tally for code, tally in cells.items()},
-    )
+    with view.reading() as connection:
+        rows = read_tallies(connection, view.faults, "tool", "class")
+        names = [row["class"] for row in read_tallies(connection, view.faults, "class")]
+    by_tool: dict[str, float] = defaultdict(float)
+    for row in rows:
+        by_tool[row["tool"]] += row["expected_faults"]
+    tools = sorted(by_tool, key=lambda tool: (-round(by_tool[tool], 6), tool))
+    return Matrix(tools, names, {(row["tool"], row["class"]): _tally(row) for row in rows})
 
 
 def confusions(view: View) -> list[Confusion]:
     """From people's corrections, and from the labeller's findings on steps that no label has settled."""
-    pairs = view.index.faults.pairs
-    tallies = _tallies(view, *pairs.spread(view.fault_rows))
-    return [
-        Confusion(*pair_of(pairs.names[code]), tally) for code, tally in tallies.items() if pairs.names[code] != NONE
-    ]
+    with view.reading() as connection:
+        return [Confusion(**row["pair"], tally=_tally(row)) for row in read_tallies(connection, view.faults, "pair")]
 
 
 def clusters(view: View, scope: Scope = _EVERY_FAULT, *, is_shared: bool = False) -> list[ClusterRow]:
     """The clusters with steps in the scope, counting only those, the most pressing first."""
-    index, table = view.index, view.index.faults
-    rows, codes = table.clusters.spread(table.within(scope, view.fault_rows))
-    trends, series = _trends_and_series(view, rows, codes)
-    code_of_pair, pair = _by_conversation(view, rows, codes)
-    surest: Floats = np.zeros(len(code_of_pair))
-    np.maximum.at(surest, pair, index.weight[table.step[rows]] * table.p_error[rows])
-    conversations, estimated = np.bincount(code_of_pair).tolist(), np.bincount(code_of_pair, surest).tolist()
-    found = []
-    for code, tally in _tallies(view, rows, codes).items():
-        if members := table.members.get(table.clusters.names[code]):
-            first_seen = time_at(index.time[table.first_of_cluster[code]])
-            found.append(
-                ClusterRow(
-                    id=table.clusters.names[code],
-                    members=members,
-                    taxonomy=view.taxonomy,
-                    is_shared=is_shared,
-                    error_class=members.error_class,
-                    tally=tally,
-                    conversations=conversations[code],
-                    estimated_conversations=estimated[code],
-                    first_seen=first_seen,
-                    is_new=is_new(first_seen, index.span.since, min(view.window.until, index.span.until)),
-                    trend=trends[code],
-                    series=series[code],
-                )
-            )
-    return sorted(found, key=lambda row: (-row.priority, -row.conversations, row.id))
+    found = [
+        ClusterRow(
+            id=course["name"],
+            members=origin.members,
+            taxonomy=view.taxonomy,
+            is_shared=is_shared,
+            error_class=origin.members.error_class,
+            tally=_tally(course),
+            conversations=course["conversations"],
+            estimated_conversations=course["estimated_conversations"],
+            first_seen=origin.first_seen,
+            is_new=is_new(origin.first_seen, view.span.since, min(view.window.until, view.span.until)),
+            trend=_trend(view, course),
+            series=_series(view, course),
+            daily=course["daily"],
+        )
+        for course in _courses(view, scope, "cluster")
+        if (origin := view.origins.get(course["name"]))
+    ]
+    return sorted(found, key=lambda row: (-round(row.priority, 6), -row.conversations, row.id))
 
 
-def _by_conversation(view: View, rows: Integers, codes: Integers) -> tuple[Integers, Integers]:
-    """The code of each distinct pair of a code and a conversation, and each row's pair."""
-    width = max(view.index.conversations, 1)
-    pairs, pair = np.unique(codes * width + view.index.conversation[view.index.faults.step[rows]], return_inverse=True)
-    return pairs // width, pair
+def _courses(view: View, scope: Scope, key: Key) -> list[Row]:
+    with view.reading() as connection:
+        courses = read_courses(connection, scope.of(view.faults), key, view.week_starts)
+        daily = read_daily(connection, scope.of(view.faults), key)
+    by_name: dict[str, dict[int, float]] = defaultdict(dict)
+    for name, day, expected in zip(*(column.to_pylist() for column in daily.columns), strict=True):
+        by_name[name][day] = expected
+    return [course | {"daily": by_name[course["name"]]} for course in courses]
 
 
-def _tallies(view: View, rows: Integers, codes: Integers) -> dict[int, Tally]:
-    """Rows of the fault table summed by a code, such as a class's, with the most expected faults first."""
-    table = view.index.faults
-    expected = np.bincount(codes, view.index.weight[table.step[rows]] * table.p_error[rows])
-    counts = np.bincount(codes * len(SOURCES) + table.source[rows], minlength=len(expected) * len(SOURCES))
-    counts = counts.reshape(-1, len(SOURCES))
-    present = np.flatnonzero(counts.any(axis=1))
-    present = present[np.argsort(-expected[present], kind="stable")]
-    columns = present.tolist(), *counts[present].T.tolist(), expected[present].tolist()
-    return {code: Tally(*figures) for code, *figures in zip(*columns, strict=True)}
+def _tally(row: Row) -> Tally:
+    return Tally(row["by_people"], row["by_rule"], row["suspected"], row["expected_faults"])
 
 
-def _trends_and_series(view: View, rows: Integers, codes: Integers) -> tuple[list[Trend | None], list[list[float]]]:
-    """For each code, its trend, and its expected faults in each period."""
-    if not len(rows):
-        return [], []
-    index, size, periods = view.index, codes.max() + 1, len(view.periods)
-    steps = index.faults.step[rows]
-    weight, period = index.weight[steps], view.period_at(index.time[steps])
-    series = np.bincount(codes * periods + period, weight * index.faults.p_error[rows], size * periods)
-    weeks = view.last_two(WEEK)
-    trends = _trends(view, rows, codes, weeks, lambda some: index.weight[some])
-    if any(np.isfinite(index.judge_chance[week]).any() for week in weeks):
-        # The judge adds and clears faults where it reads, so only its random picks measure both weeks alike.
-        def picked_weight(some: Integers) -> Floats:
-            chance = index.judge_chance[some]
-            return index.weight[some] / np.where(chance > 0, chance, np.inf)
-
-        is_open = np.bincount(codes, index.faults.source[rows] != SOURCES.index("rule")) > 0
-        picked = _trends(view, rows, codes, weeks, picked_weight)
-        trends = [picked[code] if is_open[code] else trend for code, trend in enumerate(trends)]
-    return trends, series.astype(float).reshape(size, periods).tolist()
+def _series(view: View, course: Row) -> list[float]:
+    """A day that began after the view was made has no period."""
+    series = [0.0] * len(view.periods)
+    for day, expected in course["daily"].items():
+        if 0 <= (period := (day - view.first_day) // view.period_days) < len(series):
+            series[period] += expected
+    return series
 
 
-def _trends(
-    view: View, rows: Integers, codes: Integers, weeks: Sequence[Integers], weight_of: Callable[[Integers], Floats]
-) -> list[Trend | None]:
-    steps, (last_week, this_week) = view.index.faults.step[rows], weeks
-    weight, traffic = weight_of(steps), (float(weight_of(this_week).sum()), float(weight_of(last_week).sum()))
-    is_recent, is_newest = (steps >= part[:1].min(initial=view.index.size) for part in weeks)
-    # A conversation's steps come and go together, so one that loops is no trend.
-    code_of_pair, pair = _by_conversation(view, rows, codes)
-    sums = (
-        np.bincount(codes, weight * is_newest).tolist(),
-        np.bincount(codes, weight * is_recent).tolist(),
-        np.bincount(code_of_pair, np.bincount(pair, weight * is_recent) ** 2).tolist(),
-    )
-    return [trend_of(newest, recent, squares, *traffic) for newest, recent, squares in zip(*sums, strict=True)]
+def _trend(view: View, course: Row) -> Trend | None:
+    traffic = view.weekly_traffic
+    # The judge adds and clears faults where it reads, so only its random picks measure both weeks alike.
+    if traffic.by_judge and course["by_people"] + course["suspected"]:
+        sums, (this_week, last_week) = course["by_judge"], traffic.by_judge
+    else:
+        sums, (this_week, last_week) = course["every"], traffic.every
+    newest, both, squares = sums
+    return trend_of(newest, both, squares, this_week, last_week)

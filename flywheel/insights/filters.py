@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import date
 
 from flywheel.records import LabelSource
+from flywheel.store.faults import Faults
+from flywheel.store.summaries import DIMENSIONS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,8 +22,12 @@ class Filters:
     tool: str | None = None
 
     @property
+    def names(self) -> dict[str, str]:
+        return {name: value for name in (*DIMENSIONS, "tool") if (value := getattr(self, name))}
+
+    @property
     def has_names(self) -> bool:
-        return bool(self.service or self.model or self.prompt_version or self.agent or self.tool)
+        return bool(self.names)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,3 +38,8 @@ class Scope:
     cluster_id: str | None = None
     pair: tuple[str, str] | None = None  # the tool that was called, and the one that was due
     source: LabelSource | None = None  # who says that it is a fault
+
+    def of(self, faults: Faults) -> Faults:
+        called, due = self.pair or (None, None)
+        names = {"error_class": self.error_class, "cluster_id": self.cluster_id, "source": self.source}
+        return faults.within(**names, called=called, due=due)

@@ -2,25 +2,27 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import numpy as np
+import pyarrow
+import pyarrow.compute as compute
 
 from flywheel.core.errors import FlywheelError
 from flywheel.core.json_values import Json, as_name
 from flywheel.core.messages import text_of
-from flywheel.insights.columns import array
 from flywheel.insights.filters import Scope
 from flywheel.insights.view import View
 from flywheel.records import LabelSource, Verdict
-from flywheel.statistics.population import Integers
-from flywheel.store import search
-from flywheel.store.bulk_reads import DIMENSIONS, NONE, key_of
+from flywheel.store import listing, search
 from flywheel.store.database import Connection
 from flywheel.store.draws import time_at
+from flywheel.store.faults import Faults
+from flywheel.store.listing import Place
+from flywheel.store.summaries import DIMENSIONS
 
 LONGEST_SEARCH = 200
 _ROWS_PER_READ = 1000
@@ -62,25 +64,21 @@ def steps(
     """The view's steps, or with a scope its faults. `text` is a phrase, or the id of a step, conversation or row."""
     if len(text := text.strip()) > LONGEST_SEARCH:
         raise FlywheelError(f"A search can have up to {LONGEST_SEARCH} characters. Search for a part of it.")
-    index = view.index
-    listed = view.steps if scope is None else index.faults.step[index.faults.within(scope, view.fault_rows)]
-    older = listed[: np.searchsorted(listed, _place(view, cursor))][::-1]
-    if not len(older):
-        return StepPage([], None if text else len(listed), None, None)
-    with view.workspace.store.reading() as connection:
-        found, read = _search(view, connection, text, older, limit) if text else (older, len(older))
-        shown = found[:limit]
-        requests, outputs = _contents(view, shown)
-        contents = requests, _contents(view, _first_of_turn(view, shown))[0], outputs
-        bodies = search.bodies(connection, np.concatenate(contents)) if len(shown) else {}
-    latest, opening, replies = ([json.loads(bodies.get(number, "{}")) for number in ids] for ids in contents)
-    rows = _rows(view, shown, map(_texts, latest, opening, replies))
-    last = shown[-1] if len(found) > limit else older[read - 1] if read < len(older) else None
+    faults, before = scope.of(view.faults) if scope else None, _place(cursor)
+    total, last_read = None, None
+    with view.reading() as connection:
+        if text:
+            found, last_read = _search(view, faults, connection, text, before, limit)
+        else:
+            found = _newest(view, faults, connection, before, limit + 1)
+            total = listing.count_faults(connection, faults) if faults else view.size
+        rows = _rows(view, connection, found[:limit]) if len(found) else []
+    last = _place_of(found, limit - 1) if len(found) > limit else last_read
     return StepPage(
         rows,
-        None if text else len(listed),
-        None if last is None else f"{index.time[last]}_{index.tables.steps['row'][last]}",
-        time_at(index.time[last]) if last is not None and len(found) <= limit else None,
+        total,
+        last and f"{last.time}_{last.arrival}",
+        time_at(last.time) if last and len(found) <= limit else None,
     )
 
 
@@ -94,48 +92,64 @@ def all_steps(view: View, scope: Scope | None = None, text: str = "") -> Iterato
             return
 
 
-def _place(view: View, cursor: str | None) -> int:
-    """A cursor names a step by its time and arrival, so that it holds while other steps come and go."""
+def _place(cursor: str | None) -> Place | None:
     if not cursor:
-        return view.stored
+        return None
     if not (match := re.fullmatch(r"(-?[0-9]{1,18})_([0-9]{1,18})", cursor)):
         raise FlywheelError("The address names no page of steps. Start again from the first page.")
-    start, end = np.searchsorted(view.index.time, [int(match[1]), int(match[1]) + 1])
-    return int(start + np.searchsorted(array(view.index.tables.steps["row"])[start:end], int(match[2])))
+    return Place(int(match[1]), int(match[2]))
 
 
-def _search(view: View, connection: Connection, text: str, steps: Integers, limit: int) -> tuple[Integers, int]:
-    """The steps that match, and how many were read. A common word fills the page from the newest few."""
-    table, key = view.index.tables.steps, key_of(connection, text)
-    is_named = np.logical_or.reduce([array(table[name]) == key for name in ("key", "conversation", "source_key")])
-    named = steps[is_named[steps]] if is_named.any() else steps[:0]
-    # A row's id may be as plain as "7", so its steps are added to the matches and do not replace them.
-    contents = np.column_stack(_contents(view, steps[: search.STEPS_PER_SEARCH]))
-    for blocks in search.BLOCKS_AT_FIRST, search.BLOCKS_PER_SEARCH:
-        places, read = search.search(connection, text, contents, view.index.tables.repeated, blocks)
-        if len(places) > limit or read == len(steps):
+def _place_of(steps: pyarrow.Table, row: int) -> Place:
+    return Place(steps["time"][row].as_py(), steps["arrival"][row].as_py())
+
+
+def _newest(view: View, faults: Faults | None, connection: Connection, before: Place | None, count: int) -> Any:
+    if faults:
+        return listing.newest_faults(connection, faults, before, count)
+    return listing.newest_steps(connection, view.selection, before, count)
+
+
+def _search(
+    view: View, faults: Faults | None, connection: Connection, text: str, before: Place | None, limit: int
+) -> tuple[pyarrow.Table, Place | None]:
+    """The steps that match, and the last that was read if older ones were not."""
+    named = listing.named_steps(connection, faults or view.selection, text, before, limit + 1)
+    found, last = named[:0], before
+    for most_steps, blocks in search.REACHES:
+        older = _newest(view, faults, connection, last, most_steps + 1)
+        read = 0
+        if len(older):
+            contents = np.column_stack([listing.requests_of(connection, older), older["output"]])
+            places, read = search.search(connection, text, contents[:most_steps], blocks)
+            found = pyarrow.concat_tables([found, older.take(places)])
+        last = _place_of(older, read - 1) if read < len(older) else None
+        if len(found) > limit or not last:
             break
-    found = steps[places]
-    return (np.union1d(found, named)[::-1], read) if len(found) or not len(named) else (named, len(steps))
+    if len(named) and not len(found):
+        return named, None
+    # A row's id may be as plain as "7", so its steps are added to the matches and do not replace them.
+    named = named.filter(compute.invert(compute.is_in(named["step_id"], found["step_id"])))
+    if last:  # older ones are for the next page
+        named = named[: sum(_place_of(named, row) >= last for row in range(len(named)))]
+    return pyarrow.concat_tables([found, named]).sort_by([("time", "descending"), ("arrival", "descending")]), last
 
 
-def _contents(view: View, steps: Integers) -> tuple[Integers, Integers]:
-    table = view.index.tables.steps
-    return array(table["request"])[steps], array(table["output"])[steps]
-
-
-def _first_of_turn(view: View, steps: Integers) -> Integers:
-    """A turn goes on for as long as its steps make calls."""
-    index = view.index
-    is_wanted = np.zeros(index.conversations, bool)
-    is_wanted[index.conversation[steps]] = True
-    first: dict[int, int] = {}
-    open_turns: dict[int, int] = {}
-    for step in np.flatnonzero(is_wanted.take(index.conversation)).tolist():
-        first[step] = open_turns.pop(index.conversation[step], step)
-        if index.made_call[step]:
-            open_turns[index.conversation[step]] = first[step]
-    return np.array([first[step] for step in steps], np.int64)
+def _rows(view: View, connection: Connection, shown: pyarrow.Table) -> list[StepRow]:
+    around, notes = listing.steps_around(connection, shown)
+    steps = around.append_column("request", listing.requests_of(connection, around)).to_pylist()
+    open_turns: dict[str, int] = {}
+    for step in steps:
+        # A turn goes on for as long as its steps make calls.
+        step["opening"] = open_turns.pop(step["conversation_id"], step["request"])
+        if step["tool_names"]:
+            open_turns[step["conversation_id"]] = step["opening"]
+    by_id = {step["step_id"]: step for step in steps}
+    steps = [by_id[step_id] for step_id in shown["step_id"].to_pylist()]
+    contents = [[step["request"], step["opening"], step["output"]] for step in steps]
+    bodies = search.bodies(connection, np.ravel(contents))
+    texts = (_texts(*(json.loads(bodies.get(number, "{}")) for number in numbers)) for numbers in contents)
+    return [_row(view, step, notes[step["step_id"]], text) for step, text in zip(steps, texts, strict=True)]
 
 
 def _texts(latest: Json, opening: Json, output: Json) -> dict[str, Any]:
@@ -150,27 +164,14 @@ def _texts(latest: Json, opening: Json, output: Json) -> dict[str, Any]:
     }
 
 
-def _rows(view: View, steps: Integers, texts: Iterable[dict[str, Any]]) -> list[StepRow]:
-    index = view.index
-    ids = index.tables.steps.select(["step_id", "conversation_id"]).take(steps).to_pylist()
-    answers = index.answers(steps).select(["verdict", "source", "classes"]).to_pylist()
-    notes = index.notes(steps).select(["error_class", "cluster_id", "findings"]).to_pylist()
-    rows = []
-    for step, names, answer, note, text in zip(steps, ids, answers, notes, texts, strict=True):
-        classes = answer["classes"] if answer["verdict"] else filter(None, [note["error_class"]])
-        rows.append(
-            StepRow(
-                **names,
-                **text,
-                **{name: index.names[name].of(step)[0] for name in DIMENSIONS},
-                time=time_at(index.time[step]),
-                tools=tuple(name for name in index.names["tool"].of(step) if name != NONE),
-                verdict=answer["verdict"],
-                source=answer["source"],
-                classes=tuple(map(view.taxonomy.current_name, classes)),
-                p_error=None if np.isnan(index.p_error[step]) else float(index.p_error[step]),
-                cluster_id=note["cluster_id"],
-                evidence=next((finding["evidence"] for finding in json.loads(note["findings"] or "[]")), None),
-            )
-        )
-    return rows
+def _row(view: View, step: dict[str, Any], note: dict[str, Any], texts: dict[str, Any]) -> StepRow:
+    classes = note["classes"] if note["verdict"] else filter(None, [note["error_class"]])
+    return StepRow(
+        **{name: step[name] for name in ("step_id", "conversation_id", *DIMENSIONS)},
+        **{name: note[name] for name in ("verdict", "source", "p_error", "cluster_id")},
+        **texts,
+        time=time_at(step["time"]),
+        tools=tuple(step["tool_names"]),
+        classes=tuple(map(view.taxonomy.current_name, classes)),
+        evidence=next((finding["evidence"] for finding in json.loads(note["findings"] or "[]")), None),
+    )

@@ -1,18 +1,15 @@
-"""The error rate under any filters. It rests on people's and rules' labels, and is worked out as the report's is."""
+"""The report's figures under any filters, and by the periods that charts show."""
 
-from collections.abc import Iterable
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
 
 from flywheel.insights.view import View
-from flywheel.review.report import Report, conversation_row, group_row, worst_first
-from flywheel.statistics.condensed import Condensed
-from flywheel.statistics.population import Integers
-
-Row = dict[str, Any]
+from flywheel.review import report
+from flywheel.review.report import Report, Row
+from flywheel.statistics.condensed import Cells
 
 MOST_GROUPS = 100
+
+__all__ = ["MOST_GROUPS", "Row", "breakdown", "by_spans", "conversations", "summary", "trend"]
 
 
 def summary(view: View) -> Report:
@@ -22,36 +19,24 @@ def summary(view: View) -> Report:
 
 def conversations(view: View) -> Row:
     """The report's `conversation_rate`."""
-    index, population = view.index, view.snapshot.population
-    assert isinstance(population, Condensed)
-    is_covered = np.zeros(len(population.weight), bool)
-    is_covered[view.summary[1]] = True
-    kept = is_covered.take(population.element_of_step)
-    elements, conversation = population.element_of_step[kept], population.conversation_of_step[kept]
-    return conversation_row(
-        population, index.weights, elements, conversation, index.conversation_weight.take(conversation)
-    )
+    return report.conversation_row(view, view.summary[1])
 
 
 def trend(view: View) -> list[Row]:
     """A row for each of the view's periods, like those of the report's `by_day`."""
-    return rows_of(view, zip((day.isoformat() for day in view.periods), view.by_period(), strict=True))
+    return by_spans(view, [range(period, period + 1) for period in range(len(view.periods))])
+
+
+def by_spans(view: View, spans: Sequence[range]) -> list[Row]:
+    """A row for each run of the view's periods, named by its first day."""
+    days = view.groups("day")
+
+    def cells_of(span: range) -> Cells:
+        first, end = (view.first_day + period * view.period_days for period in (span.start, span.stop))
+        return Cells.joined(cells for day, cells in days.items() if first <= day < end)
+
+    return report.group_rows(view, [(view.periods[span.start].isoformat(), cells_of(span)) for span in spans])
 
 
 def breakdown(view: View, dimension: str) -> list[Row]:
-    """A row for each of the busiest values, worst first."""
-    if dimension == "tool":  # a step is under each tool that it called
-        groups = {name: steps[view.holds.take(steps)] for name, steps in view.index.steps_of_tool.items()}
-    else:
-        groups = view.index.names[dimension].split(view.steps)
-    busiest = sorted(groups.items(), key=lambda group: -len(group[1]))[:MOST_GROUPS]
-    return worst_first(rows_of(view, [(name, steps) for name, steps in busiest if len(steps)]))
-
-
-def rows_of(view: View, named_steps: Iterable[tuple[str, Integers]]) -> list[Row]:
-    heaviest = view.snapshot.population.weight[view.snapshot.in_window].max(initial=1)
-    snapshots = ((name, view.condensed(steps)) for name, steps in named_steps)
-    return [
-        group_row(snapshot, view.index.weights, name, np.flatnonzero(snapshot.in_window), heaviest)
-        for name, snapshot in snapshots
-    ]
+    return report.breakdown(view, dimension, MOST_GROUPS)

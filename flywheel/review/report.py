@@ -1,23 +1,25 @@
 """The report: the error rate with its verdict, what it rests on, and its breakdowns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import numpy as np
-import pyarrow.compute
 
 from flywheel.core.clock import now
-from flywheel.core.taxonomy import Taxonomy, load_taxonomy
 from flywheel.review.detector_quality import detector_rows
-from flywheel.review.snapshot import take_snapshot
-from flywheel.statistics.conversations import conversation_rate
+from flywheel.review.traffic import Traffic
+from flywheel.statistics.condensed import Cells, Condensed
+from flywheel.statistics.conversations import share_with_faults
 from flywheel.statistics.intervals import CONFIDENCE, class_rates, step_rate
-from flywheel.statistics.population import Floats, Integers, Outcome, Population
+from flywheel.statistics.population import Integers, Outcome
 from flywheel.statistics.verdict import fewest_calls, judge, judge_window, without_newest
-from flywheel.statistics.weights import Weights, weigh
-from flywheel.store.draws import Snapshot, codes_of, time_at
+from flywheel.statistics.weights import Weights
+from flywheel.store.draws import Snapshot, Window, time_at
+from flywheel.store.summaries import NONE
+from flywheel.store.traffic import current_extent
 from flywheel.workspace import Workspace
 
 FORMAT = 1
@@ -26,24 +28,30 @@ DAY = 86_400_000_000  # in microseconds
 _FEW_FAULTS, _FEW_REVIEWED = 3, 10
 
 Report = dict[str, Any]
+Row = dict[str, Any]
 
 
 def build_report(workspace: Workspace, *, days: int | None = None, until: datetime | None = None) -> Report:
     """What `flywheel report --json` prints. docs/reference.md describes each field."""
-    snapshot = take_snapshot(workspace, days, until)
-    steps, weights = np.flatnonzero(snapshot.in_window), weigh(snapshot.population, snapshot.draws)
-    summary, covered = summarise(snapshot, weights, workspace.settings.rate.target)
+    extent, days = current_extent(workspace.store), days or workspace.settings.rate.window_days
+    traffic = Traffic(workspace, extent, Window.ending(until or extent.span.until, days, is_latest=not until))
+    summary, covered = summarise(traffic)
+
+    def by(dimension: str) -> list[Row]:
+        rows = breakdown(traffic, dimension)
+        return [row | {"name": None} if row["name"] == NONE else row for row in rows]
+
+    days_with_steps = sorted(traffic.groups("day").items())
     return summary | {
-        "conversation_rate": _conversations(snapshot, weights, covered),
-        "apart": _apart(snapshot, steps),
-        "refused_over_limit": _refused_over_limit(workspace, snapshot.window.since, until),
-        "by_class": class_rows(snapshot, weights, covered, load_taxonomy(workspace.home)),
-        "by_tool": worst_first(_rows(snapshot, weights, _tool_groups(snapshot))),
-        "by_model": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "model", steps))),
-        "by_prompt_version": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "prompt_version", steps))),
-        "by_agent": worst_first(_rows(snapshot, weights, _column_groups(snapshot, "agent", steps))),
-        "by_day": _rows(snapshot, weights, _day_groups(snapshot, steps)),
-        "detectors": detector_rows(workspace, snapshot),
+        "conversation_rate": conversation_row(traffic, covered),
+        "apart": _apart(traffic),
+        "refused_over_limit": _refused_over_limit(workspace, traffic.window.since, until),
+        "by_class": class_rows(traffic, covered),
+        **{f"by_{dimension}": by(dimension) for dimension in ("tool", "model", "prompt_version", "agent")},
+        "by_day": group_rows(
+            traffic, [(time_at(day * DAY).date().isoformat(), cells) for day, cells in days_with_steps]
+        ),
+        "detectors": detector_rows(workspace, traffic.snapshot),
     }
 
 
@@ -53,8 +61,9 @@ def _refused_over_limit(workspace: Workspace, since: datetime, until: datetime |
         return spool.over_limit_between(since.date(), (until or now()).date())
 
 
-def summarise(snapshot: Snapshot, weights: Weights, target: float) -> tuple[Report, Integers]:
-    """The report without its breakdowns, and the steps that its rate covers."""
+def summarise(traffic: Traffic) -> tuple[Report, Integers]:
+    """The report without its breakdowns, and the elements of the traffic's snapshot that its rate covers."""
+    snapshot, weights, target = traffic.snapshot, traffic.weights, traffic.workspace.settings.rate.target
     steps, window = np.flatnonzero(snapshot.in_window), snapshot.window
     headline = judge_window(snapshot.population, weights, steps, target)
     return {
@@ -122,86 +131,57 @@ def _counts(snapshot: Snapshot, weights: Weights, steps: Integers) -> dict[str, 
     return totals | {name: int(copies @ mask) for name, mask in masks.items()}
 
 
-def _conversations(snapshot: Snapshot, weights: Weights, steps: Integers) -> dict[str, Any]:
-    weight = snapshot.column("conversation_weight")
-    conversation = snapshot.population.conversation
-    # One step that only a keep rule saved shows that the hash did not keep its conversation.
-    is_whole = np.bincount(conversation, weight == 0)[conversation[steps]] == 0
-    return conversation_row(snapshot.population, weights, steps, conversation[steps], weight[steps] * is_whole)
+def conversation_row(traffic: Traffic, covered: Integers) -> Row:
+    """Among the conversations that the hash kept whole."""
+    population = traffic.snapshot.population
+    assert isinstance(population, Condensed)
+    cells = population.cells_of(covered)
+    cells = cells.only(cells.conversation_weight > 0)
+    rate = share_with_faults(population, traffic.weights, cells)
+    return asdict(rate) | {"conversations": int(cells.conversations()[1].sum())}
 
 
-def conversation_row(
-    population: Population, weights: Weights, steps: Integers, conversation: Integers, weight: Floats
-) -> dict[str, Any]:
-    """`conversation` and its `weight` are of each of `steps`. The weight is 0 unless the hash kept it whole."""
-    whole = weight > 0
-    rate = conversation_rate(population, weights, steps[whole], weight[whole], conversation[whole])
-    return asdict(rate) | {"conversations": int(np.count_nonzero(np.bincount(conversation[whole])))}
-
-
-def _apart(snapshot: Snapshot, steps: Integers) -> dict[str, Any]:
-    weight = snapshot.population.weight[steps]
-    calls, failed = weight @ snapshot.population.made_call[steps], snapshot.column("has_tool_error")[steps]
+def _apart(traffic: Traffic) -> dict[str, Any]:
+    snapshot, totals = traffic.snapshot, traffic.totals
     return {
-        "tool_errors": int(failed.sum()),
-        "tool_error_rate": float(weight @ failed / calls) if calls else None,
-        "outages": int(snapshot.column("is_excused")[steps].sum()),
-        "incomplete_steps": snapshot.incomplete_steps,
+        "tool_errors": totals.tool_errors,
+        "tool_error_rate": totals.tool_error_rate,
+        "outages": int(snapshot.column("is_excused")[snapshot.in_window].sum()),
+        "incomplete_steps": totals.incomplete,
     }
 
 
-def class_rows(snapshot: Snapshot, weights: Weights, steps: Integers, taxonomy: Taxonomy) -> list[dict[str, Any]]:
+def class_rows(traffic: Traffic, steps: Integers) -> list[Row]:
+    snapshot, weights, taxonomy = traffic.snapshot, traffic.weights, traffic.taxonomy
     faults = steps[snapshot.population.outcome[steps] == Outcome.FAULT]
     members: dict[str | None, set[int]] = {}
-    for step, classes in zip(faults, snapshot.table["classes"].take(faults).to_pylist(), strict=True):
-        names: list[str | None] = [taxonomy.current_name(name) for name in classes if taxonomy.blames_model(name)]
-        for name in names or [None]:
+
+    @cache
+    def blamed(classes: tuple[str, ...]) -> list[str | None]:
+        return [taxonomy.current_name(name) for name in classes if taxonomy.blames_model(name)] or [None]
+
+    for step, classes in zip(faults.tolist(), snapshot.table["classes"].take(faults).to_pylist(), strict=True):
+        for name in blamed(tuple(classes)):
             members.setdefault(name, set()).add(step)
     rates = class_rates(snapshot.population, weights, steps, [np.array(sorted(found)) for found in members.values()])
     rows = zip(members.items(), rates, strict=True)
     return worst_first([{"name": name, **asdict(rate), "faults": len(found)} for (name, found), rate in rows])
 
 
-Groups = Iterator[tuple[str | None, Integers]]
+def breakdown(traffic: Traffic, dimension: str, most: int | None = None) -> list[Row]:
+    """A row for each of the busiest names, worst first. A step counts once under each tool that it called."""
+    busiest = sorted(traffic.groups(dimension).items(), key=lambda group: (-group[1].size, group[0]))[:most]
+    return worst_first(group_rows(traffic, busiest))
 
 
-def split_by(codes: Integers, steps: Integers) -> Iterator[tuple[int, Integers]]:
-    order = np.argsort(codes, kind="stable")
-    for part in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-        if len(part):
-            yield int(codes[part[0]]), steps[part]
+def group_rows(traffic: Traffic, groups: Iterable[tuple[str, Cells]], heaviest: float | None = None) -> list[Row]:
+    """`heaviest` is the greatest weight in the window of which the groups are parts, if that is not the traffic's."""
+    heaviest = heaviest or traffic.totals.heaviest
+    return [_group_row(traffic.snapshot_of(cells), traffic.weights, name, heaviest) for name, cells in groups]
 
 
-def _column_groups(snapshot: Snapshot, column: str, steps: Integers) -> Groups:
-    codes, names = codes_of(snapshot.table[column])
-    return ((names[code], group) for code, group in split_by(codes[steps], steps))
-
-
-def _tool_groups(snapshot: Snapshot) -> Groups:
-    """A step counts once under each tool that it called."""
-    tool_names = snapshot.table["tool_names"]
-    codes, names = codes_of(pyarrow.compute.list_flatten(tool_names))
-    steps = np.repeat(np.arange(len(tool_names)), pyarrow.compute.list_value_length(tool_names).to_numpy())
-    wanted = snapshot.in_window[steps]
-    for code, group in split_by(codes[wanted], steps[wanted]):
-        yield names[code], group[np.diff(group, prepend=-1) > 0]
-
-
-def _day_groups(snapshot: Snapshot, steps: Integers) -> Groups:
-    days = snapshot.population.time[steps] // DAY
-    return ((time_at(day * DAY).date().isoformat(), group) for day, group in split_by(days, steps))
-
-
-def _rows(snapshot: Snapshot, weights: Weights, groups: Groups) -> list[dict[str, Any]]:
-    heaviest = snapshot.population.weight[snapshot.in_window].max(initial=1)
-    return [group_row(snapshot, weights, name, steps, heaviest) for name, steps in groups]
-
-
-def group_row(
-    snapshot: Snapshot, weights: Weights, name: str | None, steps: Integers, heaviest: float
-) -> dict[str, Any]:
-    """`heaviest` is the greatest weight in the window, of which the group is a part."""
-    population = snapshot.population
+def _group_row(snapshot: Snapshot, weights: Weights, name: str, heaviest: float) -> Row:
+    population, steps = snapshot.population, np.flatnonzero(snapshot.in_window)
     rate = step_rate(population, weights, without_newest(population, weights, steps), dropped_weight=heaviest)
     return {
         "name": name,

@@ -7,15 +7,15 @@ from dataclasses import replace
 from flywheel.core.clock import now
 from flywheel.insights.faults import ClusterRow, clusters
 from flywheel.insights.filters import Filters
-from flywheel.insights.live import Insights
 from flywheel.insights.view import View
 from flywheel.labelling.cluster_report import WEEK
 from flywheel.regression.cases import digest
 from flywheel.regression.outbox import Alert, deliver_alerts, keep_alerts, read_alerts
 from flywheel.rollout.comparison import compare
-from flywheel.rollout.pairing import find_pairs
+from flywheel.rollout.pairing import RELEASED, find_releases, pair_of
 from flywheel.rollout.wording import headline, reasons
 from flywheel.store.draws import microseconds
+from flywheel.store.traffic import share_since
 from flywheel.workspace import Workspace
 
 # Names of services and versions come from the traffic. Only one that reads as an identifier leaves the store.
@@ -25,16 +25,18 @@ _WITHHELD = "(name withheld)"
 
 def raise_alerts(workspace: Workspace) -> int:
     """Raise what is due and say how many, and deliver every alert that waits."""
-    view, known = Insights(workspace).view(), read_alerts(workspace)
+    view, known = View(workspace, Filters()), read_alerts(workspace)
     raised = keep_alerts(workspace, [*_rollbacks(view, known), *_clusters(view, known)])
     deliver_alerts(workspace)
     return raised
 
 
 def _rollbacks(view: View, known: Sequence[Alert]) -> Iterator[Alert]:
-    for pair in find_pairs(view):
-        subject = digest([pair.dimension, pair.service, pair.new])
-        if not pair.is_live or not pair.can_alert or any(alert.subject == subject for alert in known):
+    for release in find_releases(view, dimensions=RELEASED):
+        subject = digest([release.dimension, release.service, release.name])
+        if not release.is_live(view) or any(alert.subject == subject for alert in known):
+            continue
+        if not (pair := pair_of(view, release)).can_alert:
             continue
         found = compare(view, replace(pair, old=_plain(pair.old), new=_plain(pair.new)))
         if found.verdict == "past_threshold":
@@ -45,7 +47,7 @@ def _rollbacks(view: View, known: Sequence[Alert]) -> Iterator[Alert]:
 
 
 def _clusters(view: View, known: Sequence[Alert]) -> Iterator[Alert]:
-    stored = view.index.faults.members
+    stored = view.origins
     for cluster in _new_clusters(view):
         check = cluster.members.check
         cause = f"{cluster.error_class} {check}"
@@ -72,13 +74,13 @@ def _new_clusters(view: View) -> Iterator[ClusterRow]:
     The time is that of its steps, so labelling again makes nothing new. Among many rare and old causes, some first
     show up late by chance. So a cluster counts only if chance is unlikely to put all its conversations that late.
     """
-    index, settings = view.index, view.workspace.settings.rollout
-    for cluster in clusters(view.under(Filters(days=WEEK.days), view.as_of), is_shared=True):
+    settings = view.workspace.settings.rollout
+    for cluster in clusters(view.under(Filters(days=WEEK.days)), is_shared=True):
         if not cluster.is_new or cluster.conversations < settings.new_cluster_conversations:
             continue
-        later = index.weight[index.time >= microseconds(cluster.first_seen)]
-        chance = float(later.sum() / index.weight.sum()) ** (cluster.conversations - 1)
-        if chance * len(index.faults.members) < settings.false_alarm_rate:
+        with view.reading() as connection:
+            later = share_since(connection, view.span, microseconds(cluster.first_seen))
+        if later ** (cluster.conversations - 1) * len(view.origins) < settings.false_alarm_rate:
             yield cluster
 
 

@@ -5,18 +5,18 @@ from datetime import datetime
 from typing import Literal
 
 import numpy as np
+import pyarrow
 
-from flywheel.core.policy import load_policy
-from flywheel.insights.exposures import Versioned
-from flywheel.insights.rates import rows_of
 from flywheel.insights.view import View
-from flywheel.review.report import DAY
+from flywheel.review.report import DAY, Row, group_rows
+from flywheel.review.traffic import Traffic
 from flywheel.rollout.evidence import Sample, difference, drift_between, reviewed_share, weighted_share
 from flywheel.rollout.pairing import Footing, Pair
+from flywheel.statistics.condensed import Cells
 from flywheel.statistics.intervals import Rate
 from flywheel.statistics.population import Floats, Integers, Mask, ratio
-from flywheel.store.bulk_reads import NONE
-from flywheel.store.draws import time_at
+from flywheel.store.draws import Window, time_at
+from flywheel.store.exposures import Versioned
 
 Verdict = Literal["past_threshold", "within_threshold", "insufficient_evidence"]
 # By measure: each exposure's hits, and what they are out of.
@@ -58,30 +58,21 @@ class Comparison:
     measures: dict[str, Measure]
 
 
-def counts_of(view: View, pair: Pair) -> Counts:
-    table, tools, policy = pair.exposures, view.index.names["tool"], load_policy(view.workspace.home)
-    agents = set(view.index.names["agent"].names) - {NONE}
-    to_people = {name for name in tools.names if policy.hands_over(name, agents)}
-    hands_over = np.array([not to_people.isdisjoint(names) for names in tools.values], bool)
+def counts_of(pair: Pair) -> Counts:
+    table = pair.exposures
     return {
-        "flagged": table.flagged_among(_of_agent(view)) if view.filters.agent else (table.flagged, table.decisions),
+        "flagged": (table.flagged, table.decisions),
         "retries": (table.was_retried, table.is_prelabelled),
-        "hand_overs": (table.count(hands_over.take(tools.codes)) > 0, np.ones(len(table.start), bool)),
+        "hand_overs": (table.handed_over, np.ones(len(table.start), bool)),
     }
 
 
-def _of_agent(view: View) -> Mask:
-    """Another agent's faults in the same conversations are not this one's."""
-    return view.index.names["agent"].has(view.filters.agent or NONE, slice(None))
-
-
-def compare(view: View, pair: Pair, counts: Counts | None = None) -> Comparison:
+def compare(view: View, pair: Pair) -> Comparison:
     """Side by side where that decides. Before and after, where a replacement left too little overlap to show a rise."""
-    counts = counts or counts_of(view, pair)
-    found = _compare(view, pair, counts)
+    found = _compare(view, pair)
     if pair.footing != "side_by_side" or found.verdict != "insufficient_evidence" or not pair.is_replacement:
         return found
-    over_time = _compare(view, pair.before_and_after(), counts)
+    over_time = _compare(view, pair.before_and_after())
     is_worse = any(
         measure.verdict == "past_threshold" and not _is_refuted(measure, found.measures[name])
         for name, measure in deciding(over_time.measures).items()
@@ -95,12 +86,12 @@ def _is_refuted(over_time: Measure, side_by_side: Measure) -> bool:
     return any(high is not None and low is not None and high < low for high, low in bounds)
 
 
-def _compare(view: View, pair: Pair, counts: Counts) -> Comparison:
+def _compare(view: View, pair: Pair) -> Comparison:
     table, settings = pair.exposures, view.workspace.settings.rollout
     whole = [rows[table.weight[rows] > 0] for rows in pair.compared]
     weights, first_day = _weights(pair, whole), table.start[0] // DAY
     samples, drifts = {}, {}
-    for name, (hits, totals) in counts.items():
+    for name, (hits, totals) in counts_of(pair).items():
         observed = [
             (hits[rows].astype(float), totals[rows].astype(float), weight, table.start[rows] // DAY - first_day)
             for rows, weight in zip(whole, weights, strict=True)
@@ -108,14 +99,7 @@ def _compare(view: View, pair: Pair, counts: Counts) -> Comparison:
         samples[name] = [weighted_share(*each[:3]) for each in observed]
         drifts[name] = drift_between(*observed) if pair.footing == "one_after_the_other" else 0.0
     drifts["error_rate"] = drifts["flagged"]  # too few steps are reviewed in a day to show their own
-    side = np.zeros(len(table.start), np.int8)
-    side[pair.compared[0]], side[pair.compared[1]] = 1, 2
-    side_of_step = side.take(table.of_step)
-    if view.filters.agent:
-        side_of_step *= _of_agent(view)
-    reviewed = rows_of(
-        view, [(pair.old, np.flatnonzero(side_of_step == 1)), (pair.new, np.flatnonzero(side_of_step == 2))]
-    )
+    reviewed = _reviewed(view, pair)
     samples["error_rate"] = [
         reviewed_share(Rate(row["estimate"], row["low"], row["high"]), flagged.trials_below)
         for row, flagged in zip(reviewed, samples["flagged"], strict=True)
@@ -146,6 +130,18 @@ def _compare(view: View, pair: Pair, counts: Counts) -> Comparison:
         rests_on_prelabels=rests_on_prelabels,
         measures=measures,
     )
+
+
+def _reviewed(view: View, pair: Pair) -> list[Row]:
+    """The error rate of each version in the compared conversations, to their ends."""
+    table, rows = pair.exposures, np.concatenate(pair.compared)
+    versions = pyarrow.array([pair.old, pair.new]).take(table.is_new[rows].astype(np.int8))
+    among = pair.dimension, pyarrow.table({"conversation": table.conversation[rows], "name": versions})
+    window = Window(time_at(table.start[rows].min() // DAY * DAY), view.span.until, is_latest=True)
+    names = {"service": pair.service} | ({"agent": view.filters.agent} if view.filters.agent else {})
+    traffic = Traffic(view.workspace, view.extent, window, names, among=among)
+    groups = [(name, traffic.groups(pair.dimension).get(name, Cells.joined([]))) for name in (pair.old, pair.new)]
+    return group_rows(traffic, groups, view.totals.heaviest)
 
 
 def _judge(samples: list[Sample], threshold: float, alpha: float, drift: float) -> Measure:

@@ -1,19 +1,20 @@
 """Which version each new one is compared with, and on which of their conversations."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Literal
 
 import numpy as np
 
-from flywheel.insights.exposures import VERSIONED, Exposures, Versioned
+from flywheel.core.policy import load_policy
 from flywheel.insights.view import View
 from flywheel.review.report import DAY
 from flywheel.statistics.population import Integers, ratio
-from flywheel.store.bulk_reads import NONE
 from flywheel.store.draws import microseconds
+from flywheel.store.exposures import VERSIONED, Exposures, Served, Versioned, read_exposures, read_rivals, read_served
+from flywheel.store.summaries import NONE
 
 Footing = Literal["side_by_side", "one_after_the_other", "undated", "same_conversations"]
 
@@ -34,7 +35,6 @@ class Pair:
     old: str
     new: str
     footing: Footing
-    is_live: bool  # the new version served in the last day of traffic
     exposures: Exposures
     selected: tuple[Integers, Integers]  # the rows of the old and of the new version that the view selects
     compared: tuple[Integers, Integers]
@@ -64,12 +64,16 @@ class Release:
     dimension: Versioned
     service: str
     name: str
-    number: int
-    others: dict[str, int]  # the numbers of the service's other versions, oldest first
-    rows: Integers  # of all versions, that the view's filters select, up to the end of its window
+    number: int  # among the dimension's releases, oldest first
+    others: dict[str, int]  # the numbers of the service's other versions
+    served: Sequence[Served]  # by number
 
     def rivals(self, old: str | None) -> list[int]:
         return [number for name, number in self.others.items() if (name == old if old else number < self.number)]
+
+    def is_live(self, view: View) -> bool:
+        """Whether it served in the last day of traffic."""
+        return self.served[self.number].last_start > microseconds(view.span.until) - DAY
 
 
 def find_pairs(
@@ -84,55 +88,52 @@ def find_releases(
     view: View, old: str | None = None, new: str | None = None, dimensions: Collection[Versioned] = VERSIONED
 ) -> list[Release]:
     """Those that have a rival, newest first, and agents last."""
-    tables, found = {name: table for name, table in view.index.exposures.items() if name in dimensions}, []
-    for dimension, table in tables.items():
-        rows = _selected(view, table)
-        in_window = set(np.flatnonzero(np.bincount(table.release[_in_window(view, table, rows)])).tolist())
+    found = []
+    for dimension in VERSIONED:
+        if dimension not in dimensions or len(set(view.choices[dimension]) - {NONE}) < 2:
+            continue
+        with view.reading() as connection:
+            served = read_served(connection, view.selection, dimension)
+        # From before the window too, since a version that was replaced soon leaves it.
         by_service: dict[str, dict[str, int]] = defaultdict(dict)
-        present = np.flatnonzero(np.bincount(table.release[rows])).tolist()
-        named = [(*table.releases[number], number) for number in present if table.releases[number][1] != NONE]
-        for service, name, number in named:
-            by_service[service][name] = number
+        for number, one in enumerate(served):
+            if one.is_selected:
+                by_service[one.service][one.name] = number
         releases = (
-            Release(dimension, service, name, number, {k: n for k, n in by_service[service].items() if k != name}, rows)
-            for service, name, number in reversed(named)
-            if new in (None, name) and number in in_window
+            Release(dimension, one.service, one.name, number, _without(by_service[one.service], one.name), served)
+            for number, one in reversed(list(enumerate(served)))
+            if new in (None, one.name) and one.in_window
         )
         found += list(islice((release for release in releases if release.rivals(old)), MOST_PAIRS))
-    return sorted(
-        found, key=lambda one: (one.dimension not in RELEASED, -tables[one.dimension].first_start[one.number])
-    )
+    return sorted(found, key=lambda one: (one.dimension not in RELEASED, -one.served[one.number].first_start))
+
+
+def _without(numbers: dict[str, int], name: str) -> dict[str, int]:
+    return {other: number for other, number in numbers.items() if other != name}
 
 
 def pair_of(view: View, release: Release, old: str | None = None) -> Pair:
-    table, rows = view.index.exposures[release.dimension], release.rows
-    releases = table.release[rows]
-    own = _in_window(view, table, rows[releases == release.number])
-    first, last = np.searchsorted(rows, [own[0], own[-1] + 1])
-    eve = np.searchsorted(table.start[rows], table.start[rows[max(first - 1, 0)]] - DAY)
-    meanwhile, just_before = (
-        np.bincount(releases[part], minlength=len(table.releases)) for part in (slice(first, last), slice(eve, first))
-    )
-    meanwhile[meanwhile < _STRAGGLERS * len(own)] = 0
-    rivals = sorted(
-        release.rivals(old),
-        key=lambda other: (meanwhile[other], just_before[other], table.last_start[other]),
-        reverse=True,
-    )
-    tried = (_pair(view, release.dimension, table, rows[releases == other], own) for other in rivals[:_MOST_RIVALS])
+    own, rivals = release.served[release.number], [release.served[number] for number in release.rivals(old)]
+    if len(rivals) > 1:
+        with view.reading() as connection:
+            counts = read_rivals(connection, view.selection, release.dimension, own)
+
+        def standing(rival: Served) -> tuple[int, int, int]:
+            meanwhile, just_before = counts.get(rival.name, (0, 0))
+            return meanwhile * (meanwhile >= _STRAGGLERS * own.in_window), just_before, rival.last_start
+
+        rivals.sort(key=standing, reverse=True)
+    tried = (_pair(view, release, rival.name) for rival in rivals[:_MOST_RIVALS])
     busiest = next(tried)
     return next((pair for pair in chain([busiest], tried) if pair.footing != "same_conversations"), busiest)
 
 
-def _selected(view: View, table: Exposures) -> Integers:
-    """From before the window too, since a version that was replaced soon leaves it."""
-    filters = view.filters
-    rows = np.arange(np.searchsorted(table.start, microseconds(view.window.until) + 1))
-    if filters.has_names:
-        since = min(view.index.span.since, view.window.since).date()
-        steps = view.under(replace(filters, since=since), view.as_of).steps
-        return rows[np.bincount(table.of_step[steps], minlength=len(table.start))[rows] > 0]
-    return rows
+def _exposures(view: View, release: Release, old: str) -> Exposures:
+    policy, agents = load_policy(view.workspace.home), set(view.choices["agent"]) - {NONE}
+    to_people = [name for name in view.choices["tool"] if policy.hands_over(name, agents)]
+    with view.reading() as connection:
+        versions = old, release.name
+        return read_exposures(connection, view.selection, release.dimension, release.service, versions, to_people)
 
 
 def _in_window(view: View, table: Exposures, rows: Integers) -> Integers:
@@ -147,30 +148,28 @@ def _since_its_last_window(view: View, table: Exposures, old: Integers, new: Int
     return old[starts >= min(since, last - (until - since))]
 
 
-def _pair(view: View, dimension: Versioned, table: Exposures, old: Integers, new: Integers) -> Pair:
+def _pair(view: View, release: Release, rival: str) -> Pair:
+    table = _exposures(view, release, rival)
+    old, new = np.flatnonzero(~table.is_new), _in_window(view, table, np.flatnonzero(table.is_new))
     selected, old = _in_window(view, table, old), _since_its_last_window(view, table, old, new)
-    is_served_by_old = np.zeros(view.index.conversations, bool)
-    is_served_by_old[table.conversation[old]] = True
-    shared = np.count_nonzero(is_served_by_old[table.conversation[new]])
+    shared = len(np.intersect1d(table.conversation[old], table.conversation[new], assume_unique=True))
     dated = [rows[table.is_dated[rows]] for rows in (old, new)]
     together = _while_both_were_live(table, *dated) if all(map(len, dated)) else None
     footing: Footing = "side_by_side" if together else "one_after_the_other" if all(map(len, dated)) else "undated"
     # Long conversations that go on across a switch do not make the two versions a team.
     if shared > _MOST_SHARED * len(new) and footing != "one_after_the_other":
         footing = "same_conversations"
-    service, name = table.releases[table.release[new[0]]]
     return Pair(
-        dimension=dimension,
-        service=service,
-        old=table.releases[table.release[old[0]]][1],
-        new=name,
+        dimension=release.dimension,
+        service=release.service,
+        old=rival,
+        new=release.name,
         footing=footing,
-        is_live=bool(table.last_start[table.release[new[0]]] > microseconds(view.index.span.until) - DAY),
         exposures=table,
         selected=(selected, new),
         compared=together or (old, new),
         all_traffic=(old, new),
-        can_alert=dimension in RELEASED and footing in ("side_by_side", "one_after_the_other"),
+        can_alert=release.dimension in RELEASED and footing in ("side_by_side", "one_after_the_other"),
     )
 
 

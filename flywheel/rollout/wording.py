@@ -7,7 +7,7 @@ from flywheel.core.tables import table_lines
 from flywheel.review.wording import percent
 from flywheel.rollout.comparison import Comparison, Measure, deciding
 from flywheel.statistics.intervals import Rate
-from flywheel.store.bulk_reads import NONE
+from flywheel.store.summaries import NONE
 
 KINDS = {"prompt_version": "prompt", "model": "model", "agent": "agent"}
 TITLES = {

@@ -3,59 +3,72 @@
 Steps without a label that weigh the same, and that the same draws could pick, differ only in their conversation.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow
 
 from flywheel.statistics.population import ClusterEffect, Floats, Integers, Mask, Population, cluster_effect_of
 
 
+@dataclass(frozen=True, slots=True)
+class Cells:
+    """Stored steps, counted by conversation and by element: the step itself, or one that stands for its kind."""
+
+    element: Integers
+    conversation: Integers
+    steps: Floats  # of that element in that conversation
+    alike: Floats  # the stored conversations that have just the same cells, and are counted as this one
+    conversation_weight: Floats  # 0 unless the hash kept it whole
+
+    @classmethod
+    def joined(cls, parts: Iterable["Cells"]) -> "Cells":
+        nothing = cls(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
+        every = [nothing, *parts]
+        return cls(*(np.concatenate([getattr(part, name) for part in every]) for name in cls.__slots__))
+
+    @property
+    def size(self) -> int:
+        return int(self.steps @ self.alike)
+
+    def only(self, kept: Mask | Integers) -> "Cells":
+        return Cells(*(getattr(self, name)[kept] for name in self.__slots__))
+
+    def conversations(self) -> tuple[Integers, Floats]:
+        """Each cell's conversation, numbered from 0 with no gaps, and `alike` by that number."""
+        _, first, numbers = np.unique(self.conversation, return_index=True, return_inverse=True)
+        return numbers, self.alike[first]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Condensed(Population):
-    """Some stored steps, each counted under an element that is either itself or a step of its kind."""
+    """The steps of some cells. Elements that no cell has count for nothing."""
 
-    element_of_step: Integers
-    conversation_of_step: Integers
+    cells: Cells
     counts: Floats
     # A verdict asks about the same steps several times.
     _known: dict[bytes, ClusterEffect] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, elements: Population, element_of_step: Integers, conversation_of_step: Integers) -> "Condensed":
+    def of(cls, elements: Population, cells: Cells) -> "Condensed":
         return cls(
             **{name: getattr(elements, name) for name in Population.__slots__},
-            element_of_step=element_of_step,
-            conversation_of_step=conversation_of_step,
-            counts=np.bincount(element_of_step, minlength=len(elements.weight)).astype(float),
+            cells=cells,
+            counts=np.bincount(cells.element, cells.steps * cells.alike, len(elements.weight)).astype(float),
         )
 
     def copies(self, steps: Integers) -> Floats:
         return self.counts[steps]
 
+    def cells_of(self, steps: Integers) -> Cells:
+        is_wanted = np.zeros(len(self.weight), bool)
+        is_wanted[steps] = True
+        return self.cells.only(is_wanted[self.cells.element])
+
     def cluster_effect(self, steps: Integers) -> ClusterEffect:
         if (key := steps.tobytes()) not in self._known:
-            weight = np.ones(len(self.weight))  # a step that stands only for itself adds nothing
-            weight[steps] = self.weight[steps]
-            self._known[key] = cluster_effect_of(
-                weight, self.made_call, self.conversation_of_step, self.element_of_step
-            )
+            cells = self.cells_of(steps[self.weight[steps] > 1])  # a step that stands only for itself adds nothing
+            conversation, alike = cells.conversations()
+            weight, made_call = self.weight[cells.element], self.made_call[cells.element]
+            self._known[key] = cluster_effect_of(weight, made_call, conversation, cells.steps, alike)
         return self._known[key]
-
-
-def representatives(
-    *, weight: Floats, made_call: Mask, time: Integers, stored_at: Integers, since: Integers, stored_by: Integers
-) -> Integers:
-    """For each of these unlabelled steps, the last stored of its kind. `since` and `stored_by` are the draws'."""
-    key = _codes(weight) * 2 + made_call
-    key = key * (len(since) + 1) + np.searchsorted(np.sort(since), time, side="right")
-    kind = _codes(key * (len(since) + 1) + np.searchsorted(np.sort(stored_by), stored_at))
-    latest, chosen = np.zeros((2, kind.max(initial=0) + 1), np.int64)
-    np.maximum.at(latest, kind, stored_at)
-    candidates = np.flatnonzero(stored_at == latest[kind])
-    chosen[kind[candidates]] = candidates
-    return np.asarray(chosen[kind])
-
-
-def _codes(values: Floats | Integers) -> Integers:
-    return np.asarray(pyarrow.array(values).dictionary_encode().indices, np.int64)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from flywheel.statistics.condensed import Cells
 from flywheel.statistics.intervals import Rate, Units, estimate_of, guesses, rate_of, spread_of
 from flywheel.statistics.population import Floats, Integers, Mask, Outcome, Population, cluster_effect_of, ratio
 from flywheel.statistics.weights import Weights
@@ -13,25 +14,27 @@ from flywheel.statistics.weights import Weights
 _NEARLY_ALL, _MOST = 0.9, 0.75
 
 
-def conversation_rate(
-    population: Population, weights: Weights, steps: Integers, weight: Floats, conversation: Integers | None = None
-) -> Rate:
-    """`weight` gives each of `steps` the weight of its conversation.
+def conversation_rate(population: Population, weights: Weights, steps: Integers, weight: Floats) -> Rate:
+    """`weight` gives each of `steps` the weight of its conversation."""
+    ones = np.ones(len(steps))
+    return share_with_faults(population, weights, Cells(steps, population.conversation[steps], ones, ones, weight))
 
-    In a condensed population an element comes once for each step that it stands for, and `conversation` tells whose.
+
+def share_with_faults(population: Population, weights: Weights, cells: Cells) -> Rate:
+    """Of the conversations that these cells make up.
 
     Where draws of conversations did the auditing, a conversation counts as much as the first of its faults to be found.
     Where draws of steps did, that is too much on average if it has other faults, and gives only the upper bound.
     The lower bound then counts each fault's share of its conversation's steps, which is never too much.
     """
+    steps, weight = cells.element, cells.conversation_weight
     if not len(steps):
         return Rate()
-    conversation = population.conversation[steps] if conversation is None else conversation
-    lengths = np.bincount(conversation)
-    conversation, lengths = (np.cumsum(lengths > 0) - 1)[conversation], lengths[lengths > 0]
+    conversation, alike = cells.conversations()
+    lengths = np.bincount(conversation, cells.steps)
 
     def total(values: Floats | Mask) -> Floats:
-        return np.bincount(conversation, values.take(steps)).astype(float)
+        return np.bincount(conversation, values.take(steps) * cells.steps).astype(float)
 
     def greatest(values: Floats, among: Integers) -> Floats:
         result = np.zeros(len(lengths))
@@ -56,7 +59,7 @@ def conversation_rate(
     first = doubtful[np.unique(owner[doubtful], return_index=True)[1]]
 
     def of_notable(values: Floats | Mask) -> Floats:
-        return np.bincount(owner, values, len(lengths)).astype(float)
+        return np.bincount(owner, values * cells.steps[notable], len(lengths)).astype(float)
 
     def of_first(values: Floats | Integers, otherwise: int = 0) -> Floats:
         result = np.full(len(lengths), otherwise, values.dtype)
@@ -79,8 +82,8 @@ def conversation_rate(
     guess = guesses(weights.suspect[step], population.weight[step] * expansion * answered, is_faulty_step)
     units = Units(
         weight=own_weight,
-        mass=own_weight,
-        cluster_effect=cluster_effect_of(own_weight, made_call, np.arange(len(lengths))),
+        mass=own_weight * alike,
+        cluster_effect=cluster_effect_of(own_weight, made_call, np.arange(len(lengths)), alike=alike),
         conversation=np.arange(len(lengths)),
         made_call=made_call,
         is_reached=audited > 0,
@@ -97,25 +100,25 @@ def conversation_rate(
         record=np.where(is_whole, of_first(weights.record[step], -1), -1).astype(np.int64),
         predictions=weights.predictions.scaled_to(weights.record[step[picks]], predicted[picks]),
     )
-    rate = rate_of(_with_thin_ones_given_up(units), is_fault)
+    rate = rate_of(_with_thin_ones_given_up(units, alike), is_fault)
     is_measured = units.is_reached & (is_whole | (lengths == 1) | (audited >= _NEARLY_ALL * lengths))
     if rate.estimate is None or not still_open.any():
         return rate
     estimate = None
-    if own_weight @ is_measured >= _MOST * (own_weight @ units.is_reached):
+    if units.mass @ is_measured >= _MOST * (units.mass @ units.is_reached):
         estimate = estimate_of(replace(units, is_reached=is_measured), is_fault)
     return replace(rate, estimate=None if estimate is None else float(np.clip(estimate, rate.low, rate.high)))
 
 
-def _with_thin_ones_given_up(units: Units) -> Units:
+def _with_thin_ones_given_up(units: Units, alike: Floats) -> Units:
     """Audits seldom take a step that a keep rule saved, so one more fault there would weigh a great deal.
 
     If there are few such conversations, it costs the upper bound less to count them all as faulty.
     """
-    usual = np.median(units.if_found)
+    usual = np.median(np.repeat(units.if_found, alike.astype(np.int64)))
     thin = units.if_found > 2 * usual
     given_up = thin & units.is_open & ~units.may_be_fault
-    if units.weight @ given_up >= 3 * (units.weight * (units.if_found - usual)).max():
+    if units.mass @ given_up >= 3 * (units.weight * (units.if_found - usual)).max():
         return units
     unrepresented, if_found = np.maximum(units.unrepresented, given_up), np.where(thin, usual, units.if_found)
     return replace(units, unrepresented=unrepresented, if_found=if_found)

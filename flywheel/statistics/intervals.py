@@ -17,7 +17,7 @@ from flywheel.statistics.population import (
     ratio,
     starts_of,
 )
-from flywheel.statistics.prediction import Fit, Predictions
+from flywheel.statistics.prediction import Fit, GroupPredictions
 from flywheel.statistics.weights import SUSPECT_P_ERROR, Weights
 
 CONFIDENCE = 0.95
@@ -54,7 +54,7 @@ class Units:
     if_found: Floats  # the expansion that it has, or would have had in an audit
     dropped_weight: float  # the weight that a unit which traffic sampling dropped would have had
     record: Integers  # its place in `predictions`, or -1
-    predictions: Predictions
+    predictions: GroupPredictions
     faulty_conversation: float = 0  # the faults that a reviewed conversation stands for if all its calls are wrong
 
 

@@ -61,14 +61,14 @@ class Population:
 
 
 def cluster_effect_of(
-    weight: Floats, made_call: Mask, conversation: Integers, element: Integers | slice = np.s_[:]
+    weight: Floats, made_call: Mask, conversation: Integers, repeats: Floats | int = 1, alike: Floats | int = 1
 ) -> ClusterEffect:
-    """`conversation` is of each step, and `element` says where in the other two to find that step."""
+    """Each element is `repeats` steps of its conversation, and each conversation is `alike` stored ones."""
     if weight.max(initial=1) == 1:
         return ClusterEffect(0, 0)
-    calls = np.bincount(conversation, (made_call * np.sqrt(weight * (weight - 1)))[element])
+    calls = np.bincount(conversation, repeats * made_call * np.sqrt(weight * (weight - 1)), np.size(alike))
     return ClusterEffect(
-        float(np.einsum("i,i", calls, calls)), float(np.bincount(conversation, (weight - 1)[element]).max())
+        float(np.einsum("i,i", calls * alike, calls)), float(np.bincount(conversation, repeats * (weight - 1)).max())
     )
 
 

@@ -5,7 +5,8 @@ difference has mean zero whatever the predictor is, so any multiple of it can be
 fitted, as in PPI++, and is zero for a predictor that is useless or inverted.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class Fit(NamedTuple):
     false_alarm: float  # what the estimate would lose if one more record that was predicted to be faulty were sound
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Predictions:
     """One element for each answered record: a picked step, or the picks of one conversation.
 
@@ -36,34 +37,64 @@ class Predictions:
     predicted: Floats  # the faults that it was predicted to stand for
     gap: Floats  # of each draw: the faults predicted in all that it could pick, less its answered records' estimate
 
-    def scaled_to(self, record: Integers, predicted: Floats) -> "Predictions":
+    def scaled_to(self, record: Integers, predicted: Floats) -> "GroupPredictions":
         """For a group of steps, in which each draw has only a share. The arguments are of its answered picks."""
-        own, whole = self._by_draw(predicted, self.draw[record]), self._by_draw(self.predicted, self.draw)
-        share = ratio(own, whole)
-        return replace(self, predicted=self.predicted * share[self.draw], gap=self.gap * share)
+        return GroupPredictions(self, ratio(self.by_draw(predicted, self.draw[record]), self._predicted_by_draw))
+
+    def centred(self, values: Floats) -> Floats:
+        mean = self.by_draw(values * self.count, self.draw) * self._per_square
+        return np.asarray(values - mean[self.draw] * self.count)
+
+    def by_draw(self, values: Floats, draw: Integers) -> Floats:
+        return np.bincount(draw, values, len(self.gap)).astype(float)
+
+    # Every group of a breakdown needs these.
+
+    @cached_property
+    def centred_predicted(self) -> Floats:
+        return self.centred(self.predicted)
+
+    @cached_property
+    def bessel(self) -> Floats:
+        sizes = np.bincount(self.draw)[self.draw]
+        return np.asarray(sizes / np.maximum(sizes - 1, 1))
+
+    @cached_property
+    def _predicted_by_draw(self) -> Floats:
+        return self.by_draw(self.predicted, self.draw)
+
+    @cached_property
+    def _per_square(self) -> Floats:
+        has_company = self.by_draw((self.count > 0).astype(float), self.draw) > 1
+        return ratio(has_company.astype(float), self.by_draw(self.count**2, self.draw))
+
+
+@dataclass(frozen=True, slots=True)
+class GroupPredictions:
+    whole: Predictions
+    share: Floats  # of each draw's predicted faults
+    # The estimate and its two bounds mostly ask about the same faults.
+    _known: dict[bytes, Fit] = field(default_factory=dict)
 
     def fit(self, record: Integers, faults: Floats) -> Fit:
         """`faults` is what each fault in hand stands for, on the scale of `predicted`."""
-        found = np.bincount(record, faults, len(self.draw)).astype(float)
-        plain = Fit(0, float(found @ found), 0)
+        if (key := record.tobytes() + faults.tobytes()) not in self._known:
+            self._known[key] = self._fit(np.bincount(record, faults, len(self.whole.draw)).astype(float))
+        return self._known[key]
+
+    def _fit(self, found: Floats) -> Fit:
+        whole, plain = self.whole, Fit(0, float(found @ found), 0)
         if np.count_nonzero(found) < _FEWEST_TO_FIT:
             return plain
-        y, x = self._centred(found), self._centred(self.predicted)
-        slope = np.clip(x @ y / (x @ x), 0, _STEEPEST) if x @ x > 1e-9 else 0
+        y, x = whole.centred(found), whole.centred_predicted * self.share[whole.draw]
+        xx, xy = x @ x, x @ y
+        slope = np.clip(xy / xx, 0, _STEEPEST) if xx > 1e-9 else 0
         # Each record is judged by the slope of the others, so that none explains itself.
-        others = x @ x - x * x
-        residuals = y - x * ratio(x @ y - x * y, others * (others > 1e-9)).clip(0, _STEEPEST)
-        sizes = np.bincount(self.draw)[self.draw]
-        variance = float(residuals**2 @ (sizes / np.maximum(sizes - 1, 1)))
+        others = xx - x * x
+        residuals = y - x * ratio(xy - x * y, others * (others > 1e-9)).clip(0, _STEEPEST)
+        variance = float(residuals**2 @ whole.bessel)
         if variance >= plain.variance:
             return plain
         expected = np.maximum(0, found - y + slope * x)
-        return Fit(float(slope * self.gap.sum()), variance, float(expected @ expected / max(expected.sum(), 1e-9)))
-
-    def _centred(self, values: Floats) -> Floats:
-        mean = ratio(self._by_draw(values * self.count, self.draw), self._by_draw(self.count**2, self.draw))
-        has_company = self._by_draw((self.count > 0).astype(float), self.draw) > 1
-        return np.asarray(values - (mean * has_company)[self.draw] * self.count)
-
-    def _by_draw(self, values: Floats, draw: Integers) -> Floats:
-        return np.bincount(draw, values, len(self.gap)).astype(float)
+        correction = float(slope * (whole.gap @ self.share))
+        return Fit(correction, variance, float(expected @ expected / max(expected.sum(), 1e-9)))

@@ -21,6 +21,7 @@ from flywheel.core.locks import locked_in_turn
 from flywheel.core.starting_over import ErasedMeanwhileError
 from flywheel.store.damage import WAY_BACK, DamagedError, naming_damage
 from flywheel.store.other_programs import once_free
+from flywheel.store.summaries import update_summaries
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -63,6 +64,7 @@ class Store:
             self._stop_if_erased()
             connection.begin()
             yield connection
+            update_summaries(connection)
             connection.commit()
 
     def frozen(self) -> AbstractContextManager[Connection]:

@@ -10,36 +10,27 @@ import pyarrow
 import pyarrow.compute
 
 from flywheel.core.clock import now
-from flywheel.records import Gap
 from flywheel.statistics.design import Hints
 from flywheel.statistics.population import Draw, Integers, Mask, Outcome, Population
 from flywheel.store.database import Connection, column, dict_rows, given, insert_rows, scalar, to_column
+from flywheel.store.summaries import ANSWERS, IS_INCOMPLETE
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-# Nobody can judge a decision that was not recorded, so such steps are neither drawn nor in the rate.
-_IS_INCOMPLETE = f"list_has_any(gaps, ['{Gap.OUTPUT}', '{Gap.ARGUMENTS}'])"
 
 STEP_COLUMNS = f"""
     step_id, hash(conversation_id) AS conversation, epoch_us(time) AS time, epoch_us(stored_at) AS stored_at,
     1 / probability AS weight, coalesce(1 / conversation_probability, 0) AS conversation_weight,
-    len(tool_names) > 0 AS made_call, {_IS_INCOMPLETE} AS is_incomplete, has_wrong_clock"""
+    len(tool_names) > 0 AS made_call, {IS_INCOMPLETE} AS is_incomplete, has_wrong_clock"""
 
-# A row for each step that was picked, or that a person or a rule has labelled.
-ANSWERS = f"""
-WITH settled AS (FROM current_labels WHERE source IN ('person', 'rule')),
-ruled AS (SELECT DISTINCT step_id, true AS by_rule FROM standing_labels WHERE source = 'rule'),
-earliest AS (SELECT step_id, min(number) AS first_label FROM labels WHERE source = 'person' GROUP BY step_id)
-SELECT
-    step_id, verdict, source, classes, correction, by_rule, first_label, draw_id, source = 'person' AS is_reviewed,
+# What the statistics make of a row of ANSWERS. $excused names the classes that are not the model's fault.
+OUTCOME_COLUMNS = f"""
+    source = 'person' AS is_reviewed,
     verdict = 'error' AND len(classes) > 0 AND list_has_all($excused, classes) AS is_excused,
     CASE
         WHEN verdict = 'cannot_tell' THEN {Outcome.CANNOT_TELL}
         WHEN verdict = 'ok' OR is_excused THEN {Outcome.OK}
         WHEN verdict = 'error' THEN {Outcome.FAULT}
-    END AS outcome
-FROM settled FULL JOIN ruled USING (step_id) FULL JOIN earliest USING (step_id) FULL JOIN picks USING (step_id)
-"""
+    END AS outcome"""
 _WITHOUT_ANSWER = {
     "outcome": Outcome.NONE.value,
     "by_rule": False,
@@ -52,7 +43,7 @@ ANSWER_COLUMNS = (*_WITHOUT_ANSWER, "classes")
 
 # Picks from outside the window come too: they tell how much of each draw was answered.
 _STEPS = f"""
-WITH answers AS MATERIALIZED ({ANSWERS}),
+WITH answers AS MATERIALIZED (SELECT *, {OUTCOME_COLUMNS} FROM ({ANSWERS})),
 taken AS MATERIALIZED (
     SELECT
         rowid AS row, {STEP_COLUMNS}, has_tool_error, time BETWEEN $since AND $until AS in_window,
@@ -63,9 +54,8 @@ SELECT taken.* EXCLUDE (tool_names, model, prompt_version, agent), {", ".join(_W
 FROM taken LEFT JOIN answers USING (step_id) {{joins}}
 """
 
-# Suspects are near-duplicates if their last message, tools and evidence differ only in case, digits and punctuation.
-LIKENESS = r"hash(tool_names, regexp_replace(lower(concat(try(body ->> 'content'), findings)), '[^\pL]+', '', 'g'))"
 SUSPECT_LIFT = 2  # over the average p_error
+# Suspects are near-duplicates if their last message, tools and evidence differ only in case, digits and punctuation.
 _HINT_JOINS = rf"""
 LEFT JOIN (
     SELECT step_id, p_error, cluster_id, CASE

@@ -220,7 +220,7 @@ def spread_consensus(connection: Connection, agreed: Sequence[Mapping[str, Any]]
     connection.execute(
         f"""UPDATE prelabels SET
                 p_error = coalesce((errors::INT + 2 * c.own_p_error) / (reviewed::INT + 2), c.own_p_error),
-                error_class = coalesce(agreed_class, e.error_class), consensus = digest,
+                error_class = coalesce(agreed_class, e.error_class), consensus = digest, change = nextval('changes'),
                 findings = {_FINDINGS.format(is_suspect="true", remark=remark)}
             FROM (SELECT * REPLACE (agreed_class::VARCHAR AS agreed_class) FROM changed) c
             JOIN examinations e USING (step_id) WHERE prelabels.step_id = c.step_id"""

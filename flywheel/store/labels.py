@@ -43,7 +43,7 @@ def append_labels(
 def withdraw_label(connection: Connection, step_id: str, author: str, role: Role) -> None:
     """Stop a person's label from counting. It stays in the table."""
     connection.execute(
-        """INSERT INTO withdrawals SELECT step_id, number FROM standing_labels
+        """INSERT INTO withdrawals BY NAME SELECT step_id, number FROM standing_labels
            WHERE source = 'person' AND step_id = ? AND author = ? AND role = ?""",
         [step_id, author, role],
     )

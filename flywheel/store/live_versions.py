@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
-from flywheel.store.bulk_reads import NONE, Dimension
 from flywheel.store.database import Connection, scalar
 from flywheel.store.selection import Selection, named
+from flywheel.store.summaries import NONE, Dimension
 
 _DAY = timedelta(days=1)
 _BY_CHANCE = 0.001

@@ -74,7 +74,8 @@ def rewrite_evidence(connection: Connection, conversation_id: str, rescrubber: R
     connection.execute("DELETE FROM examinations WHERE conversation_id = ?", [conversation_id])
     connection.execute("UPDATE labeller SET state = ''")
     connection.execute("DELETE FROM detections WHERE conversation_id = ?", [conversation_id])
-    connection.execute(f"UPDATE prelabels SET cause = NULL, request = NULL WHERE {_OF_CONVERSATION}", [conversation_id])
+    query = f"UPDATE prelabels SET cause = NULL, request = NULL, change = nextval('changes') WHERE {_OF_CONVERSATION}"
+    connection.execute(query, [conversation_id])
     query = f"SELECT step_id, findings FROM prelabels WHERE {_OF_CONVERSATION}"
     for step_id, text in connection.execute(query, [conversation_id]).fetchall():
         old = json.loads(text)

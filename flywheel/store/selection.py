@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from flywheel.store.bulk_reads import DIMENSIONS, NONE
 from flywheel.store.database import Connection, to_column
+from flywheel.store.summaries import DIMENSIONS, NONE
 
 
 @dataclass(frozen=True, slots=True)

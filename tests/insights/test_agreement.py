@@ -6,14 +6,13 @@ from datetime import UTC, date, datetime, time
 import numpy as np
 import pytest
 
-from flywheel.core.clock import now
 from flywheel.insights import faults, rates
 from flywheel.insights.cluster_list import list_clusters
 from flywheel.insights.filters import Filters
 from flywheel.insights.live import Insights
 from flywheel.insights.view import View
 from flywheel.review.drawing import plan_review
-from flywheel.review.report import build_report
+from flywheel.review.report import build_report, summarise
 from flywheel.review.snapshot import take_snapshot
 from flywheel.review.status import agreement
 from flywheel.statistics.verdict import judge_window
@@ -51,16 +50,15 @@ def test_rates_are_those_of_the_report(simulated, insights, days, until):
 
 
 def test_filtered_rates_and_verdicts_are_those_of_the_steps_one_by_one(own_copy):
-    snapshot = take_snapshot(own_copy)
+    snapshot, verdicts = take_snapshot(own_copy), set()
     weights, table = weigh(snapshot.population, snapshot.draws), snapshot.table.to_pylist()
-    index, verdicts = Insights(own_copy).view().index, set()
-    for target in np.geomspace(0.005, 0.6, 10):
-        workspace = configured(own_copy, f"[rate]\ntarget = {target}")
-        for model, tool in (None, None), ("large-2025", None), (None, "get_order"), ("small-2025", "get_invoice"):
-            steps = [model in (None, row["model"]) and tool in (None, *row["tool_names"]) for row in table]
+    for model, tool in (None, None), ("large-2025", None), (None, "get_order"), ("small-2025", "get_invoice"):
+        steps = [model in (None, row["model"]) and tool in (None, *row["tool_names"]) for row in table]
+        view = View(own_copy, Filters(model=model, tool=tool))
+        for target in np.geomspace(0.005, 0.6, 10):
             expected = judge_window(snapshot.population, weights, np.flatnonzero(steps), target)
-            got = rates.summary(View(workspace, index, Filters(model=model, tool=tool), now()))["error_rate"]
-            assert same(got, asdict(expected.rate) | {"verdict": expected.verdict})
+            view.workspace = configured(own_copy, f"[rate]\ntarget = {target}")
+            assert same(summarise(view)[0]["error_rate"], asdict(expected.rate) | {"verdict": expected.verdict})
             verdicts.add(expected.verdict)
     assert len(verdicts) == 3
 
@@ -87,4 +85,4 @@ def test_clusters_are_those_of_the_command(simulated, insights):
 def test_health_has_the_counts_of_status(simulated, insights):
     got, expected = insights.view(Filters(service="voice")), workspace_status(simulated)
     assert got.counts() | {"spool_bytes": 0} == expected | {"spool_bytes": 0}
-    assert got.index.tables.agreement == agreement(simulated)
+    assert got.agreement == agreement(simulated)

@@ -10,9 +10,9 @@ from flywheel.insights.filters import Filters, Scope
 from flywheel.insights.live import Insights
 from flywheel.labelling.stage import label_steps
 from flywheel.records import Label
-from flywheel.store.bulk_reads import NONE
 from flywheel.store.database import insert_rows
 from flywheel.store.labels import append_labels
+from flywheel.store.summaries import NONE
 from tests.builders import REFUND_ORDER, call, step, tool, write_steps
 
 DAY = datetime(2026, 3, 1, tzinfo=UTC)

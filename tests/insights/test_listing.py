@@ -2,7 +2,6 @@ import json
 
 import duckdb
 import numpy as np
-import pyarrow
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,8 +55,7 @@ def test_any_part_of_an_argument_is_found(before, part, after, is_ascii):
     arguments = json.dumps({"note": before + part + after}, ensure_ascii=is_ascii)
     body = encode({"text": None, "calls": [{"id": "", "name": "f", "arguments": arguments, "result": None}]}).decode()
     duckdb.execute("CREATE OR REPLACE TEMP TABLE contents AS SELECT 1 AS id, ? AS body", [body])
-    nothing = pyarrow.table({"id": [0], "body": [""]})
-    assert len(store_search.search(duckdb.default_connection(), part, np.array([[1]]), nothing, 1)[0]) == 1
+    assert len(store_search.search(duckdb.default_connection(), part, np.array([[1]]), 1)[0]) == 1
 
 
 def test_a_row_shows_what_the_user_last_asked(simulated):
@@ -69,13 +67,12 @@ def test_a_row_shows_what_the_user_last_asked(simulated):
 
 
 def test_a_search_that_stops_says_where_and_goes_on_from_there(simulated, monkeypatch):
-    monkeypatch.setattr(store_search, "BLOCKS_AT_FIRST", 1)
-    monkeypatch.setattr(store_search, "BLOCKS_PER_SEARCH", 2)
+    monkeypatch.setattr(store_search, "REACHES", [(100, 1), (400, 2)])
     view = Insights(simulated).view(Filters(service="billing"))
     page = listing.steps(view, text="nowhere to be found")
     assert (page.rows, page.total) == ([], None)
     assert page.cursor
-    assert view.index.span.since < page.searched_back_to < view.index.span.until
+    assert view.span.since < page.searched_back_to < view.span.until
 
     steps = [one for batch in conversation_batches(simulated.store) for steps in batch for one in steps]
     expected = [one.id for one in steps if one.service == "billing" and one.messages[-1].text == "Yes, please."]

@@ -4,8 +4,6 @@ from datetime import UTC, datetime, timedelta
 
 from flywheel import api
 from flywheel.insights.cluster_list import list_clusters
-from flywheel.insights.filters import Filters
-from flywheel.insights.live import Insights
 from flywheel.records import Judgement, Mark
 from flywheel.store.judge_requests import record_draw
 from flywheel.store.judgements import save_judgements
@@ -37,6 +35,6 @@ def test_only_the_judges_random_picks_make_a_trend_and_no_rollout_rests_on_it(wo
         return cluster.steps, cluster.trend
 
     assert trend_after("first", old[:5] + new, [], old[:5] + new[:5]) == (35, "steady")
-    exposures = Insights(workspace).view(Filters()).index.exposures["prompt_version"]
-    assert (exposures.flagged.sum(), exposures.decisions.sum()) == (0, 60)
+    with workspace.store.reading() as connection:
+        assert connection.sql("SELECT sum(flagged), sum(decisions) FROM traffic_summary").fetchall() == [(0, 60)]
     assert trend_after("second", new, old, old + new) == (30, "rising")

@@ -69,6 +69,7 @@ def test_spellings_that_were_stored_apart_become_one_voter(workspace, monkeypatc
     early, late = (datetime(2026, 3, day, tzinfo=UTC) for day in (1, 2))
     with monkeypatch.context() as patch:
         patch.setattr(database, "MIGRATIONS", {n: path for n, path in database.MIGRATIONS.items() if n < number})
+        patch.setattr(database, "update_summaries", lambda connection: None)
         with workspace.store.writing() as connection:
             connection.execute("ALTER TABLE labels ADD COLUMN attempt_key VARCHAR")  # which today's writer needs
             append_labels(connection, [said(name, "ok") for name in ("agreed", "changed", "withdrawn")])

@@ -238,7 +238,8 @@ def test_requests_that_differ_only_in_their_numbers_are_near_duplicates(workspac
     plain = store(workspace, 600, started_at=None)
     label_steps(workspace)
     with workspace.store.writing() as connection:
-        connection.execute("UPDATE prelabels SET p_error = if(list_contains(?, step_id), 0.001, 0.9)", [plain])
+        query = "UPDATE prelabels SET p_error = if(list_contains(?, step_id), 0.001, 0.9), change = nextval('changes')"
+        connection.execute(query, [plain])
     picks = drawn(workspace, 40)
     assert {each.id for each in distinct} <= set(picks)
     assert sum(id.startswith("alike") for id in picks) <= 4

@@ -121,7 +121,7 @@ def test_only_a_cluster_that_the_traffic_did_not_have_raises_an_alert(workspace,
     assert "secret_tool" not in message["text"]
 
     with workspace.store.writing() as connection:  # as when the clusters are founded anew
-        connection.execute("UPDATE prelabels SET cluster_id = cluster_id || '-again'")
+        connection.execute("UPDATE prelabels SET cluster_id = cluster_id || '-again', change = nextval('changes')")
     assert raise_alerts(workspace) == 0
 
 

@@ -42,7 +42,7 @@ def review_and_health(visit: Visit) -> View:
         {
             "counts": counts,
             "queues": [(*texts, counts[name]) for name, texts in _QUEUES.items()],
-            "agreement": data.index.tables.agreement,
+            "agreement": data.agreement,
             "double_share": workspace.settings.review.double_share,
             "plan": plan,
             "plan_headline": plan and plan_headline(plan, workspace.settings.rate.target),

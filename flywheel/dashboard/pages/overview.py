@@ -1,7 +1,5 @@
 """How often the agent calls tools wrongly: the overview, and the rate broken down."""
 
-import numpy as np
-
 from flywheel.core.errors import FlywheelError
 from flywheel.dashboard import charts
 from flywheel.dashboard.advice import next_steps
@@ -46,11 +44,11 @@ def overview(visit: Visit) -> View:
 
 def _trend(data: Data) -> list[charts.Series]:
     """One day's reviews are few and its interval is vast, so over two weeks or more the band is the week's."""
-    by_day, days = _columns(rates.trend(data)), data.by_period()
+    by_day, days = _columns(rates.trend(data)), range(len(data.periods))
     if data.period_days > 1 or len(days) < 2 * _WEEK:
         return [charts.Series("Error rate", *by_day)]
     weeks = [days[max(end - _WEEK, 0) : end] for end in range(len(days), 0, -_WEEK)][::-1]
-    rows = rates.rows_of(data, [("", np.concatenate(week)) for week in weeks])
+    rows = rates.by_spans(data, weeks)
     by_week = _columns([row for row, week in zip(rows, weeks, strict=True) for _ in week])
     return [
         charts.Series("By day", by_day[0], tone="faint"),

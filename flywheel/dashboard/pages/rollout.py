@@ -16,8 +16,8 @@ from flywheel.rollout import wording
 from flywheel.rollout.comparison import Counts, compare, counts_of, deciding
 from flywheel.rollout.pairing import MOST_PAIRS, Pair, Release, find_releases, pair_of
 from flywheel.statistics.population import Floats, Integers
-from flywheel.store.bulk_reads import NONE
 from flywheel.store.live_versions import has_gone
+from flywheel.store.summaries import NONE
 
 _LEAD = "A new model or prompt beside the old one, in live traffic."
 _MOST_ALERTS = 10
@@ -26,7 +26,7 @@ _TONES = "neutral", "accent"
 
 def rollout(visit: Visit) -> View:
     # Which tools a conversation calls is an outcome of its version, so selecting by it would bias every measure.
-    data, query = visit.data.under(replace(visit.data.filters, tool=None), visit.data.as_of), visit.query
+    data, query = visit.data.under(replace(visit.data.filters, tool=None)), visit.query
     releases = find_releases(data)
     context: dict[str, Any] = {"wording": wording, "has_steps": data.stored > 0, **_alerts(visit)}
     named = [
@@ -40,8 +40,8 @@ def rollout(visit: Visit) -> View:
 
     release = (named or releases)[0]
     pair = pair_of(data, release, query.get("old") if named else None)
-    counts = counts_of(data, pair)
-    comparison = compare(data, pair.with_all_traffic() if query.get("traffic") == "all" else pair, counts)
+    counts = counts_of(pair)
+    comparison = compare(data, pair.with_all_traffic() if query.get("traffic") == "all" else pair)
     rivals = [] if visit.is_shared else dict.fromkeys([*list(release.others)[-MOST_PAIRS:], pair.old])
     has_services = len({each.service for each in releases}) > 1
     with visit.workspace.store.reading() as connection:

@@ -8,7 +8,7 @@ from flywheel.dashboard.pages.search import export_button
 from flywheel.dashboard.view import NotFoundError, Page, View, Visit
 from flywheel.insights import faults, listing
 from flywheel.insights.filters import Scope
-from flywheel.store.bulk_reads import NONE
+from flywheel.store.summaries import NONE
 
 _STEPS_SHOWN = 10
 
