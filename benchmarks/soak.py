@@ -61,10 +61,10 @@ ERASED_CONVERSATION = "soak-0"
 def conversation(number):
     chance = random.Random(number)
     customer, messages = Customer(chance, date.today()), []
-    for turn, errand in enumerate(customer.errands()):
-        request = customer.request(errand, is_first=turn == 0)
-        arguments = json.dumps({name: customer.detail(name).removeprefix("It is ") for name in errand.parameters})
-        call = {"id": f"call_{turn}", "function": {"name": errand.name, "arguments": arguments}}
+    for turn, task in enumerate(customer.tasks()):
+        request = customer.request(task, is_first=turn == 0)
+        arguments = json.dumps({name: customer.detail(name).removeprefix("It is ") for name in task.parameters})
+        call = {"id": f"call_{turn}", "function": {"name": task.name, "arguments": arguments}}
         messages += [
             {"role": "user", "content": request},
             {"role": "assistant", "tool_calls": [call]},
@@ -178,7 +178,7 @@ def slow_candidate(hurry):
 def import_cases(folder, minutes):
     """More than the candidate can answer in the time. Each says its own id."""
     names = [f"case-{number:06}" for number in range(round(minutes * 120) + 10)]
-    rows = [{"id": name, "user_query": name, "tools": DEFINITIONS, "expected": []} for name in names]
+    rows = [{"id": name, "user_query": name, "tools": DEFINITIONS[:1], "expected": []} for name in names]
     (folder / "cases.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     flywheel("set", "import", folder / "cases.jsonl", "--name", "soak")
     return names

@@ -143,14 +143,11 @@ def test_a_stage_runs_in_the_folder_where_serving_began(workspace, tmp_path, mon
 
 
 def test_a_flow_that_hangs_is_ended_and_started_again(served):
-    workspace, marker = Workspace(served.folder / ".flywheel"), served.folder / "hangs"
-    marker.touch()
-    (workspace.home / "rules").mkdir()
-    rule = (
-        f"import os, time\nif os.path.exists({str(marker)!r}):\n    os.unlink({str(marker)!r})\n    time.sleep(3600)\n"
-    )
-    (workspace.home / "rules" / "slow.py").write_text(rule)
-    assert last_state(served.api, start_flow(served.api, "label"))["type"] == "CRASHED"
+    workspace = Workspace(served.folder / ".flywheel")
+    with workspace.exclusively("label"):  # so that the run is under way when it is frozen
+        first = start_flow(served.api, "label")
+        psutil.Process(until(lambda: last_runs(workspace)["label"]).process).suspend()
+    assert last_state(served.api, first)["type"] == "CRASHED"
     until(lambda: last_runs(workspace)["label"].state in ("succeeded", "failed"))
     run = last_runs(workspace)["label"]
     assert (run.state, run.hangs) == ("succeeded", 1)
