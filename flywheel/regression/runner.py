@@ -1,6 +1,5 @@
 """Replaying a set version against a candidate."""
 
-import gc
 import platform
 import secrets
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -14,6 +13,7 @@ from urllib.parse import urlsplit
 
 from flywheel.core.clock import now
 from flywheel.core.errors import FlywheelError, UnavailableError
+from flywheel.core.garbage import less_garbage_collection
 from flywheel.core.plugins import load_named
 from flywheel.core.progress import progress, say
 from flywheel.models.llm import Model, open_connector
@@ -37,7 +37,6 @@ from flywheel.workspace import Workspace
 # An unfinished run resumes on the day it started, or this soon after. Tomorrow's run asks again.
 _RESUME_WITHIN = timedelta(hours=6)
 _NOT_STORED = {"system_prompt", "tool_descriptions", "edits", "prompts", "command"}  # a command may hold a key
-_GC_THRESHOLDS = 100_000, 10, 10_000
 
 
 @dataclass(frozen=True)
@@ -73,18 +72,7 @@ def candidate_names(workspace: Workspace) -> list[str]:
     return list(workspace.settings.regression.candidates)
 
 
-@contextmanager
-def _less_garbage_collection() -> Iterator[None]:
-    """Each garbage collection holds up every connection, and at Python's usual pace they take a tenth of the CPU."""
-    usual = gc.get_threshold()
-    gc.set_threshold(*_GC_THRESHOLDS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-@_less_garbage_collection()
+@less_garbage_collection()
 def run_candidate(
     workspace: Workspace,
     name: str,
