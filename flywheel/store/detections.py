@@ -28,8 +28,8 @@ def replace_detections(
 
 
 def read_vectors(connection: Connection, model: str, hashes: Sequence[int]) -> dict[int, bytes]:
-    query = "SELECT hash, vector FROM embeddings SEMI JOIN wanted USING (hash) WHERE model = ?"
-    return dict(rows_for(connection, query, [model], hash=hashes))
+    query = f"SELECT hash, vector, model FROM {matching('embeddings', 'hash')}"
+    return {number: vector for number, vector, own in rows_for(connection, query, hash=hashes) if own == model}
 
 
 def add_vectors(
