@@ -21,6 +21,7 @@ from flywheel.review.sync import pull, push
 from flywheel.rollout.alerts import raise_alerts
 from flywheel.workspace import Workspace
 
+from .pruning import mark_as_daily, prune_daily_runs
 from .recorded_flow import recorded_flow
 from .stage_task import stage_task
 
@@ -98,6 +99,7 @@ def regression() -> dict[str, str]:
         _offer_alerts()  # the next run may take hours
     try:
         stage_task(deliver_alerts)()
+        stage_task(prune_daily_runs)()
     except FlywheelError as error:
         failures.append(str(error))
     if failures:
@@ -118,7 +120,9 @@ class FinishedRun:
 
 
 def replay(workspace: Workspace, candidate: str, set_name: str) -> FinishedRun:
-    return FinishedRun(api.run(workspace, candidate, cases=set_name).id, set_name)
+    run_id = api.run(workspace, candidate, cases=set_name).id
+    mark_as_daily(workspace, run_id)
+    return FinishedRun(run_id, set_name)
 
 
 def gate(workspace: Workspace, run: FinishedRun) -> str:
