@@ -91,7 +91,8 @@ def test_a_run_that_died_with_its_server_is_ended_so_that_prefect_deletes_it(ser
     run = ask(served.api, "POST", "/flow_runs/", json={"flow_id": flow["id"], "state": {"type": "RUNNING"}})
     reach = {"PREFECT_API_URL": f"{served.address}/api", "PREFECT_API_AUTH_STRING": served.login}
     script = "from flywheel.flows.pruning import end_abandoned_runs; end_abandoned_runs()"
-    subprocess.run([sys.executable, "-c", script], env=os.environ | reach | {"PREFECT_HOME": str(tmp_path)}, check=True)
+    unproxied = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    subprocess.run([sys.executable, "-c", script], env=unproxied | reach | {"PREFECT_HOME": str(tmp_path)}, check=True)
     assert ask(served.api, "GET", f"/flow_runs/{run['id']}")["state_type"] == "CRASHED"
 
 
