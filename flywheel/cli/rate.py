@@ -114,7 +114,7 @@ def rollout(options: Namespace) -> None:
     from flywheel.insights.live import Insights
     from flywheel.regression.outbox import read_alerts
     from flywheel.rollout.alerts import raise_alerts
-    from flywheel.rollout.comparison import compare
+    from flywheel.rollout.comparison import compare, has_ended
     from flywheel.rollout.pairing import find_pairs
     from flywheel.rollout.wording import rollout_text
 
@@ -133,7 +133,7 @@ def rollout(options: Namespace) -> None:
     if options.json:
         print_json(to_jsonable_python({"format": 1, "comparisons": list(map(asdict, comparisons)), "alerts": alerts}))
         return
-    print(rollout_text(comparisons))
+    print(rollout_text(comparisons, [has_ended(view, pair) for pair in pairs]))
     if shown := [alert for alert in alerts if alert.delivery == "waiting" or alert in alerts[-5:]]:
         print("\nLatest alerts")
     for alert in shown:

@@ -17,6 +17,7 @@ from flywheel.statistics.intervals import Rate
 from flywheel.statistics.population import Floats, Integers, Mask, ratio
 from flywheel.store.draws import Window, time_at
 from flywheel.store.exposures import Versioned
+from flywheel.store.live_versions import has_gone
 
 Verdict = Literal["past_threshold", "within_threshold", "insufficient_evidence"]
 # By measure: each exposure's hits, and what they are out of.
@@ -78,6 +79,12 @@ def compare(view: View, pair: Pair) -> Comparison:
         for name, measure in deciding(over_time.measures).items()
     )
     return over_time if is_worse else found
+
+
+def has_ended(view: View, pair: Pair) -> bool:
+    """Whether the new version no longer serves, so that nothing is left to roll back."""
+    with view.workspace.store.reading() as connection:
+        return pair.footing != "undated" and has_gone(connection, pair.dimension, pair.service, pair.new)
 
 
 def _is_refuted(over_time: Measure, side_by_side: Measure) -> bool:

@@ -41,17 +41,17 @@ def points(change: float | None) -> str:
     return "unknown" if change is None else f"{100 * change:+.1f}"
 
 
-def headline(comparison: Comparison) -> str:
+def headline(comparison: Comparison, has_gone: bool = False) -> str:
     new, old = f"{KINDS[comparison.dimension]} {comparison.new.name}", comparison.old.name
     if comparison.verdict == "insufficient_evidence":
         return f"Not enough evidence yet to judge {new} against {old}"
     if comparison.verdict == "within_threshold":
         return f"The {new} is within every threshold of {old}"
-    if comparison.can_alert and comparison.footing == "side_by_side":
+    if has_gone or not comparison.can_alert:
+        return f"The {new} has worse figures than {old}"
+    if comparison.footing == "side_by_side":
         return f"Roll back {new}: it does worse than {old}"
-    if comparison.can_alert:
-        return f"Roll back {new} unless something else changed: it does worse than {old} did"
-    return f"The {new} has worse figures than {old}"
+    return f"Roll back {new} unless something else changed: it does worse than {old} did"
 
 
 def reasons(comparison: Comparison) -> list[str]:
@@ -77,11 +77,11 @@ def _rise(name: str, measure: Measure) -> str:
     )
 
 
-def rollout_text(comparisons: Sequence[Comparison]) -> str:
-    return "\n\n".join(map(_text, comparisons)) or NOTHING_TO_COMPARE
+def rollout_text(comparisons: Sequence[Comparison], have_gone: Sequence[bool]) -> str:
+    return "\n\n".join(map(_text, comparisons, have_gone)) or NOTHING_TO_COMPARE
 
 
-def _text(comparison: Comparison) -> str:
+def _text(comparison: Comparison, has_gone: bool) -> str:
     old, new = comparison.old, comparison.new
     rows = [["", printable(old.name), printable(new.name), "Change, points", ""]]
     for name, measure in comparison.measures.items():
@@ -92,7 +92,7 @@ def _text(comparison: Comparison) -> str:
     service = "" if comparison.service == NONE else f"{comparison.service}, "
     return "\n".join(
         [
-            printable(f"{headline(comparison)}."),
+            printable(f"{headline(comparison, has_gone)}." + f" {new.name} no longer serves." * has_gone),
             *(f"  {line}" for line in reasons(comparison)),
             printable(f"  {service}{comparison.since:%Y-%m-%d %H:%M} to {comparison.until:%Y-%m-%d %H:%M} UTC"),
             "",

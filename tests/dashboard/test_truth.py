@@ -74,7 +74,7 @@ def test_alerts_and_advice_follow_the_filters(alerted, client):
     assert "Side by side" in text_of(client.get(link))
 
 
-def test_a_rollback_is_advised_for_a_week_or_until_the_version_has_gone(alerted, client, monkeypatch):
+def test_a_rollback_is_advised_for_a_week_or_until_the_version_has_gone(alerted, client, cli, monkeypatch):
     def serve_v1(conversations):
         start = NOON.replace(day=11, hour=22)
         times = [start + timedelta(minutes=n) for n in range(conversations)]
@@ -85,7 +85,9 @@ def test_a_rollback_is_advised_for_a_week_or_until_the_version_has_gone(alerted,
         assert "Roll back" not in advice_of(client)
     serve_v1(3)  # by chance, as often happens
     assert advice_of(client).startswith("Roll back prompt v2")
+    assert cli("rollout").out.startswith("Roll back prompt v2")
     serve_v1(20)
+    assert cli("rollout").out.startswith("The prompt v2 has worse figures than v1. v2 no longer serves.")
     assert "Roll back" not in advice_of(client) + advice_of(client, "until=2026-03-10")
     page = text_of(client.get("/rollout"))
     assert "The prompt v2 has worse figures than v1 v2 no longer serves." in page

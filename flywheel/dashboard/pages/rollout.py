@@ -13,10 +13,9 @@ from flywheel.dashboard.view import Page, View, Visit
 from flywheel.insights.view import View as Data
 from flywheel.regression.outbox import read_alerts
 from flywheel.rollout import wording
-from flywheel.rollout.comparison import Counts, compare, counts_of, deciding
+from flywheel.rollout.comparison import Counts, compare, counts_of, deciding, has_ended
 from flywheel.rollout.pairing import MOST_PAIRS, Pair, Release, find_releases, pair_of
 from flywheel.statistics.population import Floats, Integers
-from flywheel.store.live_versions import has_gone
 from flywheel.store.summaries import NONE
 
 _LEAD = "A new model or prompt beside the old one, in live traffic."
@@ -44,12 +43,11 @@ def rollout(visit: Visit) -> View:
     comparison = compare(data, pair.with_all_traffic() if query.get("traffic") == "all" else pair)
     rivals = [] if visit.is_shared else dict.fromkeys([*list(release.others)[-MOST_PAIRS:], pair.old])
     has_services = len({each.service for each in releases}) > 1
-    with visit.workspace.store.reading() as connection:
-        is_over = pair.footing != "undated" and has_gone(connection, pair.dimension, pair.service, pair.new)
+    has_gone = has_ended(data, pair)
     context |= {
         "comparison": comparison,
-        "headline": wording.headline(replace(comparison, can_alert=False) if is_over else comparison),
-        "has_gone": is_over,
+        "headline": wording.headline(comparison, has_gone),
+        "has_gone": has_gone,
         "deciding": deciding(comparison.measures),
         "tabs": [_tab(visit, each, release, has_services) for each in releases],
         "rivals": [(formats.shortened(name), _url(visit, release, old=name), name == pair.old) for name in rivals],
