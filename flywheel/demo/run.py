@@ -40,8 +40,8 @@ CANDIDATES = (
 )
 
 _CONVERSATIONS = 500
-_REVIEWED_CONVERSATIONS = 40
-_REVIEWED_STEPS = 420
+_REVIEWED_CONVERSATIONS = 110
+_REVIEWED_STEPS = 150
 _LEFT_FOR_YOU = 6  # steps of each draw, with the rest of their conversations' records
 _TEAMS_SERVICES = ("ARGILLA_API_URL", "PREFECT_API_URL", "FLYWHEEL_WEBHOOK_URL")
 _CANDIDATES_HEADING = "\n\n## The demo writes its simulated candidates from here on, anew each time it starts.\n"
