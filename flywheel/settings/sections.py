@@ -118,7 +118,7 @@ class ScheduleSettings(Section):
     """Apply privacy.retention_days, and finish erasures that wait for Argilla."""
     hang_minutes: float = Field(default=30, gt=0)
     """A flow that neither makes progress nor waits for another process for this long is ended and started again."""
-    keep_runs_days: int = Field(default=90, ge=0, le=36500)
+    keep_runs_days: int = Field(default=0, ge=0, le=36500)
     """The regression flow deletes its own runs after this many days, or with 0 never. Each candidate's latest stays."""
     deployment: str = Field(default="default", pattern=r"^[\w-]+$")
     """The name of the flows' deployments. Give each workspace its own when they share a Prefect server."""

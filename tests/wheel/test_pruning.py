@@ -17,8 +17,9 @@ def test_only_the_daily_flows_old_and_superseded_runs_are_deleted(workspace, mon
         by_hand, old, latest = (run_candidate(workspace, "new").id for _ in range(3))
     for run_id in (old, latest):
         pruning.mark_as_daily(workspace, run_id)
-    assert pruning.prune_daily_runs(workspace) == 0
+    pruned = configured(workspace, "[schedules]\nkeep_runs_days = 90")
+    assert pruning.prune_daily_runs(pruned) == 0
     monkeypatch.setattr(pruning, "now", lambda: now() + timedelta(91))
-    assert pruning.prune_daily_runs(configured(workspace, "[schedules]\nkeep_runs_days = 0")) == 0
-    assert pruning.prune_daily_runs(workspace) == 1
+    assert pruning.prune_daily_runs(configured(workspace, "")) == 0
+    assert pruning.prune_daily_runs(configured(workspace, "[schedules]\nkeep_runs_days = 90")) == 1
     assert [run.id for run in list_runs(workspace)] == [by_hand, latest]
