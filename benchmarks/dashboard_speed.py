@@ -52,6 +52,7 @@ _LINKED = ["/taxonomy/class", "/taxonomy/pair", "/cluster", "/conversation", "/r
 class Result:
     first_page: float = 0
     seconds: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    cpu_seconds: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     waits: list[float] = field(default_factory=list)  # of ingest's writes, for the store
     memory: list[int] = field(default_factory=list)
     ingested: float = 0  # steps a second
@@ -159,9 +160,10 @@ def measure(home, rounds, with_ingest):
 
     def get(name, url, parameters=None):
         os.utime(view.workspace.store.path)  # as any write does, which ends the kept figures
-        started = time.monotonic()
+        started, used = time.monotonic(), sum(server.cpu_times()[:2])
         response = client.get(url, params=parameters).raise_for_status()
         result.seconds[name].append(time.monotonic() - started)
+        result.cpu_seconds[name].append(sum(server.cpu_times()[:2]) - used)
         for link in re.findall(r'href="(/[^"#]*)', response.text):
             links[link.partition("?")[0]].add(html.unescape(link))
         time.sleep(_PAUSE)
@@ -194,13 +196,12 @@ def run(kept, options):
 
 def show(kept, view, result):
     print(f"{kept.name}: {view.stored:,} steps, {view.size:,} in the window")
-    print(f"{'Page, in ms':24}{'median':>8}{'worst':>8}")
+    print(f"{'Page, in ms':24}{'median':>8}{'worst':>8}{'CPU':>8}")
     met = max(result.memory) < MOST_BYTES
     for page, times in result.seconds.items():
         is_met = page == "/search.csv" or max(times) < MOST_SECONDS
-        print(
-            f"{page:24}{statistics.median(times) * 1000:8,.0f}{max(times) * 1000:8,.0f}{'' if is_met else '  missed'}"
-        )
+        figures = statistics.median(times), max(times), statistics.median(result.cpu_seconds[page])
+        print(f"{page:24}{''.join(f'{each * 1000:8,.0f}' for each in figures)}{'' if is_met else '  missed'}")
         met &= is_met
     if unreached := sorted(set(PAGES) - set(result.seconds)):
         print(f"Not reached: {', '.join(unreached)}")
