@@ -7,6 +7,7 @@ from typing import NamedTuple
 from flywheel.core.taxonomy import Taxonomy
 from flywheel.store.database import Connection, column, rows_for, scalar
 from flywheel.store.judgements import NEWEST, marks_from_column
+from flywheel.store.lookups import matching
 
 # Each step that a version answered for, with the edition of examples that was in force when it was asked.
 _READINGS = """
@@ -49,7 +50,7 @@ class Reading(NamedTuple):
 
 def raised_checks(connection: Connection, step_ids: Collection[str]) -> dict[str, list[str]]:
     """By step id. A step that has not been pre-labelled is left out."""
-    query = "SELECT step_id, checks FROM examinations SEMI JOIN wanted USING (step_id)"
+    query = f"SELECT step_id, checks FROM {matching('examinations', 'step_id')}"
     return dict(rows_for(connection, query, step_id=step_ids))
 
 

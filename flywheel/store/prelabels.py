@@ -7,6 +7,7 @@ from typing import Any
 from flywheel.records import Finding, Label, Prelabel
 from flywheel.store.database import Connection, delete_rows, given, insert_rows, rows_for, scalar
 from flywheel.store.labels import append_labels
+from flywheel.store.lookups import matching
 from flywheel.store.steps import stored_among
 
 
@@ -15,7 +16,7 @@ def finding_json(finding: Finding) -> str:
 
 
 def read_prelabels(connection: Connection, step_ids: Collection[str]) -> dict[str, Prelabel]:
-    query = "SELECT step_id, p_error, findings, error_class, cluster_id FROM prelabels SEMI JOIN wanted USING (step_id)"
+    query = f"SELECT step_id, p_error, findings, error_class, cluster_id FROM {matching('prelabels', 'step_id')}"
     rows = rows_for(connection, query, step_id=step_ids)
     return {
         step_id: Prelabel(step_id, p_error, tuple(Finding(**item) for item in json.loads(findings)), *rest)
