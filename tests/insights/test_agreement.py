@@ -84,5 +84,6 @@ def test_clusters_are_those_of_the_command(simulated, insights):
 
 def test_health_has_the_counts_of_status(simulated, insights):
     got, expected = insights.view(Filters(service="voice")), workspace_status(simulated)
+    assert (expected.pop("key_missing"), expected.pop("store_damaged")) == (0, 0)
     assert got.counts() | {"spool_bytes": 0} == expected | {"spool_bytes": 0}
     assert got.agreement == agreement(simulated)

@@ -309,10 +309,11 @@ def test_a_late_discovery_reaches_stored_answers_and_those_still_to_come(workspa
         assert rows(Workspace(), "SELECT marks FROM judgements WHERE confidence > 0") == kept
 
 
-def test_the_label_flow_asks_the_judge_and_uses_its_answers(judged, monkeypatch):
+def test_the_judge_flow_asks_the_judge_and_uses_its_answers(judged, monkeypatch):
     from flywheel.flows import wheel
 
     monkeypatch.setattr(wheel, "stage_task", lambda stage: lambda: stage(Workspace()))
     store(judged(), 1)
     wheel.label.fn()
+    wheel.judge.fn()
     assert "judge" in {finding.check for finding in stored_prelabels(judged())["c0-1"].findings}

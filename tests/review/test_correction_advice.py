@@ -59,7 +59,7 @@ def test_a_slip_in_typing(typed, advice):
         ({"id": 7}, f"For id in refund, type {AN_ID}."),
         ({"id": "A-1", "count": "2"}, "For count in refund, type a whole number without quotes, 0 or more."),
         ({"id": "A-1", "why": "Late"}, 'For why in refund, type "late" or "broken".'),
-        ({"id": "A-1", "gift": "yes"}, "For gift in refund, type true or false without quotes, or null."),
+        ({"id": "A-1", "gift": "yes"}, "For gift in refund, type true or false without quotes."),
         ({"id": "A-1", "Counts": 2}, 'refund takes no Counts. Delete it with its value, or rename it "count".'),
         (
             {"id": "A-1", "items": [{}]},

@@ -102,7 +102,7 @@ def test_erasing_and_refreshing_leave_no_old_text_in_the_files(workspace):
         assert b"MARKER-TWO" not in bytes_in(server.folder)
         assert b"MARKER-KEPT" in bytes_in(server.folder)
 
-        assert "STAND-IN" in shown(api)["changed"]["fields"]["request"]
+        assert "STAND-IN" in shown(api)["changed"]["fields"]["history"]
         pull(workspace)
         assert b"ottoline" not in bytes_in(server.folder)
     assert verdicts(workspace) == {"changed": "error"}
@@ -159,7 +159,7 @@ def test_the_filters_search_and_sorting_that_annotators_use(workspace, argilla):
     assert having({"entity": "response", "question": "classes"}, "order_swap") == ["plain"]
     assert having({"entity": "response", "property": "status"}, "pending") == ["audit", "refund"]
     assert having({"entity": "record", "property": "status"}, "completed") == ["plain"]
-    assert found(query={"text": {"q": "REFUND 100%", "field": "request"}}) == ["refund"]
+    assert found(query={"text": {"q": "REFUND 100%", "field": "history"}}) == ["refund"]
     drafts = {"and": [{"scope": {"entity": "response", "property": "status"}, "type": "terms", "values": ["draft"]}]}
     assert found(query={"text": {"q": "plain"}}, filters=drafts) == ["plain"]  # a link opens whatever its status
     assert found(sort=[{"scope": metadata("p_error"), "order": "desc"}]) == ["refund", "plain", "audit"]

@@ -20,6 +20,8 @@ import asyncio, ctypes, multiprocessing, os, signal, sys, threading, time
 import flywheel
 from opentelemetry import trace
 
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, it is inherited as ignored
+
 def instrument():
     flywheel.instrument(endpoint=os.environ["SINK"])
 
