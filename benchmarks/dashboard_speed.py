@@ -21,7 +21,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections import defaultdict
 from contextlib import contextmanager, nullcontext, suppress
@@ -34,6 +33,7 @@ import httpx
 import psutil
 
 from benchmarks.dashboard_store import conversation
+from flywheel.core.background import in_background
 from flywheel.core.messages import to_json_list
 from flywheel.dashboard.navigation import PAGES
 from flywheel.insights.live import Insights
@@ -137,21 +137,13 @@ def questions(rng, number, choices):
     yield "/search.csv", "/search.csv", filters
 
 
-@contextmanager
 def watching_memory(server, sizes):
-    def watch():
+    def watch(stop):
         while not stop.wait(0.05):
             with suppress(psutil.NoSuchProcess):
                 sizes.append(sum(each.memory_info().rss for each in [server, *server.children(recursive=True)]))
 
-    stop = threading.Event()
-    thread = threading.Thread(target=watch)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    return in_background(watch)
 
 
 def measure(home, rounds, with_ingest):

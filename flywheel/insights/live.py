@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
+from flywheel.core.background import in_background
 from flywheel.core.errors import describe_safely
 from flywheel.core.progress import say
 from flywheel.insights.filters import Filters
@@ -71,15 +73,11 @@ class Insights:
 
     @contextmanager
     def refreshing(self) -> Iterator[None]:
-        stop = threading.Event()
-        thread = threading.Thread(target=_repeat, args=(self._plan_ahead, stop), name="plans", daemon=True)
-        thread.start()
         self._is_in_background = True
         try:
-            yield
+            with in_background(partial(_repeat, self._plan_ahead)):
+                yield
         finally:
-            stop.set()
-            thread.join()
             self._is_in_background = False
 
     def _must_not_wait(self, view: View) -> bool:

@@ -11,6 +11,7 @@ import uvicorn
 
 from flywheel.access.listening import is_loopback, listen, place_of
 from flywheel.access.signing import secret_path
+from flywheel.core.background import in_background
 from flywheel.core.errors import FlywheelError
 from flywheel.core.files import write_atomically
 from flywheel.core.progress import say
@@ -99,17 +100,12 @@ def _serving_http(exports: Exports, listener: socket.socket) -> Iterator[None]:
 
 @contextmanager
 def _tidying(exports: Exports) -> Iterator[None]:
-    stop = threading.Event()
-
-    def repeat() -> None:
+    def repeat(stop: threading.Event) -> None:
         while not stop.wait(_TIDY_SECONDS):
             exports.tidy()
 
-    thread = threading.Thread(target=repeat)
-    thread.start()
     try:
-        yield
+        with in_background(repeat):
+            yield
     finally:
-        stop.set()
-        thread.join()
         exports.tidy()

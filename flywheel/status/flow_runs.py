@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
 from flywheel.core.activity import longest_wait, signs_of_progress
+from flywheel.core.background import in_background
 from flywheel.core.errors import describe_safely
 from flywheel.core.files import write_atomically
 from flywheel.core.locks import locked
@@ -59,7 +61,7 @@ def recording(workspace: Workspace, flow: str) -> Iterator[None]:
             run = replace(run, follows_hang=earlier.state == "hung")
         _write(workspace, run)
         try:
-            with _reporting(workspace, run):
+            with in_background(partial(_report, workspace, run)):
                 yield
         except Exception as error:
             run = replace(run, state="failed", message=describe_safely(error)[:_MAX_MESSAGE_CHARACTERS])
@@ -75,28 +77,16 @@ def recording(workspace: Workspace, flow: str) -> Iterator[None]:
             _write(workspace, replace(run, ended=now, last_success=last_success))
 
 
-@contextmanager
-def _reporting(workspace: Workspace, run: FlowRun) -> Iterator[None]:
+def _report(workspace: Workspace, run: FlowRun, stop: threading.Event) -> None:
     """A wait is no hang: ending the run would not free what it waits for."""
-    stop = threading.Event()
-
-    def report(run: FlowRun) -> None:
-        signs = signs_of_progress()
-        while not stop.wait(REPORT_SECONDS):
-            before, signs, wait, now = signs, signs_of_progress(), longest_wait(), datetime.now(UTC)
-            if wait or run.waiting_for or signs != before:
-                since = (wait == run.waiting_for and run.waiting_since) or now
-                run = replace(run, alive_at=now, waiting_for=wait, waiting_since=since if wait else None)
-                with suppress(OSError):
-                    _write(workspace, run)
-
-    thread = threading.Thread(target=report, args=(run,), daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    signs = signs_of_progress()
+    while not stop.wait(REPORT_SECONDS):
+        before, signs, wait, now = signs, signs_of_progress(), longest_wait(), datetime.now(UTC)
+        if wait or run.waiting_for or signs != before:
+            since = (wait == run.waiting_for and run.waiting_since) or now
+            run = replace(run, alive_at=now, waiting_for=wait, waiting_since=since if wait else None)
+            with suppress(OSError):
+                _write(workspace, run)
 
 
 class Stillness:
