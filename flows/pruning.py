@@ -32,12 +32,14 @@ def mark_as_daily(workspace: Workspace, run_id: str) -> None:
 def prune_daily_runs(workspace: Workspace) -> int:
     """Delete the daily flow's old runs, but for each candidate's latest on each set. Baselines are copies."""
     days, count = workspace.settings.schedules.keep_runs_days, 0
+    if not days:
+        return 0
     with workspace.exclusively("sets"):  # an erasure holds it while it rewrites runs
         runs = list_runs(workspace)
         latest = {(run.candidate, run.set_name): run.id for run in runs}.values()
         for run in runs:
             mark = runs_folder(workspace) / f"{run.id}.daily"
-            if days and mark.exists() and run.id not in latest and run.ended_at < now() - timedelta(days):
+            if mark.exists() and run.id not in latest and run.ended_at < now() - timedelta(days):
                 mark.with_suffix(".jsonl").unlink()
                 mark.unlink()
                 count += 1
